@@ -1,0 +1,3 @@
+from abisolve.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,40 @@
+"""What wheels and installed distributions have in common: files by installed path."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Collection, Iterable
+from typing import Protocol
+
+from abisolve.elf.image import Image
+from abisolve.errors import CorruptError
+from abisolve.facts import Listing, ObjectFacts, Unreadable, is_object_name
+
+MAX_SOURCE_BYTES = 2 << 20  # larger Python files are generated tables
+
+
+class PythonFiles(Protocol):
+    def python_paths(self) -> Collection[str]: ...
+
+    def read_python(self, paths: Iterable[str]) -> Iterable[tuple[str, bytes]]: ...
+
+
+def make_listing(sizes: dict[str, int], fingerprint: Callable[[str], str]) -> Listing:
+    directories: set[str] = set()
+    for path in sizes:
+        while (path := posixpath.dirname(path)) and path not in directories:
+            directories.add(path)
+    return Listing(
+        objects={path: fingerprint(path) for path in sorted(sizes) if is_object_name(path)},
+        directories=frozenset(directories),
+        has_python=any(size > 1 and path.endswith(".py") for path, size in sizes.items()),
+    )
+
+
+def object_facts(open_image: Callable[[], Image]) -> ObjectFacts:
+    from abisolve.elf.reader import read_object
+
+    try:
+        return read_object(open_image())
+    except CorruptError as error:
+        return Unreadable(str(error))

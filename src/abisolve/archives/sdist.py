@@ -1,0 +1,69 @@
+"""The metadata of an sdist or a source tree, where it is stated and needs no build."""
+
+from __future__ import annotations
+
+import lzma
+import tarfile
+import zlib
+from collections.abc import Mapping
+from typing import IO, Any, cast
+
+import tomli
+from packaging.requirements import InvalidRequirement, Requirement
+
+from abisolve.archives import zips
+from abisolve.archives.metadata import parse_fields, parse_metadata
+from abisolve.archives.source import ByteSource, SourceStream
+from abisolve.errors import CorruptError
+from abisolve.facts import Metadata
+
+DESCRIPTIONS = ("PKG-INFO", "pyproject.toml")
+_MAX_BYTES = 16 << 20
+_MAX_SCANNED_BYTES = 8 << 30
+_NEEDED_FIELDS = {"requires-dist", "requires-python", "provides-extra"}
+
+
+def read_descriptions(source: ByteSource, filename: str) -> dict[str, bytes]:
+    if filename.endswith(".zip"):
+        entries = {entry.name.partition("/")[2]: entry for entry in zips.read_directory(source)}
+        return {name: zips.read_member(source, entries[name]) for name in DESCRIPTIONS if name in entries}
+    found: dict[str, bytes] = {}
+    try:
+        with tarfile.open(fileobj=cast("IO[bytes]", SourceStream(source)), mode="r|*") as archive:
+            for member in archive:
+                name = member.name.removeprefix("./").partition("/")[2]
+                if member.offset_data + member.size > _MAX_SCANNED_BYTES:
+                    raise CorruptError(f"it unpacks to more than the limit of {_MAX_SCANNED_BYTES >> 30} GiB")
+                if name in DESCRIPTIONS and member.isfile() and (stream := archive.extractfile(member)):
+                    found[name] = stream.read(_MAX_BYTES)
+                if len(found) == len(DESCRIPTIONS):
+                    break
+    except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        raise CorruptError(f"it is not a valid tar archive ({error})") from error
+    return found
+
+
+def static_metadata(files: Mapping[str, bytes], version: str | None) -> Metadata | None:
+    """`version` is what the file's name says, which serves where pyproject.toml leaves it to the build."""
+    fields = parse_fields(files.get("PKG-INFO", b""))
+    # Before metadata 2.2, nothing in PKG-INFO had to hold for the wheel that is built.
+    number = tuple(int(part) for part in fields.get("metadata_version", "").split(".") if part.isdecimal())
+    if number >= (2, 2) and _NEEDED_FIELDS.isdisjoint(name.lower() for name in fields.get("dynamic", ())):
+        return parse_metadata(files["PKG-INFO"])
+    try:
+        return project_metadata(tomli.loads(files.get("pyproject.toml", b"").decode("utf-8-sig"))["project"], version)
+    except (KeyError, TypeError, AttributeError, ValueError, InvalidRequirement):
+        return None
+
+
+def project_metadata(project: Mapping[str, Any], version: str | None) -> Metadata | None:
+    version = project.get("version", version)
+    if not version or {"dependencies", "optional-dependencies", "requires-python"} & set(project.get("dynamic", ())):
+        return None
+    requires = [str(Requirement(line)) for line in project.get("dependencies", ())]
+    for extra, lines in project.get("optional-dependencies", {}).items():
+        for requirement in map(Requirement, lines):
+            marker, requirement.marker = requirement.marker, None
+            requires.append(f"{requirement} ; " + (f"({marker}) and " if marker else "") + f'extra == "{extra}"')
+    python, extras = project.get("requires-python"), tuple(project.get("optional-dependencies", ()))
+    return Metadata(str(project["name"]), str(version), python and str(python), tuple(requires), extras)

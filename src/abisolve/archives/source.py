@@ -1,0 +1,82 @@
+"""Where an archive's bytes come from."""
+
+from __future__ import annotations
+
+import os
+import threading
+from pathlib import Path
+from typing import Protocol, Self
+
+from abisolve.errors import AccessError
+
+
+class ByteSource(Protocol):
+    """Random access to a file, from several threads at once."""
+
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, size: int) -> bytes: ...
+
+    def prefetch(self, offset: int, size: int) -> None:
+        """Announce a stretch that will be read in small pieces, so that it costs one request."""
+
+    def close(self) -> None: ...
+
+
+class LocalFile:
+    def __init__(self, path: Path | str) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        try:
+            self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise AccessError(f"cannot read {path}: {error.strerror}") from error
+        self.size = os.fstat(self._file.fileno()).st_size
+
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            with self._lock:
+                self._file.seek(min(offset, self.size))
+                return self._file.read(min(size, self.size))
+        except OSError as error:
+            raise AccessError(f"cannot read {self._path}: {error.strerror}") from error
+
+    def prefetch(self, offset: int, size: int) -> None:
+        pass
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class SourceStream:
+    """A ByteSource as the seekable file that zipfile and tarfile expect."""
+
+    def __init__(self, source: ByteSource) -> None:
+        self._source = source
+        self._position = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._position, self._source.size)[whence]
+        if position < 0:
+            raise OSError("an offset lies before the start of the file")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._source.size - self._position, 0)
+        data = self._source.read(self._position, left if size < 0 else min(size, left)) if left else b""
+        self._position += len(data)
+        return data

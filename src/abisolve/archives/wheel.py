@@ -1,0 +1,84 @@
+"""A wheel, local or remote. Nothing in it is run or unpacked."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+from packaging.utils import canonicalize_name
+
+from abisolve.archives import zips
+from abisolve.archives.contents import MAX_SOURCE_BYTES, make_listing, object_facts
+from abisolve.archives.metadata import parse_metadata
+from abisolve.archives.source import ByteSource
+from abisolve.archives.zips import Entry
+from abisolve.errors import CorruptError
+from abisolve.facts import Listing, Metadata, ObjectFacts
+
+# From <prefix>/lib/pythonX.Y/site-packages to where each kind of data goes.
+_SCHEMES = {
+    "purelib": "",
+    "platlib": "",
+    "data": "../../..",
+    "scripts": "../../../bin",
+    "headers": "../../../include",
+}
+
+
+def installed_path(name: str) -> str:
+    path = posixpath.normpath(name) if "./" in name or "//" in name else name
+    if path.startswith(("/", "../")):
+        raise CorruptError(f"its member {name} would be installed outside the environment")
+    parts = path.split("/", 2)
+    if len(parts) == 3 and parts[0].endswith(".data") and parts[1] in _SCHEMES:
+        return posixpath.join(_SCHEMES[parts[1]], parts[2])
+    return path
+
+
+class Wheel:
+    def __init__(self, source: ByteSource, entries: Sequence[Entry]) -> None:
+        self._source = source
+        self._entries = {installed_path(entry.name): entry for entry in entries}
+
+    def metadata(self, project: str) -> Metadata:
+        found = [path for path in self._entries if path.endswith(".dist-info/METADATA") and path.count("/") == 1]
+        if len(found) > 1:
+            found = [path for path in found if canonicalize_name(path.partition("-")[0]) == project]
+        if len(found) != 1:
+            raise CorruptError("it does not have exactly one .dist-info/METADATA file")
+        try:
+            data = zips.read_member(self._source, self._entries[found[0]])
+        except CorruptError as error:
+            raise CorruptError(f"{found[0]}: {error}") from error
+        return parse_metadata(data)
+
+    def listing(self) -> Listing:
+        entries = self._entries
+        sizes = {path: entry.size for path, entry in entries.items()}
+        return make_listing(sizes, lambda path: f"{entries[path].crc:08x}-{entries[path].size}")
+
+    def batches(self, paths: Iterable[str]) -> list[dict[str, Entry]]:
+        """Split members into groups that are best read together."""
+        groups = zips.neighbours(self._entries[path] for path in paths)
+        return [{installed_path(entry.name): entry for entry in group} for group in groups]
+
+    def python_paths(self) -> Collection[str]:
+        return {
+            path for path, entry in self._entries.items() if path.endswith(".py") and entry.size <= MAX_SOURCE_BYTES
+        }
+
+    def read_python(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        for group in zips.neighbours(self._entries[path] for path in paths):
+            zips.prefetch(self._source, group)
+            for entry in group:
+                try:
+                    yield installed_path(entry.name), zips.read_member(self._source, entry)
+                except CorruptError as error:
+                    raise CorruptError(f"{entry.name}: {error}") from error
+
+
+def read_objects(source: ByteSource, batch: Mapping[str, Entry]) -> Iterator[tuple[str, ObjectFacts]]:
+    zips.prefetch(source, list(batch.values()))
+    for path, entry in batch.items():
+        yield path, object_facts(partial(zips.open_member, source, entry))

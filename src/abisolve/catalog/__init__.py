@@ -1,0 +1,1 @@
+"""Answers about projects and files: from the store if it has them, and otherwise from the sources."""

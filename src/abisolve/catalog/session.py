@@ -1,0 +1,76 @@
+"""The resources that one run shares: the cache, the connections and the threads."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from abisolve.archives.source import LocalFile
+from abisolve.progress import Progress, ProgressCallback
+from abisolve.sources.http import Http, NetworkSettings
+from abisolve.sources.pages import Pages
+from abisolve.sources.remote import RemoteFile
+from abisolve.store.database import Database
+
+OpenFile = LocalFile | RemoteFile
+
+_READERS = 6  # each may hold a member's tables, so this bounds memory
+_IDLE_FILES = 64
+_IDLE_BYTES = 1 << 30
+
+
+class Session:
+    def __init__(self, cache: Path, network: NetworkSettings, progress: ProgressCallback | None = None) -> None:
+        self.database = Database(cache)
+        self.http = Http(network)
+        self.pages = Pages(self.http, self.database)
+        # Lookups may wait for readers. Readers wait for nothing but the network.
+        self.lookups = ThreadPoolExecutor(network.connections, "abisolve-lookup")
+        self.readers = ThreadPoolExecutor(min(_READERS, network.connections), "abisolve-reader")
+        self._progress = progress
+        self._files: OrderedDict[object, OpenFile] = OrderedDict()
+        self._users: dict[object, int] = {}
+        self._lock = threading.Lock()
+
+    def report(self, task: str, done: int, total: int) -> None:
+        if self._progress:
+            self._progress(Progress(task, done, total))
+
+    @contextmanager
+    def opened(self, owner: object, open_file: Callable[[], OpenFile]) -> Iterator[OpenFile]:
+        """Borrow a file. Recent ones stay open, so that what was fetched of them is not fetched again."""
+        with self._lock:
+            if owner not in self._files:
+                self._files[owner] = open_file()
+            self._files.move_to_end(owner)
+            self._users[owner] = self._users.get(owner, 0) + 1
+            file = self._files[owner]
+        try:
+            yield file
+        finally:
+            with self._lock:
+                self._users[owner] -= 1
+                self._close_idle()
+
+    def _close_idle(self) -> None:
+        held = sum(getattr(file, "bytes_held", 0) for file in self._files.values())
+        for owner in list(self._files)[:-1]:
+            if len(self._files) <= _IDLE_FILES and held <= _IDLE_BYTES:
+                return
+            if not self._users[owner]:
+                held -= getattr(self._files[owner], "bytes_held", 0)
+                self._files.pop(owner).close()
+
+    def close(self) -> None:
+        for pool in (self.lookups, self.readers):
+            pool.shutdown(wait=False, cancel_futures=True)
+        self.http.close()
+        for pool in (self.lookups, self.readers):
+            pool.shutdown()
+        for file in self._files.values():
+            file.close()
+        self.database.close()

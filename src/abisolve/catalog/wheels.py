@@ -1,0 +1,186 @@
+"""A wheel's facts, read lazily, member by member, and kept in the store."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from abisolve.archives import zips
+from abisolve.archives.source import ByteSource
+from abisolve.archives.wheel import Wheel, read_objects
+from abisolve.catalog.archive import Archive
+from abisolve.catalog.session import Session
+from abisolve.errors import CorruptError
+from abisolve.facts import (
+    NOT_ELF,
+    CodeHints,
+    Listing,
+    MainImport,
+    Metadata,
+    ObjectFacts,
+    SharedObject,
+    Unreadable,
+)
+from abisolve.files import PackageFile
+from abisolve.sources.http import Reply
+from abisolve.sources.remote import RemoteFile
+from abisolve.store import codec
+
+R = TypeVar("R", Metadata, Listing, CodeHints, MainImport)
+
+
+class WheelPackage:
+    """The loader model's view of a wheel."""
+
+    def __init__(self, session: Session, file: PackageFile) -> None:
+        self.file = file
+        self.name = file.name
+        self.version = str(file.version)
+        self.archive = Archive(session, file)
+        self._session = session
+        self._records: dict[type, Any] = {}
+        self._objects: dict[str, ObjectFacts] = {}
+        self._reading: dict[str, Future[None]] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def metadata(self) -> Metadata:
+        return self._record(Metadata, self._read_metadata)
+
+    @property
+    def listing(self) -> Listing:
+        return self._record(Listing, lambda: self._read_directory()[1])
+
+    def has_listing(self) -> bool:
+        return Listing in self._records
+
+    def code_hints(self) -> CodeHints:
+        from abisolve.archives.hints import scan
+
+        return self._record(CodeHints, lambda: self._with_wheel(scan))
+
+    def main_import(self) -> MainImport:
+        from abisolve.archives.main_import import trace
+
+        return self._record(MainImport, lambda: self._with_wheel(trace))
+
+    def object(self, path: str) -> ObjectFacts:
+        if path not in self._objects:
+            self.prefetch([path])
+            if path not in self._objects:
+                self._reading[path].result()
+        return self._objects[path]
+
+    def prefetch(self, paths: Iterable[str]) -> None:
+        """Start to read these members, side by side."""
+        with self._lock:
+            wanted = [path for path in paths if path not in self._reading and not self._is_stored(path)]
+            if not wanted:
+                return
+            batches = self._with_wheel(lambda wheel: wheel.batches(wanted))
+            self._session.report(f"reading {self.file}", len(self._objects), len(self._objects) + len(wanted))
+            for batch in batches:
+                future = self._session.readers.submit(self._read_objects, batch)
+                self._reading.update(dict.fromkeys(batch, future))
+
+    def release(self) -> None:
+        for facts in list(self._objects.values()):
+            if isinstance(facts, SharedObject):
+                facts.exports.release()
+                facts.imports.release()
+
+    def _is_stored(self, path: str) -> bool:
+        if path not in self._objects and (facts := codec.unpack_object(self.archive.load(f"object:{path}"))):
+            self._objects[path] = facts
+        return path in self._objects
+
+    def _record(self, kind: type[R], read: Callable[[], R]) -> R:
+        with self._lock:
+            if kind not in self._records:
+                plain = codec.unpack(self.archive.load(kind.__name__))
+                if plain is not None:
+                    self._records[kind] = codec.record_from(kind, plain)
+                else:
+                    record = read()
+                    if kind not in self._records:
+                        self._keep(record)
+            result: R = self._records[kind]
+            return result
+
+    def _keep(self, *records: codec.Record, **others: bytes) -> None:
+        self._records.update((type(record), record) for record in records)
+        packed = {type(record).__name__: codec.pack(codec.to_plain(record)) for record in records}
+        self.archive.save(packed | others)
+
+    def _read_metadata(self) -> Metadata:
+        return self._read_side_file() or self._read_directory()[0]
+
+    def _read_side_file(self) -> Metadata | None:
+        """A side file that is missing or wrong is no error: the wheel has the same text."""
+        from abisolve.archives.metadata import parse_metadata
+
+        def consume(reply: Reply) -> bytes:
+            return reply.read(zips.MAX_WHOLE_BYTES) if reply.status == 200 else b""
+
+        expected = self.file.metadata_sha256
+        if expected is None or self.archive.path:
+            return None
+        address, mark, query = self.file.url.partition("?")
+        data = self._session.http.get(f"{address}.metadata{mark}{query}", {}, consume)
+        try:
+            return parse_metadata(data) if expected in ("", hashlib.sha256(data).hexdigest()) else None
+        except CorruptError:
+            return None
+
+    def _read_directory(self) -> tuple[Metadata, Listing]:
+        def read(source: ByteSource) -> tuple[Metadata, Listing]:
+            if isinstance(source, RemoteFile):
+                source.fetch_end()
+            entries = zips.read_directory(source)
+            wheel = Wheel(source, entries)
+            metadata, listing = self._records.get(Metadata) or wheel.metadata(self.name), wheel.listing()
+            self.archive.size = source.size
+            others = {"filename": codec.pack(self.file.filename)}
+            if listing.objects:
+                kept = [entry for entry in entries if entry.name.endswith(".py") or ".so" in entry.name]
+                others["directory"] = codec.pack([source.size, kept])
+            self._keep(metadata, listing, **others)
+            if isinstance(source, RemoteFile) and source.sha256 and listing.objects:
+                # All of it came, as it does from a server without ranges. Leave no reason to ask again.
+                self.prefetch(listing.objects)
+                for path in listing.objects:
+                    self.object(path)
+                self.code_hints()
+            return metadata, listing
+
+        return self.archive.read(read)
+
+    def _with_wheel(self, use: Callable[[Wheel], Any]) -> Any:
+        directory = codec.unpack(self.archive.load("directory"))
+        if directory is None:
+            return self.archive.read(lambda source: use(Wheel(source, zips.read_directory(source))))
+        self.archive.size, rows = directory
+        entries = list(map(zips.Entry._make, rows))
+        return self.archive.read(lambda source: use(Wheel(source, entries)))
+
+    def _read_objects(self, batch: Mapping[str, zips.Entry]) -> None:
+        def read(source: ByteSource) -> dict[str, tuple[bytes, bool]]:
+            return {
+                path: (codec.pack_object(facts), isinstance(facts, Unreadable) and facts.reason != NOT_ELF)
+                for path, facts in read_objects(source, batch)
+            }
+
+        with self.archive.opened() as source:
+            found = read(source)
+            if any(damaged for _, damaged in found.values()) and self.archive.refetch(source):
+                found = read(source)
+        self.archive.save({f"object:{path}": packed for path, (packed, _) in found.items()})
+        for path, (packed, _) in found.items():
+            facts = codec.unpack_object(packed)
+            assert facts is not None
+            self._objects[path] = facts
+        total = len(self._objects.keys() | self._reading.keys())
+        self._session.report(f"reading {self.file}", len(self._objects), total)

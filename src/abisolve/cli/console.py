@@ -1,0 +1,91 @@
+"""Messages and progress bars."""
+
+from __future__ import annotations
+
+import json
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+from abisolve.formats.text import printable
+from abisolve.progress import Progress, ProgressCallback
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_QUIET_SECONDS = 0.4
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    print("\n".join(map(printable, text.split("\n"))), file=stream or sys.stderr)
+
+
+def show(text: str) -> None:
+    say(text, sys.stdout)
+
+
+def show_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+@contextmanager
+def progress_bars() -> Iterator[ProgressCallback | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    bars = _Bars()
+    timer = threading.Timer(_QUIET_SECONDS, bars.start)
+    timer.start()
+    try:
+        yield bars.update
+    finally:
+        timer.cancel()
+        timer.join()
+        bars.stop()
+
+
+class _Bars:
+    """Nothing is drawn, or imported, for work that is over at once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: dict[str, Progress] = {}
+        self._display: rich.progress.Progress | None = None
+        self._rows: dict[str, rich.progress.TaskID] = {}
+
+    def start(self) -> None:
+        from rich import console, progress
+
+        columns = (
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TimeElapsedColumn(),
+        )
+        with self._lock:
+            self._display = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
+            self._display.add_task("working", total=None)
+            self._display.start()
+            for event in self._running.values():
+                self._draw(event)
+
+    def update(self, event: Progress) -> None:
+        with self._lock:
+            self._running[event.task] = event
+            if event.done >= event.total:
+                del self._running[event.task]
+            self._draw(event)
+
+    def _draw(self, event: Progress) -> None:
+        if self._display is None:
+            return
+        if event.task not in self._rows:
+            self._rows[event.task] = self._display.add_task(printable(event.task))
+        self._display.update(self._rows[event.task], completed=event.done, total=event.total)
+        if event.done >= event.total:
+            self._display.remove_task(self._rows.pop(event.task))
+
+    def stop(self) -> None:
+        if self._display is not None:
+            self._display.stop()

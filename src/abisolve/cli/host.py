@@ -1,0 +1,34 @@
+"""Save this machine's interpreter, libraries and GPU as a profile, for `--host FILE` elsewhere."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from abisolve.cli import options
+from abisolve.cli.console import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output-file", metavar="FILE", default="-", help="where to write it (default: stdout)")
+    add(
+        "--python",
+        metavar="EXE",
+        help="this interpreter or environment (default: the one that runs abisolve)",
+    )
+    options.add_cache(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from abisolve.formats.text import write_atomically
+    from abisolve.operations.host import describe_host
+
+    text = describe_host(options.settings_from(arguments))
+    if arguments.output_file == "-":
+        sys.stdout.write(text)
+    else:
+        write_atomically(Path(arguments.output_file), text.encode())
+        say(f"saved this machine in {arguments.output_file}")
+    return 0

@@ -1,0 +1,1 @@
+"""Bytes in, facts about one shared object out."""

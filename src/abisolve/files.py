@@ -1,0 +1,31 @@
+"""A file that an index, a folder or the user offers for a project."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from packaging.version import Version
+
+
+@dataclass(frozen=True)
+class PackageFile:
+    """A wheel, an sdist or a source tree. Its URL identifies it, and never holds credentials."""
+
+    url: str
+    name: str = field(compare=False)
+    version: Version = field(compare=False)
+    filename: str = field(compare=False)
+    sha256: str | None = field(default=None, compare=False)  # as its source states it
+    size: int | None = field(default=None, compare=False)
+    uploaded: str | None = field(default=None, compare=False)  # ISO 8601, in UTC
+    yanked: str | None = field(default=None, compare=False)  # the reason, which may be empty
+    metadata_sha256: str | None = field(default=None, compare=False)  # empty: a side file with no hash
+    source: str | None = field(default=None, compare=False)  # the index or page; None for a direct URL
+    is_tree: bool = field(default=False, compare=False)  # a folder or a repository, which has no hash
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.filename.endswith(".whl") and not self.is_tree
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"

@@ -1,0 +1,69 @@
+"""The lock as requirements.txt. docs/lock-format.md describes it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from abisolve.errors import InputError
+from abisolve.formats.requirements import logical_lines
+from abisolve.formats.text import printable
+from abisolve.sources.filenames import normal_name, parse_version, split_filename
+from abisolve.sources.urls import filename_of
+
+FORMAT = 1
+_NOTE = "    # abisolve: "
+_FORMAT = re.compile(r"^# .*abisolve.*\(lock format (\d{1,9})\)", re.MULTILINE)
+_PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*===?\s*([\w.+!-]+)(?=[\s;]|$)")
+_WHEEL = re.compile(r"[^\s@]+\.whl(?=[\s#?;\[]|$)")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    version: Version
+    text: str = ""  # the requirement as it is written
+    hashes: tuple[str, ...] = ()
+    via: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def render(header: Sequence[str], options: Sequence[str], entries: Iterable[Entry]) -> str:
+    lines = [
+        *(f"# {line}".rstrip() for line in header),
+        *([""] * bool(header and options)),
+        *options,
+        *[""] * bool(options),
+    ]
+    for entry in entries:
+        requirement = [entry.text, *(f"    --hash=sha256:{digest}" for digest in entry.hashes)]
+        lines += [f"{line} \\" for line in requirement[:-1]] + requirement[-1:]
+        if len(entry.via) == 1:
+            lines.append(f"    # via {entry.via[0]}")
+        elif entry.via:
+            lines += ["    # via", *(f"    #   {source}" for source in entry.via)]
+        lines += [_NOTE + note for note in entry.notes]
+    # Names come from indexes and wheels. None of them may start a line of its own.
+    return "".join(printable(line) + "\n" for line in lines)
+
+
+def check_version(text: str, name: object) -> None:
+    if (match := _FORMAT.search(text)) and int(match[1]) > FORMAT:
+        raise InputError(f"{name} has lock format {match[1]}, and this abisolve reads up to {FORMAT}: upgrade abisolve")
+
+
+def read_entries(text: str) -> Iterator[Entry]:
+    """The pins of an existing lock, with their notes. Lines that are not pins are passed over."""
+    physical = text.splitlines()
+    logical = list(logical_lines(text))
+    ends = [number - 1 for number, _ in logical[1:]] + [len(physical)]
+    for (number, line), end in zip(logical, ends, strict=False):
+        pin, wheel = _PIN.match(line), _WHEEL.search(line)
+        parts = (normal_name(pin[1]), pin[2]) if pin else split_filename(filename_of(wheel[0])) if wheel else None
+        if parts and not line.startswith("-") and (version := parse_version(parts[1])):
+            hashes = tuple(re.findall(r"--hash[= ]sha256:(\w{64})", line))
+            notes = tuple(note.removeprefix(_NOTE) for note in physical[number:end] if note.startswith(_NOTE))
+            yield Entry(parts[0], version, hashes=hashes, notes=notes)

@@ -1,0 +1,1 @@
+"""The loader model: what glibc would do in one Python process over the merged tree. It does no I/O."""

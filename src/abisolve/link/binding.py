@@ -1,0 +1,131 @@
+"""What a mapped object lacks when the loader binds all its symbols at once (RTLD_NOW)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from abisolve.facts import NEED_SHIFT, UNUSED, VERSIONED, WEAK, SharedObject, Unreadable, VersionNeed
+from abisolve.link.names import family_prefixes, stem
+from abisolve.link.process import Lacks, Loaded
+from abisolve.link.protocols import Runtime
+from abisolve.link.rules import Rules
+
+_NO_EXECUTABLE_STACKS = (2, 41)
+
+
+class _Wanted(NamedTuple):
+    plain: frozenset[str]
+    versioned: frozenset[str]
+
+
+def unresolved(wanted: _Wanted, scope: Iterable[Loaded]) -> _Wanted:
+    plain, versioned = wanted
+    for node in scope:
+        if not plain and not versioned:
+            break
+        if isinstance(node.facts, SharedObject):
+            exports = node.facts.exports
+            plain = plain - exports.exact
+            plain = plain and plain - exports.defaults
+            # An export that has no version satisfies an import of any version.
+            versioned = frozenset(s for s in versioned - exports.exact if s.rpartition("@")[0] not in exports.exact)
+    return _Wanted(plain, versioned)
+
+
+def needed_from(facts: SharedObject, symbol: str) -> str | None:
+    """The library that a versioned import was linked against."""
+    mark = facts.imports.mark(symbol)
+    position = mark >> NEED_SHIFT
+    return facts.version_needs[position].library if mark & VERSIONED and position < len(facts.version_needs) else None
+
+
+def has_kin(node: Loaded, symbol: str) -> bool:
+    """Whether an object defines others of a symbol's namespace. Weak ones are mere copies of inline code."""
+    return isinstance(node.facts, SharedObject) and any(
+        not mark & WEAK for prefix in family_prefixes(symbol) for _, mark in node.facts.exports.starting_with(prefix)
+    )
+
+
+class Binder:
+    """Remembers what it has bound, so that it serves every root and every environment of one run."""
+
+    def __init__(self, runtime: Runtime, rules: Rules) -> None:
+        self._runtime = runtime
+        self._rules = rules
+        self._leftovers: dict[tuple[int, ...], tuple[_Wanted, object]] = {}
+
+    def lacks(self, node: Loaded) -> Lacks:
+        if node.lacks is None:
+            node.lacks = self._bind(node)
+        return node.lacks
+
+    def _bind(self, node: Loaded) -> Lacks:
+        facts = node.facts
+        if isinstance(facts, Unreadable):
+            return Lacks(unreadable=facts.reason)
+        if node.is_interpreter:
+            return Lacks()
+        if facts.machine != self._runtime.machine:
+            return Lacks(refusal=f"is built for {facts.machine}, and the target is {self._runtime.machine}")
+        refusal = None
+        if facts.executable_stack and self._runtime.glibc >= _NO_EXECUTABLE_STACKS:
+            refusal = "asks for an executable stack, which glibc 2.41 and later refuse"
+        return Lacks(
+            libraries=tuple(name for name in node.missing if name not in self._runtime.assumed_libraries),
+            versions=tuple(need for need in facts.version_needs if _lacks_version(node, need)),
+            symbols=tuple(sorted(self._missing_symbols(node, facts))),
+            refusal=refusal,
+        )
+
+    def _missing_symbols(self, node: Loaded, facts: SharedObject) -> list[str]:
+        # Most imports are met by the libraries that an object names, whichever root loads it.
+        near = [*node.dependencies.values(), *(other for other in node.global_scope if other.is_interpreter)]
+        key = id(facts), *(id(other.facts) for other in near)
+        if key not in self._leftovers:
+            near.sort(key=lambda other: other.member is not None)
+            self._leftovers[key] = unresolved(self._wanted(facts), near), [facts, *(n.facts for n in near)]
+        scope = [*node.global_scope, *node.local_scope]
+        plain, versioned = unresolved(self._leftovers[key][0], scope)
+        if not plain and not versioned:
+            return []
+        if any(isinstance(other.facts, Unreadable) for other in node.local_scope):
+            return []
+        holes = {name for other in scope for name in other.missing}
+        missing = [symbol for symbol in versioned if needed_from(facts, symbol) not in holes]
+        return missing + [symbol for symbol in plain if not self._may_be_in(holes, symbol, node)]
+
+    def _wanted(self, facts: SharedObject) -> _Wanted:
+        assumed = self._runtime.assumed_symbols
+        strong = [
+            (symbol, mark & VERSIONED)
+            for symbol, mark in facts.imports.items()
+            if not mark & (WEAK | UNUSED) and not symbol.startswith(assumed)
+        ]
+        return _Wanted(
+            frozenset(symbol for symbol, versioned in strong if not versioned),
+            frozenset(symbol for symbol, versioned in strong if versioned),
+        )
+
+    def _may_be_in(self, holes: set[str], symbol: str, node: Loaded) -> bool:
+        """Whether one of the missing libraries could be the home of a symbol."""
+        answers = {name: self._rules.may_export(name, symbol) for name in holes}
+        if any(answers.values()):
+            return True
+        open_ended = [stem(name).removeprefix("lib").lower() for name, answer in answers.items() if answer is None]
+        if not open_ended:
+            return False
+        word = "".join(filter(str.isalpha, "".join(family_prefixes(symbol)[:1]).removeprefix("_ZN"))).lower()
+        if word and any(word in name or name in word for name in open_ended):
+            return True
+        # A missing libGL does not explain a c10:: symbol when a library that is there has the rest of c10.
+        return not any(has_kin(other, symbol) for other in node.dependencies.values() if other.member)
+
+
+def _lacks_version(node: Loaded, need: VersionNeed) -> bool:
+    provider = node.dependencies.get(need.library)
+    if need.weak or provider is None or not isinstance(provider.facts, SharedObject):
+        return False
+    if not provider.facts.has_version_table:
+        return True  # glibc passes the version check, then stops on an assertion when it binds the symbol
+    return bool(provider.facts.version_definitions) and need.version not in provider.facts.version_definitions

@@ -1,0 +1,178 @@
+"""Decide whether what an object lacks binds the solver, and which packages could mend it."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+
+from abisolve.facts import SharedObject
+from abisolve.link.binding import has_kin, needed_from
+from abisolve.link.builds import build_of
+from abisolve.link.environment import Environment
+from abisolve.link.names import basename, matches, qualified_name, unique
+from abisolve.link.process import Lacks, Loaded
+from abisolve.link.protocols import History, Package
+from abisolve.link.report import Fault
+from abisolve.link.tree import Member
+
+
+class Blame:
+    def __init__(self, environment: Environment, history: History | None) -> None:
+        """With no history, a like-named library in the family is taken as proof of another release."""
+        self._environment = environment
+        self._rules = environment.model.rules
+        self._history = history
+        self._origins: dict[tuple[str, str | None, str], tuple[tuple[str, ...], str | None] | None] = {}
+
+    def faults(self, root: Member, node: Loaded, lacks: Lacks) -> Iterator[Fault]:
+        """Faults for all that `node` lacks, but for the libraries that the system is to supply."""
+        chain = []
+        link: Loaded | None = node
+        while link is not None:
+            chain.append(link.owner)
+            link = link.loader
+        users = unique(filter(None, [root.package.name, *reversed(chain)]))
+        blank = Fault(root.package.name, root.path, node.member.path if node.member else node.place, users)
+
+        def against(providers: tuple[str, ...]) -> Fault:
+            return replace(blank, parties=unique(users + providers), providers=providers)
+
+        if lacks.refusal:
+            yield replace(blank, problem=lacks.refusal)
+        for soname in lacks.libraries:
+            if origin := self._origin(root.package, node, soname):
+                rule = self._rules.library(soname)
+                certain = rule is not None and not rule.toolkit and origin[1] is None
+                yield replace(against(origin[0]), libraries=(soname,), add=origin[1], certain=certain)
+
+        versions: dict[tuple[str, ...], list[str]] = {}
+        for need in lacks.versions:
+            owner = node.dependencies[need.library].owner
+            versions.setdefault((owner,) if owner else (), []).append(f"{need.version} of {need.library}")
+        for providers, nodes in versions.items():
+            yield replace(against(providers), versions=tuple(nodes))
+
+        absent = {need.version for need in lacks.versions}
+        symbols: dict[tuple[tuple[str, ...], bool], list[str]] = {}
+        for symbol in lacks.symbols:
+            if symbol.rpartition("@")[2] not in absent:
+                symbols.setdefault(self._suspects(root.package, node, symbol), []).append(symbol)
+        for (providers, certain), names in symbols.items():
+            note = next(filter(None, (_string_abi(node, symbol) for symbol in names)), None)
+            yield replace(against(providers), symbols=tuple(names), note=note, certain=certain)
+
+    def is_system(self, root: Member, node: Loaded, soname: str) -> bool:
+        return self._origin(root.package, node, soname) is None
+
+    def _suspects(self, package: Package, node: Loaded, symbol: str) -> tuple[tuple[str, ...], bool]:
+        """The packages that a missing symbol should have come from, and whether that is more than a guess."""
+        assert isinstance(node.facts, SharedObject)
+        library = needed_from(node.facts, symbol)
+        if library in node.dependencies:
+            owner = node.dependencies[library or ""].owner
+            return (owner,) if owner else (), True
+        scope = [other for other in (*node.local_scope, *node.global_scope) if other.member and other is not node]
+        toolkits = self._rules.toolkit_projects
+        kin = unique(other.owner or "" for other in scope if has_kin(other, symbol))
+        others = unique(other.owner or "" for other in scope if other.owner not in toolkits)
+        # An under-linked symbol may be in the global scope of another build of the framework.
+        others = unique((*others, *self._environment.imported_before(package)))
+        foreign_kin = [name for name in kin if name != package.name]
+        if foreign_kin and symbol.startswith("_Z"):
+            others = ()
+        suspects = tuple(name for name in unique((*kin, *others)) if name not in (package.name, node.owner))
+        holes = (name for other in node.local_scope for name in other.missing)
+        return suspects, bool(foreign_kin) and all(self._rules.library(name) for name in holes)
+
+    def _origin(self, package: Package, node: Loaded, soname: str) -> tuple[tuple[str, ...], str | None] | None:
+        """The packages that could supply a library, and a project to add. None leaves it to the system."""
+        if node.member is None:
+            return None
+        key = package.name, node.owner, soname
+        if key not in self._origins:
+            self._origins[key] = self._find_origin(package, node, soname)
+        return self._origins[key]
+
+    def _find_origin(self, package: Package, node: Loaded, soname: str) -> tuple[tuple[str, ...], str | None] | None:
+        environment, tree = self._environment, self._environment.tree
+        assert node.member is not None
+        owner = node.member.package
+        family = list(dict.fromkeys([owner, *environment.family(owner), package, *environment.family(package)]))
+        rule = self._rules.library(soname)
+        if rule and rule.system:
+            return None
+        if rule and (rule.projects or rule.toolkit):
+            present = tuple(name for name in rule.projects if name in tree.packages)
+            if not rule.toolkit:
+                return (present, None) if present else ((), rule.projects[0])
+            if rule.projects and not present:
+                project = self._fitting(rule.projects, package)
+                if self._would_be_found(package, soname, project):
+                    return (), project
+            for name in (owner.name, *environment.imported_before(package)):
+                if matches(soname, self._rules.package(name).brings):
+                    return (name,), None
+            like = unique(member.package.name for member in tree.like_named(soname) if member.package in family)
+            reachable = any(self._is_on_path(tree.packages[name], node) for name in like)
+            return (like, None) if reachable and not present else None
+
+        like_named = [member for member in tree.like_named(soname) if member.package in family]
+        # It is there and the loader cannot find it.
+        if unreachable := unique(m.package.name for m in like_named if basename(m.path) == soname):
+            return unreachable, None
+        likely = list(dict.fromkeys(member.package for member in like_named))
+        if self._history is None:
+            return (unique(other.name for other in likely), None) if likely else None
+        found = [other for other in likely if self._history.has_elsewhere(other, soname, likely=True)]
+        if not found:
+            direct = {*environment.requires.get(owner.name, ()), owner.name}
+            near = [other for other in family if other.name in direct or self._is_on_path(other, node)]
+            near += [tree.packages[name] for name in sorted(direct) if name in tree.packages]
+            found = [
+                other
+                for other in dict.fromkeys(near)
+                if other not in likely and self._history.has_elsewhere(other, soname, likely=False)
+            ]
+        return (unique(other.name for other in found), None) if found else None
+
+    def _fitting(self, projects: tuple[str, ...], package: Package) -> str:
+        """libcudnn.so.9 comes in a wheel for each CUDA version, and NVIDIA's newest names have no suffix."""
+        major = build_of(package, self._environment.roles(package).candidates, self._rules).major
+        suffixed = [name for name in projects if name.endswith(f"-cu{major}")]
+        bare = [name for name in projects if major and not name[-1].isdigit()]
+        return (suffixed or bare or projects)[0]
+
+    def _is_on_path(self, package: Package, node: Loaded) -> bool:
+        places = map(self._environment.tree.absolute, package.listing.objects)
+        return any(posixpath.dirname(place) in node.folders for place in places)
+
+    def _would_be_found(self, package: Package, soname: str, project: str) -> bool:
+        """Adding a wheel helps only if the loader would then find its library."""
+        environment = self._environment
+        added = self._history.newest(project) if self._history else None
+        if added is None:
+            return False
+        requires = {
+            **environment.requires,
+            package.name: [*environment.requires.get(package.name, ()), project],
+        }
+        trial = Environment(environment.model, [*environment.tree.packages.values(), added], requires)
+        process = trial.context(package)
+        for path in trial.roles(package).candidates:
+            trial.open(process, Member(package, path))
+        return soname in process.names
+
+
+def _string_abi(node: Loaded, symbol: str) -> str | None:
+    """Say so if the function is there, but with the other std::string in its signature."""
+    name, is_new = qualified_name(symbol), "cxx11" in symbol
+    for other in node.local_scope if name else ():
+        for twin, _ in other.facts.exports.starting_with(name) if isinstance(other.facts, SharedObject) else ():
+            old, new = (twin, symbol) if is_new else (symbol, twin)
+            if "cxx11" in new and "cxx11" not in old and ("Ss" in old[len(name) :] or "B5cxx11" in new):
+                return (
+                    f"it was built for the {'new' if is_new else 'old'} C++11 string ABI "
+                    f"(_GLIBCXX_USE_CXX11_ABI={int(is_new)}), and {basename(other.place)} for the other one"
+                )
+    return None

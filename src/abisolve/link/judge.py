@@ -1,0 +1,247 @@
+"""Load every object of an environment, and turn what they lack into verdicts and faults."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from abisolve.link import accelerators
+from abisolve.link.blame import Blame
+from abisolve.link.environment import Environment, Import, Model
+from abisolve.link.names import unique
+from abisolve.link.process import Lacks, Loaded, Process
+from abisolve.link.protocols import History, Package
+from abisolve.link.report import Fault, ObjectVerdict, Report, SystemRequirement, Unknown, Verdict
+from abisolve.link.tree import Member
+
+Identity = tuple[str, str]
+
+
+@dataclass
+class _Load:
+    """One `dlopen` of a root, in a process of its own."""
+
+    root: Member
+    nodes: list[Loaded]
+    failures: list[tuple[Loaded, Lacks]]
+    after: Import | None = None  # a package that was imported first, and whose library took a soname
+
+
+def judge(
+    model: Model,
+    packages: Sequence[Package],
+    requires: Mapping[str, Iterable[str]],
+    history: History | None = None,
+    *,
+    everything: bool = False,
+) -> Report:
+    """Judge a whole environment. Objects that are optional by rule or by name are read only for `everything`."""
+    environment = Environment(model, packages, requires)
+    for package in environment.native:
+        rule = model.rules.package(package.name)
+        if everything or not rule.by_backend:
+            roles = environment.roles(package)
+            package.prefetch(package.listing.objects if everything else roles.candidates)
+    findings = _Findings()
+    _Judge(environment, history, findings).run(environment.native, everything)
+    # No installer promises an order, so each package whose file was overwritten gets a turn at being last.
+    for last in dict.fromkeys(earlier.package for earlier, _ in environment.tree.overwritten):
+        reordered = Environment(model, sorted(packages, key=lambda package: package is last), requires)
+        _Judge(reordered, history, findings).run(reordered.native, everything)
+    findings.faults += accelerators.overwrites(environment)
+    return findings.report(environment.native)
+
+
+def judge_pair(model: Model, user: Package, provider: Package) -> list[Fault]:
+    """The faults of one package that hold beside another, whatever else is installed."""
+    environment = Environment(model, [user, provider], {user.name: [provider.name]})
+    if overwrites := accelerators.overwrites(environment):
+        return overwrites
+    findings = _Findings()
+    _Judge(environment, None, findings).run([user], everything=False)
+    return [fault for fault in findings.faults if fault.certain and fault.providers == (provider.name,)]
+
+
+class _Findings:
+    def __init__(self) -> None:
+        self.lacks: dict[Identity, list[Lacks]] = {}
+        self.required: set[Identity] = set()
+        self.faults: list[Fault] = []
+        self.system: dict[SystemRequirement, None] = {}
+        self.unknown: dict[Unknown, None] = {}
+
+    def report(self, packages: Iterable[Package]) -> Report:
+        members = [Member(package, path) for package in packages for path in package.listing.objects]
+        # A library that fails for its own package fails for its users too. The narrower fault is the cause.
+        causes: dict[Fault, list[Fault]] = defaultdict(list)
+        for fault in self.faults:
+            causes[replace(fault, package="", root="", parties=(), condition=None)].append(fault)
+        faults = [
+            fault
+            for same in causes.values()
+            for fault in dict.fromkeys(same)
+            if not any(set(other.parties) < set(fault.parties) for other in same)
+        ]
+        return Report(
+            objects=tuple(self._verdict(member) for member in members if member.identity in self.lacks),
+            faults=tuple(faults),
+            system=tuple(self.system),
+            unknown=tuple(self.unknown),
+        )
+
+    def _verdict(self, member: Member) -> ObjectVerdict:
+        found = self.lacks[member.identity]
+        failures = [lacks for lacks in found if not lacks.unreadable]
+        verdict: Verdict = "fails" if failures else "unknown" if found else "links"
+        return ObjectVerdict(
+            distribution=member.package.name,
+            version=member.package.version,
+            path=member.path,
+            verdict=verdict,
+            optional=bool(found) and member.identity not in self.required,
+            missing_symbols=unique(symbol for lacks in found for symbol in lacks.symbols),
+            missing_libraries=unique(name for lacks in found for name in lacks.libraries),
+            missing_versions=unique(need.version for lacks in found for need in lacks.versions),
+            reason=next(filter(None, (lacks.refusal or lacks.unreadable for lacks in failures or found)), None),
+        )
+
+
+class _Judge:
+    def __init__(self, environment: Environment, history: History | None, findings: _Findings) -> None:
+        self._environment = environment
+        self._blame = Blame(environment, history)
+        self._findings = findings
+        self._contexts: dict[tuple[str, Import | None], Process] = {}
+        self._judged: set[Identity] = set()
+
+    def run(self, packages: Sequence[Package], everything: bool) -> None:
+        environment = self._environment
+        used: dict[str, list[str]] = {}
+        for package in packages:
+            roles = environment.roles(package)
+            used[package.name] = roles.modules + roles.declared + self._best_group(package)
+            for member in self._members(package, used[package.name]):
+                self._record(self._loads(member), required=True)
+            for path in roles.unimportable():
+                problem = "is for another interpreter, and the package imports it"
+                self._findings.faults.append(Fault(package.name, path, path, (package.name,), problem=problem))
+
+        members = [m for package in packages for m in self._members(package, environment.roles(package).loose)]
+        loose = {member.identity: self._loads(member) for member in members}
+        closures = {key: {n.member.identity for n in loads[0].nodes if n.member} for key, loads in loose.items()}
+        helpers = self._judged | {
+            other for key, reached in closures.items() for other in reached if key not in closures.get(other, ())
+        }
+        for key, loads in loose.items():
+            package, path = loads[0].root
+            roles = environment.roles(package)
+            failed = any(load.failures for load in loads)
+            # The code is searched for a library's name only once that library has failed.
+            opened = (failed or roles.is_library_only) and roles.is_opened(path, helper=key in helpers)
+            if opened or key not in helpers:
+                self._record(loads, required=opened)
+            if opened or not failed:
+                used[package.name].append(path)
+
+        for package in packages:
+            self._findings.faults += accelerators.mismatches(environment, package, used[package.name])
+            for member in self._members(package, package.listing.objects if everything else ()):
+                if member.identity not in self._judged:
+                    self._record([self._load(member)], required=False)
+
+    def _members(self, package: Package, paths: Iterable[str]) -> list[Member]:
+        return list(filter(self._environment.tree.holds, (Member(package, path) for path in paths)))
+
+    def _best_group(self, package: Package) -> list[str]:
+        """The first set that links. Failing that, the first that lacks only what the system could supply."""
+
+        def trouble(group: list[str]) -> tuple[int, int]:
+            loads = [self._load(member) for member in self._members(package, group)]
+            return sum(len(self._faults(load)) for load in loads), sum(bool(load.failures) for load in loads)
+
+        return min(self._environment.roles(package).groups, key=trouble, default=[])
+
+    def _load(self, root: Member, after: Import | None = None) -> _Load:
+        key = root.package.name, after
+        if key not in self._contexts:
+            self._contexts[key] = self._environment.context(root.package, (after,) if after else ())
+        nodes = self._environment.open(self._contexts[key].fork(), root).closure()
+        bound = ((node, self._environment.model.binder.lacks(node)) for node in nodes)
+        return _Load(root, nodes, [(node, lacks) for node, lacks in bound if lacks], after)
+
+    def _loads(self, root: Member) -> list[_Load]:
+        """The plain load, then one after each import that would put another library under a name it uses."""
+        plain = self._load(root)
+        rivals: dict[Import, None] = {}
+        for node in plain.nodes:
+            for name, found in node.dependencies.items() if node.member else ():
+                if found.is_interpreter:
+                    continue
+                for step, rival in self._environment.suppliers(name):
+                    if step.name != root.package.name and not _same_file(found, rival):
+                        rivals[step] = None
+        return [plain, *(self._load(root, step) for step in rivals)]
+
+    def _faults(self, load: _Load) -> list[Fault]:
+        return [fault for node, lacks in load.failures for fault in self._blame.faults(load.root, node, lacks)]
+
+    def _record(self, loads: list[_Load], *, required: bool) -> None:
+        findings = self._findings
+        for load in loads:
+            failing = dict(load.failures)
+            for node in load.nodes:
+                if node.member is None:
+                    continue
+                identity = node.member.identity
+                # What an optional root does to a library says nothing of how required ones load it.
+                if required or identity not in findings.required or node is load.nodes[0]:
+                    found = findings.lacks.setdefault(identity, [])
+                    below = (failing.get(other) for other in node.closure()) if failing else ()
+                    found += [lacks for lacks in below if lacks and lacks not in found]
+                    self._judged.add(identity)
+                if required:
+                    findings.required.add(identity)
+        if required:
+            findings.faults += self._distinct_faults(loads)
+            self._record_outside_needs(loads[0])
+
+    def _distinct_faults(self, loads: list[_Load]) -> Iterator[Fault]:
+        plain = self._faults(loads[0])
+        yield from (self._with_overwrite(fault) for fault in plain)
+        known = {(fault.holder, fault.symbols, fault.libraries, fault.versions) for fault in plain}
+        for load in loads[1:]:
+            assert load.after is not None
+            name = load.after.name
+            for fault in self._faults(load):
+                if (fault.holder, fault.symbols, fault.libraries, fault.versions) not in known:
+                    condition = f"when {name} is imported first, so that its library of the same soname is used"
+                    yield replace(fault, parties=unique((*fault.parties, name)), condition=condition)
+
+    def _with_overwrite(self, fault: Fault) -> Fault:
+        for earlier, later in self._environment.tree.overwritten:
+            if later.package.name in fault.parties and later.package.name != fault.package:
+                condition = f"when {later.package.name} is installed last, and overwrites {earlier.path}"
+                return replace(fault, condition=condition)
+        return fault
+
+    def _record_outside_needs(self, load: _Load) -> None:
+        """What a required root needs from the system, and what of it could not be read."""
+        findings, rules = self._findings, self._environment.model.rules
+        for node in load.nodes:
+            name = node.owner or load.root.package.name
+            lacks = self._environment.model.binder.lacks(node)
+            if lacks.unreadable:
+                path = node.member.path if node.member else node.place
+                findings.unknown[Unknown(name, f"{path} cannot be read: {lacks.unreadable}")] = None
+            for soname in lacks.libraries:
+                if self._blame.is_system(load.root, node, soname):
+                    findings.system[SystemRequirement(soname, name, present=False)] = None
+            for soname, found in node.dependencies.items() if node.member else ():
+                rule = rules.library(soname)
+                if not found.member and not found.is_interpreter and not (rule and rule.everywhere):
+                    findings.system[SystemRequirement(soname, name, present=True)] = None
+
+
+def _same_file(one: Loaded, other: Loaded) -> bool:
+    return bool(one.member and other.member and one.member.identity[1] == other.member.identity[1])

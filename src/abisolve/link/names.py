@@ -1,0 +1,105 @@
+"""What can be told from the name of a library, a module or a symbol."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import translate
+from functools import lru_cache
+
+_MODULE_TAG = re.compile(r"\.(?:abi3t?|cpython-\d+\w*|pypy\d+|graalpy\w+)(?:-[\w-]+)?\.so$")
+_STEM = re.compile(r"(.+?)(?:[-.][0-9a-f]{8})*(?:[-.]\d+(?:\.\d+)*)?\.so(?:[.-].*)?")
+_CXX_SCOPE = re.compile(r"_Z(?:T[VIST]|GV|Thn?\d+_)?Z?N[KVRO]*(\d{1,3})")
+_C_PREFIX = re.compile(r"_*(?:[A-Za-z0-9]+_|[a-z]{2,}(?=[A-Z]))")
+
+
+def basename(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+@lru_cache(maxsize=8192)
+def stem(path: str) -> str:
+    """A library's name without its version or the hash that auditwheel adds."""
+    name = basename(path)
+    match = _STEM.fullmatch(name)
+    return match[1] if match else name
+
+
+def unhashed(soname: str) -> str:
+    """`libcudart-9335f6a2.so.12` as `libcudart.so.12`."""
+    return re.sub(r"(?:[-.][0-9a-f]{8})+(?=\.so)", "", soname)
+
+
+def module_tag(path: str) -> str | None:
+    """The suffix that ties an extension module to some interpreters, such as `.abi3.so`."""
+    match = _MODULE_TAG.search(path)
+    return match[0] if match else None
+
+
+def module_path(path: str) -> str:
+    return path.removesuffix(module_tag(path) or ".so")
+
+
+@lru_cache(maxsize=1024)
+def _pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(translate(re.sub(r"\*+", "*", glob)) for glob in globs))
+
+
+def matches(text: str, globs: tuple[str, ...]) -> bool:
+    """Shell patterns, in which `*` also crosses slashes."""
+    return bool(globs) and bool(_pattern(globs).match(text))
+
+
+def is_named(path: str, names: Collection[str], *, in_full: bool = False) -> bool:
+    """Whether one of the strings from a package's code names this file.
+
+    Code may add the `lib` and the `.so` itself. With `in_full`, a bare word is not taken as a name.
+    """
+    name, short = basename(path), basename(module_path(path)).partition(".so")[0]
+    spellings = {name, f"{short}.so", f"{short}.", short, short.removeprefix("lib")}
+    if in_full:
+        spellings = {spelling for spelling in spellings if spelling.startswith("lib") or ".so" in spelling}
+    if not spellings.isdisjoint(names) or any(text.endswith(f".{short}") and "_" in short for text in names):
+        return True
+    folder = path.rpartition("/")[0]
+    for glob in names:
+        if "*" not in glob:
+            continue
+        place, _, pattern = glob.rpartition("/")
+        if place:
+            if place == folder and matches(name, (pattern,)):
+                return True
+        elif _is_specific(glob) and any(matches(spelling, (glob,)) for spelling in spellings):
+            return True
+    return False
+
+
+def _is_specific(glob: str) -> bool:
+    """A format string such as "{}_{}s" must not pass for a pattern of library names."""
+    literal = re.sub(r"^lib|\.so|[*.]", "", glob)
+    return len(literal) >= (2 if ".so" in glob or glob.startswith("lib") else 8)
+
+
+def family_prefixes(symbol: str) -> tuple[str, ...]:
+    """Prefixes that the symbol shares with its kin: its outermost C++ namespace, or its C prefix."""
+    if symbol.startswith("_Z"):
+        match = _CXX_SCOPE.match(symbol)
+        if not match:
+            return ()
+        scope = match[1] + symbol[match.end() : match.end() + int(match[1])]
+        return f"_ZN{scope}", f"_ZNK{scope}"
+    match = _C_PREFIX.match(symbol)
+    return (match[0],) if match and match.end() < len(symbol.partition("@")[0]) else ()
+
+
+def qualified_name(symbol: str) -> str:
+    """The start of a mangled name, up to its template arguments, ABI tags or parameters. Else empty."""
+    match = re.match(r"_Z(?:N[KVRO]*)?(?=\d)", symbol)
+    end = match.end() if match else 0
+    while end and (length := re.match(r"\d{1,4}", symbol[end:])):
+        end += length.end() + int(length[0])
+    return symbol[:end]
+
+
+def unique(items: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(items))

@@ -1,0 +1,77 @@
+"""What the loader model found. These values hold only names and text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+Verdict = Literal["links", "fails", "unknown"]
+# `import package` loads a main object. It loads other native code than a side one, and none if one is apart.
+Standing = Literal["main", "side", "apart"]
+
+
+@dataclass(frozen=True)
+class ObjectVerdict:
+    """What the loader would say of one object. What its dependencies lack counts as its own."""
+
+    distribution: str
+    version: str
+    path: str
+    verdict: Verdict
+    optional: bool = False  # it does not link, and nothing is known to load it
+    missing_symbols: tuple[str, ...] = ()
+    missing_libraries: tuple[str, ...] = ()
+    missing_versions: tuple[str, ...] = ()
+    reason: str | None = None  # for `unknown`, and for a failure that the three lists do not explain
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A failure of a required object that another choice of files might mend."""
+
+    package: str
+    root: str  # the object of `package` that is opened
+    holder: str  # the object that lacks something: the root, or a library that it needs
+    parties: tuple[str, ...]  # one of these must change; `package` is first, and providers come last
+    providers: tuple[str, ...] = ()  # those of them that should have had what is missing; none: the host
+    symbols: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()  # each as `NODE of libname.so`
+    problem: str | None = None  # any other cause, worded to follow the holder's name
+    note: str | None = None  # why the symbols differ, if that can be told
+    condition: str | None = None  # the order of import or installation under which it happens
+    add: str | None = None  # a project that metadata does not name, and that would supply `libraries`
+    certain: bool = True  # it would hold whatever other packages joined the parties
+
+
+@dataclass(frozen=True)
+class SystemRequirement:
+    soname: str
+    package: str
+    present: bool  # whether the host has it
+
+
+@dataclass(frozen=True)
+class Unknown:
+    package: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    objects: tuple[ObjectVerdict, ...] = ()
+    faults: tuple[Fault, ...] = ()
+    system: tuple[SystemRequirement, ...] = ()
+    unknown: tuple[Unknown, ...] = ()
+
+
+def is_allowed(fault: Fault, allow_unlinked: Iterable[tuple[str, str]]) -> bool:
+    paths = {fault.root, fault.holder, fault.root.rpartition("/")[2], fault.holder.rpartition("/")[2]}
+    return any(name == fault.package and fnmatchcase(path, glob) for name, glob in allow_unlinked for path in paths)
+
+
+def is_binding(fault: Fault, allow_unlinked: Iterable[tuple[str, str]], standing: Callable[[str], Standing]) -> bool:
+    # Operators for a framework, in a package that works without it, are no reason to install one.
+    return not is_allowed(fault, allow_unlinked) and not (fault.add and standing(fault.root) == "side")

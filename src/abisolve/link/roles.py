@@ -1,0 +1,150 @@
+"""Sort a package's objects by how they come to be loaded."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+
+from abisolve.facts import NOT_ELF, SharedObject, Unreadable
+from abisolve.link.builds import Build
+from abisolve.link.names import basename, is_named, matches, module_path, module_tag
+from abisolve.link.protocols import Package, Runtime
+from abisolve.link.report import Standing
+from abisolve.link.rules import PackageRule
+
+_PLUGIN_FOLDER = re.compile(r"(?:^|/)(?:\w*plugins?|qml|tests?|stubs|examples?)/", re.IGNORECASE)
+
+
+def is_foreign(path: str, runtime: Runtime) -> bool:
+    """A module for another interpreter."""
+    tag = module_tag(path)
+    return tag is not None and tag not in runtime.extension_suffixes
+
+
+class Roles:
+    def __init__(self, package: Package, rule: PackageRule, runtime: Runtime, backend: Callable[[], Build]) -> None:
+        self._package = package
+        self._rule = rule
+        self._runtime = runtime
+        self._backend = backend
+
+    @cached_property
+    def optional(self) -> dict[str, str]:
+        """The objects that are known to be optional without being read, each with the reason."""
+        found = {}
+        selectable = tuple(re.sub(r"\{\w+\}", "*", pattern) for pattern in self._rule.by_backend.values())
+        for path in self._package.listing.objects:
+            if matches(path, self._rule.optional):
+                found[path] = "optional by rule"
+            elif is_foreign(path, self._runtime):
+                found[path] = "for another interpreter"
+            elif matches(path, selectable) and not matches(path, self._selected):
+                found[path] = "for another backend"
+        return found
+
+    @cached_property
+    def candidates(self) -> list[str]:
+        return [path for path in self._package.listing.objects if path not in self.optional]
+
+    @cached_property
+    def groups(self) -> list[list[str]]:
+        """Sets of objects of which one set must link, the last in natural order first."""
+        groups = defaultdict(list)
+        for path in self.candidates:
+            if self._rule.one_of and (match := re.fullmatch(self._rule.one_of, path)):
+                groups[match[1] or ""].append(path)
+        return [groups[key] for key in sorted(groups, key=lambda key: (len(key), key), reverse=True)]
+
+    @cached_property
+    def modules(self) -> list[str]:
+        paths = [path for path in self._ungrouped if path.endswith(".so")]
+        # A library's name rules it out before it is read: `libtorch_cuda.so` is large.
+        if self._rule.opens is not None:
+            paths = [path for path in paths if module_tag(path) or not basename(path).startswith("lib")]
+        self._package.prefetch(paths)
+        return [path for path in paths if self._is_module(path)]
+
+    @cached_property
+    def declared(self) -> list[str]:
+        """The libraries that a rule says it opens."""
+        rule = self._rule
+        globs = (*rule.preload, *(rule.preload_global or ()), *(rule.opens or ()), *self._selected)
+        return [path for path in self._ungrouped if matches(path, globs) and path not in self.modules]
+
+    @cached_property
+    def loose(self) -> list[str]:
+        """The other libraries: helpers, those that code opens, plugins and strays."""
+        taken = {*self.modules, *self.declared}
+        return [path for path in self._ungrouped if path not in taken]
+
+    @property
+    def is_library_only(self) -> bool:
+        """It exists for its libraries, as NVIDIA's wheels do."""
+        return not self._package.listing.has_python and not self.modules
+
+    def is_opened(self, path: str, *, helper: bool) -> bool:
+        """Whether a loose library must link on its own. This may read the package's code."""
+        facts = self._package.object(path)
+        if self._rule.opens is not None:
+            return False
+        if isinstance(facts, SharedObject) and facts.machine != self._runtime.machine:
+            return False  # some wheels carry a copy for each machine
+        if self.is_library_only:
+            is_text = facts == Unreadable(NOT_ELF)  # a linker script, or a symlink that the zip flattened
+            return not (helper or is_text or _PLUGIN_FOLDER.search(path)) and basename(path).startswith("lib")
+        return self._package.listing.has_python and is_named(path, self._package.code_hints().names, in_full=helper)
+
+    def unimportable(self) -> list[str]:
+        """Modules that the package imports and has only for another interpreter."""
+        objects = self._package.listing.objects
+        native = {module_path(path) for path in objects if not is_foreign(path, self._runtime)}
+        lost = [
+            path
+            for path in objects
+            if module_path(path) not in native and self.optional[path] == "for another interpreter"
+        ]
+        if not lost or not self._package.listing.has_python:
+            return []
+        return [path for path in lost if module_path(path) in self._package.main_import().certain]
+
+    def standing(self, path: str) -> Standing:
+        """How an object stands to `import package`."""
+        if self._is_main(path) or (not self._package.listing.has_python and len(self.modules) < 2):
+            return "main"
+        return "side" if any(self._is_main(other) for other in self.candidates if other != path) else "apart"
+
+    def _is_main(self, path: str) -> bool:
+        module = module_path(path)
+        is_top = "/" not in module.removesuffix("/__init__").rpartition("site-packages/")[2]
+        if is_top and path in self.modules:
+            return True
+        reached = self._package.main_import()
+        return module in reached.modules or is_named(path, reached.names)
+
+    @cached_property
+    def _ungrouped(self) -> list[str]:
+        grouped = {path for group in self.groups for path in group}
+        return [path for path in self.candidates if path not in grouped]
+
+    @cached_property
+    def _selected(self) -> tuple[str, ...]:
+        if not self._rule.by_backend:
+            return ()
+        kind, major, minor = self._backend()
+        pattern = self._rule.by_backend.get(kind)
+        if pattern is None or ("{minor}" in pattern and minor is None):
+            return ()
+        return (pattern.replace("{major}", str(major)).replace("{minor}", str(minor)),)
+
+    def _is_module(self, path: str) -> bool:
+        # A tagged file with no init function is a library of torch operators, which is opened all the same.
+        if module_tag(path):
+            return True
+        facts = self._package.object(path)
+        name = basename(module_path(path))
+        if isinstance(facts, Unreadable):
+            return facts.reason != NOT_ELF and not name.startswith("lib")
+        is_package = name == "__init__" and bool(facts.modules)
+        return (name in facts.modules or is_package) and facts.machine == self._runtime.machine

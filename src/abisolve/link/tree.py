@@ -1,0 +1,97 @@
+"""The files of all packages, installed over one another."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from abisolve.facts import SharedObject
+from abisolve.link.names import basename, matches, stem
+from abisolve.link.protocols import Package, Runtime
+
+_TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
+
+
+class Member(NamedTuple):
+    package: Package
+    path: str
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Equal for one file that two packages install."""
+        return self.path, self.package.listing.objects[self.path]
+
+
+class Tree:
+    def __init__(self, packages: Sequence[Package], runtime: Runtime) -> None:
+        """Packages are given in the order of installation: on one path, the last wins."""
+        self.packages = {package.name: package for package in packages}
+        self._runtime = runtime
+        self._members: dict[str, Member] = {}
+        self._by_stem: dict[str, list[Member]] = defaultdict(list)
+        self.overwritten: list[tuple[Member, Member]] = []
+        for package in packages:
+            for path in package.listing.objects:
+                member, place = Member(package, path), self.absolute(path)
+                if (earlier := self._members.get(place)) and earlier.identity != member.identity:
+                    self.overwritten.append((earlier, member))
+                self._members[place] = member
+                self._by_stem[stem(path)].append(member)
+
+    def absolute(self, path: str) -> str:
+        return posixpath.normpath(f"{self._runtime.site_packages}/{path}")
+
+    def at(self, place: str) -> Member | None:
+        return self._members.get(place)
+
+    def holds(self, member: Member) -> bool:
+        return self._members[self.absolute(member.path)].identity == member.identity
+
+    def like_named(self, soname: str) -> Sequence[Member]:
+        return self._by_stem.get(stem(soname), ())
+
+    def matching(self, globs: tuple[str, ...]) -> list[Member]:
+        """In the order of the patterns."""
+        return [member for glob in globs for member in self._members.values() if matches(member.path, (glob,))]
+
+    def with_soname(self, package: Package, soname: str, thorough: bool) -> Member | None:
+        """A library that, once opened by path, would satisfy a DT_NEEDED of this name."""
+        paths = [member.path for member in self.like_named(soname) if member.package is package]
+        paths.sort(key=lambda path: basename(path) != soname)
+        if thorough:
+            package.prefetch(package.listing.objects)
+            paths += package.listing.objects
+        for path in paths:
+            facts = package.object(path)
+            if isinstance(facts, SharedObject) and (facts.soname, facts.machine) == (
+                soname,
+                self._runtime.machine,
+            ):
+                return Member(package, path)
+        return None
+
+    def expand(self, entry: str, origin: str) -> str | None:
+        """An RPATH entry as an absolute path. None if it leads nowhere, or depends on the working folder."""
+        values = {"ORIGIN": origin, "LIB": "lib64", "PLATFORM": self._runtime.machine}
+        path = _TOKEN.sub(lambda match: values[match[1] or match[2]], entry)
+        if not path.startswith("/"):
+            return None
+        site = self._runtime.site_packages + "/"
+        place = ""
+        for part in path.split("/"):
+            if part == "..":
+                # The kernel walks the path, so `absent/../lib` is not `lib`.
+                if place.startswith(site) and place.removeprefix(site) not in self._directories:
+                    return None
+                place = place.rpartition("/")[0]
+            elif part not in ("", "."):
+                place += f"/{part}"
+        return place
+
+    @cached_property
+    def _directories(self) -> set[str]:
+        return set().union(*(package.listing.directories for package in self.packages.values()))

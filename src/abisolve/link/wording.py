@@ -1,0 +1,73 @@
+"""Faults in words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from abisolve.link.report import Fault
+
+_STRING = re.compile(r"std::(?:__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char> ?>")
+_SYMBOLS_SHOWN = 3
+
+
+def demangled(symbol: str) -> str:
+    name, at, version = symbol.partition("@")
+    if name.startswith("_Z"):
+        import pycxxfilt
+
+        try:
+            name = _STRING.sub("std::string", pycxxfilt.demangle(name) or name)
+        except ValueError:
+            return symbol
+    return name + at + version
+
+
+def listed(words: Sequence[str], conjunction: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def summary(fault: Fault, versions: Mapping[str, object]) -> str:
+    """One clause. `versions` gives the version of each party."""
+    subject = fault.root if fault.holder == fault.root else f"{fault.holder}, which {fault.root} loads,"
+    others = [f"{name} {versions[name]}" for name in fault.providers if name != fault.package]
+    lacking = f"{listed(others)} {'lack' if len(others) > 1 else 'lacks'}" if others else "nothing provides"
+    if fault.problem:
+        text = f"{subject} {fault.problem}"
+    elif fault.add:
+        text = f"{subject} needs {listed(fault.libraries)}, from {fault.add}, which is not among the packages"
+    elif fault.libraries:
+        where = f"the loader cannot find with {listed(others)}" if others else "the loader cannot find"
+        text = f"{subject} needs {listed(fault.libraries)}, which {where}"
+    elif fault.versions:
+        nodes = listed(fault.versions[:_SYMBOLS_SHOWN])
+        text = f"{subject} needs version {nodes}, which {lacking if others else 'the host lacks'}"
+    else:
+        text = f"{subject} needs {counted(len(fault.symbols), 'symbol')} that {lacking}"
+    return f"{text} {fault.condition}" if fault.condition else text
+
+
+def examples(fault: Fault, count: int = _SYMBOLS_SHOWN) -> list[str]:
+    """The shortest names say the most."""
+    shortest = sorted(fault.symbols, key=lambda symbol: (len(symbol), symbol))[:count]
+    return [demangled(symbol) for symbol in shortest]
+
+
+def details(fault: Fault, versions: Mapping[str, object]) -> list[str]:
+    """The summary, then indented lines."""
+    lead = (", such as" if len(fault.symbols) > _SYMBOLS_SHOWN else ":") if fault.symbols else ""
+    notes = [f"({fault.note})"] if fault.note else []
+    return [summary(fault, versions) + lead, *(f"  {line}" for line in examples(fault) + notes)]
+
+
+def most_telling(faults: Sequence[Fault], count: int) -> list[Fault]:
+    """One of each kind, and where a library fails for several roots, the library's own fault."""
+    chosen: dict[object, Fault] = {}
+    for fault in sorted(faults, key=lambda fault: (not fault.problem, fault.holder != fault.root, not fault.note)):
+        kind = fault.package, fault.problem, fault.libraries, bool(fault.versions), bool(fault.symbols)
+        chosen.setdefault(kind, fault)
+    return list(chosen.values())[:count]

@@ -1,0 +1,214 @@
+"""Everything that one operation works with, built from its settings as it is needed."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from packaging.version import Version
+
+from abisolve.catalog.builds import Builder
+from abisolve.catalog.repository import Files, Repository
+from abisolve.catalog.session import Session
+from abisolve.errors import InputError
+from abisolve.formats.requirements import Option, Reader
+from abisolve.formats.rules import load_rules
+from abisolve.formats.text import MAX_TEXT_BYTES, check_format, decode, read_text
+from abisolve.link.builds import labelled
+from abisolve.link.environment import Model
+from abisolve.link.protocols import Host
+from abisolve.link.rules import Rules
+from abisolve.operations.locations import SourceOptions, merged
+from abisolve.operations.settings import Settings, cutoff
+from abisolve.progress import ProgressCallback
+from abisolve.sources.finder import Finder, Locations, Suitability
+from abisolve.sources.http import NetworkSettings, Reply
+from abisolve.sources.pip_settings import PipSettings
+from abisolve.sources.pytorch import BackendFinder, Channel, check_backend
+from abisolve.sources.urls import display, escaped, is_url, local_path, to_url
+from abisolve.targets import gpu, interpreter, profile
+from abisolve.targets.machine import DiskObjects, MachineHost
+from abisolve.targets.platforms import parse_platform
+
+
+def cache_folder(settings: Settings) -> Path:
+    if chosen := settings.cache_dir or os.environ.get("ABISOLVE_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("abisolve")
+
+
+class Workspace:
+    def __init__(self, settings: Settings, progress: ProgressCallback | None) -> None:
+        _check_combination(settings)
+        self.settings = settings
+        self._cutoff = cutoff(settings.exclude_newer)
+        self._base = interpreter.probed(settings.python) if settings.python else interpreter.running()
+        self.pip = PipSettings.read(self._base.prefix)
+        network = NetworkSettings(
+            offline=settings.offline,
+            timeout=self.pip.number("timeout", NetworkSettings.timeout),
+            retries=int(self.pip.number("retries", NetworkSettings.retries)),
+            cert=self.pip.text("cert"),
+            client_cert=self.pip.text("client-cert"),
+            proxy=self.pip.text("proxy"),
+        )
+        self.session = Session(cache_folder(settings), network, progress)
+        self.files = Files(self.session)
+        self.disk = DiskObjects(self.session.database)
+        self.options = self.use_options(())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.session.close()
+
+    def use_options(self, in_files: Iterable[Option]) -> SourceOptions:
+        self.options = merged(self.pip, self.settings, in_files)
+        http = self.session.http
+        http.settings = replace(http.settings, trusted_hosts=tuple(self.options.trusted_hosts))
+        return self.options
+
+    def reader(self) -> Reader:
+        def consume(reply: Reply) -> bytes:
+            if reply.status != 200:
+                raise reply.failure()
+            return reply.read(MAX_TEXT_BYTES)
+
+        def fetch(url: str) -> str:
+            if path := local_path(url):
+                return read_text(path)
+            return decode(self.session.http.get(self.session.http.credentials.take(url), {}, consume), display(url))
+
+        return Reader(fetch)
+
+    @cached_property
+    def rules(self) -> Rules:
+        return load_rules(self.settings.rules)
+
+    @cached_property
+    def _profile(self) -> profile.Profile | None:
+        path = self.settings.host
+        if path is None:
+            return None
+        try:
+            document = json.loads(read_text(path))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} is not a host profile: {error}") from error
+        check_format(document, profile.FORMAT, path, "a host profile")
+        return profile.load(document, path, self.settings.python_version, self.rules, self.settings.host_toolkit)
+
+    @cached_property
+    def interpreter(self) -> interpreter.Interpreter:
+        if self._profile:
+            return self._profile.interpreter
+        platform = parse_platform(self.settings.platform) if self.settings.platform else None
+        return interpreter.adjusted(self._base, self.settings.python_version, platform)
+
+    def machine(self, *, toolkit: bool, site_packages: str | None = None) -> MachineHost:
+        def is_ignored(soname: str) -> bool:
+            rule = None if toolkit else self.rules.library(soname)
+            return rule is not None and rule.toolkit
+
+        return MachineHost(self.interpreter, self.disk, is_ignored, site_packages)
+
+    @cached_property
+    def host(self) -> Host | None:
+        """None if links are not to be checked, or cannot be."""
+        if self.settings.no_abi or self.interpreter.platform.glibc is None:
+            return None
+        if self._profile:
+            return self._profile.host
+        if self.settings.platform:
+            from abisolve.targets.policy import policy_host
+
+            return policy_host(self.interpreter)
+        return self.machine(toolkit=self.settings.host_toolkit)
+
+    @property
+    def why_unchecked(self) -> str:
+        if self.settings.no_abi:
+            return "--no-abi was given"
+        if self.interpreter.platform.glibc is None:
+            return f"only glibc's loader is modelled, and the target is {self.interpreter.platform}"
+        return f"there are no tables for {self.interpreter.platform}; save one with `abisolve host`"
+
+    def model(self, backend: str | None) -> Model | None:
+        return Model(self.host, self.rules, labelled(backend or "")) if self.host else None
+
+    @cached_property
+    def channel(self) -> Channel:
+        mirror = self.settings.torch_index_url
+        return Channel.at(self.location(mirror) if mirror else None, self.settings.torch_channel or "stable")
+
+    def backends(self) -> tuple[list[str | None], str | None]:
+        """The backends to try, best first, and for `auto` the hardware that they were chosen for."""
+        settings = self.settings
+        implied = settings.torch_channel or settings.torch_index_url or settings.cuda_driver or settings.gpu_arch
+        backend = settings.torch_backend or ("auto" if implied else None)
+        if backend != "auto":
+            return [backend], None
+        if settings.cuda_driver or settings.gpu_arch or settings.platform:
+            hardware = gpu.described(settings.cuda_driver, settings.gpu_arch)
+        else:
+            hardware = self._profile.gpu if self._profile else gpu.detected()
+        offered = self.channel.backends(self.session.pages) if hardware != gpu.Gpu() else ()
+        return [*hardware.allowed(offered)], str(hardware)
+
+    def location(self, text: str) -> str:
+        """A source as a URL with no credentials in it."""
+        return escaped(self.session.http.credentials.take(to_url(text)))
+
+    def repository(
+        self, backend: str | None = None, pinned: Mapping[str, Collection[Version]] | None = None
+    ) -> Repository:
+        options = self.options
+        for index in options.indexes:
+            if not is_url(index) and not os.path.isdir(index):
+                raise InputError(f"the index {display(index)} is neither a URL nor a folder")
+        indexes = tuple(dict.fromkeys(self.location(index).rstrip("/") for index in options.indexes))
+        locations = Locations(indexes, tuple(self.location(option.value) for option in options.find_links))
+        suitability = Suitability(
+            tags=self.interpreter.tags,
+            python=self.interpreter.version,
+            exclude_newer=self._cutoff,
+            only_binary=frozenset(options.only_binary),
+            no_binary=frozenset(options.no_binary),
+            prefer_binary="--prefer-binary" in options.switches,
+        )
+        arguments = self.session.pages, locations, suitability
+        finder = BackendFinder(*arguments, self.channel, backend, pinned or {}) if backend else Finder(*arguments)
+        return Repository(self.files, finder, self._builder())
+
+    def _builder(self) -> Builder:
+        options = self.options
+        main, *extra = options.indexes or [""]
+        environment = {
+            "PIP_INDEX_URL": main,
+            "PIP_EXTRA_INDEX_URL": " ".join(extra),
+            "PIP_NO_INDEX": "" if main else "1",
+            "PIP_FIND_LINKS": " ".join(to_url(option.value) for option in options.find_links),
+            "PIP_TRUSTED_HOST": " ".join(options.trusted_hosts),
+        }
+        return Builder(
+            python=self._base.executable if self.settings.python else None,
+            label=str(self._base),
+            environment=environment,
+            offline=self.settings.offline,
+            forbidden=":all:" in options.only_binary,
+        )
+
+
+def _check_combination(settings: Settings) -> None:
+    if settings.host and (settings.platform or settings.python):
+        raise InputError("--host describes the whole target, so it cannot be given with --platform or --python")
+    if settings.torch_backend:
+        check_backend(settings.torch_backend)
+    gpu.described(settings.cuda_driver, settings.gpu_arch)

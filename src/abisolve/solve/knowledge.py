@@ -1,0 +1,199 @@
+"""What has been learnt about links, and how it steers the next search."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from abisolve.files import PackageFile
+from abisolve.link.report import Fault, Report, is_binding
+from abisolve.solve.demands import Candidate, Catalogue
+from abisolve.solve.problem import Conflict, Linker, Selection
+from abisolve.solve.search import GaveUp
+
+MAX_CHECKS = 300  # of a whole environment
+MAX_PAIRS = 3000
+
+
+class Concession(NamedTuple):
+    """A last resort: to lose one side module of a project, or with no path to take its pure wheel."""
+
+    name: str
+    path: str | None = None
+
+
+class Knowledge:
+    """True of the files themselves, so it serves every search of a run."""
+
+    def __init__(self, linker: Linker, allow_unlinked: Sequence[tuple[str, str]]) -> None:
+        self.linker = linker
+        self.conflicts: list[Conflict] = []
+        self.by_file: dict[PackageFile, list[Conflict]] = defaultdict(list)
+        self.added: dict[PackageFile, dict[str, Fault]] = {}
+        self.edges: dict[tuple[str, str], None] = {}  # from a project to one that it links against
+        self.failed: dict[str, Version] = {}  # the newest version of each project whose native code took part
+        self.unknown: set[PackageFile] = set()
+        self.graph: dict[str, set[str]] = defaultdict(set)
+        self._allow_unlinked = allow_unlinked
+        self._reports: dict[frozenset[object], Report] = {}
+        self._pairs: set[tuple[PackageFile, PackageFile]] = set()
+
+    def check(self, selection: Selection) -> Report:
+        key = frozenset((file, *selection.requires[name]) for name, file in selection.files.items())
+        if key not in self._reports:
+            if len(self._reports) >= MAX_CHECKS:
+                raise GaveUp(f"after checking {MAX_CHECKS} sets of versions")
+            self._reports[key] = self.linker.check(selection.files, selection.requires)
+            for name, others in selection.requires.items():
+                self.graph[name].update(others)
+        return self._reports[key]
+
+    def judge_pair(self, user: PackageFile, provider: PackageFile) -> None:
+        if (user, provider) not in self._pairs:
+            if len(self._pairs) >= MAX_PAIRS:
+                raise GaveUp(f"after trying {MAX_PAIRS} pairs of files")
+            self._pairs.add((user, provider))
+            self.learn(self.linker.pair(user, provider), {user.name: user, provider.name: provider})
+
+    def binds(self, fault: Fault, file: PackageFile) -> bool:
+        return is_binding(fault, self._allow_unlinked, partial(self.linker.standing, file))
+
+    def learn(self, faults: Iterable[Fault], files: Mapping[str, PackageFile]) -> None:
+        faults = [fault for fault in faults if self.binds(fault, files[fault.package])]
+        incomplete = {fault.package for fault in faults if fault.add}
+        groups: dict[tuple[str, ...], list[Fault]] = defaultdict(list)
+        for fault in faults:
+            if fault.add:
+                self.added.setdefault(files[fault.package], {}).setdefault(fault.add, fault)
+                self.edges[fault.package, fault.add] = None
+                self._involve(files[fault.package])
+            elif fault.certain or fault.package not in incomplete:
+                groups[fault.parties].append(fault)
+        for parties, same in groups.items():
+            conflict = Conflict(tuple(files[name] for name in parties), tuple(same))
+            if conflict not in self.by_file[conflict.files[0]]:
+                self.conflicts.append(conflict)
+                for file in conflict.files:
+                    self.by_file[file].append(conflict)
+                    self._involve(file)
+                self.edges.update(dict.fromkeys((parties[0], other) for other in parties[1:]))
+
+    def _involve(self, file: PackageFile) -> None:
+        if self.linker.is_native(file):
+            self.failed[file.name] = max(file.version, self.failed.get(file.name, file.version))
+
+
+@dataclass
+class Guide:
+    """The steering of one search."""
+
+    knowledge: Knowledge
+    catalogue: Catalogue
+    baseline: Mapping[str, PackageFile] = field(default_factory=dict)
+    concessions: frozenset[Concession] = frozenset()
+    held: Mapping[str, Version] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        knowledge = self.knowledge
+        self.added = knowledge.added
+        self._involved = set(knowledge.failed).union(*knowledge.edges, (c.files[0].name for c in knowledge.conflicts))
+        self._affected = _reachable(self._involved, knowledge.graph)
+        self._partners: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for edge in knowledge.edges:
+            for name in edge:
+                self._partners[name].append(edge)
+        self._ranks = self._order()
+
+    def rank(self, name: str, exact: bool) -> float:
+        return -1 if exact and name not in self._involved else self._ranks.get(name, math.inf)
+
+    def preferred(self, name: str) -> PackageFile | None:
+        return None if name in self._affected else self.baseline.get(name)
+
+    def is_involved(self, name: str) -> bool:
+        return name in self._involved
+
+    def rejection(self, file: PackageFile) -> str | None:
+        """A link conflict is never escaped by dropping native code, or by hiding it from the check."""
+        if self.held.get(file.name, file.version) != file.version:
+            return "is not the version that is kept"
+        failed, linker = self.knowledge.failed.get(file.name), self.knowledge.linker
+        if failed is None or file.version > failed:
+            return None
+        if not file.is_wheel:
+            return "is an sdist, whose links cannot be checked"
+        if file in self.knowledge.unknown:
+            return "has objects that cannot be read"
+        if linker.is_native(file) or (Concession(file.name) in self.concessions and self.has_native_twin(file)):
+            return None
+        return "has no native code"
+
+    def has_native_twin(self, file: PackageFile) -> bool:
+        twins = self.catalogue.repository.files(file.name, file.version)
+        return any(self.knowledge.linker.is_native(twin) for twin in twins)
+
+    def conflict(self, file: PackageFile, pins: Mapping[str, Candidate], *, judge: bool) -> Conflict | None:
+        for edge in self._partners.get(file.name, ()) if judge else ():
+            if all(name == file.name or name in pins for name in edge):
+                self.knowledge.judge_pair(*(file if name == file.name else pins[name].file for name in edge))
+        for conflict in self.knowledge.by_file.get(file, ()):
+            complete = all(other == file or pins.get(other.name) == Candidate(other) for other in conflict.files)
+            if complete and not all(self.excuses(fault, conflict.files[0]) for fault in conflict.faults):
+                return conflict
+        return None
+
+    def excuses(self, fault: Fault, file: PackageFile) -> bool:
+        conceded = Concession(fault.package, fault.root) in self.concessions
+        return conceded and self.knowledge.linker.standing(file, fault.root) != "main"
+
+    def _order(self) -> dict[str, int]:
+        """Dependents before their dependencies, and extensions before what they link against.
+
+        That is what pip's overwriting of pins comes to, and it makes the newest extension win.
+        """
+        edges = self.knowledge.edges
+        below: dict[str, set[str]] = defaultdict(set)
+        for name, others in self.knowledge.graph.items():
+            below[name] = {other for other in others if (other, name) not in edges}
+        for user, provider in edges:
+            below[user].add(provider)
+        above: dict[str, set[str]] = defaultdict(set)
+        for name, others in below.items():
+            for other in others:
+                above[other].add(name)
+        urgent = _reachable({user for user, _ in edges}, above)
+        written = {demand.name: place for place, demand in reversed(list(enumerate(self.catalogue.roots)))}
+        providers = {provider for _, provider in edges}
+
+        def priority(name: str) -> tuple[bool, float, str]:
+            return name not in urgent, written.get(name, math.inf), name
+
+        waiting = {name: len(above[name]) for name in {*written, *below, *above}}
+        ready = sorted(priority(name) for name, count in waiting.items() if not count)
+        ranks: dict[str, int] = {}
+        while waiting:
+            name = heapq.heappop(ready)[-1] if ready else min(waiting, key=lambda n: (n in providers, priority(n)))
+            del waiting[name]
+            ranks[name] = len(ranks)
+            for other in below[name] & waiting.keys():
+                waiting[other] -= 1
+                if not waiting[other]:
+                    heapq.heappush(ready, priority(other))
+        return ranks
+
+
+def _reachable(start: Iterable[str], graph: Mapping[str, set[str]]) -> set[str]:
+    found = set(start)
+    queue = list(found)
+    while queue:
+        fresh = graph.get(queue.pop(), set()) - found
+        found |= fresh
+        queue += fresh
+    return found

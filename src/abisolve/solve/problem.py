@@ -1,0 +1,111 @@
+"""What the solver is given, what it may ask, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from abisolve.facts import Metadata
+from abisolve.files import PackageFile
+from abisolve.link.report import Fault, Report, Standing
+
+
+class Stated(NamedTuple):
+    """A requirement that the user wrote, and that applies to the target."""
+
+    requirement: Requirement
+    place: str  # such as `requirements.in:3`
+    via: str = ""  # for the lock's notes, such as `-r requirements.in`
+    hashes: frozenset[str] = frozenset()
+
+
+class Pin(NamedTuple):
+    version: Version
+    hashes: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Problem:
+    requirements: Sequence[Stated]
+    markers: Mapping[str, str]
+    constraints: Sequence[Stated] = ()
+    overrides: Sequence[Stated] = ()
+    pins: Mapping[str, Pin] = field(default_factory=dict)  # of an earlier lock; they stay if they can
+    upgraded: Collection[str] = ()  # projects whose newest version matters more than those pins
+    prereleases: bool = False
+    allow_unlinked: Sequence[tuple[str, str]] = ()  # a project, and a pattern of its objects
+
+
+class Repository(Protocol):
+    def versions(self, name: str) -> Sequence[Version]:
+        """Best first."""
+
+    def files(self, name: str, version: Version) -> Sequence[PackageFile]:
+        """Those that the target can install, best first."""
+
+    def installable(self, name: str, url: str) -> PackageFile: ...
+
+    def metadata(self, file: PackageFile) -> Metadata: ...
+
+    def allows_prereleases(self, name: str) -> bool: ...
+
+    def expect(self, name: str, specifier: SpecifierSet) -> None:
+        """A project is about to be asked for."""
+
+    def why_none(self, name: str, specifier: SpecifierSet) -> str:
+        """A clause that says why no file matches."""
+
+
+class Linker(Protocol):
+    def check(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> Report: ...
+
+    def pair(self, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
+        """Some or all of the faults that these two have in any environment."""
+
+    def is_native(self, file: PackageFile) -> bool:
+        """Whether it is a wheel with native code for the target."""
+
+    def standing(self, file: PackageFile, path: str) -> Standing: ...
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Files whose versions agree."""
+
+    files: Mapping[str, PackageFile]
+    requires: Mapping[str, Sequence[str]]
+    extras: Mapping[str, frozenset[str]]
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Files that do not link together. The first holds the objects that fail."""
+
+    files: tuple[PackageFile, ...]
+    faults: tuple[Fault, ...]
+
+    @property
+    def versions(self) -> dict[str, Version]:
+        return {file.name: file.version for file in self.files}
+
+
+@dataclass(frozen=True)
+class Move:
+    """A file that differs from the one that version metadata alone selects."""
+
+    before: PackageFile
+    conflict: Conflict
+
+
+@dataclass(frozen=True)
+class Solution:
+    selection: Selection
+    report: Report = field(default_factory=Report)  # its faults are those that were let pass
+    moves: Mapping[str, Move] = field(default_factory=dict)
+    inferred: Mapping[str, Fault] = field(default_factory=dict)  # by the project that was added
+    pure: Collection[str] = ()  # projects left with the pure wheel of a release that has native ones

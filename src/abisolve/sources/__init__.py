@@ -1,0 +1,1 @@
+"""Where files come from: HTTP, simple indexes and find-links."""

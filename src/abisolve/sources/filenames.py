@@ -1,0 +1,60 @@
+"""What a file's name says: its project, its version and, for a wheel, where it runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".tar")
+_BUILD_TAG = re.compile(r"(\d{1,18})(.*)")
+_PRINTABLE = re.compile(r"[\w.+!-]+", re.ASCII)
+
+BuildTag = tuple[int, str]
+
+normal_name: Callable[[str], str] = lru_cache(maxsize=4096)(canonicalize_name)
+
+
+def split_filename(filename: str) -> tuple[str, str] | None:
+    """The project and the version's text, or None if this is no wheel or sdist."""
+    if filename.endswith(".whl"):
+        parts = filename.split("-", 2)
+        return (normal_name(parts[0]), parts[1]) if len(parts) == 3 else None
+    for suffix in SDIST_SUFFIXES:
+        if filename.endswith(suffix):
+            stem = filename.removesuffix(suffix)
+            # Old versions can hold a dash (`1.0-1`), and so can names (`foo-2to3-1.0`).
+            match = re.fullmatch(
+                r"(.+?)-(v?\d[\d.]*(?:[-_.]?(?:a|b|c|rc|alpha|beta|post|dev|pre|r)?\d*)*+(?:\+.*)?)", stem
+            )
+            return (normal_name(match[1]), match[2]) if match else None
+    return None
+
+
+def parse_version(text: str) -> Version | None:
+    try:
+        return Version(text.replace("_", "-"))
+    except InvalidVersion:
+        return None
+
+
+def wheel_rank(filename: str, tags: Mapping[str, int]) -> tuple[int, BuildTag] | str:
+    """How well a wheel suits the target, as pip ranks it (higher is better), or why it does not."""
+    parts = filename.removesuffix(".whl").split("-")
+    build = _BUILD_TAG.fullmatch(parts[2]) if len(parts) == 6 else None
+    if (len(parts) != 5 and not build) or not _PRINTABLE.fullmatch(filename):
+        return "is a wheel variant or has a malformed name"
+    pythons, abis, platforms = (part.lower().split(".") for part in parts[-3:])
+    ranks = [
+        rank
+        for platform in platforms
+        for abi in abis
+        for python in pythons
+        if (rank := tags.get(f"{python}-{abi}-{platform}")) is not None
+    ]
+    if not ranks:
+        return "is for another Python or platform"
+    return -min(ranks), (int(build[1]), build[2]) if build else (-1, "")

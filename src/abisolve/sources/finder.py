@@ -1,0 +1,180 @@
+"""The files that the indexes and find-links offer for a project, best first."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from abisolve.files import PackageFile
+from abisolve.sources.filenames import parse_version, split_filename, wheel_rank
+from abisolve.sources.pages import Pages
+from abisolve.sources.simple import Link
+from abisolve.sources.urls import display, filename_of
+
+Offer = tuple[str, str, Link]  # the source, the file's name, and its link
+
+
+@dataclass(frozen=True)
+class Locations:
+    indexes: tuple[str, ...] = ()  # the main index first
+    find_links: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Suitability:
+    """Which files are of use."""
+
+    tags: Mapping[str, int]  # the lower, the better
+    python: Version
+    exclude_newer: datetime | None = None
+    only_binary: frozenset[str] = frozenset()  # names, or `:all:`
+    no_binary: frozenset[str] = frozenset()
+    prefer_binary: bool = False
+
+    def allows_format(self, name: str, wheel: bool) -> bool:
+        wanted, banned = (self.only_binary, self.no_binary) if wheel else (self.no_binary, self.only_binary)
+        return name in wanted or not (name in banned or ":all:" in banned)
+
+
+@lru_cache(maxsize=1024)
+def supports_python(requires_python: str | None, python: Version) -> bool:
+    try:
+        return not requires_python or SpecifierSet(requires_python).contains(python, prereleases=True)
+    except InvalidSpecifier:
+        return True  # as pip does
+
+
+class Project:
+    """One project's releases. Files are judged only for the versions that someone asks about."""
+
+    def __init__(self, name: str, offers: Sequence[Offer], suitability: Suitability, absences: Sequence[str]) -> None:
+        self.name = name
+        self.absences = absences  # the sources that do not have it, for messages
+        self.note = ""  # why some sources were passed over, for messages
+        self.allows_prereleases = False
+        self.last_resort: str | None = None  # a source whose versions come after all others
+        self._suitability = suitability
+        self._files: dict[Version, list[PackageFile]] = {}
+        by_text: dict[str, list[Offer]] = defaultdict(list)
+        for offer in offers:
+            parts = split_filename(offer[1])
+            if parts and parts[0] == name:
+                by_text[parts[1]].append(offer)
+        self._offers: dict[Version, list[Offer]] = {}
+        for text, found in by_text.items():
+            if version := parse_version(text):
+                self._offers.setdefault(version, []).extend(found)
+
+    @cached_property
+    def versions(self) -> list[Version]:
+        versions = sorted(self._offers, reverse=True)
+        if self.last_resort:
+            versions.sort(key=lambda version: all(offer[0] == self.last_resort for offer in self._offers[version]))
+        if self._suitability.prefer_binary:
+            versions.sort(key=lambda version: not any(file.is_wheel for file in self.files(version)))
+        return versions
+
+    def files(self, version: Version) -> list[PackageFile]:
+        if version not in self._files:
+            self._files[version] = self.ranked(version, self._suitability)
+        return self._files[version]
+
+    def ranked(self, version: Version, suitability: Suitability) -> list[PackageFile]:
+        judged = [(self._rank(offer, suitability), offer) for offer in self._offers.get(version, ())]
+        usable = [(rank, offer) for rank, offer in judged if not isinstance(rank, str)]
+        usable.sort(key=lambda pair: pair[0], reverse=True)
+        return [self._file(version, offer) for _, offer in usable]
+
+    def sources(self) -> set[str]:
+        return {offer[0] for offers in self._offers.values() for offer in offers}
+
+    def rejections(self, version: Version) -> list[str]:
+        """Why a release has no file of use: the reasons of those that came nearest."""
+        ranks = (self._rank(offer, self._suitability) for offer in self._offers[version])
+        reasons = sorted({rank for rank in ranks if isinstance(rank, str)})
+        return [reason for reason in reasons if "another Python" not in reason] or reasons
+
+    def _rank(self, offer: Offer, suitability: Suitability) -> tuple[object, ...] | str:
+        _, filename, link = offer
+        wheel = filename.endswith(".whl")
+        rank = wheel_rank(filename, suitability.tags) if wheel else (0, (0, ""))
+        if isinstance(rank, str):
+            return rank
+        if not suitability.allows_format(self.name, wheel):
+            return "is ruled out by --no-binary" if wheel else "is an sdist, which --only-binary rules out"
+        if not supports_python(link.requires_python, suitability.python):
+            return f"requires Python {link.requires_python}"
+        if suitability.exclude_newer and (moment := _moment(link, filename)) and moment >= suitability.exclude_newer:
+            return "is newer than --exclude-newer"
+        return link.yanked is None, wheel, *rank
+
+    def _file(self, version: Version, offer: Offer) -> PackageFile:
+        source, filename, link = offer
+        parts = split_filename(filename)
+        return PackageFile(
+            url=link.url,
+            name=self.name,
+            version=(parts and parse_version(parts[1])) or version,  # 1.0 equals 1.0.0: keep its spelling
+            filename=filename,
+            sha256=link.sha256,
+            size=link.size,
+            uploaded=link.uploaded,
+            yanked=link.yanked,
+            metadata_sha256=link.metadata_sha256,
+            source=source,
+        )
+
+
+def _moment(link: Link, filename: str) -> datetime | None:
+    """When a file appeared. A nightly's version says so where its index does not."""
+    nightly = re.search(r"\.dev(20\d{6})", filename)
+    try:
+        moment = datetime.fromisoformat(link.uploaded or (nightly[1] if nightly else ""))
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+class Finder:
+    """Merges every source, as pip does. Of two equal files, the one from the earlier source wins."""
+
+    def __init__(self, pages: Pages, locations: Locations, suitability: Suitability) -> None:
+        self.locations = locations
+        self.suitability = suitability
+        self._pages = pages
+        self._merged: dict[str, Project] = {}
+
+    def project(self, name: str) -> Project:
+        return self.as_installers_see(name)
+
+    def as_installers_see(self, name: str) -> Project:
+        if name not in self._merged:
+            offers, absences = self.offers(name, self.locations.indexes)
+            self._merged[name] = Project(name, offers + self.flat_offers.get(name, []), self.suitability, absences)
+        return self._merged[name]
+
+    def offers(self, name: str, indexes: Sequence[str]) -> tuple[list[Offer], list[str]]:
+        offers, absences = [], []
+        for index in indexes:
+            page = self._pages.project(index, name)
+            offers += [(index, filename_of(link.url), link) for link in page.links]
+            if page.status != 200:
+                absences.append(display(index) + (" (it answered 403)" if page.status == 403 else ""))
+        return offers, absences
+
+    @cached_property
+    def flat_offers(self) -> dict[str, list[Offer]]:
+        offers = defaultdict(list)
+        for location in self.locations.find_links:
+            for link in self._pages.flat(location).links:
+                filename = filename_of(link.url)
+                if parts := split_filename(filename):
+                    offers[parts[0]].append((location, filename, link))
+        return offers

@@ -1,0 +1,198 @@
+"""The only module that speaks HTTP: pooled connections, retries, redirects and TLS."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from abisolve import __version__
+from abisolve.errors import AccessError, InputError
+from abisolve.sources.credentials import Credentials, origin
+from abisolve.sources.urls import display, without_credentials
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx
+
+T = TypeVar("T")
+
+_MAX_REDIRECTS = 10
+_MAX_WAIT_SECONDS = 60
+_FIRST_WAIT_SECONDS = 0.25
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    offline: bool = False
+    connections: int = 12
+    timeout: float = 30
+    retries: int = 4
+    cert: str | None = None
+    client_cert: str | None = None
+    proxy: str | None = None
+    trusted_hosts: tuple[str, ...] = ()
+
+
+class OfflineError(AccessError):
+    pass
+
+
+class TransientError(Exception):
+    """A reply that is wrong in a way that asking again may mend."""
+
+    def __init__(self, cause: str, wait: float = 0) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+@dataclass(frozen=True)
+class Reply:
+    url: str  # after redirects
+    status: int
+    headers: Mapping[str, str]
+    chunks: Iterator[bytes]
+    authenticated: bool
+
+    def read(self, limit: int) -> bytes:
+        body = bytearray()
+        for chunk in self.chunks:
+            body += chunk
+            if len(body) > limit:
+                raise AccessError(f"{display(self.url)} is larger than the limit of {limit >> 20} MiB")
+        return bytes(body)
+
+    def failure(self) -> AccessError:
+        advice = ""
+        if self.status in (401, 403):
+            advice = "; its credentials were refused" if self.authenticated else "; it may need credentials"
+        return AccessError(f"cannot fetch {display(self.url)}: HTTP {self.status}{advice}")
+
+
+class Http:
+    def __init__(self, settings: NetworkSettings) -> None:
+        self.settings = settings
+        self.credentials = Credentials()
+        self.bytes_fetched = 0
+        self.without_ranges: set[object] = set()  # origins that were seen to ignore Range
+        self._clients: dict[tuple[bool, bool], httpx.Client] = {}
+        self._lock = threading.Lock()
+        self._slots = threading.Semaphore(settings.connections)
+        self._closed = threading.Event()
+        self._quiet_until: dict[object, float] = {}
+
+    def get(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
+        """Hand the reply to `consume`. If the transfer fails, ask again and call it anew."""
+        if self.settings.offline:
+            raise OfflineError(f"{display(url)} is not in the cache, and --offline forbids fetching it")
+        import httpx
+
+        place = origin(url)
+        attempt = 0
+        while True:
+            self._closed.wait(max(self._quiet_until.get(place, 0) - time.monotonic(), 0))
+            try:
+                with self._slots:
+                    return self._get_once(url, headers, consume)
+            except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError) as error:
+                raise InputError(f"{display(url)} is not a valid http or https URL") from error
+            except (httpx.HTTPError, TransientError) as error:
+                cause = without_credentials(str(error)) or type(error).__name__
+                if attempt >= self.settings.retries or "CERTIFICATE_VERIFY_FAILED" in cause:
+                    raise AccessError(f"cannot fetch {display(url)}: {cause}") from error
+                if asked := min(getattr(error, "wait", 0), _MAX_WAIT_SECONDS):
+                    self._quiet_until[place] = time.monotonic() + asked  # it holds for every thread
+                else:
+                    self._closed.wait(_FIRST_WAIT_SECONDS * 2**attempt)
+                attempt += 1
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._lock:
+            for client in self._clients.values():
+                client.close()
+
+    def _get_once(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
+        for _ in range(_MAX_REDIRECTS):
+            authorization = self.credentials.header(url)
+            sent = {**headers, "Authorization": authorization} if authorization else headers
+            with self._client(url).stream("GET", url, headers=sent) as response:
+                status = response.status_code
+                if response.has_redirect_location:
+                    url = self.credentials.take(str(response.url.join(response.headers["location"])))
+                    continue
+                if status in (408, 429) or (status >= 500 and status != 501):
+                    raise TransientError(f"HTTP {status}", _seconds(response.headers.get("retry-after", "")))
+                reply = Reply(url, status, response.headers, self._chunks(response), bool(authorization))
+                result = consume(reply)
+                if status >= 300 and 0 < len(response.headers.get("content-length", "")) < 5:
+                    reply.read(1 << 20)  # a short error page, left unread, would cost the connection
+                return result
+        raise AccessError(f"cannot fetch {display(url)}: too many redirects")
+
+    def _chunks(self, response: httpx.Response) -> Iterator[bytes]:
+        counted = 0
+        for chunk in response.iter_bytes():
+            self._check_open()
+            self.bytes_fetched += response.num_bytes_downloaded - counted
+            counted = response.num_bytes_downloaded
+            yield chunk
+
+    def _check_open(self) -> None:
+        if self._closed.is_set():
+            raise AccessError("the transfer was cancelled")
+
+    def _client(self, url: str) -> httpx.Client:
+        import httpx
+
+        scheme, host, port = origin(url)
+        trusted = not {host, f"{host}:{port}"}.isdisjoint(self.settings.trusted_hosts)
+        kind = scheme == "https", trusted
+        with self._lock:
+            self._check_open()
+            if kind not in self._clients:
+                try:
+                    self._clients[kind] = httpx.Client(
+                        verify=self._tls(verify=scheme == "https" and not trusted),
+                        proxy=self.settings.proxy,
+                        timeout=httpx.Timeout(self.settings.timeout, pool=None),
+                        headers={"User-Agent": f"abisolve/{__version__}"},
+                    )
+                except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+                    cause = without_credentials(str(error))
+                    raise InputError(f"cannot use the certificate or proxy settings: {cause}") from error
+            return self._clients[kind]
+
+    def _tls(self, verify: bool) -> ssl.SSLContext:
+        import ssl
+
+        bundle = self.settings.cert or next(filter(None, map(os.environ.get, _CA_VARIABLES)), None)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if not verify:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        elif bundle:
+            context.load_verify_locations(**{"capath" if os.path.isdir(bundle) else "cafile": bundle})
+        else:
+            import truststore
+
+            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if self.settings.client_cert:
+            context.load_cert_chain(self.settings.client_cert)
+        return context
+
+
+def _seconds(retry_after: str) -> float:
+    if retry_after.isdecimal():
+        return float(retry_after)
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    except ValueError:
+        return 0

@@ -1,0 +1,148 @@
+"""Fetch index pages and find-links listings, through the cache."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from abisolve.errors import AccessError, InputError
+from abisolve.sources.http import Http, Reply
+from abisolve.sources.simple import Link, parse_page
+from abisolve.sources.urls import display, local_path
+from abisolve.store.codec import pack, unpack
+from abisolve.store.database import Database
+
+MAX_PAGE_BYTES = 128 << 20
+_MAX_AGE_SECONDS = 600
+_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+
+
+@dataclass(frozen=True)
+class Page:
+    links: list[Link]
+    status: int = 200  # or the status with which the server said that there is no such page
+
+
+class Pages:
+    def __init__(self, http: Http, database: Database) -> None:
+        self._http = http
+        self._database = database
+        self._seen: dict[str, Page] = {}
+
+    def project(self, index: str, name: str) -> Page:
+        url = f"{index.rstrip('/')}/{name}/"
+        folder = local_path(url)
+        if folder is None:
+            return self.fetch(url)
+        if not folder.parent.is_dir():
+            raise InputError(f"the index {folder.parent} is not a folder")
+        if (folder / "index.html").is_file():
+            return _read_page(folder / "index.html")
+        return _read_folder(folder) if folder.is_dir() else Page([], 404)
+
+    def flat(self, url: str) -> Page:
+        """A find-links location: a page, a folder or a single file."""
+        path = local_path(url)
+        if path is not None and not path.exists():
+            raise InputError(f"the find-links location {path} does not exist")
+        if url.endswith((".whl", ".tar.gz", ".zip")):
+            return Page([Link(url)])
+        if path is not None:
+            return _read_folder(path) if path.is_dir() else _read_page(path)
+        page = self.fetch(url)
+        if page.status != 200:
+            raise AccessError(f"cannot fetch the find-links page {display(url)}: HTTP {page.status}")
+        return page
+
+    def fetch(self, url: str) -> Page:
+        if url not in self._seen:
+            self._seen[url] = self._fetch(url)
+        return self._seen[url]
+
+    def _fetch(self, url: str) -> Page:
+        key = "page:" + hashlib.sha256(url.encode()).hexdigest()
+        state = unpack(self._database.get(key, "state"))
+        links = unpack(self._database.get(key, "links")) if state else None
+        if links is None:
+            state, links = {}, []
+        elif self._http.settings.offline or state["fetched"] <= time.time() < state["expires"]:
+            return Page(list(map(Link._make, links)), state["status"])
+
+        conditions = {"If-None-Match": state.get("etag"), "If-Modified-Since": state.get("modified")}
+        headers = {"Accept": _ACCEPT} | {name: value for name, value in conditions.items() if value}
+        reply, body = self._http.get(url, headers, lambda reply: (reply, self._body(reply, bool(state))))
+        fresh = _state(reply, body, state)
+        if state and fresh["digest"] == state["digest"]:
+            if fresh["expires"] > fresh["fetched"] or fresh["etag"] != state["etag"]:
+                self._database.put(key, [("state", pack(fresh))])
+            return Page(list(map(Link._make, links)), fresh["status"])
+
+        links = parse_page(body, reply.headers.get("content-type", ""), reply.url) if reply.status == 200 else []
+        if any("@" in link.url and self._http.credentials.take(link.url) != link.url for link in links):
+            # Some indexes put a login into each link. Such a page is not kept.
+            return Page([link._replace(url=self._http.credentials.take(link.url)) for link in links])
+        self._database.put(key, [("state", pack(fresh)), ("links", pack(links))])
+        return Page(links, fresh["status"])
+
+    @staticmethod
+    def _body(reply: Reply, conditional: bool) -> bytes:
+        if reply.status == 200:
+            return reply.read(MAX_PAGE_BYTES)
+        # PyTorch's index answers 403 for a project that it does not have.
+        absent = reply.status in (404, 410) or (reply.status == 403 and not reply.authenticated)
+        if not absent and not (reply.status == 304 and conditional):
+            raise reply.failure()
+        return b""
+
+
+def _state(reply: Reply, body: bytes, old: dict[str, Any]) -> dict[str, Any]:
+    control = reply.headers.get("cache-control", "")
+    match = None if "no-cache" in control or "no-store" in control else re.search(r"max-age=(\d{1,9})", control)
+    now = time.time()
+    times = {"fetched": now, "expires": now + (min(int(match[1]), _MAX_AGE_SECONDS) if match else 0)}
+    if reply.status == 304:
+        return old | times
+    etag = reply.headers.get("etag") if reply.status == 200 else None
+    modified = reply.headers.get("last-modified") if reply.status == 200 and not etag else None
+    return times | {
+        "status": reply.status,
+        "etag": etag,
+        # A page can change again within the second that its date names.
+        "modified": modified if modified and _is_settled(modified) else None,
+        "digest": hashlib.sha256(f"{reply.status} {reply.url} ".encode() + body).hexdigest(),
+    }
+
+
+def _is_settled(modified: str) -> bool:
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return parsedate_to_datetime(modified).timestamp() < time.time() - 60
+    except ValueError:
+        return False
+
+
+def _read_page(path: Path) -> Page:
+    try:
+        return Page(parse_page(path.read_bytes(), path.suffix, path.as_uri()))
+    except OSError as error:
+        raise AccessError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _read_folder(folder: Path) -> Page:
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        raise AccessError(f"cannot read {folder}: {error.strerror}") from error
+    base = folder.as_uri()
+    links = [Link(f"{base}/{quote(os.fsencode(name))}") for name in names]
+    for name in names:
+        if name.endswith((".html", ".htm")):
+            links += _read_page(folder / name).links
+    return Page(links)

@@ -1,0 +1,66 @@
+"""URLs, local paths, and the credentials that URLs may hold."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
+_USERINFO = re.compile(r"(?<=://)([^/\s]*)@")
+_UNSAFE = re.compile(r"""[^\x21-\x7e]|[\\"<>{}]""")
+
+
+def is_url(text: str) -> bool:
+    return bool(_SCHEME.match(text))
+
+
+def is_vcs(url: str) -> bool:
+    return url.startswith(("git+", "hg+", "svn+", "bzr+"))
+
+
+def to_url(location: str, base: Path | None = None) -> str:
+    """A URL as it is, and a path as a file URL."""
+    if is_url(location):
+        return location
+    return ((base or Path()) / Path(location).expanduser()).resolve().as_uri()
+
+
+def local_path(url: str) -> Path | None:
+    if not url.startswith("file:"):
+        return None
+    path = re.sub(r"^file:(//(localhost)?(?=/))?", "", url.partition("#")[0])
+    return Path(unquote(re.sub(r"^/(?=[A-Za-z]:/)", "", path)))
+
+
+def userinfo(url: str) -> str | None:
+    match = _USERINFO.search(url)
+    return match[1] if match and match.start() == url.index("://") + 3 else None
+
+
+def without_credentials(text: str) -> str:
+    """Strip `user:password@` from each URL in a text. `git@` in an ssh URL is an address, not a secret."""
+    if "@" not in text:
+        return text
+    return _USERINFO.sub(lambda match: match[0] if match[1] == "git" else "", text)
+
+
+def display(url: str) -> str:
+    """For messages. A query string may be a signature."""
+    return str(local_path(url) or without_credentials(url).partition("?")[0])
+
+
+def escaped(url: str) -> str:
+    """Percent-encode whatever could end the URL, or the line, in a lock."""
+    return _UNSAFE.sub(lambda match: quote(match[0], errors="replace"), url)
+
+
+def filename_of(url: str) -> str:
+    return unquote(url.partition("#")[0].partition("?")[0].rstrip("/").rpartition("/")[2])
+
+
+def split_hash(url: str) -> tuple[str, str | None]:
+    """The URL without its fragment, and the sha256 that the fragment gives."""
+    url, _, fragment = url.partition("#")
+    match = re.search(r"(?:^|&)sha256=([0-9a-fA-F]{64})(?:&|$)", fragment) if fragment else None
+    return url, match[1].lower() if match else None

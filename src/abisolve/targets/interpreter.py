@@ -1,0 +1,111 @@
+"""An interpreter on a platform, as far as markers and wheel tags go."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packaging import tags
+from packaging.version import Version
+
+from abisolve.errors import InputError
+from abisolve.targets import probe
+from abisolve.targets.platforms import Platform, manylinux
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    markers: Mapping[str, str]
+    abiflags: str
+    suffixes: tuple[str, ...]
+    platform: Platform
+    executable: str | None = None  # None if it is only described, and is not on this machine
+    prefix: str = ""
+    sites: tuple[str, ...] = ()
+
+    @property
+    def version(self) -> Version:
+        return Version(".".join(re.findall(r"\d+", self.markers["python_full_version"])[:3]))
+
+    @cached_property
+    def tags(self) -> dict[str, int]:
+        python, platforms = self.version.release[:2], self.platform.tags
+        digits = f"{python[0]}{python[1]}"
+        name = self.markers["implementation_name"]
+        short = tags.INTERPRETER_SHORT_NAMES.get(name, name) + digits
+        if name == "cpython":
+            found = list(tags.cpython_tags(python, [short + self.abiflags], platforms))
+        else:
+            abi = "_".join(self.suffixes[0].strip(".").split("-")[:2])
+            found = list(tags.generic_tags(short, [abi], platforms))
+        found += tags.compatible_tags(python, short, platforms)
+        return {str(tag): rank for rank, tag in reversed(list(enumerate(found)))}
+
+    def __str__(self) -> str:
+        name = self.markers["platform_python_implementation"]
+        return f"{name} {self.markers['python_version']}{'t' * ('t' in self.abiflags)} on {self.platform}"
+
+
+def running() -> Interpreter:
+    return _described(probe.describe())
+
+
+def probed(executable: str) -> Interpreter:
+    """`executable` is a command, a path, or the folder of an environment."""
+    import json
+    import subprocess
+
+    inside = [Path(executable, name) for name in ("bin/python", "Scripts/python.exe")]
+    command = next((str(path) for path in inside if path.exists()), executable)
+    try:
+        script = Path(probe.__file__).read_text(encoding="utf-8")
+        done = subprocess.run([command, "-I", "-S", "-c", script], capture_output=True, timeout=60, input=b"")
+        return _described(json.loads(done.stdout))
+    except OSError as error:
+        raise InputError(f"cannot run the interpreter {executable}: {error.strerror}") from error
+    except (subprocess.TimeoutExpired, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{executable} does not answer as Python 3.6 or later would") from error
+
+
+def _described(facts: Mapping[str, Any]) -> Interpreter:
+    markers = facts["markers"]
+    machine = markers["platform_machine"]
+    if not facts["wide"]:
+        machine = {"x86_64": "i686", "aarch64": "armv7l", "armv8l": "armv7l"}.get(machine, machine)
+    if glibc := re.match(r"glibc 2\.(\d+)", facts["libc"] or ""):
+        platform = manylinux(int(glibc[1]), machine)
+    else:
+        platform = Platform(facts["platform"], machine, tuple(tags.platform_tags()), {})
+    sites = tuple(facts.get("sites", ()))
+    suffixes = tuple(facts["suffixes"])
+    return Interpreter(markers, facts["abiflags"], suffixes, platform, facts["executable"], facts["prefix"], sites)
+
+
+def adjusted(base: Interpreter, python_version: str | None, platform: Platform | None) -> Interpreter:
+    """CPython of another version, or on another platform."""
+    markers, abiflags = dict(base.markers), base.abiflags
+    if python_version is not None:
+        match = re.fullmatch(r"3\.(\d{1,2})(\.\d+)?(t?)", python_version.strip())
+        if not match:
+            raise InputError(f"--python-version {python_version} is not of the form 3.12, 3.12.4 or 3.13t")
+        short = f"3.{match[1]}"
+        same = short == markers["python_version"] and markers["implementation_name"] == "cpython"
+        full = short + match[2] if match[2] else markers["python_full_version"] if same else f"{short}.0"
+        abiflags = match[3] or ("m" if int(match[1]) < 8 else "")
+        markers |= {"python_version": short, "python_full_version": full, "implementation_version": full}
+        if platform is None and same and abiflags == base.abiflags:
+            return replace(base, markers=markers)
+    elif platform is None:
+        return base
+    markers |= {"implementation_name": "cpython", "platform_python_implementation": "CPython"}
+    if platform is not None:
+        markers |= {"platform_release": "", "platform_version": "", **platform.markers}
+    platform = platform or base.platform
+    triple = {"i686": "i386-linux-gnu", "armv7l": "arm-linux-gnueabihf", "ppc64le": "powerpc64le-linux-gnu"}
+    own = f".cpython-{markers['python_version'].replace('.', '')}{abiflags}"
+    suffixes = f"{own}-{triple.get(platform.machine, f'{platform.machine}-linux-gnu')}.so", ".abi3.so", ".so"
+    return Interpreter(markers, abiflags, suffixes, platform, prefix=base.prefix)

@@ -1,0 +1,121 @@
+"""This machine as the host: the interpreter's own executable, and the libraries that its loader would find."""
+
+from __future__ import annotations
+
+import os
+import stat
+import struct
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from abisolve.archives.contents import object_facts
+from abisolve.archives.source import LocalFile
+from abisolve.errors import AccessError
+from abisolve.facts import ObjectFacts, SharedObject
+from abisolve.link.protocols import Runtime
+from abisolve.store import codec
+from abisolve.store.database import Database
+from abisolve.targets.interpreter import Interpreter
+from abisolve.targets.tables import runtime_of
+
+_CACHE = Path("/etc/ld.so.cache")
+_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
+_CACHE_HEADER = 48
+_CACHE_ENTRY = struct.Struct("=iIIIQ")
+
+
+class DiskObjects:
+    """Shared objects on this machine's disks, cached by what `stat` says of them."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._known: dict[str, ObjectFacts] = {}
+
+    def read(self, path: str) -> ObjectFacts | None:
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        key = f"disk:{status.st_dev}:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        if key not in self._known:
+            facts = codec.unpack_object(self._database.get(key, "object"))
+            if facts is None:
+                try:
+                    with LocalFile(path) as file:
+                        packed = codec.pack_object(object_facts(lambda: file))
+                except AccessError:
+                    return None  # as the loader passes over a file that it may not read
+                self._database.put(key, [("object", packed)])
+                facts = codec.unpack_object(packed)
+                assert facts is not None
+            self._known[key] = facts
+        return self._known[key]
+
+
+class MachineHost:
+    def __init__(
+        self,
+        interpreter: Interpreter,
+        disk: DiskObjects,
+        is_ignored: Callable[[str], bool],
+        site_packages: str | None = None,
+    ) -> None:
+        self._interpreter = interpreter
+        self._disk = disk
+        self._is_ignored = is_ignored
+        self._site_packages = site_packages
+        self._files: dict[str, ObjectFacts | None] = {}
+        self._found: dict[str, str | None] = {}
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        path = self._interpreter.executable
+        executable = self._disk.read(path) if path else None
+        folders = os.environ.get("LD_LIBRARY_PATH", "").replace(";", ":").split(":")
+        return runtime_of(
+            self._interpreter,
+            executable if isinstance(executable, SharedObject) else None,
+            site_packages=self._site_packages,
+            library_path=(os.path.abspath(folder) for folder in folders if folder),
+        )
+
+    def at(self, path: str) -> ObjectFacts | None:
+        if path not in self._files:
+            exists = os.path.lexists(path) and not self._is_ignored(os.path.basename(path))
+            self._files[path] = self._disk.read(path) if exists else None
+        return self._files[path]
+
+    def find(self, soname: str) -> str | None:
+        if soname not in self._found:
+            machine = self._interpreter.platform.machine
+            folders = (
+                f"/lib/{machine}-linux-gnu",
+                f"/usr/lib/{machine}-linux-gnu",
+                "/lib64",
+                "/usr/lib64",
+                "/lib",
+                "/usr/lib",
+            )
+            paths = [*self.cached_paths.get(soname, ()), *(f"{folder}/{soname}" for folder in folders)]
+            self._found[soname] = next((p for p in paths if getattr(self.at(p), "machine", None) == machine), None)
+        return self._found[soname]
+
+    @cached_property
+    def cached_paths(self) -> dict[str, list[str]]:
+        """What `ldconfig -p` prints."""
+        paths: dict[str, list[str]] = {}
+        try:
+            data = _CACHE.read_bytes()
+            data = data[data.index(_CACHE_MAGIC) :]
+            (count,) = struct.unpack_from("=I", data, len(_CACHE_MAGIC))
+            table = data[_CACHE_HEADER : _CACHE_HEADER + count * _CACHE_ENTRY.size]
+            for _, key, value, _, capabilities in _CACHE_ENTRY.iter_unpack(table):
+                if not capabilities:
+                    name, path = (os.fsdecode(data[at : data.index(0, at)]) for at in (key, value))
+                    paths.setdefault(name, []).append(path)
+        except (OSError, ValueError, struct.error):
+            pass  # NixOS, for one, has no cache
+        return paths

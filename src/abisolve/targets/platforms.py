@@ -1,0 +1,82 @@
+"""The names that `--platform` takes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from packaging import tags
+
+from abisolve.errors import InputError
+
+_LEGACY = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
+_DEFAULT_GLIBC = 28
+# uv's spellings, and plain words.
+_ALIASES = (
+    (r"linux", "linux_x86_64"),
+    (r"(\w+)-unknown-linux-gnu", r"linux_\1"),
+    (r"(\w+)-unknown-linux-musl", r"musllinux_1_2_\1"),
+    (r"(\w+)-(manylinux\w+)", r"\2_\1"),
+    (r"macos|aarch64-apple-darwin", "macosx_14_0_arm64"),
+    (r"x86_64-apple-darwin", "macosx_14_0_x86_64"),
+    (r"windows|x86_64-pc-windows-msvc", "win_amd64"),
+    (r"aarch64-pc-windows-msvc", "win_arm64"),
+    (r"linux[_-](\w+)", rf"manylinux_2_{_DEFAULT_GLIBC}_\1"),
+)
+_MACHINES = "(x86_64|aarch64|i686|ppc64le|s390x|armv7l|riscv64)"
+
+
+@dataclass(frozen=True)
+class Platform:
+    name: str
+    machine: str
+    tags: tuple[str, ...]
+    markers: Mapping[str, str]
+    glibc: int | None = None  # the minor version; None where the loader is not glibc's
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def _markers(os_name: str, sys_platform: str, system: str, machine: str) -> dict[str, str]:
+    return {
+        "os_name": os_name,
+        "sys_platform": sys_platform,
+        "platform_system": system,
+        "platform_machine": machine,
+    }
+
+
+def manylinux(glibc: int, machine: str) -> Platform:
+    names = ["linux"]
+    for minor in range(glibc, 4 if machine in ("x86_64", "i686") else 16, -1):
+        names += [f"manylinux_2_{minor}", *(name for name, its in _LEGACY.items() if its == minor)]
+    found = tuple(f"{name}_{machine}" for name in names)
+    return Platform(
+        f"manylinux_2_{glibc}_{machine}", machine, found, _markers("posix", "linux", "Linux", machine), glibc
+    )
+
+
+def parse_platform(text: str) -> Platform:
+    name = text.strip().lower()
+    for pattern, replacement in _ALIASES:
+        if alias := re.fullmatch(pattern, name):
+            name = alias.expand(replacement)
+    if match := re.fullmatch(rf"(?:manylinux_2_(\d\d?)|({'|'.join(_LEGACY)}))_{_MACHINES}", name):
+        return manylinux(int(match[1]) if match[1] else _LEGACY[match[2]], match[3])
+    if match := re.fullmatch(rf"musllinux_1_(\d)_{_MACHINES}", name):
+        found = (
+            f"linux_{match[2]}",
+            *(f"musllinux_1_{minor}_{match[2]}" for minor in range(int(match[1]), -1, -1)),
+        )
+        return Platform(name, match[2], found, _markers("posix", "linux", "Linux", match[2]))
+    if match := re.fullmatch(r"macosx_(\d\d)_(\d\d?)_(arm64|x86_64)", name):
+        found = tuple(tags.mac_platforms((int(match[1]), int(match[2])), match[3]))
+        return Platform(name, match[3], found, _markers("posix", "darwin", "Darwin", match[3]))
+    if machine := {"win_amd64": "AMD64", "win_arm64": "ARM64", "win32": "x86"}.get(name):
+        return Platform(name, machine, (name,), _markers("nt", "win32", "Windows", machine))
+    raise InputError(
+        f"--platform {text} is not a platform tag such as manylinux_2_28_x86_64, manylinux2014_aarch64, "
+        "musllinux_1_2_x86_64, macosx_14_0_arm64 or win_amd64"
+    )

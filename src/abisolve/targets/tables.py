@@ -1,0 +1,70 @@
+"""A host that is known only by its libraries' tables: a saved profile, or a manylinux policy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from abisolve.facts import SharedObject, SymbolTable
+from abisolve.link.protocols import Runtime
+from abisolve.store import codec
+from abisolve.targets.interpreter import Interpreter
+
+_FOLDER = "/@host/"
+_INTERPRETER_NEEDS = ("libpthread.so.0", "libdl.so.2", "libutil.so.1", "libm.so.6", "libc.so.6")
+
+
+class TableHost:
+    def __init__(self, runtime: Runtime, libraries: Mapping[str, SharedObject]) -> None:
+        self.runtime = runtime
+        self._libraries = libraries
+
+    def at(self, path: str) -> SharedObject | None:
+        return self._libraries.get(path.removeprefix(_FOLDER))
+
+    def find(self, soname: str) -> str | None:
+        return _FOLDER + soname if soname in self._libraries else None
+
+
+def runtime_of(
+    interpreter: Interpreter,
+    executable: SharedObject | None,
+    *,
+    site_packages: str | None = None,
+    library_path: Iterable[str] = (),
+    assumed_libraries: Iterable[str] = (),
+) -> Runtime:
+    """With no executable to read, it is taken to export the C API and to have no libpython beside it."""
+    platform = interpreter.platform
+    assert platform.glibc is not None
+    nothing = SymbolTable.of(())
+    stand_in = SharedObject(
+        platform.machine, None, _INTERPRETER_NEEDS, (), None, (), (), True, False, (), nothing, nothing
+    )
+    return Runtime(
+        machine=platform.machine,
+        glibc=(2, platform.glibc),
+        extension_suffixes=interpreter.suffixes,
+        site_packages=site_packages or f"/@env/lib/python{interpreter.markers['python_version']}/site-packages",
+        executable_path=interpreter.executable or "/@env/bin/python",
+        executable=executable or stand_in,
+        library_path=tuple(library_path),
+        assumed_symbols=() if executable else ("Py", "_Py"),
+        assumed_libraries=frozenset(assumed_libraries),
+    )
+
+
+def library_to_plain(facts: SharedObject) -> dict[str, Any]:
+    """What a host's library offers. It is trusted to link, so what it asks for is left out."""
+    kept: dict[str, Any] = codec.to_plain(facts) | {
+        "rpath": [],
+        "runpath": None,
+        "version_needs": [],
+        "executable_stack": False,
+    }
+    return kept | {"exports": dict(facts.exports.items())}
+
+
+def library_from_plain(plain: Mapping[str, Any]) -> SharedObject:
+    fields = {name: value for name, value in plain.items() if name != "exports"}
+    return codec.object_from(fields, SymbolTable.of(plain["exports"].items()), SymbolTable.of(()))
