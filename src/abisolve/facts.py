@@ -38,8 +38,7 @@ class SymbolTable:
         self._load = load
 
     @classmethod
-    def of(cls, marked: Iterable[tuple[str, int]]) -> SymbolTable:
-        marks = dict(marked)
+    def of(cls, marks: Mapping[str, int]) -> SymbolTable:
         symbols = sorted(marks)
         columns = symbols, [marks[symbol] for symbol in symbols]
         return cls(lambda: columns)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from abisolve.link import wording
-from abisolve.link.report import Fault
+from abisolve.link.report import Fault, ObjectVerdict
 from abisolve.link.wording import counted
 from abisolve.operations.findings import Findings, by_root
 
@@ -19,10 +19,19 @@ def some(items: Sequence[str]) -> str:
 
 def tally(findings: Findings) -> str:
     objects = findings.report.objects
-    counts = Counter("optional" if entry.optional else entry.verdict for entry in objects)
-    labels = {"links": "link", "fails": "fail", "unknown": "unknown", "optional": "optional and not loadable"}
-    parts = [f"{counts[kind]} {label}" for kind, label in labels.items() if counts[kind]]
-    detail = "" if not objects else ": all link" if counts["links"] == len(objects) else f": {', '.join(parts)}"
+    lacking = findings.system_requirements(present=False).keys()
+
+    def outcome(entry: ObjectVerdict) -> str:
+        if entry.optional:
+            return "unused and not loadable"
+        if entry.verdict != "fails":
+            return "linking" if entry.verdict == "links" else "unknown"
+        is_own = entry.missing_symbols or entry.missing_versions or entry.reason or entry.missing_libraries - lacking
+        return "failing" if is_own else "waiting for a system library"
+
+    counts = Counter(map(outcome, objects))
+    parts = [f"{number} {label}" for label, number in counts.most_common()]
+    detail = "" if not objects else ": all link" if counts["linking"] == len(objects) else f": {', '.join(parts)}"
     return f"checked {counted(len(objects), 'shared object')}{detail}"
 
 

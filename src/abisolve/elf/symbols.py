@@ -51,7 +51,7 @@ def read_symbols(
     need_positions = {index: position for position, index in enumerate(needs)}
     # An executable defines its copies of a library's data under the version that it needs.
     version_names = {index: need.version for index, need in needs.items()} | dict(definitions)
-    exports, imports = [], []
+    exports, imports = {}, {}
     for number, (fields, version) in enumerate(zip(record.iter_unpack(table), versions, strict=True)):
         offset, info, other, section = fields
         binding = info >> 4
@@ -65,10 +65,10 @@ def read_symbols(
             mark |= VERSIONED
         if section:
             # glibc lets an unversioned import bind to the oldest version even if that is hidden.
-            exports.append((symbol, mark | HIDDEN if version > index > _OLDEST_VERSION else mark))
+            exports[symbol] = mark | HIDDEN if version > index > _OLDEST_VERSION else mark
         else:
             mark |= need_positions.get(index, 0) << NEED_SHIFT
-            imports.append((symbol, mark if number in used else mark | UNUSED))
+            imports[symbol] = mark if number in used else mark | UNUSED
     return SymbolTable.of(exports), SymbolTable.of(imports)
 
 

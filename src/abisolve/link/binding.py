@@ -86,7 +86,7 @@ class Binder:
             near.sort(key=lambda other: other.member is not None)
             self._leftovers[key] = unresolved(self._wanted(facts), near), [facts, *(n.facts for n in near)]
         scope = [*node.global_scope, *node.local_scope]
-        plain, versioned = unresolved(self._leftovers[key][0], scope)
+        plain, versioned = unresolved(self._leftovers[key][0], (other for other in scope if other is not node))
         if not plain and not versioned:
             return []
         if any(isinstance(other.facts, Unreadable) for other in node.local_scope):

@@ -167,7 +167,7 @@ class Blame:
 def _string_abi(node: Loaded, symbol: str) -> str | None:
     """Say so if the function is there, but with the other std::string in its signature."""
     name, is_new = qualified_name(symbol), "cxx11" in symbol
-    for other in node.local_scope if name else ():
+    for other in (other for other in node.local_scope if name and other is not node):
         for twin, _ in other.facts.exports.starting_with(name) if isinstance(other.facts, SharedObject) else ():
             old, new = (twin, symbol) if is_new else (symbol, twin)
             if "cxx11" in new and "cxx11" not in old and ("Ss" in old[len(name) :] or "B5cxx11" in new):

@@ -293,6 +293,7 @@ class Environment:
         package.prefetch(paths)
         return any(
             isinstance(facts, SharedObject)
+            and not symbols <= facts.imports.exact  # it is what lacks them, and its own table may be huge
             and not (symbols.isdisjoint(facts.exports.exact) and symbols.isdisjoint(facts.exports.defaults))
             for facts in map(package.object, paths)
         )

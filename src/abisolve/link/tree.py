@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from abisolve.facts import SharedObject
-from abisolve.link.names import basename, matches, stem
+from abisolve.link.names import basename, matches, stem, unhashed
 from abisolve.link.protocols import Package, Runtime
 
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
@@ -66,6 +66,11 @@ class Tree:
             package.prefetch(package.listing.objects)
             paths += package.listing.objects
         for path in paths:
+            name = basename(path)
+            # A vendored copy is reached only by its new name. torchvision's libcudart.1a2b3c4d.so.12 keeps its
+            # old soname, and is not there yet when _C.so asks for libcudart.so.12.
+            if name != soname and unhashed(name) != name:
+                continue
             facts = package.object(path)
             if isinstance(facts, SharedObject) and (facts.soname, facts.machine) == (
                 soname,

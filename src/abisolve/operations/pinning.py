@@ -185,7 +185,7 @@ class Pinning:
         name, findings = file.name, self._findings
         yield from self._reasons(file)
         if fault := self._solution.inferred.get(name):
-            yield f"added because {fault.root} needs {fault.libraries[0]}, though {fault.package} does not require {name}"
+            yield f"added for {fault.libraries[0]}, which {fault.root} needs and {fault.package} does not ask for"
         if name in self._solution.pure:
             yield "the pure-Python wheel, since no native wheel of this release links"
         for label, faults in ((LOST, findings.lost), ("allowed not to link: ", findings.allowed)):
@@ -213,7 +213,7 @@ class Pinning:
         fault = wording.most_telling(move.conflict.faults, 1)[0]
         example = "".join(f", such as {symbol}" for symbol in wording.examples(fault, 1))
         summary = wording.summary(fault, move.conflict.versions)
-        return [f"{self._held_by(file.name, move)}: with {file.name} {_label(move.before, file)}, {summary}{example}"]
+        return [f"{self._held_by(file.name, move)}: not {_label(move.before, file)}, where {summary}{example}"]
 
     def _held_by(self, name: str, move: Move) -> str:
         others = [file.name for file in move.conflict.files if file.name != name and file.name in self._files]

@@ -128,12 +128,12 @@ class Guide:
         if failed is None or file.version > failed:
             return None
         if not file.is_wheel:
-            return "is an sdist, whose links cannot be checked"
+            return "has no native code that can be checked"
         if file in self.knowledge.unknown:
             return "has objects that cannot be read"
         if linker.is_native(file) or (Concession(file.name) in self.concessions and self.has_native_twin(file)):
             return None
-        return "has no native code"
+        return "has no native code that can be checked"
 
     def has_native_twin(self, file: PackageFile) -> bool:
         twins = self.catalogue.repository.files(file.name, file.version)

@@ -23,6 +23,7 @@ from abisolve.facts import (
 )
 
 Record = Metadata | Listing | CodeHints | MainImport
+_SLICE = 10_000
 _SIZES = struct.Struct("<III")
 
 
@@ -89,12 +90,17 @@ def unpack_object(data: bytes | None) -> ObjectFacts | None:
 
 def _pack_table(table: SymbolTable) -> bytes:
     symbols, marks = table.columns
-    header = struct.pack(f"<I{len(marks)}H", len(marks), *marks)
-    return zlib.compress(header + "\0".join(symbols).encode(), 2)
+    packer = zlib.compressobj(2)
+    parts = [packer.compress(struct.pack(f"<I{len(marks)}H", len(marks), *marks))]
+    # In slices: torch-xla exports 470,000 symbols, and each whole copy of their names takes 50 MB.
+    for start in range(0, len(symbols), _SLICE):
+        parts.append(packer.compress("\0".join([*symbols[start : start + _SLICE], ""]).encode()))
+    return b"".join(parts) + packer.flush()
 
 
 def _unpack_table(packed: memoryview) -> SymbolColumns:
     data = zlib.decompress(packed)
     (count,) = struct.unpack_from("<I", data)
-    symbols = data[4 + 2 * count :].decode().split("\0") if count else []
-    return symbols, struct.unpack_from(f"<{count}H", data, 4)
+    marks, text = struct.unpack_from(f"<{count}H", data, 4), str(memoryview(data)[4 + 2 * count :], "utf-8")
+    del data
+    return text.split("\0")[:-1], marks

@@ -37,7 +37,7 @@ def runtime_of(
     """With no executable to read, it is taken to export the C API and to have no libpython beside it."""
     platform = interpreter.platform
     assert platform.glibc is not None
-    nothing = SymbolTable.of(())
+    nothing = SymbolTable.of({})
     stand_in = SharedObject(
         platform.machine, None, _INTERPRETER_NEEDS, (), None, (), (), True, False, (), nothing, nothing
     )
@@ -67,4 +67,4 @@ def library_to_plain(facts: SharedObject) -> dict[str, Any]:
 
 def library_from_plain(plain: Mapping[str, Any]) -> SharedObject:
     fields = {name: value for name, value in plain.items() if name != "exports"}
-    return codec.object_from(fields, SymbolTable.of(plain["exports"].items()), SymbolTable.of(()))
+    return codec.object_from(fields, SymbolTable.of(plain["exports"]), SymbolTable.of({}))

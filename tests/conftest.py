@@ -1,0 +1,116 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from abisolve.cli import main
+from abisolve.formats.lockfile import read_entries
+from kit import real
+from kit.server import Server
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(request, tmp_path, monkeypatch):
+    """Each test has a folder and a cache of its own, and none of this machine's settings."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ABISOLVE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
+    if request.node.get_closest_marker("registry"):
+        return
+    for name in [*os.environ]:
+        if name.upper().startswith(("PIP_", "UV_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("PIP_RETRIES", "1")
+    # A test that forgets to name its index must not reach a real one.
+    (tmp_path / "no-index").mkdir()
+    monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "no-index").as_uri())
+
+
+@pytest.fixture
+def servers():
+    started = []
+
+    def start():
+        started.append(Server())
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.close()
+
+
+@pytest.fixture
+def index(servers, monkeypatch):
+    server = servers()
+    monkeypatch.setenv("PIP_INDEX_URL", server.url)
+    return server
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def text(self):
+        assert self.code == 0, self.err
+        return Path("requirements.txt").read_text()
+
+    @property
+    def pins(self):
+        return {entry.name: str(entry.version) for entry in read_entries(self.text)}
+
+    def runs(self, code, installer="uv"):
+        """Whether the lock installs, and this code then runs."""
+        assert self.code == 0, self.err
+        error = real.python(code, real.install(installer, "requirements.txt", Path.cwd() / f"site-{installer}"))
+        assert error is None
+        return True
+
+
+@pytest.fixture
+def abisolve(capsys):
+    def run(*arguments):
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return Outcome(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def lock(abisolve):
+    def run(requirements, *options):
+        Path("requirements.in").write_text(requirements + "\n")
+        return abisolve("lock", *options)
+
+    return run
+
+
+@pytest.fixture
+def check(abisolve, tmp_path):
+    """Judge these wheels, as local files."""
+
+    def run(dists, *options):
+        Path("pins.txt").write_text("".join(f"{dist.save(tmp_path / 'wheels')}\n" for dist in dists))
+        return abisolve("check", "pins.txt", "--json", *options)
+
+    return run
