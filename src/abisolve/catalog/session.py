@@ -68,9 +68,10 @@ class Session:
     def close(self) -> None:
         for pool in (self.lookups, self.readers):
             pool.shutdown(wait=False, cancel_futures=True)
-        self.http.close()
+        self.http.cancel()
         for pool in (self.lookups, self.readers):
             pool.shutdown()
+        self.http.close()
         for file in self._files.values():
             file.close()
         self.database.close()

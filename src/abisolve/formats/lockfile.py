@@ -18,7 +18,7 @@ FORMAT = 1
 _NOTE = "    # abisolve: "
 _FORMAT = re.compile(r"^# .*abisolve.*\(lock format (\d{1,9})\)", re.MULTILINE)
 _PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*===?\s*([\w.+!-]+)(?=[\s;]|$)")
-_WHEEL = re.compile(r"[^\s@]+\.whl(?=[\s#?;\[]|$)")
+_ARCHIVE = re.compile(r"[^\s@]+\.(?:whl|tar\.gz|zip)(?=[\s#?;\[]|$)")
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ def read_entries(text: str) -> Iterator[Entry]:
     logical = list(logical_lines(text))
     ends = [number - 1 for number, _ in logical[1:]] + [len(physical)]
     for (number, line), end in zip(logical, ends, strict=False):
-        pin, wheel = _PIN.match(line), _WHEEL.search(line)
-        parts = (normal_name(pin[1]), pin[2]) if pin else split_filename(filename_of(wheel[0])) if wheel else None
+        pin, file = _PIN.match(line), _ARCHIVE.search(line)
+        parts = (normal_name(pin[1]), pin[2]) if pin else split_filename(filename_of(file[0])) if file else None
         if parts and not line.startswith("-") and (version := parse_version(parts[1])):
             hashes = tuple(re.findall(r"--hash[= ]sha256:(\w{64})", line))
             notes = tuple(note.removeprefix(_NOTE) for note in physical[number:end] if note.startswith(_NOTE))

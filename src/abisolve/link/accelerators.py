@@ -9,6 +9,7 @@ from abisolve.link.builds import build_of
 from abisolve.link.environment import Environment
 from abisolve.link.protocols import Package
 from abisolve.link.report import Fault
+from abisolve.link.wording import listed
 
 
 def mismatches(environment: Environment, package: Package, paths: Sequence[str]) -> list[Fault]:
@@ -24,12 +25,19 @@ def mismatches(environment: Environment, package: Package, paths: Sequence[str])
     faults = []
     for path in paths:
         facts = package.object(path)
-        needed = map(rules.library, facts.needed if isinstance(facts, SharedObject) else ())
-        if not any(rule and framework.name in rule.projects for rule in needed):
+        names = facts.needed if isinstance(facts, SharedObject) else ()
+        needed = {name: rule for name in names if (rule := rules.library(name))}
+        if not any(framework.name in rule.projects for rule in needed.values()):
             continue
         build = build_of(package, [path], rules)
         if build.kind != "cpu" and not build.agrees_with(environment.backend):
-            problem = f"is a {build} build, and {framework.name} {framework.version} is a {environment.backend} build"
+            signs = sorted(
+                (name for name, rule in needed.items() if rule.accelerator), key=lambda n: not needed[n].toolkit
+            )
+            problem = (
+                f"needs {listed(signs[:3] or [path])}, so it is a {build} build, "
+                f"and {framework.name} {framework.version} is a {environment.backend} build"
+            )
             parties = package.name, framework.name
             faults.append(Fault(package.name, path, path, parties, parties[1:], problem=problem))
     return faults

@@ -34,13 +34,12 @@ class Roles:
     def optional(self) -> dict[str, str]:
         """The objects that are known to be optional without being read, each with the reason."""
         found = {}
-        selectable = tuple(re.sub(r"\{\w+\}", "*", pattern) for pattern in self._rule.by_backend.values())
         for path in self._package.listing.objects:
             if matches(path, self._rule.optional):
                 found[path] = "optional by rule"
             elif is_foreign(path, self._runtime):
                 found[path] = "for another interpreter"
-            elif matches(path, selectable) and not matches(path, self._selected):
+            elif matches(path, self._selectable) and not matches(path, self._selected):
                 found[path] = "for another backend"
         return found
 
@@ -118,7 +117,8 @@ class Roles:
     def _is_main(self, path: str) -> bool:
         module = module_path(path)
         is_top = "/" not in module.removesuffix("/__init__").rpartition("site-packages/")[2]
-        if is_top and path in self.modules:
+        at_import = (*self._rule.preload, *(self._rule.preload_global or ()), *self._selectable)
+        if (is_top and path in self.modules) or matches(path, at_import):
             return True
         reached = self._package.main_import()
         return module in reached.modules or is_named(path, reached.names)
@@ -127,6 +127,10 @@ class Roles:
     def _ungrouped(self) -> list[str]:
         grouped = {path for group in self.groups for path in group}
         return [path for path in self.candidates if path not in grouped]
+
+    @cached_property
+    def _selectable(self) -> tuple[str, ...]:
+        return tuple(re.sub(r"\{\w+\}", "*", pattern) for pattern in self._rule.by_backend.values())
 
     @cached_property
     def _selected(self) -> tuple[str, ...]:

@@ -81,8 +81,10 @@ class Pinning:
         if "--no-index" in options.switches:
             lines.append("--no-index")
         else:
+            kept = self._indexes()
+            extras = [o for o in options.extra_indexes if self._workspace.location(o.value).rstrip("/") in kept]
             is_default = options.index is None or options.index.written.rstrip("/") == default_index().rstrip("/")
-            named = [*([options.index] if options.index and not is_default else []), *options.extra_indexes]
+            named = [*([options.index] if options.index and not is_default else []), *extras]
             lines += [f"{option.name} {_location(option.written, output)}" for option in named]
         lines += [f"--find-links {_location(option.written, output)}" for option in options.find_links]
         lines += [f"--trusted-host {host}" for host in options.trusted_hosts]
@@ -156,13 +158,13 @@ class Pinning:
     def _version_suffices(self, file: PackageFile) -> bool:
         """Whether `name==version` leads both installers to this file, with the sources that the lock names."""
         finder = self._repository.finder
-        if file.source not in (*finder.locations.indexes, *finder.locations.find_links):
+        indexes = self._indexes()
+        if file.source not in (*indexes, *finder.locations.find_links):
             return False
         if file.is_wheel and Version(self._repository.metadata(file).version) != file.version:
             return False  # renamed, which pip accepts only by URL
         project = finder.as_installers_see(file.name)
         # uv looks no further than the first index that has the project, and starts with the extra ones.
-        indexes = finder.locations.indexes
         first = next((index for index in (*indexes[1:], *indexes[:1]) if index in project.sources()), None)
         undated = replace(finder.suitability, exclude_newer=None)
         versions = SpecifierSet(f"=={file.version}").filter(project.versions, prereleases=True)
@@ -172,7 +174,13 @@ class Pinning:
             return False
         if "-linux_" in file.filename and any(other.is_wheel and other not in same for other in rivals):
             return False  # pip ranks linux_x86_64 above manylinux, and uv below
-        return any(other.source == first or other.source not in indexes for other in same)
+        return any(other.source == first or other.source in finder.locations.find_links for other in same)
+
+    def _indexes(self) -> list[str]:
+        """Those that the lock names. uv stops at an extra index that answers 403, so its files go by URL."""
+        finder = self._repository.finder
+        indexes = finder.locations.indexes
+        return [*indexes[:1], *(index for index in indexes[1:] if index not in finder.forbidding)]
 
     def _differs(self, one: PackageFile, other: PackageFile) -> bool:
         def known(file: PackageFile) -> str | None:

@@ -150,6 +150,7 @@ class Finder:
         self.suitability = suitability
         self._pages = pages
         self._merged: dict[str, Project] = {}
+        self.forbidding: set[str] = set()  # the indexes that answered 403 for a project that they lack
 
     def project(self, name: str) -> Project:
         return self.as_installers_see(name)
@@ -165,6 +166,8 @@ class Finder:
         for index in indexes:
             page = self._pages.project(index, name)
             offers += [(index, filename_of(link.url), link) for link in page.links]
+            if page.status == 403:
+                self.forbidding.add(index)
             if page.status != 200:
                 absences.append(display(index) + (" (it answered 403)" if page.status == 403 else ""))
         return offers, absences

@@ -6,8 +6,10 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakSet
 
 from abisolve import __version__
 from abisolve.errors import AccessError, InputError
@@ -15,12 +17,14 @@ from abisolve.sources.credentials import Credentials, origin
 from abisolve.sources.urls import display, without_credentials
 
 if TYPE_CHECKING:
+    import socket
     import ssl
 
     import httpx
 
 T = TypeVar("T")
 
+_BOTH_WAYS = 2  # socket.SHUT_RDWR
 _MAX_REDIRECTS = 10
 _MAX_WAIT_SECONDS = 60
 _FIRST_WAIT_SECONDS = 0.25
@@ -81,6 +85,7 @@ class Http:
         self.bytes_fetched = 0
         self.without_ranges: set[object] = set()  # origins that were seen to ignore Range
         self._clients: dict[tuple[bool, bool], httpx.Client] = {}
+        self._sockets: WeakSet[socket.socket] = WeakSet()
         self._lock = threading.Lock()
         self._slots = threading.Semaphore(settings.connections)
         self._closed = threading.Event()
@@ -111,17 +116,30 @@ class Http:
                     self._closed.wait(_FIRST_WAIT_SECONDS * 2**attempt)
                 attempt += 1
 
-    def close(self) -> None:
+    def cancel(self) -> None:
+        """End every transfer at once, even one that is waiting for a stalled server."""
         self._closed.set()
         with self._lock:
-            for client in self._clients.values():
-                client.close()
+            for connection in list(self._sockets):
+                with suppress(OSError):
+                    connection.shutdown(_BOTH_WAYS)
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def _trace(self, event: str, details: Mapping[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            with self._lock:
+                self._sockets.add(details["return_value"].get_extra_info("socket"))
+            if self._closed.is_set():
+                self.cancel()
 
     def _get_once(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
         for _ in range(_MAX_REDIRECTS):
             authorization = self.credentials.header(url)
             sent = {**headers, "Authorization": authorization} if authorization else headers
-            with self._client(url).stream("GET", url, headers=sent) as response:
+            with self._client(url).stream("GET", url, headers=sent, extensions={"trace": self._trace}) as response:
                 status = response.status_code
                 if response.has_redirect_location:
                     url = self.credentials.take(str(response.url.join(response.headers["location"])))
@@ -160,7 +178,7 @@ class Http:
                     self._clients[kind] = httpx.Client(
                         verify=self._tls(verify=scheme == "https" and not trusted),
                         proxy=self.settings.proxy,
-                        timeout=httpx.Timeout(self.settings.timeout, pool=None),
+                        timeout=httpx.Timeout(self.settings.timeout, connect=min(self.settings.timeout, 15), pool=None),
                         headers={"User-Agent": f"abisolve/{__version__}"},
                     )
                 except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
