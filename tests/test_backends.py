@@ -1,6 +1,7 @@
 """Backends and nightlies, on a loopback index that is shaped like PyTorch's."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -101,7 +102,9 @@ def test_two_nvidia_wheels_may_not_overwrite_one_library(index, lock):
         index.add(runtime(f"nvidia-nccl-cu{major}", "2.0", "nvidia/nccl/lib/libnccl.so.2", f"nccl{major}"))
         index.add(cuda(f"2.{major}", major=major, requires=[f"nvidia-nccl-cu{major}"]))
     index.add(wheel("boost", requires=["nvidia-nccl-cu12"]))
-    assert lock("boost\ntorch").pins == {"boost": "1.0", "nvidia-nccl-cu12": "2.0", "torch": "2.12"}
+    outcome = lock("boost\ntorch")
+    assert outcome.pins == {"boost": "1.0", "nvidia-nccl-cu12": "2.0", "torch": "2.12"}
+    assert re.findall("moved: .*", outcome.err) == ["moved: torch 2.12 (not 2.13), held by nvidia-nccl-cu12 2.0"]
     assert "is also installed, with other contents" in lock("boost\ntorch==2.13").err
 
 

@@ -1,11 +1,13 @@
 """`abisolve lock` against a loopback index: which files it chooses, and what it says."""
 
+import random
 from pathlib import Path
 
 import pytest
 
 from kit import real
 from kit.native import SUFFIX, library, module
+from kit.torches import runtime
 from kit.wheels import addon, core, package, sdist, wheel
 
 
@@ -171,12 +173,25 @@ def test_a_provider_is_not_added_for_a_side_module(index, lock):
 
 @pytest.mark.parametrize(("rpath", "added"), [("$ORIGIN/../nvidia/cuda_runtime/lib", True), (None, False)])
 def test_a_runtime_wheel_is_added_only_if_the_loader_would_find_it(index, lock, rpath, added):
-    runtime = {"nvidia/cuda_runtime/lib/libcudart.so.12": library("libcudart.so.12", "cudaFree")}
-    index.add(wheel("nvidia-cuda-runtime-cu12", "12.1", runtime))
+    index.add(runtime("nvidia-cuda-runtime-cu12", "12.1", "nvidia/cuda_runtime/lib/libcudart.so.12"))
     index.add(package("gpu", ext=module(uses="cudaFree", needs=["libcudart.so.12"], rpath=rpath)))
     outcome = lock("gpu")
     assert ("nvidia-cuda-runtime-cu12" in outcome.pins) == added
     assert outcome.runs("import gpu") if added else "needs from the system: libcudart.so.12" in outcome.text
+
+
+@pytest.mark.parametrize("case", ["under an extra", "for a side module"])
+def test_a_toolkit_that_the_machine_may_have_is_not_added(index, lock, case):
+    index.add(runtime("nvidia-cuda-runtime-cu12", "12.1", "nvidia/cuda_runtime/lib/libcudart.so.12"))
+    needs = {"uses": "cudaFree", "needs": ["libcudart.so.12"], "rpath": "$ORIGIN/../nvidia/cuda_runtime/lib"}
+    if case == "under an extra":
+        index.add(package("gpu", ext=module(**needs), requires=["nvidia-cuda-runtime-cu12; extra == 'cuda'"]))
+    else:
+        index.add(package("gpu", ext=module(), files={f"gpu/_fft{SUFFIX}": module("_fft", **needs)}))
+    outcome = lock("gpu")
+    assert outcome.pins == {"gpu": "1.0"}
+    assert "needs from the system: libcudart.so.12" in outcome.text
+    assert "lost" not in outcome.text
 
 
 def test_a_system_library_moves_nothing_and_fails_only_under_strict(index, lock):
@@ -197,6 +212,38 @@ def with_side(version, main, side, before=""):
 def test_a_side_module_moves_a_pin_while_that_can_save_it(cores, lock):
     cores.add(with_side("1.0", "", "core_b"))
     assert lock("addon").runs("import addon._side")
+
+
+def test_a_release_from_before_a_failing_side_module_saves_nothing(index, lock):
+    bridge = {f"tool/_bridge{SUFFIX}": module("_bridge", "of_a_framework")}
+    index.add(package("tool", "2.0", module(), bridge), package("tool", "1.0", module()))
+    outcome = lock("tool")
+    assert outcome.pins == {"tool": "2.0"}
+    assert f"lost: tool/_bridge{SUFFIX}" in outcome.text
+    index.add(package("tool", "1.5", module(), {f"tool/_bridge{SUFFIX}": module("_bridge")}))
+    assert lock("tool", "-U").pins == {"tool": "1.5"}
+
+
+def test_a_namespace_package_has_a_main_import_too(index, lock):
+    files = {"space/tool/__init__.py": "from . import _ext", f"space/tool/_ext{SUFFIX}": module(uses="absent")}
+    index.add(wheel("space-tool", "1.0", files | {f"space/tool/_more{SUFFIX}": module("_more")}))
+    assert lock("space-tool").code == 1
+
+
+def test_a_provider_that_fails_for_one_module_is_not_read_for_the_others(index, lock):
+    large = library("libother.so", code=f'char bulk[] = "{random.Random(0).randbytes(400_000).hex()}";')
+    releases = [
+        wheel("qt", version, {"qt/libcore.so": library("libcore.so", symbols), "qt/libother.so": large, "qt/z": large})
+        for version, symbols in (("3", "qt_b"), ("2", "qt_b"), ("1", "qt_a qt_b"))
+    ]
+    modules = {
+        f"bind/core{SUFFIX}": module("core", "qt_a", ["libcore.so"], rpath="$ORIGIN/../qt"),
+        f"bind/other{SUFFIX}": module("other", "", ["libother.so"], rpath="$ORIGIN/../qt"),
+    }
+    index.add(*releases, package("bind", files=modules, requires=["qt"]))
+    Path("rules.toml").write_text('format = 1\n[[package]]\nnames = ["qt"]\nopens = []\n')
+    assert lock("bind", "--rules=rules.toml").pins["qt"] == "1"
+    assert index.sent(releases[1]) < 200_000 < index.sent(releases[2])
 
 
 def test_a_side_module_that_never_links_is_named_as_lost(cores, lock, abisolve):

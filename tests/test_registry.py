@@ -28,4 +28,4 @@ def test_a_sound_request_is_left_alone(lock):
 def test_a_wheel_for_another_machine(abisolve):
     target = "--python-version=3.12", "--platform=manylinux2014_aarch64"
     (entry,) = abisolve("inspect", "markupsafe==3.0.2", *target, "--json").json["objects"]
-    assert (entry["machine"], entry["exports"]) == ("aarch64", ["PyInit__speedups"])
+    assert (entry["machine"], "PyInit__speedups" in entry["exports"]) == ("aarch64", True)

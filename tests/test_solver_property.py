@@ -53,7 +53,7 @@ class World:
     def check(self, files, requires):
         return Report(faults=self.faults({name: file.version.major for name, file in files.items()}))
 
-    def pair(self, user, provider):
+    def pair(self, user, provider, earlier):
         return self.faults({file.name: file.version.major for file in (user, provider)})
 
     def is_native(self, file):

@@ -22,6 +22,7 @@ NEED_SHIFT = 4
 
 SymbolColumns = tuple[Sequence[str], Sequence[int]]
 
+_WORTH_BISECTING = 10_000
 _OBJECT_NAME = re.compile(r"[^/]\.so(?:[.-]\d[^/]*)?$")
 _COMPANION = re.compile(r"[.-](?:py[ci]?|txt|json|debug|dbg|hmac|sig|chk|sha\d+|md5|a|la|gz|xz|zst)$")
 
@@ -34,8 +35,9 @@ def is_object_name(path: str) -> bool:
 class SymbolTable:
     """Sorted symbols, each `name` or `name@version`, decoded on first use."""
 
-    def __init__(self, load: Callable[[], SymbolColumns]) -> None:
+    def __init__(self, load: Callable[[], SymbolColumns], search: Callable[[str], list[str]] | None = None) -> None:
         self._load = load
+        self._search = search
 
     @classmethod
     def of(cls, marks: Mapping[str, int]) -> SymbolTable:
@@ -72,6 +74,17 @@ class SymbolTable:
                 return
             yield symbols[position], marks[position]
 
+    def containing(self, text: str) -> list[str]:
+        return self._search(text) if self._search else [symbol for symbol in self._load()[0] if text in symbol]
+
+    def without(self, wanted: frozenset[str]) -> frozenset[str]:
+        """Those of the symbols that this table lacks."""
+        symbols = self.columns[0]
+        if len(symbols) < _WORTH_BISECTING or len(symbols) < 8 * len(wanted) or "exact" in self.__dict__:
+            return wanted - self.exact
+        last = len(symbols) - 1
+        return frozenset(symbol for symbol in wanted if symbols[bisect_left(symbols, symbol, 0, last)] != symbol)
+
     @cached_property
     def exact(self) -> frozenset[str]:
         return frozenset(self.columns[0])
@@ -80,7 +93,8 @@ class SymbolTable:
     def defaults(self) -> frozenset[str]:
         """The bare names of the versioned exports that an unversioned import may bind to."""
         symbols, marks = self.columns
-        chosen = compress(symbols, [mark & (VERSIONED | HIDDEN) == VERSIONED for mark in marks])
+        kinds = {mark for mark in set(marks) if mark & (VERSIONED | HIDDEN) == VERSIONED}
+        chosen = compress(symbols, map(kinds.__contains__, marks)) if kinds else ()
         return frozenset(symbol.rpartition("@")[0] for symbol in chosen)
 
 
@@ -154,3 +168,17 @@ class MainImport:
     modules: frozenset[str] = frozenset()  # paths without a suffix, such as `torch/_C`
     names: frozenset[str] = frozenset()  # as in CodeHints
     certain: frozenset[str] = frozenset()  # the modules that it imports outside any `try`, `if` or function
+
+
+Record = Metadata | Listing | CodeHints | MainImport
+
+
+@dataclass(frozen=True)
+class FileFacts:
+    """All that is known of one wheel, as it passes between a cache and a symbol index."""
+
+    sha256: str
+    filename: str
+    ending: str | None  # a digest of its size and last bytes, by which it is known where no hash is given
+    records: Mapping[type, Record]
+    objects: Mapping[str, ObjectFacts]

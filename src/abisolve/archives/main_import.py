@@ -57,11 +57,7 @@ class _Tracer:
         self._plain_imports: dict[str, set[str]] = {}
 
     def run(self) -> MainImport:
-        tops = set()
-        for path in self._paths:
-            module = path.removesuffix(".py").removesuffix("/__init__")
-            if module.removeprefix(_site_root(module)).isidentifier():
-                tops.add(module)
+        tops = self._tops()
         self._modules |= tops
         done: set[str] = set()
         while fresh := self._modules - done:
@@ -80,6 +76,16 @@ class _Tracer:
         # What is left has no Python file: extension modules, and names that are not modules at all.
         native = {module for module in self._modules if module not in self._plain_imports}
         return MainImport(frozenset(native), frozenset(self._names), frozenset(certain & native))
+
+    def _tops(self) -> set[str]:
+        """The top-level modules. In a namespace, such as `cuda.core`, those that lie nearest the top."""
+        by_depth = defaultdict(set)
+        for path in self._paths:
+            module = path.removesuffix(".py").removesuffix("/__init__")
+            parts = module.removeprefix(_site_root(module)).split("/")
+            if all(map(str.isidentifier, parts)) and (len(parts) == 1 or path.endswith("/__init__.py")):
+                by_depth[len(parts)].add(module)
+        return by_depth[min(by_depth, default=0)]
 
     def _enter(self, module: str, path: str, data: bytes) -> None:
         self._plain_imports[module] = set()

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from abisolve.archives.source import ByteSource, LocalFile
 from abisolve.catalog.session import OpenFile, Session
 from abisolve.errors import AccessError, CorruptError, InputError
+from abisolve.facts import FileFacts
 from abisolve.files import PackageFile
 from abisolve.sources.remote import RemoteFile, validator
 from abisolve.sources.urls import display, local_path
@@ -46,9 +47,17 @@ class Archive:
         """The file's hash. If its source gives none, this reads all of it, once."""
         with self._lock:
             if not self.key.startswith("sha256:"):
-                provisional, self._key = self.key, self._download()
-                self.session.database.rename(provisional, self._key)
+                self.learn_hash(self._download().removeprefix("sha256:"))
             return self.key.removeprefix("sha256:")
+
+    def learn_hash(self, sha256: str) -> None:
+        with self._lock:
+            if not self.key.startswith("sha256:"):
+                provisional, self._key = self.key, self._remember(f"sha256:{sha256}")
+                self.session.database.rename(provisional, self._key)
+
+    def indexed(self) -> FileFacts | None:
+        return self.session.symbols.get(self.file.name, self.key.removeprefix("sha256:"))
 
     def load(self, name: str) -> bytes | None:
         return self.session.database.get(self.key, name)
@@ -89,11 +98,11 @@ class Archive:
         return RemoteFile(self.session.http, self.file.url, self.size, known, self.session.database.folder)
 
     def _remembered(self) -> Any:
-        return unpack(self.session.database.get(self._place, "identity")) or {}
+        return unpack(self.session.database.get(self._place, "last seen")) or {}
 
     def _remember(self, key: str) -> str:
         identity = {"validator": self._validator, "key": key}
-        self.session.database.put(self._place, [("identity", pack(identity))])
+        self.session.database.put(self._place, [("last seen", pack(identity))])
         return key
 
     def _identify_local(self, path: Path) -> str:
@@ -119,7 +128,7 @@ class Archive:
         if known and self.session.http.settings.offline:
             self._validator = known["validator"]
             return str(known["key"])
-        self._validator = validator(self.session.http, self.file.url)
+        self._validator, ending = validator(self.session.http, self.file.url)
         if self._validator is None:
             key = self._download()
             self.was_replaced = known.get("key", key) != key
@@ -127,7 +136,8 @@ class Archive:
         if known.get("validator") == self._validator:
             return str(known["key"])
         self.was_replaced = bool(known)
-        return self._remember(f"url:{self._validator}")
+        listed = self.session.symbols.by_ending(self.file.name, self.file.filename, ending) if ending else None
+        return self._remember(f"sha256:{listed.sha256}" if listed else f"url:{self._validator}")
 
     def _download(self) -> str:
         task = f"hashing {self.file}"

@@ -10,7 +10,7 @@ from abisolve.catalog.wheels import WheelPackage
 from abisolve.files import PackageFile
 from abisolve.link.environment import Environment, Model
 from abisolve.link.judge import judge, judge_pair
-from abisolve.link.names import basename
+from abisolve.link.names import basename, module_path, stem
 from abisolve.link.protocols import Package
 from abisolve.link.report import Fault, Report, Standing, Unknown
 from abisolve.link.roles import is_foreign
@@ -51,12 +51,16 @@ class Linker:
         report = judge(self._model, wheels, requires, self, everything=everything)
         return replace(report, unknown=report.unknown + unchecked(files.values()))
 
-    def pair(self, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
+    def pair(self, user: PackageFile, provider: PackageFile, earlier: Sequence[Fault]) -> Sequence[Fault]:
         if not (user.is_wheel and provider.is_wheel):
             return ()
         wheels = self._listed([user, provider])
         self._keep_in_memory(wheels)
-        return judge_pair(self._model, *wheels)
+        return judge_pair(self._model, wheels[0], wheels[1], earlier)
+
+    def has_object(self, file: PackageFile, path: str) -> bool:
+        objects = self._wheel(file).listing.objects if file.is_wheel else ()
+        return stem(module_path(path)) in {stem(module_path(own)) for own in objects}
 
     def is_native(self, file: PackageFile) -> bool:
         objects = self._wheel(file).listing.objects if file.is_wheel else ()

@@ -15,6 +15,7 @@ from abisolve.sources.http import Http, NetworkSettings
 from abisolve.sources.pages import Pages
 from abisolve.sources.remote import RemoteFile
 from abisolve.store.database import Database
+from abisolve.store.index import SymbolIndexes
 
 OpenFile = LocalFile | RemoteFile
 
@@ -28,6 +29,7 @@ class Session:
         self.database = Database(cache)
         self.http = Http(network)
         self.pages = Pages(self.http, self.database)
+        self.symbols = SymbolIndexes(())
         # Lookups may wait for readers. Readers wait for nothing but the network.
         self.lookups = ThreadPoolExecutor(network.connections, "abisolve-lookup")
         self.readers = ThreadPoolExecutor(min(_READERS, network.connections), "abisolve-reader")

@@ -21,12 +21,13 @@ from abisolve.facts import (
     MainImport,
     Metadata,
     ObjectFacts,
+    Record,
     SharedObject,
     Unreadable,
 )
 from abisolve.files import PackageFile
 from abisolve.sources.http import Reply
-from abisolve.sources.remote import RemoteFile
+from abisolve.sources.remote import ENDING_BYTES, RemoteFile, ending_digest
 from abisolve.store import codec
 
 R = TypeVar("R", Metadata, Listing, CodeHints, MainImport)
@@ -93,8 +94,12 @@ class WheelPackage:
                 facts.imports.release()
 
     def _is_stored(self, path: str) -> bool:
-        if path not in self._objects and (facts := codec.unpack_object(self.archive.load(f"object:{path}"))):
-            self._objects[path] = facts
+        if path not in self._objects:
+            facts = codec.unpack_object(self.archive.load(f"object:{path}"))
+            if facts is None and (indexed := self.archive.indexed()):
+                facts = indexed.objects.get(path)
+            if facts is not None:
+                self._objects[path] = facts
         return path in self._objects
 
     def _record(self, kind: type[R], read: Callable[[], R]) -> R:
@@ -103,6 +108,8 @@ class WheelPackage:
                 plain = codec.unpack(self.archive.load(kind.__name__))
                 if plain is not None:
                     self._records[kind] = codec.record_from(kind, plain)
+                elif (indexed := self.archive.indexed()) and kind in indexed.records:
+                    self._records[kind] = indexed.records[kind]
                 else:
                     record = read()
                     if kind not in self._records:
@@ -110,7 +117,7 @@ class WheelPackage:
             result: R = self._records[kind]
             return result
 
-    def _keep(self, *records: codec.Record, **others: bytes) -> None:
+    def _keep(self, *records: Record, **others: bytes) -> None:
         self._records.update((type(record), record) for record in records)
         packed = {type(record).__name__: codec.pack(codec.to_plain(record)) for record in records}
         self.archive.save(packed | others)
@@ -143,7 +150,8 @@ class WheelPackage:
             wheel = Wheel(source, entries)
             metadata, listing = self._records.get(Metadata) or wheel.metadata(self.name), wheel.listing()
             self.archive.size = source.size
-            others = {"filename": codec.pack(self.file.filename)}
+            ending = ending_digest(source.size, source.read(max(source.size - ENDING_BYTES, 0), ENDING_BYTES))
+            others = {"identity": codec.pack([self.file.filename, ending])}
             if listing.objects:
                 kept = [entry for entry in entries if entry.name.endswith(".py") or ".so" in entry.name]
                 others["directory"] = codec.pack([source.size, kept])

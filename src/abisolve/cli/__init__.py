@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from abisolve import __version__
-from abisolve.cli import check, host, inspect, lock
+from abisolve.cli import cache, check, crawl, host, index, inspect, lock, which
 from abisolve.cli.console import say
 from abisolve.errors import AbisolveError, AccessError
 
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"abisolve {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (lock, check, inspect, host):
+    for module in (lock, check, inspect, which, host, crawl, index, cache):
         name = module.__name__.rpartition(".")[2]
         summary = (module.__doc__ or "").strip()
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)

@@ -14,7 +14,16 @@ from abisolve.sources.urls import without_credentials
 
 _DEFAULT_SOURCE = "requirements.in"
 # These do not change what a second run would write.
-_NOT_IN_HEADER = ("upgrade", "upgrade_package", "cache_dir", "offline", "json", "help")
+_NOT_IN_HEADER = (
+    "upgrade",
+    "upgrade_package",
+    "cache_dir",
+    "offline",
+    "symbol_index",
+    "no_symbol_index",
+    "json",
+    "help",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

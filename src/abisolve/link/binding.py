@@ -26,10 +26,12 @@ def unresolved(wanted: _Wanted, scope: Iterable[Loaded]) -> _Wanted:
             break
         if isinstance(node.facts, SharedObject):
             exports = node.facts.exports
-            plain = plain - exports.exact
+            plain = exports.without(plain)
             plain = plain and plain - exports.defaults
-            # An export that has no version satisfies an import of any version.
-            versioned = frozenset(s for s in versioned - exports.exact if s.rpartition("@")[0] not in exports.exact)
+            if versioned := exports.without(versioned):
+                # An export that has no version satisfies an import of any version.
+                unbound = exports.without(frozenset(symbol.rpartition("@")[0] for symbol in versioned))
+                versioned = frozenset(symbol for symbol in versioned if symbol.rpartition("@")[0] in unbound)
     return _Wanted(plain, versioned)
 
 
@@ -73,7 +75,7 @@ class Binder:
             refusal = "asks for an executable stack, which glibc 2.41 and later refuse"
         return Lacks(
             libraries=tuple(name for name in node.missing if name not in self._runtime.assumed_libraries),
-            versions=tuple(need for need in facts.version_needs if _lacks_version(node, need)),
+            versions=tuple(need for need in facts.version_needs if _lacks_version(node, need, self._runtime.glibc)),
             symbols=tuple(sorted(self._missing_symbols(node, facts))),
             refusal=refusal,
         )
@@ -122,10 +124,11 @@ class Binder:
         return not any(has_kin(other, symbol) for other in node.dependencies.values() if other.member)
 
 
-def _lacks_version(node: Loaded, need: VersionNeed) -> bool:
+def _lacks_version(node: Loaded, need: VersionNeed, glibc: tuple[int, int]) -> bool:
     provider = node.dependencies.get(need.library)
     if need.weak or provider is None or not isinstance(provider.facts, SharedObject):
         return False
     if not provider.facts.has_version_table:
-        return True  # glibc passes the version check, then stops on an assertion when it binds the symbol
+        # glibc 2.36 passes the version check, then stops on an assertion as it binds the symbol. 2.41 does not.
+        return glibc < (2, 41)
     return bool(provider.facts.version_definitions) and need.version not in provider.facts.version_definitions

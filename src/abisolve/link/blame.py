@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from abisolve.facts import SharedObject
 from abisolve.link.binding import has_kin, needed_from
@@ -17,13 +19,18 @@ from abisolve.link.report import Fault
 from abisolve.link.tree import Member
 
 
+class _Origin(NamedTuple):
+    providers: tuple[str, ...] = ()  # the packages of which another file could supply a library
+    add: str | None = None  # or a project that is not there yet
+
+
 class Blame:
     def __init__(self, environment: Environment, history: History | None) -> None:
         """With no history, a like-named library in the family is taken as proof of another release."""
         self._environment = environment
         self._rules = environment.model.rules
         self._history = history
-        self._origins: dict[tuple[str, str | None, str], tuple[tuple[str, ...], str | None] | None] = {}
+        self._origins: dict[tuple[str, str | None, str], _Origin | None] = {}
 
     def faults(self, root: Member, node: Loaded, lacks: Lacks) -> Iterator[Fault]:
         """Faults for all that `node` lacks, but for the libraries that the system is to supply."""
@@ -41,10 +48,10 @@ class Blame:
         if lacks.refusal:
             yield replace(blank, problem=lacks.refusal)
         for soname in lacks.libraries:
-            if origin := self._origin(root.package, node, soname):
+            if origin := self._origin(root, node, soname):
                 rule = self._rules.library(soname)
-                certain = rule is not None and not rule.toolkit and origin[1] is None
-                yield replace(against(origin[0]), libraries=(soname,), add=origin[1], certain=certain)
+                certain = rule is not None and not rule.toolkit and origin.add is None
+                yield replace(against(origin.providers), libraries=(soname,), add=origin.add, certain=certain)
 
         versions: dict[tuple[str, ...], list[str]] = {}
         for need in lacks.versions:
@@ -63,7 +70,7 @@ class Blame:
             yield replace(against(providers), symbols=tuple(names), note=note, certain=certain)
 
     def is_system(self, root: Member, node: Loaded, soname: str) -> bool:
-        return self._origin(root.package, node, soname) is None
+        return self._origin(root, node, soname) is None
 
     def _suspects(self, package: Package, node: Loaded, symbol: str) -> tuple[tuple[str, ...], bool]:
         """The packages that a missing symbol should have come from, and whether that is more than a guess."""
@@ -85,16 +92,19 @@ class Blame:
         holes = (name for other in node.local_scope for name in other.missing)
         return suspects, bool(foreign_kin) and all(self._rules.library(name) for name in holes)
 
-    def _origin(self, package: Package, node: Loaded, soname: str) -> tuple[tuple[str, ...], str | None] | None:
-        """The packages that could supply a library, and a project to add. None leaves it to the system."""
+    def _origin(self, root: Member, node: Loaded, soname: str) -> _Origin | None:
+        """None leaves the library to the system."""
         if node.member is None:
             return None
-        key = package.name, node.owner, soname
+        key = root.package.name, node.owner, soname
         if key not in self._origins:
-            self._origins[key] = self._find_origin(package, node, soname)
-        return self._origins[key]
+            self._origins[key] = self._find_origin(root.package, node, soname)
+        origin = self._origins[key]
+        # No toolkit wheel is added for a side module, which a toolkit on the machine would serve as well.
+        adds_toolkit = origin and origin.add in self._rules.toolkit_projects
+        return None if adds_toolkit and self._environment.roles(root.package).standing(root.path) == "side" else origin
 
-    def _find_origin(self, package: Package, node: Loaded, soname: str) -> tuple[tuple[str, ...], str | None] | None:
+    def _find_origin(self, package: Package, node: Loaded, soname: str) -> _Origin | None:
         environment, tree = self._environment, self._environment.tree
         assert node.member is not None
         owner = node.member.package
@@ -105,25 +115,25 @@ class Blame:
         if rule and (rule.projects or rule.toolkit):
             present = tuple(name for name in rule.projects if name in tree.packages)
             if not rule.toolkit:
-                return (present, None) if present else ((), rule.projects[0])
-            if rule.projects and not present:
+                return _Origin(present) if present else _Origin(add=rule.projects[0])
+            if rule.projects and not present and not self._toolkit_is_an_extra(package):
                 project = self._fitting(rule.projects, package)
                 if self._would_be_found(package, soname, project):
-                    return (), project
+                    return _Origin(add=project)
             for name in (owner.name, *environment.imported_before(package)):
                 if matches(soname, self._rules.package(name).brings):
-                    return (name,), None
+                    return _Origin((name,))
             like = unique(member.package.name for member in tree.like_named(soname) if member.package in family)
             reachable = any(self._is_on_path(tree.packages[name], node) for name in like)
-            return (like, None) if reachable and not present else None
+            return _Origin(like) if reachable and not present else None
 
         like_named = [member for member in tree.like_named(soname) if member.package in family]
         # It is there and the loader cannot find it.
         if unreachable := unique(m.package.name for m in like_named if basename(m.path) == soname):
-            return unreachable, None
+            return _Origin(unreachable)
         likely = list(dict.fromkeys(member.package for member in like_named))
         if self._history is None:
-            return (unique(other.name for other in likely), None) if likely else None
+            return _Origin(unique(other.name for other in likely)) if likely else None
         found = [other for other in likely if self._history.has_elsewhere(other, soname, likely=True)]
         if not found:
             direct = {*environment.requires.get(owner.name, ()), owner.name}
@@ -134,7 +144,13 @@ class Blame:
                 for other in dict.fromkeys(near)
                 if other not in likely and self._history.has_elsewhere(other, soname, likely=False)
             ]
-        return (unique(other.name for other in found), None) if found else None
+        return _Origin(unique(other.name for other in found)) if found else None
+
+    def _toolkit_is_an_extra(self, package: Package) -> bool:
+        """Then its authors mean it to run on the machine's toolkit too, as cupy, jax and onnxruntime do."""
+        optional = (line for line in package.metadata.requires if "extra" in line.partition(";")[2])
+        names = {re.split(r"[^\w.-]", line)[0].lower().replace("_", "-") for line in optional}
+        return "cuda-toolkit" in names or not names.isdisjoint(self._rules.toolkit_projects)
 
     def _fitting(self, projects: tuple[str, ...], package: Package) -> str:
         """libcudnn.so.9 comes in a wheel for each CUDA version, and NVIDIA's newest names have no suffix."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from abisolve.link import accelerators
 from abisolve.link.blame import Blame
 from abisolve.link.environment import Environment, Import, Model
-from abisolve.link.names import unique
+from abisolve.link.names import module_tag, unique
 from abisolve.link.process import Lacks, Loaded, Process
 from abisolve.link.protocols import History, Package
 from abisolve.link.report import Fault, ObjectVerdict, Report, SystemRequirement, Unknown, Verdict
@@ -53,14 +54,37 @@ def judge(
     return findings.report(environment.native)
 
 
-def judge_pair(model: Model, user: Package, provider: Package) -> list[Fault]:
-    """The faults of one package that hold beside another, whatever else is installed."""
+def judge_pair(model: Model, user: Package, provider: Package, earlier: Sequence[Fault] = ()) -> list[Fault]:
+    """Faults of one package that hold beside another, whatever else is installed.
+
+    `earlier` are its faults beside another release. If one of them is still there, the other modules are not tried:
+    PyQt6 has thirty, and they need all of Qt.
+    """
+    modules = {path for path in user.listing.objects if module_tag(path)}
+    for known in earlier if len(modules) > 1 else ():
+        if known.root == known.holder and known.root in modules and (known.symbols or known.versions):
+            lacking = {*known.symbols, *known.versions}
+            faults = judge_pair(model, _Without(user, modules - {known.root}), provider)
+            if any(not lacking.isdisjoint(fault.symbols + fault.versions) for fault in faults):
+                return faults
     environment = Environment(model, [user, provider], {user.name: [provider.name]})
     if overwrites := accelerators.overwrites(environment):
         return overwrites
     findings = _Findings()
     _Judge(environment, None, findings).run([user], everything=False)
     return [fault for fault in findings.faults if fault.certain and fault.providers == (provider.name,)]
+
+
+class _Without:
+    """A package less some of its objects."""
+
+    def __init__(self, package: Package, paths: Collection[str]) -> None:
+        self._package = package
+        kept = {path: mark for path, mark in package.listing.objects.items() if path not in paths}
+        self.listing = replace(package.listing, objects=kept)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._package, name)
 
 
 class _Findings:

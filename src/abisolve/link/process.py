@@ -106,7 +106,8 @@ class Process:
         for node in fresh:
             if not isinstance(node.facts, SharedObject):
                 continue
-            if any(name not in self.names for name in node.facts.needed):
+            if unloaded := [name for name in node.facts.needed if name not in self.names]:
+                self._tree.prefetch(unloaded)
                 node.folders = list(self._folders(node))
             for name in node.facts.needed:
                 known = len(self.places)

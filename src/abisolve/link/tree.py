@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,6 +53,13 @@ class Tree:
 
     def like_named(self, soname: str) -> Sequence[Member]:
         return self._by_stem.get(stem(soname), ())
+
+    def prefetch(self, sonames: Iterable[str]) -> None:
+        """Start to read the libraries that the loader is about to look for, where there is one of that name."""
+        for soname in sonames:
+            members = [member for member in self.like_named(soname) if basename(member.path) == soname]
+            if len(members) == 1:
+                members[0].package.prefetch([members[0].path])
 
     def matching(self, globs: tuple[str, ...]) -> list[Member]:
         """In the order of the patterns."""

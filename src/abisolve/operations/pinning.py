@@ -23,7 +23,7 @@ from abisolve.operations import inputs
 from abisolve.operations.findings import Findings, by_root
 from abisolve.operations.workspace import Workspace
 from abisolve.solve.problem import Move, Problem, Solution
-from abisolve.sources.filenames import normal_name
+from abisolve.sources.filenames import nightly_date, normal_name
 from abisolve.sources.pip_settings import default_index
 from abisolve.sources.urls import is_url
 
@@ -121,7 +121,7 @@ class Pinning:
             self.notices.append(
                 f"added {self._files[name]}: {fault.package} needs its {fault.libraries[0]} and does not say so"
             )
-        if nightlies := [file.name for file in files if _is_nightly(file.version)]:
+        if nightlies := [file.name for file in files if nightly_date(file.filename)]:
             self.notices.append(
                 f"the nightly pins ({', '.join(nightlies)}) will expire: PyTorch's index keeps about 60 nightlies"
             )
@@ -231,10 +231,6 @@ class Pinning:
 
 def _label(before: PackageFile, chosen: PackageFile) -> str:
     return before.filename if before.version == chosen.version else str(before.version)
-
-
-def _is_nightly(version: Version) -> bool:
-    return version.dev is not None and 2000_00_00 < version.dev < 2100_00_00
 
 
 def _location(written: str, output: Path | None) -> str:

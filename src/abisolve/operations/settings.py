@@ -44,6 +44,8 @@ class Settings:
 
     cache_dir: Path | None = None
     offline: bool = False
+    symbol_index: Sequence[str] = ()
+    no_symbol_index: bool = False
 
 
 def cutoff(text: str | None) -> datetime | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -13,6 +14,7 @@ from typing import Self
 from packaging.version import Version
 
 from abisolve.catalog.builds import Builder
+from abisolve.catalog.indexes import open_index, shipped_folder
 from abisolve.catalog.repository import Files, Repository
 from abisolve.catalog.session import Session
 from abisolve.errors import InputError
@@ -31,6 +33,7 @@ from abisolve.sources.http import NetworkSettings, Reply
 from abisolve.sources.pip_settings import PipSettings
 from abisolve.sources.pytorch import BackendFinder, Channel, check_backend
 from abisolve.sources.urls import display, escaped, is_url, local_path, to_url
+from abisolve.store.index import SymbolIndexes
 from abisolve.targets import gpu, interpreter, profile
 from abisolve.targets.machine import DiskObjects, MachineHost
 from abisolve.targets.platforms import parse_platform
@@ -45,7 +48,9 @@ def cache_folder(settings: Settings) -> Path:
 
 
 class Workspace:
-    def __init__(self, settings: Settings, progress: ProgressCallback | None) -> None:
+    def __init__(
+        self, settings: Settings, progress: ProgressCallback | None, connections: int = NetworkSettings.connections
+    ) -> None:
         _check_combination(settings)
         self.settings = settings
         self._cutoff = cutoff(settings.exclude_newer)
@@ -53,6 +58,7 @@ class Workspace:
         self.pip = PipSettings.read(self._base.prefix)
         network = NetworkSettings(
             offline=settings.offline,
+            connections=connections,
             timeout=self.pip.number("timeout", NetworkSettings.timeout),
             retries=int(self.pip.number("retries", NetworkSettings.retries)),
             cert=self.pip.text("cert"),
@@ -63,12 +69,23 @@ class Workspace:
         self.files = Files(self.session)
         self.disk = DiskObjects(self.session.database)
         self.options = self.use_options(())
+        shipped = None if settings.no_symbol_index else shipped_folder()
+        locations = [*filter(None, [shipped]), *settings.symbol_index]
+        self.session.symbols = SymbolIndexes([open_index(self.session, str(location)) for location in locations])
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.session.close()
+
+    def retargeted(self, settings: Settings) -> Workspace:
+        """The same cache and connections, for another target or channel."""
+        view = copy.copy(self)
+        view.settings = settings
+        for name in ("interpreter", "host", "channel"):
+            view.__dict__.pop(name, None)
+        return view
 
     def use_options(self, in_files: Iterable[Option]) -> SourceOptions:
         self.options = merged(self.pip, self.settings, in_files)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -40,6 +40,7 @@ class Knowledge:
         self.edges: dict[tuple[str, str], None] = {}  # from a project to one that it links against
         self.failed: dict[str, Version] = {}  # the newest version of each project whose native code took part
         self.unknown: set[PackageFile] = set()
+        self._linking: dict[PackageFile, int] = defaultdict(int)  # how many of a file's objects were seen to link
         self.graph: dict[str, set[str]] = defaultdict(set)
         self._allow_unlinked = allow_unlinked
         self._reports: dict[frozenset[object], Report] = {}
@@ -50,7 +51,9 @@ class Knowledge:
         if key not in self._reports:
             if len(self._reports) >= MAX_CHECKS:
                 raise GaveUp(f"after checking {MAX_CHECKS} sets of versions")
-            self._reports[key] = self.linker.check(selection.files, selection.requires)
+            self._reports[key] = report = self.linker.check(selection.files, selection.requires)
+            counts = Counter(entry.distribution for entry in report.objects if entry.verdict == "links")
+            self._linking.update((selection.files[name], count) for name, count in counts.items())
             for name, others in selection.requires.items():
                 self.graph[name].update(others)
         return self._reports[key]
@@ -60,7 +63,10 @@ class Knowledge:
             if len(self._pairs) >= MAX_PAIRS:
                 raise GaveUp(f"after trying {MAX_PAIRS} pairs of files")
             self._pairs.add((user, provider))
-            self.learn(self.linker.pair(user, provider), {user.name: user, provider.name: provider})
+            known = (c for c in self.by_file.get(user, ()) if c.files[0] == user and c.files[-1].name == provider.name)
+            latest = [*known][-1:]
+            earlier = [fault for conflict in latest for fault in conflict.faults]
+            self.learn(self.linker.pair(user, provider, earlier), {user.name: user, provider.name: provider})
 
     def binds(self, fault: Fault, file: PackageFile) -> bool:
         return is_binding(fault, self._allow_unlinked, partial(self.linker.standing, file))
@@ -85,6 +91,15 @@ class Knowledge:
                     self._involve(file)
                 self.edges.update(dict.fromkeys((parties[0], other) for other in parties[1:]))
 
+    def side_failures(self, file: PackageFile) -> list[str]:
+        """Its failing objects, if they fail through no other package and its main import loads none of them."""
+        conflicts = self.by_file.get(file, ())
+        roots = sorted({fault.root for conflict in conflicts for fault in conflict.faults})
+        # Where the main import cannot be followed to any native code, a few objects among many count as side ones.
+        minor = ("side", "apart") if self._linking[file] > 2 * len(roots) else ("side",)
+        alone = all(len(conflict.files) == 1 for conflict in conflicts)
+        return roots if alone and all(self.linker.standing(file, root) in minor for root in roots) else []
+
     def _involve(self, file: PackageFile) -> None:
         if self.linker.is_native(file):
             self.failed[file.name] = max(file.version, self.failed.get(file.name, file.version))
@@ -104,7 +119,7 @@ class Guide:
         knowledge = self.knowledge
         self.added = knowledge.added
         self._involved = set(knowledge.failed).union(*knowledge.edges, (c.files[0].name for c in knowledge.conflicts))
-        self._affected = _reachable(self._involved, knowledge.graph)
+        self._affected = reachable(self._involved, knowledge.graph)
         self._partners: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for edge in knowledge.edges:
             for name in edge:
@@ -168,7 +183,7 @@ class Guide:
         for name, others in below.items():
             for other in others:
                 above[other].add(name)
-        urgent = _reachable({user for user, _ in edges}, above)
+        urgent = reachable({user for user, _ in edges}, above)
         written = {demand.name: place for place, demand in reversed(list(enumerate(self.catalogue.roots)))}
         providers = {provider for _, provider in edges}
 
@@ -189,11 +204,11 @@ class Guide:
         return ranks
 
 
-def _reachable(start: Iterable[str], graph: Mapping[str, set[str]]) -> set[str]:
+def reachable(start: Iterable[str], graph: Mapping[str, Iterable[str]]) -> set[str]:
     found = set(start)
     queue = list(found)
     while queue:
-        fresh = graph.get(queue.pop(), set()) - found
+        fresh = set(graph.get(queue.pop(), ())) - found
         found |= fresh
         queue += fresh
     return found

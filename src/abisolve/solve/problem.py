@@ -64,8 +64,11 @@ class Repository(Protocol):
 class Linker(Protocol):
     def check(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> Report: ...
 
-    def pair(self, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
-        """Some or all of the faults that these two have in any environment."""
+    def pair(self, user: PackageFile, provider: PackageFile, earlier: Sequence[Fault]) -> Sequence[Fault]:
+        """Some or all of the faults that these two have in any environment. The `earlier` ones are tried first."""
+
+    def has_object(self, file: PackageFile, path: str) -> bool:
+        """Whether a wheel has its own form of another release's object."""
 
     def is_native(self, file: PackageFile) -> bool:
         """Whether it is a wheel with native code for the target."""

@@ -15,7 +15,7 @@ from abisolve.files import PackageFile
 from abisolve.link.report import Report, Standing
 from abisolve.solve import explain
 from abisolve.solve.demands import Catalogue
-from abisolve.solve.knowledge import Concession, Guide, Knowledge
+from abisolve.solve.knowledge import Concession, Guide, Knowledge, reachable
 from abisolve.solve.pip_order import solve_as_pip
 from abisolve.solve.problem import Linker, Move, Problem, Repository, Selection, Solution, Stated
 from abisolve.solve.search import GaveUp, Impossible, search
@@ -27,8 +27,11 @@ class _NoLinks:
     def check(self, files: object, requires: object) -> Report:
         return Report()
 
-    def pair(self, user: PackageFile, provider: PackageFile) -> tuple[()]:
+    def pair(self, user: PackageFile, provider: PackageFile, earlier: object) -> tuple[()]:
         return ()
+
+    def has_object(self, file: PackageFile, path: str) -> bool:
+        return False
 
     def is_native(self, file: PackageFile) -> bool:
         return False
@@ -59,7 +62,7 @@ class _Solver:
         selection = self._baseline
         if not self._accepts(selection, self._guide()):
             try:
-                selection = self._keep_pins(self._find_with_concessions())
+                selection = self._keep_pins(self._without_idle_moves(self._find_with_concessions()))
             except (Impossible, GaveUp) as failure:
                 message = explain.failure(failure, self._catalogue, self._knowledge)
                 raise NoSolutionError(message, self._hint()) from None
@@ -124,6 +127,18 @@ class _Solver:
                 self._concessions = before
         return selection
 
+    def _without_idle_moves(self, selection: Selection) -> Selection:
+        """Going back to before a failing side module was written saves nothing: cuda-core's bridge to torch is one."""
+        knowledge, idle = self._knowledge, set[Concession]()
+        for name, file in self._baseline.files.items():
+            roots, chosen = knowledge.side_failures(file), selection.files.get(name)
+            if not (chosen and any(knowledge.linker.has_object(chosen, root) for root in roots)):
+                idle.update(Concession(name, root) for root in roots)
+        if idle <= self._concessions:
+            return selection
+        self._concessions |= idle
+        return self._find()
+
     def _possible_concessions(self, standing: Standing) -> set[Concession]:
         found = set()
         for conflict in self._knowledge.conflicts:
@@ -150,16 +165,8 @@ class _Solver:
         return selection
 
     def _solution(self, selection: Selection) -> Solution:
-        knowledge, files, guide = self._knowledge, selection.files, self._guide()
-        moves = {}
-        for name, file in files.items():
-            before = self._baseline.files.get(name)
-            if before is None and guide.is_involved(name):
-                before = next((f for conflict in knowledge.conflicts for f in conflict.files if f.name == name), None)
-            if before and before != file and (conflicts := knowledge.by_file.get(before)):
-                # The best reason is one whose other parties are all in the lock.
-                conflict = max(conflicts, key=lambda c: all(files.get(f.name) == f for f in c.files if f != before))
-                moves[name] = Move(before, conflict)
+        knowledge, files = self._knowledge, selection.files
+        moves = dict(self._moves(files))
         inferred = {name: fault for file in files.values() for name, fault in knowledge.added.get(file, {}).items()}
         pure = [
             name
@@ -167,6 +174,25 @@ class _Solver:
             if path is None and name in files and not knowledge.linker.is_native(files[name])
         ]
         return Solution(selection, knowledge.check(selection), moves, inferred, sorted(pure))
+
+    def _moves(self, files: Mapping[str, PackageFile]) -> Iterator[tuple[str, Move]]:
+        """What took part in a conflict, and what led to it. Their dependencies merely follow."""
+        knowledge, baseline, guide = self._knowledge, self._baseline, self._guide()
+        for name, file in files.items():
+            before = baseline.files.get(name)
+            if before is None and guide.is_involved(name):
+                before = next((f for conflict in knowledge.conflicts for f in conflict.files if f.name == name), None)
+            if before is None or before == file:
+                continue
+            conflicts = [c for c in knowledge.by_file.get(before, ()) if all(f.name in files for f in c.files)]
+            if not conflicts and name in baseline.files:
+                below = reachable([name], baseline.requires) - {name}
+                gone = (baseline.files[other] for other in sorted(below) if files.get(other) != baseline.files[other])
+                conflicts = [conflict for other in gone for conflict in knowledge.by_file.get(other, ())]
+            if conflicts:
+                # The best reason is one whose other parties are all in the lock.
+                conflict = max(conflicts, key=lambda c: all(files.get(f.name) == f for f in c.files if f != before))
+                yield name, Move(before, conflict)
 
     def _hint(self) -> str | None:
         """A change to the request that was solved and checked like any other."""

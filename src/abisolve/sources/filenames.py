@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from datetime import date
 from functools import lru_cache
 
 from packaging.utils import canonicalize_name
@@ -58,3 +59,17 @@ def wheel_rank(filename: str, tags: Mapping[str, int]) -> tuple[int, BuildTag] |
     if not ranks:
         return "is for another Python or platform"
     return -min(ranks), (int(build[1]), build[2]) if build else (-1, "")
+
+
+def nightly_date(text: str) -> date | None:
+    """The day in a nightly's version or file name."""
+    match = re.search(r"\.dev(20\d{6})", text)
+    try:
+        return date.fromisoformat(match[1]) if match else None
+    except ValueError:
+        return None
+
+
+def is_expired(filename: str, days: int | None) -> bool:
+    day = nightly_date(filename)
+    return days is not None and day is not None and (date.today() - day).days > days

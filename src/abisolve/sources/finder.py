@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from abisolve.files import PackageFile
-from abisolve.sources.filenames import parse_version, split_filename, wheel_rank
+from abisolve.sources.filenames import nightly_date, parse_version, split_filename, wheel_rank
 from abisolve.sources.pages import Pages
 from abisolve.sources.simple import Link
 from abisolve.sources.urls import display, filename_of
@@ -134,9 +133,8 @@ class Project:
 
 def _moment(link: Link, filename: str) -> datetime | None:
     """When a file appeared. A nightly's version says so where its index does not."""
-    nightly = re.search(r"\.dev(20\d{6})", filename)
     try:
-        moment = datetime.fromisoformat(link.uploaded or (nightly[1] if nightly else ""))
+        moment = datetime.fromisoformat(link.uploaded or str(nightly_date(filename)))
     except ValueError:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

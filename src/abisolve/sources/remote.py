@@ -16,33 +16,36 @@ from abisolve.sources.urls import display
 MAX_FILE_BYTES = 32 << 30
 _FIRST_READ = 64 << 10
 _SMALL_FILE = 256 << 10
-_VALIDATOR_BYTES = 2048
+ENDING_BYTES = 2048
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _RANGE_REFUSED = (400, 405, 416, 501)
 _IDENTITY = {"Accept-Encoding": "identity"}
 
 
-def validator(http: Http, url: str) -> str | None:
-    """A value that changes when the file at a URL is replaced, if the server allows one to be made.
+def ending_digest(size: int, last_bytes: bytes) -> str:
+    return hashlib.sha256(b"%d " % size + last_bytes).hexdigest()[:32]
+
+
+def validator(http: Http, url: str) -> tuple[str | None, str | None]:
+    """A value that changes when the file at a URL is replaced, and its ending's digest, as far as the server allows.
 
     Last-Modified counts only seconds, so the end of the zip directory, which holds checksums, is part of it.
     """
 
-    def consume(reply: Reply) -> str | None:
+    def consume(reply: Reply) -> tuple[str | None, str | None]:
         if reply.status in _RANGE_REFUSED:
-            return None
+            return None, None
         if reply.status not in (200, 206):
             raise reply.failure()
-        stamps = [reply.headers.get(name, "") for name in ("etag", "last-modified")]
-        if reply.status == 206:
-            stamps += [reply.headers.get("content-range", ""), reply.read(MAX_FILE_BYTES).hex()]
-        elif any(stamps):
-            stamps.append(reply.headers.get("content-length", ""))
-        else:
-            return None
-        return hashlib.sha256(" ".join([url, *stamps]).encode()).hexdigest()
+        span = _CONTENT_RANGE.fullmatch(reply.headers.get("content-range", "")) if reply.status == 206 else None
+        ending = ending_digest(int(span[3]), reply.read(_SMALL_FILE)) if span else None
+        stamps = [ending or "", reply.headers.get("etag", ""), reply.headers.get("last-modified", "")]
+        if not any(stamps):
+            return None, None
+        stamps += [url, reply.headers.get("content-length", "")]
+        return hashlib.sha256(" ".join(stamps).encode()).hexdigest(), ending
 
-    return http.get(url, {**_IDENTITY, "Range": f"bytes=-{_VALIDATOR_BYTES}"}, consume)
+    return http.get(url, {**_IDENTITY, "Range": f"bytes=-{ENDING_BYTES}"}, consume)
 
 
 class RemoteFile:

@@ -15,6 +15,7 @@ from abisolve.facts import (
     MainImport,
     Metadata,
     ObjectFacts,
+    Record,
     SharedObject,
     SymbolColumns,
     SymbolTable,
@@ -22,7 +23,7 @@ from abisolve.facts import (
     VersionNeed,
 )
 
-Record = Metadata | Listing | CodeHints | MainImport
+RECORDS: dict[str, type[Record]] = {kind.__name__: kind for kind in (Metadata, Listing, CodeHints, MainImport)}
 _SLICE = 10_000
 _SIZES = struct.Struct("<III")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -51,13 +51,24 @@ class Database:
     def query(self, statement: str, *parameters: object) -> list[Any]:
         return self._run(lambda connection: connection.execute(statement, parameters).fetchall())
 
+    def size(self) -> int:
+        files = (Path(f"{self.path}{suffix}") for suffix in ("", "-wal"))
+        return sum(file.stat().st_size for file in files if file.exists())
+
+    def unused_for(self, days: int) -> list[str]:
+        return [key for (key,) in self.query("SELECT key FROM uses WHERE day <= ?", _today() - days)]
+
+    def remove(self, keys: Sequence[str]) -> None:
+        for table in ("facts", "uses"):
+            self._write(f"DELETE FROM {table} WHERE key = ?", [(key,) for key in keys])
+        self.query("VACUUM")
+
     def close(self) -> None:
         if self._connection is None:
             return
         try:
-            today = int(time.time() // 86400)
             statement = "INSERT INTO uses VALUES (?, ?) ON CONFLICT DO UPDATE SET day = ?2 WHERE day < ?2"
-            self._write(statement, [(key, today) for key in list(self._used)])
+            self._write(statement, [(key, _today()) for key in list(self._used)])
         finally:
             with self._lock:
                 self._disconnect()
@@ -104,6 +115,10 @@ class Database:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
+
+
+def _today() -> int:
+    return int(time.time() // 86400)
 
 
 def _prepare(connection: sqlite3.Connection) -> None:

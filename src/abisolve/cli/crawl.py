@@ -1,0 +1,70 @@
+"""Read the wheels of named projects into the cache, or into a symbol index. Run it again to resume."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from abisolve.cli import options
+from abisolve.cli.console import progress_bars, say, show_json
+from abisolve.errors import InputError
+
+_GROUP_OPTIONS = ("python_versions", "platforms", "backends", "channels", "follow", "latest", "nightly_days")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("projects", metavar="PROJECT", nargs="*", help="a name or a requirement, such as 'torch>=2.5'")
+    add("--list", metavar="FILE", type=Path, action="append", default=[], help="a crawl list")
+    add("-o", "--output", metavar="FOLDER", type=Path, help="also write what was crawled as a symbol index")
+    add("--json", action="store_true", help="print the report as JSON")
+
+    add = parser.add_argument_group("what to crawl (each may be repeated, and overrides a list)").add_argument
+    add("--python-version", dest="python_versions", metavar="X.Y", action="append", help="default: this one")
+    add("--platform", dest="platforms", metavar="TAG", action="append", help="default: this one")
+    add("--torch-backend", dest="backends", metavar="NAME", action="append", help="a name, or a pattern such as 'cu*'")
+    add("--torch-channel", dest="channels", choices=options.CHANNELS, action="append", help="default: stable")
+    add("--follow", metavar="GLOB", action="append", help="also crawl the dependencies with such names")
+    add("--latest", metavar="N", type=options.count, help="only the newest N releases of each project")
+    add("--nightly-days", metavar="N", type=options.count, help="leave out nightlies that are older")
+
+    add = parser.add_argument_group("workers").add_argument
+    add("--workers", metavar="N", type=options.count, help="files to read at once (default: one for each core)")
+    add("--connections", metavar="N", type=options.count, default=8, help="the most at once, in all (default: 8)")
+    add("--scheduler", metavar="ADDRESS", help="run on this dask cluster")
+    options.add_sources(parser)
+    options.add_cache(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from dataclasses import replace
+
+    from abisolve.formats.crawl_list import CrawlGroup, read_crawl_list
+    from abisolve.link.wording import counted
+    from abisolve.operations.crawl import CrawlRequest, crawl
+
+    groups = [group for path in arguments.list for group in read_crawl_list(path)]
+    groups += [CrawlGroup(projects=arguments.projects)] * bool(arguments.projects)
+    if not groups:
+        raise InputError("name the projects to crawl, or give a crawl list with --list")
+    chosen = {name: value for name in _GROUP_OPTIONS if (value := getattr(arguments, name)) is not None}
+    request = CrawlRequest(
+        groups=[replace(group, **chosen) for group in groups],
+        output=arguments.output,
+        workers=arguments.workers,
+        connections=arguments.connections,
+        scheduler=arguments.scheduler,
+        settings=options.settings_from(arguments),
+    )
+    with progress_bars() as progress:
+        result = crawl(request, progress)
+    if arguments.json:
+        failures = [{"subject": subject, "reason": reason} for subject, reason in result.failures.items()]
+        show_json(
+            {"read": result.read, "known": result.known, "bytes_fetched": result.bytes_fetched, "failures": failures}
+        )
+    fetched = f"{result.bytes_fetched / 1e6:.1f} MB fetched"
+    say(f"read {counted(result.read, 'wheel')} ({fetched}); {result.known} known already")
+    for subject, reason in result.failures.items():
+        say(f"  not read: {subject}: {reason}")
+    return result.exit_code

@@ -1,0 +1,1 @@
+"""Fill a store with the facts of many files."""

@@ -1,0 +1,37 @@
+"""Look after the cache."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from typing import Any
+
+from abisolve.operations.settings import Settings
+from abisolve.operations.workspace import cache_folder
+from abisolve.sources.filenames import is_expired
+from abisolve.store.database import FORMAT, Database
+from abisolve.store.exchange import wheels_in
+
+
+def describe_cache(settings: Settings) -> dict[str, Any]:
+    with closing(Database(cache_folder(settings))) as database:
+        ((objects,),) = database.query("SELECT count(*) FROM facts WHERE name LIKE 'object:%'")
+        ((pages,),) = database.query("SELECT count(DISTINCT key) FROM facts WHERE key LIKE 'page:%'")
+        counts = {"wheels": len(list(wheels_in(database))), "objects": objects, "pages": pages}
+    return {"location": str(database.folder), "format": FORMAT, "bytes": database.size(), **counts}
+
+
+def prune_cache(unused_days: int, nightly_days: int, settings: Settings) -> int:
+    """Return the bytes that were freed."""
+    with closing(Database(cache_folder(settings))) as database:
+        before = database.size()
+        expired = [f"sha256:{sha256}" for sha256, filename in wheels_in(database) if is_expired(filename, nightly_days)]
+        database.remove([*expired, *database.unused_for(unused_days)])
+    return max(before - database.size(), 0)
+
+
+def clean_cache(settings: Settings) -> int:
+    """The rows go and the file stays, so that another process that has it open is not disturbed."""
+    with closing(Database(cache_folder(settings))) as database:
+        before = database.size()
+        database.remove([key for (key,) in database.query("SELECT DISTINCT key FROM facts")])
+    return max(before - database.size(), 0)

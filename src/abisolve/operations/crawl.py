@@ -1,0 +1,183 @@
+"""Read the wheels of named projects into the cache, and perhaps publish them as a symbol index."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from itertools import islice, product
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from abisolve.catalog.indexes import open_index
+from abisolve.catalog.repository import Repository
+from abisolve.crawl import workers
+from abisolve.crawl.reading import CRAWLED, Job, Outcome
+from abisolve.errors import AbisolveError, AccessError, InputError, NoSolutionError
+from abisolve.files import PackageFile
+from abisolve.formats.crawl_list import CrawlGroup
+from abisolve.formats.requirements import parse_line
+from abisolve.operations import indexes
+from abisolve.operations.settings import Settings
+from abisolve.operations.workspace import Workspace
+from abisolve.progress import ProgressCallback
+from abisolve.solve.problem import Problem, Stated
+from abisolve.solve.solver import solve
+from abisolve.sources.filenames import is_expired, normal_name
+from abisolve.sources.pytorch import check_backend
+from abisolve.store.index import MANIFEST
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrawlRequest:
+    groups: Sequence[CrawlGroup]
+    output: Path | None = None
+    workers: int | None = None
+    connections: int = 8
+    scheduler: str | None = None
+    settings: Settings = field(default_factory=Settings)
+
+
+@dataclass
+class CrawlResult:
+    read: int = 0
+    known: int = 0
+    bytes_fetched: int = 0
+    failures: dict[str, str] = field(default_factory=dict)  # a file or a project -> why it was not read
+    exit_code: int = 0
+
+    def fail(self, subject: str, cause: object, exit_code: int) -> None:
+        self.failures[subject] = str(cause)
+        self.exit_code = max(self.exit_code, exit_code)
+
+
+def crawl(request: CrawlRequest, progress: ProgressCallback | None = None) -> CrawlResult:
+    if request.connections < 1 or (request.workers is not None and request.workers < 1):
+        raise InputError("--workers and --connections must be at least 1")
+    result = CrawlResult()
+    # What another index says of a file is no substitute for reading it.
+    settings = replace(request.settings, symbol_index=(), no_symbol_index=True)
+    with Workspace(settings, progress, connections=request.connections) as workspace:
+        database = workspace.session.database
+        hashes, unread = set(), []
+        for file in dict.fromkeys(file for group in request.groups for file in _files(group, workspace, result)):
+            try:
+                archive = workspace.files.archive(file)
+                if archive.load(CRAWLED) is None:
+                    unread.append(file)
+                else:
+                    hashes.add(archive.sha256())
+                    result.known += 1
+            except AbisolveError as error:
+                result.fail(file.filename, error, error.exit_code)
+        workspace.session.report("crawling", 0, len(unread))
+        for done, outcome in enumerate(_read(unread, request, workspace), 1):
+            result.bytes_fetched += outcome.bytes_fetched
+            if outcome.error:
+                result.fail(outcome.file.filename, outcome.error, outcome.exit_code)
+            else:
+                # One transaction, so that a crawl that is killed leaves each file whole or unmarked.
+                database.put(f"sha256:{outcome.sha256}", [*outcome.rows.items(), (CRAWLED, b"")])
+                workspace.files.archive(outcome.file).learn_hash(outcome.sha256)
+                hashes.add(outcome.sha256)
+                result.read += 1
+            workspace.session.report("crawling", done, len(unread))
+        result.failures |= indexes.unreadable_objects(database, hashes)
+        if request.output is not None:
+            sources = [indexes.cached_projects(database, hashes.__contains__)]
+            if result.exit_code == AccessError.exit_code and (request.output / MANIFEST).is_file():
+                # An outage must not empty an index that is in use.
+                sources.append(indexes.indexed_projects([open_index(workspace.session, str(request.output))]))
+            indexes.write_index(request.output, indexes.joined(sources))
+    return result
+
+
+def _read(files: Sequence[PackageFile], request: CrawlRequest, workspace: Workspace) -> Iterator[Outcome]:
+    session = workspace.session
+    usual = request.connections if request.scheduler else os.cpu_count() or 1
+    count = min(request.workers or usual, request.connections, max(len(files), 1))
+    network = replace(session.http.settings, connections=request.connections // count)
+    # Code is not searched in a package whose rule lists what it opens.
+    jobs = [Job(file, network, read_code=workspace.rules.package(file.name).opens is None) for file in files]
+    if request.scheduler:
+        return workers.on_a_cluster(jobs, count, request.scheduler)
+    local = [replace(job, cache=session.database.folder, credentials=session.http.credentials) for job in jobs]
+    return workers.on_this_machine(local, count)
+
+
+def _files(group: CrawlGroup, workspace: Workspace, result: CrawlResult) -> Iterator[PackageFile]:
+    lines = [parse_line(text, "the projects to crawl") for text in group.projects]
+    if unnamed := next((line.written for line in lines if line.requirement.url), None):
+        raise InputError(
+            f"{unnamed} is not a project's name; give a crawl list with --list, and wheels with --find-links"
+        )
+    requirements = [line.requirement for line in lines]
+    found: set[str] = set()
+    for view, backend in _views(group, workspace):
+        repository = view.repository(backend)
+        for requirement in requirements:
+            name = normal_name(requirement.name)
+            try:
+                for file in _releases(requirement, repository, group, early=view.settings.pre):
+                    found.add(name)
+                    yield file
+                    yield from _followed(file, repository, group.follow, view)
+            except AbisolveError as error:
+                result.fail(name, error, error.exit_code)
+    for name in sorted(
+        {normal_name(requirement.name) for requirement in requirements} - found - result.failures.keys()
+    ):
+        result.fail(name, "no wheel of it matches", NoSolutionError.exit_code)
+
+
+def _views(group: CrawlGroup, workspace: Workspace) -> Iterator[tuple[Workspace, str | None]]:
+    settings = workspace.settings
+    choices: list[Sequence[str | None]] = [
+        [*group.python_versions] or [settings.python_version],
+        [*group.platforms] or [settings.platform],
+        [*group.channels] or [settings.torch_channel],
+    ]
+    for python, platform, channel in product(*choices):
+        view = workspace.retargeted(replace(settings, python_version=python, platform=platform, torch_channel=channel))
+        patterns = group.backends or (["*"] if channel else [])
+        if not patterns:
+            yield view, None
+        for pattern in patterns:
+            if "*" in pattern:
+                offered = view.channel.backends(workspace.session.pages)
+                yield from ((view, name) for name in sorted(offered) if fnmatchcase(name, pattern))
+            else:
+                check_backend(pattern)
+                yield view, pattern
+
+
+def _releases(
+    requirement: Requirement, repository: Repository, group: CrawlGroup, early: bool
+) -> Iterator[PackageFile]:
+    name = normal_name(requirement.name)
+    prereleases = early or repository.allows_prereleases(name) or None
+    releases = (
+        [
+            file
+            for file in repository.files(name, version)
+            if file.is_wheel and not is_expired(file.filename, group.nightly_days)
+        ]
+        for version in requirement.specifier.filter(repository.versions(name), prereleases=prereleases)
+    )
+    return (file for files in islice(filter(None, releases), group.latest) for file in files)
+
+
+def _followed(file: PackageFile, repository: Repository, patterns: Sequence[str], view: Workspace) -> list[PackageFile]:
+    """The dependencies that a lock of this file alone would have."""
+    if not patterns:
+        return []
+    root = Stated(
+        Requirement(f"{file.name}==={file.version}"), "the crawl", hashes=frozenset(filter(None, [file.sha256]))
+    )
+    try:
+        chosen = solve(Problem([root], view.interpreter.markers), repository, None).selection.files.values()
+    except NoSolutionError:
+        return []
+    return [other for other in chosen if other.is_wheel and any(fnmatchcase(other.name, glob) for glob in patterns)]

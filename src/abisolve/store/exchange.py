@@ -1,0 +1,40 @@
+"""Whole files' facts, into and out of the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from abisolve.facts import FileFacts, Listing, Metadata, Record
+from abisolve.store import codec
+from abisolve.store.database import Database
+
+
+def wheels_in(database: Database) -> Iterator[tuple[str, str]]:
+    """The sha256 and the name of each wheel whose directory has been read."""
+    for key, value in database.query("SELECT key, value FROM facts WHERE name = 'identity' AND key LIKE 'sha256:%'"):
+        if identity := codec.unpack(value):
+            yield key.removeprefix("sha256:"), identity[0]
+
+
+def load_file(database: Database, sha256: str) -> FileFacts | None:
+    """Whatever is known of it: a lock reads only the members that it needs."""
+    rows = dict(
+        database.query("SELECT name, value FROM facts WHERE key = ? AND name != 'directory'", f"sha256:{sha256}")
+    )
+    records: dict[type, Record] = {
+        kind: codec.record_from(kind, plain)
+        for name, kind in codec.RECORDS.items()
+        if (plain := codec.unpack(rows.get(name)))
+    }
+    identity, listing = codec.unpack(rows.get("identity")), records.get(Listing)
+    if not identity or Metadata not in records or not isinstance(listing, Listing):
+        return None
+    objects = {path: facts for path in listing.objects if (facts := codec.unpack_object(rows.get(f"object:{path}")))}
+    return FileFacts(sha256, identity[0], identity[1], records, objects)
+
+
+def save_file(database: Database, file: FileFacts) -> None:
+    rows = [("identity", codec.pack([file.filename, file.ending]))]
+    rows += [(kind.__name__, codec.pack(codec.to_plain(record))) for kind, record in file.records.items()]
+    rows += [(f"object:{path}", codec.pack_object(facts)) for path, facts in file.objects.items()]
+    database.put(f"sha256:{file.sha256}", rows)

@@ -1,0 +1,115 @@
+"""Encode a symbol index. The same facts always give the same bytes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from abisolve.facts import FileFacts, SharedObject, SymbolTable
+from abisolve.store import codec
+from abisolve.store.index import COUNTS, FORMAT, MANIFEST, compressed, shard_path
+
+# A larger table gets a shard to itself and its kin, so that a solve never pays for one that it does not use.
+_OWN_SHARD_FROM = 1500
+
+Write = Callable[[str, bytes], None]
+
+
+def publish(projects: Iterable[tuple[str, Sequence[FileFacts]]], write: Write) -> set[str]:
+    """Write the shards, and the manifest last. Return their paths."""
+    sizes: dict[str, int] = {}
+
+    def store(data: bytes) -> str:
+        packed = compressed(data)
+        digest = hashlib.sha256(packed).hexdigest()
+        write(shard_path(digest), packed)
+        sizes[digest] = len(packed)
+        return digest
+
+    rows = {}
+    for name, files in projects:
+        if files:
+            document = _encode(sorted(files, key=lambda file: (file.filename, file.sha256)), store)
+            shard = store(_json(document).encode())
+            rows[name] = {
+                "shard": shard,
+                "files": len(files),
+                "bytes": sum(map(sizes.__getitem__, [shard, *document["symbols"]])),
+            }
+    write(MANIFEST, json.dumps({"format": FORMAT, "projects": rows}, indent=1, sort_keys=True).encode() + b"\n")
+    return {MANIFEST, *map(shard_path, sizes)}
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), sort_keys=True)
+
+
+class _Pool(dict[str, int]):
+    """Values as JSON text, each once."""
+
+    def position(self, value: object) -> int:
+        return self.setdefault(_json(value), len(self))
+
+
+def _encode(files: Sequence[FileFacts], store: Callable[[bytes], str]) -> dict[str, Any]:
+    groups: dict[str, _Group] = defaultdict(_Group)
+    values, records, objects = _Pool(), _Pool(), _Pool()
+
+    def reference(table: SymbolTable, path: str, kind: str) -> list[int]:
+        library = re.split(r"[.-]", path.rpartition("/")[2])[0]
+        key = f"{kind} {library}" if len(table.columns[0]) >= _OWN_SHARD_FROM else ""
+        number = groups[key].add(table)
+        table.release()
+        return [list(groups).index(key), number]
+
+    rows = {}
+    for file in files:
+        positions = {}
+        for path, facts in sorted(file.objects.items()):
+            plain: dict[str, Any]
+            if isinstance(facts, SharedObject):
+                plain = {"header": codec.to_plain(facts)}
+                plain |= {kind: reference(getattr(facts, kind), path, kind) for kind in ("exports", "imports")}
+            else:
+                plain = {"unreadable": facts.reason}
+            positions[path] = objects.position(plain)
+        fields = {
+            name: {field: values.position(value) for field, value in codec.to_plain(file.records[kind]).items()}
+            for name, kind in codec.RECORDS.items()
+            if kind in file.records
+        }
+        kept = {name: records.position(record) for name, record in fields.items()}
+        rows[file.sha256] = {"filename": file.filename, "ending": file.ending, "records": kept, "objects": positions}
+    return {
+        "files": rows,
+        "records": [json.loads(record) for record in records],
+        "values": [*values],
+        "objects": [*objects],
+        "symbols": [store(group.encoded()) for group in groups.values()],
+    }
+
+
+class _Group:
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[str, int], int] = {}
+        self._sets: dict[bytes, int] = {}
+
+    def add(self, table: SymbolTable) -> int:
+        numbers = [self._numbers.setdefault(entry, len(self._numbers)) for entry in table.items()]
+        return self._sets.setdefault(struct.pack(f"<{len(numbers)}I", *numbers), len(self._sets))
+
+    def encoded(self) -> bytes:
+        entries = sorted(self._numbers)
+        places = {self._numbers[entry]: place for place, entry in enumerate(entries)}
+        parts = [COUNTS.pack(len(entries), len(self._sets)), struct.pack(f"<{len(entries)}H", *(m for _, m in entries))]
+        for members in self._sets:
+            bitmap = bytearray((len(entries) + 7) // 8)
+            for (number,) in struct.iter_unpack("<I", members):
+                bitmap[places[number] >> 3] |= 1 << (places[number] & 7)
+            parts.append(bytes(bitmap))
+        return b"".join([*parts, "".join(f"{symbol}\0" for symbol, _ in entries).encode()])
