@@ -9,9 +9,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from common import ABISOLVE, HERE, UV, pins, run
-
-CUTOFF = "--exclude-newer=2026-12-24"
+from common import ABISOLVE, CUTOFF, HERE, UV, pins, run
 
 
 def problems(case, folder, install):

@@ -173,15 +173,14 @@ def test_the_lists_for_pytorchs_own_indexes(abisolve, servers, index, name, back
     days = [f"2.9.0.dev{date.today() - timedelta(days=age):%Y%m%d}" for age in (1, 30)]
     index.add(runtime("nvidia-cudnn-cu12", "9", "nvidia/cudnn/lib/libcudnn.so.9"), wheel("jinja2"))
     tag = NATIVE_TAG.rpartition("_17_")[0] + "_17_x86_64"
+    sdk = wheel("rocm-sdk-core", "7", {"_rocm/libx.so": library()}, tag=tag)
     for label, needs in (("cpu", []), ("cu126", ["nvidia-cudnn-cu12"]), ("rocm7.2", ["rocm-sdk-core"])):
         for channel, versions in (("", ["2.0.0", "2.8.0"]), ("/nightly", days)):
             for version in versions:
                 built = [torch(f"{version}+{label}", requires=["jinja2", *needs], tag=tag)]
                 built += [extension(other, f"{version}+{label}", tag=tag) for other in ("torchvision", "torchaudio")]
                 pytorch.add(*built, folder=f"whl{channel}/{label}")
-            pytorch.add(
-                wheel("rocm-sdk-core", "7", {"_rocm/libx.so": library()}, tag=tag), folder=f"whl{channel}/{label}"
-            )
+            pytorch.add(sdk, folder=f"whl{channel}/{label}")
     mirror = f"--torch-index-url={pytorch.root}/whl"
     outcome = abisolve("crawl", "--list", LISTS / f"pytorch-{name}.toml", mirror, "-o", "out")
     assert outcome.code == 0, outcome.err

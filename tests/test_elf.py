@@ -12,8 +12,8 @@ from elftools.elf.elffile import ELFFile
 from abisolve.elf.image import MemoryImage
 from abisolve.elf.reader import read_object
 from abisolve.errors import CorruptError
-from abisolve.facts import WEAK
 from abisolve.store.codec import pack_object, unpack_object
+from abisolve.symbols import WEAK
 from kit.native import library, module
 from kit.wheels import wheel
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from abisolve.store import zstd
 from kit.native import library, module
 from kit.wheels import addon, core, package, wheel
 
@@ -59,9 +60,8 @@ def test_an_index_holds_the_same_facts_as_the_files(abisolve, index, published):
 
 
 def test_an_index_holds_no_url_and_serves_a_mirror(lock, servers, index, published):
-    from abisolve.store.index import zstd
-
-    assert not any(b"127.0.0.1" in zstd.decompress(path.read_bytes()) for path in published.glob("shards/*"))
+    for row in json.loads((published / "index.json").read_text())["projects"].values():
+        assert b"127.0.0.1" not in zstd.decompress((published / f"shards/{row['shard']}.bin").read_bytes())
     mirror = servers()
     mirror.add(*index.folders["simple"].values())
     assert lock("addon", "-i", mirror.url, "--symbol-index", published).pins["core"] == "4.0"

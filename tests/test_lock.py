@@ -224,6 +224,35 @@ def test_a_release_from_before_a_failing_side_module_saves_nothing(index, lock):
     assert lock("tool", "-U").pins == {"tool": "1.5"}
 
 
+def test_a_refusal_stays_short_however_many_extensions_fail(cores, lock, monkeypatch):
+    monkeypatch.setattr("abisolve.solve.knowledge.MAX_PAIRS", 1)
+    names = [f"addon{number}" for number in range(30)]
+    cores.add(*(addon("1.0", "core_never", name) for name in names))
+    outcome = lock("\n".join(names))
+    assert "26 more projects had faults too" in outcome.err
+    assert len(outcome.err.splitlines()) < 20
+
+
+def test_one_failing_extension_is_enough_to_rule_a_provider_out(index, lock, monkeypatch):
+    monkeypatch.setattr("abisolve.solve.knowledge.MAX_PAIRS", 25)
+    index.add(*(core(f"{number}.0", "core_b" if number else "core_a") for number in range(10)))
+    index.add(*(addon("1.0", "core_a", f"addon{number}") for number in range(10)))
+    assert lock("\n".join(f"addon{number}" for number in range(10))).pins["core"] == "0.0"
+
+
+def test_a_cached_verdict_gives_way_to_a_changed_host_and_to_a_new_release(index, lock, monkeypatch, tmp_path):
+    index.add(package("db", "2.0", module(uses="db_new", needs=["libdb.so.9"]), requires=["helper"]))
+    index.add(package("db", "1.0", module()), package("helper", "2.0", module()))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert "needs from the system: libdb.so.9" in lock("db").text
+    Path("libdb.so.9").write_bytes(library("libdb.so.9", "db_old"))
+    assert lock("db", "-U").pins["db"] == "1.0"
+    Path("libdb.so.9").unlink()
+    assert lock("db", "-U").pins == {"db": "2.0", "helper": "2.0"}
+    index.add(core("1.0", "db_new", "libdb.so.9", "helper"))
+    assert lock("db", "-U").pins == {"db": "2.0", "helper": "1.0"}
+
+
 def test_a_namespace_package_has_a_main_import_too(index, lock):
     files = {"space/tool/__init__.py": "from . import _ext", f"space/tool/_ext{SUFFIX}": module(uses="absent")}
     index.add(wheel("space-tool", "1.0", files | {f"space/tool/_more{SUFFIX}": module("_more")}))

@@ -1,3 +1,3 @@
-from abisolve.cli import main
+from abisolve.cli import program
 
-raise SystemExit(main())
+program()

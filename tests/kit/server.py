@@ -63,7 +63,7 @@ class Server:
     def page(self, index, name):
         """A folder's page lists the files of the folders below it too, as the root of a PyTorch channel does."""
         below = re.compile(rf"{re.escape(index)}(/(?!nightly|test)[^/]+)?")
-        found = [(f, d) for f, dists in self.folders.items() for d in dists.values() if below.fullmatch(f)]
+        found = [(f, d) for f, dists in self.folders.items() if below.fullmatch(f) for d in dists.values()]
         entries = [self._entry(folder, dist) for folder, dist in found if dist.name == name]
         if not entries:
             return None

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
-
-from packaging.metadata import RawMetadata, parse_email
+from typing import TYPE_CHECKING
 
 from abisolve.errors import CorruptError
 from abisolve.facts import Metadata
 
+if TYPE_CHECKING:
+    from packaging.metadata import RawMetadata
+
 
 def parse_fields(data: bytes) -> RawMetadata:
+    from packaging.metadata import parse_email
+
     # The description after the blank line can be a megabyte, and old ones are not UTF-8.
     headers = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0]
     return parse_email(headers.decode("utf-8", "replace"))[0]

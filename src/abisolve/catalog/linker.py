@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
 
 from abisolve.catalog.repository import Repository
+from abisolve.catalog.verdicts import Verdicts
 from abisolve.catalog.wheels import WheelPackage
 from abisolve.files import PackageFile
-from abisolve.link.environment import Environment, Model
-from abisolve.link.judge import judge, judge_pair
-from abisolve.link.names import basename, module_path, stem
-from abisolve.link.protocols import Package
+from abisolve.link.names import basename, is_foreign, module_path, stem
 from abisolve.link.report import Fault, Report, Standing, Unknown
-from abisolve.link.roles import is_foreign
+
+if TYPE_CHECKING:
+    from abisolve.link.environment import Model
+    from abisolve.link.protocols import Package
 
 _NEAR_RELEASES = 8
 _LIKELY_RELEASES = 200
@@ -33,30 +35,53 @@ def unchecked(files: Iterable[PackageFile], target: str | None = None) -> tuple[
 
 
 class Linker:
-    def __init__(self, repository: Repository, model: Model) -> None:
+    """The model is made, and its code imported, only when the cache has no answer."""
+
+    def __init__(
+        self, repository: Repository, model: Callable[[], Model], verdicts: Verdicts, suffixes: Collection[str]
+    ) -> None:
         self._repository = repository
-        self._model = model
+        self._model = cache(model)
+        self._verdicts = verdicts
+        self._suffixes = suffixes
         self._wheel = repository.readers.wheel
         self._in_memory: set[WheelPackage] = set()
         self._standings: dict[tuple[PackageFile, str], Standing] = {}
 
     def check(
-        self,
-        files: Mapping[str, PackageFile],
-        requires: Mapping[str, Sequence[str]],
-        everything: bool = False,
+        self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> Report:
-        wheels = self._listed(file for file in files.values() if file.is_wheel)
-        self._keep_in_memory(wheels)
-        report = judge(self._model, wheels, requires, self, everything=everything)
-        return replace(report, unknown=report.unknown + unchecked(files.values()))
+        wheels = [file for file in files.values() if file.is_wheel]
+
+        def work() -> Report:
+            from abisolve.link.judge import judge
+
+            return judge(self._model(), self._opened(wheels), requires, self, everything=everything)
+
+        queries: dict[str, Callable[..., object]] = {
+            "elsewhere": lambda name, soname, likely: self._is_elsewhere(files[name], soname, likely),
+            "newest": lambda project: self._identities(filter(None, [self._newest(project)])),
+        }
+        report = self._verdicts.judged((self._identities(wheels), requires, everything), work, queries)
+        return report._replace(unknown=report.unknown + unchecked(files.values()))
 
     def pair(self, user: PackageFile, provider: PackageFile, earlier: Sequence[Fault]) -> Sequence[Fault]:
         if not (user.is_wheel and provider.is_wheel):
             return ()
-        wheels = self._listed([user, provider])
-        self._keep_in_memory(wheels)
-        return judge_pair(self._model, wheels[0], wheels[1], earlier)
+
+        def work() -> Report:
+            from abisolve.link.judge import judge_pair
+
+            first, second = self._opened([user, provider])
+            return Report(faults=tuple(judge_pair(self._model(), first, second, earlier)))
+
+        return self._verdicts.judged((self._identities([user, provider]), earlier), work, {}).faults
+
+    def _identities(self, files: Iterable[PackageFile]) -> list[str]:
+        archives = [self._wheel(file).archive for file in files]
+        unhashed = [archive for archive in archives if not archive.file.sha256]
+        list(self._repository.readers.session.lookups.map(lambda archive: archive.key, unhashed))
+        return [f"{archive.file.filename} {archive.key}" for archive in archives]
 
     def has_object(self, file: PackageFile, path: str) -> bool:
         objects = self._wheel(file).listing.objects if file.is_wheel else ()
@@ -64,16 +89,24 @@ class Linker:
 
     def is_native(self, file: PackageFile) -> bool:
         objects = self._wheel(file).listing.objects if file.is_wheel else ()
-        return not all(is_foreign(path, self._model.host.runtime) for path in objects)
+        return not all(is_foreign(path, self._suffixes) for path in objects)
 
     def standing(self, file: PackageFile, path: str) -> Standing:
         if (file, path) not in self._standings:
-            self._standings[file, path] = standing(self._model, self._wheel(file), path)
+            self._standings[file, path] = standing(self._model(), self._wheel(file), path)
         return self._standings[file, path]
 
     def has_elsewhere(self, package: Package, soname: str, likely: bool) -> bool:
         assert isinstance(package, WheelPackage)
-        own = package.file
+        self._verdicts.note("elsewhere", package.name, soname, likely)
+        return self._is_elsewhere(package.file, soname, likely)
+
+    def newest(self, project: str) -> Package | None:
+        self._verdicts.note("newest", project)
+        file = self._newest(project)
+        return self._wheel(file) if file else None
+
+    def _is_elsewhere(self, own: PackageFile, soname: str, likely: bool) -> bool:
         if own.source is None:
             return False
         project = self._repository.project(own.name)
@@ -92,10 +125,10 @@ class Linker:
             for path in wheel.listing.objects
         )
 
-    def newest(self, project: str) -> Package | None:
+    def _newest(self, project: str) -> PackageFile | None:
         found = self._repository.project(project)
         files = (file for version in found.versions if not version.is_prerelease for file in found.files(version))
-        return next((self._wheel(file) for file in files if file.is_wheel and file.yanked is None), None)
+        return next((file for file in files if file.is_wheel and file.yanked is None), None)
 
     def _listed(self, files: Iterable[PackageFile]) -> list[WheelPackage]:
         wheels = [self._wheel(file) for file in files]
@@ -103,14 +136,18 @@ class Linker:
         list(self._repository.readers.session.lookups.map(lambda wheel: wheel.listing, unread))
         return wheels
 
-    def _keep_in_memory(self, wheels: Sequence[WheelPackage]) -> None:
-        """Drop the decoded tables of the files that these replace."""
+    def _opened(self, files: Iterable[PackageFile]) -> list[WheelPackage]:
+        """This drops the decoded tables of the files that these replace."""
+        wheels = self._listed(files)
         names = {wheel.name for wheel in wheels}
         replaced = {wheel for wheel in self._in_memory if wheel.name in names}.difference(wheels)
         for wheel in replaced:
             wheel.release()
         self._in_memory = (self._in_memory - replaced).union(wheels)
+        return wheels
 
 
 def standing(model: Model, package: Package, path: str) -> Standing:
+    from abisolve.link.environment import Environment
+
     return Environment(model, [package], {}).roles(package).standing(path)

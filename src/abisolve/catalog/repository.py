@@ -81,7 +81,7 @@ class Repository:
 
     def expect(self, name: str, specifier: SpecifierSet) -> None:
         """Fetch the page, then the metadata of the likeliest file. A failure shows when they are needed."""
-        if name not in self._expected:
+        if name not in self._expected and not self._session.http.settings.offline:
             self._expected.add(name)
             self._session.lookups.submit(self._read_ahead, self._lookup(name), specifier)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 from abisolve.archives.source import LocalFile
 from abisolve.progress import Progress, ProgressCallback
@@ -17,11 +18,24 @@ from abisolve.sources.remote import RemoteFile
 from abisolve.store.database import Database
 from abisolve.store.index import SymbolIndexes
 
+T = TypeVar("T")
 OpenFile = LocalFile | RemoteFile
 
 _READERS = 6  # each may hold a member's tables, so this bounds memory
 _IDLE_FILES = 64
 _IDLE_BYTES = 1 << 30
+
+
+class _InPlace(Executor):
+    """With no network to wait for, threads would only contend for the interpreter."""
+
+    def submit(self, work: Callable[..., T], /, *arguments: Any, **named: Any) -> Future[T]:
+        future: Future[T] = Future()
+        try:
+            future.set_result(work(*arguments, **named))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
 class Session:
@@ -31,7 +45,7 @@ class Session:
         self.pages = Pages(self.http, self.database)
         self.symbols = SymbolIndexes(())
         # Lookups may wait for readers. Readers wait for nothing but the network.
-        self.lookups = ThreadPoolExecutor(network.connections, "abisolve-lookup")
+        self.lookups = _InPlace() if network.offline else ThreadPoolExecutor(network.connections, "abisolve-lookup")
         self.readers = ThreadPoolExecutor(min(_READERS, network.connections), "abisolve-reader")
         self._progress = progress
         self._files: OrderedDict[object, OpenFile] = OrderedDict()

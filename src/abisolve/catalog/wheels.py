@@ -6,11 +6,9 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from abisolve.archives import zips
 from abisolve.archives.source import ByteSource
-from abisolve.archives.wheel import Wheel, read_objects
 from abisolve.catalog.archive import Archive
 from abisolve.catalog.session import Session
 from abisolve.errors import CorruptError
@@ -29,6 +27,10 @@ from abisolve.files import PackageFile
 from abisolve.sources.http import Reply
 from abisolve.sources.remote import ENDING_BYTES, RemoteFile, ending_digest
 from abisolve.store import codec
+
+if TYPE_CHECKING:
+    from abisolve.archives.wheel import Wheel
+    from abisolve.archives.zips import Entry
 
 R = TypeVar("R", Metadata, Listing, CodeHints, MainImport)
 
@@ -128,9 +130,10 @@ class WheelPackage:
     def _read_side_file(self) -> Metadata | None:
         """A side file that is missing or wrong is no error: the wheel has the same text."""
         from abisolve.archives.metadata import parse_metadata
+        from abisolve.archives.zips import MAX_WHOLE_BYTES
 
         def consume(reply: Reply) -> bytes:
-            return reply.read(zips.MAX_WHOLE_BYTES) if reply.status == 200 else b""
+            return reply.read(MAX_WHOLE_BYTES) if reply.status == 200 else b""
 
         expected = self.file.metadata_sha256
         if expected is None or self.archive.path:
@@ -143,6 +146,9 @@ class WheelPackage:
             return None
 
     def _read_directory(self) -> tuple[Metadata, Listing]:
+        from abisolve.archives import zips
+        from abisolve.archives.wheel import Wheel
+
         def read(source: ByteSource) -> tuple[Metadata, Listing]:
             if isinstance(source, RemoteFile):
                 source.fetch_end()
@@ -167,6 +173,9 @@ class WheelPackage:
         return self.archive.read(read)
 
     def _with_wheel(self, use: Callable[[Wheel], Any]) -> Any:
+        from abisolve.archives import zips
+        from abisolve.archives.wheel import Wheel
+
         directory = codec.unpack(self.archive.load("directory"))
         if directory is None:
             return self.archive.read(lambda source: use(Wheel(source, zips.read_directory(source))))
@@ -174,7 +183,9 @@ class WheelPackage:
         entries = list(map(zips.Entry._make, rows))
         return self.archive.read(lambda source: use(Wheel(source, entries)))
 
-    def _read_objects(self, batch: Mapping[str, zips.Entry]) -> None:
+    def _read_objects(self, batch: Mapping[str, Entry]) -> None:
+        from abisolve.archives.wheel import read_objects
+
         def read(source: ByteSource) -> dict[str, tuple[bytes, bool]]:
             return {
                 path: (codec.pack_object(facts), isinstance(facts, Unreadable) and facts.reason != NOT_ELF)

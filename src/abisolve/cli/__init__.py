@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from abisolve import __version__
 from abisolve.cli import cache, check, crawl, host, index, inspect, lock, which
@@ -14,6 +16,16 @@ from abisolve.errors import AbisolveError, AccessError
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
+
+
+def program() -> NoReturn:
+    """The entry point, which may treat the process as its own."""
+    # A run makes few cycles, and looking for them among a million symbols took a fifth of its time.
+    gc.set_threshold(100_000, 20, 100)
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # httpx's own command, slow to import
+    code = main()
+    gc.freeze()
+    sys.exit(code)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

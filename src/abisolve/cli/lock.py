@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.cli import documents, summary
+    from abisolve.cli import summary
     from abisolve.link.wording import counted
     from abisolve.operations.lock import LockRequest, lock
 
@@ -63,6 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
     with progress_bars() as progress:
         result = lock(request, progress)
     if arguments.json:
+        from abisolve.cli import documents
+
         show_json(documents.of_lock(result))
     elif output is None:
         sys.stdout.write(result.text)

@@ -15,7 +15,8 @@ from abisolve.elf.strings import Strings
 from abisolve.elf.symbols import read_symbols
 from abisolve.elf.versions import read_definitions, read_needs
 from abisolve.errors import CorruptError
-from abisolve.facts import NOT_ELF, SharedObject, SymbolTable
+from abisolve.facts import NOT_ELF, SharedObject
+from abisolve.symbols import SymbolTable
 
 _TAG_NAMES = {number: name for name, number in ENUM_D_TAG_COMMON.items() if isinstance(number, int)}
 _MAX_DYNAMIC_BYTES = 1 << 20

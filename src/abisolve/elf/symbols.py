@@ -12,7 +12,8 @@ from abisolve.elf.image import AddressSpace
 from abisolve.elf.strings import Strings
 from abisolve.elf.versions import INDEX_MASK
 from abisolve.errors import CorruptError
-from abisolve.facts import HIDDEN, NEED_SHIFT, UNUSED, VERSIONED, WEAK, SymbolTable, VersionNeed
+from abisolve.facts import VersionNeed
+from abisolve.symbols import HIDDEN, NEED_SHIFT, UNUSED, VERSIONED, WEAK, SymbolTable
 
 MAX_SYMBOLS = 2_000_000
 _LOCAL, _WEAK = 0, 2

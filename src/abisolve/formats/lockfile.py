@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -21,8 +21,7 @@ _PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*===?\s*([\w.+!-]+)(?=[\s;]|$)"
 _ARCHIVE = re.compile(r"[^\s@]+\.(?:whl|tar\.gz|zip)(?=[\s#?;\[]|$)")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     name: str
     version: Version
     text: str = ""  # the requirement as it is written

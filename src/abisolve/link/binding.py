@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from abisolve.facts import NEED_SHIFT, UNUSED, VERSIONED, WEAK, SharedObject, Unreadable, VersionNeed
+from abisolve.facts import SharedObject, Unreadable, VersionNeed
 from abisolve.link.names import family_prefixes, stem
 from abisolve.link.process import Lacks, Loaded
 from abisolve.link.protocols import Runtime
 from abisolve.link.rules import Rules
+from abisolve.symbols import NEED_SHIFT, UNUSED, VERSIONED, WEAK
 
 _NO_EXECUTABLE_STACKS = (2, 41)
 
@@ -20,19 +21,16 @@ class _Wanted(NamedTuple):
 
 
 def unresolved(wanted: _Wanted, scope: Iterable[Loaded]) -> _Wanted:
+    """Which object a symbol binds to does not matter here, so the exact matches, which are nearly all, go first."""
     plain, versioned = wanted
-    for node in scope:
-        if not plain and not versioned:
-            break
-        if isinstance(node.facts, SharedObject):
-            exports = node.facts.exports
-            plain = exports.without(plain)
-            plain = plain and plain - exports.defaults
-            if versioned := exports.without(versioned):
-                # An export that has no version satisfies an import of any version.
-                unbound = exports.without(frozenset(symbol.rpartition("@")[0] for symbol in versioned))
-                versioned = frozenset(symbol for symbol in versioned if symbol.rpartition("@")[0] in unbound)
-    return _Wanted(plain, versioned)
+    tables = [node.facts.exports for node in scope if isinstance(node.facts, SharedObject)]
+    for exports in tables:
+        plain, versioned = exports.without(plain), exports.without(versioned)
+    # An export that has no version satisfies an import of any version.
+    bare = frozenset(symbol.rpartition("@")[0] for symbol in versioned)
+    for exports in tables:
+        plain, bare = exports.without_defaults(plain), exports.without(bare)
+    return _Wanted(plain, frozenset(symbol for symbol in versioned if symbol.rpartition("@")[0] in bare))
 
 
 def needed_from(facts: SharedObject, symbol: str) -> str | None:
@@ -87,8 +85,11 @@ class Binder:
         if key not in self._leftovers:
             near.sort(key=lambda other: other.member is not None)
             self._leftovers[key] = unresolved(self._wanted(facts), near), [facts, *(n.facts for n in near)]
+        if not any(self._leftovers[key][0]):
+            return []
         scope = [*node.global_scope, *node.local_scope]
-        plain, versioned = unresolved(self._leftovers[key][0], (other for other in scope if other is not node))
+        further = (other for other in dict.fromkeys(scope) if other is not node and other not in near)
+        plain, versioned = unresolved(self._leftovers[key][0], further)
         if not plain and not versioned:
             return []
         if any(isinstance(other.facts, Unreadable) for other in node.local_scope):
@@ -98,16 +99,10 @@ class Binder:
         return missing + [symbol for symbol in plain if not self._may_be_in(holes, symbol, node)]
 
     def _wanted(self, facts: SharedObject) -> _Wanted:
-        assumed = self._runtime.assumed_symbols
-        strong = [
-            (symbol, mark & VERSIONED)
-            for symbol, mark in facts.imports.items()
-            if not mark & (WEAK | UNUSED) and not symbol.startswith(assumed)
-        ]
-        return _Wanted(
-            frozenset(symbol for symbol, versioned in strong if not versioned),
-            frozenset(symbol for symbol, versioned in strong if versioned),
-        )
+        plain, versioned = (facts.imports.marked(WEAK | UNUSED | VERSIONED, value) for value in (0, VERSIONED))
+        if assumed := self._runtime.assumed_symbols:
+            plain, versioned = ((s for s in symbols if not s.startswith(assumed)) for symbols in (plain, versioned))
+        return _Wanted(frozenset(plain), frozenset(versioned))
 
     def _may_be_in(self, holes: set[str], symbol: str, node: Loaded) -> bool:
         """Whether one of the missing libraries could be the home of a symbol."""

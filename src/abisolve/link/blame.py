@@ -5,7 +5,6 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from abisolve.facts import SharedObject
@@ -43,22 +42,22 @@ class Blame:
         blank = Fault(root.package.name, root.path, node.member.path if node.member else node.place, users)
 
         def against(providers: tuple[str, ...]) -> Fault:
-            return replace(blank, parties=unique(users + providers), providers=providers)
+            return blank._replace(parties=unique(users + providers), providers=providers)
 
         if lacks.refusal:
-            yield replace(blank, problem=lacks.refusal)
+            yield blank._replace(problem=lacks.refusal)
         for soname in lacks.libraries:
             if origin := self._origin(root, node, soname):
                 rule = self._rules.library(soname)
                 certain = rule is not None and not rule.toolkit and origin.add is None
-                yield replace(against(origin.providers), libraries=(soname,), add=origin.add, certain=certain)
+                yield against(origin.providers)._replace(libraries=(soname,), add=origin.add, certain=certain)
 
         versions: dict[tuple[str, ...], list[str]] = {}
         for need in lacks.versions:
             owner = node.dependencies[need.library].owner
             versions.setdefault((owner,) if owner else (), []).append(f"{need.version} of {need.library}")
         for providers, nodes in versions.items():
-            yield replace(against(providers), versions=tuple(nodes))
+            yield against(providers)._replace(versions=tuple(nodes))
 
         absent = {need.version for need in lacks.versions}
         symbols: dict[tuple[tuple[str, ...], bool], list[str]] = {}
@@ -67,7 +66,7 @@ class Blame:
                 symbols.setdefault(self._suspects(root.package, node, symbol), []).append(symbol)
         for (providers, certain), names in symbols.items():
             note = next(filter(None, (_string_abi(node, symbol) for symbol in names)), None)
-            yield replace(against(providers), symbols=tuple(names), note=note, certain=certain)
+            yield against(providers)._replace(symbols=tuple(names), note=note, certain=certain)
 
     def is_system(self, root: Member, node: Loaded, soname: str) -> bool:
         return self._origin(root, node, soname) is None
@@ -81,8 +80,9 @@ class Blame:
             return (owner,) if owner else (), True
         scope = [other for other in (*node.local_scope, *node.global_scope) if other.member and other is not node]
         toolkits = self._rules.toolkit_projects
-        kin = unique(other.owner or "" for other in scope if has_kin(other, symbol))
-        others = unique(other.owner or "" for other in scope if other.owner not in toolkits)
+        owners = unique(other.owner or "" for other in scope)
+        kin = [name for name in owners if any(has_kin(other, symbol) for other in scope if other.owner == name)]
+        others = tuple(name for name in owners if name not in toolkits)
         # An under-linked symbol may be in the global scope of another build of the framework.
         others = unique((*others, *self._environment.imported_before(package)))
         foreign_kin = [name for name in kin if name != package.name]

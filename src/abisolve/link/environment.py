@@ -264,7 +264,7 @@ class Environment:
         if self.model.rules.package(package.name).preload_global is not None:
             return
         binder = self.model.binder
-        missing = {symbol for node in nodes for symbol in binder.lacks(node).symbols}
+        missing = frozenset(symbol for node in nodes for symbol in binder.lacks(node).symbols)
         if not missing:
             return
         others = [package, *self.family(package)]
@@ -286,14 +286,14 @@ class Environment:
                         if hints.global_names or hints.global_modules:
                             yield Import(other.name, by_hints=True)
 
-    def _exports_any(self, package: Package, symbols: set[str]) -> bool:
+    def _exports_any(self, package: Package, symbols: frozenset[str]) -> bool:
         if self.model.rules.package(package.name).opens is not None:
             return False
         paths = self.roles(package).candidates
         package.prefetch(paths)
         return any(
             isinstance(facts, SharedObject)
-            and not symbols <= facts.imports.exact  # it is what lacks them, and its own table may be huge
-            and not (symbols.isdisjoint(facts.exports.exact) and symbols.isdisjoint(facts.exports.defaults))
+            and facts.imports.without(symbols)  # it is what lacks them, and its own table may be huge
+            and facts.exports.without_defaults(facts.exports.without(symbols)) != symbols
             for facts in map(package.object, paths)
         )

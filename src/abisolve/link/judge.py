@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from abisolve.link import accelerators
@@ -71,7 +71,7 @@ def judge_pair(model: Model, user: Package, provider: Package, earlier: Sequence
     if overwrites := accelerators.overwrites(environment):
         return overwrites
     findings = _Findings()
-    _Judge(environment, None, findings).run([user], everything=False)
+    _Judge(environment, None, findings, only=user.name).run([user], everything=False)
     return [fault for fault in findings.faults if fault.certain and fault.providers == (provider.name,)]
 
 
@@ -81,7 +81,7 @@ class _Without:
     def __init__(self, package: Package, paths: Collection[str]) -> None:
         self._package = package
         kept = {path: mark for path, mark in package.listing.objects.items() if path not in paths}
-        self.listing = replace(package.listing, objects=kept)
+        self.listing = package.listing._replace(objects=kept)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._package, name)
@@ -100,7 +100,7 @@ class _Findings:
         # A library that fails for its own package fails for its users too. The narrower fault is the cause.
         causes: dict[Fault, list[Fault]] = defaultdict(list)
         for fault in self.faults:
-            causes[replace(fault, package="", root="", parties=(), condition=None)].append(fault)
+            causes[fault._replace(package="", root="", parties=(), condition=None)].append(fault)
         faults = [
             fault
             for same in causes.values()
@@ -132,7 +132,11 @@ class _Findings:
 
 
 class _Judge:
-    def __init__(self, environment: Environment, history: History | None, findings: _Findings) -> None:
+    def __init__(
+        self, environment: Environment, history: History | None, findings: _Findings, only: str | None = None
+    ) -> None:
+        """With `only`, no other package's objects are bound."""
+        self._only = only
         self._environment = environment
         self._blame = Blame(environment, history)
         self._findings = findings
@@ -191,7 +195,8 @@ class _Judge:
         if key not in self._contexts:
             self._contexts[key] = self._environment.context(root.package, (after,) if after else ())
         nodes = self._environment.open(self._contexts[key].fork(), root).closure()
-        bound = ((node, self._environment.model.binder.lacks(node)) for node in nodes)
+        binder = self._environment.model.binder
+        bound = ((node, binder.lacks(node)) for node in nodes if self._only in (None, node.owner))
         return _Load(root, nodes, [(node, lacks) for node, lacks in bound if lacks], after)
 
     def _loads(self, root: Member) -> list[_Load]:
@@ -228,7 +233,8 @@ class _Judge:
                     findings.required.add(identity)
         if required:
             findings.faults += self._distinct_faults(loads)
-            self._record_outside_needs(loads[0])
+            if self._only is None:
+                self._record_outside_needs(loads[0])
 
     def _distinct_faults(self, loads: list[_Load]) -> Iterator[Fault]:
         plain = self._faults(loads[0])
@@ -240,13 +246,13 @@ class _Judge:
             for fault in self._faults(load):
                 if (fault.holder, fault.symbols, fault.libraries, fault.versions) not in known:
                     condition = f"when {name} is imported first, so that its library of the same soname is used"
-                    yield replace(fault, parties=unique((*fault.parties, name)), condition=condition)
+                    yield fault._replace(parties=unique((*fault.parties, name)), condition=condition)
 
     def _with_overwrite(self, fault: Fault) -> Fault:
         for earlier, later in self._environment.tree.overwritten:
             if later.package.name in fault.parties and later.package.name != fault.package:
                 condition = f"when {later.package.name} is installed last, and overwrites {earlier.path}"
-                return replace(fault, condition=condition)
+                return fault._replace(condition=condition)
         return fault
 
     def _record_outside_needs(self, load: _Load) -> None:

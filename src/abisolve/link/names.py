@@ -36,6 +36,12 @@ def module_tag(path: str) -> str | None:
     return match[0] if match else None
 
 
+def is_foreign(path: str, suffixes: Collection[str]) -> bool:
+    """A module for another interpreter than the one that imports these suffixes."""
+    tag = module_tag(path)
+    return tag is not None and tag not in suffixes
+
+
 def module_path(path: str) -> str:
     return path.removesuffix(module_tag(path) or ".so")
 

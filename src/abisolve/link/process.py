@@ -6,6 +6,7 @@ import copy
 import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from abisolve.facts import ObjectFacts, SharedObject, VersionNeed
 from abisolve.link.protocols import Host
@@ -15,8 +16,7 @@ from abisolve.link.tree import Member, Tree
 Preloader = Callable[[str], Member | None]
 
 
-@dataclass(frozen=True)
-class Lacks:
+class Lacks(NamedTuple):
     libraries: tuple[str, ...] = ()
     versions: tuple[VersionNeed, ...] = ()
     symbols: tuple[str, ...] = ()  # without those that a missing library could have

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from abisolve.facts import CodeHints, Listing, MainImport, Metadata, ObjectFacts, SharedObject
 
@@ -33,8 +32,7 @@ class Package(Protocol):
     def prefetch(self, paths: Iterable[str]) -> None: ...
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(NamedTuple):
     """The interpreter and the C library, as far as loading goes."""
 
     machine: str

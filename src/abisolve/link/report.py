@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Verdict = Literal["links", "fails", "unknown"]
 # `import package` loads a main object. It loads other native code than a side one, and none if one is apart.
 Standing = Literal["main", "side", "apart"]
 
 
-@dataclass(frozen=True)
-class ObjectVerdict:
+class ObjectVerdict(NamedTuple):
     """What the loader would say of one object. What its dependencies lack counts as its own."""
 
     distribution: str
@@ -27,8 +25,7 @@ class ObjectVerdict:
     reason: str | None = None  # for `unknown`, and for a failure that the three lists do not explain
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """A failure of a required object that another choice of files might mend."""
 
     package: str
@@ -46,21 +43,18 @@ class Fault:
     certain: bool = True  # it would hold whatever other packages joined the parties
 
 
-@dataclass(frozen=True)
-class SystemRequirement:
+class SystemRequirement(NamedTuple):
     soname: str
     package: str
     present: bool  # whether the host has it
 
 
-@dataclass(frozen=True)
-class Unknown:
+class Unknown(NamedTuple):
     package: str
     reason: str
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     objects: tuple[ObjectVerdict, ...] = ()
     faults: tuple[Fault, ...] = ()
     system: tuple[SystemRequirement, ...] = ()

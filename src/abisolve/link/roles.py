@@ -9,18 +9,12 @@ from functools import cached_property
 
 from abisolve.facts import NOT_ELF, SharedObject, Unreadable
 from abisolve.link.builds import Build
-from abisolve.link.names import basename, is_named, matches, module_path, module_tag
+from abisolve.link.names import basename, is_foreign, is_named, matches, module_path, module_tag
 from abisolve.link.protocols import Package, Runtime
 from abisolve.link.report import Standing
 from abisolve.link.rules import PackageRule
 
 _PLUGIN_FOLDER = re.compile(r"(?:^|/)(?:\w*plugins?|qml|tests?|stubs|examples?)/", re.IGNORECASE)
-
-
-def is_foreign(path: str, runtime: Runtime) -> bool:
-    """A module for another interpreter."""
-    tag = module_tag(path)
-    return tag is not None and tag not in runtime.extension_suffixes
 
 
 class Roles:
@@ -37,7 +31,7 @@ class Roles:
         for path in self._package.listing.objects:
             if matches(path, self._rule.optional):
                 found[path] = "optional by rule"
-            elif is_foreign(path, self._runtime):
+            elif is_foreign(path, self._runtime.extension_suffixes):
                 found[path] = "for another interpreter"
             elif matches(path, self._selectable) and not matches(path, self._selected):
                 found[path] = "for another backend"
@@ -98,7 +92,7 @@ class Roles:
     def unimportable(self) -> list[str]:
         """Modules that the package imports and has only for another interpreter."""
         objects = self._package.listing.objects
-        native = {module_path(path) for path in objects if not is_foreign(path, self._runtime)}
+        native = {module_path(path) for path in objects if not is_foreign(path, self._runtime.extension_suffixes)}
         lost = [
             path
             for path in objects

@@ -33,6 +33,7 @@ class Tree:
         self._runtime = runtime
         self._members: dict[str, Member] = {}
         self._by_stem: dict[str, list[Member]] = defaultdict(list)
+        self._expansions: dict[tuple[str, str], str | None] = {}
         self.overwritten: list[tuple[Member, Member]] = []
         for package in packages:
             for path in package.listing.objects:
@@ -88,6 +89,11 @@ class Tree:
 
     def expand(self, entry: str, origin: str) -> str | None:
         """An RPATH entry as an absolute path. None if it leads nowhere, or depends on the working folder."""
+        if (entry, origin) not in self._expansions:
+            self._expansions[entry, origin] = self._expand(entry, origin)
+        return self._expansions[entry, origin]
+
+    def _expand(self, entry: str, origin: str) -> str | None:
         values = {"ORIGIN": origin, "LIB": "lib64", "PLATFORM": self._runtime.machine}
         path = _TOKEN.sub(lambda match: values[match[1] or match[2]], entry)
         if not path.startswith("/"):

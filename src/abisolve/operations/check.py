@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 
-from abisolve.catalog.linker import Linker, standing, unchecked
+from abisolve.catalog.linker import standing, unchecked
 from abisolve.catalog.repository import Repository
 from abisolve.errors import InputError, NoSolutionError
 from abisolve.facts import Metadata
@@ -59,13 +59,12 @@ def _check_lock(workspace: Workspace, path: Path, everything: bool) -> Findings:
     repository = workspace.repository(backend, inputs.exact_versions(lines))
     files = _pinned_files(lines, repository)
     versions = {name: file.version for name, file in files.items()}
-    model = workspace.model(backend)
-    if model is None:
+    linker = workspace.linker(repository, backend)
+    if linker is None:
         return Findings(Report(unknown=unchecked(files.values(), workspace.why_unchecked)), versions)
 
     wheels = {name: file for name, file in files.items() if file.is_wheel}
     metadata = dict(zip(wheels, workspace.session.lookups.map(repository.metadata, wheels.values()), strict=True))
-    linker = Linker(repository, model)
     report = linker.check(files, _requires(metadata, files, workspace.interpreter.markers), everything)
     notes = [(entry.name, note) for entry in lockfile.read_entries(text) for note in entry.notes]
 
@@ -123,7 +122,7 @@ def _check_installed(workspace: Workspace, everything: bool) -> Findings:
     model = Model(workspace.machine(toolkit=True, site_packages=site), workspace.rules)
     requires = _requires({name: package.metadata for name, package in by_name.items()}, by_name, interpreter.markers)
     report = judge(model, packages, requires, everything=everything)
-    report = replace(report, unknown=(*report.unknown, *unknown))
+    report = report._replace(unknown=(*report.unknown, *unknown))
     versions = {name: package.version for name, package in by_name.items()}
     return _sorted(
         report, versions, workspace, lambda name, path: standing(model, by_name[name], path), lambda _: False

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from abisolve.link import wording
 from abisolve.link.report import Fault, Report
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(NamedTuple):
     report: Report
     versions: Mapping[str, object]
     errors: Sequence[Fault] = ()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -53,7 +52,7 @@ def joined(sources: Iterable[Projects]) -> Projects:
         for file in (file for _, part in parts for file in part):
             if first := files.get(file.sha256):
                 records, objects = {**file.records, **first.records}, {**file.objects, **first.objects}
-                file = replace(first, records=records, objects=objects)
+                file = first._replace(records=records, objects=objects)
             files[file.sha256] = file
         yield name, list(files.values())
 

@@ -6,8 +6,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from abisolve.catalog.linker import Linker, unchecked
+from abisolve.catalog.linker import unchecked
 from abisolve.catalog.repository import Repository
 from abisolve.errors import InputError, NoSolutionError
 from abisolve.formats import lockfile
@@ -37,8 +38,7 @@ class LockRequest:
     settings: Settings = field(default_factory=Settings)
 
 
-@dataclass(frozen=True)
-class LockResult:
+class LockResult(NamedTuple):
     text: str
     solution: Solution
     findings: Findings
@@ -144,9 +144,8 @@ def _solve_for_a_backend(
             prereleases="--pre" in workspace.options.switches,
             allow_unlinked=allowances(request.settings.allow_unlinked),
         )
-        model = workspace.model(backend)
         try:
-            solution = solve(problem, repository, Linker(repository, model) if model else None)
+            solution = solve(problem, repository, workspace.linker(repository, backend))
         except NoSolutionError as error:
             failures.append((backend, error))
             continue

@@ -7,7 +7,6 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -166,9 +165,8 @@ class Pinning:
         project = finder.as_installers_see(file.name)
         # uv looks no further than the first index that has the project, and starts with the extra ones.
         first = next((index for index in (*indexes[1:], *indexes[:1]) if index in project.sources()), None)
-        undated = replace(finder.suitability, exclude_newer=None)
         versions = SpecifierSet(f"=={file.version}").filter(project.versions, prereleases=True)
-        rivals = [other for version in versions for other in project.ranked(version, undated)]
+        rivals = [other for version in versions for other in project.of_any_date(version)]
         same = [other for other in rivals if other.filename == file.filename]
         if not rivals or rivals[0].filename != file.filename or any(self._differs(other, file) for other in same):
             return False

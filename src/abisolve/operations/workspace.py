@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 import json
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from packaging.version import Version
 
 from abisolve.catalog.builds import Builder
 from abisolve.catalog.indexes import open_index, shipped_folder
+from abisolve.catalog.linker import Linker
 from abisolve.catalog.repository import Files, Repository
 from abisolve.catalog.session import Session
+from abisolve.catalog.verdicts import Verdicts
 from abisolve.errors import InputError
 from abisolve.formats.requirements import Option, Reader
-from abisolve.formats.rules import load_rules
 from abisolve.formats.text import MAX_TEXT_BYTES, check_format, decode, read_text
-from abisolve.link.builds import labelled
-from abisolve.link.environment import Model
 from abisolve.link.protocols import Host
-from abisolve.link.rules import Rules
 from abisolve.operations.locations import SourceOptions, merged
 from abisolve.operations.settings import Settings, cutoff
 from abisolve.progress import ProgressCallback
@@ -34,9 +33,14 @@ from abisolve.sources.pip_settings import PipSettings
 from abisolve.sources.pytorch import BackendFinder, Channel, check_backend
 from abisolve.sources.urls import display, escaped, is_url, local_path, to_url
 from abisolve.store.index import SymbolIndexes
-from abisolve.targets import gpu, interpreter, profile
-from abisolve.targets.machine import DiskObjects, MachineHost
+from abisolve.targets import gpu, interpreter
+from abisolve.targets.machine import DiskObjects, MachineHost, library_path
 from abisolve.targets.platforms import parse_platform
+
+if TYPE_CHECKING:
+    from abisolve.link.environment import Model
+    from abisolve.link.rules import Rules
+    from abisolve.targets.profile import Profile
 
 
 def cache_folder(settings: Settings) -> Path:
@@ -108,13 +112,17 @@ class Workspace:
 
     @cached_property
     def rules(self) -> Rules:
+        from abisolve.formats.rules import load_rules
+
         return load_rules(self.settings.rules)
 
     @cached_property
-    def _profile(self) -> profile.Profile | None:
+    def _profile(self) -> Profile | None:
         path = self.settings.host
         if path is None:
             return None
+        from abisolve.targets import profile
+
         try:
             document = json.loads(read_text(path))
         except (ValueError, RecursionError) as error:
@@ -157,8 +165,24 @@ class Workspace:
             return f"only glibc's loader is modelled, and the target is {self.interpreter.platform}"
         return f"there are no tables for {self.interpreter.platform}; save one with `abisolve host`"
 
-    def model(self, backend: str | None) -> Model | None:
-        return Model(self.host, self.rules, labelled(backend or "")) if self.host else None
+    def linker(self, repository: Repository, backend: str | None) -> Linker | None:
+        if self.host is None:
+            return None
+        settings, host, target = self.settings, self.host, self.interpreter
+
+        def model() -> Model:
+            from abisolve.link.builds import labelled
+            from abisolve.link.environment import Model
+
+            return Model(host, self.rules, labelled(backend or ""))
+
+        circumstances = (
+            (str(target), target.suffixes, target.executable, library_path(), settings.platform, settings.host_toolkit),
+            [read_text(path) for path in (*settings.rules, *filter(None, [settings.host]))],
+            [backend, *(index.name for index in self.session.symbols.indexes)],
+        )
+        verdicts = Verdicts(self.session.database, self.disk, hashlib.sha256(repr(circumstances).encode()).digest())
+        return Linker(repository, model, verdicts, target.suffixes)
 
     @cached_property
     def channel(self) -> Channel:

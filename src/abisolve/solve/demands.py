@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.markers import InvalidMarker, Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
@@ -19,7 +19,17 @@ from abisolve.files import PackageFile
 from abisolve.solve.problem import Problem, Repository, Selection, Stated
 
 _ANY = SpecifierSet()
-_parse = lru_cache(maxsize=8192)(Requirement)
+_requirement = lru_cache(maxsize=8192)(Requirement)
+_marker = lru_cache(maxsize=8192)(Marker)
+
+
+def _parse(line: str) -> tuple[Requirement, str]:
+    """The marker is kept as text, because most lines share theirs with many others."""
+    head, semicolon, marker = line.partition(";")
+    if "@" in head or (semicolon and not marker.strip()):
+        whole = _requirement(line)
+        return whole, str(whole.marker or "")
+    return _requirement(head.strip()), marker.strip()
 
 
 def identifier_of(name: str, extras: frozenset[str]) -> str:
@@ -74,6 +84,7 @@ class Catalogue:
         self.problem = problem
         self.repository = repository
         self._dependencies: dict[Candidate, list[Demand] | Unusable] = {}
+        self._markers: dict[tuple[str, str], bool] = {}
         self._overrides: dict[str, list[Stated]] = defaultdict(list)
         for stated in problem.overrides:
             self._overrides[canonicalize_name(stated.requirement.name)].append(stated)
@@ -175,17 +186,18 @@ class Catalogue:
         demands = [Demand(file.name, file=file)] if candidate.extras else []
         for line in metadata.requires:
             try:
-                requirement = _parse(line)
-                applies = self._applies(requirement, candidate.extras)
-            except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName):
+                requirement, marker = _parse(line)
+                applies = not marker or any(self._holds(marker, extra) for extra in candidate.extras or ("",))
+            except (InvalidRequirement, InvalidMarker, UndefinedComparison, UndefinedEnvironmentName):
                 raise Unusable(f"has a malformed requirement in its metadata: {line}") from None
             if applies:
                 demands += self._demands(requirement, None)
         return demands
 
-    def _applies(self, requirement: Requirement, extras: frozenset[str]) -> bool:
-        marker = requirement.marker
-        return marker is None or any(marker.evaluate({**self.problem.markers, "extra": e}) for e in extras or ("",))
+    def _holds(self, marker: str, extra: str) -> bool:
+        if (marker, extra) not in self._markers:
+            self._markers[marker, extra] = _marker(marker).evaluate({**self.problem.markers, "extra": extra})
+        return self._markers[marker, extra]
 
     def _demands(self, requirement: Requirement, stated: Stated | None) -> Iterator[Demand]:
         extras = frozenset(map(canonicalize_name, requirement.extras))

@@ -17,6 +17,7 @@ from abisolve.solve.problem import Conflict, Selection
 from abisolve.solve.search import Clash, DeadEnd, GaveUp, Impossible, Reason, Rejected
 
 _FILES_IN_DETAIL = 2
+_PROJECTS_IN_DETAIL = 4
 _MAX_LINES = 12
 
 
@@ -107,7 +108,7 @@ def _link_lines(conflicts: Sequence[Conflict]) -> Iterator[str]:
     by_project: dict[str, dict[PackageFile, list[Conflict]]] = defaultdict(lambda: defaultdict(list))
     for conflict in conflicts:
         by_project[conflict.files[0].name][conflict.files[0]].append(conflict)
-    for by_file in by_project.values():
+    for by_file in list(by_project.values())[:_PROJECTS_IN_DETAIL]:
         files = list(by_file)
         for file in files[:_FILES_IN_DETAIL]:
             first, *later = by_file[file]
@@ -122,6 +123,8 @@ def _link_lines(conflicts: Sequence[Conflict]) -> Iterator[str]:
                 yield f"  it also fails with {listed([versions_of(tried) for tried in partners.values()])}"
         if files[_FILES_IN_DETAIL:]:
             yield f"{versions_of(files[_FILES_IN_DETAIL:])}: tried too, with faults of their own"
+    if others := list(by_project)[_PROJECTS_IN_DETAIL:]:
+        yield f"{wording.counted(len(others), 'more project')} had faults too, such as {others[0]}"
 
 
 def _who(pair: Information) -> str:

@@ -58,15 +58,18 @@ class Knowledge:
                 self.graph[name].update(others)
         return self._reports[key]
 
-    def judge_pair(self, user: PackageFile, provider: PackageFile) -> None:
-        if (user, provider) not in self._pairs:
-            if len(self._pairs) >= MAX_PAIRS:
-                raise GaveUp(f"after trying {MAX_PAIRS} pairs of files")
-            self._pairs.add((user, provider))
-            known = (c for c in self.by_file.get(user, ()) if c.files[0] == user and c.files[-1].name == provider.name)
-            latest = [*known][-1:]
-            earlier = [fault for conflict in latest for fault in conflict.faults]
-            self.learn(self.linker.pair(user, provider, earlier), {user.name: user, provider.name: provider})
+    def judge_pair(self, user: PackageFile, provider: PackageFile) -> bool:
+        """Say whether anything was learnt."""
+        if (user, provider) in self._pairs:
+            return False
+        if len(self._pairs) >= MAX_PAIRS:
+            raise GaveUp(f"after trying {MAX_PAIRS} pairs of files")
+        self._pairs.add((user, provider))
+        known = reversed(self.by_file.get(user, ()))
+        earlier = next((c.faults for c in known if c.files[0] == user and c.files[-1].name == provider.name), ())
+        faults = self.linker.pair(user, provider, earlier)
+        self.learn(faults, {user.name: user, provider.name: provider})
+        return bool(faults)
 
     def binds(self, fault: Fault, file: PackageFile) -> bool:
         return is_binding(fault, self._allow_unlinked, partial(self.linker.standing, file))
@@ -155,9 +158,16 @@ class Guide:
         return any(self.knowledge.linker.is_native(twin) for twin in twins)
 
     def conflict(self, file: PackageFile, pins: Mapping[str, Candidate], *, judge: bool) -> Conflict | None:
-        for edge in self._partners.get(file.name, ()) if judge else ():
+        edges = self._partners.get(file.name, []) if judge else []
+        for place, edge in enumerate(edges):
             if all(name == file.name or name in pins for name in edge):
-                self.knowledge.judge_pair(*(file if name == file.name else pins[name].file for name in edge))
+                pair = (file if name == file.name else pins[name].file for name in edge)
+                if self.knowledge.judge_pair(*pair) and (conflict := self._known_conflict(file, pins)):
+                    edges.insert(0, edges.pop(place))  # it is the likeliest to rule out the next release too
+                    return conflict
+        return self._known_conflict(file, pins)
+
+    def _known_conflict(self, file: PackageFile, pins: Mapping[str, Candidate]) -> Conflict | None:
         for conflict in self.knowledge.by_file.get(file, ()):
             complete = all(other == file or pins.get(other.name) == Candidate(other) for other in conflict.files)
             if complete and not all(self.excuses(fault, conflict.files[0]) for fault in conflict.faults):

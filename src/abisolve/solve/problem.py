@@ -76,8 +76,7 @@ class Linker(Protocol):
     def standing(self, file: PackageFile, path: str) -> Standing: ...
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """Files whose versions agree."""
 
     files: Mapping[str, PackageFile]
@@ -85,8 +84,7 @@ class Selection:
     extras: Mapping[str, frozenset[str]]
 
 
-@dataclass(frozen=True)
-class Conflict:
+class Conflict(NamedTuple):
     """Files that do not link together. The first holds the objects that fail."""
 
     files: tuple[PackageFile, ...]
@@ -97,8 +95,7 @@ class Conflict:
         return {file.name: file.version for file in self.files}
 
 
-@dataclass(frozen=True)
-class Move:
+class Move(NamedTuple):
     """A file that differs from the one that version metadata alone selects."""
 
     before: PackageFile

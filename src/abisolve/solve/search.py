@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from resolvelib import BaseReporter, RequirementsConflicted, ResolutionTooDeep
 from resolvelib.resolvers import Criterion
@@ -23,16 +22,14 @@ from abisolve.solve.problem import Conflict, Selection
 MAX_ROUNDS = 100_000
 
 
-@dataclass(frozen=True, eq=False)
-class Rejected:
+class Rejected(NamedTuple):
     """A file that is of no use, whatever else is chosen."""
 
     file: PackageFile
     reason: str
 
 
-@dataclass(frozen=True, eq=False)
-class Clash:
+class Clash(NamedTuple):
     """A file whose demand cannot be met: beside a pin, beside other demands, or at all."""
 
     file: PackageFile
@@ -41,8 +38,7 @@ class Clash:
     rivals: Sequence[Information] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class DeadEnd:
+class DeadEnd(NamedTuple):
     """Pins under which a project has no file left, and why each of its files is out."""
 
     pins: frozenset[Candidate]

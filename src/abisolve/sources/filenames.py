@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import date
 from functools import lru_cache
+from itertools import product
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -49,13 +50,7 @@ def wheel_rank(filename: str, tags: Mapping[str, int]) -> tuple[int, BuildTag] |
     if (len(parts) != 5 and not build) or not _PRINTABLE.fullmatch(filename):
         return "is a wheel variant or has a malformed name"
     pythons, abis, platforms = (part.lower().split(".") for part in parts[-3:])
-    ranks = [
-        rank
-        for platform in platforms
-        for abi in abis
-        for python in pythons
-        if (rank := tags.get(f"{python}-{abi}-{platform}")) is not None
-    ]
+    ranks = [tags[tag] for tag in map("-".join, product(pythons, abis, platforms)) if tag in tags]
     if not ranks:
         return "is for another Python or platform"
     return -min(ranks), (int(build[1]), build[2]) if build else (-1, "")

@@ -3,31 +3,38 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from abisolve.files import PackageFile
-from abisolve.sources.filenames import nightly_date, parse_version, split_filename, wheel_rank
+from abisolve.sources.filenames import nightly_date, parse_version, wheel_rank
 from abisolve.sources.pages import Pages
-from abisolve.sources.simple import Link
+from abisolve.sources.simple import Link, link_of, rows_of
 from abisolve.sources.urls import display, filename_of
 
-Offer = tuple[str, str, Link]  # the source, the file's name, and its link
+Rank = tuple[bool, bool, int, tuple[int, str]]
 
 
-@dataclass(frozen=True)
-class Locations:
+class Offer(NamedTuple):
+    """The files that one source has of one release."""
+
+    source: str
+    version: str  # as their names spell it
+    rows: bytes
+    base: str
+
+
+class Locations(NamedTuple):
     indexes: tuple[str, ...] = ()  # the main index first
     find_links: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Suitability:
+class Suitability(NamedTuple):
     """Which files are of use."""
 
     tags: Mapping[str, int]  # the lower, the better
@@ -61,73 +68,76 @@ class Project:
         self.last_resort: str | None = None  # a source whose versions come after all others
         self._suitability = suitability
         self._files: dict[Version, list[PackageFile]] = {}
-        by_text: dict[str, list[Offer]] = defaultdict(list)
-        for offer in offers:
-            parts = split_filename(offer[1])
-            if parts and parts[0] == name:
-                by_text[parts[1]].append(offer)
         self._offers: dict[Version, list[Offer]] = {}
-        for text, found in by_text.items():
-            if version := parse_version(text):
-                self._offers.setdefault(version, []).extend(found)
+        for offer in offers:
+            if version := parse_version(offer.version):
+                self._offers.setdefault(version, []).append(offer)
 
     @cached_property
     def versions(self) -> list[Version]:
         versions = sorted(self._offers, reverse=True)
         if self.last_resort:
-            versions.sort(key=lambda version: all(offer[0] == self.last_resort for offer in self._offers[version]))
+            versions.sort(key=lambda version: all(offer.source == self.last_resort for offer in self._offers[version]))
         if self._suitability.prefer_binary:
             versions.sort(key=lambda version: not any(file.is_wheel for file in self.files(version)))
         return versions
 
     def files(self, version: Version) -> list[PackageFile]:
         if version not in self._files:
-            self._files[version] = self.ranked(version, self._suitability)
+            self._files[version] = self._ranked(version, self._suitability)
         return self._files[version]
 
-    def ranked(self, version: Version, suitability: Suitability) -> list[PackageFile]:
-        judged = [(self._rank(offer, suitability), offer) for offer in self._offers.get(version, ())]
-        usable = [(rank, offer) for rank, offer in judged if not isinstance(rank, str)]
-        usable.sort(key=lambda pair: pair[0], reverse=True)
-        return [self._file(version, offer) for _, offer in usable]
+    def _ranked(self, version: Version, suitability: Suitability) -> list[PackageFile]:
+        judged = [pair for pair in self._judged(version, suitability) if not isinstance(pair, str)]
+        return [file for _, file in sorted(judged, key=lambda pair: pair[0], reverse=True)]
+
+    def of_any_date(self, version: Version) -> list[PackageFile]:
+        """As installers see them, which know nothing of --exclude-newer."""
+        undated = self._suitability._replace(exclude_newer=None)
+        return self._ranked(version, undated) if self._suitability.exclude_newer else self.files(version)
 
     def sources(self) -> set[str]:
-        return {offer[0] for offers in self._offers.values() for offer in offers}
+        return {offer.source for offers in self._offers.values() for offer in offers}
 
     def rejections(self, version: Version) -> list[str]:
         """Why a release has no file of use: the reasons of those that came nearest."""
-        ranks = (self._rank(offer, self._suitability) for offer in self._offers[version])
-        reasons = sorted({rank for rank in ranks if isinstance(rank, str)})
+        reasons = sorted({pair for pair in self._judged(version, self._suitability) if isinstance(pair, str)})
         return [reason for reason in reasons if "another Python" not in reason] or reasons
 
-    def _rank(self, offer: Offer, suitability: Suitability) -> tuple[object, ...] | str:
-        _, filename, link = offer
-        wheel = filename.endswith(".whl")
-        rank = wheel_rank(filename, suitability.tags) if wheel else (0, (0, ""))
-        if isinstance(rank, str):
-            return rank
-        if not suitability.allows_format(self.name, wheel):
-            return "is ruled out by --no-binary" if wheel else "is an sdist, which --only-binary rules out"
-        if not supports_python(link.requires_python, suitability.python):
-            return f"requires Python {link.requires_python}"
-        if suitability.exclude_newer and (moment := _moment(link, filename)) and moment >= suitability.exclude_newer:
-            return "is newer than --exclude-newer"
-        return link.yanked is None, wheel, *rank
+    def _judged(self, version: Version, suitability: Suitability) -> Iterator[tuple[Rank, PackageFile] | str]:
+        """Each file with its rank, or why it is of no use."""
+        for offer in self._offers.get(version, ()):
+            for row in rows_of(offer.rows):
+                filename = filename_of(row[0].strip())
+                wheel = filename.endswith(".whl")
+                rank = wheel_rank(filename, suitability.tags) if wheel else (0, (0, ""))
+                if isinstance(rank, str):
+                    yield rank
+                elif not suitability.allows_format(self.name, wheel):
+                    yield "is ruled out by --no-binary" if wheel else "is an sdist, which --only-binary rules out"
+                elif (link := link_of(row, offer.base)) is None:
+                    yield "has a link that is not http or https"
+                elif not supports_python(link.requires_python, suitability.python):
+                    yield f"requires Python {link.requires_python}"
+                elif (limit := suitability.exclude_newer) and (moment := _moment(link, filename)) and moment >= limit:
+                    yield "is newer than --exclude-newer"
+                else:
+                    yield (link.yanked is None, wheel, *rank), self._file(offer, filename, link)
 
-    def _file(self, version: Version, offer: Offer) -> PackageFile:
-        source, filename, link = offer
-        parts = split_filename(filename)
+    def _file(self, offer: Offer, filename: str, link: Link) -> PackageFile:
+        version = parse_version(offer.version)  # 1.0 equals 1.0.0, and each file keeps its spelling
+        assert version is not None
         return PackageFile(
             url=link.url,
             name=self.name,
-            version=(parts and parse_version(parts[1])) or version,  # 1.0 equals 1.0.0: keep its spelling
+            version=version,
             filename=filename,
             sha256=link.sha256,
             size=link.size,
             uploaded=link.uploaded,
             yanked=link.yanked,
             metadata_sha256=link.metadata_sha256,
-            source=source,
+            source=offer.source,
         )
 
 
@@ -163,7 +173,7 @@ class Finder:
         offers, absences = [], []
         for index in indexes:
             page = self._pages.project(index, name)
-            offers += [(index, filename_of(link.url), link) for link in page.links]
+            offers += [Offer(index, key[1], rows, page.url) for key, rows in page.releases.items() if key[0] == name]
             if page.status == 403:
                 self.forbidding.add(index)
             if page.status != 200:
@@ -174,8 +184,7 @@ class Finder:
     def flat_offers(self) -> dict[str, list[Offer]]:
         offers = defaultdict(list)
         for location in self.locations.find_links:
-            for link in self._pages.flat(location).links:
-                filename = filename_of(link.url)
-                if parts := split_filename(filename):
-                    offers[parts[0]].append((location, filename, link))
+            page = self._pages.flat(location)
+            for (name, version), rows in page.releases.items():
+                offers[name].append(Offer(location, version, rows, page.url))
         return offers

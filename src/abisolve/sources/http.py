@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakSet
 
 from abisolve import __version__
@@ -55,8 +55,7 @@ class TransientError(Exception):
         self.wait = wait
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     url: str  # after redirects
     status: int
     headers: Mapping[str, str]

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+import marshal
 import os
 import re
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from abisolve.deflate import zlib
 from abisolve.errors import AccessError, InputError
 from abisolve.sources.http import Http, Reply
-from abisolve.sources.simple import Link, parse_page
-from abisolve.sources.urls import display, local_path
+from abisolve.sources.simple import MARSHAL_VERSION, Releases, Row, by_release, parse_page, rows_of
+from abisolve.sources.urls import display, local_path, without_credentials
 from abisolve.store.codec import pack, unpack
 from abisolve.store.database import Database
 
@@ -23,9 +24,9 @@ _MAX_AGE_SECONDS = 600
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 
 
-@dataclass(frozen=True)
-class Page:
-    links: list[Link]
+class Page(NamedTuple):
+    releases: Releases
+    url: str = ""  # what its links are relative to
     status: int = 200  # or the status with which the server said that there is no such page
 
 
@@ -44,7 +45,7 @@ class Pages:
             raise InputError(f"the index {folder.parent} is not a folder")
         if (folder / "index.html").is_file():
             return _read_page(folder / "index.html")
-        return _read_folder(folder) if folder.is_dir() else Page([], 404)
+        return _read_folder(folder) if folder.is_dir() else Page({}, status=404)
 
     def flat(self, url: str) -> Page:
         """A find-links location: a page, a folder or a single file."""
@@ -52,7 +53,7 @@ class Pages:
         if path is not None and not path.exists():
             raise InputError(f"the find-links location {path} does not exist")
         if url.endswith((".whl", ".tar.gz", ".zip")):
-            return Page([Link(url)])
+            return Page(by_release([(url,)]), url)
         if path is not None:
             return _read_folder(path) if path.is_dir() else _read_page(path)
         page = self.fetch(url)
@@ -68,27 +69,34 @@ class Pages:
     def _fetch(self, url: str) -> Page:
         key = "page:" + hashlib.sha256(url.encode()).hexdigest()
         state = unpack(self._database.get(key, "state"))
-        links = unpack(self._database.get(key, "links")) if state else None
-        if links is None:
-            state, links = {}, []
+        kept = _unpack_page(self._database.get(key, "page")) if state else None
+        if kept is None:
+            state = {}
         elif self._http.settings.offline or state["fetched"] <= time.time() < state["expires"]:
-            return Page(list(map(Link._make, links)), state["status"])
+            return kept
 
         conditions = {"If-None-Match": state.get("etag"), "If-Modified-Since": state.get("modified")}
         headers = {"Accept": _ACCEPT} | {name: value for name, value in conditions.items() if value}
         reply, body = self._http.get(url, headers, lambda reply: (reply, self._body(reply, bool(state))))
         fresh = _state(reply, body, state)
-        if state and fresh["digest"] == state["digest"]:
+        if kept and fresh["digest"] == state["digest"]:
             if fresh["expires"] > fresh["fetched"] or fresh["etag"] != state["etag"]:
                 self._database.put(key, [("state", pack(fresh))])
-            return Page(list(map(Link._make, links)), fresh["status"])
+            return kept
 
-        links = parse_page(body, reply.headers.get("content-type", ""), reply.url) if reply.status == 200 else []
-        if any("@" in link.url and self._http.credentials.take(link.url) != link.url for link in links):
-            # Some indexes put a login into each link. Such a page is not kept.
-            return Page([link._replace(url=self._http.credentials.take(link.url)) for link in links])
-        self._database.put(key, [("state", pack(fresh)), ("links", pack(links))])
-        return Page(links, fresh["status"])
+        logins = []
+
+        def clean(link: str) -> str:
+            logins.append(self._http.credentials.take(link) != link)
+            return without_credentials(link)
+
+        kind = reply.headers.get("content-type", "")
+        page = Page(parse_page(body, kind, reply.url, clean) if reply.status == 200 else {}, reply.url, reply.status)
+        # Some indexes put a login into each link. Such a page is of no use without it, and is not kept.
+        if not any(logins):
+            packed = zlib.compress(marshal.dumps(tuple(page), MARSHAL_VERSION), 1)
+            self._database.put(key, [("state", pack(fresh)), ("page", packed)])
+        return page
 
     @staticmethod
     def _body(reply: Reply, conditional: bool) -> bytes:
@@ -101,6 +109,13 @@ class Pages:
         return b""
 
 
+def _unpack_page(data: bytes | None) -> Page | None:
+    try:
+        return Page(*marshal.loads(zlib.decompress(data or b"")))
+    except (zlib.error, TypeError):
+        return None
+
+
 def _state(reply: Reply, body: bytes, old: dict[str, Any]) -> dict[str, Any]:
     control = reply.headers.get("cache-control", "")
     match = None if "no-cache" in control or "no-store" in control else re.search(r"max-age=(\d{1,9})", control)
@@ -111,7 +126,6 @@ def _state(reply: Reply, body: bytes, old: dict[str, Any]) -> dict[str, Any]:
     etag = reply.headers.get("etag") if reply.status == 200 else None
     modified = reply.headers.get("last-modified") if reply.status == 200 and not etag else None
     return times | {
-        "status": reply.status,
         "etag": etag,
         # A page can change again within the second that its date names.
         "modified": modified if modified and _is_settled(modified) else None,
@@ -130,7 +144,7 @@ def _is_settled(modified: str) -> bool:
 
 def _read_page(path: Path) -> Page:
     try:
-        return Page(parse_page(path.read_bytes(), path.suffix, path.as_uri()))
+        return Page(parse_page(path.read_bytes(), path.suffix, path.as_uri()), path.as_uri())
     except OSError as error:
         raise AccessError(f"cannot read {path}: {error.strerror}") from error
 
@@ -140,9 +154,8 @@ def _read_folder(folder: Path) -> Page:
         names = sorted(os.listdir(folder))
     except OSError as error:
         raise AccessError(f"cannot read {folder}: {error.strerror}") from error
-    base = folder.as_uri()
-    links = [Link(f"{base}/{quote(os.fsencode(name))}") for name in names]
-    for name in names:
-        if name.endswith((".html", ".htm")):
-            links += _read_page(folder / name).links
-    return Page(links)
+    base = f"{folder.as_uri()}/"
+    rows: list[Row] = [(base + quote(os.fsencode(name)),) for name in names]
+    for page in (_read_page(folder / name) for name in names if name.endswith((".html", ".htm"))):
+        rows += (row for release in page.releases.values() for row in rows_of(release))
+    return Page(by_release(rows), base)

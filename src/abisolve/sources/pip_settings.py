@@ -5,7 +5,6 @@ They are read here, as pip documents them, because importing pip's own reader ta
 
 from __future__ import annotations
 
-import configparser
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -31,7 +30,9 @@ class PipSettings:
     def read(cls, prefix: str) -> PipSettings:
         """The settings that `pip install` has in the environment at `prefix`."""
         sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
-        for path in _files(prefix):
+        for path in filter(os.path.exists, _files(prefix)):
+            import configparser
+
             parser = configparser.RawConfigParser()
             try:
                 parser.read(path, encoding="utf-8-sig")

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from packaging.version import Version
 
 from abisolve.errors import InputError
-from abisolve.sources.filenames import parse_version, split_filename
+from abisolve.sources.filenames import parse_version
 from abisolve.sources.finder import Finder, Locations, Offer, Project, Suitability
 from abisolve.sources.pages import Pages
-from abisolve.sources.urls import display, filename_of
+from abisolve.sources.urls import display
 
 DEFAULT_ROOT = "https://download.pytorch.org/whl"
 CHANNELS = {"stable": "", "test": "/test", "nightly": "/nightly"}
@@ -27,8 +27,7 @@ def check_backend(name: str) -> None:
         raise InputError(f"--torch-backend {name} is not auto, cpu, xpu, cuNNN (as cu126) or rocmX.Y (as rocm7.2)")
 
 
-@dataclass(frozen=True)
-class Channel:
+class Channel(NamedTuple):
     root: str  # the folder that holds the backends
     name: str
 
@@ -40,21 +39,13 @@ class Channel:
 
     def backends(self, pages: Pages) -> set[str]:
         """The set changes with each release. The channel's own page for torch has the files of them all."""
-        names = (filename_of(link.url) for link in pages.project(self.root, "torch").links)
-        found = {backend for name in names if (backend := _backend_of(name))}
-        if not found:
-            names = (filename_of(link.url) for link in pages.project(*self.root.rsplit("/", 1)).links)
-            found = set(filter(_BACKEND.fullmatch, names))
-        return found
+        found = {backend for _, text in pages.project(self.root, "torch").releases if (backend := _backend_of(text))}
+        folders = (name for _, name in pages.project(*self.root.rsplit("/", 1)).releases) if not found else ()
+        return found or set(filter(_BACKEND.fullmatch, folders))
 
 
-def _local_version(filename: str) -> str:
-    parts = split_filename(filename)
-    return parts[1].partition("+")[2].lower() if parts else ""
-
-
-def _backend_of(filename: str) -> str | None:
-    match = _BACKEND.match(_local_version(filename))
+def _backend_of(version: str) -> str | None:
+    match = _BACKEND.match(version.partition("+")[2].lower())
     return match[0] if match else None
 
 
@@ -83,29 +74,26 @@ class BackendFinder(Finder):
     def project(self, name: str) -> Project:
         listed, absences = self.offers(name, [self.index])
         # A backend's page also lists files from the channel's root, which are for any backend.
-        own = [offer for offer in listed if _backend_of(offer[1]) in (None, self._backend)]
+        own = [offer for offer in listed if _backend_of(offer.version) in (None, self._backend)]
         flat = self.flat_offers.get(name, [])
-        if any(_local_version(offer[1]) for offer in own) or any(fnmatchcase(name, glob) for glob in _OWN_PROJECTS):
+        if any("+" in offer.version for offer in own) or any(fnmatchcase(name, glob) for glob in _OWN_PROJECTS):
             project = Project(name, own + flat + self._pinned_elsewhere(name, own), self.suitability, absences)
             project.allows_prereleases = self._channel.name == "nightly"
             project.note = f"with --torch-backend {self._backend} it is taken from {display(self.index)} alone"
             return project
         usual, more = self.offers(name, self.locations.indexes)
-        known = {_version_of(offer) for offer in usual}
-        copies = [offer for offer in own if _version_of(offer) not in known]
+        known = {parse_version(offer.version) for offer in usual}
+        copies = [offer for offer in own if parse_version(offer.version) not in known]
         project = Project(name, usual + flat + copies, self.suitability, more + absences)
         project.last_resort = self.index
         return project
 
     def _pinned_elsewhere(self, name: str, own: list[Offer]) -> list[Offer]:
         """A final release that the user pins, and that the index never built, shadows nothing there."""
-        built = {Version(version.public) for offer in own if (version := _version_of(offer))}
+        built = {Version(version.public) for offer in own if (version := parse_version(offer.version))}
         wanted = {v for v in self._pinned.get(name, ()) if not v.is_prerelease and not v.local and v not in built}
         if not wanted:
             return []
-        return [offer for offer in self.offers(name, self.locations.indexes)[0] if _version_of(offer) in wanted]
-
-
-def _version_of(offer: Offer) -> Version | None:
-    parts = split_filename(offer[1])
-    return parse_version(parts[1]) if parts else None
+        return [
+            offer for offer in self.offers(name, self.locations.indexes)[0] if parse_version(offer.version) in wanted
+        ]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import re
-import tempfile
 import threading
 from pathlib import Path
 
@@ -52,6 +51,8 @@ class RemoteFile:
     """What has been fetched lies in a nameless sparse file, so it costs no memory and cannot outlive us."""
 
     def __init__(self, http: Http, url: str, size: int | None, sha256: str | None, scratch: Path) -> None:
+        import tempfile
+
         self._http = http
         self._url = url
         self._size = size

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import struct
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 from abisolve.deflate import zlib
@@ -17,14 +16,13 @@ from abisolve.facts import (
     ObjectFacts,
     Record,
     SharedObject,
-    SymbolColumns,
-    SymbolTable,
     Unreadable,
     VersionNeed,
 )
+from abisolve.store import vocabularies
+from abisolve.symbols import Selection, SymbolTable
 
 RECORDS: dict[str, type[Record]] = {kind.__name__: kind for kind in (Metadata, Listing, CodeHints, MainImport)}
-_SLICE = 10_000
 _SIZES = struct.Struct("<III")
 
 
@@ -41,26 +39,28 @@ def unpack(data: bytes | None) -> Any:
 
 def to_plain(record: Record | SharedObject) -> dict[str, Any]:
     """A record as JSON values, without its symbol tables."""
-    values = {field.name: getattr(record, field.name) for field in fields(record)}
     return {
         name: sorted(value) if isinstance(value, frozenset) else value
-        for name, value in values.items()
+        for name, value in record._asdict().items()
         if not isinstance(value, SymbolTable)
     }
 
 
 def record_from(kind: type[Record], plain: Mapping[str, Any]) -> Any:
     collection = tuple if kind is Metadata else frozenset
-    values: dict[str, Any] = {
-        name: collection(value) if isinstance(value, list) else value for name, value in plain.items()
-    }
-    return kind(**values)
+    return kind(**_fields_of(kind, plain, collection))
 
 
 def object_from(plain: Mapping[str, Any], exports: SymbolTable, imports: SymbolTable) -> SharedObject:
-    values: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in plain.items()}
+    values = _fields_of(SharedObject, plain, tuple)
     values["version_needs"] = tuple(VersionNeed(*need) for need in plain["version_needs"])
     return SharedObject(**values, exports=exports, imports=imports)
+
+
+def _fields_of(kind: Any, plain: Mapping[str, Any], collection: type) -> dict[str, Any]:
+    """Fields that a later release added to an index are passed over."""
+    known = (pair for pair in plain.items() if pair[0] in kind._fields)
+    return {name: collection(value) if isinstance(value, list) else value for name, value in known}
 
 
 def pack_object(facts: ObjectFacts) -> bytes:
@@ -90,18 +90,8 @@ def unpack_object(data: bytes | None) -> ObjectFacts | None:
 
 
 def _pack_table(table: SymbolTable) -> bytes:
-    symbols, marks = table.columns
-    packer = zlib.compressobj(2)
-    parts = [packer.compress(struct.pack(f"<I{len(marks)}H", len(marks), *marks))]
-    # In slices: torch-xla exports 470,000 symbols, and each whole copy of their names takes 50 MB.
-    for start in range(0, len(symbols), _SLICE):
-        parts.append(packer.compress("\0".join([*symbols[start : start + _SLICE], ""]).encode()))
-    return b"".join(parts) + packer.flush()
+    return vocabularies.pack(*table.columns, bitmaps=(), level=1)
 
 
-def _unpack_table(packed: memoryview) -> SymbolColumns:
-    data = zlib.decompress(packed)
-    (count,) = struct.unpack_from("<I", data)
-    marks, text = struct.unpack_from(f"<{count}H", data, 4), str(memoryview(data)[4 + 2 * count :], "utf-8")
-    del data
-    return text.split("\0")[:-1], marks
+def _unpack_table(packed: memoryview) -> Selection:
+    return vocabularies.unpack(packed)[0], None

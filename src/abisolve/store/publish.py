@@ -10,12 +10,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from abisolve.facts import FileFacts, SharedObject, SymbolTable
-from abisolve.store import codec
-from abisolve.store.index import COUNTS, FORMAT, MANIFEST, compressed, shard_path
+from abisolve.facts import FileFacts, SharedObject
+from abisolve.store import codec, vocabularies, zstd
+from abisolve.store.index import FORMAT, MANIFEST, shard_path
+from abisolve.symbols import SymbolTable
 
 # A larger table gets a shard to itself and its kin, so that a solve never pays for one that it does not use.
 _OWN_SHARD_FROM = 1500
+_LEVEL = 15
 
 Write = Callable[[str, bytes], None]
 
@@ -23,9 +25,9 @@ Write = Callable[[str, bytes], None]
 def publish(projects: Iterable[tuple[str, Sequence[FileFacts]]], write: Write) -> set[str]:
     """Write the shards, and the manifest last. Return their paths."""
     sizes: dict[str, int] = {}
+    written = {MANIFEST}
 
-    def store(data: bytes) -> str:
-        packed = compressed(data)
+    def store(packed: bytes) -> str:
         digest = hashlib.sha256(packed).hexdigest()
         write(shard_path(digest), packed)
         sizes[digest] = len(packed)
@@ -34,15 +36,13 @@ def publish(projects: Iterable[tuple[str, Sequence[FileFacts]]], write: Write) -
     rows = {}
     for name, files in projects:
         if files:
-            document = _encode(sorted(files, key=lambda file: (file.filename, file.sha256)), store)
-            shard = store(_json(document).encode())
-            rows[name] = {
-                "shard": shard,
-                "files": len(files),
-                "bytes": sum(map(sizes.__getitem__, [shard, *document["symbols"]])),
-            }
+            sizes.clear()
+            lines = _encode(sorted(files, key=lambda file: (file.filename, file.sha256)), store)
+            shard = store(zstd.compress("\n".join(lines).encode(), _LEVEL))
+            rows[name] = {"shard": shard, "files": len(files), "bytes": sum(sizes.values())}
+            written.update(map(shard_path, sizes))
     write(MANIFEST, json.dumps({"format": FORMAT, "projects": rows}, indent=1, sort_keys=True).encode() + b"\n")
-    return {MANIFEST, *map(shard_path, sizes)}
+    return written
 
 
 def _json(value: object) -> str:
@@ -56,9 +56,9 @@ class _Pool(dict[str, int]):
         return self.setdefault(_json(value), len(self))
 
 
-def _encode(files: Sequence[FileFacts], store: Callable[[bytes], str]) -> dict[str, Any]:
+def _encode(files: Sequence[FileFacts], store: Callable[[bytes], str]) -> list[str]:
     groups: dict[str, _Group] = defaultdict(_Group)
-    values, records, objects = _Pool(), _Pool(), _Pool()
+    lines = _Pool()
 
     def reference(table: SymbolTable, path: str, kind: str) -> list[int]:
         library = re.split(r"[.-]", path.rpartition("/")[2])[0]
@@ -77,21 +77,15 @@ def _encode(files: Sequence[FileFacts], store: Callable[[bytes], str]) -> dict[s
                 plain |= {kind: reference(getattr(facts, kind), path, kind) for kind in ("exports", "imports")}
             else:
                 plain = {"unreadable": facts.reason}
-            positions[path] = objects.position(plain)
+            positions[path] = lines.position(plain)
         fields = {
-            name: {field: values.position(value) for field, value in codec.to_plain(file.records[kind]).items()}
+            name: {field: lines.position(value) for field, value in codec.to_plain(file.records[kind]).items()}
             for name, kind in codec.RECORDS.items()
             if kind in file.records
         }
-        kept = {name: records.position(record) for name, record in fields.items()}
-        rows[file.sha256] = {"filename": file.filename, "ending": file.ending, "records": kept, "objects": positions}
-    return {
-        "files": rows,
-        "records": [json.loads(record) for record in records],
-        "values": [*values],
-        "objects": [*objects],
-        "symbols": [store(group.encoded()) for group in groups.values()],
-    }
+        row = {"filename": file.filename, "ending": file.ending, "records": fields, "objects": positions}
+        rows[file.sha256] = lines.position(row)
+    return [*lines, _json({"files": rows, "symbols": [store(group.encoded()) for group in groups.values()]})]
 
 
 class _Group:
@@ -106,10 +100,10 @@ class _Group:
     def encoded(self) -> bytes:
         entries = sorted(self._numbers)
         places = {self._numbers[entry]: place for place, entry in enumerate(entries)}
-        parts = [COUNTS.pack(len(entries), len(self._sets)), struct.pack(f"<{len(entries)}H", *(m for _, m in entries))]
+        bitmaps = []
         for members in self._sets:
             bitmap = bytearray((len(entries) + 7) // 8)
             for (number,) in struct.iter_unpack("<I", members):
                 bitmap[places[number] >> 3] |= 1 << (places[number] & 7)
-            parts.append(bytes(bitmap))
-        return b"".join([*parts, "".join(f"{symbol}\0" for symbol, _ in entries).encode()])
+            bitmaps.append(bytes(bitmap))
+        return vocabularies.pack([name for name, _ in entries], [mark for _, mark in entries], bitmaps, _LEVEL)

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from abisolve.archives.contents import object_facts
 from abisolve.archives.source import LocalFile
 from abisolve.errors import AccessError
 from abisolve.facts import ObjectFacts, SharedObject
@@ -17,12 +16,17 @@ from abisolve.link.protocols import Runtime
 from abisolve.store import codec
 from abisolve.store.database import Database
 from abisolve.targets.interpreter import Interpreter
-from abisolve.targets.tables import runtime_of
+from abisolve.targets.tables import IMAGINED, runtime_of
 
 _CACHE = Path("/etc/ld.so.cache")
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 _CACHE_HEADER = 48
 _CACHE_ENTRY = struct.Struct("=iIIIQ")
+
+
+def library_path() -> list[str]:
+    folders = os.environ.get("LD_LIBRARY_PATH", "").replace(";", ":").split(":")
+    return [os.path.abspath(folder) for folder in folders if folder]
 
 
 class DiskObjects:
@@ -31,18 +35,28 @@ class DiskObjects:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._known: dict[str, ObjectFacts] = {}
+        self.stamps: dict[str, str | None] = {}  # of every path that was looked at
+
+    def stamp(self, path: str) -> str | None:
+        """A value that changes when the file at a path does. None if there is none."""
+        if path not in self.stamps:
+            try:
+                status = os.stat(path)
+                marks = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+                self.stamps[path] = ":".join(map(str, ["disk", *marks])) if stat.S_ISREG(status.st_mode) else None
+            except (OSError, ValueError):
+                self.stamps[path] = None
+        return self.stamps[path]
 
     def read(self, path: str) -> ObjectFacts | None:
-        try:
-            status = os.stat(path)
-        except (OSError, ValueError):
+        key = self.stamp(path)
+        if key is None:
             return None
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        key = f"disk:{status.st_dev}:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
         if key not in self._known:
             facts = codec.unpack_object(self._database.get(key, "object"))
             if facts is None:
+                from abisolve.archives.contents import object_facts
+
                 try:
                     with LocalFile(path) as file:
                         packed = codec.pack_object(object_facts(lambda: file))
@@ -67,26 +81,23 @@ class MachineHost:
         self._disk = disk
         self._is_ignored = is_ignored
         self._site_packages = site_packages
-        self._files: dict[str, ObjectFacts | None] = {}
         self._found: dict[str, str | None] = {}
 
     @cached_property
     def runtime(self) -> Runtime:
         path = self._interpreter.executable
         executable = self._disk.read(path) if path else None
-        folders = os.environ.get("LD_LIBRARY_PATH", "").replace(";", ":").split(":")
         return runtime_of(
             self._interpreter,
             executable if isinstance(executable, SharedObject) else None,
             site_packages=self._site_packages,
-            library_path=(os.path.abspath(folder) for folder in folders if folder),
+            library_path=library_path(),
         )
 
     def at(self, path: str) -> ObjectFacts | None:
-        if path not in self._files:
-            exists = os.path.lexists(path) and not self._is_ignored(os.path.basename(path))
-            self._files[path] = self._disk.read(path) if exists else None
-        return self._files[path]
+        if path.startswith(IMAGINED) or not self._disk.stamp(path) or self._is_ignored(os.path.basename(path)):
+            return None
+        return self._disk.read(path)
 
     def find(self, soname: str) -> str | None:
         if soname not in self._found:
@@ -107,6 +118,7 @@ class MachineHost:
     def cached_paths(self) -> dict[str, list[str]]:
         """What `ldconfig -p` prints."""
         paths: dict[str, list[str]] = {}
+        self._disk.stamp(str(_CACHE))
         try:
             data = _CACHE.read_bytes()
             data = data[data.index(_CACHE_MAGIC) :]

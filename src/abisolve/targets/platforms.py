@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging import tags
 
@@ -27,8 +27,7 @@ _ALIASES = (
 _MACHINES = "(x86_64|aarch64|i686|ppc64le|s390x|armv7l|riscv64)"
 
 
-@dataclass(frozen=True)
-class Platform:
+class Platform(NamedTuple):
     name: str
     machine: str
     tags: tuple[str, ...]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from abisolve.errors import InputError
-from abisolve.facts import HIDDEN, VERSIONED
+from abisolve.symbols import HIDDEN, VERSIONED
 from abisolve.targets.interpreter import Interpreter
 from abisolve.targets.tables import TableHost, library_from_plain, runtime_of
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from abisolve.facts import SharedObject, SymbolTable
+from abisolve.facts import SharedObject
 from abisolve.link.protocols import Runtime
 from abisolve.store import codec
+from abisolve.symbols import SymbolTable
 from abisolve.targets.interpreter import Interpreter
 
+IMAGINED = "/@"  # the start of each path that stands for a place on some other machine, or in the future
 _FOLDER = "/@host/"
 _INTERPRETER_NEEDS = ("libpthread.so.0", "libdl.so.2", "libutil.so.1", "libm.so.6", "libc.so.6")
 

@@ -1,0 +1,148 @@
+"""abisolve beside uv, pip-compile and "lock, install, try the import". The tools take turns; medians are reported.
+
+Needs the extras `test` and `benchmark`, and an otherwise idle machine: bytes are counted on its network interfaces.
+"""
+
+import argparse
+import compileall
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import tomllib
+import zipfile
+from pathlib import Path
+
+import httpx
+from common import ABISOLVE, CUTOFF, HERE, UV, pins, run
+
+import abisolve
+
+PIP_COMPILE = [
+    sys.executable,
+    "-m",
+    "piptools",
+    "compile",
+    "--quiet",
+    "--allow-unsafe",
+    "--strip-extras",
+    "--no-config",
+]
+CASES = {case["name"]: case for case in tomllib.loads((HERE / "cases/pip.toml").read_text())["case"]}
+
+
+class Bench:
+    def __init__(self, folder, rounds):
+        self.folder, self.rounds, self.missed = folder, rounds, []
+
+    def lock(self, tool, *options, cold):
+        cache, output = self.folder / f"cache-{tool}", self.folder / f"{tool}.txt"
+        output.unlink(missing_ok=True)
+        if cold:
+            shutil.rmtree(cache, ignore_errors=True)
+        command = {
+            "abisolve": [*ABISOLVE, "lock", CUTOFF],
+            "uv": [*UV, "pip", "compile", "--quiet", "--python", sys.executable, CUTOFF],
+            "pip-compile": PIP_COMPILE,
+        }[tool]
+        done = run(*command, "requirements.in", "-o", output, "--cache-dir", cache, *options, cwd=self.folder)
+        assert done.code == 0, done.err
+        return done
+
+    def compare(self, title, case, tools, *options, cold, rounds=None):
+        (self.folder / "requirements.in").write_text("\n".join(CASES[case]["requirements"]))
+        turns = [[self.lock(tool, *options, cold=cold) for tool in tools] for _ in range(rounds or self.rounds)]
+        print(title)
+        return [report(tool, runs) for tool, runs in zip(tools, zip(*turns, strict=True), strict=True)]
+
+    def bar(self, label, value, limit):
+        print(f"  => {label}: {value:.2f} (at most {limit}){'' if value <= limit else '  MISSED'}\n", flush=True)
+        self.missed += [label] * (value > limit)
+
+
+def report(label, runs):
+    seconds, fetched, memory = map(
+        statistics.median, zip(*((r.seconds, r.fetched, r.megabytes) for r in runs), strict=True)
+    )
+    print(f"  {label:28} {seconds:8.3f} s {fetched:8.1f} MB fetched {memory:6.0f} MB of memory", flush=True)
+    return seconds
+
+
+def xla(bench):
+    ours, uv = bench.compare("torch torch-xla, empty cache", "xla-moves-torch", ["abisolve", "uv"], cold=True)
+    bench.bar("times uv, cold", ours / uv, 4)
+    title, rounds = "torch torch-xla, offline, warm cache", 4 * bench.rounds
+    ours, uv = bench.compare(title, "xla-moves-torch", ["abisolve", "uv"], "--offline", cold=False, rounds=rounds)
+    bench.bar("times uv, offline", ours / uv, 10)
+
+
+def stack(bench):
+    tools = ["abisolve", "pip-compile", "uv"]
+    ours, theirs, _ = bench.compare("scientific stack, empty cache", "scientific-stack", tools, cold=True)
+    bench.bar("times pip-compile, cold", ours / theirs, 2)
+    ours, theirs, _ = bench.compare("scientific stack, warm cache", "scientific-stack", tools, cold=False)
+    bench.bar("times pip-compile, warm", ours / theirs, 0.2)
+
+
+def trial(bench):
+    """One try of one torch version: what it costs to find out without abisolve."""
+    bench.compare("torch torch-xla, by trial", "xla-moves-torch", ["uv"], cold=True, rounds=1)
+    python = bench.folder / "env/bin/python"
+    run(*UV, "venv", "--python", sys.executable, bench.folder / "env")
+    report(
+        "then uv pip install", [run(*UV, "pip", "install", "-p", python, "--no-cache", "-r", bench.folder / "uv.txt")]
+    )
+    tried = run(python, "-c", CASES["xla-moves-torch"]["smoke"])
+    report(f"then the import {'fails' if tried.code else 'works'}", [tried])
+    size = sum(path.lstat().st_size for path in (bench.folder / "env").rglob("*"))
+    print(f"  {size / 1e9:.1f} GB on disk, with torch {pins((bench.folder / 'uv.txt').read_text())['torch']}\n")
+    shutil.rmtree(bench.folder / "env")
+
+
+def inspect(bench, pin="torch==2.9.1"):
+    options = ["--no-symbol-index", "--cache-dir", bench.folder / "cache-inspect", "--json"]
+    done = run(*ABISOLVE, "inspect", pin, *options)
+    print(f"inspect {pin}, which no index knows")
+    report("abisolve", [done])
+    (bench.folder / "one.in").write_text(pin)
+    packages = json.loads(run(*ABISOLVE, "lock", "one.in", "--no-abi", "--json", cwd=bench.folder).out)["packages"]
+    wheel = bench.folder / "whole.whl"
+    url = next(package["url"] for package in packages if package["name"] == pin.partition("=")[0])
+    with httpx.stream("GET", url, follow_redirects=True, timeout=60) as reply, wheel.open("wb") as stream:
+        stream.writelines(reply.iter_bytes())
+    with zipfile.ZipFile(wheel) as archive:
+        objects = json.loads(done.out)["objects"]
+        different = sum(
+            readelf(archive, entry, bench.folder) != {*entry["exports"], *entry["imports"]} for entry in objects
+        )
+    bench.bar(f"objects, of {len(objects)}, whose symbols are not readelf's", different, 0)
+    bench.bar(f"per cent of its {wheel.stat().st_size / 1e6:.0f} MB", 1e8 * done.fetched / wheel.stat().st_size, 8)
+    bench.bar("MB of memory", done.megabytes, 300)
+
+
+def readelf(archive, entry, folder):
+    path = Path(archive.extract(entry["path"], folder / "unpacked"))
+    table = subprocess.run(["readelf", "-W", "--dyn-syms", path], capture_output=True, text=True, check=True).stdout
+    path.unlink()
+    rows = (line.replace("<OS specific>: 10", "UNIQUE").split() for line in table.splitlines()[3:])
+    return {row[7].replace("@@", "@") for row in rows if len(row) > 7 and row[4] != "LOCAL"}
+
+
+def main():
+    parts = {part.__name__: part for part in (xla, stack, inspect, trial)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)} (default: all; trial needs 8 GB of disk)")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    compileall.compile_dir(Path(abisolve.__file__).parent, quiet=1)  # as pip does when it installs a wheel
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), arguments.rounds)
+        for name in arguments.parts or parts:
+            parts[name](bench)
+    return bool(bench.missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
