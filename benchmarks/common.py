@@ -12,6 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 ABISOLVE = [sys.executable, "-m", "abisolve"]
 UV = [str(Path(sys.executable).with_name("uv"))]
+PIP_COMPILE = [sys.executable, "-m", "piptools", "compile", "-q", "--allow-unsafe", "--strip-extras", "--no-config"]
 CUTOFF = "--exclude-newer=2026-12-24"
 _UNSET = ("PIP_FIND_LINKS", "PYTHONDONTWRITEBYTECODE")
 # Only the default index, whatever this machine's pip is set up to add.

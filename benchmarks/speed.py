@@ -16,20 +16,10 @@ import zipfile
 from pathlib import Path
 
 import httpx
-from common import ABISOLVE, CUTOFF, HERE, UV, pins, run
+from common import ABISOLVE, CUTOFF, HERE, PIP_COMPILE, UV, pins, run
 
 import abisolve
 
-PIP_COMPILE = [
-    sys.executable,
-    "-m",
-    "piptools",
-    "compile",
-    "--quiet",
-    "--allow-unsafe",
-    "--strip-extras",
-    "--no-config",
-]
 CASES = {case["name"]: case for case in tomllib.loads((HERE / "cases/pip.toml").read_text())["case"]}
 
 

@@ -10,6 +10,7 @@ from abisolve.cli import main
 from abisolve.formats.lockfile import read_entries
 from kit import real
 from kit.server import Server
+from kit.wheels import core
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
@@ -41,8 +42,8 @@ def _isolated(request, tmp_path, monkeypatch):
 def servers():
     started = []
 
-    def start():
-        started.append(Server())
+    def start(tls=None):
+        started.append(Server(tls))
         return started[-1]
 
     yield start
@@ -112,5 +113,27 @@ def check(abisolve, tmp_path):
     def run(dists, *options):
         Path("pins.txt").write_text("".join(f"{dist.save(tmp_path / 'wheels')}\n" for dist in dists))
         return abisolve("check", "pins.txt", "--json", *options)
+
+    return run
+
+
+@pytest.fixture
+def cores(index):
+    """Linking is not monotonic: `core_b` comes, goes, and the newest has neither."""
+    index.add(core("1.0", "core_a"), core("2.0", "core_a core_b"), core("3.0", "core_a core_b"), core("4.0", "core_c"))
+    return index
+
+
+@pytest.fixture
+def refused(lock):
+    """Expect an exit code, and the lock that was there to stay."""
+    earlier = "# an earlier lock\nother==1.0\n"
+
+    def run(code, requirements, *options):
+        Path("requirements.txt").write_text(earlier)
+        outcome = lock(requirements, *options)
+        assert outcome.code == code, outcome.err
+        assert Path("requirements.txt").read_text() == earlier
+        return outcome.err
 
     return run

@@ -13,25 +13,12 @@ from abisolve.store.codec import unpack
 from kit.native import library, module
 from kit.wheels import addon, core, package, wheel
 
-OLD = "# an earlier lock\nother==1.0\n"
 NOISE = random.Random(0).randbytes(600_000)
 
 
 def bulky(version="2.0"):
     """Large enough to be read in several ranges."""
     return package("demo", version, module(), {"demo/data.bin": NOISE})
-
-
-@pytest.fixture
-def refused(lock):
-    def run(code, requirements, *options):
-        Path("requirements.txt").write_text(OLD)
-        outcome = lock(requirements, *options)
-        assert outcome.code == code, outcome.err
-        assert Path("requirements.txt").read_text() == OLD
-        return outcome.err
-
-    return run
 
 
 @pytest.mark.parametrize(

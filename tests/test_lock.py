@@ -11,13 +11,6 @@ from kit.torches import runtime
 from kit.wheels import addon, core, package, sdist, wheel
 
 
-@pytest.fixture
-def cores(index):
-    """Linking is not monotonic: `core_b` comes, goes, and the newest has neither."""
-    index.add(core("1.0", "core_a"), core("2.0", "core_a core_b"), core("3.0", "core_a core_b"), core("4.0", "core_c"))
-    return index
-
-
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_the_provider_moves_to_the_newest_that_links(cores, lock, installer):
     cores.add(addon("1.0", "core_a"), addon("2.0", "core_b"))

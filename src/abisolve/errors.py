@@ -1,5 +1,13 @@
 """The errors that abisolve reports. Each kind carries its exit code."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from abisolve.results import LinkFault
+
 
 class AbisolveError(Exception):
     """The base of every error that is the request's or the world's fault, and not a bug."""
@@ -12,6 +20,10 @@ class InputError(AbisolveError):
 
     exit_code = 2
 
+    def __init__(self, message: str, place: str | None = None) -> None:
+        super().__init__(f"{place}: {message}" if place else message)
+        self.place = place  # such as `requirements.in:3`
+
 
 class CorruptError(InputError):
     """Bytes that are not a valid archive or ELF object. Whoever knows the file's name adds it."""
@@ -22,10 +34,19 @@ class AccessError(AbisolveError):
 
     exit_code = 3
 
+    def __init__(self, message: str, url: str | None = None, status: int | None = None) -> None:
+        super().__init__(message)
+        self.url = url
+        self.status = status  # of the last HTTP reply
+
 
 class NoSolutionError(AbisolveError):
-    """No set of files meets the request, or the search gave up. The hint, if any, was itself checked."""
+    """No set of files meets the request, or the search gave up."""
 
-    def __init__(self, message: str, hint: str | None = None) -> None:
+    def __init__(
+        self, message: str, hint: str | None = None, faults: Sequence[LinkFault] = (), gave_up: bool = False
+    ) -> None:
         super().__init__(message)
-        self.hint = hint
+        self.hint = hint  # a change to the request that was itself solved and checked
+        self.faults = tuple(faults)  # of the files that were tried
+        self.gave_up = gave_up

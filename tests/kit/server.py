@@ -20,7 +20,7 @@ class Request:
 class Server:
     """Each folder that is given to `add` is an index. `intercept` may answer a request itself."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.folders = {}
         self.pages = {}
         self.log = []
@@ -32,7 +32,9 @@ class Server:
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner = self
         self._http.handle_error = lambda *_: None
-        self.root = f"http://127.0.0.1:{self._http.server_port}"
+        if tls:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
+        self.root = f"{'https' if tls else 'http'}://127.0.0.1:{self._http.server_port}"
         self.url = f"{self.root}/simple"
         self._thread = threading.Thread(target=self._http.serve_forever, args=(0.01,))
         self._thread.start()

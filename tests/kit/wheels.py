@@ -7,6 +7,7 @@ import sys
 import tarfile
 import zipfile
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from kit.native import SUFFIX, library, module
 
@@ -92,3 +93,22 @@ def core(version, defines, soname="libcore.so", name="core", **more):
 def addon(version, uses, name="addon", requires=("core",), soname="libcore.so", **more):
     """An extension of `core` with no path to it, as torch's extensions have none to torch."""
     return package(name, version, module(uses=uses, needs=[soname]), requires=requires, before="import core", **more)
+
+
+def buildable(name, requires=(), prelude="", version="1.0"):
+    """The files of a project whose requirements only its own build backend knows."""
+    built = wheel(name, version, requires=requires, headers=["Provides-Extra: fast"])
+    backend = (
+        f"{prelude}\ndef build_wheel(folder, config_settings=None, metadata_directory=None):\n"
+        f"    open(folder + '/{built.filename}', 'wb').write({built.data!r})\n    return {built.filename!r}\n"
+        "build_editable = build_wheel\n"
+    )
+    system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    return {"pyproject.toml": system, "backend.py": backend}
+
+
+def tree(folder, files):
+    for path, text in files.items():
+        Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, path).write_text(text)
+    return Path(folder)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import posixpath
-import warnings
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -13,6 +13,8 @@ from abisolve.archives.hints import library_names, opens_libraries
 from abisolve.facts import MainImport
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# The parser warns of escapes that it does not know, and the filter for warnings belongs to the whole process.
+_ESCAPE = re.compile(rb"""(\\[\\'"\r\n])|\\""")
 
 
 def trace(files: PythonFiles) -> MainImport:
@@ -90,8 +92,7 @@ class _Tracer:
     def _enter(self, module: str, path: str, data: bytes) -> None:
         self._plain_imports[module] = set()
         try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(data)
+            tree = ast.parse(_ESCAPE.sub(lambda match: match[1] or b"_", data))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             # It may be written for a newer Python. Take everything beside it to be loaded.
             self._names.add(posixpath.join(posixpath.dirname(path), "*.so"))

@@ -58,7 +58,8 @@ class LocalFile:
 class SourceStream:
     """A ByteSource as the seekable file that zipfile and tarfile expect."""
 
-    def __init__(self, source: ByteSource) -> None:
+    def __init__(self, source: ByteSource, largest_read: int = 1 << 30) -> None:
+        self._largest_read = largest_read
         self._source = source
         self._position = 0
 
@@ -77,6 +78,9 @@ class SourceStream:
 
     def read(self, size: int = -1) -> bytes:
         left = max(self._source.size - self._position, 0)
-        data = self._source.read(self._position, left if size < 0 else min(size, left)) if left else b""
+        size = left if size < 0 else min(size, left)
+        if size > self._largest_read:
+            raise OSError(f"its directory is larger than the limit of {self._largest_read >> 20} MiB")
+        data = self._source.read(self._position, size) if size else b""
         self._position += len(data)
         return data

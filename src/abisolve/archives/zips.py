@@ -15,6 +15,8 @@ from abisolve.elf.image import Image, MemoryImage
 from abisolve.errors import CorruptError
 
 MAX_MEMBER_BYTES = 16 << 30
+MAX_RATIO = 300  # of a member too large for memory; deflate can reach 1,032
+MAX_DIRECTORY_BYTES = 64 << 20
 MAX_WHOLE_BYTES = 64 << 20  # the largest member that is held in memory
 _WHOLE_COMPRESSED_BYTES = 2 << 20
 _MERGE_GAP = 128 << 10
@@ -39,7 +41,7 @@ class Entry(NamedTuple):
 
 
 def _open(source: ByteSource) -> zipfile.ZipFile:
-    return zipfile.ZipFile(cast("IO[bytes]", SourceStream(source)))
+    return zipfile.ZipFile(cast("IO[bytes]", SourceStream(source, MAX_DIRECTORY_BYTES)))
 
 
 def read_directory(source: ByteSource) -> list[Entry]:
@@ -127,6 +129,8 @@ def open_member(source: ByteSource, entry: Entry) -> Image:
     """Random access to a member, at the least cost in bytes fetched."""
     if entry.size > MAX_MEMBER_BYTES:
         raise CorruptError(f"it is larger than the limit of {MAX_MEMBER_BYTES >> 30} GiB")
+    if entry.size > max(MAX_WHOLE_BYTES, MAX_RATIO * entry.compressed):
+        raise CorruptError(f"it inflates by more than the limit of {MAX_RATIO} times")
     if entry.is_small or entry.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         return MemoryImage(read_member(source, entry))
     start = _data_start(source, entry)

@@ -31,6 +31,7 @@ class Builder:
     environment: Mapping[str, str] = field(repr=False)  # pip's settings, which may hold credentials
     offline: bool = False
     forbidden: bool = False
+    isolated: bool = True
 
     def sdist(self, archive: Archive) -> Metadata:
         from abisolve.archives import sdist
@@ -56,14 +57,14 @@ class Builder:
         """A folder or a repository. For a repository, also the commit that was read."""
         from abisolve.archives import sdist
 
-        if (folder := local_path(url)) and (folder / "pyproject.toml").is_file():
+        if (folder := local_path(url)) and "subdirectory=" not in url and (folder / "pyproject.toml").is_file():
             try:
                 stated = sdist.static_metadata({"pyproject.toml": (folder / "pyproject.toml").read_bytes()}, None)
             except OSError as error:
                 raise AccessError(f"cannot read {folder / 'pyproject.toml'}: {error.strerror}") from error
             if stated:
                 return stated, None
-        return self._build(str(folder or secret_url), display(url))
+        return self._build(secret_url if "subdirectory=" in url else str(folder or secret_url), display(url))
 
     def _build_copy(self, source: ByteSource, archive: Archive) -> Metadata:
         import tempfile
@@ -89,13 +90,8 @@ class Builder:
             raise InputError(f"{title} must be built to learn its requirements, which --only-binary forbids")
         if self.offline:
             raise OfflineError(f"{title} must be built to learn its requirements, which --offline rules out")
-        command = [
-            sys.executable,
-            "-m",
-            "pip",
-            *(["--python", self.python] if self.python else []),
-            "install",
-        ]
+        command = [sys.executable, "-m", "pip", *(["--python", self.python] if self.python else []), "install"]
+        command += [] if self.isolated else ["--no-build-isolation"]
         command += ["--dry-run", "--no-deps", "--ignore-installed", "--ignore-requires-python", "--no-input"]
         command += ["--quiet", "--report", "-", "--", location]
         environment = {**os.environ, **self.environment, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}

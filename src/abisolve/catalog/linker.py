@@ -110,7 +110,7 @@ class Linker:
         if own.source is None:
             return False
         project = self._repository.project(own.name)
-        place = project.versions.index(own.version)
+        place = sum(version > own.version for version in project.versions)
         others = (
             file
             for _, version in sorted(enumerate(project.versions), key=lambda pair: abs(pair[0] - place))

@@ -18,11 +18,11 @@ from abisolve.catalog.wheels import WheelPackage
 from abisolve.errors import InputError
 from abisolve.facts import Metadata
 from abisolve.files import PackageFile
-from abisolve.link.wording import listed
 from abisolve.sources.credentials import origin
 from abisolve.sources.filenames import SDIST_SUFFIXES, normal_name, parse_version, split_filename, wheel_rank
 from abisolve.sources.finder import Finder, Project
 from abisolve.sources.urls import display, escaped, filename_of, is_vcs, local_path, split_hash, to_url
+from abisolve.words import listed
 
 _VERSIONS_SHOWN = 4
 

@@ -12,11 +12,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from abisolve import __version__, link
+from abisolve import link
 from abisolve.link.report import Fault, ObjectVerdict, Report, SystemRequirement, Unknown
 from abisolve.store import codec
 from abisolve.store.database import Database
 from abisolve.targets.machine import DiskObjects
+from abisolve.version import __version__
 
 Question = Sequence[Any]  # the name of a query, then its arguments
 _PARTS = ObjectVerdict, Fault, SystemRequirement, Unknown

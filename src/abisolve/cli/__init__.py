@@ -7,13 +7,14 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
-from abisolve import __version__
-from abisolve.cli import cache, check, crawl, host, index, inspect, lock, which
+from abisolve import AbisolveError, AccessError, InputError, __version__
+from abisolve.cli import config
 from abisolve.cli.console import say
-from abisolve.errors import AbisolveError, AccessError
 
+_COMMANDS = ("lock", "check", "inspect", "which", "host", "crawl", "index", "cache")
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -28,7 +29,8 @@ def program() -> NoReturn:
     sys.exit(code)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    """Only the command that is named gets its options, or its imports."""
     parser = argparse.ArgumentParser(
         prog="abisolve",
         description="Lock Python environments so that every native extension links.",
@@ -36,21 +38,42 @@ def main(argv: Sequence[str] | None = None) -> int:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"abisolve {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (lock, check, inspect, which, host, crawl, index, cache):
-        name = module.__name__.rpartition(".")[2]
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
+    for name in [name for name in words[:1] if name in _COMMANDS] or _COMMANDS:
+        module = import_module(f"abisolve.cli.{name}")
         summary = (module.__doc__ or "").strip()
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         command.set_defaults(run=module.run, parser=command)
         module.add_arguments(command)
-    words = list(sys.argv[1:] if argv is None else argv)
-    arguments, unknown = parser.parse_known_args(words)
-    if unknown:
-        # Only names are repeated: a value may hold a password.
-        flags = [word.partition("=")[0] for word in unknown if word.startswith("-")]
-        say(f"error: {', '.join(flags) or 'an extra argument'} is not supported; see `{arguments.parser.prog} --help`")
-        return 2
+        command.add_argument("--version", action="version", version=f"abisolve {__version__}", help=argparse.SUPPRESS)
+        # argparse would begin each error with a screenful of options.
+        operands = [action for action in command._actions if not action.option_strings]
+        formatter = command._get_formatter()
+        command.usage = f"%(prog)s [options] {' '.join(formatter._format_args(a, a.dest) for a in operands)}"
+    return parser
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    # argparse takes a value that starts with a dash for an option.
+    if "--pip-args" in words[:-1]:
+        at = words.index("--pip-args")
+        words[at : at + 2] = [f"--pip-args={words[at + 1]}"]
+    arguments, unknown = _parser(words).parse_known_args(words)
+    # Only names are repeated: a value may hold a password.
+    flags = [word.partition("=")[0] for word in unknown if word.startswith("-") and word != "-"]
+    if unknown and not flags and arguments.command == "lock":
+        arguments.sources += unknown  # files on both sides of an option
+    elif unknown:
+        refused = ", ".join(flags) or "an extra argument"
+        raise InputError(f"{refused} is not supported; see `{arguments.parser.prog} --help`")
+    arguments.typed = argparse.Namespace(**vars(arguments))
+    config.apply(arguments)
+    return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
     try:
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
         code: int = arguments.run(arguments)
         sys.stdout.flush()
         return code

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from abisolve.formats.text import printable
 from abisolve.progress import Progress, ProgressCallback
+from abisolve.words import printable
 
 if TYPE_CHECKING:
     import rich.progress
@@ -31,8 +31,8 @@ def show_json(document: object) -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator[ProgressCallback | None]:
-    if not sys.stderr.isatty():
+def progress_bars(hidden: bool = False) -> Iterator[ProgressCallback | None]:
+    if hidden or not sys.stderr.isatty():
         yield None
         return
     bars = _Bars()

@@ -40,8 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
     from dataclasses import replace
 
     from abisolve.formats.crawl_list import CrawlGroup, read_crawl_list
-    from abisolve.link.wording import counted
     from abisolve.operations.crawl import CrawlRequest, crawl
+    from abisolve.words import counted
 
     groups = [group for path in arguments.list for group in read_crawl_list(path)]
     groups += [CrawlGroup(projects=arguments.projects)] * bool(arguments.projects)

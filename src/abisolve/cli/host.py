@@ -13,11 +13,7 @@ from abisolve.cli.console import say
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output-file", metavar="FILE", default="-", help="where to write it (default: stdout)")
-    add(
-        "--python",
-        metavar="EXE",
-        help="this interpreter or environment (default: the one that runs abisolve)",
-    )
+    options.add_python(add)
     options.add_cache(parser)
 
 

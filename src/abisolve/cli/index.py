@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.link.wording import counted
     from abisolve.operations import indexes
+    from abisolve.words import counted
 
     settings = options.settings_from(arguments)
     if arguments.action == "import":

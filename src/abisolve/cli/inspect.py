@@ -4,42 +4,37 @@ from __future__ import annotations
 
 import argparse
 
+import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
-from abisolve.errors import InputError
+from abisolve.words import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("wheel", metavar="WHEEL", help="a path, a URL or NAME==VERSION")
-    parser.add_argument("--json", action="store_true", help="print every symbol")
+    parser.add_argument("--json", **options.SWITCH, help="print every symbol")
     options.add_common(parser, links=False)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.cli import documents
-    from abisolve.facts import Unreadable
-    from abisolve.link.wording import counted
-    from abisolve.operations.inspect import InspectRequest, inspect
-
+    request = abisolve.InspectRequest(wheel=arguments.wheel, settings=options.settings_from(arguments))
     with progress_bars() as progress:
-        result = inspect(InspectRequest(wheel=arguments.wheel, settings=options.settings_from(arguments)), progress)
+        result = abisolve.inspect(request, progress)
     if arguments.json:
-        show_json(documents.of_inspection(result))
+        show_json(result.to_json())
     else:
-        show(f"{result.file.filename}: {counted(len(result.objects), 'shared object')}")
-    code = 0
-    for path, facts in result.objects.items():
-        if isinstance(facts, Unreadable):
-            say(f"error: cannot read {path} in {result.file.filename}: {facts.reason}")
-            code = InputError.exit_code
+        show(f"{result.filename}: {counted(len(result.objects), 'shared object')}")
+    for entry in result.objects:
+        if entry.error:
+            say(f"error: cannot read {entry.path} in {result.filename}: {entry.error}")
         elif not arguments.json:
             rows = {
-                "machine": facts.machine,
-                "soname": facts.soname,
-                "needs": ", ".join(facts.needed),
-                "rpath": ":".join(facts.rpath),
-                "runpath": ":".join(facts.runpath or ()),
-                "symbols": f"{len(facts.exports.columns[0])} exported, {len(facts.imports.columns[0])} imported",
+                "machine": entry.machine,
+                "soname": entry.soname,
+                "needs": ", ".join(entry.needed),
+                "rpath": ":".join(entry.rpath),
+                "runpath": ":".join(entry.runpath),
+                "symbols": f"{len(entry.exports)} exported, {len(entry.imports)} imported",
             }
-            show("\n".join(["", path, *(f"  {label:8} {value}" for label, value in rows.items() if value)]))
-    return code
+            show("\n".join(["", entry.path, *(f"  {label:8} {value}" for label, value in rows.items() if value)]))
+    return abisolve.InputError.exit_code if any(entry.error for entry in result.objects) else 0

@@ -8,95 +8,106 @@ import shlex
 import sys
 from pathlib import Path
 
-from abisolve.cli import options
+import abisolve
+from abisolve.cli import options, pip_compile
 from abisolve.cli.console import progress_bars, say, show_json
-from abisolve.sources.urls import without_credentials
+from abisolve.cli.options import MANY, SWITCH
 
-_DEFAULT_SOURCE = "requirements.in"
+_USUAL_SOURCES = ("requirements.in", "setup.py", "pyproject.toml", "setup.cfg", "environment.yml", "environment.yaml")
+_USUAL_OUTPUTS = {"pylock": "pylock.toml", "conda-lock": "conda-lock.yml", "explicit": "conda.lock"}
 # These do not change what a second run would write.
-_NOT_IN_HEADER = (
-    "upgrade",
-    "upgrade_package",
-    "cache_dir",
-    "offline",
-    "symbol_index",
-    "no_symbol_index",
-    "json",
-    "help",
-)
+_NOT_IN_HEADER = {"upgrade", "upgrade_package", "dry_run", "check", "json", "quiet", "verbose", "refresh", "color"}
+_NOT_IN_HEADER |= {"cache_dir", "offline", "symbol_index", "no_symbol_index", "proxy", "timeout", "retries", "verify"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "sources",
-        metavar="SRC",
-        nargs="*",
-        help=f"requirements files, or - for stdin (default: {_DEFAULT_SOURCE})",
-    )
-    add("-o", "--output-file", metavar="OUT", help="the lock, or - for stdout (default: SRC with .txt)")
-    add("-c", "--constraint", metavar="FILE", action="append", default=[], help="a constraints file")
-    add("-U", "--upgrade", action="store_true", help="keep none of the pins in an existing lock")
-    add("-P", "--upgrade-package", metavar="NAME", action="append", default=[], help="let this project move")
-    add("--no-hashes", action="store_true", help="write no hashes")
-    add("--json", action="store_true", help="print the result as JSON")
+    kinds = "requirements files, pyproject.toml, environment.yml, or - for stdin"
+    add("sources", metavar="SRC", nargs="*", help=f"{kinds} (default: requirements.in, or the one that is here)")
+    add("-o", "--output-file", metavar="OUT", help="the lock, or - for stdout; pylock.toml gets that format")
+    add("--format", choices=("requirements", *_USUAL_OUTPUTS), help="where OUT's name does not say")
+    add("-c", "--constraint", metavar="FILE", **MANY, help="versions that hold if a project is needed")
+    add("--overrides", "--override", metavar="FILE", **MANY, help="requirements that replace what packages declare")
+    add("--extra", metavar="NAME", **MANY, help="also lock this extra of the project")
+    add("--all-extras", **SWITCH, help="also lock all its extras")
+    add("--group", metavar="NAME", **MANY, help="lock this dependency group of pyproject.toml")
+    add("-U", "--upgrade", action=argparse.BooleanOptionalAction, help="keep none of the pins in an existing lock")
+    add("-P", "--upgrade-package", metavar="NAME", **MANY, help="let this project move")
+    add("-n", "--dry-run", **SWITCH, help="print the lock, and write nothing")
+    add("--check", **SWITCH, help="write nothing, and fail if the lock would change")
+    add("--json", **SWITCH, help="print the result as JSON")
+    add("-q", "--quiet", **SWITCH, help="say only what is not proved")
+    add("-v", "--verbose", **SWITCH, help="also give the reason for each moved pin")
     options.add_common(parser)
+    pip_compile.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.cli import summary
-    from abisolve.link.wording import counted
-    from abisolve.operations.lock import LockRequest, lock
-
-    sources = arguments.sources or [_DEFAULT_SOURCE]
-    output = _output(sources, arguments.output_file)
-    request = LockRequest(
+    pip_compile.translate(arguments)
+    sources = arguments.sources or ([] if arguments.group else [next(filter(os.path.exists, _USUAL_SOURCES), "")])
+    if sources == [""]:
+        raise abisolve.InputError("there is no requirements.in, pyproject.toml or environment.yml here; name a file")
+    output = _output(sources, arguments.output_file, arguments.format)
+    if arguments.check and output is None:
+        raise abisolve.InputError("--check needs a lock file to compare with; name it with -o")
+    request = abisolve.LockRequest(
         sources=sources,
+        constraints=arguments.constraint or (),
+        overrides=arguments.overrides or (),
+        extras=arguments.extra or (),
+        all_extras=bool(arguments.all_extras),
+        groups=arguments.group or (),
         output=output,
-        constraints=arguments.constraint,
-        upgrade=arguments.upgrade,
-        upgrade_packages=arguments.upgrade_package,
-        hashes=not arguments.no_hashes,
-        command=_command(arguments),
+        format=arguments.format,
+        dry_run=bool(arguments.dry_run or arguments.check),
+        upgrade=bool(arguments.upgrade),
+        upgrade_packages=arguments.upgrade_package or (),
+        style=pip_compile.style_from(arguments, _command(arguments.parser, arguments.typed)),
         settings=options.settings_from(arguments),
     )
-    with progress_bars() as progress:
-        result = lock(request, progress)
+    with progress_bars(hidden=arguments.quiet) as progress:
+        result = abisolve.lock(request, progress)
     if arguments.json:
-        from abisolve.cli import documents
-
-        show_json(documents.of_lock(result))
-    elif output is None:
+        show_json(result.to_json())
+    elif output is None or arguments.dry_run:
         sys.stdout.write(result.text)
-
-    packages = counted(len(result.solution.selection.files), "package")
-    say(f"locked {packages} for {result.target}" + (f" in {output}" if output else ""))
-    say(f"  links were not checked: {result.unchecked}" if result.unchecked else f"  {summary.tally(result.findings)}")
-    for line in (
-        *(f"moved: {move}" for move in result.moves),
-        *result.notices,
-        *summary.remarks(result.findings),
-    ):
-        say(f"  {line}")
+    for line in [f"not proved: {doubt}" for doubt in result.report.doubts] if arguments.quiet else [result.summary]:
+        say(line)
+    for package in result.packages if arguments.verbose else ():
+        for note in package.notes:
+            say(f"  {package.name} {package.version}: {note}")
+    if arguments.check and result.changed:
+        say(f"error: {output} is {'out of date' if output and output.exists() else 'missing'}; run without --check")
+        return 1
     return 0
 
 
-def _output(sources: list[str], named: str | None) -> Path | None:
+def _output(sources: list[str], named: str | None, lock_format: str | None) -> Path | None:
     if named is not None:
         return None if named == "-" else Path(named)
     if sources == ["-"]:
         return None
-    if len(sources) > 1 or "://" in sources[0]:
-        return Path("requirements.txt")
-    return Path(os.path.splitext(sources[0])[0] + ".txt")
+    source = Path(sources[0] if len(sources) == 1 and "://" not in sources[0] else "requirements.in")
+    if source.suffix in (".yml", ".yaml"):
+        lock_format = lock_format or "conda-lock"
+    if lock_format in _USUAL_OUTPUTS:
+        return source.parent / _USUAL_OUTPUTS[lock_format]
+    is_project = source.suffix in (".toml", ".py", ".cfg")
+    return source.parent / ("requirements.txt" if is_project else os.path.splitext(source.name)[0] + ".txt")
 
 
-def _command(arguments: argparse.Namespace) -> str:
+def _command(parser: argparse.ArgumentParser, typed: argparse.Namespace) -> str:
     """In a fixed order and spelling, so that the header does not depend on how the command was typed."""
     words = ["abisolve", "lock"]
-    for action in arguments.parser._actions:
-        value = getattr(arguments, action.dest, None)
-        if action.option_strings and action.dest not in _NOT_IN_HEADER and value:
-            for item in value if isinstance(value, list) else [value]:
-                words.append(action.option_strings[-1] + ("" if item is True else f"={item}"))
-    return shlex.join(map(without_credentials, words + arguments.sources))
+    for action in parser._actions:
+        value = getattr(typed, action.dest, None)
+        if not action.option_strings or action.dest in _NOT_IN_HEADER or value is None:
+            continue
+        flags = [flag for flag in action.option_strings if flag.startswith("--")]
+        if isinstance(action, argparse.BooleanOptionalAction):
+            words.append(flags[not value])
+        elif action.nargs == 0:
+            words += flags[:1] * (value == action.const)
+        else:
+            words += [f"{flags[0]}={item}" for item in (value if isinstance(value, list) else [value])]
+    return shlex.join(words + typed.sources)

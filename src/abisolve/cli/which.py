@@ -19,14 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from dataclasses import asdict
 
-    from abisolve.link.wording import demangled
     from abisolve.operations.which import which
 
     found = which(arguments.query, arguments.project, options.settings_from(arguments))
     if arguments.json:
         show_json({"providers": [asdict(item) for item in found]})
-    for name in () if arguments.json else dict.fromkeys(item.name for item in found):
-        show(name if demangled(name) == name else f"{demangled(name)}\n  {name}")
+    for name, plain in () if arguments.json else {item.name: item.demangled for item in found}.items():
+        show(name if plain == name else f"{plain}\n  {name}")
         for item in found:
             if item.name == name:
                 ranges = ", ".join(first if first == last else f"{first} to {last}" for first, last in item.ranges)

@@ -42,9 +42,9 @@ def read_crawl_list(path: Path) -> list[CrawlGroup]:
             if key not in keys:
                 raise InputError(f"{place} has the unknown key {key!r}; the keys are {', '.join(keys)}")
             if key in _NUMBERS and not (isinstance(value, int) and value > 0):
-                raise InputError(f"{place}: {key!r} must be a positive number")
+                raise InputError(f"{key!r} must be a positive number", place)
             if key not in _NUMBERS and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
-                raise InputError(f"{place}: {key!r} must be a list of strings")
+                raise InputError(f"{key!r} must be a list of strings", place)
         if not values.get("projects"):
             raise InputError(f"{place} names no projects")
         groups.append(CrawlGroup(**{key.replace("-", "_"): value for key, value in values.items()}))

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from abisolve.errors import InputError
+from abisolve.files import PackageFile
 from abisolve.formats.requirements import logical_lines
-from abisolve.formats.text import printable
 from abisolve.sources.filenames import normal_name, parse_version, split_filename
 from abisolve.sources.urls import filename_of
+from abisolve.words import printable
 
 FORMAT = 1
 _NOTE = "    # abisolve: "
@@ -28,9 +29,11 @@ class Entry(NamedTuple):
     hashes: tuple[str, ...] = ()
     via: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    file: PackageFile | None = None
+    is_renamed: bool = False  # its metadata gives another version than its name
 
 
-def render(header: Sequence[str], options: Sequence[str], entries: Iterable[Entry]) -> str:
+def render(header: Sequence[str], options: Sequence[str], entries: Iterable[Entry], annotation: str) -> str:
     lines = [
         *(f"# {line}".rstrip() for line in header),
         *([""] * bool(header and options)),
@@ -40,10 +43,13 @@ def render(header: Sequence[str], options: Sequence[str], entries: Iterable[Entr
     for entry in entries:
         requirement = [entry.text, *(f"    --hash=sha256:{digest}" for digest in entry.hashes)]
         lines += [f"{line} \\" for line in requirement[:-1]] + requirement[-1:]
-        if len(entry.via) == 1:
-            lines.append(f"    # via {entry.via[0]}")
-        elif entry.via:
-            lines += ["    # via", *(f"    #   {source}" for source in entry.via)]
+        via = entry.via if annotation != "none" else ()
+        if via and annotation == "line" and not entry.hashes:
+            lines[-1] = f"{lines[-1]:24}  # via {', '.join(via)}"
+        elif len(via) == 1 or (via and annotation == "line"):
+            lines.append(f"    # via {', '.join(via)}")
+        elif via:
+            lines += ["    # via", *(f"    #   {source}" for source in via)]
         lines += [_NOTE + note for note in entry.notes]
     # Names come from indexes and wheels. None of them may start a line of its own.
     return "".join(printable(line) + "\n" for line in lines)

@@ -31,6 +31,7 @@ _SHORT = {
     "-e": "--editable",
     "-i": "--index-url",
     "-f": "--find-links",
+    "-C": "--config-settings",
 }
 _WITH_VALUE = (
     *_SHORT.values(),
@@ -38,10 +39,12 @@ _WITH_VALUE = (
     "--trusted-host",
     "--only-binary",
     "--no-binary",
+    "--all-releases",
+    "--only-final",
     "--hash",
     "--use-feature",
 )
-_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
+_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes")
 
 
 class Line(NamedTuple):
@@ -51,6 +54,7 @@ class Line(NamedTuple):
     hashes: frozenset[str] = frozenset()
     editable: bool = False
     written: str | None = None  # its path or URL as the user spelt it, with variables unexpanded
+    config_settings: tuple[str, ...] = ()
 
 
 class Option(NamedTuple):
@@ -63,14 +67,15 @@ class Option(NamedTuple):
 class RequirementsFile:
     requirements: list[Line] = field(default_factory=list)
     constraints: list[Line] = field(default_factory=list)
+    overrides: list[Line] = field(default_factory=list)
     options: list[Option] = field(default_factory=list)
 
 
 class Reader:
     """Gathers any number of files, with those that they include."""
 
-    def __init__(self, fetch: Callable[[str], str]) -> None:
-        self.result = RequirementsFile()
+    def __init__(self, fetch: Callable[[str], str], result: RequirementsFile | None = None) -> None:
+        self.result = result or RequirementsFile()
         self._fetch = fetch
         self._open: list[str] = []
         self._count = 0
@@ -80,53 +85,51 @@ class Reader:
         identity = location if is_url(location) else os.path.realpath(location.replace("\0", ""))
         self._count += 1
         if identity in self._open:
-            raise InputError(f"{place}: {name} includes itself")
+            raise InputError(f"{name} includes itself", place)
         if len(self._open) >= MAX_INCLUDE_DEPTH or self._count > MAX_FILES:
-            raise InputError(f"{place}: includes go beyond the limit of {MAX_INCLUDE_DEPTH} deep or {MAX_FILES} files")
+            raise InputError(f"includes go beyond the limit of {MAX_INCLUDE_DEPTH} deep or {MAX_FILES} files", place)
         try:
             text = self._fetch(location) if is_url(location) else read_text(Path(location))
         except InputError as error:
-            raise InputError(f"{place}: {error}" if place else str(error)) from error
+            raise InputError(str(error), place) from error
         self._open.append(identity)
         self.parse(text, name, location, constraints=constraints)
         self._open.pop()
 
-    def parse(self, text: str, name: str, location: str = "", *, constraints: bool = False) -> None:
+    def parse(self, text: str, name: str, location: str = "", *, constraints: bool = False, first: int = 1) -> None:
         for number, written in logical_lines(text):
-            place = f"{name}:{number}"
+            place = f"{name}:{number + first - 1}"
             line = _expanded(written)
             start = _OPTIONS_START.search(line)
             head, tail = (line[: start.start()].strip(), line[start.end() :]) if start else (line, "")
             hashes = set()
-            for option, value in _options(tail, place):
+            options = list(_options(tail, place))
+            settings = tuple(value for option, value in options if option == "--config-settings")
+            for option, value in options:
                 if option == "--hash":
                     hashes.add(_hash(value, place))
+                elif option == "--config-settings":
+                    continue
                 elif head:
-                    raise InputError(f"{place}: {option} must stand on a line of its own")
+                    raise InputError(f"{option} must stand on a line of its own", place)
                 elif option in ("--requirement", "--constraint"):
-                    self.read(
-                        _beside(location, value),
-                        constraints=constraints or option == "--constraint",
-                        place=place,
-                    )
+                    self.read(_beside(location, value), constraints=option == "--constraint", place=place)
                 elif option == "--editable":
-                    self._add(parse_line(value, place, written, editable=True), name, constraints)
+                    own = parse_line(value, place, written, editable=True)
+                    self._add(own._replace(config_settings=settings), name, constraints)
                 else:
                     if option == "--find-links" and os.path.exists(beside := _beside(location, value)):
                         value = beside
                     self.result.options.append(Option(option, value, _as_written(value, written)))
             if head:
-                self._add(
-                    parse_line(head, place, written)._replace(hashes=frozenset(hashes - {""})),
-                    name,
-                    constraints,
-                )
+                own = parse_line(head, place, written)
+                self._add(own._replace(hashes=frozenset(hashes - {""}), config_settings=settings), name, constraints)
             elif hashes:
-                raise InputError(f"{place}: --hash has no requirement before it; is a `\\` missing on the line above?")
+                raise InputError("--hash has no requirement before it; is a `\\` missing on the line above?", place)
 
     def _add(self, line: Line, name: str, constraint: bool) -> None:
         if constraint and (line.editable or line.requirement.extras):
-            raise InputError(f"{line.place}: a constraint cannot be editable or have extras")
+            raise InputError("a constraint cannot be editable or have extras", line.place)
         lines = self.result.constraints if constraint else self.result.requirements
         lines.append(line._replace(via=f"{'-c' if constraint else '-r'} {name}"))
 
@@ -175,7 +178,7 @@ def _options(text: str, place: str) -> Iterator[tuple[str, str]]:
     try:
         words = shlex.split(text) if re.search("[\"'\\\\]", text) else text.split()
     except ValueError as error:
-        raise InputError(f"{place}: {str(error).lower()}") from error
+        raise InputError(str(error).lower(), place) from error
     words.reverse()
     while words:
         word = words.pop()
@@ -184,11 +187,11 @@ def _options(text: str, place: str) -> Iterator[tuple[str, str]]:
             name, value = _SHORT[word[:2]], word[2:]
         known = [option for option in (*_WITH_VALUE, *_SWITCHES) if len(name) > 2 and option.startswith(name)]
         if name not in known and len(known) != 1:
-            raise InputError(f"{place}: {without_credentials(name)} is not an option that abisolve supports here")
+            raise InputError(f"{without_credentials(name)} is not an option that abisolve supports here", place)
         name = name if name in known else known[0]
         if name in _WITH_VALUE and not value:
             if equals or not words:
-                raise InputError(f"{place}: {name} needs a value")
+                raise InputError(f"{name} needs a value", place)
             value = words.pop()
         yield name, value
 
@@ -198,7 +201,7 @@ def _hash(text: str, place: str) -> str:
     algorithm, _, digest = text.lower().partition(":")
     length = {"sha256": 64, "sha384": 96, "sha512": 128}.get(algorithm)
     if len(digest) != length or not re.fullmatch("[0-9a-f]+", digest):
-        raise InputError(f"{place}: --hash={text} is not of the form sha256:<64 hexadecimal digits>")
+        raise InputError(f"--hash={text} is not of the form sha256:<64 hexadecimal digits>", place)
     return digest if algorithm == "sha256" else ""
 
 
@@ -219,7 +222,7 @@ def parse_line(text: str, place: str, written: str = "", *, editable: bool = Fal
         else:
             requirement = Requirement(text)
     except (InvalidRequirement, InvalidMarker, RecursionError) as error:
-        raise InputError(f"{place}: {_complaint(text, str(error))}") from None
+        raise InputError(_complaint(text, str(error)), place) from None
     spelt = _as_written(requirement.url, written) if requirement.url else None
     return Line(requirement, place, "", editable=editable, written=spelt)
 

@@ -12,6 +12,7 @@ from abisolve import link
 from abisolve.errors import InputError
 from abisolve.formats.text import check_format, read_toml
 from abisolve.link.rules import LibraryRule, PackageRule, Rules
+from abisolve.request import StrPath
 
 FORMAT = 1
 BUILT_IN = Path(link.__file__).with_name("rules.toml")
@@ -31,10 +32,10 @@ _KEYS: dict[str, dict[str, tuple[type, ...]]] = {
 _TYPE_NAMES = {list: "a list of strings", dict: "a table", str: "a string", bool: "true or false"}
 
 
-def load_rules(paths: Iterable[Path] = ()) -> Rules:
+def load_rules(paths: Iterable[StrPath] = ()) -> Rules:
     rules = _read(BUILT_IN)
     for path in paths:
-        rules += _read(path)
+        rules += _read(Path(path))
     return rules
 
 
@@ -78,7 +79,7 @@ def _tables(document: dict[str, Any], kind: str, path: Path) -> Iterator[dict[st
             if key not in keys:
                 raise InputError(f"{place} has the unknown key {key!r}; the keys are {', '.join(keys)}")
             if not isinstance(value, keys[key]) or not _holds_strings(key, value):
-                raise InputError(f"{place}: {key!r} must be {_TYPE_NAMES[keys[key][0]]}")
+                raise InputError(f"{key!r} must be {_TYPE_NAMES[keys[key][0]]}", place)
             if key in ("one-of", "symbols") and path != BUILT_IN:
                 _check_pattern(key, table[key], place)
         yield {key.replace("-", "_"): tuple(v) if isinstance(v, list) else v for key, v in table.items()}
@@ -95,6 +96,6 @@ def _check_pattern(key: str, pattern: str, place: str) -> None:
     try:
         groups = re.compile(pattern).groups
     except re.error as error:
-        raise InputError(f"{place}: {key!r} is not a regular expression: {error}") from error
+        raise InputError(f"{key!r} is not a regular expression: {error}", place) from error
     if key == "one-of" and not groups:
-        raise InputError(f"{place}: 'one-of' needs a group, in brackets, that tells the sets apart")
+        raise InputError("'one-of' needs a group, in brackets, that tells the sets apart", place)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import json
 import os
+import re
 import stat
 import sys
 from pathlib import Path
 from typing import Any
 
 from abisolve.errors import AccessError, InputError
+from abisolve.request import StrPath
 
 MAX_TEXT_BYTES = 64 << 20
 _MARKS = (
@@ -22,7 +25,7 @@ _MARKS = (
 )
 
 
-def read_text(path: Path) -> str:
+def read_text(path: StrPath) -> str:
     """`-` is standard input."""
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else open(path, "rb") as stream:
@@ -51,15 +54,22 @@ def decode(data: bytes, name: str) -> str:
     return data.decode("cp1252", "replace")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: StrPath) -> dict[str, Any]:
     import tomli
 
     try:
         return tomli.loads(read_text(path))
     except tomli.TOMLDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: {error.msg}") from error
+        raise InputError(error.msg, f"{path}:{error.lineno}") from error
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply") from error
+
+
+def read_json(path: StrPath, what: str) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not {what}: {error}") from error
 
 
 def check_format(document: Any, newest: int, name: object, what: str) -> None:
@@ -92,8 +102,9 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise AccessError(f"cannot write {path}: {error.strerror}") from error
 
 
-def printable(line: str) -> str:
-    """One line, with whatever could break it or steer a terminal written as an escape."""
-    if line.isprintable():
-        return line
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+def line_of(text: str, part: str, name: object) -> str:
+    """The place of a key or a string in a file whose parser does not keep positions."""
+    quoted = re.escape(part.strip())
+    match = re.search(rf"""(?m)^[^#\n]*["']\s*{quoted}\s*["']|^[\s\[-]*{quoted}(?![\w-])""", text)
+    at = match.end() if match else text.find(part.partition(";")[0].strip())
+    return f"{name}:{text.count(chr(10), 0, at) + 1}" if at >= 0 else str(name)

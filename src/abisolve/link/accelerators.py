@@ -9,7 +9,7 @@ from abisolve.link.builds import build_of
 from abisolve.link.environment import Environment
 from abisolve.link.protocols import Package
 from abisolve.link.report import Fault
-from abisolve.link.wording import listed
+from abisolve.words import listed
 
 
 def mismatches(environment: Environment, package: Package, paths: Sequence[str]) -> list[Fault]:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from abisolve.link.report import Fault
+from abisolve.results import LinkFault
+from abisolve.words import counted, listed
 
 _STRING = re.compile(r"std::(?:__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char> ?>")
 _SYMBOLS_SHOWN = 3
@@ -21,14 +24,6 @@ def demangled(symbol: str) -> str:
         except ValueError:
             return symbol
     return name + at + version
-
-
-def listed(words: Sequence[str], conjunction: str = "and") -> str:
-    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else "".join(words)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def summary(fault: Fault, versions: Mapping[str, object]) -> str:
@@ -55,6 +50,26 @@ def examples(fault: Fault, count: int = _SYMBOLS_SHOWN) -> list[str]:
     """The shortest names say the most."""
     shortest = sorted(fault.symbols, key=lambda symbol: (len(symbol), symbol))[:count]
     return [demangled(symbol) for symbol in shortest]
+
+
+def with_example(fault: Fault, versions: Mapping[str, object]) -> str:
+    return summary(fault, versions) + "".join(f", such as {symbol}" for symbol in examples(fault, 1))
+
+
+def published(
+    fault: Fault, versions: Mapping[str, object], status: Literal["error", "lost", "allowed", "warning"]
+) -> LinkFault:
+    return LinkFault(
+        distribution=fault.package,
+        version=str(versions[fault.package]),
+        path=fault.root,
+        status=status,
+        basis="loader",
+        message=summary(fault, versions),
+        providers=fault.providers + ((fault.add,) if fault.add else ()),
+        symbols=fault.symbols,
+        libraries=fault.libraries,
+    )
 
 
 def details(fault: Fault, versions: Mapping[str, object]) -> list[str]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import closing
 from typing import Any
 
-from abisolve.operations.settings import Settings
 from abisolve.operations.workspace import cache_folder
+from abisolve.request import Settings
 from abisolve.sources.filenames import is_expired
 from abisolve.store.database import FORMAT, Database
 from abisolve.store.exchange import wheels_in

@@ -20,9 +20,9 @@ from abisolve.files import PackageFile
 from abisolve.formats.crawl_list import CrawlGroup
 from abisolve.formats.requirements import parse_line
 from abisolve.operations import indexes
-from abisolve.operations.settings import Settings
 from abisolve.operations.workspace import Workspace
 from abisolve.progress import ProgressCallback
+from abisolve.request import Settings
 from abisolve.solve.problem import Problem, Stated
 from abisolve.solve.solver import solve
 from abisolve.sources.filenames import is_expired, normal_name

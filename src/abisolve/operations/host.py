@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abisolve.errors import InputError
-from abisolve.operations.settings import Settings
 from abisolve.operations.workspace import Workspace
+from abisolve.request import Settings
 from abisolve.targets import gpu, profile
 
 

@@ -14,8 +14,8 @@ from abisolve.catalog.indexes import open_index, shipped_folder
 from abisolve.errors import AccessError, InputError
 from abisolve.facts import NOT_ELF, FileFacts, Unreadable
 from abisolve.formats.text import write_atomically
-from abisolve.operations.settings import Settings
 from abisolve.operations.workspace import Workspace
+from abisolve.request import Settings
 from abisolve.sources.filenames import is_expired, normal_name
 from abisolve.store import exchange
 from abisolve.store.database import Database

@@ -1,9 +1,11 @@
-"""From lines of requirements files to what the solver takes."""
+"""From a request's files to the lines that apply to the target, and from those to what the solver takes."""
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
@@ -11,10 +13,81 @@ from packaging.version import Version
 
 from abisolve.catalog.repository import Repository
 from abisolve.errors import InputError
+from abisolve.facts import Metadata
 from abisolve.files import PackageFile
-from abisolve.formats.requirements import UNNAMED, Line
+from abisolve.formats.requirements import UNNAMED, Line, RequirementsFile, parse_line
+from abisolve.operations.workspace import Workspace
+from abisolve.request import LockRequest
 from abisolve.solve.problem import Stated
 from abisolve.sources.filenames import normal_name, parse_version
+from abisolve.sources.urls import is_url
+from abisolve.words import listed
+
+
+def is_project_file(source: str) -> bool:
+    return not is_url(source) and (source.endswith(".toml") or os.path.basename(source) in ("setup.py", "setup.cfg"))
+
+
+def gather(request: LockRequest, workspace: Workspace, given: RequirementsFile | None = None) -> RequirementsFile:
+    """All that the request says, for any target. From here on the workspace uses its sources."""
+    reader = workspace.reader(given)
+    sources = list(map(str, request.sources))
+    reader.parse("\n".join(request.requirements), "requirements")
+    for source in sources:
+        if not is_project_file(source):
+            reader.read(source)
+    for source in map(str, request.constraints):
+        reader.read(source, constraints=True)
+    given = reader.result
+    workspace.use_options(given.options)
+    projects = list(map(Path, filter(is_project_file, sources)))
+    if projects or request.groups or request.extras or request.all_extras:
+        given.requirements += _from_projects(request, projects, workspace)
+
+    # pip would refuse to install a lock that breaks the constraints of its own configuration.
+    ambient = workspace.reader()
+    for source in workspace.pip.words("constraint"):
+        ambient.read(source, constraints=True, place="pip's `constraint` setting")
+    for source in map(str, request.overrides):
+        ambient.read(source)
+    given.constraints += [line._replace(via="") for line in ambient.result.constraints]
+    given.constraints += [line for line in upgrades(request) if line.requirement.specifier]
+    given.overrides += [line._replace(via=f"--overrides{line.via[2:]}") for line in ambient.result.requirements]
+    return given
+
+
+def _from_projects(request: LockRequest, paths: list[Path], workspace: Workspace) -> Iterator[Line]:
+    from abisolve.formats.project import ProjectFile
+
+    def build(folder: Path) -> Metadata:
+        url = folder.resolve().as_uri()
+        return workspace.builder().tree(url, url)[0]
+
+    if not paths and (request.extras or request.all_extras):
+        raise InputError("--extra and --all-extras need a pyproject.toml, a setup.py or a setup.cfg to lock")
+    wanted = [normal_name(name.strip()) for text in request.extras for name in text.split(",")]
+    projects = [ProjectFile(path, build) for path in paths]
+    packages = [project for project in projects if project.is_package or not request.groups]
+    offered = [extra for project in packages for extra in project.extras]
+    if unknown := [name for name in wanted if name not in offered]:
+        has = f"the extras are {listed(offered)}" if offered else "there are none"
+        raise InputError(f"{listed(list(map(str, paths)))} has no extra named {unknown[0]}; {has}")
+    for project in packages:
+        yield from project.requirements(project.extras if request.all_extras else wanted)
+    usual = next((path for path in paths if path.suffix == ".toml"), "pyproject.toml")
+    for place, _, name in (text.rpartition(":") for text in request.groups):
+        yield from ProjectFile(Path(place or usual), build).group(name)
+
+
+def upgrades(request: LockRequest) -> list[Line]:
+    return [parse_line(text, "--upgrade-package") for text in request.upgrade_packages]
+
+
+def for_target(given: RequirementsFile, markers: Mapping[str, str]) -> RequirementsFile:
+    requirements, constraints, overrides = (
+        active(lines, markers) for lines in (given.requirements, given.constraints, given.overrides)
+    )
+    return RequirementsFile(requirements, constraints, overrides, given.options)
 
 
 def active(lines: Iterable[Line], markers: Mapping[str, str]) -> list[Line]:
@@ -24,7 +97,7 @@ def active(lines: Iterable[Line], markers: Mapping[str, str]) -> list[Line]:
             if line.requirement.marker is None or line.requirement.marker.evaluate({**markers, "extra": ""}):
                 found.append(line)
         except (UndefinedComparison, UndefinedEnvironmentName) as error:
-            raise InputError(f"{line.place}: its marker cannot be evaluated: {error}") from error
+            raise InputError(f"its marker cannot be evaluated: {error}", line.place) from error
     return found
 
 
@@ -34,7 +107,7 @@ def direct_file(line: Line, repository: Repository) -> PackageFile:
     try:
         return repository.installable(None if name == UNNAMED else normal_name(name), url)
     except InputError as error:
-        raise InputError(f"{line.place}: {error}") from error
+        raise InputError(str(error), line.place) from error
 
 
 def stated(lines: Iterable[Line], repository: Repository) -> list[Stated]:

@@ -2,41 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import os
 
 from abisolve.errors import InputError, NoSolutionError
-from abisolve.facts import ObjectFacts
+from abisolve.facts import ObjectFacts, Unreadable
 from abisolve.files import PackageFile
 from abisolve.formats.requirements import parse_line
 from abisolve.operations import inputs
-from abisolve.operations.settings import Settings
 from abisolve.operations.workspace import Workspace
 from abisolve.progress import ProgressCallback
+from abisolve.request import InspectRequest
+from abisolve.results import Inspection, ObjectTables
 from abisolve.sources.filenames import normal_name
 
 
-@dataclass(frozen=True, kw_only=True)
-class InspectRequest:
-    wheel: str  # a path, a URL or a requirement
-    settings: Settings = field(default_factory=Settings)
-
-
-@dataclass(frozen=True)
-class InspectResult:
-    file: PackageFile
-    objects: Mapping[str, ObjectFacts]
-
-
-def inspect(request: InspectRequest, progress: ProgressCallback | None = None) -> InspectResult:
+def inspect(request: InspectRequest, progress: ProgressCallback | None = None) -> Inspection:
+    """The dynamic tables of each shared object in one wheel."""
     with Workspace(request.settings, progress) as workspace:
-        wheel = workspace.files.wheel(_find(request.wheel, workspace))
-        paths = wheel.listing.objects
-        wheel.prefetch(paths)
-        return InspectResult(wheel.file, {path: wheel.object(path) for path in paths})
+        file = find_wheel(os.fspath(request.wheel), workspace)
+        wheel = workspace.files.wheel(file)
+        wheel.prefetch(wheel.listing.objects)
+        objects = tuple(_tables(path, wheel.object(path)) for path in wheel.listing.objects)
+    return Inspection(distribution=file.name, version=str(file.version), filename=file.filename, objects=objects)
 
 
-def _find(text: str, workspace: Workspace) -> PackageFile:
+def _tables(path: str, facts: ObjectFacts) -> ObjectTables:
+    if isinstance(facts, Unreadable):
+        return ObjectTables(path=path, error=facts.reason)
+    return ObjectTables(
+        path=path,
+        soname=facts.soname,
+        needed=facts.needed,
+        exports=tuple(facts.exports),
+        imports=tuple(facts.imports),
+        machine=facts.machine,
+        rpath=facts.rpath,
+        runpath=facts.runpath or (),
+    )
+
+
+def find_wheel(text: str, workspace: Workspace) -> PackageFile:
     line = parse_line(text, "the wheel to inspect")
     url, specifier = line.requirement.url, line.requirement.specifier
     if url:

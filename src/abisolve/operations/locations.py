@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
 
+from abisolve.errors import InputError
 from abisolve.formats.requirements import Option
-from abisolve.operations.settings import Settings
+from abisolve.request import Settings
 from abisolve.sources.filenames import normal_name
+from abisolve.sources.http import NetworkSettings
+from abisolve.sources.keyrings import PROVIDERS
 from abisolve.sources.pip_settings import PipSettings, default_index
 from abisolve.sources.urls import without_credentials
+
+_PAIRS = ("--only-binary", "--no-binary"), ("--all-releases", "--only-final")
+_OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
+_LISTS = ("extra-index-url", "find-links", "trusted-host", "only-binary", "no-binary")
+_SWITCHES = ("no-index", "pre", "prefer-binary")
 
 
 @dataclass
@@ -23,6 +33,8 @@ class SourceOptions:
     switches: set[str] = field(default_factory=set)
     only_binary: set[str] = field(default_factory=set)
     no_binary: set[str] = field(default_factory=set)
+    all_releases: set[str] = field(default_factory=set)
+    only_final: set[str] = field(default_factory=set)
 
     @property
     def indexes(self) -> list[str]:
@@ -42,15 +54,18 @@ class SourceOptions:
                 known.append(option)
         elif option.name == "--trusted-host":
             self.trusted_hosts += [option.value] * (option.value not in self.trusted_hosts)
-        elif option.name == "--only-binary":
-            _control_format(option.value, self.only_binary, self.no_binary)
-        elif option.name == "--no-binary":
-            _control_format(option.value, self.no_binary, self.only_binary)
+        elif option.name in _OPPOSITES:
+            chosen, other = (getattr(self, _attribute(name)) for name in (option.name, _OPPOSITES[option.name]))
+            _choose(option.value, chosen, other)
         else:
             self.switches.add(option.name)
 
 
-def _control_format(value: str, chosen: set[str], other: set[str]) -> None:
+def _attribute(name: str) -> str:
+    return name.removeprefix("--").replace("-", "_")
+
+
+def _choose(value: str, chosen: set[str], other: set[str]) -> None:
     for name in filter(None, map(str.strip, value.split(","))):
         if name in (":all:", ":none:"):
             chosen.clear()
@@ -74,19 +89,52 @@ def merged(pip: PipSettings, settings: Settings, in_files: Iterable[Option]) -> 
     return options
 
 
+def network_settings(pip: PipSettings, settings: Settings, connections: int) -> NetworkSettings:
+    keyring = settings.keyring_provider or pip.text("keyring-provider") or "auto"
+    if keyring not in PROVIDERS:
+        raise InputError(f"the keyring provider {keyring} is not one of {', '.join(PROVIDERS)}")
+    timeout = pip.number("timeout", NetworkSettings.timeout) if settings.timeout is None else settings.timeout
+    retries = pip.number("retries", NetworkSettings.retries) if settings.retries is None else settings.retries
+    if not (0 < timeout < 1e6 and 0 <= retries < 1e6):
+        raise InputError("the timeout must be a positive number, and the retries cannot be negative")
+    return NetworkSettings(
+        offline=settings.offline,
+        refresh=settings.refresh,
+        connections=connections,
+        timeout=timeout,
+        retries=int(retries),
+        cert=settings.cert or pip.text("cert"),
+        client_cert=settings.client_cert or pip.text("client-cert"),
+        proxy=settings.proxy or pip.text("proxy"),
+        keyring=keyring,
+    )
+
+
+def cutoff(text: str | None) -> datetime | None:
+    """The first moment that is too new. A date includes that whole day in the local time zone, as in uv."""
+    if text is None:
+        return None
+    try:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+            return datetime.combine(date.fromisoformat(text) + timedelta(days=1), time()).astimezone(UTC)
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise InputError(f"the cut-off {text} is not a date (2026-12-24) or a time (2026-12-24T18:00:00Z)") from None
+
+
 def _option(name: str, value: str = "") -> Option:
     return Option(f"--{name}", value, without_credentials(value))
 
 
 def _from_pip(pip: PipSettings) -> Iterator[Option]:
-    for name in ("index-url", "extra-index-url", "find-links", "trusted-host", "only-binary", "no-binary"):
+    for name in ("index-url", *_LISTS, "all-releases", "only-final"):
         yield from (_option(name, word) for word in pip.words(name))
-    yield from (_option(name) for name in ("no-index", "pre", "prefer-binary") if pip.flag(name))
+    yield from (_option(name) for name in _SWITCHES if pip.flag(name))
 
 
 def _from_settings(settings: Settings) -> Iterator[Option]:
     if settings.index_url:
         yield _option("index-url", settings.index_url)
-    for name in ("extra-index-url", "find-links", "only-binary", "no-binary"):
-        yield from (_option(name, value) for value in getattr(settings, name.replace("-", "_")))
-    yield from (_option(name) for name in ("no-index", "pre") if getattr(settings, name.replace("-", "_")))
+    for name in _LISTS:
+        yield from (_option(name, value) for value in getattr(settings, _attribute(name)))
+    yield from (_option(name) for name in _SWITCHES if getattr(settings, _attribute(name)))

@@ -16,8 +16,8 @@ from abisolve.facts import FileFacts, Listing, SharedObject, is_object_name
 from abisolve.link.names import basename
 from abisolve.link.wording import demangled
 from abisolve.operations.indexes import cached_projects, indexed_projects
-from abisolve.operations.settings import Settings
 from abisolve.operations.workspace import Workspace
+from abisolve.request import Settings
 from abisolve.sources.filenames import normal_name, parse_version
 
 
@@ -26,6 +26,7 @@ class Provision:
     project: str
     build: str  # the local version, such as `cu126`; often empty
     name: str  # the symbol as it is exported, or the soname
+    demangled: str
     paths: tuple[str, ...]
     ranges: tuple[tuple[str, str], ...]  # first and last of each unbroken run among the known releases
 
@@ -56,7 +57,12 @@ def which(query: str, projects: Sequence[str], settings: Settings) -> list[Provi
                     known[project, build].add(release)
                     found[project, build, name][release].add(path)
     return [
-        Provision(*key, tuple(sorted(set().union(*paths.values()))), tuple(_runs(known[key[:2]], set(paths))))
+        Provision(
+            *key,
+            demangled(key[2]),
+            tuple(sorted(set().union(*paths.values()))),
+            tuple(_runs(known[key[:2]], set(paths))),
+        )
         for key, paths in sorted(found.items())
     ]
 

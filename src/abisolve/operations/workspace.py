@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import hashlib
-import json
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -21,12 +20,12 @@ from abisolve.catalog.repository import Files, Repository
 from abisolve.catalog.session import Session
 from abisolve.catalog.verdicts import Verdicts
 from abisolve.errors import InputError
-from abisolve.formats.requirements import Option, Reader
-from abisolve.formats.text import MAX_TEXT_BYTES, check_format, decode, read_text
+from abisolve.formats.requirements import Option, Reader, RequirementsFile
+from abisolve.formats.text import MAX_TEXT_BYTES, check_format, decode, read_json, read_text
 from abisolve.link.protocols import Host
-from abisolve.operations.locations import SourceOptions, merged
-from abisolve.operations.settings import Settings, cutoff
+from abisolve.operations.locations import SourceOptions, cutoff, merged, network_settings
 from abisolve.progress import ProgressCallback
+from abisolve.request import Settings
 from abisolve.sources.finder import Finder, Locations, Suitability
 from abisolve.sources.http import NetworkSettings, Reply
 from abisolve.sources.pip_settings import PipSettings
@@ -58,18 +57,9 @@ class Workspace:
         _check_combination(settings)
         self.settings = settings
         self._cutoff = cutoff(settings.exclude_newer)
-        self._base = interpreter.probed(settings.python) if settings.python else interpreter.running()
+        self._base = interpreter.probed(os.fspath(settings.python)) if settings.python else interpreter.running()
         self.pip = PipSettings.read(self._base.prefix)
-        network = NetworkSettings(
-            offline=settings.offline,
-            connections=connections,
-            timeout=self.pip.number("timeout", NetworkSettings.timeout),
-            retries=int(self.pip.number("retries", NetworkSettings.retries)),
-            cert=self.pip.text("cert"),
-            client_cert=self.pip.text("client-cert"),
-            proxy=self.pip.text("proxy"),
-        )
-        self.session = Session(cache_folder(settings), network, progress)
+        self.session = Session(cache_folder(settings), network_settings(self.pip, settings, connections), progress)
         self.files = Files(self.session)
         self.disk = DiskObjects(self.session.database)
         self.options = self.use_options(())
@@ -97,7 +87,7 @@ class Workspace:
         http.settings = replace(http.settings, trusted_hosts=tuple(self.options.trusted_hosts))
         return self.options
 
-    def reader(self) -> Reader:
+    def reader(self, result: RequirementsFile | None = None) -> Reader:
         def consume(reply: Reply) -> bytes:
             if reply.status != 200:
                 raise reply.failure()
@@ -108,7 +98,7 @@ class Workspace:
                 return read_text(path)
             return decode(self.session.http.get(self.session.http.credentials.take(url), {}, consume), display(url))
 
-        return Reader(fetch)
+        return Reader(fetch, result)
 
     @cached_property
     def rules(self) -> Rules:
@@ -123,10 +113,7 @@ class Workspace:
             return None
         from abisolve.targets import profile
 
-        try:
-            document = json.loads(read_text(path))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not a host profile: {error}") from error
+        document = read_json(path, "a host profile")
         check_format(document, profile.FORMAT, path, "a host profile")
         return profile.load(document, path, self.settings.python_version, self.rules, self.settings.host_toolkit)
 
@@ -223,12 +210,14 @@ class Workspace:
             only_binary=frozenset(options.only_binary),
             no_binary=frozenset(options.no_binary),
             prefer_binary="--prefer-binary" in options.switches,
+            all_releases=frozenset(options.all_releases),
+            only_final=frozenset(options.only_final),
         )
         arguments = self.session.pages, locations, suitability
         finder = BackendFinder(*arguments, self.channel, backend, pinned or {}) if backend else Finder(*arguments)
-        return Repository(self.files, finder, self._builder())
+        return Repository(self.files, finder, self.builder())
 
-    def _builder(self) -> Builder:
+    def builder(self) -> Builder:
         options = self.options
         main, *extra = options.indexes or [""]
         environment = {
@@ -238,12 +227,15 @@ class Workspace:
             "PIP_FIND_LINKS": " ".join(to_url(option.value) for option in options.find_links),
             "PIP_TRUSTED_HOST": " ".join(options.trusted_hosts),
         }
+        network = self.session.http.settings
+        more = {"PIP_CERT": network.cert, "PIP_CLIENT_CERT": network.client_cert, "PIP_PROXY": network.proxy}
         return Builder(
             python=self._base.executable if self.settings.python else None,
             label=str(self._base),
-            environment=environment,
+            environment=environment | {name: value for name, value in more.items() if value},
             offline=self.settings.offline,
             forbidden=":all:" in options.only_binary,
+            isolated=not self.settings.no_build_isolation,
         )
 
 

@@ -215,7 +215,7 @@ class Catalogue:
         except InputError as error:
             if stated is None:
                 raise Unusable(f"requires {name} by a URL that is of no use: {error}") from error
-            raise InputError(f"{stated.place}: {error}") from error
+            raise InputError(str(error), stated.place) from error
         if stated is None:
             return Demand(name, requirement.specifier, file=file)
         return Demand(name, requirement.specifier, file=file, hashes=stated.hashes, place=stated.place)

@@ -7,21 +7,27 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from packaging.specifiers import SpecifierSet
 
+from abisolve.errors import NoSolutionError
 from abisolve.files import PackageFile
 from abisolve.link import wording
-from abisolve.link.wording import listed
 from abisolve.solve.demands import Catalogue, Demand
 from abisolve.solve.knowledge import Knowledge
 from abisolve.solve.pip_order import Information
 from abisolve.solve.problem import Conflict, Selection
 from abisolve.solve.search import Clash, DeadEnd, GaveUp, Impossible, Reason, Rejected
+from abisolve.words import counted, listed
 
 _FILES_IN_DETAIL = 2
 _PROJECTS_IN_DETAIL = 4
 _MAX_LINES = 12
 
 
-def failure(cause: Impossible | GaveUp, catalogue: Catalogue, knowledge: Knowledge) -> str:
+def failure(cause: Impossible | GaveUp, catalogue: Catalogue, knowledge: Knowledge) -> NoSolutionError:
+    faults = [wording.published(fault, c.versions, "error") for c in knowledge.conflicts for fault in c.faults]
+    return NoSolutionError(_message(cause, catalogue, knowledge), None, faults, isinstance(cause, GaveUp))
+
+
+def _message(cause: Impossible | GaveUp, catalogue: Catalogue, knowledge: Knowledge) -> str:
     if isinstance(cause, GaveUp):
         headline = f"gave up {cause}; a solution may exist, and a pin or a lower bound would narrow the search"
         return _block(headline, _link_lines(knowledge.conflicts))
@@ -124,7 +130,7 @@ def _link_lines(conflicts: Sequence[Conflict]) -> Iterator[str]:
         if files[_FILES_IN_DETAIL:]:
             yield f"{versions_of(files[_FILES_IN_DETAIL:])}: tried too, with faults of their own"
     if others := list(by_project)[_PROJECTS_IN_DETAIL:]:
-        yield f"{wording.counted(len(others), 'more project')} had faults too, such as {others[0]}"
+        yield f"{counted(len(others), 'more project')} had faults too, such as {others[0]}"
 
 
 def _who(pair: Information) -> str:

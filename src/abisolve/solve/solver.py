@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abisolve.errors import AccessError, InputError, NoSolutionError
+from abisolve.errors import AccessError, InputError
 from abisolve.files import PackageFile
 from abisolve.link.report import Report, Standing
 from abisolve.solve import explain
@@ -47,7 +47,7 @@ def solve(problem: Problem, repository: Repository, linker: Linker | None) -> So
     try:
         baseline = solve_as_pip(catalogue) or search(catalogue, Guide(knowledge, catalogue))
     except (Impossible, GaveUp) as failure:
-        raise NoSolutionError(explain.failure(failure, catalogue, knowledge)) from None
+        raise explain.failure(failure, catalogue, knowledge) from None
     return _Solver(catalogue, knowledge, baseline).run()
 
 
@@ -64,8 +64,9 @@ class _Solver:
             try:
                 selection = self._keep_pins(self._without_idle_moves(self._find_with_concessions()))
             except (Impossible, GaveUp) as failure:
-                message = explain.failure(failure, self._catalogue, self._knowledge)
-                raise NoSolutionError(message, self._hint()) from None
+                error = explain.failure(failure, self._catalogue, self._knowledge)
+                error.hint = self._hint()
+                raise error from None
         return self._solution(selection)
 
     def _guide(self, held: Mapping[str, Version] | None = None) -> Guide:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import netrc
 import os
+import threading
 from base64 import b64encode
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
 from abisolve.errors import InputError
+from abisolve.sources import keyrings
 from abisolve.sources.urls import userinfo, without_credentials
 
 Origin = tuple[str, str, int]
+_ONE_PROMPT = threading.Lock()  # a keyring may ask the user to unlock it
 
 
 def origin(url: str) -> Origin:
@@ -30,6 +33,7 @@ def _shared_length(one: str, other: str) -> int:
 class Credentials:
     def __init__(self) -> None:
         self._known: dict[Origin, dict[str, tuple[str, str]]] = {}
+        self._asked: set[Origin] = set()
 
     def take(self, url: str) -> str:
         """Remember the credentials in a URL, and return it without them."""
@@ -42,13 +46,28 @@ class Credentials:
     def header(self, url: str) -> str | None:
         """The Authorization header for a URL. Nothing given for one origin is ever sent to another."""
         place = origin(url)
-        login = None
-        if known := self._known.get(place):
-            # Two indexes on one host may have different logins.
-            login = known[max(known, key=lambda prefix: _shared_length(prefix, url))]
+        login = self._nearest(url)[1]
         if (login is None or not login[1]) and self._netrc and (entry := self._netrc.hosts.get(place[1])):
             login = entry[0] or entry[1], entry[2]
         return "Basic " + b64encode(":".join(login).encode()).decode() if login else None
+
+    def ask_keyring(self, url: str, provider: str, refused: str | None) -> bool:
+        """After a 401, as pip does. Say whether there is now another login to try than the one that was refused."""
+        with _ONE_PROMPT:
+            given, login = self._nearest(url)
+            if origin(url) not in self._asked and not (login and login[1]):
+                self._asked.add(origin(url))
+                services = [*([given.rstrip("/") + "/", given] if given else []), urlsplit(url).netloc]
+                answers = (keyrings.login(service, login and login[0], provider) for service in dict.fromkeys(services))
+                if found := next(filter(None, answers), None):
+                    self._known.setdefault(origin(url), {})[given or url] = found
+        return self.header(url) != refused
+
+    def _nearest(self, url: str) -> tuple[str, tuple[str, str] | None]:
+        """Two indexes on one host may have different logins."""
+        known = self._known.get(origin(url), {})
+        given = max(list(known), key=lambda prefix: _shared_length(prefix, url), default="")
+        return given, known.get(given)
 
     @cached_property
     def _netrc(self) -> netrc.netrc | None:

@@ -43,10 +43,16 @@ class Suitability(NamedTuple):
     only_binary: frozenset[str] = frozenset()  # names, or `:all:`
     no_binary: frozenset[str] = frozenset()
     prefer_binary: bool = False
+    all_releases: frozenset[str] = frozenset()
+    only_final: frozenset[str] = frozenset()
 
     def allows_format(self, name: str, wheel: bool) -> bool:
         wanted, banned = (self.only_binary, self.no_binary) if wheel else (self.no_binary, self.only_binary)
-        return name in wanted or not (name in banned or ":all:" in banned)
+        return not _covers(banned, wanted, name)
+
+
+def _covers(names: frozenset[str], exceptions: frozenset[str], name: str) -> bool:
+    return name not in exceptions and (name in names or ":all:" in names)
 
 
 @lru_cache(maxsize=1024)
@@ -64,13 +70,14 @@ class Project:
         self.name = name
         self.absences = absences  # the sources that do not have it, for messages
         self.note = ""  # why some sources were passed over, for messages
-        self.allows_prereleases = False
+        self.allows_prereleases = _covers(suitability.all_releases, suitability.only_final, name)
         self.last_resort: str | None = None  # a source whose versions come after all others
         self._suitability = suitability
         self._files: dict[Version, list[PackageFile]] = {}
         self._offers: dict[Version, list[Offer]] = {}
+        only_final = _covers(suitability.only_final, suitability.all_releases, name)
         for offer in offers:
-            if version := parse_version(offer.version):
+            if (version := parse_version(offer.version)) and not (only_final and version.is_prerelease):
                 self._offers.setdefault(version, []).append(offer)
 
     @cached_property

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakSet
 
-from abisolve import __version__
 from abisolve.errors import AccessError, InputError
 from abisolve.sources.credentials import Credentials, origin
 from abisolve.sources.urls import display, without_credentials
+from abisolve.version import __version__
 
 if TYPE_CHECKING:
     import socket
@@ -41,6 +41,8 @@ class NetworkSettings:
     client_cert: str | None = None
     proxy: str | None = None
     trusted_hosts: tuple[str, ...] = ()
+    keyring: str = "auto"
+    refresh: bool = False  # ask again for pages that their server said could be kept
 
 
 class OfflineError(AccessError):
@@ -50,9 +52,10 @@ class OfflineError(AccessError):
 class TransientError(Exception):
     """A reply that is wrong in a way that asking again may mend."""
 
-    def __init__(self, cause: str, wait: float = 0) -> None:
+    def __init__(self, cause: str, wait: float = 0, status: int | None = None) -> None:
         super().__init__(cause)
         self.wait = wait
+        self.status = status
 
 
 class Reply(NamedTuple):
@@ -74,7 +77,9 @@ class Reply(NamedTuple):
         advice = ""
         if self.status in (401, 403):
             advice = "; its credentials were refused" if self.authenticated else "; it may need credentials"
-        return AccessError(f"cannot fetch {display(self.url)}: HTTP {self.status}{advice}")
+        return AccessError(
+            f"cannot fetch {display(self.url)}: HTTP {self.status}{advice}", display(self.url), self.status
+        )
 
 
 class Http:
@@ -108,7 +113,8 @@ class Http:
             except (httpx.HTTPError, TransientError) as error:
                 cause = without_credentials(str(error)) or type(error).__name__
                 if attempt >= self.settings.retries or "CERTIFICATE_VERIFY_FAILED" in cause:
-                    raise AccessError(f"cannot fetch {display(url)}: {cause}") from error
+                    status = getattr(error, "status", None)
+                    raise AccessError(f"cannot fetch {display(url)}: {cause}", display(url), status) from error
                 if asked := min(getattr(error, "wait", 0), _MAX_WAIT_SECONDS):
                     self._quiet_until[place] = time.monotonic() + asked  # it holds for every thread
                 else:
@@ -143,8 +149,10 @@ class Http:
                 if response.has_redirect_location:
                     url = self.credentials.take(str(response.url.join(response.headers["location"])))
                     continue
+                if status == 401 and self.credentials.ask_keyring(url, self.settings.keyring, authorization):
+                    continue
                 if status in (408, 429) or (status >= 500 and status != 501):
-                    raise TransientError(f"HTTP {status}", _seconds(response.headers.get("retry-after", "")))
+                    raise TransientError(f"HTTP {status}", _seconds(response.headers.get("retry-after", "")), status)
                 reply = Reply(url, status, response.headers, self._chunks(response), bool(authorization))
                 result = consume(reply)
                 if status >= 300 and 0 < len(response.headers.get("content-length", "")) < 5:

@@ -70,9 +70,10 @@ class Pages:
         key = "page:" + hashlib.sha256(url.encode()).hexdigest()
         state = unpack(self._database.get(key, "state"))
         kept = _unpack_page(self._database.get(key, "page")) if state else None
+        is_fresh = kept is not None and state["fetched"] <= time.time() < state["expires"]
         if kept is None:
             state = {}
-        elif self._http.settings.offline or state["fetched"] <= time.time() < state["expires"]:
+        elif self._http.settings.offline or (is_fresh and not self._http.settings.refresh):
             return kept
 
         conditions = {"If-None-Match": state.get("etag"), "If-Modified-Since": state.get("modified")}

@@ -78,7 +78,7 @@ class BackendFinder(Finder):
         flat = self.flat_offers.get(name, [])
         if any("+" in offer.version for offer in own) or any(fnmatchcase(name, glob) for glob in _OWN_PROJECTS):
             project = Project(name, own + flat + self._pinned_elsewhere(name, own), self.suitability, absences)
-            project.allows_prereleases = self._channel.name == "nightly"
+            project.allows_prereleases |= self._channel.name == "nightly"
             project.note = f"with --torch-backend {self._backend} it is taken from {display(self.index)} alone"
             return project
         usual, more = self.offers(name, self.locations.indexes)

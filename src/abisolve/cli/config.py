@@ -1,0 +1,98 @@
+"""Options from `[tool.abisolve]`, or from pip-tools' own table. The command line overrides them."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from abisolve import InputError
+from abisolve.cli import lock
+from abisolve.formats.text import line_of, read_text, read_toml
+
+_PATHS = {"FILE", "PATH", "OUT", "SRC", "URL|PATH"}  # by metavar: these are relative to the file that names them
+_ALIASES = {"src-files": "sources", "extras": "extra", "upgrade-packages": "upgrade-package"}
+_PIP_SYNC_ONLY = ("sync", "ask", "force", "user", "python-executable")
+
+
+def apply(arguments: argparse.Namespace) -> None:
+    """Fill in each option that the command line left unset."""
+    if not hasattr(arguments, "no_config") or arguments.no_config:
+        return
+    found = _find(arguments)
+    if found is None:
+        return
+    path, table = found
+    every = argparse.ArgumentParser()
+    lock.add_arguments(every)
+    own, known = _actions(arguments.parser), _actions(every)
+    for key, value in table.items():
+        name = key.lower().replace("_", "-")
+        name, place = _ALIASES.get(name, name), line_of(read_text(path), key, path)
+        if name not in known:
+            raise InputError(f"{key} is not an option that abisolve supports", place)
+        # `extra` and `group` say what to lock. A lock that is checked has already been made from them.
+        action = own.get(name) if arguments.command == "lock" or name not in ("extra", "group") else None
+        if action and getattr(arguments, action.dest) in (None, []):
+            try:
+                setattr(arguments, action.dest, _value(action, name, value, path.parent))
+            except (ValueError, argparse.ArgumentTypeError) as error:
+                raise InputError(f"{key} {error}", place) from error
+
+
+def _find(arguments: argparse.Namespace) -> tuple[Path, dict[str, Any]] | None:
+    if arguments.config:
+        return arguments.config, _table(arguments.config, arguments.command) or {}
+    for path in _usual_places(getattr(arguments, "sources", [])):
+        text = read_text(path) if path.is_file() else ""
+        if ("abisolve" in text or "pip-tools" in text) and (table := _table(path, arguments.command)) is not None:
+            return path, table
+    return None
+
+
+def _usual_places(sources: list[str]) -> Iterator[Path]:
+    for folder in dict.fromkeys([*(Path(source).parent for source in sources if "://" not in source), Path()]):
+        yield from (folder / name for name in (".pip-tools.toml", "pyproject.toml"))
+
+
+def _table(path: Path, command: str) -> dict[str, Any] | None:
+    try:
+        tools = read_toml(path).get("tool", {})
+        if "abisolve" in tools:
+            return dict(tools["abisolve"].items())
+        if "pip-tools" not in tools or command != "lock":
+            return None
+        merged = tools["pip-tools"] | tools["pip-tools"].get("compile", {})
+    except (TypeError, AttributeError) as error:
+        raise InputError(f"{path}: settings must stand in a table, such as [tool.abisolve]") from error
+    return {key: value for key, value in merged.items() if key not in ("compile", *_PIP_SYNC_ONLY)}
+
+
+def _actions(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
+    actions = (action for action in parser._actions if action.dest not in ("help", "version", "lock"))
+    return {flag.removeprefix("--"): action for action in actions for flag in action.option_strings or [action.dest]}
+
+
+def _value(action: argparse.Action, name: str, value: Any, folder: Path) -> Any:
+    if action.nargs == 0:
+        if not isinstance(value, bool):
+            raise ValueError("must be true or false")
+        if isinstance(action, argparse.BooleanOptionalAction):
+            return value != name.startswith("no-")
+        return action.const if value else None
+    is_list = action.nargs == "*" or isinstance(action, argparse._AppendAction)
+    values = []
+    for item in value if is_list and isinstance(value, list) else [value]:
+        if isinstance(item, bool | list | dict):
+            raise ValueError(f"must be {'a list of strings' if is_list else 'a string'}")
+        text = item.isoformat() if hasattr(item, "isoformat") else str(item)
+        if isinstance(item, float) and action.type is None:
+            raise ValueError(f'must be a string: write "{text}" in quotes')  # 3.10 would be read as 3.1
+        if action.choices and text not in action.choices:
+            raise ValueError(f"must be one of {', '.join(action.choices)}")
+        if action.metavar in _PATHS and "://" not in text and text != "-":
+            text = os.path.normpath(folder / os.path.expanduser(text))
+        values.append(action.type(text) if callable(action.type) else text)
+    return values if is_list else values[0]

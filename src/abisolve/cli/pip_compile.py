@@ -1,0 +1,74 @@
+"""The flags of pip-compile that say how a lock is written, or that have another name here."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+from dataclasses import fields
+
+from abisolve import InputError, Style
+from abisolve.cli import options
+from abisolve.cli.options import MANY, SWITCH
+
+_UNSAFE = ("distribute", "pip", "setuptools")
+_HIDDEN = argparse.SUPPRESS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("how the lock is written").add_argument
+    either = argparse.BooleanOptionalAction
+    add("--no-hashes", dest="hashes", action="store_const", const=False, help="write no hashes")
+    add("--generate-hashes", dest="hashes", action="store_const", const=True, help="write them (the default)")
+    add("--header", action=either, help="say how the lock was made")
+    add("--annotate", action=either, help="say what needs each package")
+    add("--annotation-style", choices=("line", "split"), help="on one line, or on one for each (the default)")
+    add("--emit-index-url", action=either, help="name the indexes")
+    add("--emit-find-links", action=either, help="name the find-links")
+    add("--emit-trusted-host", action=either, help="name the trusted hosts")
+    add("--emit-options", action=either, help="write any options at all")
+    add("--strip-extras", action=either, help="leave extras out of the pins (the default)")
+    add("--allow-unsafe", action=either, help="pin pip, setuptools and distribute too (the default)")
+    add("--unsafe-package", metavar="NAME", **MANY, help="leave this project out of the lock")
+    add("--newline", choices=("lf", "crlf", "native", "preserve"), help="default: as the existing lock has them")
+
+    # docs/pip-compile.md lists these.
+    add("--build-isolation", action=either, help=_HIDDEN)
+    add("--uploaded-prior-to", help=_HIDDEN)
+    add("--pip-args", help=_HIDDEN)
+    add("--resolver", help=_HIDDEN)
+    add("--reuse-hashes", action=either, help=_HIDDEN)
+    add("--color", action=either, help=_HIDDEN)
+    add("--max-rounds", type=options.count, help=_HIDDEN)
+    add("--rebuild", "-r", dest="refresh", **SWITCH, help=_HIDDEN)
+
+
+def translate(arguments: argparse.Namespace) -> None:
+    """Set our own options from their counterparts."""
+    if arguments.resolver not in (None, "backtracking"):
+        raise InputError(f"--resolver={arguments.resolver} is not supported: the solver always backtracks")
+    if moment := arguments.uploaded_prior_to:
+        arguments.exclude_newer = moment + "T00:00:00" * (len(moment) == len("2026-12-24"))
+    arguments.no_build_isolation = arguments.build_isolation is False
+    if arguments.pip_args:
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        options.add_sources(parser)
+        parser.add_argument("--no-build-isolation", **SWITCH)
+        parser.add_argument("--default-timeout", dest="timeout", type=float)
+        parser.add_argument("--no-cache-dir", "--no-input", "--disable-pip-version-check", dest="idle", **SWITCH)
+        try:
+            _, unknown = parser.parse_known_args(shlex.split(arguments.pip_args), arguments)
+        except (argparse.ArgumentError, ValueError) as error:
+            raise InputError(f"--pip-args: {error}") from error
+        if unknown:
+            flag = unknown[0].partition("=")[0] if unknown[0].startswith("-") else "a word that is no option"
+            raise InputError(f"{flag} is not supported in --pip-args")
+
+
+def style_from(arguments: argparse.Namespace, command: str) -> Style:
+    given = {field.name: getattr(arguments, field.name, None) for field in fields(Style)}
+    given["command"] = os.environ.get("CUSTOM_COMPILE_COMMAND") or command
+    given["annotation"] = "none" if arguments.annotate is False else arguments.annotation_style
+    if not arguments.allow_unsafe:
+        given["omit"] = arguments.unsafe_package or (_UNSAFE if arguments.allow_unsafe is False else None)
+    return Style(**{name: value for name, value in given.items() if value is not None})

@@ -1,0 +1,84 @@
+"""A lock's file: its format, the pins that it held before, and its new text."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+from abisolve.errors import InputError
+from abisolve.formats import lockfile
+from abisolve.formats.lockfile import Entry
+from abisolve.formats.text import read_text, read_toml, write_atomically
+from abisolve.operations.findings import Findings
+from abisolve.operations.pinning import option_lines
+from abisolve.operations.solving import Solved
+from abisolve.request import LockFormat, LockRequest
+from abisolve.sources.urls import without_credentials
+
+_NEWLINES = {"lf": "\n", "crlf": "\r\n", "native": os.linesep}
+
+
+class Output:
+    def __init__(self, request: LockRequest) -> None:
+        self._request = request
+        self.path = Path(request.output) if request.output is not None else None
+        self.format = request.format or self._format_by_name()
+        if self.format not in get_args(LockFormat):
+            raise InputError(f"{self.format} is not a lock format: {', '.join(get_args(LockFormat))}")
+        if self.path is not None:
+            self._check_place(self.path)
+
+    def earlier(self) -> dict[str, Entry]:
+        if self.path is None or not self.path.is_file():
+            return {}
+        if self.format == "pylock":
+            from abisolve.formats import pylock
+
+            return {entry.name: entry for entry in pylock.read_entries(read_toml(self.path), self.path)}
+        text = read_text(self.path)
+        lockfile.check_version(text, self.path)
+        return {entry.name: entry for entry in lockfile.read_entries(text)}
+
+    def render(self, solved: Solved, entries: Sequence[Entry], findings: Findings) -> str:
+        style = self._request.style
+        command = without_credentials(style.command or "") if style.header else ""
+        if self.format == "pylock":
+            from abisolve.formats import pylock
+
+            about = {"target": solved.target, "links": findings.tally()} | ({"command": command} if command else {})
+            markers, folder = solved.workspace.interpreter.markers, self.path.parent if self.path else Path()
+            return pylock.render(entries, findings.report.objects, markers, about, folder)
+        header = [f"Locked by abisolve (lock format {lockfile.FORMAT}) for {solved.target}."]
+        header += [f"Links were not checked: {findings.unchecked}."] * bool(findings.unchecked)
+        header += ["", f"   {command}", ""] * bool(command)
+        options = option_lines(solved, self.path, style) if style.emit_options else []
+        return lockfile.render(header if style.header else [], options, entries, style.annotation)
+
+    def save(self, text: str) -> bool:
+        """Say whether the file held anything else."""
+        if self.path is None:
+            return True
+        old = read_text(self.path) if self.path.is_file() else None
+        newline = _NEWLINES.get(self._request.style.newline) or ("\r\n" if "\r\n" in (old or "") else "\n")
+        text = text.replace("\n", newline)
+        # It is written even so, because make goes by the time of the last write.
+        if not self._request.dry_run:
+            write_atomically(self.path, text.encode())
+        return text != old
+
+    def _format_by_name(self) -> LockFormat:
+        return "pylock" if self.path and self.path.suffix == ".toml" else "requirements"
+
+    def _check_place(self, path: Path) -> None:
+        request = self._request
+        if os.path.realpath(path) in map(os.path.realpath, (*request.sources, *request.overrides)):
+            raise InputError(f"{path} is both an input and the output; name another output with -o")
+        if path.is_dir() or not path.parent.is_dir():
+            cause = "it is a folder" if path.is_dir() else "its folder does not exist"
+            raise InputError(f"cannot write {path}: {cause}")
+        if self.format == "pylock":
+            from abisolve.formats import pylock
+
+            pylock.check_name(path)

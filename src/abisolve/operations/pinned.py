@@ -1,0 +1,117 @@
+"""The exact files that a lock, a list of pins or an installer's plan stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from abisolve.catalog.repository import Repository
+from abisolve.errors import InputError, NoSolutionError
+from abisolve.files import PackageFile
+from abisolve.formats import lockfile, pins
+from abisolve.formats.requirements import Line, Option
+from abisolve.formats.text import read_json, read_text, read_toml
+from abisolve.operations import inputs
+from abisolve.operations.workspace import Workspace
+from abisolve.request import CheckRequest
+from abisolve.solve.demands import is_exact
+from abisolve.sources.filenames import normal_name, parse_version, wheel_rank
+
+
+class PinnedSet(NamedTuple):
+    repository: Repository
+    backend: str | None
+    files: Mapping[str, PackageFile]
+    notes: Mapping[str, Sequence[str]]  # as `abisolve lock` wrote them
+    is_plan: bool = False  # it leaves out what is installed already
+
+
+def read_pinned(request: CheckRequest, workspace: Workspace) -> PinnedSet:
+    if request.plan is not None:
+        return _exactly(pins.from_plan(request.plan, "the plan"), workspace, "the plan")._replace(is_plan=True)
+    if request.lock is None:
+        return from_requirements("\n".join(request.pins), "pins", workspace)
+    path, target = Path(request.lock), workspace.interpreter
+    if path.suffix == ".json":
+        plan = pins.from_plan(read_json(path, "a JSON file"), path)
+        return _exactly(plan, workspace, path)._replace(is_plan=True)
+    if path.name.endswith("uv.lock"):
+        found = pins.from_uv_lock(read_toml(path), path, target.markers, request.extras, request.groups)
+        return _exactly(found, workspace, path)
+    if path.suffix == ".toml":
+        from abisolve.formats import pylock
+
+        tags = sorted(target.tags, key=target.tags.__getitem__)
+        found = pylock.read_pins(read_toml(path), path, target.markers, tags, request.extras, request.groups)
+        return _exactly(found, workspace, path)
+    if request.extras or request.groups:
+        raise InputError("--extra and --group choose within a pylock.toml or a uv.lock only")
+    return from_requirements(read_text(path), str(path), workspace)
+
+
+def from_requirements(text: str, name: str, workspace: Workspace) -> PinnedSet:
+    lockfile.check_version(text, name)
+    reader = workspace.reader()
+    reader.parse(text, name, name)
+    workspace.use_options(reader.result.options)
+    lines = inputs.active(reader.result.requirements, workspace.interpreter.markers)
+    backend = workspace.backends()[0][0]
+    repository = workspace.repository(backend, inputs.exact_versions(lines))
+    for line in lines:
+        if not line.requirement.url:
+            if not is_exact(line.requirement.specifier):
+                raise InputError(f"{line.requirement} is not an exact pin; `abisolve lock` makes one", line.place)
+            repository.expect(normal_name(line.requirement.name), line.requirement.specifier)
+    files: dict[str, PackageFile] = {}
+    for line in lines:
+        file = _pinned_file(line, repository)
+        if files.setdefault(file.name, file) != file:
+            raise InputError(
+                f"{file.name} is pinned twice, to {files[file.name].version} and {file.version}", line.place
+            )
+    return PinnedSet(repository, backend, files, {entry.name: entry.notes for entry in lockfile.read_entries(text)})
+
+
+def _pinned_file(line: Line, repository: Repository) -> PackageFile:
+    """The file that pip would install."""
+    name, specifier = normal_name(line.requirement.name), line.requirement.specifier
+    if line.requirement.url:
+        offered = [inputs.direct_file(line, repository)]
+    else:
+        versions = specifier.filter(repository.versions(name), prereleases=True)
+        offered = [file for version in versions for file in repository.files(name, version)]
+    if not offered:
+        raise NoSolutionError(f"{line.place} pins {line.requirement}, but {repository.why_none(name, specifier)}")
+    for file in offered:
+        if not line.hashes or file.is_tree or (file.sha256 or repository.readers.archive(file).sha256()) in line.hashes:
+            return file
+    raise NoSolutionError(
+        f"{line.place}: hash mismatch: no file of {offered[0]} for this target has one of the lock's hashes; "
+        "it was replaced under its name, or the lock is for another target"
+    )
+
+
+def _exactly(pinned: Sequence[pins.Pinned], workspace: Workspace, name: object) -> PinnedSet:
+    indexes = dict.fromkeys(item.source for item in pinned if item.source)
+    workspace.use_options(Option("--extra-index-url", index, index) for index in indexes)
+    files = {item.name: _best_artifact(item, workspace, name) for item in pinned}
+    return PinnedSet(workspace.repository(), None, files, {item.name: item.notes for item in pinned})
+
+
+def _best_artifact(item: pins.Pinned, workspace: Workspace, name: object) -> PackageFile:
+    version = parse_version(str(item.version)) or Version("0")
+    if not item.artifacts:
+        return PackageFile(f"tree:{item.name}", item.name, version, item.name, is_tree=True)
+    ranked = []
+    for artifact in item.artifacts:
+        is_wheel = artifact.filename.endswith(".whl")
+        rank = wheel_rank(artifact.filename, workspace.interpreter.tags) if is_wheel else (0, (0, ""))
+        if not isinstance(rank, str):
+            ranked.append(((is_wheel, *rank), artifact))
+    if not ranked:
+        raise NoSolutionError(f"{name} has no file of {item.name} {version} for {workspace.interpreter}")
+    url, filename, sha256 = max(ranked, key=lambda pair: pair[0])[1]
+    return PackageFile(workspace.location(url), item.name, version, filename, sha256, source=item.source)

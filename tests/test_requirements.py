@@ -1,0 +1,138 @@
+"""Requirements files, with pip's own reader as the oracle."""
+
+import io
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from abisolve.errors import InputError
+from abisolve.formats.requirements import Reader
+from kit.wheels import buildable, sdist, tree, wheel
+
+DIGEST = "ab" * 32
+SAMPLE = f"""\
+# a comment
+Alpha[Fast,io]>=1.0,!=1.5  # another
+beta==2.0 \\
+    --hash=sha256:{DIGEST} \\
+    --hash sha256:{"cd" * 32}
+gamma ; python_version < "3.9" and sys_platform != 'win32'
+delta==${{DELTA}}
+epsilon @ https://example.org/epsilon-1.0-py3-none-any.whl#sha256={DIGEST}
+zeta --config-settings=level=3
+--no-require-hashes
+--only-final :all:
+--pre
+-r more/inner.in
+--constraint=more/limits.txt
+eta\\
+>=3
+"""
+ORACLE = """
+import json
+from pip._internal.req.req_file import parse_requirements
+print(json.dumps([
+    [r.requirement, r.constraint, sorted((r.options or {}).get("hashes", {}).get("sha256", ()))]
+    for r in parse_requirements("requirements.in", None)
+]))
+"""
+
+
+def read(text):
+    reader = Reader(fetch=lambda url: "")
+    reader.parse(text, "requirements.in")
+    return reader.result
+
+
+def test_a_file_is_read_as_pip_reads_it(monkeypatch):
+    monkeypatch.setenv("DELTA", "4.0")
+    files = {"more/inner.in": "theta\n-c limits.txt", "more/limits.txt": "iota<2\n-r last.in", "more/last.in": "kappa"}
+    tree(".", {"requirements.in": SAMPLE, **files})
+    theirs = json.loads(subprocess.run([sys.executable, "-c", ORACLE], capture_output=True, check=True).stdout)
+    ours = read(SAMPLE)
+    for is_constraint, lines in ((False, ours.requirements), (True, ours.constraints)):
+        expected = [(Requirement(text), hashes) for text, kind, hashes in theirs if kind == is_constraint]
+        assert [(line.requirement, sorted(line.hashes)) for line in lines] == expected
+
+
+def test_damaged_text_gives_requirements_or_an_error_with_its_line():
+    chance, outcomes = random.Random(0), set()
+    pieces = [*"\\\n\r;[]@#'\"= -\0\t(", "${", " --", " -e ", "://", "\x85", "é"]
+    for _ in range(1500):
+        text = list(SAMPLE.partition("-r more")[0].replace("${DELTA}", "4"))
+        for _ in range(chance.randint(1, 4)):
+            at = chance.randrange(len(text))
+            text[at : at + chance.randint(0, 3)] = chance.choice(pieces)
+        try:
+            outcomes.add(bool(read("".join(text)).requirements))
+        except InputError as error:
+            outcomes.add(error.place.partition(":")[0])
+    assert outcomes == {True, "requirements.in"}
+
+
+@pytest.fixture
+def demo(index):
+    index.add(wheel("demo", requires=["helper"]), wheel("helper"), wheel("helper", "2.0"), wheel("helper", "3.0a1"))
+    return index
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_files_as_people_save_them_give_the_same_lock(demo, lock, abisolve, encoding):
+    plain = lock("demo\nhelper<2").text
+    Path("requirements.txt").unlink()
+    Path("requirements.in").write_bytes("\r\n# café\r\n  DEMO \r\n\r\nHelper < 2\t".encode(encoding))
+    assert abisolve("lock").text == plain
+
+
+def test_standard_input(demo, abisolve, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"demo")))
+    assert "helper==2.0" in abisolve("lock", "-").out
+    assert not Path("requirements.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("lines", "version"),
+    [("--all-releases helper", "3.0a1"), ("--all-releases demo", "2.0"), ("--pre\n--only-final helper", "2.0")],
+)
+def test_pre_releases_by_project(demo, lock, lines, version):
+    assert lock(f"{lines}\ndemo").pins["helper"] == version
+
+
+def test_includes_have_a_limit(refused):
+    tree(".", {f"{number}.in": f"-r {number + 1}.in" for number in range(50)})
+    assert "30.in:1: includes go beyond the limit" in refused(2, "-r 0.in")
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize("line", ["./own", "-e ./own", "own @ file://{here}/own", "git+file://{here}/own"])
+def test_folders_and_repositories(demo, lock, line, installer):
+    tree("own", buildable("own", ["demo"]))
+    for words in (["init"], ["add", "."], ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-m."]):
+        subprocess.run(["git", "-C", "own", *words], check=True, capture_output=True)
+    outcome = lock(line.format(here=os.getcwd()))
+    assert "--hash" not in outcome.text
+    assert "the lock has no hashes" in outcome.err
+    assert "unknown: own 1.0: it is a source tree" in outcome.err
+    if "git+" in line:
+        commit = subprocess.run(["git", "-C", "own", "rev-parse", "HEAD"], capture_output=True, text=True).stdout
+        assert f"/own@{commit}" in outcome.text
+    assert outcome.runs("import own, demo, helper", installer)
+
+
+def test_an_sdist_is_built_unless_that_is_forbidden(demo, lock):
+    demo.add(sdist("own", files=buildable("own", ["helper<2"])))
+    assert "--only-binary rules out" in lock("own", "--only-binary=:all:").err
+    assert lock("own").pins == {"own": "1.0", "helper": "1.0"}
+
+
+def test_a_build_that_needs_an_undeclared_package_says_how_to_supply_wheels(demo, lock):
+    demo.add(sdist("own", files=buildable("own", prelude="import pytest")))
+    outcome = lock("own")
+    assert (outcome.code, "its build imports pytest" in outcome.err, "--find-links" in outcome.err) == (2, True, True)
+    assert lock("own", "--no-build-isolation").pins == {"own": "1.0"}
