@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from abisolve.symbols import SymbolTable
 
+PREFIX = "../../../"  # from site-packages to the root of its environment
 _OBJECT_NAME = re.compile(r"[^/]\.so(?:[.-]\d[^/]*)?$")
 _COMPANION = re.compile(r"[.-](?:py[ci]?|txt|json|debug|dbg|hmac|sig|chk|sha\d+|md5|a|la|gz|xz|zst)$")
 
@@ -67,6 +68,17 @@ class Listing(NamedTuple):
     objects: Mapping[str, str]  # path -> a fingerprint, equal for two copies of one file
     directories: frozenset[str]
     has_python: bool  # whether any Python file is more than an empty __init__.py
+    links: Mapping[str, str] = {}  # symbolic ones, as `objects`; only conda packages have them
+    is_conda: bool = False
+
+
+class Links(NamedTuple):
+    targets: Mapping[str, str]
+
+
+class CondaInfo(NamedTuple):
+    depends: tuple[str, ...]
+    distributions: tuple[str, ...]  # the Python projects in it, each as `name-version`
 
 
 class CodeHints(NamedTuple):
@@ -86,11 +98,11 @@ class MainImport(NamedTuple):
     certain: frozenset[str] = frozenset()  # the modules that it imports outside any `try`, `if` or function
 
 
-Record = Metadata | Listing | CodeHints | MainImport
+Record = Metadata | Listing | CodeHints | MainImport | Links | CondaInfo
 
 
 class FileFacts(NamedTuple):
-    """All that is known of one wheel, as it passes between a cache and a symbol index."""
+    """All that is known of one package file, as it passes between a cache and a symbol index."""
 
     sha256: str
     filename: str

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 @dataclass(frozen=True)
 class PackageFile:
-    """A wheel, an sdist or a source tree. Its URL identifies it, and never holds credentials."""
+    """A wheel, an sdist, a source tree or a conda package. Its URL identifies it, and never holds credentials."""
 
     url: str
     name: str = field(compare=False)
@@ -22,10 +22,24 @@ class PackageFile:
     metadata_sha256: str | None = field(default=None, compare=False)  # empty: a side file with no hash
     source: str | None = field(default=None, compare=False)  # the index or page; None for a direct URL
     is_tree: bool = field(default=False, compare=False)  # a folder or a repository, which has no hash
+    conda_version: str | None = field(default=None, compare=False)  # which need not be a valid Python one
 
     @property
     def is_wheel(self) -> bool:
         return self.filename.endswith(".whl") and not self.is_tree
 
+    @property
+    def is_conda(self) -> bool:
+        return self.conda_version is not None
+
+    @property
+    def is_binary(self) -> bool:
+        """Its objects can be read. A stand-in for a conda package's second project has no file of its own."""
+        return self.is_wheel or (self.is_conda and bool(self.filename))
+
+    @property
+    def release(self) -> str:
+        return self.conda_version or str(self.version)
+
     def __str__(self) -> str:
-        return f"{self.name} {self.version}"
+        return f"{self.name} {self.release}"

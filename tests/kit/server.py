@@ -109,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
             return None
         path = self.record.path
         if path in owner.pages:
-            return self.reply(200, owner.pages[path], {"Content-Type": "text/html"})
+            return self.serve(owner.pages[path], {"Content-Type": "text/html"})
         folder, is_file, filename = path.strip("/").partition("/-/")
         if not is_file:
             page = owner.page(*folder.rpartition("/")[::2])

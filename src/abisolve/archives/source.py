@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 from typing import Protocol, Self
 
+from abisolve.elf.image import Image
 from abisolve.errors import AccessError
 
 
@@ -56,9 +57,9 @@ class LocalFile:
 
 
 class SourceStream:
-    """A ByteSource as the seekable file that zipfile and tarfile expect."""
+    """Random access as the seekable file that zipfile and tarfile expect."""
 
-    def __init__(self, source: ByteSource, largest_read: int = 1 << 30) -> None:
+    def __init__(self, source: Image, largest_read: int = 1 << 30) -> None:
         self._largest_read = largest_read
         self._source = source
         self._position = 0

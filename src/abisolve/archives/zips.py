@@ -125,13 +125,13 @@ class _StoredImage:
         return self._source.read(self._start + offset, size)
 
 
-def open_member(source: ByteSource, entry: Entry) -> Image:
+def open_member(source: ByteSource, entry: Entry, in_memory: bool = True) -> Image:
     """Random access to a member, at the least cost in bytes fetched."""
     if entry.size > MAX_MEMBER_BYTES:
         raise CorruptError(f"it is larger than the limit of {MAX_MEMBER_BYTES >> 30} GiB")
     if entry.size > max(MAX_WHOLE_BYTES, MAX_RATIO * entry.compressed):
         raise CorruptError(f"it inflates by more than the limit of {MAX_RATIO} times")
-    if entry.is_small or entry.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+    if (entry.is_small and in_memory) or entry.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         return MemoryImage(read_member(source, entry))
     start = _data_start(source, entry)
     if entry.method == zipfile.ZIP_STORED:

@@ -15,6 +15,7 @@ from abisolve.catalog.session import OpenFile, Session
 from abisolve.errors import AccessError, CorruptError, InputError
 from abisolve.facts import FileFacts
 from abisolve.files import PackageFile
+from abisolve.sources.filenames import release_of
 from abisolve.sources.remote import RemoteFile, validator
 from abisolve.sources.urls import display, local_path
 from abisolve.store.codec import pack, unpack
@@ -57,7 +58,7 @@ class Archive:
                 self.session.database.rename(provisional, self._key)
 
     def indexed(self) -> FileFacts | None:
-        return self.session.symbols.get(self.file.name, self.key.removeprefix("sha256:"))
+        return self.session.symbols.get(release_of(self.file.filename)[0], self.key.removeprefix("sha256:"))
 
     def load(self, name: str) -> bytes | None:
         return self.session.database.get(self.key, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import json
 import os
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -15,11 +16,13 @@ from abisolve.archives.metadata import parse_metadata
 from abisolve.errors import AccessError, CorruptError
 from abisolve.facts import CodeHints, Listing, MainImport, Metadata, ObjectFacts, Unreadable
 from abisolve.link.report import Unknown
-from abisolve.sources.filenames import normal_name
+from abisolve.sources.filenames import CONDA_PREFIX, normal_name
 from abisolve.targets.machine import DiskObjects
 
 
 class InstalledPackage:
+    depends: list[str] | None = None  # for a conda package, the names of those that it needs
+
     def __init__(self, site: Path, metadata: Metadata, paths: Iterable[str], disk: DiskObjects) -> None:
         self.name: str = normal_name(metadata.name)
         self.version = metadata.version
@@ -39,7 +42,15 @@ class InstalledPackage:
     @cached_property
     def listing(self) -> Listing:
         # Whoever claims a path, there is one file at it.
-        return make_listing(self._sizes, lambda path: os.path.realpath(self._site / path))
+        listing = make_listing(self._sizes, lambda path: os.path.realpath(self._site / path))
+        if self.depends is None:
+            return listing
+        objects = {path: real for path, real in listing.objects.items() if not (self._site / path).is_symlink()}
+        links = {path: real for path, real in listing.objects.items() if path not in objects}
+        return listing._replace(objects=objects, links=links, has_python=bool(self.python_paths()), is_conda=True)
+
+    def link(self, path: str) -> str | None:
+        return os.readlink(self._site / path)
 
     def object(self, path: str) -> ObjectFacts:
         return self._disk.read(str(self._site / path)) or Unreadable("it cannot be opened")
@@ -58,11 +69,16 @@ class InstalledPackage:
     def _main_import(self) -> MainImport:
         return main_import.trace(self)
 
+    def holds(self, top: str) -> bool:
+        return top in self._sizes or top in self.listing.directories
+
     def prefetch(self, paths: Iterable[str]) -> None:
         pass
 
     def python_paths(self) -> Collection[str]:
-        return {path for path, size in self._sizes.items() if path.endswith(".py") and size <= MAX_SOURCE_BYTES}
+        return {
+            p for p, size in self._sizes.items() if p.endswith(".py") and size <= MAX_SOURCE_BYTES and p[:3] != "../"
+        }
 
     def read_python(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         for path in paths:
@@ -72,14 +88,51 @@ class InstalledPackage:
                 raise AccessError(f"cannot read {self._site / path}: {error.strerror}") from error
 
 
-def read_environment(sites: Sequence[str], disk: DiskObjects) -> tuple[list[InstalledPackage], list[Unknown]]:
+def main_site(sites: Sequence[str]) -> str | None:
+    return next((site for site in sites if any(Path(site).glob("*.dist-info"))), sites[-1] if sites else None)
+
+
+def _conda_packages(prefix: Path, site: Path, disk: DiskObjects, unknown: list[Unknown]) -> list[InstalledPackage]:
+    from abisolve.archives.conda import distributions_in
+    from abisolve.catalog.conda_packages import provided
+
     packages: dict[str, InstalledPackage] = {}
-    unknown = []
+    for record_file in sorted(prefix.glob("conda-meta/*.json")):
+        try:
+            record = json.loads(record_file.read_bytes())
+            name, version = str(record["name"]), str(record["version"])
+            paths = [os.path.relpath(prefix / path, site) for path in record["files"] if not path.endswith(".pyc")]
+            depends = [text.split()[0] for text in record.get("depends", ())]
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            unknown.append(Unknown(CONDA_PREFIX + record_file.stem, "its record in conda-meta cannot be read"))
+            continue
+        stated = distributions_in(paths)
+        # pip removes the dist-info of a project that it replaces, and leaves conda's record.
+        if stated and not any((site / path).exists() for path in paths if ".dist-info" in path or ".egg-info" in path):
+            continue
+        taken = {package.name for package in packages.values()}
+        title = next((project for project in provided(name, version, stated) if project not in taken), None)
+        packages[name] = InstalledPackage(
+            site, Metadata(title or CONDA_PREFIX + name, version, None, (), ()), paths, disk
+        )
+        packages[name].depends = depends
+    for package in packages.values():
+        package.depends = [packages[name].name for name in package.depends or () if name in packages]
+    return list(packages.values())
+
+
+def read_environment(
+    sites: Sequence[str], prefix: str, disk: DiskObjects
+) -> tuple[list[InstalledPackage], list[Unknown]]:
+    unknown: list[Unknown] = []
+    is_conda = Path(prefix, "conda-meta").is_dir() and sites
+    conda = _conda_packages(Path(prefix), Path(main_site(sites) or ""), disk, unknown) if is_conda else []
+    packages = {package.name: package for package in conda}
     for site in map(Path, sites):
         for folder in sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")]):
             name = normal_name(folder.stem.partition("-")[0])
-            if name in packages:
-                continue  # an earlier folder on the path hides it
+            if name in packages or any(own.holds(folder.name) for own in conda):
+                continue  # conda installed it, or an earlier folder on the path hides it
             try:
                 metadata = parse_metadata((folder / "METADATA").read_bytes())
                 rows = csv.reader((folder / "RECORD").read_text(encoding="utf-8", errors="replace").splitlines())

@@ -7,8 +7,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from abisolve.catalog.repository import Repository
+from abisolve.catalog.stored import StoredPackage
 from abisolve.catalog.verdicts import Verdicts
-from abisolve.catalog.wheels import WheelPackage
 from abisolve.files import PackageFile
 from abisolve.link.names import basename, is_foreign, module_path, stem
 from abisolve.link.report import Fault, Report, Standing, Unknown
@@ -20,16 +20,17 @@ if TYPE_CHECKING:
 _NEAR_RELEASES = 8
 _LIKELY_RELEASES = 200
 _LISTINGS_AT_ONCE = 4
+_SMALL_BYTES = 20 << 20
 
 
 def unchecked(files: Iterable[PackageFile], target: str | None = None) -> tuple[Unknown, ...]:
     """What the loader model cannot see: sources and, on a target that it does not model, every platform wheel."""
     found = []
     for file in files:
-        if not file.is_wheel:
+        if not file.is_wheel and not file.is_conda:
             kind = "a source tree" if file.is_tree else "an sdist"
             found.append(Unknown(file.name, f"it is {kind}, so whatever it compiles was not checked"))
-        elif target and not file.filename.endswith("-any.whl"):
+        elif target and not file.filename.endswith("-any.whl") and "/noarch/" not in file.url:
             found.append(Unknown(file.name, f"its native code was not checked: {target}"))
     return tuple(found)
 
@@ -44,14 +45,14 @@ class Linker:
         self._model = cache(model)
         self._verdicts = verdicts
         self._suffixes = suffixes
-        self._wheel = repository.readers.wheel
-        self._in_memory: set[WheelPackage] = set()
+        self._package = repository.readers.package
+        self._in_memory: set[StoredPackage] = set()
         self._standings: dict[tuple[PackageFile, str], Standing] = {}
 
     def check(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> Report:
-        wheels = [file for file in files.values() if file.is_wheel]
+        wheels = [file for file in files.values() if file.is_binary]
 
         def work() -> Report:
             from abisolve.link.judge import judge
@@ -66,7 +67,7 @@ class Linker:
         return report._replace(unknown=report.unknown + unchecked(files.values()))
 
     def pair(self, user: PackageFile, provider: PackageFile, earlier: Sequence[Fault]) -> Sequence[Fault]:
-        if not (user.is_wheel and provider.is_wheel):
+        if not (user.is_binary and provider.is_binary):
             return ()
 
         def work() -> Report:
@@ -78,33 +79,33 @@ class Linker:
         return self._verdicts.judged((self._identities([user, provider]), earlier), work, {}).faults
 
     def _identities(self, files: Iterable[PackageFile]) -> list[str]:
-        archives = [self._wheel(file).archive for file in files]
+        archives = [self._package(file).archive for file in files]
         unhashed = [archive for archive in archives if not archive.file.sha256]
         list(self._repository.readers.session.lookups.map(lambda archive: archive.key, unhashed))
         return [f"{archive.file.filename} {archive.key}" for archive in archives]
 
     def has_object(self, file: PackageFile, path: str) -> bool:
-        objects = self._wheel(file).listing.objects if file.is_wheel else ()
+        objects = self._package(file).listing.objects if file.is_binary else ()
         return stem(module_path(path)) in {stem(module_path(own)) for own in objects}
 
     def is_native(self, file: PackageFile) -> bool:
-        objects = self._wheel(file).listing.objects if file.is_wheel else ()
+        objects = self._package(file).listing.objects if file.is_binary else ()
         return not all(is_foreign(path, self._suffixes) for path in objects)
 
     def standing(self, file: PackageFile, path: str) -> Standing:
         if (file, path) not in self._standings:
-            self._standings[file, path] = standing(self._model(), self._wheel(file), path)
+            self._standings[file, path] = standing(self._model(), self._package(file), path)
         return self._standings[file, path]
 
     def has_elsewhere(self, package: Package, soname: str, likely: bool) -> bool:
-        assert isinstance(package, WheelPackage)
+        assert isinstance(package, StoredPackage)
         self._verdicts.note("elsewhere", package.name, soname, likely)
         return self._is_elsewhere(package.file, soname, likely)
 
     def newest(self, project: str) -> Package | None:
         self._verdicts.note("newest", project)
         file = self._newest(project)
-        return self._wheel(file) if file else None
+        return self._package(file) if file else None
 
     def _is_elsewhere(self, own: PackageFile, soname: str, likely: bool) -> bool:
         if own.source is None:
@@ -130,19 +131,23 @@ class Linker:
         files = (file for version in found.versions if not version.is_prerelease for file in found.files(version))
         return next((file for file in files if file.is_wheel and file.yanked is None), None)
 
-    def _listed(self, files: Iterable[PackageFile]) -> list[WheelPackage]:
-        wheels = [self._wheel(file) for file in files]
+    def _listed(self, files: Iterable[PackageFile]) -> list[StoredPackage]:
+        wheels = [self._package(file) for file in files]
         unread = [wheel for wheel in wheels if not wheel.has_listing()]
         list(self._repository.readers.session.lookups.map(lambda wheel: wheel.listing, unread))
         return wheels
 
-    def _opened(self, files: Iterable[PackageFile]) -> list[WheelPackage]:
+    def _opened(self, files: Iterable[PackageFile]) -> list[StoredPackage]:
         """This drops the decoded tables of the files that these replace."""
         wheels = self._listed(files)
         names = {wheel.name for wheel in wheels}
         replaced = {wheel for wheel in self._in_memory if wheel.name in names}.difference(wheels)
         for wheel in replaced:
             wheel.release()
+        for package in wheels:
+            # Nearly every small conda library is needed, and the loader would ask for them one by one.
+            if package.file.is_conda and (package.file.size or 0) < _SMALL_BYTES:
+                package.prefetch(package.listing.objects)
         self._in_memory = (self._in_memory - replaced).union(wheels)
         return wheels
 

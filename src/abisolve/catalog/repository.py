@@ -14,6 +14,7 @@ from packaging.version import Version
 from abisolve.catalog.archive import Archive
 from abisolve.catalog.builds import Builder
 from abisolve.catalog.session import Session
+from abisolve.catalog.stored import StoredPackage
 from abisolve.catalog.wheels import WheelPackage
 from abisolve.errors import InputError
 from abisolve.facts import Metadata
@@ -27,28 +28,36 @@ from abisolve.words import listed
 _VERSIONS_SHOWN = 4
 
 
+def package_for(session: Session, file: PackageFile) -> StoredPackage:
+    if file.is_wheel:
+        return WheelPackage(session, file)
+    from abisolve.catalog.conda_packages import CondaPackage
+
+    return CondaPackage(session, file)
+
+
 class Files:
     """One reader for each file of a run."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._readers: dict[PackageFile, WheelPackage | Archive] = {}
+        self._readers: dict[PackageFile, StoredPackage | Archive] = {}
         self._lock = threading.Lock()
 
-    def _reader(self, file: PackageFile) -> WheelPackage | Archive:
+    def _reader(self, file: PackageFile) -> StoredPackage | Archive:
         with self._lock:
             if file not in self._readers:
-                self._readers[file] = (WheelPackage if file.is_wheel else Archive)(self.session, file)
+                self._readers[file] = (package_for if file.is_binary else Archive)(self.session, file)
             return self._readers[file]
 
-    def wheel(self, file: PackageFile) -> WheelPackage:
+    def package(self, file: PackageFile) -> StoredPackage:
         reader = self._reader(file)
-        assert isinstance(reader, WheelPackage)
+        assert isinstance(reader, StoredPackage)
         return reader
 
     def archive(self, file: PackageFile) -> Archive:
         reader = self._reader(file)
-        return reader.archive if isinstance(reader, WheelPackage) else reader
+        return reader.archive if isinstance(reader, StoredPackage) else reader
 
 
 class Repository:
@@ -95,8 +104,10 @@ class Repository:
             self.metadata(file)
 
     def metadata(self, file: PackageFile) -> Metadata:
-        if file.is_wheel:
-            return self.readers.wheel(file).metadata
+        if file.is_binary:
+            return self.readers.package(file).metadata
+        if file.is_conda:
+            return Metadata(file.name, file.release, None, (), ())
         if file not in self._built:
             self._built[file] = self._builder.sdist(self.readers.archive(file))
         return self._built[file]

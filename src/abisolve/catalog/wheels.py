@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-import threading
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from abisolve.archives.source import ByteSource
-from abisolve.catalog.archive import Archive
-from abisolve.catalog.session import Session
+from abisolve.catalog.stored import StoredPackage
 from abisolve.errors import CorruptError
 from abisolve.facts import (
     NOT_ELF,
-    CodeHints,
     Listing,
-    MainImport,
     Metadata,
-    ObjectFacts,
-    Record,
-    SharedObject,
     Unreadable,
 )
-from abisolve.files import PackageFile
 from abisolve.sources.http import Reply
 from abisolve.sources.remote import ENDING_BYTES, RemoteFile, ending_digest
 from abisolve.store import codec
@@ -32,23 +23,8 @@ if TYPE_CHECKING:
     from abisolve.archives.wheel import Wheel
     from abisolve.archives.zips import Entry
 
-R = TypeVar("R", Metadata, Listing, CodeHints, MainImport)
 
-
-class WheelPackage:
-    """The loader model's view of a wheel."""
-
-    def __init__(self, session: Session, file: PackageFile) -> None:
-        self.file = file
-        self.name = file.name
-        self.version = str(file.version)
-        self.archive = Archive(session, file)
-        self._session = session
-        self._records: dict[type, Any] = {}
-        self._objects: dict[str, ObjectFacts] = {}
-        self._reading: dict[str, Future[None]] = {}
-        self._lock = threading.RLock()
-
+class WheelPackage(StoredPackage):
     @property
     def metadata(self) -> Metadata:
         return self._record(Metadata, self._read_metadata)
@@ -57,72 +33,17 @@ class WheelPackage:
     def listing(self) -> Listing:
         return self._record(Listing, lambda: self._read_directory()[1])
 
-    def has_listing(self) -> bool:
-        return Listing in self._records
-
-    def code_hints(self) -> CodeHints:
-        from abisolve.archives.hints import scan
-
-        return self._record(CodeHints, lambda: self._with_wheel(scan))
-
-    def main_import(self) -> MainImport:
-        from abisolve.archives.main_import import trace
-
-        return self._record(MainImport, lambda: self._with_wheel(trace))
-
-    def object(self, path: str) -> ObjectFacts:
-        if path not in self._objects:
-            self.prefetch([path])
-            if path not in self._objects:
-                self._reading[path].result()
-        return self._objects[path]
-
     def prefetch(self, paths: Iterable[str]) -> None:
         """Start to read these members, side by side."""
         with self._lock:
             wanted = [path for path in paths if path not in self._reading and not self._is_stored(path)]
             if not wanted:
                 return
-            batches = self._with_wheel(lambda wheel: wheel.batches(wanted))
+            batches = self._with_sources(lambda wheel: wheel.batches(wanted))
             self._session.report(f"reading {self.file}", len(self._objects), len(self._objects) + len(wanted))
             for batch in batches:
                 future = self._session.readers.submit(self._read_objects, batch)
                 self._reading.update(dict.fromkeys(batch, future))
-
-    def release(self) -> None:
-        for facts in list(self._objects.values()):
-            if isinstance(facts, SharedObject):
-                facts.exports.release()
-                facts.imports.release()
-
-    def _is_stored(self, path: str) -> bool:
-        if path not in self._objects:
-            facts = codec.unpack_object(self.archive.load(f"object:{path}"))
-            if facts is None and (indexed := self.archive.indexed()):
-                facts = indexed.objects.get(path)
-            if facts is not None:
-                self._objects[path] = facts
-        return path in self._objects
-
-    def _record(self, kind: type[R], read: Callable[[], R]) -> R:
-        with self._lock:
-            if kind not in self._records:
-                plain = codec.unpack(self.archive.load(kind.__name__))
-                if plain is not None:
-                    self._records[kind] = codec.record_from(kind, plain)
-                elif (indexed := self.archive.indexed()) and kind in indexed.records:
-                    self._records[kind] = indexed.records[kind]
-                else:
-                    record = read()
-                    if kind not in self._records:
-                        self._keep(record)
-            result: R = self._records[kind]
-            return result
-
-    def _keep(self, *records: Record, **others: bytes) -> None:
-        self._records.update((type(record), record) for record in records)
-        packed = {type(record).__name__: codec.pack(codec.to_plain(record)) for record in records}
-        self.archive.save(packed | others)
 
     def _read_metadata(self) -> Metadata:
         return self._read_side_file() or self._read_directory()[0]
@@ -172,7 +93,7 @@ class WheelPackage:
 
         return self.archive.read(read)
 
-    def _with_wheel(self, use: Callable[[Wheel], Any]) -> Any:
+    def _with_sources(self, use: Callable[[Wheel], Any]) -> Any:
         from abisolve.archives import zips
         from abisolve.archives.wheel import Wheel
 
@@ -196,10 +117,6 @@ class WheelPackage:
             found = read(source)
             if any(damaged for _, damaged in found.values()) and self.archive.refetch(source):
                 found = read(source)
-        self.archive.save({f"object:{path}": packed for path, (packed, _) in found.items()})
-        for path, (packed, _) in found.items():
-            facts = codec.unpack_object(packed)
-            assert facts is not None
-            self._objects[path] = facts
+        self._keep_objects({path: packed for path, (packed, _) in found.items()})
         total = len(self._objects.keys() | self._reading.keys())
         self._session.report(f"reading {self.file}", len(self._objects), total)

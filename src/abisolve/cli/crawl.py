@@ -9,7 +9,16 @@ from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.errors import InputError
 
-_GROUP_OPTIONS = ("python_versions", "platforms", "backends", "channels", "follow", "latest", "nightly_days")
+_GROUP_OPTIONS = (
+    "conda_channels",
+    "python_versions",
+    "platforms",
+    "backends",
+    "channels",
+    "follow",
+    "latest",
+    "nightly_days",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--platform", dest="platforms", metavar="TAG", action="append", help="default: this one")
     add("--torch-backend", dest="backends", metavar="NAME", action="append", help="a name, or a pattern such as 'cu*'")
     add("--torch-channel", dest="channels", choices=options.CHANNELS, action="append", help="default: stable")
+    add("--conda-channel", dest="conda_channels", metavar="NAME", action="append", help="crawl conda packages")
     add("--follow", metavar="GLOB", action="append", help="also crawl the dependencies with such names")
     add("--latest", metavar="N", type=options.count, help="only the newest N releases of each project")
     add("--nightly-days", metavar="N", type=options.count, help="leave out nightlies that are older")

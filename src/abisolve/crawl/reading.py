@@ -1,4 +1,4 @@
-"""Read all the facts of one wheel. This is the unit of work, on a local worker or on a cluster."""
+"""Read all the facts of one wheel or conda package. This is the unit of work, on a local worker or on a cluster."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from abisolve.catalog.repository import package_for
 from abisolve.catalog.session import Session
-from abisolve.catalog.wheels import WheelPackage
 from abisolve.errors import AbisolveError
 from abisolve.files import PackageFile
 from abisolve.sources.credentials import Credentials
@@ -43,13 +43,15 @@ def read_everything(job: Job) -> Outcome:
         session = Session(job.cache or Path(stack.enter_context(tempfile.TemporaryDirectory())), job.network)
         stack.callback(session.close)
         session.http.credentials = job.credentials or session.http.credentials
-        wheel = WheelPackage(session, job.file)
+        wheel = package_for(session, job.file)
         try:
             sha256 = wheel.archive.sha256()
             listing = wheel.listing
             wheel.prefetch(listing.objects)
             for path in listing.objects:
                 wheel.object(path)
+            if job.file.is_conda:
+                wheel.link("")  # its payload also gives its links and its metadata
             if job.read_code and listing.objects and listing.has_python:
                 wheel.code_hints()
                 wheel.main_import()

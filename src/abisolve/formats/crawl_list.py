@@ -22,6 +22,7 @@ class CrawlGroup:
     platforms: Sequence[str] = ()
     backends: Sequence[str] = ()  # names or patterns
     channels: Sequence[str] = ()
+    conda_channels: Sequence[str] = ()  # with these, the projects are match specs of conda packages
     follow: Sequence[str] = ()  # patterns of the dependencies to crawl too
     latest: int | None = None
     nightly_days: int | None = None

@@ -50,6 +50,7 @@ def build_of(package: Package, paths: Iterable[str], rules: Rules) -> Build:
     objects = (package.object(path) for path in paths)
     needed = {name for facts in objects if isinstance(facts, SharedObject) for name in facts.needed}
     needed.update(map(basename, paths))
+    needed.update(map(basename, package.listing.links))  # conda's pytorch has links to the libraries of libtorch
     kinds = {rule.accelerator for name in needed if (rule := rules.library(name)) and rule.accelerator}
     if not kinds:
         return Build()

@@ -81,9 +81,10 @@ class Process:
     def open(self, member: Member, preloader: Preloader, *, globally: bool = False) -> Loaded:
         """`dlopen` by path. The search goes on past a failure, so that all that is lacking gets known."""
         place = self._tree.absolute(member.path)
-        root = self.places.get(place)
+        real = self._tree.resolve(place)
+        root = self.places.get(real)
         if root is None:
-            member = self._tree.at(place) or member
+            member = self._tree.at(real) or member
             root = self._map(place, member.package.object(member.path), member, None)
             self._load([root], preloader)
         if globally:
@@ -97,7 +98,8 @@ class Process:
         return [*inherited, *self._host.runtime.library_path]
 
     def _map(self, place: str, facts: ObjectFacts, member: Member | None, loader: Loaded | None) -> Loaded:
-        node = self.places[place] = Loaded(place, facts, member, loader)
+        # $ORIGIN is the folder in which it was found, even if that was by a link.
+        node = self.places[self._tree.resolve(place)] = Loaded(place, facts, member, loader)
         if isinstance(facts, SharedObject) and facts.soname:
             self.names.setdefault(facts.soname, node)
         return node
@@ -136,10 +138,13 @@ class Process:
         return self._try(self._host.find(name), requester)
 
     def _try(self, place: str | None, requester: Loaded) -> Loaded | None:
-        if place is None or place in self.places:
-            return self.places.get(place or "")
-        member = self._tree.at(place)
-        facts = member.package.object(member.path) if member else self._host.at(place)
+        if place is None:
+            return None
+        real = self._tree.resolve(place)
+        if real in self.places:
+            return self.places[real]
+        member = self._tree.at(real)
+        facts = member.package.object(member.path) if member else self._host.at(real)
         # The loader passes over a library for another machine, and stops at one that it cannot read.
         if facts is None or (isinstance(facts, SharedObject) and facts.machine != self._host.runtime.machine):
             return None

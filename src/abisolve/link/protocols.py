@@ -25,6 +25,9 @@ class Package(Protocol):
 
     def object(self, path: str) -> ObjectFacts: ...
 
+    def link(self, path: str) -> str | None:
+        """The target of a symbolic link."""
+
     def code_hints(self) -> CodeHints: ...
 
     def main_import(self) -> MainImport: ...

@@ -14,6 +14,7 @@ from abisolve.link.protocols import Package, Runtime
 from abisolve.link.report import Standing
 from abisolve.link.rules import PackageRule
 
+_STANDARD = "/lib-dynload/"  # the modules of the standard library
 _PLUGIN_FOLDER = re.compile(r"(?:^|/)(?:\w*plugins?|qml|tests?|stubs|examples?)/", re.IGNORECASE)
 
 
@@ -31,6 +32,8 @@ class Roles:
         for path in self._package.listing.objects:
             if matches(path, self._rule.optional):
                 found[path] = "optional by rule"
+            elif self._package.listing.is_conda and path.startswith("../") and _STANDARD not in path:
+                found[path] = "judged where a module needs it"
             elif is_foreign(path, self._runtime.extension_suffixes):
                 found[path] = "for another interpreter"
             elif matches(path, self._selectable) and not matches(path, self._selected):
@@ -110,7 +113,7 @@ class Roles:
 
     def _is_main(self, path: str) -> bool:
         module = module_path(path)
-        is_top = "/" not in module.removesuffix("/__init__").rpartition("site-packages/")[2]
+        is_top = "/" not in module.removesuffix("/__init__").rpartition("site-packages/")[2] or _STANDARD in path
         at_import = (*self._rule.preload, *(self._rule.preload_global or ()), *self._selectable)
         if (is_top and path in self.modules) or matches(path, at_import):
             return True

@@ -13,6 +13,7 @@ from abisolve.facts import SharedObject
 from abisolve.link.names import basename, matches, stem, unhashed
 from abisolve.link.protocols import Package, Runtime
 
+_MAX_LINKS = 40  # as in Linux
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
 
 
@@ -23,7 +24,8 @@ class Member(NamedTuple):
     @property
     def identity(self) -> tuple[str, str]:
         """Equal for one file that two packages install."""
-        return self.path, self.package.listing.objects[self.path]
+        listing = self.package.listing
+        return self.path, listing.objects.get(self.path) or listing.links[self.path]
 
 
 class Tree:
@@ -35,19 +37,40 @@ class Tree:
         self._by_stem: dict[str, list[Member]] = defaultdict(list)
         self._expansions: dict[tuple[str, str], str | None] = {}
         self.overwritten: list[tuple[Member, Member]] = []
+        self._links: dict[str, list[Member]] = defaultdict(list)  # by their last name
         for package in packages:
-            for path in package.listing.objects:
+            for path in (*package.listing.objects, *package.listing.links):
                 member, place = Member(package, path), self.absolute(path)
                 if (earlier := self._members.get(place)) and earlier.identity != member.identity:
                     self.overwritten.append((earlier, member))
                 self._members[place] = member
-                self._by_stem[stem(path)].append(member)
+                is_link = path in package.listing.links
+                (self._links[basename(path)] if is_link else self._by_stem[stem(path)]).append(member)
 
     def absolute(self, path: str) -> str:
         return posixpath.normpath(f"{self._runtime.site_packages}/{path}")
 
     def at(self, place: str) -> Member | None:
-        return self._members.get(place)
+        """The object at a place that holds no link."""
+        member = self._members.get(place)
+        return member if member and member.path in member.package.listing.objects else None
+
+    def resolve(self, place: str) -> str:
+        """Follow the links in a path, which may lead from one package into another."""
+        if not self._links:
+            return place
+        walked, parts, followed = "", place.split("/")[:0:-1], 0
+        while parts and followed < _MAX_LINKS:
+            part = parts.pop()
+            step = walked.rpartition("/")[0] if part == ".." else walked if part in ("", ".") else f"{walked}/{part}"
+            member = self._members.get(step) if part in self._links else None
+            target = member.package.link(member.path) if member and self.at(step) is None else None
+            if target is None:
+                walked = step
+            else:
+                walked, followed = "" if target.startswith("/") else walked, followed + 1
+                parts += reversed(target.split("/"))
+        return place if parts else walked
 
     def holds(self, member: Member) -> bool:
         return self._members[self.absolute(member.path)].identity == member.identity
@@ -59,12 +82,17 @@ class Tree:
         """Start to read the libraries that the loader is about to look for, where there is one of that name."""
         for soname in sonames:
             members = [member for member in self.like_named(soname) if basename(member.path) == soname]
+            members = members or self._links.get(soname, [])
             if len(members) == 1:
                 members[0].package.prefetch([members[0].path])
 
     def matching(self, globs: tuple[str, ...]) -> list[Member]:
         """In the order of the patterns."""
-        return [member for glob in globs for member in self._members.values() if matches(member.path, (glob,))]
+        found = [member for glob in globs for member in self._members.values() if matches(member.path, (glob,))]
+        # A plain path may also lead through a link to a folder.
+        hidden = (self.at(self.resolve(self.absolute(g))) for g in globs if self.absolute(g) not in self._members)
+        found += filter(None, hidden)
+        return [member for member in found if self.at(self.resolve(self.absolute(member.path)))]
 
     def with_soname(self, package: Package, soname: str, thorough: bool) -> Member | None:
         """A library that, once opened by path, would satisfy a DT_NEEDED of this name."""
@@ -105,11 +133,11 @@ class Tree:
                 # The kernel walks the path, so `absent/../lib` is not `lib`.
                 if place.startswith(site) and place.removeprefix(site) not in self._directories:
                     return None
-                place = place.rpartition("/")[0]
+                place = self.resolve(place).rpartition("/")[0]
             elif part not in ("", "."):
                 place += f"/{part}"
         return place
 
     @cached_property
     def _directories(self) -> set[str]:
-        return set().union(*(package.listing.directories for package in self.packages.values()))
+        return set().union(*(p.listing.directories.union(p.listing.links) for p in self.packages.values()))

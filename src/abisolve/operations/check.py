@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
@@ -45,8 +44,9 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> re
 
 
 def judge_pinned(workspace: Workspace, pinned: PinnedSet, everything: bool) -> Findings:
+    workspace = pinned.prefix.workspace if pinned.prefix else workspace
     files, markers = pinned.files, workspace.interpreter.markers
-    versions = {name: file.version for name, file in files.items()}
+    versions = {name: file.release for name, file in files.items()}
     linker = workspace.linker(pinned.repository, pinned.backend)
     if linker is None:
         why = workspace.why_unchecked
@@ -55,25 +55,27 @@ def judge_pinned(workspace: Workspace, pinned: PinnedSet, everything: bool) -> F
     metadata = dict(
         zip(wheels, workspace.session.lookups.map(pinned.repository.metadata, wheels.values()), strict=True)
     )
-    report = linker.check(files, requires_among(metadata, files, markers), everything)
+    requires = (pinned.prefix.requires if pinned.prefix else {}) | requires_among(metadata, files, markers)
+    report = linker.check(files, requires, everything)
     if pinned.is_plan:
         report = report._replace(unknown=(*report.unknown, *_left_out(metadata, files, markers)))
     return _sorted(report, versions, workspace, lambda name, path: linker.standing(files[name], path), pinned.notes)
 
 
 def judge_installed(workspace: Workspace, added: Mapping[str, PackageFile], everything: bool) -> Findings:
-    from abisolve.catalog.installed import read_environment
+    from abisolve.catalog.installed import main_site, read_environment
 
     interpreter = workspace.interpreter
     if workspace.host is None:
         raise InputError(f"this environment cannot be checked: {workspace.why_unchecked}")
-    installed, unknown = read_environment(interpreter.sites, workspace.disk)
+    installed, unknown = read_environment(interpreter.sites, interpreter.prefix, workspace.disk)
     packages: dict[str, Package] = {package.name: package for package in installed if package.name not in added}
-    packages |= {name: workspace.files.wheel(file) for name, file in added.items() if file.is_wheel}
+    packages |= {name: workspace.files.package(file) for name, file in added.items() if file.is_wheel}
     # It runs on this very machine, so a GPU toolkit that is here counts.
-    site = next((site for site in interpreter.sites if any(Path(site).glob("*.dist-info"))), None)
+    site = main_site(interpreter.sites)
     model = Model(workspace.machine(toolkit=True, site_packages=site), workspace.rules)
     requires = requires_among({name: own.metadata for name, own in packages.items()}, packages, interpreter.markers)
+    requires |= {own.name: own.depends for own in installed if own.depends is not None and own.name not in added}
     report = judge(model, list(packages.values()), requires, everything=everything)
     report = report._replace(unknown=(*report.unknown, *unknown, *unchecked(added.values())))
     versions = {name: own.version for name, own in (packages | dict(added)).items()}

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from abisolve import conda
 from abisolve.catalog.indexes import open_index
 from abisolve.catalog.repository import Repository
 from abisolve.crawl import workers
@@ -108,6 +109,9 @@ def _read(files: Sequence[PackageFile], request: CrawlRequest, workspace: Worksp
 
 
 def _files(group: CrawlGroup, workspace: Workspace, result: CrawlResult) -> Iterator[PackageFile]:
+    if group.conda_channels:
+        yield from _conda_files(group, workspace, result)
+        return
     lines = [parse_line(text, "the projects to crawl") for text in group.projects]
     if unnamed := next((line.written for line in lines if line.requirement.url), None):
         raise InputError(
@@ -130,6 +134,22 @@ def _files(group: CrawlGroup, workspace: Workspace, result: CrawlResult) -> Iter
         {normal_name(requirement.name) for requirement in requirements} - found - result.failures.keys()
     ):
         result.fail(name, "no wheel of it matches", NoSolutionError.exit_code)
+
+
+def _conda_files(group: CrawlGroup, workspace: Workspace, result: CrawlResult) -> Iterator[PackageFile]:
+    conda.require_extra()
+    from abisolve.catalog.conda_packages import conda_file
+    from abisolve.conda.source import Channels, subdir_of
+    from abisolve.formats.environment import Spec
+
+    for subdir in dict.fromkeys(subdir_of(view.interpreter.platform) for view, _ in _views(group, workspace)):
+        channels = Channels(workspace.session, group.conda_channels, Path(), subdir)
+        for text in group.projects:
+            records = channels.matching(Spec(text, "the projects to crawl"))
+            if not records:
+                result.fail(text, f"no package for {subdir} matches", NoSolutionError.exit_code)
+            newest = list(dict.fromkeys(record.version for record in records))[: group.latest]
+            yield from (conda_file(r.url, r.sha256, r.size) for r in records if r.version in newest)
 
 
 def _views(group: CrawlGroup, workspace: Workspace) -> Iterator[tuple[Workspace, str | None]]:

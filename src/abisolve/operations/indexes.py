@@ -16,7 +16,7 @@ from abisolve.facts import NOT_ELF, FileFacts, Unreadable
 from abisolve.formats.text import write_atomically
 from abisolve.operations.workspace import Workspace
 from abisolve.request import Settings
-from abisolve.sources.filenames import is_expired, normal_name
+from abisolve.sources.filenames import is_expired, normal_name, release_of
 from abisolve.store import exchange
 from abisolve.store.database import Database
 from abisolve.store.index import FORMAT, MANIFEST, SymbolIndex, shard_path
@@ -29,7 +29,7 @@ def cached_projects(database: Database, wanted: Callable[[str], bool] = bool, na
     """One project at a time, which bounds memory. `wanted` chooses by sha256."""
     hashes = defaultdict(list)
     for sha256, filename in exchange.wheels_in(database):
-        name = normal_name(filename.partition("-")[0])
+        name = release_of(filename)[0]
         if wanted(sha256) and (not names or name in names):
             hashes[name].append(sha256)
     for name in sorted(hashes):

@@ -20,7 +20,7 @@ def inspect(request: InspectRequest, progress: ProgressCallback | None = None) -
     """The dynamic tables of each shared object in one wheel."""
     with Workspace(request.settings, progress) as workspace:
         file = find_wheel(os.fspath(request.wheel), workspace)
-        wheel = workspace.files.wheel(file)
+        wheel = workspace.files.package(file)
         wheel.prefetch(wheel.listing.objects)
         objects = tuple(_tables(path, wheel.object(path)) for path in wheel.listing.objects)
     return Inspection(distribution=file.name, version=str(file.version), filename=file.filename, objects=objects)

@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
 from abisolve.errors import InputError, NoSolutionError
 from abisolve.formats.lockfile import Entry
+from abisolve.operations.findings import Findings
 from abisolve.operations.notes import Notes
 from abisolve.operations.output import Output
 from abisolve.operations.pinning import Pinning
-from abisolve.operations.solving import solve_wheels
+from abisolve.operations.solving import Solved, solve_wheels
 from abisolve.operations.workspace import Workspace
 from abisolve.progress import ProgressCallback
 from abisolve.request import LockRequest
 from abisolve.results import LockedPackage, LockResult
-from abisolve.solve.problem import Solution
 from abisolve.words import counted
+
+
+class Draft(NamedTuple):
+    """A solution with all that is said about it."""
+
+    solved: Solved
+    findings: Findings
+    notes: Notes
+    entries: Sequence[Entry]  # of the pip side
+    notices: tuple[str, ...]
 
 
 def lock(request: LockRequest, progress: ProgressCallback | None = None) -> LockResult:
@@ -21,43 +35,104 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
     if not (request.requirements or request.sources or request.groups):
         raise InputError("there is nothing to lock: give requirements, sources or groups")
     output = Output(request)
-    earlier = output.earlier()
     with Workspace(request.settings, progress) as workspace:
-        solved = solve_wheels(request, workspace, earlier)
-        findings = solved.findings()
-        report = findings.published(request.settings.strict)
-        if not report.ok:
-            lines = ["--strict forbids a lock that is not proved in full:", *report.doubts]
-            raise NoSolutionError("\n  ".join(lines), faults=report.faults)
-        notes = Notes(solved.problem, solved.solution, findings, earlier)
-        pinning = Pinning(solved, notes, request.style, output.format, earlier)
-        entries = pinning.entries()
-        text = output.render(solved, entries, findings)
-        notices = (*solved.notices, *pinning.notices, *notes.notices(solved.repository))
-    place = f" in {output.path}" if output.path and not request.dry_run else ""
-    headline = f"locked {counted(len(entries), 'package')} for {solved.target}{place}"
+        draft, texts, packages = (_mixed if output.is_conda else _wheels)(request, workspace, output)
+    solved, findings = draft.solved, draft.findings
+    place = f" in {' and '.join(map(str, texts))}" if output.path and not request.dry_run else ""
+    headline = f"locked {counted(len(packages), 'package')} for {solved.target}{place}"
     return LockResult(
-        packages=tuple(_package(entry, solved.solution) for entry in entries),
-        report=report,
-        text=text,
-        changed=output.save(text),
+        packages=tuple(packages),
+        report=findings.published(request.settings.strict),
+        text=texts[output.path],
+        changed=output.save(texts),
         target=solved.target,
-        notices=notices,
-        summary="\n  ".join([headline, findings.tally(), *notes.moves(), *notices, *findings.remarks()]),
+        notices=draft.notices,
+        summary="\n  ".join([headline, findings.tally(), *draft.notes.moves(), *draft.notices, *findings.remarks()]),
     )
 
 
-def _package(entry: Entry, solution: Solution) -> LockedPackage:
-    assert entry.file is not None
-    move = solution.moves.get(entry.name)
-    return LockedPackage(
-        name=entry.name,
-        version=str(entry.version),
-        filename=entry.file.filename,
-        url=entry.file.url,
-        sha256=next(iter(entry.hashes), entry.file.sha256),
-        manager="pip",
-        requires=tuple(solution.selection.requires[entry.name]),
-        moved_from=str(move.before.version) if move else None,
-        notes=entry.notes,
+_Written = tuple[Draft, dict[Path | None, str], list[LockedPackage]]
+
+
+def _wheels(request: LockRequest, workspace: Workspace, output: Output) -> _Written:
+    earlier = output.earlier()
+    draft = _draft(request, solve_wheels(request, workspace, earlier), output, earlier)
+    return draft, {output.path: output.render(draft.solved, draft.entries, draft.findings)}, _pip_packages(draft)
+
+
+def _mixed(request: LockRequest, workspace: Workspace, output: Output) -> _Written:
+    from abisolve.conda.source import subdir_of
+    from abisolve.formats import conda_lock
+    from abisolve.operations import conda_output
+    from abisolve.operations.mixed import MixedSolver
+
+    earlier, kept = conda_output.read_earlier(output.path, subdir_of(workspace.interpreter.platform))
+    solved, side = MixedSolver(request, workspace, earlier, kept).solve()
+    draft = _draft(request, solved, output, conda_output.under_solve_names(earlier, side))
+    items, header = conda_output.conda_items(side, draft.notes), output.header(solved, draft.findings)
+    if output.format == "conda-lock":
+        both = [*items, *conda_output.pip_items(draft.entries, solved)]
+        texts = {
+            output.path: conda_lock.render(header, both, side.subdir, side.channels, Path(request.sources[0]).name)
+        }
+    else:
+        texts = {output.path: conda_lock.render_explicit(header, items, side.subdir)}
+        is_ours = output.path is not None and conda_output.companion_text(output.path) is not None
+        if draft.entries or is_ours:
+            if output.path is None or (conda_output.companion(output.path).exists() and not is_ours):
+                raise InputError(
+                    "the wheels go in a requirements.txt beside the explicit file; give -o a folder without one"
+                )
+            advice = f"Install it after {output.path.name}, with: pip install --no-deps -r requirements.txt"
+            texts[conda_output.companion(output.path)] = output.render(solved, draft.entries, draft.findings, advice)
+    packages = [
+        LockedPackage(
+            name=item.name,
+            version=item.version,
+            filename=side.prefix.packages[item.name].file.filename,
+            url=item.url,
+            sha256=item.hashes.get("sha256"),
+            manager="conda",
+            requires=tuple(item.dependencies),
+            moved_from=_moved_from(side.prefix.names[item.name], solved),
+            notes=tuple(item.notes),
+        )
+        for item in items
+    ]
+    return draft, texts, packages + _pip_packages(draft)
+
+
+def _draft(request: LockRequest, solved: Solved, output: Output, earlier: Mapping[str, Entry]) -> Draft:
+    findings = solved.findings()
+    if request.settings.strict and (doubts := findings.doubts()):
+        message = "\n  ".join(["--strict forbids a lock that is not proved in full:", *doubts])
+        raise NoSolutionError(message, faults=findings.published(strict=True).faults)
+    notes = Notes(solved.problem, solved.solution, findings, earlier)
+    pinning = Pinning(solved, notes, request.style, output.format, earlier)
+    entries = pinning.entries()
+    return Draft(
+        solved, findings, notes, entries, (*solved.notices, *pinning.notices, *notes.notices(solved.repository))
     )
+
+
+def _pip_packages(draft: Draft) -> list[LockedPackage]:
+    selection = draft.solved.solution.selection
+    return [
+        LockedPackage(
+            name=entry.name,
+            version=str(entry.version),
+            filename=selection.files[entry.name].filename,
+            url=selection.files[entry.name].url,
+            sha256=next(iter(entry.hashes), selection.files[entry.name].sha256),
+            manager="pip",
+            requires=tuple(selection.requires[entry.name]),
+            moved_from=_moved_from(entry.name, draft.solved),
+            notes=entry.notes,
+        )
+        for entry in draft.entries
+    ]
+
+
+def _moved_from(name: str, solved: Solved) -> str | None:
+    move = solved.solution.moves.get(name)
+    return move.before.release if move else None

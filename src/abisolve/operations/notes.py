@@ -91,4 +91,4 @@ class Notes:
 
 
 def _label(before: PackageFile, chosen: PackageFile) -> str:
-    return before.filename if before.version == chosen.version else str(before.version)
+    return before.filename if before.version == chosen.version else before.release

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
+from abisolve import conda
 from abisolve.errors import InputError
 from abisolve.formats import lockfile
 from abisolve.formats.lockfile import Entry
@@ -17,6 +18,7 @@ from abisolve.operations.solving import Solved
 from abisolve.request import LockFormat, LockRequest
 from abisolve.sources.urls import without_credentials
 
+_YAML = (".yml", ".yaml")
 _NEWLINES = {"lf": "\n", "crlf": "\r\n", "native": os.linesep}
 
 
@@ -24,9 +26,15 @@ class Output:
     def __init__(self, request: LockRequest) -> None:
         self._request = request
         self.path = Path(request.output) if request.output is not None else None
+        self.is_conda = any(str(source).endswith(_YAML) for source in request.sources)
         self.format = request.format or self._format_by_name()
         if self.format not in get_args(LockFormat):
             raise InputError(f"{self.format} is not a lock format: {', '.join(get_args(LockFormat))}")
+        if self.is_conda != (self.format in ("conda-lock", "explicit")):
+            cause = "an environment file gives a conda lock" if self.is_conda else "that takes an environment.yml"
+            raise InputError(f"cannot write {self.path or 'the lock'} in the format {self.format}: {cause}")
+        if self.is_conda:
+            conda.require_extra()
         if self.path is not None:
             self._check_place(self.path)
 
@@ -41,35 +49,48 @@ class Output:
         lockfile.check_version(text, self.path)
         return {entry.name: entry for entry in lockfile.read_entries(text)}
 
-    def render(self, solved: Solved, entries: Sequence[Entry], findings: Findings) -> str:
+    def header(self, solved: Solved, findings: Findings, *advice: str) -> list[str]:
+        lines = [f"Locked by abisolve (lock format {lockfile.FORMAT}) for {solved.target}."]
+        lines += [f"Links were not checked: {findings.unchecked}."] * bool(findings.unchecked)
+        lines += ["", f"   {self._command}", ""] * bool(self._command)
+        return [*(lines if self._request.style.header else ()), *advice]
+
+    def render(self, solved: Solved, entries: Sequence[Entry], findings: Findings, *advice: str) -> str:
         style = self._request.style
-        command = without_credentials(style.command or "") if style.header else ""
         if self.format == "pylock":
             from abisolve.formats import pylock
 
-            about = {"target": solved.target, "links": findings.tally()} | ({"command": command} if command else {})
+            about = {"target": solved.target, "links": findings.tally(), "command": self._command}
             markers, folder = solved.workspace.interpreter.markers, self.path.parent if self.path else Path()
             return pylock.render(entries, findings.report.objects, markers, about, folder)
-        header = [f"Locked by abisolve (lock format {lockfile.FORMAT}) for {solved.target}."]
-        header += [f"Links were not checked: {findings.unchecked}."] * bool(findings.unchecked)
-        header += ["", f"   {command}", ""] * bool(command)
         options = option_lines(solved, self.path, style) if style.emit_options else []
-        return lockfile.render(header if style.header else [], options, entries, style.annotation)
+        return lockfile.render(self.header(solved, findings, *advice), options, entries, style.annotation)
 
-    def save(self, text: str) -> bool:
-        """Say whether the file held anything else."""
-        if self.path is None:
-            return True
-        old = read_text(self.path) if self.path.is_file() else None
-        newline = _NEWLINES.get(self._request.style.newline) or ("\r\n" if "\r\n" in (old or "") else "\n")
-        text = text.replace("\n", newline)
-        # It is written even so, because make goes by the time of the last write.
-        if not self._request.dry_run:
-            write_atomically(self.path, text.encode())
-        return text != old
+    def save(self, texts: Mapping[Path | None, str]) -> bool:
+        """Say whether any of the files held something else."""
+        changed = None in texts
+        for path in filter(None, texts):
+            old = read_text(path) if path.is_file() else None
+            newline = _NEWLINES.get(self._request.style.newline) or ("\r\n" if "\r\n" in (old or "") else "\n")
+            text = texts[path].replace("\n", newline)
+            changed |= text != old
+            # It is written even if it is the same, because make goes by the time of the last write.
+            if not self._request.dry_run:
+                write_atomically(path, text.encode())
+        return changed
+
+    @property
+    def _command(self) -> str:
+        style = self._request.style
+        return without_credentials(style.command or "") if style.header else ""
 
     def _format_by_name(self) -> LockFormat:
-        return "pylock" if self.path and self.path.suffix == ".toml" else "requirements"
+        suffix = self.path.suffix if self.path else None
+        if suffix == ".toml":
+            return "pylock"
+        if suffix in _YAML or (self.is_conda and suffix is None):
+            return "conda-lock"
+        return "explicit" if self.is_conda else "requirements"
 
     def _check_place(self, path: Path) -> None:
         request = self._request
@@ -82,3 +103,7 @@ class Output:
             from abisolve.formats import pylock
 
             pylock.check_name(path)
+        elif self.format == "conda-lock":
+            from abisolve.formats import conda_lock
+
+            conda_lock.check_name(path)

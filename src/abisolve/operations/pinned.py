@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import Version
 
+from abisolve import conda
 from abisolve.catalog.repository import Repository
 from abisolve.errors import InputError, NoSolutionError
 from abisolve.files import PackageFile
@@ -19,6 +20,10 @@ from abisolve.operations.workspace import Workspace
 from abisolve.request import CheckRequest
 from abisolve.solve.demands import is_exact
 from abisolve.sources.filenames import normal_name, parse_version, wheel_rank
+from abisolve.sources.urls import filename_of
+
+if TYPE_CHECKING:
+    from abisolve.operations.prefix import Prefix
 
 
 class PinnedSet(NamedTuple):
@@ -27,6 +32,7 @@ class PinnedSet(NamedTuple):
     files: Mapping[str, PackageFile]
     notes: Mapping[str, Sequence[str]]  # as `abisolve lock` wrote them
     is_plan: bool = False  # it leaves out what is installed already
+    prefix: Prefix | None = None  # the conda packages among the files
 
 
 def read_pinned(request: CheckRequest, workspace: Workspace) -> PinnedSet:
@@ -49,7 +55,43 @@ def read_pinned(request: CheckRequest, workspace: Workspace) -> PinnedSet:
         return _exactly(found, workspace, path)
     if request.extras or request.groups:
         raise InputError("--extra and --group choose within a pylock.toml or a uv.lock only")
-    return from_requirements(read_text(path), str(path), workspace)
+    text = read_text(path)
+    if path.suffix in (".yml", ".yaml") or "@EXPLICIT" in text:
+        return _from_conda_lock(path, workspace)
+    return from_requirements(text, str(path), workspace)
+
+
+def _from_conda_lock(path: Path, workspace: Workspace) -> PinnedSet:
+    conda.require_extra()
+    from abisolve.catalog.conda_packages import conda_file
+    from abisolve.conda.source import subdir_of
+    from abisolve.formats import conda_lock
+    from abisolve.operations.conda_output import companion, companion_text
+    from abisolve.operations.prefix import Prefix
+
+    subdir, credentials = subdir_of(workspace.interpreter.platform), workspace.session.http.credentials
+    items = conda_lock.read(path, subdir)
+    if not items:
+        raise InputError(f"{path} has no packages for {subdir}; name its platform with --platform")
+    records = {item.name: item for item in items if item.manager == "conda"}
+    places = ((workspace.location(item.url).rpartition("/"), item) for item in records.values())
+    files = (conda_file(f"{credentials.take_token(at[0])}/{at[2]}", item.hashes.get("sha256")) for at, item in places)
+    prefix = Prefix(workspace, files)
+    if text := companion_text(path):
+        wheels = from_requirements(text, str(companion(path)), prefix.workspace)
+    else:
+        pinned = [
+            pins.Pinned(normal_name(i.name), i.version, [_artifact(i.url, i.hashes.get("sha256"))], "", i.notes)
+            for i in items
+            if i.manager != "conda"
+        ]
+        wheels = _exactly(pinned, prefix.workspace, path)
+    notes = {prefix.names[name]: item.notes for name, item in records.items() if name in prefix.names}
+    return wheels._replace(files={**prefix.files, **wheels.files}, notes={**notes, **wheels.notes}, prefix=prefix)
+
+
+def _artifact(url: str, sha256: str | None) -> pins.Artifact:
+    return pins.Artifact(url.partition("#")[0], filename_of(url), sha256)
 
 
 def from_requirements(text: str, name: str, workspace: Workspace) -> PinnedSet:

@@ -43,7 +43,7 @@ class Pinning:
     def entries(self) -> list[Entry]:
         selection = self._solved.solution.selection
         omitted = sorted(selection.files.keys() & map(normal_name, self._style.omit))
-        files = [file for name, file in selection.files.items() if name not in omitted]
+        files = [file for name, file in selection.files.items() if name not in omitted and not file.is_conda]
         hashes = self._hashes([file for file in files if not file.is_tree]) if self._has_hashes(files) else {}
         if omitted:
             advice = "; with hashes, pip refuses the lock unless that is installed already" if hashes else ""
@@ -67,6 +67,8 @@ class Pinning:
         trees = [file.name for file in files if file.is_tree]
         if self._format == "pylock":
             self.notices += [f"pip needs --no-require-hashes to install {listed(trees)}, from source"] * bool(trees)
+            return True
+        if self._format == "conda-lock":
             return True
         if self._style.hashes and trees:
             self.notices.append(f"the lock has no hashes, because pip refuses them beside {listed(trees)}, from source")
@@ -94,7 +96,7 @@ class Pinning:
         chosen = () if self._style.strip_extras else sorted(self._solved.solution.selection.extras[file.name])
         extras = f"[{','.join(chosen)}]" if chosen else ""
         if line is None or line.written is None:
-            by_version = self._format == "requirements" and self._version_suffices(file)
+            by_version = self._format in ("requirements", "explicit") and self._version_suffices(file)
             return file.name + extras + (f"=={file.version}" if by_version else f" @ {file.url}")
         written = line.written
         if file.is_tree and "${" not in written and written.partition(":")[0].count("+"):

@@ -40,7 +40,7 @@ class Solved(NamedTuple):
             report = Report(unknown=unchecked(files.values(), why))
         allowed = [fault for fault in report.faults if is_allowed(fault, self.problem.allow_unlinked)]
         lost = [fault for fault in report.faults if fault not in allowed]
-        return Findings(report, {name: file.version for name, file in files.items()}, (), lost, allowed, why)
+        return Findings(report, {name: file.release for name, file in files.items()}, (), lost, allowed, why)
 
 
 def pose(

@@ -18,7 +18,7 @@ from abisolve.link.wording import demangled
 from abisolve.operations.indexes import cached_projects, indexed_projects
 from abisolve.operations.workspace import Workspace
 from abisolve.request import Settings
-from abisolve.sources.filenames import normal_name, parse_version
+from abisolve.sources.filenames import normal_name, parse_version, release_of
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def which(query: str, projects: Sequence[str], settings: Settings) -> list[Provi
         for project, files in chain(indexed, cached_projects(session.database, lambda h: h not in seen, names)):
             for file in files:
                 seen.add(file.sha256)
-                version = parse_version(file.filename.partition("-")[2].partition("-")[0])
+                version = parse_version(release_of(file.filename)[1])
                 if version is None:
                     continue
                 release, build = Version(version.public), version.local or ""

@@ -56,6 +56,7 @@ class Workspace:
     ) -> None:
         _check_combination(settings)
         self.settings = settings
+        self.prefix_key = ""  # the conda package whose python the host runs
         self._cutoff = cutoff(settings.exclude_newer)
         self._base = interpreter.probed(os.fspath(settings.python)) if settings.python else interpreter.running()
         self.pip = PipSettings.read(self._base.prefix)
@@ -77,7 +78,7 @@ class Workspace:
         """The same cache and connections, for another target or channel."""
         view = copy.copy(self)
         view.settings = settings
-        for name in ("interpreter", "host", "channel"):
+        for name in ("interpreter", "host", "channel", "_profile"):
             view.__dict__.pop(name, None)
         return view
 
@@ -166,7 +167,7 @@ class Workspace:
         circumstances = (
             (str(target), target.suffixes, target.executable, library_path(), settings.platform, settings.host_toolkit),
             [read_text(path) for path in (*settings.rules, *filter(None, [settings.host]))],
-            [backend, *(index.name for index in self.session.symbols.indexes)],
+            [backend, self.prefix_key, *(index.name for index in self.session.symbols.indexes)],
         )
         verdicts = Verdicts(self.session.database, self.disk, hashlib.sha256(repr(circumstances).encode()).digest())
         return Linker(repository, model, verdicts, target.suffixes)
@@ -183,12 +184,15 @@ class Workspace:
         backend = settings.torch_backend or ("auto" if implied else None)
         if backend != "auto":
             return [backend], None
-        if settings.cuda_driver or settings.gpu_arch or settings.platform:
-            hardware = gpu.described(settings.cuda_driver, settings.gpu_arch)
-        else:
-            hardware = self._profile.gpu if self._profile else gpu.detected()
+        hardware = self.hardware()
         offered = self.channel.backends(self.session.pages) if hardware != gpu.Gpu() else ()
         return [*hardware.allowed(offered)], str(hardware)
+
+    def hardware(self) -> gpu.Gpu:
+        settings = self.settings
+        if settings.cuda_driver or settings.gpu_arch or settings.platform:
+            return gpu.described(settings.cuda_driver, settings.gpu_arch)
+        return self._profile.gpu if self._profile else gpu.detected()
 
     def location(self, text: str) -> str:
         """A source as a URL with no credentials in it."""

@@ -93,6 +93,9 @@ class Catalogue:
             demand = self._demand(stated.requirement, stated)
             self.constraints[demand.name].append(demand)
         self.roots = [demand for stated in problem.requirements for demand in self._demands(stated.requirement, stated)]
+        for name, file in problem.installed.items():
+            self.roots.append(Demand(name, file=file, place="the conda side"))
+            self.constraints[name].append(self.roots[-1])
         self._expect(self.roots)
 
     def matches(self, demands: Sequence[Demand], *, every_file: bool = False) -> Iterator[PackageFile]:
@@ -175,8 +178,11 @@ class Catalogue:
 
     def _read_dependencies(self, candidate: Candidate) -> list[Demand]:
         file = candidate.file
+        if file.is_conda and not candidate.extras:
+            return list(map(Demand, self.problem.installed_requires[file.name]))
         metadata = self.repository.metadata(file)
-        _check_identity(file, metadata.name, metadata.version)
+        if not file.is_conda:
+            _check_identity(file, metadata.name, metadata.version)
         python = self.problem.markers["python_full_version"].rstrip("+")
         try:
             if metadata.requires_python and Version(python).base_version not in SpecifierSet(metadata.requires_python):
@@ -190,7 +196,7 @@ class Catalogue:
                 applies = not marker or any(self._holds(marker, extra) for extra in candidate.extras or ("",))
             except (InvalidRequirement, InvalidMarker, UndefinedComparison, UndefinedEnvironmentName):
                 raise Unusable(f"has a malformed requirement in its metadata: {line}") from None
-            if applies:
+            if applies and not (file.is_conda and "extra" not in marker):
                 demands += self._demands(requirement, None)
         return demands
 

@@ -22,9 +22,27 @@ _PROJECTS_IN_DETAIL = 4
 _MAX_LINES = 12
 
 
-def failure(cause: Impossible | GaveUp, catalogue: Catalogue, knowledge: Knowledge) -> NoSolutionError:
+class Refusal(NoSolutionError):
+    """With what stood in the way, from which the conda side learns."""
+
+    conflicts: Sequence[Conflict] = ()
+    demands: Sequence[Demand] = ()
+    only_side_modules = False  # all that fails are modules of conda packages that their main import does not load
+
+
+def failure(cause: Impossible | GaveUp, catalogue: Catalogue, knowledge: Knowledge) -> Refusal:
     faults = [wording.published(fault, c.versions, "error") for c in knowledge.conflicts for fault in c.faults]
-    return NoSolutionError(_message(cause, catalogue, knowledge), None, faults, isinstance(cause, GaveUp))
+    refusal = Refusal(_message(cause, catalogue, knowledge), None, faults, isinstance(cause, GaveUp))
+    reasons = list(_walk(cause.proof)) if isinstance(cause, Impossible) else knowledge.conflicts
+    refusal.conflicts = [reason for reason in reasons if isinstance(reason, Conflict)]
+    refusal.demands = [reason.demand for reason in reasons if isinstance(reason, Clash)]
+    refusal.demands += [demand for reason in reasons if isinstance(reason, DeadEnd) for demand, _ in reason.demands]
+    refusal.only_side_modules = all(
+        c.files[0].is_conda and knowledge.linker.standing(c.files[0], fault.root) != "main"
+        for c in refusal.conflicts
+        for fault in c.faults
+    )
+    return refusal
 
 
 def _message(cause: Impossible | GaveUp, catalogue: Catalogue, knowledge: Knowledge) -> str:
@@ -62,7 +80,7 @@ def hint(selection: Selection, catalogue: Catalogue, knowledge: Knowledge) -> st
 def versions_of(files: Iterable[PackageFile]) -> str:
     """`torch 2.3.0 and 2.3.1`, or for many `torch 2.4.0 to 2.9.1 (11 versions)`."""
     files = list(files)
-    versions = [str(version) for version in sorted({file.version for file in files})]
+    versions = list(dict.fromkeys(file.release for file in sorted(files, key=lambda file: file.version)))
     if len(versions) <= 3:
         return f"{files[0].name} {listed(versions)}"
     return f"{files[0].name} {versions[0]} to {versions[-1]} ({len(versions)} versions)"
@@ -89,6 +107,8 @@ def _limited(files: Collection[PackageFile], catalogue: Catalogue, *, every: str
     first = next(iter(files))
     stated = (*catalogue.roots, *catalogue.constraints.get(first.name, ()))
     limit = next((d for d in stated if d.name == first.name and (d.specifier or d.file)), None)
+    if first.is_conda:
+        return str(first)
     if len({file.version for file in files}) == 1 and (limit or every == "any"):
         return f"{first}, which {limit.place} {'pins' if _pins(limit) else 'allows'}," if limit else str(first)
     return f"{every} version of {first.name}" + (f" that {limit.place} allows" if limit else "")

@@ -145,7 +145,7 @@ class Guide:
         failed, linker = self.knowledge.failed.get(file.name), self.knowledge.linker
         if failed is None or file.version > failed:
             return None
-        if not file.is_wheel:
+        if not file.is_binary:
             return "has no native code that can be checked"
         if file in self.knowledge.unknown:
             return "has objects that cannot be read"

@@ -39,6 +39,10 @@ class Problem:
     upgraded: Collection[str] = ()  # projects whose newest version matters more than those pins
     prereleases: bool = False
     allow_unlinked: Sequence[tuple[str, str]] = ()  # a project, and a pattern of its objects
+    # Conda packages. They are part of every solution, and meet the requirements on their projects.
+    installed: Mapping[str, PackageFile] = field(default_factory=dict)
+    installed_requires: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    firm: bool = False  # none of their modules may be given up
 
 
 class Repository(Protocol):
@@ -91,8 +95,8 @@ class Conflict(NamedTuple):
     faults: tuple[Fault, ...]
 
     @property
-    def versions(self) -> dict[str, Version]:
-        return {file.name: file.version for file in self.files}
+    def versions(self) -> dict[str, str]:
+        return {file.name: file.release for file in self.files}
 
 
 class Move(NamedTuple):

@@ -40,7 +40,7 @@ class _NoLinks:
         return "main"
 
 
-def solve(problem: Problem, repository: Repository, linker: Linker | None) -> Solution:
+def solve(problem: Problem, repository: Repository, linker: Linker | None, hints: bool = True) -> Solution:
     """With no linker, only versions count."""
     catalogue = Catalogue(problem, repository)
     knowledge = Knowledge(linker or _NoLinks(), problem.allow_unlinked)
@@ -48,7 +48,7 @@ def solve(problem: Problem, repository: Repository, linker: Linker | None) -> So
         baseline = solve_as_pip(catalogue) or search(catalogue, Guide(knowledge, catalogue))
     except (Impossible, GaveUp) as failure:
         raise explain.failure(failure, catalogue, knowledge) from None
-    return _Solver(catalogue, knowledge, baseline).run()
+    return _Solver(catalogue, knowledge, baseline).run(hints)
 
 
 class _Solver:
@@ -58,14 +58,14 @@ class _Solver:
         self._baseline = baseline
         self._concessions: frozenset[Concession] = frozenset()
 
-    def run(self) -> Solution:
+    def run(self, hints: bool) -> Solution:
         selection = self._baseline
         if not self._accepts(selection, self._guide()):
             try:
                 selection = self._keep_pins(self._without_idle_moves(self._find_with_concessions()))
             except (Impossible, GaveUp) as failure:
                 error = explain.failure(failure, self._catalogue, self._knowledge)
-                error.hint = self._hint()
+                error.hint = self._hint() if hints else None
                 raise error from None
         return self._solution(selection)
 
@@ -147,8 +147,9 @@ class _Solver:
             twins = self._catalogue.repository.files(file.name, file.version) if file.source else ()
             if any(twin.filename.endswith("-any.whl") and twin != file for twin in twins):
                 found.add(Concession(file.name))
+            is_firm = file.is_conda and self._catalogue.problem.firm
             for fault in conflict.faults:
-                if self._knowledge.linker.standing(file, fault.root) == standing:
+                if self._knowledge.linker.standing(file, fault.root) == standing and not is_firm:
                     found.add(Concession(file.name, fault.root))
         return found - self._concessions
 
@@ -218,7 +219,7 @@ class _Solver:
             *catalogue.roots,
             *(demand for demands in catalogue.constraints.values() for demand in demands),
         )
-        limited = {demand.name for demand in stated if demand.specifier or demand.file}
+        limited = {demand.name for demand in stated if demand.specifier or demand.file} - {*catalogue.problem.installed}
         users = {conflict.files[0].name for conflict in self._knowledge.conflicts}
         providers = {provider for _, provider in self._knowledge.edges}
         tried: list[set[str]] = [set()]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import netrc
 import os
+import re
 import threading
 from base64 import b64encode
 from functools import cached_property
@@ -34,6 +35,7 @@ class Credentials:
     def __init__(self) -> None:
         self._known: dict[Origin, dict[str, tuple[str, str]]] = {}
         self._asked: set[Origin] = set()
+        self._tokens: dict[str, str] = {}
 
     def take(self, url: str) -> str:
         """Remember the credentials in a URL, and return it without them."""
@@ -42,6 +44,18 @@ class Credentials:
             user, _, password = secret.partition(":")
             self._known.setdefault(origin(clean), {})[clean] = unquote(user), unquote(password)
         return clean
+
+    def take_token(self, channel: str) -> str:
+        """The same for a conda channel's token, which stands in its path."""
+        clean = re.sub(r"/t/[^/]+(?=/)", "", channel, count=1) if channel.startswith("http") else channel
+        if clean != channel:
+            self._tokens[f"{clean}/"] = f"{channel}/"
+        return clean
+
+    def address(self, url: str) -> str:
+        """What to ask the server for."""
+        known = (secret + url.removeprefix(clean) for clean, secret in self._tokens.items() if url.startswith(clean))
+        return next(known, url)
 
     def header(self, url: str) -> str | None:
         """The Authorization header for a URL. Nothing given for one origin is ever sent to another."""

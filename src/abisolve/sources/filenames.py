@@ -12,6 +12,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".tar")
+CONDA_SUFFIXES = (".conda", ".tar.bz2")
+CONDA_PREFIX = "conda:"  # sets the name of a conda package apart from those of Python projects
 _BUILD_TAG = re.compile(r"(\d{1,18})(.*)")
 _PRINTABLE = re.compile(r"[\w.+!-]+", re.ASCII)
 
@@ -34,6 +36,20 @@ def split_filename(filename: str) -> tuple[str, str] | None:
             )
             return (normal_name(match[1]), match[2]) if match else None
     return None
+
+
+def split_conda_filename(filename: str) -> tuple[str, str, str]:
+    """The name, the version and the build."""
+    name, version, build = [*filename.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2), "", ""][:3]
+    return name, version, build
+
+
+def release_of(filename: str) -> tuple[str, str]:
+    """The project under which a wheel or a conda package is indexed, and its version's text."""
+    if filename.endswith(CONDA_SUFFIXES):
+        name, version, _ = split_conda_filename(filename)
+        return CONDA_PREFIX + normal_name(name), version
+    return split_filename(filename) or (filename, "")
 
 
 def parse_version(text: str) -> Version | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from urllib.parse import urljoin
 from weakref import WeakSet
 
 from abisolve.errors import AccessError, InputError
@@ -144,10 +145,11 @@ class Http:
         for _ in range(_MAX_REDIRECTS):
             authorization = self.credentials.header(url)
             sent = {**headers, "Authorization": authorization} if authorization else headers
-            with self._client(url).stream("GET", url, headers=sent, extensions={"trace": self._trace}) as response:
+            address = self.credentials.address(url)
+            with self._client(url).stream("GET", address, headers=sent, extensions={"trace": self._trace}) as response:
                 status = response.status_code
                 if response.has_redirect_location:
-                    url = self.credentials.take(str(response.url.join(response.headers["location"])))
+                    url = self.credentials.take(urljoin(url, response.headers["location"]))
                     continue
                 if status == 401 and self.credentials.ask_keyring(url, self.settings.keyring, authorization):
                     continue

@@ -5,13 +5,11 @@ from __future__ import annotations
 import json
 import struct
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from abisolve.deflate import zlib
 from abisolve.facts import (
-    CodeHints,
-    Listing,
-    MainImport,
+    CondaInfo,
     Metadata,
     ObjectFacts,
     Record,
@@ -22,7 +20,7 @@ from abisolve.facts import (
 from abisolve.store import vocabularies
 from abisolve.symbols import Selection, SymbolTable
 
-RECORDS: dict[str, type[Record]] = {kind.__name__: kind for kind in (Metadata, Listing, CodeHints, MainImport)}
+RECORDS: dict[str, type[Record]] = {kind.__name__: kind for kind in get_args(Record)}
 _SIZES = struct.Struct("<III")
 
 
@@ -46,8 +44,8 @@ def to_plain(record: Record | SharedObject) -> dict[str, Any]:
     }
 
 
-def record_from(kind: type[Record], plain: Mapping[str, Any]) -> Any:
-    collection = tuple if kind is Metadata else frozenset
+def record_from(kind: type, plain: Mapping[str, Any]) -> Any:
+    collection = tuple if kind in (Metadata, CondaInfo) else frozenset
     return kind(**_fields_of(kind, plain, collection))
 
 

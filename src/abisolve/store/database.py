@@ -16,6 +16,7 @@ T = TypeVar("T")
 # Raise this whenever a reader's output or its encoding changes. Each format has a file of its own, so
 # releases that share a folder do not disturb each other.
 FORMAT = 1
+REPODATA_FOLDER = "repodata"  # beside the database: the records of conda channels
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS facts (key TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (key, name));
 CREATE TABLE IF NOT EXISTS uses (key TEXT PRIMARY KEY, day INTEGER NOT NULL) WITHOUT ROWID;

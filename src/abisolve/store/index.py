@@ -12,9 +12,10 @@ from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import Any
 
+from abisolve import zstd
 from abisolve.errors import AccessError, InputError
 from abisolve.facts import FileFacts, ObjectFacts, Record, Unreadable
-from abisolve.store import codec, vocabularies, zstd
+from abisolve.store import codec, vocabularies
 from abisolve.symbols import Selection, SymbolTable, Vocabulary
 
 FORMAT = 1

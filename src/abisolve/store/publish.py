@@ -10,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from abisolve import zstd
 from abisolve.facts import FileFacts, SharedObject
-from abisolve.store import codec, vocabularies, zstd
+from abisolve.store import codec, vocabularies
 from abisolve.store.index import FORMAT, MANIFEST, shard_path
 from abisolve.symbols import SymbolTable
 

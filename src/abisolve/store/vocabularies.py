@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 
-from abisolve.store import zstd
+from abisolve import zstd
 from abisolve.symbols import Vocabulary
 
 _BLOCK_CHARACTERS = 256 << 10

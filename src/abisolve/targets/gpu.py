@@ -47,6 +47,10 @@ class Gpu:
             "cpu",
         ]
 
+    def newest_cuda(self) -> int | None:
+        """The major version that its driver can run."""
+        return next((major for major, least in _DRIVERS.items() if _number(self.driver or "") >= least), None)
+
     def _allows(self, backend: str) -> bool:
         version = _version(backend)
         generations = [int(name[3:]) for name in self.architectures if name.startswith("sm_")]

@@ -12,6 +12,7 @@ from abisolve.symbols import SymbolTable
 from abisolve.targets.interpreter import Interpreter
 
 IMAGINED = "/@"  # the start of each path that stands for a place on some other machine, or in the future
+ENVIRONMENT = "/@env"
 _FOLDER = "/@host/"
 _INTERPRETER_NEEDS = ("libpthread.so.0", "libdl.so.2", "libutil.so.1", "libm.so.6", "libc.so.6")
 
@@ -47,8 +48,8 @@ def runtime_of(
         machine=platform.machine,
         glibc=(2, platform.glibc),
         extension_suffixes=interpreter.suffixes,
-        site_packages=site_packages or f"/@env/lib/python{interpreter.markers['python_version']}/site-packages",
-        executable_path=interpreter.executable or "/@env/bin/python",
+        site_packages=site_packages or f"{ENVIRONMENT}/lib/python{interpreter.markers['python_version']}/site-packages",
+        executable_path=interpreter.executable or f"{ENVIRONMENT}/bin/python",
         executable=executable or stand_in,
         library_path=tuple(library_path),
         assumed_symbols=() if executable else ("Py", "_Py"),

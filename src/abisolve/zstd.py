@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import IO, Any
 
 MAX_FRAME_BYTES = 512 << 20
 
@@ -31,3 +31,12 @@ def decompress(packed: bytes | memoryview) -> bytes:
     if not decompressor.eof:
         raise ValueError(f"a frame is cut short, or larger than the limit of {MAX_FRAME_BYTES >> 20} MiB")
     return data
+
+
+def reader(packed: IO[bytes]) -> IO[bytes]:
+    stream: IO[bytes] = _library().ZstdFile(packed)
+    return stream
+
+
+def errors() -> tuple[type[Exception]]:
+    return (_library().ZstdError,)

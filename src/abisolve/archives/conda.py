@@ -1,0 +1,183 @@
+"""A conda package, in either of its formats. Its payload is streamed, and nothing in it is run or unpacked."""
+
+from __future__ import annotations
+
+import io
+import json
+import posixpath
+import re
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple, cast
+
+from abisolve import zstd
+from abisolve.archives import zips
+from abisolve.archives.contents import MAX_SOURCE_BYTES, make_listing, object_facts
+from abisolve.archives.source import ByteSource, SourceStream
+from abisolve.errors import AccessError, CorruptError
+from abisolve.facts import PREFIX, CondaInfo, Listing, ObjectFacts, is_object_name
+
+MAX_PAYLOAD_BYTES = 32 << 30
+_IN_MEMORY_BYTES = 8 << 20
+_STEP = 1 << 20
+_SITE = re.compile(r"(?:lib/python\d\.\d+t?/|[Ll]ib/)?site-packages/")
+_EXECUTABLE = re.compile(re.escape(PREFIX) + r"bin/python3\.\d+t?")
+_DISTRIBUTION = re.compile(r"([^/]+?-[^/-]+)(?:-py[\d.]+)?\.(?:dist|egg)-info(?:/|$)")
+_METADATA = re.compile(r"[^/]+\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)")
+_INFO = ("info/index.json", "info/paths.json", "info/files")
+
+
+def installed_path(name: str) -> str:
+    """Relative to site-packages, as a wheel's paths are."""
+    path = posixpath.normpath(name)
+    if path.startswith(("/", "../")):
+        raise CorruptError(f"its member {name} would be installed outside the environment")
+    return path[site.end() :] if (site := _SITE.match(path)) else PREFIX + path
+
+
+def is_executable(path: str) -> bool:
+    return bool(_EXECUTABLE.fullmatch(path))
+
+
+def conda_listing(sizes: Mapping[str, int], fingerprints: Mapping[str, str], links: Collection[str]) -> Listing:
+    files = {path: size for path, size in sizes.items() if path not in links}
+    listing = make_listing(files, fingerprints.__getitem__)
+    executables = {path: fingerprints[path] for path in filter(is_executable, files)}
+    return listing._replace(
+        objects={**listing.objects, **executables},
+        has_python=any(size > 1 and _is_source(path) for path, size in files.items()),
+        # A link to a folder has no suffix to tell it by.
+        links={p: fingerprints[p] for p in links if is_object_name(p) or "." not in posixpath.basename(p)},
+        is_conda=True,
+    )
+
+
+def distributions_in(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({match[1] for path in paths if "-info" in path and (match := _DISTRIBUTION.match(path))}))
+
+
+def read_info(source: ByteSource, filename: str) -> tuple[Listing, CondaInfo]:
+    found: dict[str, bytes] = {}
+    walked: dict[str, tarfile.TarInfo] = {}
+    with _tar(source, filename, "info-") as archive:
+        for member in _members(archive):
+            name = member.name.removeprefix("./")
+            if name in _INFO and member.size <= zips.MAX_WHOLE_BYTES and (stream := archive.extractfile(member)):
+                found[name] = stream.read()
+            elif not member.isdir() and not name.startswith("info/"):
+                walked[installed_path(name)] = member
+            if found.keys() >= set(_INFO[:2]):
+                break
+    try:
+        depends = tuple(map(str, json.loads(found["info/index.json"]).get("depends", ())))
+        if "info/paths.json" in found:
+            rows = {installed_path(row["_path"]): row for row in json.loads(found["info/paths.json"])["paths"]}
+            sizes = {path: int(row.get("size_in_bytes") or 0) for path, row in rows.items()}
+            links = {path for path, row in rows.items() if row["path_type"] == "softlink"}
+        else:  # packages from before 2017 list no paths
+            rows, sizes = {}, {path: member.size for path, member in walked.items()}
+            links = {path for path, member in walked.items() if member.issym()}
+        marks = {path: str(rows.get(path, {}).get("sha256") or filename)[:32] for path in sizes}
+    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise CorruptError(f"its info folder is not valid ({error!r})") from error
+    return conda_listing(sizes, marks, links), CondaInfo(depends, distributions_in(sizes))
+
+
+class Payload(NamedTuple):
+    objects: dict[str, ObjectFacts]
+    links: dict[str, str]  # each target as it is written
+    metadata: bytes  # of its first Python distribution
+
+
+def read_payload(source: ByteSource, filename: str, listing: Listing, scratch: Path) -> Payload:
+    objects: dict[str, ObjectFacts] = {}
+    links, metadata = {}, b""
+    with _tar(source, filename, "pkg-") as archive:
+        for member in _members(archive):
+            path = installed_path(member.name)
+            if member.issym():
+                links[path] = member.linkname
+            elif member.islnk():
+                if twin := objects.get(installed_path(member.linkname)):
+                    objects[path] = twin
+            elif path in listing.objects and (stream := archive.extractfile(member)):
+                objects[path] = _read_object(stream, member.size, scratch)
+            elif not metadata and _METADATA.fullmatch(path) and (stream := archive.extractfile(member)):
+                metadata = stream.read(MAX_SOURCE_BYTES)
+    return Payload(objects, {path: links[path] for path in listing.links if path in links}, metadata)
+
+
+class Sources:
+    """Its Python files, copied to one nameless file so that they can be read in any order."""
+
+    def __init__(self, source: ByteSource, filename: str, spool: IO[bytes]) -> None:
+        self._spool = spool
+        self._spans: dict[str, tuple[int, int]] = {}
+        with _tar(source, filename, "pkg-") as archive:
+            for member in _members(archive):
+                path = installed_path(member.name)
+                is_wanted = member.isfile() and member.size <= MAX_SOURCE_BYTES and _is_source(path)
+                if is_wanted and (stream := archive.extractfile(member)):
+                    self._spans[path] = spool.tell(), spool.write(stream.read())
+
+    def python_paths(self) -> Collection[str]:
+        return self._spans.keys()
+
+    def read_python(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        for path in paths:
+            self._spool.seek(self._spans[path][0])
+            yield path, self._spool.read(self._spans[path][1])
+
+
+def _is_source(path: str) -> bool:
+    return path.endswith(".py") and not path.startswith("../")
+
+
+class _SpooledImage:
+    def __init__(self, spool: IO[bytes], size: int) -> None:
+        self._spool, self.size = spool, size
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._spool.seek(offset)
+        return self._spool.read(size)
+
+
+def _read_object(stream: IO[bytes], size: int, scratch: Path) -> ObjectFacts:
+    with io.BytesIO() if size <= _IN_MEMORY_BYTES else tempfile.TemporaryFile(dir=scratch) as spool:
+        shutil.copyfileobj(stream, spool, _STEP)
+        return object_facts(lambda: _SpooledImage(spool, size))
+
+
+def _members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    while member := archive.next():
+        archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header
+        if member.size > zips.MAX_MEMBER_BYTES or member.offset_data + member.size > MAX_PAYLOAD_BYTES:
+            raise CorruptError(f"it unpacks to more than the limit of {MAX_PAYLOAD_BYTES >> 30} GiB")
+        yield member
+
+
+@contextmanager
+def _tar(source: ByteSource, filename: str, part: str) -> Iterator[tarfile.TarFile]:
+    stream: Any
+    if filename.endswith(".conda"):
+        entries = [e for e in zips.read_directory(source) if e.name.startswith(part) and e.name.endswith(".tar.zst")]
+        if len(entries) != 1:
+            raise CorruptError(f"it does not have exactly one {part}*.tar.zst member")
+        source.prefetch(entries[0].offset, entries[0].end - entries[0].offset)
+        stream = zstd.reader(cast("IO[bytes]", SourceStream(zips.open_member(source, entries[0], in_memory=False))))
+    else:
+        import bz2
+
+        source.prefetch(0, source.size)
+        stream = bz2.BZ2File(cast("IO[bytes]", SourceStream(source)))
+    try:
+        with stream, tarfile.open(fileobj=stream, mode="r|", bufsize=_STEP // 16) as archive:
+            yield archive
+    except (tarfile.TarError, EOFError, ValueError, OSError, *zstd.errors()) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise AccessError(f"cannot read {filename}: {error.strerror}") from error
+        raise CorruptError(f"it is not a valid conda package ({error})") from error

@@ -1,0 +1,32 @@
+"""What the conda solver is asked, and what it answers."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import NamedTuple
+
+from abisolve.formats.environment import Spec
+
+
+class Record(NamedTuple):
+    name: str
+    version: str
+    url: str
+    sha256: str | None
+    md5: str | None
+    size: int | None
+    depends: tuple[str, ...]
+
+    @property
+    def filename(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+class Question(NamedTuple):
+    specs: tuple[Spec, ...]
+    virtual: tuple[tuple[str, str, str], ...]  # name, version and build
+    priority: str = "flexible"
+    before: datetime | None = None
+    kept: tuple[str, ...] = ()  # the file names of an earlier lock
+    limits: tuple[str, ...] = ()  # match specs that hold if their package is needed
+    banned: frozenset[str] = frozenset()  # `name-version`, or `name-version-build`

@@ -1,0 +1,99 @@
+"""A channel's records, as a file that the solver maps into memory.
+
+They come through abisolve's own HTTP client, so that logins, proxies, certificates and --offline hold for them too.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import tempfile
+import time
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from abisolve import zstd
+from abisolve.errors import AccessError
+from abisolve.sources.http import Http, Reply
+from abisolve.sources.urls import display, local_path
+from abisolve.store.codec import pack, unpack
+from abisolve.store.database import REPODATA_FOLDER, Database
+
+MAX_REPODATA_BYTES = 4 << 30
+_FRESH_SECONDS = 600
+_LARGE = 1 << 20  # such a file is kept for a while even if its server does not say that it may be
+_STEP = 1 << 20
+
+
+class Repodata(NamedTuple):
+    channel: str
+    subdir: str
+    path: Path
+    stamp: str  # it changes when the contents do
+
+
+def fetch(http: Http, database: Database, channel: str, subdir: str) -> Repodata | None:
+    """None if the channel has no such folder."""
+    url = f"{channel}/{subdir}/repodata.json"
+    if path := local_path(url):
+        status = path.stat() if path.is_file() else None
+        return status and Repodata(channel, subdir, path, f"{path} {status.st_size} {status.st_mtime_ns}")
+    name = hashlib.sha256(url.encode()).hexdigest()
+    path = database.folder / REPODATA_FOLDER / f"{name}.json"
+    state = unpack(database.get(f"repodata:{name}", "state")) or {}
+    if state.get("size") != (path.stat().st_size if path.is_file() else None):
+        state = {}
+    if not state or not (http.settings.offline or (time.time() < state["expires"] and not http.settings.refresh)):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            found = _refreshed(http, f"{url}.zst", path, state) or _refreshed(http, url, path, state)
+            if found is None:
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            raise AccessError(f"cannot keep {display(url)} in {path.parent}: {error.strerror}") from error
+        state = found or {"digest": None, "size": None, "expires": 0}
+        database.put(f"repodata:{name}", [("state", pack(state))])
+    return Repodata(channel, subdir, path, state["digest"]) if state["digest"] else None
+
+
+def _refreshed(http: Http, url: str, path: Path, old: dict[str, Any]) -> dict[str, Any] | None:
+    def consume(reply: Reply) -> dict[str, Any] | None:
+        if reply.status in (404, 410) or (reply.status == 403 and not reply.authenticated):
+            return None
+        if reply.status not in (200, 304):
+            raise reply.failure()
+        state = old if reply.status == 304 else _kept(reply, path, old, packed=url.endswith(".zst"))
+        stated = re.search(r"max-age=(\d{1,9})|no-cache|no-store", reply.headers.get("cache-control", ""))
+        seconds = int(stated[1] or 0) if stated else _FRESH_SECONDS * (state["size"] > _LARGE)
+        return state | {"expires": time.time() + min(seconds, _FRESH_SECONDS)}
+
+    return http.get(url, {"If-None-Match": old["etag"]} if old.get("etag") else {}, consume)
+
+
+def _kept(reply: Reply, path: Path, old: dict[str, Any], packed: bool) -> dict[str, Any]:
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+        digest = hashlib.sha256()
+        for chunk in reply.chunks:
+            digest.update(chunk)
+            _append(spool, chunk, reply.url)
+        if digest.hexdigest() != old.get("digest"):
+            spool.seek(0)
+            scratch = path.with_suffix(f".{os.urandom(4).hex()}.tmp")
+            try:
+                with open(scratch, "wb") as target:
+                    source = zstd.reader(spool) if packed else spool
+                    while chunk := source.read(_STEP):
+                        _append(target, chunk, reply.url)
+                os.replace(scratch, path)
+            except (*zstd.errors(), EOFError) as error:
+                raise AccessError(f"{display(reply.url)} is damaged: {error}") from error
+            finally:
+                scratch.unlink(missing_ok=True)
+    return {"digest": digest.hexdigest(), "size": path.stat().st_size, "etag": reply.headers.get("etag")}
+
+
+def _append(stream: IO[bytes], chunk: bytes, url: str) -> None:
+    if stream.tell() + len(chunk) > MAX_REPODATA_BYTES:
+        raise AccessError(f"{display(url)} is larger than the limit of {MAX_REPODATA_BYTES >> 30} GiB")
+    stream.write(chunk)

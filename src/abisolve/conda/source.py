@@ -1,0 +1,92 @@
+"""The channels of one request. An answer is kept for as long as they do not change."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from abisolve.catalog.session import Session
+from abisolve.conda import repodata
+from abisolve.conda.channels import Condarc
+from abisolve.conda.records import Question, Record
+from abisolve.errors import AccessError, InputError
+from abisolve.formats.environment import Spec
+from abisolve.sources.urls import display, local_path
+from abisolve.store.codec import pack, unpack
+from abisolve.targets.platforms import Platform
+
+_SUBDIRS = {"x86_64": "64", "AMD64": "64", "ARM64": "arm64", "x86": "32", "i686": "32"}
+
+
+def subdir_of(platform: Platform) -> str:
+    system = "osx" if "macos" in platform.name else "win" if platform.name.startswith("win") else "linux"
+    if system == "linux" and platform.glibc is None:
+        raise InputError(f"conda has no packages for {platform}")
+    return f"{system}-{_SUBDIRS.get(platform.machine, platform.machine)}"
+
+
+def virtual_packages(platform: Platform, cuda: str | None) -> tuple[tuple[str, str, str], ...]:
+    system = subdir_of(platform).partition("-")[0]
+    by_system: dict[str, dict[str, str | None]] = {
+        "linux": {"unix": "0", "linux": "5.10", "glibc": f"2.{platform.glibc}", "cuda": cuda},
+        "osx": {"unix": "0", "osx": ".".join(platform.name.replace("-", "_").split("_")[1:3])},
+        "win": {"win": "10", "cuda": cuda},
+    }
+    versions = {name: os.environ.get(f"CONDA_OVERRIDE_{name.upper()}", own) for name, own in by_system[system].items()}
+    found = [(f"__{name}", version, "0") for name, version in versions.items() if version]
+    return (*found, ("__archspec", "1", platform.machine.lower().replace("amd64", "x86_64")))
+
+
+class Channels:
+    def __init__(self, session: Session, names: Sequence[str], folder: Path, subdir: str) -> None:
+        self._session = session
+        self._folder = folder
+        self._condarc = Condarc(self._default_alias)
+        self.priority = self._condarc.priority
+        self.urls = list(dict.fromkeys(url for name in self._condarc.chosen(names) for url in self._located(name)))
+        places = [(url, name) for url in self.urls for name in (subdir, "noarch")]
+        fetched = session.lookups.map(lambda place: repodata.fetch(session.http, session.database, *place), places)
+        self._repodata = [found for found in fetched if found]
+        for url in self.urls:
+            if all(found.channel != url for found in self._repodata):
+                kind = InputError if local_path(url) else AccessError
+                raise kind(f"{display(url)} is not a conda channel: it has no noarch/repodata.json")
+
+    def solve(self, question: Question) -> list[Record]:
+        question = question._replace(specs=tuple(map(self._with_url, question.specs)), priority=self.priority)
+        subject = question._replace(banned=frozenset()), sorted(question.banned), [r.stamp for r in self._repodata]
+        key = "conda:" + hashlib.sha256(repr((subject, self.urls)).encode()).hexdigest()
+        if rows := unpack(self._session.database.get(key, "records")):
+            return [Record(*row)._replace(depends=tuple(row[-1])) for row in rows]
+        from abisolve.conda import solver
+
+        records = sorted(solver.solve(question, self._repodata))
+        self._session.database.put(key, [("records", pack(records))])
+        return records
+
+    def matching(self, spec: Spec) -> list[Record]:
+        from abisolve.conda import solver
+
+        return solver.matching(self._with_url(spec), self._repodata)
+
+    def _located(self, name: str) -> list[str]:
+        credentials = self._session.http.credentials
+        return [credentials.take_token(credentials.take(url)) for url in self._condarc.urls(name, self._folder)]
+
+    def _with_url(self, spec: Spec) -> Spec:
+        """`conda-forge::numpy` must name the channel as its records do, which may be by a mirror's URL."""
+        if not spec.channel:
+            return spec
+        return spec._replace(text=f"{self._located(spec.channel)[0]}::{spec.text.rpartition('::')[2]}")
+
+    def _default_alias(self) -> str:
+        """It is rattler's, and kept so that a warm run need not import rattler."""
+        alias = unpack(self._session.database.get("conda:alias", "url"))
+        if not isinstance(alias, str):
+            from abisolve.conda.solver import default_alias
+
+            alias = default_alias()
+            self._session.database.put("conda:alias", [("url", pack(alias))])
+        return alias

@@ -1,0 +1,77 @@
+"""A mixed lock's files: conda-lock.yml, or an explicit file with a requirements.txt beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from abisolve.errors import InputError
+from abisolve.formats import conda_lock, lockfile
+from abisolve.formats.conda_lock import Item
+from abisolve.formats.environment import Spec
+from abisolve.formats.lockfile import Entry
+from abisolve.formats.text import read_text
+from abisolve.operations.mixed import CondaSide
+from abisolve.operations.notes import Notes
+from abisolve.operations.solving import Solved
+from abisolve.sources.filenames import CONDA_PREFIX, normal_name, parse_version
+from abisolve.sources.urls import filename_of
+
+
+def companion(explicit: Path) -> Path:
+    return explicit.with_name("requirements.txt")
+
+
+def companion_text(explicit: Path) -> str | None:
+    """None unless abisolve wrote it for this explicit file."""
+    text = read_text(companion(explicit)) if companion(explicit).is_file() else ""
+    return text if f"Install it after {explicit.name}" in text else None
+
+
+def read_earlier(path: Path | None, subdir: str) -> tuple[dict[str, Entry], list[str]]:
+    """The entries by name, and the conda packages' file names."""
+    if path is None or not path.is_file() or not path.stat().st_size:
+        return {}, []
+    items = conda_lock.read(path, subdir)
+    entries = {entry.name: entry for entry in lockfile.read_entries(companion_text(path) or "")}
+    for item in items:
+        name = normal_name(item.name) if item.manager == "pip" else CONDA_PREFIX + item.name
+        hashes = tuple(filter(None, [item.hashes.get("sha256")]))
+        entries[name] = Entry(name, parse_version(item.version) or Version("0"), hashes=hashes, notes=tuple(item.notes))
+    return entries, [filename_of(item.url) for item in items if item.manager == "conda"]
+
+
+def under_solve_names(earlier: dict[str, Entry], side: CondaSide) -> dict[str, Entry]:
+    renamed = ((name, earlier.get(CONDA_PREFIX + conda_name)) for conda_name, name in side.prefix.names.items())
+    return earlier | {name: entry for name, entry in renamed if entry}
+
+
+def conda_items(side: CondaSide, notes: Notes) -> list[Item]:
+    """Each after what it needs, which is the order of installation in an explicit file."""
+    records, seen = {record.name: record for record in side.records}, set()
+
+    def visit(name: str) -> Iterator[Item]:
+        if name in records and name not in seen:
+            seen.add(name)
+            record = records[name]
+            needs = {Spec(text, "").name: text.partition(" ")[2] for text in record.depends}
+            for other in needs:
+                yield from visit(other)
+            hashes = {kind: digest for kind, digest in (("md5", record.md5), ("sha256", record.sha256)) if digest}
+            own = tuple(notes.on(side.prefix.files[side.prefix.names[name]]))
+            yield Item("conda", name, record.version, record.url, hashes, needs, own)
+
+    return [item for name in ("python", *records) for item in visit(name)]
+
+
+def pip_items(entries: Sequence[Entry], solved: Solved) -> Iterator[Item]:
+    for entry in entries:
+        assert entry.file is not None
+        if entry.file.is_tree:
+            raise InputError(f"conda-lock.yml cannot hold {entry.name}, which is from source; use --format explicit")
+        needs = dict.fromkeys(solved.solution.selection.requires[entry.name], "*")
+        yield Item(
+            "pip", entry.name, str(entry.version), entry.file.url, {"sha256": entry.hashes[0]}, needs, entry.notes
+        )
