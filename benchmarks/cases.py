@@ -55,7 +55,7 @@ def problems(case, folder, install):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="default: every case of the kinds below")
-    parser.add_argument("--kinds", default="symbols,control")
+    parser.add_argument("--kinds", default="symbols,evidence,control")
     parser.add_argument("--file", type=Path, default=HERE / "cases/pip.toml")
     parser.add_argument("--no-install", action="store_true", help="compare versions only")
     arguments = parser.parse_args()

@@ -6,7 +6,7 @@ Readers produce these values, the store keeps them, and the loader model consume
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from abisolve.symbols import SymbolTable
@@ -96,9 +96,26 @@ class MainImport(NamedTuple):
     modules: frozenset[str] = frozenset()  # paths without a suffix, such as `torch/_C`
     names: frozenset[str] = frozenset()  # as in CodeHints
     certain: frozenset[str] = frozenset()  # the modules that it imports outside any `try`, `if` or function
+    tops: frozenset[str] = frozenset()
 
 
-Record = Metadata | Listing | CodeHints | MainImport | Links | CondaInfo
+class BuildRecord(NamedTuple):
+    """What a wheel's files say about how it was built."""
+
+    label: str = ""  # the local version that it has for itself, which PyPI does not allow in its name
+    built_for: Mapping[str, Sequence[str]] = {}  # the versions of each framework
+    below: Mapping[str, str] = {}  # the first version of each framework that it refuses
+    cuda_check: str = ""  # `major` or `minor`: what it compares with the framework's CUDA version at import
+
+
+class NumpyUse(NamedTuple):
+    """The objects that know only NumPy 1."""
+
+    at_import: frozenset[str] = frozenset()
+    at_use: frozenset[str] = frozenset()
+
+
+Record = Metadata | Listing | CodeHints | MainImport | Links | CondaInfo | BuildRecord | NumpyUse
 
 
 class FileFacts(NamedTuple):

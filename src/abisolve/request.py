@@ -99,6 +99,7 @@ class LockRequest(_Request):
     dry_run: bool = False
     upgrade: bool = False
     upgrade_packages: Sequence[str] = ()
+    verify: bool = False  # this installs the lock and runs its code
     style: Style = Style()
     settings: Settings = Settings()
 
@@ -112,6 +113,7 @@ class CheckRequest(_Request):
     plan: Mapping[str, Any] | None = None  # what `pip install --dry-run --report` prints
     extras: Sequence[str] = ()  # these two choose within a pylock.toml or a uv.lock
     groups: Sequence[str] = ()
+    against: Sequence[str] = ()  # providers; `lock` is then one wheel
     everything: bool = False  # also judge the objects that nothing loads
     settings: Settings = Settings()
 

@@ -59,6 +59,8 @@ class Report:
     doubts: tuple[str, ...]  # all that `strict` makes an error of
     explanation: str  # of the errors, for people
     summary: str  # for people
+    repair: str | None = None  # a command that mends an installed environment
+    ranges: tuple[str, ...] = ()  # the requirements that a wheel should declare
 
     def to_json(self) -> dict[str, Any]:
         document: dict[str, Any] = plain(self)

@@ -21,6 +21,13 @@ def trace(files: PythonFiles) -> MainImport:
     return _Tracer(files).run()
 
 
+def parse_source(data: bytes) -> ast.Module | None:
+    try:
+        return ast.parse(_ESCAPE.sub(lambda match: match[1] or b"_", data))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
 def _site_root(path: str) -> str:
     """cmeel wheels hold a site-packages of their own, which a .pth file puts on the path."""
     head, marker, _ = path.rpartition("site-packages/")
@@ -77,7 +84,7 @@ class _Tracer:
             queue += reached
         # What is left has no Python file: extension modules, and names that are not modules at all.
         native = {module for module in self._modules if module not in self._plain_imports}
-        return MainImport(frozenset(native), frozenset(self._names), frozenset(certain & native))
+        return MainImport(frozenset(native), frozenset(self._names), frozenset(certain & native), frozenset(tops))
 
     def _tops(self) -> set[str]:
         """The top-level modules. In a namespace, such as `cuda.core`, those that lie nearest the top."""
@@ -91,9 +98,8 @@ class _Tracer:
 
     def _enter(self, module: str, path: str, data: bytes) -> None:
         self._plain_imports[module] = set()
-        try:
-            tree = ast.parse(_ESCAPE.sub(lambda match: match[1] or b"_", data))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        tree = parse_source(data)
+        if tree is None:
             # It may be written for a newer Python. Take everything beside it to be loaded.
             self._names.add(posixpath.join(posixpath.dirname(path), "*.so"))
             return

@@ -9,10 +9,12 @@ from functools import partial
 from packaging.utils import canonicalize_name
 
 from abisolve.archives import zips
+from abisolve.archives.build_record import is_telling
 from abisolve.archives.contents import MAX_SOURCE_BYTES, make_listing, object_facts
 from abisolve.archives.metadata import parse_metadata
 from abisolve.archives.source import ByteSource
 from abisolve.archives.zips import Entry
+from abisolve.elf.image import Image
 from abisolve.errors import CorruptError
 from abisolve.facts import Listing, Metadata, ObjectFacts
 
@@ -62,6 +64,16 @@ class Wheel:
         """Split members into groups that are best read together."""
         groups = zips.neighbours(self._entries[path] for path in paths)
         return [{installed_path(entry.name): entry for entry in group} for group in groups]
+
+    def telling_files(self) -> Iterator[tuple[str, bytes]]:
+        sizes = ((path, entry.size) for path, entry in self._entries.items())
+        return self.read_python(path for path, size in sizes if size <= MAX_SOURCE_BYTES and is_telling(path))
+
+    def size_of(self, path: str) -> int:
+        return self._entries[path].size
+
+    def open(self, path: str) -> Image:
+        return zips.open_member(self._source, self._entries[path])
 
     def python_paths(self) -> Collection[str]:
         return {

@@ -21,6 +21,7 @@ from abisolve.sources.urls import display, local_path
 from abisolve.store.codec import pack, unpack
 
 T = TypeVar("T")
+_COPY_STEP = 1 << 20
 
 
 class Archive:
@@ -83,6 +84,19 @@ class Archive:
                 return reader(source)
             except CorruptError as error:
                 raise CorruptError(f"cannot read {display(self.file.url)}: {error}") from error
+
+    def copy_to(self, folder: Path) -> Path:
+        """The whole file, checked against its hash."""
+        copy = folder / Path(self.file.filename).name
+        with self.opened() as source:
+            self.refetch(source)
+            try:
+                with open(copy, "wb") as stream:
+                    for offset in range(0, source.size, _COPY_STEP):
+                        stream.write(source.read(offset, _COPY_STEP))
+            except OSError as error:
+                raise AccessError(f"cannot write {copy}: {error.strerror}") from error
+        return copy
 
     @staticmethod
     def refetch(source: OpenFile) -> bool:

@@ -19,7 +19,6 @@ from abisolve.sources.remote import RemoteFile
 from abisolve.sources.urls import display, local_path, without_credentials
 from abisolve.store import codec
 
-_COPY_STEP = 1 << 20
 _LINES_SHOWN = 12
 _NETWORK_TROUBLE = re.compile(r"NewConnectionError|ConnectTimeout|ReadTimeout|Could not resolve host|Failed to connect")
 
@@ -47,7 +46,7 @@ class Builder:
                 source.download()
             version = str(file.version) if file.source else None
             stated = sdist.static_metadata(sdist.read_descriptions(source, file.filename), version)
-            return ("Metadata", stated) if stated else (name, self._build_copy(source, archive))
+            return ("Metadata", stated) if stated else (name, self._build_copy(archive))
 
         name, metadata = archive.read(read)
         archive.save({name: codec.pack(codec.to_plain(metadata))})
@@ -66,18 +65,14 @@ class Builder:
                 return stated, None
         return self._build(secret_url if "subdirectory=" in url else str(folder or secret_url), display(url))
 
-    def _build_copy(self, source: ByteSource, archive: Archive) -> Metadata:
+    def _build_copy(self, archive: Archive) -> Metadata:
         import tempfile
 
         task = f"building {archive.file}"
         archive.session.report(task, 0, 1)
         try:
             with tempfile.TemporaryDirectory() as folder:
-                copy = Path(folder, Path(archive.file.filename).name)
-                with open(copy, "wb") as stream:
-                    for offset in range(0, source.size, _COPY_STEP):
-                        stream.write(source.read(offset, _COPY_STEP))
-                return self._build(str(copy), archive.file.filename)[0]
+                return self._build(str(archive.copy_to(Path(folder))), archive.file.filename)[0]
         except OSError as error:
             raise AccessError(f"cannot build {archive.file.filename}: {error.strerror}") from error
         finally:

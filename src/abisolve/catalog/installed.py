@@ -7,20 +7,24 @@ import json
 import os
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from abisolve.archives import hints, main_import
+from abisolve.archives import hints, main_import, numpy_signs
+from abisolve.archives.build_record import is_telling, read_build_record
 from abisolve.archives.contents import MAX_SOURCE_BYTES, make_listing
 from abisolve.archives.metadata import parse_metadata
+from abisolve.archives.source import LocalFile
 from abisolve.errors import AccessError, CorruptError
-from abisolve.facts import CodeHints, Listing, MainImport, Metadata, ObjectFacts, Unreadable
+from abisolve.facts import BuildRecord, CodeHints, Listing, MainImport, Metadata, NumpyUse, ObjectFacts, Unreadable
 from abisolve.link.report import Unknown
 from abisolve.sources.filenames import CONDA_PREFIX, normal_name
 from abisolve.targets.machine import DiskObjects
 
 
 class InstalledPackage:
+    is_direct = False  # it was installed from a path or a URL, and no index need have it
     depends: list[str] | None = None  # for a conda package, the names of those that it needs
 
     def __init__(self, site: Path, metadata: Metadata, paths: Iterable[str], disk: DiskObjects) -> None:
@@ -31,7 +35,7 @@ class InstalledPackage:
         self._disk = disk
         self._sizes = {}
         for path in paths:
-            if path.endswith(".py") or ".so" in path:
+            if path.endswith((".py", ".json")) or ".so" in path:
                 try:
                     self._sizes[path] = os.stat(site / path).st_size
                 except (OSError, ValueError):
@@ -69,6 +73,16 @@ class InstalledPackage:
     def _main_import(self) -> MainImport:
         return main_import.trace(self)
 
+    def build_record(self) -> BuildRecord:
+        paths = (path for path, size in self._sizes.items() if size <= MAX_SOURCE_BYTES and is_telling(path))
+        return read_build_record(self.read_python(paths), self.version.partition("+")[0])
+
+    def numpy_use(self) -> NumpyUse:
+        paths = numpy_signs.worth_reading({path: self._sizes[path] for path in self.listing.objects}, self.metadata)
+        with ExitStack() as stack:
+            readable = (path for path in paths if numpy_signs.may_use_numpy(self.object(path)))
+            return numpy_signs.read_numpy_use(readable, lambda path: _only(stack, LocalFile(self._site / path)))
+
     def holds(self, top: str) -> bool:
         return top in self._sizes or top in self.listing.directories
 
@@ -86,6 +100,12 @@ class InstalledPackage:
                 yield path, (self._site / path).read_bytes()
             except OSError as error:
                 raise AccessError(f"cannot read {self._site / path}: {error.strerror}") from error
+
+
+def _only(stack: ExitStack, file: LocalFile) -> LocalFile:
+    """A package can have more modules than a process may have open files."""
+    stack.close()
+    return stack.enter_context(file)
 
 
 def main_site(sites: Sequence[str]) -> str | None:
@@ -143,6 +163,7 @@ def read_environment(
                 unknown.append(Unknown(name, f"{folder.name} has no readable METADATA and RECORD to list its files"))
                 continue
             packages[name] = InstalledPackage(site, metadata, paths, disk)
+            packages[name].is_direct = origin.exists()
             if editable:
                 unknown.append(Unknown(name, "it is installed as editable, and its source folder was not checked"))
     return list(packages.values()), unknown

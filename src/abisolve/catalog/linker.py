@@ -6,15 +6,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from abisolve.catalog.dates import Series, contemporaries
 from abisolve.catalog.repository import Repository
 from abisolve.catalog.stored import StoredPackage
 from abisolve.catalog.verdicts import Verdicts
 from abisolve.files import PackageFile
 from abisolve.link.names import basename, is_foreign, module_path, stem
 from abisolve.link.report import Fault, Report, Standing, Unknown
+from abisolve.solve.problem import Conflict
 
 if TYPE_CHECKING:
-    from abisolve.link.environment import Model
+    from abisolve.link.environment import Environment, Model
     from abisolve.link.protocols import Package
 
 _NEAR_RELEASES = 8
@@ -39,8 +41,15 @@ class Linker:
     """The model is made, and its code imported, only when the cache has no answer."""
 
     def __init__(
-        self, repository: Repository, model: Callable[[], Model], verdicts: Verdicts, suffixes: Collection[str]
+        self,
+        repository: Repository,
+        model: Callable[[], Model],
+        verdicts: Verdicts,
+        suffixes: Collection[str],
+        observed: Sequence[Conflict],
     ) -> None:
+        """`observed` are failures that were seen in a trial."""
+        self._observed = observed
         self._repository = repository
         self._model = cache(model)
         self._verdicts = verdicts
@@ -64,11 +73,64 @@ class Linker:
             "newest": lambda project: self._identities(filter(None, [self._newest(project)])),
         }
         report = self._verdicts.judged((self._identities(wheels), requires, everything), work, queries)
-        return report._replace(unknown=report.unknown + unchecked(files.values()))
+        warnings = (self._dated(fault, files) if fault.basis == "guess" else fault for fault in report.warnings)
+        return report._replace(
+            faults=report.faults + self._seen(files),
+            unknown=report.unknown + unchecked(files.values()),
+            warnings=tuple(filter(None, warnings)),
+        )
+
+    def contemporaries(self, file: PackageFile, provider: str) -> Sequence[Series]:
+        if not file.uploaded or file.version.is_devrelease:
+            return ()
+        return contemporaries(file, self._repository.finder.as_installers_see(provider))
+
+    def _dated(self, guess: Fault, files: Mapping[str, PackageFile]) -> Fault | None:
+        provider = files[guess.providers[0]]
+        current = self.contemporaries(files[guess.package], provider.name)
+        if not current or provider.version.release[:2] in current or provider.version.is_devrelease:
+            return None
+        then = f"{provider.name} {'.'.join(map(str, current[-1]))}"
+        return guess._replace(
+            problem=f"dates from the time of {then}, so it may not fit the C++ layouts of {provider} (a guess)"
+        )
+
+    def _seen(self, files: Mapping[str, PackageFile]) -> tuple[Fault, ...]:
+        """A trial is costly, so what it showed is taken to hold for the provider's whole series."""
+
+        def series(file: PackageFile | None) -> Series | None:
+            return file.version.release[: 1 if file.name == "numpy" else 2] if file else None
+
+        return tuple(
+            fault
+            for (user, *others), faults in self._observed
+            if files.get(user.name) == user and all(series(files.get(other.name)) == series(other) for other in others)
+            for fault in faults
+        )
+
+    def under_linked(
+        self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], name: str
+    ) -> list[Fault]:
+        from abisolve.link.under_linking import under_linked
+
+        return list(under_linked(self._environment(files, requires), self._package(files[name])))
+
+    def is_tied(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], name: str) -> bool:
+        from abisolve.link.evidence.built_against import tied_objects
+
+        environment, package = self._environment(files, requires), self._package(files[name])
+        return bool(tied_objects(environment, package, environment.roles(package).candidates))
+
+    def _environment(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> Environment:
+        from abisolve.link.environment import Environment
+
+        return Environment(self._model(), self._opened(file for file in files.values() if file.is_binary), requires)
 
     def pair(self, user: PackageFile, provider: PackageFile, earlier: Sequence[Fault]) -> Sequence[Fault]:
         if not (user.is_binary and provider.is_binary):
             return ()
+        if seen := self._seen({user.name: user, provider.name: provider}):
+            return seen
 
         def work() -> Report:
             from abisolve.link.judge import judge_pair
@@ -155,4 +217,6 @@ class Linker:
 def standing(model: Model, package: Package, path: str) -> Standing:
     from abisolve.link.environment import Environment
 
+    if path not in package.listing.objects:
+        return "main"  # a top-level module that failed in a trial
     return Environment(model, [package], {}).roles(package).standing(path)

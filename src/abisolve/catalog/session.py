@@ -47,14 +47,14 @@ class Session:
         # Lookups may wait for readers. Readers wait for nothing but the network.
         self.lookups = _InPlace() if network.offline else ThreadPoolExecutor(network.connections, "abisolve-lookup")
         self.readers = ThreadPoolExecutor(min(_READERS, network.connections), "abisolve-reader")
-        self._progress = progress
+        self.progress = progress
         self._files: OrderedDict[object, OpenFile] = OrderedDict()
         self._users: dict[object, int] = {}
         self._lock = threading.Lock()
 
     def report(self, task: str, done: int, total: int) -> None:
-        if self._progress:
-            self._progress(Progress(task, done, total))
+        if self.progress:
+            self.progress(Progress(task, done, total))
 
     @contextmanager
     def opened(self, owner: object, open_file: Callable[[], OpenFile]) -> Iterator[OpenFile]:

@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from abisolve.catalog.archive import Archive
 from abisolve.catalog.session import Session
-from abisolve.facts import CodeHints, Listing, MainImport, Metadata, ObjectFacts, Record, SharedObject
+from abisolve.facts import (
+    BuildRecord,
+    CodeHints,
+    Listing,
+    MainImport,
+    Metadata,
+    NumpyUse,
+    ObjectFacts,
+    Record,
+    SharedObject,
+)
 from abisolve.files import PackageFile
 from abisolve.store import codec
 
@@ -65,6 +75,12 @@ class StoredPackage(ABC):
         from abisolve.archives.main_import import trace
 
         return self._record(MainImport, lambda: self._with_sources(trace))
+
+    def build_record(self) -> BuildRecord:
+        return BuildRecord()
+
+    def numpy_use(self) -> NumpyUse:
+        return NumpyUse()
 
     def object(self, path: str) -> ObjectFacts:
         if path not in self._objects:

@@ -20,7 +20,7 @@ from abisolve.targets.machine import DiskObjects
 from abisolve.version import __version__
 
 Question = Sequence[Any]  # the name of a query, then its arguments
-_PARTS = ObjectVerdict, Fault, SystemRequirement, Unknown
+_PARTS = ObjectVerdict, Fault, SystemRequirement, Unknown, Fault
 
 
 class Verdicts:
@@ -51,7 +51,7 @@ class Verdicts:
 
 @cache
 def _model() -> str:
-    sources = sorted(path for path in Path(link.__file__).parent.iterdir() if path.suffix in (".py", ".toml"))
+    sources = sorted(path for path in Path(link.__file__).parent.rglob("*.*") if path.suffix in (".py", ".toml"))
     return __version__ + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

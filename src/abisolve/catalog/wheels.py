@@ -11,8 +11,10 @@ from abisolve.catalog.stored import StoredPackage
 from abisolve.errors import CorruptError
 from abisolve.facts import (
     NOT_ELF,
+    BuildRecord,
     Listing,
     Metadata,
+    NumpyUse,
     Unreadable,
 )
 from abisolve.sources.http import Reply
@@ -32,6 +34,28 @@ class WheelPackage(StoredPackage):
     @property
     def listing(self) -> Listing:
         return self._record(Listing, lambda: self._read_directory()[1])
+
+    def build_record(self) -> BuildRecord:
+        def read(wheel: Wheel) -> BuildRecord:
+            from abisolve.archives.build_record import read_build_record
+
+            return read_build_record(wheel.telling_files(), self.file.version.public)
+
+        return self._record(BuildRecord, lambda: self._with_sources(read))
+
+    def numpy_use(self) -> NumpyUse:
+        def read(wheel: Wheel) -> NumpyUse:
+            from abisolve.archives import numpy_signs
+
+            paths = numpy_signs.worth_reading(
+                {path: wheel.size_of(path) for path in self.listing.objects}, self.metadata
+            )
+            self.prefetch(paths)
+            return numpy_signs.read_numpy_use(
+                (p for p in paths if numpy_signs.may_use_numpy(self.object(p))), wheel.open
+            )
+
+        return self._record(NumpyUse, lambda: self._with_sources(read))
 
     def prefetch(self, paths: Iterable[str]) -> None:
         """Start to read these members, side by side."""
@@ -80,7 +104,7 @@ class WheelPackage(StoredPackage):
             ending = ending_digest(source.size, source.read(max(source.size - ENDING_BYTES, 0), ENDING_BYTES))
             others = {"identity": codec.pack([self.file.filename, ending])}
             if listing.objects:
-                kept = [entry for entry in entries if entry.name.endswith(".py") or ".so" in entry.name]
+                kept = [entry for entry in entries if entry.name.endswith((".py", ".json")) or ".so" in entry.name]
                 others["directory"] = codec.pack([source.size, kept])
             self._keep(metadata, listing, **others)
             if isinstance(source, RemoteFile) and source.sha256 and listing.objects:

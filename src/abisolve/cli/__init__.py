@@ -14,7 +14,7 @@ from abisolve import AbisolveError, AccessError, InputError, __version__
 from abisolve.cli import config
 from abisolve.cli.console import say
 
-_COMMANDS = ("lock", "check", "inspect", "which", "host", "crawl", "index", "cache")
+_COMMANDS = ("lock", "check", "verify", "explain", "inspect", "which", "matrix", "host", "crawl", "index", "cache")
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 

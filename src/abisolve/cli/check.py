@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("lock", metavar="LOCK", nargs="?", help=f"{kinds}; without it, the environment of --python is judged")
     add("--extra", metavar="NAME", **MANY, help="with this extra of a pylock.toml or a uv.lock")
     add("--group", metavar="NAME", **MANY, help="with this dependency group, and not the default ones")
+    add("--against", metavar="PROVIDER", **MANY, help="LOCK is a wheel: say which releases of this it links against")
     add("--json", **SWITCH, help="print a verdict for every shared object")
     options.add_common(parser)
 
@@ -25,6 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
         lock=arguments.lock,
         extras=arguments.extra or (),
         groups=arguments.group or (),
+        against=arguments.against or (),
         everything=bool(arguments.json),
         settings=options.settings_from(arguments),
     )
@@ -34,6 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
         show_json(report.to_json())
     if report.explanation:
         (say if arguments.json else show)(report.explanation)
+    for line in [f"to mend it: {report.repair}"] * bool(report.repair) + [f"declare: {text}" for text in report.ranges]:
+        (say if arguments.json else show)(line)
     say(report.summary)
     if arguments.strict and report.doubts:
         say("error: --strict forbids lacking system libraries, lost modules and unknowns")

@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
             {"read": result.read, "known": result.known, "bytes_fetched": result.bytes_fetched, "failures": failures}
         )
     fetched = f"{result.bytes_fetched / 1e6:.1f} MB fetched"
-    say(f"read {counted(result.read, 'wheel')} ({fetched}); {result.known} known already")
+    say(f"read {counted(result.read, 'package')} ({fetched}); {result.known} known already")
     for subject, reason in result.failures.items():
         say(f"  not read: {subject}: {reason}")
     return result.exit_code

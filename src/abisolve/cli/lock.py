@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-P", "--upgrade-package", metavar="NAME", **MANY, help="let this project move")
     add("-n", "--dry-run", **SWITCH, help="print the lock, and write nothing")
     add("--check", **SWITCH, help="write nothing, and fail if the lock would change")
+    add("--verify", **SWITCH, help="install and load the lock, and learn from what fails; this runs its code")
     add("--json", **SWITCH, help="print the result as JSON")
     add("-q", "--quiet", **SWITCH, help="say only what is not proved")
     add("-v", "--verbose", **SWITCH, help="also give the reason for each moved pin")
@@ -62,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         dry_run=bool(arguments.dry_run or arguments.check),
         upgrade=bool(arguments.upgrade),
         upgrade_packages=arguments.upgrade_package or (),
+        verify=bool(arguments.verify),
         style=pip_compile.style_from(arguments, _command(arguments.parser, arguments.typed)),
         settings=options.settings_from(arguments),
     )

@@ -6,6 +6,8 @@ import argparse
 
 from abisolve.cli import options
 from abisolve.cli.console import say, show, show_json
+from abisolve.operations.which import Provision, which
+from abisolve.results import plain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,20 +19,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dataclasses import asdict
-
-    from abisolve.operations.which import which
-
     found = which(arguments.query, arguments.project, options.settings_from(arguments))
     if arguments.json:
-        show_json({"providers": [asdict(item) for item in found]})
-    for name, plain in () if arguments.json else {item.name: item.demangled for item in found}.items():
-        show(name if plain == name else f"{plain}\n  {name}")
+        show_json({"providers": [plain(item) for item in found]})
+    for name, readable in () if arguments.json else {item.name: item.demangled for item in found}.items():
+        show(name if readable == name else f"{readable}\n  {name}")
         for item in found:
             if item.name == name:
-                ranges = ", ".join(first if first == last else f"{first} to {last}" for first, last in item.ranges)
-                paths = item.paths[0] + (f" and {len(item.paths) - 1} more" if item.paths[1:] else "")
-                show(f"  {item.project} {ranges}{f' (+{item.build})' if item.build else ''}: {paths}")
+                show(f"  {described(item)}")
     if not found:
         say(f"no indexed or cached wheel provides {arguments.query}; `abisolve crawl PROJECT` reads more")
     return 0 if found else 1
+
+
+def described(item: Provision) -> str:
+    ranges = ", ".join(first if first == last else f"{first} to {last}" for first, last in item.ranges)
+    paths = item.paths[0] + (f" and {len(item.paths) - 1} more" if item.paths[1:] else "")
+    return f"{item.project} {ranges}{f' (+{item.build})' if item.build else ''}: {paths}"

@@ -55,6 +55,9 @@ def read_everything(job: Job) -> Outcome:
             if job.read_code and listing.objects and listing.has_python:
                 wheel.code_hints()
                 wheel.main_import()
+            if listing.objects:
+                wheel.build_record()
+                wheel.numpy_use()
             rows = session.database.query("SELECT name, value FROM facts WHERE key = ?", wheel.archive.key)
         except AbisolveError as error:
             return Outcome(job.file, error=str(error), exit_code=error.exit_code)

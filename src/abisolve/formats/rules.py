@@ -18,12 +18,13 @@ FORMAT = 1
 BUILT_IN = Path(link.__file__).with_name("rules.toml")
 _KEYS: dict[str, dict[str, tuple[type, ...]]] = {
     "package": {
-        **dict.fromkeys(("names", "preload", "preload-global", "search", "opens", "optional", "brings"), (list,)),
+        **dict.fromkeys(("names", "preload", "preload-global", "search", "opens", "optional"), (list,)),
+        **dict.fromkeys(("brings", "unstable", "first-use"), (list,)),
         "one-of": (str,),
         "by-backend": (dict,),
     },
     "library": {
-        "sonames": (list,),
+        **dict.fromkeys(("sonames", "opens"), (list,)),
         "projects": (list, dict),
         **dict.fromkeys(("accelerator", "symbols"), (str,)),
         **dict.fromkeys(("toolkit", "system", "everywhere"), (bool,)),

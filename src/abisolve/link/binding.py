@@ -84,7 +84,7 @@ class Binder:
         key = id(facts), *(id(other.facts) for other in near)
         if key not in self._leftovers:
             near.sort(key=lambda other: other.member is not None)
-            self._leftovers[key] = unresolved(self._wanted(facts), near), [facts, *(n.facts for n in near)]
+            self._leftovers[key] = unresolved(self.wanted(facts), near), [facts, *(n.facts for n in near)]
         if not any(self._leftovers[key][0]):
             return []
         scope = [*node.global_scope, *node.local_scope]
@@ -98,10 +98,13 @@ class Binder:
         missing = [symbol for symbol in versioned if needed_from(facts, symbol) not in holes]
         return missing + [symbol for symbol in plain if not self._may_be_in(holes, symbol, node)]
 
-    def _wanted(self, facts: SharedObject) -> _Wanted:
+    def wanted(self, facts: SharedObject) -> _Wanted:
         plain, versioned = (facts.imports.marked(WEAK | UNUSED | VERSIONED, value) for value in (0, VERSIONED))
         if assumed := self._runtime.assumed_symbols:
-            plain, versioned = ((s for s in symbols if not s.startswith(assumed)) for symbols in (plain, versioned))
+            absent = self._runtime.absent_symbols
+            plain, versioned = (
+                (s for s in own if s in absent or not s.startswith(assumed)) for own in (plain, versioned)
+            )
         return _Wanted(frozenset(plain), frozenset(versioned))
 
     def _may_be_in(self, holes: set[str], symbol: str, node: Loaded) -> bool:

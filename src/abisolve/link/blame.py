@@ -41,6 +41,10 @@ class Blame:
         users = unique(filter(None, [root.package.name, *reversed(chain)]))
         blank = Fault(root.package.name, root.path, node.member.path if node.member else node.place, users)
 
+        if hidden := self._shadowed(node):
+            cause = f"{hidden}, on LD_LIBRARY_PATH, is loaded in place of the environment's own"
+            blank = blank._replace(note=cause, shadow=posixpath.dirname(hidden))
+
         def against(providers: tuple[str, ...]) -> Fault:
             return blank._replace(parties=unique(users + providers), providers=providers)
 
@@ -66,7 +70,15 @@ class Blame:
                 symbols.setdefault(self._suspects(root.package, node, symbol), []).append(symbol)
         for (providers, certain), names in symbols.items():
             note = next(filter(None, (_string_abi(node, symbol) for symbol in names)), None)
-            yield against(providers)._replace(symbols=tuple(names), note=note, certain=certain)
+            yield against(providers)._replace(symbols=tuple(names), note=note or blank.note, certain=certain)
+
+    def _shadowed(self, node: Loaded) -> str | None:
+        tree, folders = self._environment.tree, self._environment.model.host.runtime.library_path
+        for other in node.closure() if folders else ():
+            folder, name = posixpath.split(other.place)
+            if not other.member and folder in folders and any(basename(m.path) == name for m in tree.like_named(name)):
+                return other.place
+        return None
 
     def is_system(self, root: Member, node: Loaded, soname: str) -> bool:
         return self._origin(root, node, soname) is None
@@ -75,6 +87,8 @@ class Blame:
         """The packages that a missing symbol should have come from, and whether that is more than a guess."""
         assert isinstance(node.facts, SharedObject)
         library = needed_from(node.facts, symbol)
+        if symbol.startswith(("Py", "_Py")) and not any(has_kin(o, symbol) for o in node.local_scope[1:] if o.member):
+            return (), True  # the interpreter's
         if library in node.dependencies:
             owner = node.dependencies[library or ""].owner
             return (owner,) if owner else (), True

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from abisolve.link import accelerators
+from abisolve.link import accelerators, evidence
 from abisolve.link.blame import Blame
 from abisolve.link.environment import Environment, Import, Model
 from abisolve.link.names import module_tag, unique
@@ -70,6 +70,12 @@ def judge_pair(model: Model, user: Package, provider: Package, earlier: Sequence
     environment = Environment(model, [user, provider], {user.name: [provider.name]})
     if overwrites := accelerators.overwrites(environment):
         return overwrites
+    # Each release of NumPy 2 is ruled out by its list of files alone.
+    signs = evidence.numpy_api.examine(
+        environment, user, [fault.root for fault in earlier if fault.basis == "evidence"]
+    )
+    if faults := [fault for fault in signs if not fault.is_warning]:
+        return faults
     findings = _Findings()
     _Judge(environment, None, findings, only=user.name).run([user], everything=False)
     return [fault for fault in findings.faults if fault.certain and fault.providers == (provider.name,)]
@@ -92,6 +98,7 @@ class _Findings:
         self.lacks: dict[Identity, list[Lacks]] = {}
         self.required: set[Identity] = set()
         self.faults: list[Fault] = []
+        self.warnings: list[Fault] = []
         self.system: dict[SystemRequirement, None] = {}
         self.unknown: dict[Unknown, None] = {}
 
@@ -108,6 +115,7 @@ class _Findings:
             if not any(set(other.parties) < set(fault.parties) for other in same)
         ]
         return Report(
+            warnings=tuple(dict.fromkeys(self.warnings)),
             objects=tuple(self._verdict(member) for member in members if member.identity in self.lacks),
             faults=tuple(faults),
             system=tuple(self.system),
@@ -174,9 +182,19 @@ class _Judge:
 
         for package in packages:
             self._findings.faults += accelerators.mismatches(environment, package, used[package.name])
+            self._weigh_evidence(package)
             for member in self._members(package, package.listing.objects if everything else ()):
                 if member.identity not in self._judged:
                     self._record([self._load(member)], required=False)
+
+    def _weigh_evidence(self, package: Package) -> None:
+        """Evidence is for what the loader lets through."""
+        findings = self._findings
+        if not any(fault.package == package.name and fault.providers for fault in findings.faults):
+            members = self._members(package, self._environment.roles(package).candidates)
+            loaded = [m.path for m in members if m.identity in findings.required or not findings.lacks.get(m.identity)]
+            for fault in evidence.examine(self._environment, package, loaded):
+                (findings.warnings if fault.is_warning else findings.faults).append(fault)
 
     def _members(self, package: Package, paths: Iterable[str]) -> list[Member]:
         return list(filter(self._environment.tree.holds, (Member(package, path) for path in paths)))

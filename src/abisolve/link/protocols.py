@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from abisolve.facts import CodeHints, Listing, MainImport, Metadata, ObjectFacts, SharedObject
+from abisolve.facts import BuildRecord, CodeHints, Listing, MainImport, Metadata, NumpyUse, ObjectFacts, SharedObject
 
 
 class Package(Protocol):
@@ -32,6 +32,10 @@ class Package(Protocol):
 
     def main_import(self) -> MainImport: ...
 
+    def build_record(self) -> BuildRecord: ...
+
+    def numpy_use(self) -> NumpyUse: ...
+
     def prefetch(self, paths: Iterable[str]) -> None: ...
 
 
@@ -46,6 +50,7 @@ class Runtime(NamedTuple):
     executable: SharedObject
     library_path: tuple[str, ...] = ()  # LD_LIBRARY_PATH
     assumed_symbols: tuple[str, ...] = ()  # prefixes that the interpreter is trusted to export
+    absent_symbols: frozenset[str] = frozenset()  # the exceptions to that
     assumed_libraries: frozenset[str] = frozenset()  # present, but with contents that are not known
 
 

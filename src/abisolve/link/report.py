@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
+Basis = Literal["loader", "evidence", "guess"]
 Verdict = Literal["links", "fails", "unknown"]
 # `import package` loads a main object. It loads other native code than a side one, and none if one is apart.
 Standing = Literal["main", "side", "apart"]
@@ -41,6 +42,10 @@ class Fault(NamedTuple):
     condition: str | None = None  # the order of import or installation under which it happens
     add: str | None = None  # a project that metadata does not name, and that would supply `libraries`
     certain: bool = True  # it would hold whatever other packages joined the parties
+    basis: Basis = "loader"
+    is_warning: bool = False  # it rules nothing out
+    shadow: str | None = None  # a folder on LD_LIBRARY_PATH, whose library took the place of a package's
+    examples: tuple[str, ...] = ()  # the symbols to show, if not the shortest
 
 
 class SystemRequirement(NamedTuple):
@@ -59,6 +64,7 @@ class Report(NamedTuple):
     faults: tuple[Fault, ...] = ()
     system: tuple[SystemRequirement, ...] = ()
     unknown: tuple[Unknown, ...] = ()
+    warnings: tuple[Fault, ...] = ()
 
 
 def is_allowed(fault: Fault, allow_unlinked: Iterable[tuple[str, str]]) -> bool:

@@ -23,6 +23,8 @@ class PackageRule:
     one_of: str | None = None
     by_backend: Mapping[str, str] = field(default_factory=dict)
     brings: tuple[str, ...] = ()
+    unstable: tuple[str, ...] = ()
+    first_use: tuple[str, ...] = ()
 
     def extended(self, later: PackageRule) -> PackageRule:
         changes: dict[str, Any] = {}
@@ -47,6 +49,7 @@ class LibraryRule:
     system: bool = False
     everywhere: bool = False  # so common that it is not worth listing when the host has it
     symbols: str | None = None  # a pattern that all its exports start with
+    opens: tuple[str, ...] = ()  # the sonames that it opens at its first use
 
     def covers(self, soname: str) -> bool:
         return any(_fits(soname, glob) for glob in self.sonames) and _fits(soname, self.only)

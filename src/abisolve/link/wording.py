@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from abisolve.facts import PREFIX
 from abisolve.link.report import Fault
 from abisolve.results import LinkFault
 from abisolve.words import counted, listed
@@ -43,12 +44,12 @@ def summary(fault: Fault, versions: Mapping[str, object]) -> str:
         text = f"{subject} needs version {nodes}, which {lacking if others else 'the host lacks'}"
     else:
         text = f"{subject} needs {counted(len(fault.symbols), 'symbol')} that {lacking}"
-    return f"{text} {fault.condition}" if fault.condition else text
+    return (f"{text} {fault.condition}" if fault.condition else text).replace(PREFIX, "$PREFIX/")
 
 
 def examples(fault: Fault, count: int = _SYMBOLS_SHOWN) -> list[str]:
     """The shortest names say the most."""
-    shortest = sorted(fault.symbols, key=lambda symbol: (len(symbol), symbol))[:count]
+    shortest = sorted(fault.examples or fault.symbols, key=lambda symbol: (len(symbol), symbol))[:count]
     return [demangled(symbol) for symbol in shortest]
 
 
@@ -64,7 +65,7 @@ def published(
         version=str(versions[fault.package]),
         path=fault.root,
         status=status,
-        basis="loader",
+        basis=fault.basis,
         message=summary(fault, versions),
         providers=fault.providers + ((fault.add,) if fault.add else ()),
         symbols=fault.symbols,
@@ -74,7 +75,7 @@ def published(
 
 def details(fault: Fault, versions: Mapping[str, object]) -> list[str]:
     """The summary, then indented lines."""
-    lead = (", such as" if len(fault.symbols) > _SYMBOLS_SHOWN else ":") if fault.symbols else ""
+    lead = (", such as" if len(fault.symbols) > len(examples(fault)) else ":") if fault.symbols else ""
     notes = [f"({fault.note})"] if fault.note else []
     return [summary(fault, versions) + lead, *(f"  {line}" for line in examples(fault) + notes)]
 

@@ -51,6 +51,7 @@ class Findings(NamedTuple):
                 *(wording.published(fault, self.versions, "error") for fault in self.errors),
                 *(wording.published(fault, self.versions, "lost") for fault in self.lost),
                 *(wording.published(fault, self.versions, "allowed") for fault in self.allowed),
+                *(wording.published(fault, self.versions, "warning") for fault in self.report.warnings),
             ),
             system_requirements=tuple(
                 results.SystemLibrary(soname=soname, distributions=tuple(names), present=present)
@@ -100,6 +101,7 @@ class Findings(NamedTuple):
     def remarks(self) -> Iterator[str]:
         yield from self._briefly("lost", self.lost)
         yield from self._briefly("allowed not to link", self.allowed)
+        yield from self._briefly("warning", self.report.warnings)
         groups: dict[tuple[str, ...], list[str]] = {}
         for soname, names in self.system_requirements(present=False).items():
             groups.setdefault(tuple(names), []).append(soname)
@@ -127,7 +129,10 @@ class Findings(NamedTuple):
             lines = [line for fault in shown for line in wording.details(fault, self.versions)]
             if others := sorted({fault.root for fault in faults} - {fault.root for fault in shown}):
                 lines.append(f"also failing: {some(others)}")
-            yield "\n  ".join([f"{self._title(name)} does not link:", *lines])
+            outcome = (
+                "does not link" if any(fault.basis == "loader" for fault in faults) else "links, and does not work"
+            )
+            yield "\n  ".join([f"{self._title(name)} {outcome}:", *lines])
 
 
 def _by_package(faults: Iterable[Fault]) -> dict[str, list[Fault]]:

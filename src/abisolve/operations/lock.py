@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from abisolve.progress import ProgressCallback
 from abisolve.request import LockRequest
 from abisolve.results import LockedPackage, LockResult
 from abisolve.words import counted
+
+_TRIALS = 6
 
 
 class Draft(NamedTuple):
@@ -56,7 +58,9 @@ _Written = tuple[Draft, dict[Path | None, str], list[LockedPackage]]
 
 def _wheels(request: LockRequest, workspace: Workspace, output: Output) -> _Written:
     earlier = output.earlier()
-    draft = _draft(request, solve_wheels(request, workspace, earlier), output, earlier)
+    draft = _draft(
+        request, _tried(request, workspace, lambda: solve_wheels(request, workspace, earlier)), output, earlier
+    )
     return draft, {output.path: output.render(draft.solved, draft.entries, draft.findings)}, _pip_packages(draft)
 
 
@@ -67,6 +71,8 @@ def _mixed(request: LockRequest, workspace: Workspace, output: Output) -> _Writt
     from abisolve.operations.mixed import MixedSolver
 
     earlier, kept = conda_output.read_earlier(output.path, subdir_of(workspace.interpreter.platform))
+    if request.verify:
+        raise InputError("--verify is for wheels alone; lock first, then run `abisolve verify` on the conda lock")
     solved, side = MixedSolver(request, workspace, earlier, kept).solve()
     draft = _draft(request, solved, output, conda_output.under_solve_names(earlier, side))
     items, header = conda_output.conda_items(side, draft.notes), output.header(solved, draft.findings)
@@ -100,6 +106,29 @@ def _mixed(request: LockRequest, workspace: Workspace, output: Output) -> _Writt
         for item in items
     ]
     return draft, texts, packages + _pip_packages(draft)
+
+
+def _tried(request: LockRequest, workspace: Workspace, solve: Callable[[], Solved]) -> Solved:
+    """With `verify`, what fails in a real trial is learnt, and the request is solved again."""
+    if not request.verify:
+        return solve()
+    from abisolve.operations.verify import SECONDS, lessons, try_out
+
+    for _ in range(_TRIALS):
+        solved = solve()
+        files = solved.solution.selection.files
+        found = try_out(workspace, files.values(), solved.solution.report, SECONDS)
+        learnt = [conflict for conflict in lessons(found, files) if conflict not in workspace.observed]
+        if not learnt:
+            notices = [
+                f"not settled by the trial: {item.distribution}: {item.path}: {item.error}" for item in found.untried
+            ]
+            return solved._replace(
+                notices=(*solved.notices, f"verified: {counted(found.loaded, 'shared object')} really loaded", *notices)
+            )
+        workspace.observed += learnt
+    last = workspace.observed[-1]
+    raise NoSolutionError(f"gave up after {_TRIALS} trials; {last.files[0]} {last.faults[0].problem}", gave_up=True)
 
 
 def _draft(request: LockRequest, solved: Solved, output: Output, earlier: Mapping[str, Entry]) -> Draft:

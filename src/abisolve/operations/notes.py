@@ -44,6 +44,8 @@ class Notes:
         for label, faults in ((LOST, findings.lost), ("allowed not to link: ", findings.allowed)):
             for fault in by_root(fault for fault in faults if fault.package == name):
                 yield f"{label}{fault.root}: {wording.summary(fault, findings.versions)}"
+        for fault in [fault for fault in findings.report.warnings if fault.package == name][:1]:
+            yield f"warning: {wording.summary(fault, findings.versions)}"
         yield from (f"unknown: {unknown.reason}" for unknown in findings.report.unknown if unknown.package == name)
         lacking = sorted(need.soname for need in findings.report.system if need.package == name and not need.present)
         if lacking:
@@ -87,7 +89,9 @@ class Notes:
     def _held_by(self, name: str, move: Move) -> str:
         others = [file.name for file in move.conflict.files if file.name != name and file.name in self._files]
         cause = others and (others[0] if others[0] == move.conflict.files[0].name else others[-1])
-        return f"held by {self._files[cause] if cause else 'the target'}"
+        return f"held by {self._files[cause] if cause else 'the target'}" + ", on a guess" * (
+            move.conflict.faults[0].basis == "guess"
+        )
 
 
 def _label(before: PackageFile, chosen: PackageFile) -> str:

@@ -41,6 +41,8 @@ def read_pinned(request: CheckRequest, workspace: Workspace) -> PinnedSet:
     if request.lock is None:
         return from_requirements("\n".join(request.pins), "pins", workspace)
     path, target = Path(request.lock), workspace.interpreter
+    if path.suffix == ".whl":
+        return from_requirements(path.resolve().as_uri(), str(path), workspace)
     if path.suffix == ".json":
         plan = pins.from_plan(read_json(path, "a JSON file"), path)
         return _exactly(plan, workspace, path)._replace(is_plan=True)

@@ -26,6 +26,7 @@ from abisolve.link.protocols import Host
 from abisolve.operations.locations import SourceOptions, cutoff, merged, network_settings
 from abisolve.progress import ProgressCallback
 from abisolve.request import Settings
+from abisolve.solve.problem import Conflict
 from abisolve.sources.finder import Finder, Locations, Suitability
 from abisolve.sources.http import NetworkSettings, Reply
 from abisolve.sources.pip_settings import PipSettings
@@ -57,6 +58,7 @@ class Workspace:
         _check_combination(settings)
         self.settings = settings
         self.prefix_key = ""  # the conda package whose python the host runs
+        self.observed: list[Conflict] = []
         self._cutoff = cutoff(settings.exclude_newer)
         self._base = interpreter.probed(os.fspath(settings.python)) if settings.python else interpreter.running()
         self.pip = PipSettings.read(self._base.prefix)
@@ -170,7 +172,7 @@ class Workspace:
             [backend, self.prefix_key, *(index.name for index in self.session.symbols.indexes)],
         )
         verdicts = Verdicts(self.session.database, self.disk, hashlib.sha256(repr(circumstances).encode()).digest())
-        return Linker(repository, model, verdicts, target.suffixes)
+        return Linker(repository, model, verdicts, target.suffixes, self.observed)
 
     @cached_property
     def channel(self) -> Channel:

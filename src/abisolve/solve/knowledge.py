@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -94,6 +94,12 @@ class Knowledge:
                     self._involve(file)
                 self.edges.update(dict.fromkeys((parties[0], other) for other in parties[1:]))
 
+    def suspect(self, user: PackageFile, provider: PackageFile) -> None:
+        """A guess rules nothing out, but the search must now treat these two as it does a pair that failed."""
+        self.edges[user.name, provider.name] = None
+        self._involve(user)
+        self._involve(provider)
+
     def side_failures(self, file: PackageFile) -> list[str]:
         """Its failing objects, if they fail through no other package and its main import loads none of them."""
         conflicts = self.by_file.get(file, ())
@@ -116,7 +122,7 @@ class Guide:
     catalogue: Catalogue
     baseline: Mapping[str, PackageFile] = field(default_factory=dict)
     concessions: frozenset[Concession] = frozenset()
-    held: Mapping[str, Version] = field(default_factory=dict)
+    held: Mapping[str, Collection[Version]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         knowledge = self.knowledge
@@ -140,7 +146,7 @@ class Guide:
 
     def rejection(self, file: PackageFile) -> str | None:
         """A link conflict is never escaped by dropping native code, or by hiding it from the check."""
-        if self.held.get(file.name, file.version) != file.version:
+        if file.version not in self.held.get(file.name, [file.version]):
             return "is not the version that is kept"
         failed, linker = self.knowledge.failed.get(file.name), self.knowledge.linker
         if failed is None or file.version > failed:

@@ -77,6 +77,9 @@ class Linker(Protocol):
     def is_native(self, file: PackageFile) -> bool:
         """Whether it is a wheel with native code for the target."""
 
+    def contemporaries(self, file: PackageFile, provider: str) -> Sequence[tuple[int, ...]]:
+        """The provider's series that were current when a file was published, as far as that is known."""
+
     def standing(self, file: PackageFile, path: str) -> Standing: ...
 
 

@@ -9,6 +9,7 @@ from abisolve.facts import SharedObject
 from abisolve.link.protocols import Runtime
 from abisolve.store import codec
 from abisolve.symbols import SymbolTable
+from abisolve.targets.cpython import absent_symbols
 from abisolve.targets.interpreter import Interpreter
 
 IMAGINED = "/@"  # the start of each path that stands for a place on some other machine, or in the future
@@ -53,6 +54,7 @@ def runtime_of(
         executable=executable or stand_in,
         library_path=tuple(library_path),
         assumed_symbols=() if executable else ("Py", "_Py"),
+        absent_symbols=frozenset() if executable else absent_symbols(interpreter.markers["python_version"]),
         assumed_libraries=frozenset(assumed_libraries),
     )
 

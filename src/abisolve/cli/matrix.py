@@ -1,0 +1,44 @@
+"""Compute which releases of an extension link against which releases of a provider."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from abisolve.cli import options
+from abisolve.cli.console import progress_bars, say, show_json
+
+_BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("extension", metavar="EXTENSION", help="a name, a requirement such as 'torchao>=0.9', or a wheel")
+    add("provider", metavar="PROVIDER", help="a name or a requirement")
+    add("--latest", metavar="N", type=options.count, default=12, help="the newest N releases of each (default: 12)")
+    add("-o", "--output", metavar="FILE", type=Path, help="write it here; .md and .html choose the form")
+    add("--as", dest="form", choices=("text", "markdown", "html"), help="where FILE's name does not say")
+    add("--json", **options.SWITCH, help="print it as JSON")
+    options.add_common(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from abisolve.cli import tables
+    from abisolve.formats.text import write_atomically
+    from abisolve.operations.matrix import matrix
+    from abisolve.results import plain
+
+    settings, output = options.settings_from(arguments), arguments.output
+    with progress_bars() as progress:
+        found = matrix(arguments.extension, arguments.provider, max(arguments.latest, 1), settings, progress)
+    form = arguments.form or _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
+    text = {"text": tables.as_text, "markdown": tables.as_markdown, "html": tables.as_html}[form](found)
+    if output:
+        write_atomically(output, text.encode())
+        say(f"wrote {output}")
+    if arguments.json:
+        show_json(plain(found))
+    elif not output:
+        sys.stdout.write(text)
+    return 0

@@ -1,0 +1,53 @@
+"""Make a throw-away environment."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from abisolve.catalog.repository import Files
+from abisolve.errors import AccessError, InputError
+from abisolve.files import PackageFile
+from abisolve.sources.urls import without_credentials
+
+_LINES_SHOWN = 10
+
+
+def install(
+    files: Collection[PackageFile], readers: Files, python: str, folder: Path, variables: Mapping[str, str]
+) -> str:
+    """Return its interpreter. The files are fetched here, so that it gets the very bytes that were checked."""
+    (folder / "files").mkdir()
+
+    def fetched(file: PackageFile) -> str:
+        return file.url if file.is_tree else str(readers.archive(file).copy_to(folder / "files"))
+
+    real = [file for file in files if file.filename and not file.url.startswith("tree:")]
+    places = dict(zip(real, readers.session.readers.map(fetched, real), strict=True))
+    prefix = folder / "environment"
+    if conda := [place for file, place in places.items() if file.is_conda]:
+        if not shutil.which("micromamba"):
+            raise InputError("a conda lock is verified with micromamba, which is not on the PATH")
+        (folder / "conda.lock").write_text("\n".join(["@EXPLICIT", *(Path(place).as_uri() for place in conda), ""]))
+        _run(
+            ["micromamba", "create", "-y", "-r", f"{folder}/root", "-p", str(prefix), "-f", f"{folder}/conda.lock"], {}
+        )
+    else:
+        _run([python, "-m", "venv", "--without-pip", str(prefix)], {})
+    if wheels := [place for file, place in places.items() if not file.is_conda]:
+        pip = [sys.executable, "-m", "pip", "--python", f"{prefix}/bin/python", "install", "--no-deps", "--no-compile"]
+        _run([*pip, "--no-input", "--quiet", "--", *wheels], {**variables, "PIP_DISABLE_PIP_VERSION_CHECK": "1"})
+    shutil.rmtree(folder / "files")
+    return f"{prefix}/bin/python"
+
+
+def _run(command: list[str], variables: Mapping[str, str]) -> None:
+    environment = {**os.environ, **variables}
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", input="", env=environment)
+    if done.returncode:
+        said = without_credentials(done.stderr or done.stdout).strip().splitlines()[-_LINES_SHOWN:]
+        raise AccessError("\n  ".join(["cannot install into a throw-away environment:", *said]))
