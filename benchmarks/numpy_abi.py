@@ -27,7 +27,7 @@ WHEELS = [
 
 
 def outcomes(pin, module, numpy, folder):
-    """Whether it imports, and our statuses for it."""
+    """How its import ends, and our statuses for it."""
     python = folder / "env/bin/python"
     (folder / "overrides.txt").write_text(f"numpy=={numpy}")
     run(*UV, "venv", "--clear", "--python", sys.executable, folder / "env")
@@ -36,7 +36,10 @@ def outcomes(pin, module, numpy, folder):
     assert installed.code == 0, installed.err
     faults = json.loads(run(*ABISOLVE, "check", "--python", python, "--json", "--offline").out)["faults"]
     own = (fault for fault in faults if fault["distribution"] == pin.partition("=")[0])
-    return run(python, "-c", f"import {module}").code == 0, {f["status"] for f in own if f["providers"] == ["numpy"]}
+    tried = run(python, "-c", f"import {module}")
+    # A name that NumPy 2 dropped from its Python interface is no matter of the ABI.
+    real = "fails in Python code" if "cannot import name" in tried.err else "fails" if tried.code else "imports"
+    return real, {f["status"] for f in own if f["providers"] == ["numpy"]}
 
 
 def main():
@@ -46,13 +49,11 @@ def main():
             for version in versions.split():
                 cells = []
                 for numpy in ("1.26.4", "2.1.1"):
-                    imports, said = outcomes(f"{project}=={version}", module, numpy, Path(folder))
-                    is_right = imports != ("error" in said)
+                    real, said = outcomes(f"{project}=={version}", module, numpy, Path(folder))
+                    is_right = (real == "fails") == ("error" in said)
                     agree, disagree = agree + is_right, disagree + (not is_right)
                     verdict = "/".join(sorted(said)) or "sound"
-                    cells.append(
-                        f"{numpy}: {'imports' if imports else 'fails'}, {verdict}{'' if is_right else ' WRONG'}"
-                    )
+                    cells.append(f"{numpy}: {real}, {verdict}{'' if is_right else ' WRONG'}")
                 print(f"{project} {version} ({tool})".ljust(42), *(cell.ljust(30) for cell in cells), flush=True)
     print(f"{agree} agree, {disagree} disagree")
     return bool(disagree)

@@ -10,10 +10,10 @@ import pytest
 from kit import real
 from kit.native import SUFFIX, library, module
 from kit.torches import cuda, extension, runtime, torch
-from kit.wheels import package, wheel
+from kit.wheels import package, sdist, wheel
 
 TIED = "_ZN2at3addEv"
-CHECKS_ABI = "module compiled against ABI version 0x%x"
+CHECKS_ABI = "_ARRAY_API is NULL pointer"
 TABLE = """
 torch_compatible_versions = [(v("1.0"), v("2.8.0")), (v("2.0"), v("2.9.1")), (v("2.0"), v("2.10.0.dev"))]
 """
@@ -48,7 +48,7 @@ def numpys(index):
         (("numpy._core._multiarray_umath", "numpy.core._multiarray_umath", CHECKS_ABI), "2.1.0", False),
         (("numpy._core.multiarray failed to import", "flatiter"), "2.1.0", False),
         (("numpy.core.multiarray", "_ARRAY_API"), "2.1.0", True),
-        (("numpy.core", "numpy._core", "_ARRAY_API"), "2.1.0", False),
+        (("numpy.core", "numpy._core", "_ARRAY_API", "module compiled against ABI version 0x"), "2.1.0", False),
         (("numpy",), "2.1.0", False),
     ],
 )
@@ -167,3 +167,12 @@ def test_evidence_is_read_and_never_run(index, tmp_path):
     Path("requirements.in").write_text("demo")
     done = subprocess.run([sys.executable, "-Werror", "-m", "abisolve", "lock", "-q"], capture_output=True)
     assert (done.returncode, done.stderr, Path("ran").exists()) == (0, b"", False)
+
+
+def test_a_module_for_another_interpreter_is_not_escaped_through_the_sdist(index, lock):
+    files = {"demo/__init__.py": "from . import _ext", "demo/_ext.cpython-36m-x86_64-linux-gnu.so": module()}
+    index.add(wheel("demo", "2.0", files), sdist("demo", "2.0"))
+    assert "is for another interpreter" in lock("demo").err
+    assert not Path("requirements.txt").exists()
+    index.add(package("demo", "1.0", module()))
+    assert lock("demo").pins == {"demo": "1.0"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 from abisolve.facts import SharedObject, Unreadable, VersionNeed
@@ -127,6 +128,15 @@ def _lacks_version(node: Loaded, need: VersionNeed, glibc: tuple[int, int]) -> b
     if need.weak or provider is None or not isinstance(provider.facts, SharedObject):
         return False
     if not provider.facts.has_version_table:
-        # glibc 2.36 passes the version check, then stops on an assertion as it binds the symbol. 2.41 does not.
-        return glibc < (2, 41)
+        # glibc 2.36 passes the version check, then stops on an assertion if it binds a symbol there. 2.41 does not.
+        return glibc < (2, 41) and _binds_to(node, need, provider)
     return bool(provider.facts.version_definitions) and need.version not in provider.facts.version_definitions
+
+
+def _binds_to(node: Loaded, need: VersionNeed, provider: Loaded) -> bool:
+    """Whether a symbol of this version is found in the provider, and in nothing that comes before it."""
+    assert isinstance(node.facts, SharedObject)
+    versioned = (s for s in node.facts.imports.marked(UNUSED | VERSIONED, VERSIONED) if s.endswith(f"@{need.version}"))
+    wanted = _Wanted(frozenset(), frozenset(s for s in versioned if needed_from(node.facts, s) == need.library))
+    left = unresolved(wanted, takewhile(lambda other: other is not provider, (*node.global_scope, *node.local_scope)))
+    return unresolved(left, [provider]) != left

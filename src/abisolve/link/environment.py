@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
 
-from abisolve.facts import SharedObject
 from abisolve.link.binding import Binder
 from abisolve.link.builds import Build, build_of, claims
 from abisolve.link.names import basename, is_named, matches
+from abisolve.link.planning import Import, Planner
 from abisolve.link.process import Loaded, Process
 from abisolve.link.protocols import Host, Package
 from abisolve.link.roles import Roles
@@ -27,18 +26,6 @@ class Model:
         self.binder = Binder(host.runtime, rules)
 
 
-class Import(NamedTuple):
-    name: str
-    by_hints: bool = False  # also open what its Python code names; that costs a read of the code
-
-
-class _Plan(NamedTuple):
-    """What happens before a package's own objects are loaded."""
-
-    first: tuple[Import, ...]
-    by_hints: bool = False
-
-
 class Environment:
     def __init__(self, model: Model, packages: Sequence[Package], requires: Mapping[str, Iterable[str]]) -> None:
         self.model = model
@@ -47,7 +34,7 @@ class Environment:
         self.native = [package for package in packages if package.listing.objects]
         self._roles: dict[str, Roles] = {}
         self._families: dict[str, list[Package]] = {}
-        self._plans: dict[str, _Plan] = {}
+        self._planner = Planner(self)
         self._processes: dict[tuple[Import, ...], Process] = {}
 
     def roles(self, package: Package) -> Roles:
@@ -81,8 +68,16 @@ class Environment:
             self._families[package.name] = [other for other in found if other and other.listing.objects]
         return self._families[package.name]
 
+    def always_imports(self, package: Package, other: Package) -> bool:
+        """As a dependency, at any depth, and outside any `try`, `if` or function."""
+        reached = [package]
+        for own in reached:
+            below = self.family(own) if own.listing.has_python and other in self.family(own) else ()
+            reached += [p for p in below if p not in reached and own.main_import().certain & p.listing.directories]
+        return other in reached[1:]
+
     def imported_before(self, package: Package) -> list[str]:
-        return [step.name for step in self._plan(package).first]
+        return [step.name for step in self._planner.plan(package).first]
 
     def after(self, steps: tuple[Import, ...]) -> Process:
         """The process once these packages have been imported. Fork it before use."""
@@ -97,7 +92,7 @@ class Environment:
 
     def context(self, package: Package, before: tuple[Import, ...] = ()) -> Process:
         """The process just before one of a package's objects is loaded."""
-        plan = self._plan(package)
+        plan = self._planner.plan(package)
         process = self.after(before + plan.first).fork()
         self._preload(process, package, plan.by_hints)
         return process
@@ -111,7 +106,7 @@ class Environment:
         for member in self.tree.like_named(soname):
             package = member.package
             if package.listing.has_python and soname not in self.after((Import(package.name),)).names:
-                step = self._step_that_loads(package, soname, thorough=False)
+                step = self._planner.step_that_loads(package, soname, thorough=False)
                 if step:
                     yield step, self.after((step,)).names[soname]
 
@@ -120,7 +115,7 @@ class Environment:
         found: dict[str, list[tuple[Import, Loaded]]] = {}
         for package in self.native:
             step = Import(package.name)
-            inherited = self.after(self._plan(package).first).names
+            inherited = self.after(self._planner.plan(package).first).names
             for name, node in self.after((step,)).names.items():
                 if node.member and name not in inherited:
                     found.setdefault(name, []).append((step, node))
@@ -145,7 +140,7 @@ class Environment:
             return
         process.imported.add(step)
         package = self.tree.packages[step.name]
-        plan, roles = self._plan(package), self.roles(package)
+        plan, roles = self._planner.plan(package), self.roles(package)
         for earlier in plan.first:
             self._import(process, earlier)
         by_hints = step.by_hints or plan.by_hints
@@ -175,125 +170,3 @@ class Environment:
         process.global_scope = list(process.global_scope)
         for member in (*local, *shared):
             process.open(member, partial(self._preloaded, member.package), globally=member in shared)
-
-    def _plan(self, package: Package) -> _Plan:
-        """Start from the rules, then add each import that would supply something that is still lacking."""
-        if package.name not in self._plans:
-            ruled = (other for other in self.family(package) if self._has_preloads(other))
-            plan = self._plans[package.name] = _Plan(tuple(Import(other.name) for other in ruled))
-            while (better := self._improve(package, plan)) != plan:
-                plan = self._plans[package.name] = better
-        return self._plans[package.name]
-
-    def _has_preloads(self, package: Package) -> bool:
-        rule = self.model.rules.package(package.name)
-        return bool(rule.preload or rule.preload_global)
-
-    def _improve(self, package: Package, plan: _Plan) -> _Plan:
-        roles = self.roles(package)
-        paths = roles.modules + [path for group in roles.groups for path in group]
-        if self.model.rules.package(package.name).opens is None:
-            paths += roles.declared + roles.loose
-        package.prefetch(paths)
-        process = self.context(package)
-        known = set(self.after(plan.first).places)
-        for path in paths:
-            self.open(process, Member(package, path))
-        nodes = [node for place, node in process.places.items() if place not in known and node.member]
-        options = self._for_libraries(package, plan, nodes), self._for_symbols(package, plan, nodes)
-        for option in options:
-            for step in option:
-                if step.name == package.name and not plan.by_hints:
-                    return plan._replace(by_hints=True)
-                if step.name != package.name and step not in plan.first:
-                    return plan._replace(first=(*plan.first, step))
-        return plan
-
-    def _for_libraries(self, package: Package, plan: _Plan, nodes: list[Loaded]) -> Iterator[Import]:
-        wanted = {name: True for node in nodes for name in node.missing}
-        for node in nodes:
-            for name, found in node.dependencies.items():
-                # A library of the host gives way to one that a dependency has already loaded.
-                if not found.member and not found.is_interpreter and self.tree.like_named(name):
-                    wanted.setdefault(name, False)
-        family = self.family(package)
-        for name, is_missing in wanted.items():
-            rule = self.model.rules.library(name)
-            if rule and not rule.toolkit:
-                yield from (Import(project) for project in rule.projects if project in self.tree.packages)
-            for other in family:
-                if step := self._step_that_loads(other, name, thorough=is_missing and rule is None):
-                    yield step
-                    break
-            else:
-                if is_missing and package.listing.has_python:
-                    yield from self._by_own_code(package, name)
-
-    def _by_own_code(self, package: Package, soname: str) -> Iterator[Import]:
-        """The package may open a dependency's library itself, or import a package that it does not declare."""
-        family = self.family(package)
-        for member in self.tree.like_named(soname):
-            if member.package in family and is_named(member.path, package.code_hints().names):
-                yield Import(package.name)
-        if self.tree.like_named(soname):
-            for step, _ in self._undeclared(package):
-                if soname in self.after((step,)).names:
-                    yield step
-
-    def _undeclared(self, package: Package) -> Iterator[tuple[Import, Package]]:
-        imports, family = package.code_hints().imports, self.family(package)
-        for other in self.native:
-            if other is not package and other not in family and not imports.isdisjoint(other.listing.directories):
-                yield Import(other.name), other
-
-    def _step_that_loads(self, package: Package, soname: str, thorough: bool) -> Import | None:
-        def loads(step: Import) -> bool:
-            node = self.after((step,)).names.get(soname)
-            return node is not None and node.member is not None
-
-        if loads(Import(package.name)):
-            return Import(package.name)
-        thorough = thorough and self.model.rules.package(package.name).opens is None
-        if package.listing.has_python and self.tree.with_soname(package, soname, thorough):
-            step = Import(package.name, by_hints=True)
-            return step if loads(step) else None
-        return None
-
-    def _for_symbols(self, package: Package, plan: _Plan, nodes: list[Loaded]) -> Iterator[Import]:
-        """Look for code that loads, with RTLD_GLOBAL, a library that has what is missing."""
-        if self.model.rules.package(package.name).preload_global is not None:
-            return
-        binder = self.model.binder
-        missing = frozenset(symbol for node in nodes for symbol in binder.lacks(node).symbols)
-        if not missing:
-            return
-        others = [package, *self.family(package)]
-        if package.listing.has_python and len(others) < len(self.native):
-            for step, other in self._undeclared(package):
-                others.append(other)
-                if self._has_preloads(other):
-                    yield step
-        guessable = [
-            other
-            for other in others
-            if other.listing.has_python and self.model.rules.package(other.name).preload_global is None
-        ]
-        for exporter in others if guessable else ():
-            if self._exports_any(exporter, missing):
-                for other in guessable:
-                    if other is package or other is exporter or exporter in self.family(other):
-                        hints = other.code_hints()
-                        if hints.global_names or hints.global_modules:
-                            yield Import(other.name, by_hints=True)
-
-    def _exports_any(self, package: Package, symbols: frozenset[str]) -> bool:
-        if self.model.rules.package(package.name).opens is not None:
-            return False
-        paths = self.roles(package).candidates
-        package.prefetch(paths)
-        return any(
-            isinstance(facts, SharedObject)
-            and facts.imports.without(symbols)  # it is what lacks them, and its own table may be huge
-            and facts.exports.without_defaults(facts.exports.without(symbols)) != symbols
-            for facts in map(package.object, paths)
-        )

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from abisolve.link import accelerators, evidence
 from abisolve.link.blame import Blame
-from abisolve.link.environment import Environment, Import, Model
+from abisolve.link.environment import Environment, Model
 from abisolve.link.names import module_tag, unique
+from abisolve.link.planning import Import
 from abisolve.link.process import Lacks, Loaded, Process
 from abisolve.link.protocols import History, Package
-from abisolve.link.report import Fault, ObjectVerdict, Report, SystemRequirement, Unknown, Verdict
+from abisolve.link.report import Fault, Report, SystemRequirement, Unknown
+from abisolve.link.tally import Identity, Tally
 from abisolve.link.tree import Member
-
-Identity = tuple[str, str]
 
 
 @dataclass
@@ -44,7 +43,7 @@ def judge(
         if everything or not rule.by_backend:
             roles = environment.roles(package)
             package.prefetch(package.listing.objects if everything else roles.candidates)
-    findings = _Findings()
+    findings = Tally()
     _Judge(environment, history, findings).run(environment.native, everything)
     # No installer promises an order, so each package whose file was overwritten gets a turn at being last.
     for last in dict.fromkeys(earlier.package for earlier, _ in environment.tree.overwritten):
@@ -76,7 +75,7 @@ def judge_pair(model: Model, user: Package, provider: Package, earlier: Sequence
     )
     if faults := [fault for fault in signs if not fault.is_warning]:
         return faults
-    findings = _Findings()
+    findings = Tally()
     _Judge(environment, None, findings, only=user.name).run([user], everything=False)
     return [fault for fault in findings.faults if fault.certain and fault.providers == (provider.name,)]
 
@@ -93,55 +92,9 @@ class _Without:
         return getattr(self._package, name)
 
 
-class _Findings:
-    def __init__(self) -> None:
-        self.lacks: dict[Identity, list[Lacks]] = {}
-        self.required: set[Identity] = set()
-        self.faults: list[Fault] = []
-        self.warnings: list[Fault] = []
-        self.system: dict[SystemRequirement, None] = {}
-        self.unknown: dict[Unknown, None] = {}
-
-    def report(self, packages: Iterable[Package]) -> Report:
-        members = [Member(package, path) for package in packages for path in package.listing.objects]
-        # A library that fails for its own package fails for its users too. The narrower fault is the cause.
-        causes: dict[Fault, list[Fault]] = defaultdict(list)
-        for fault in self.faults:
-            causes[fault._replace(package="", root="", parties=(), condition=None)].append(fault)
-        faults = [
-            fault
-            for same in causes.values()
-            for fault in dict.fromkeys(same)
-            if not any(set(other.parties) < set(fault.parties) for other in same)
-        ]
-        return Report(
-            warnings=tuple(dict.fromkeys(self.warnings)),
-            objects=tuple(self._verdict(member) for member in members if member.identity in self.lacks),
-            faults=tuple(faults),
-            system=tuple(self.system),
-            unknown=tuple(self.unknown),
-        )
-
-    def _verdict(self, member: Member) -> ObjectVerdict:
-        found = self.lacks[member.identity]
-        failures = [lacks for lacks in found if not lacks.unreadable]
-        verdict: Verdict = "fails" if failures else "unknown" if found else "links"
-        return ObjectVerdict(
-            distribution=member.package.name,
-            version=member.package.version,
-            path=member.path,
-            verdict=verdict,
-            optional=bool(found) and member.identity not in self.required,
-            missing_symbols=unique(symbol for lacks in found for symbol in lacks.symbols),
-            missing_libraries=unique(name for lacks in found for name in lacks.libraries),
-            missing_versions=unique(need.version for lacks in found for need in lacks.versions),
-            reason=next(filter(None, (lacks.refusal or lacks.unreadable for lacks in failures or found)), None),
-        )
-
-
 class _Judge:
     def __init__(
-        self, environment: Environment, history: History | None, findings: _Findings, only: str | None = None
+        self, environment: Environment, history: History | None, findings: Tally, only: str | None = None
     ) -> None:
         """With `only`, no other package's objects are bound."""
         self._only = only
@@ -228,7 +181,15 @@ class _Judge:
                 for step, rival in self._environment.suppliers(name):
                     if step.name != root.package.name and not _same_file(found, rival):
                         rivals[step] = None
-        return [plain, *(self._load(root, step) for step in rivals)]
+        return [plain, *filter(self._can_happen, (self._load(root, step) for step in rivals))]
+
+    def _can_happen(self, load: _Load) -> bool:
+        """Not if the rival itself imports this package first, and this object with it."""
+        environment, (package, path) = self._environment, load.root
+        assert load.after is not None
+        if not load.failures or not environment.always_imports(environment.tree.packages[load.after.name], package):
+            return True
+        return environment.roles(package).standing(path) != "main"
 
     def _faults(self, load: _Load) -> list[Fault]:
         return [fault for node, lacks in load.failures for fault in self._blame.faults(load.root, node, lacks)]

@@ -40,8 +40,9 @@ def summary(fault: Fault, versions: Mapping[str, object]) -> str:
         where = f"the loader cannot find with {listed(others)}" if others else "the loader cannot find"
         text = f"{subject} needs {listed(fault.libraries)}, which {where}"
     elif fault.versions:
+        owner = "its own library" if fault.providers else "the host"
         nodes = listed(fault.versions[:_SYMBOLS_SHOWN])
-        text = f"{subject} needs version {nodes}, which {lacking if others else 'the host lacks'}"
+        text = f"{subject} needs version {nodes}, which {lacking if others else f'{owner} lacks'}"
     else:
         text = f"{subject} needs {counted(len(fault.symbols), 'symbol')} that {lacking}"
     return (f"{text} {fault.condition}" if fault.condition else text).replace(PREFIX, "$PREFIX/")

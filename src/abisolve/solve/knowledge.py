@@ -91,7 +91,7 @@ class Knowledge:
                 self.conflicts.append(conflict)
                 for file in conflict.files:
                     self.by_file[file].append(conflict)
-                    self._involve(file)
+                    self._involve(file, is_user=file.name == parties[0])
                 self.edges.update(dict.fromkeys((parties[0], other) for other in parties[1:]))
 
     def suspect(self, user: PackageFile, provider: PackageFile) -> None:
@@ -109,8 +109,9 @@ class Knowledge:
         alone = all(len(conflict.files) == 1 for conflict in conflicts)
         return roots if alone and all(self.linker.standing(file, root) in minor for root in roots) else []
 
-    def _involve(self, file: PackageFile) -> None:
-        if self.linker.is_native(file):
+    def _involve(self, file: PackageFile, is_user: bool = False) -> None:
+        # A wheel whose only module is for another interpreter was meant to be native all the same.
+        if is_user or self.linker.is_native(file):
             self.failed[file.name] = max(file.version, self.failed.get(file.name, file.version))
 
 

@@ -168,10 +168,12 @@ class _Resolution(CachingResolution):
         for known in self._learnt.get(candidate, ()):
             if all(pin == candidate or pins.get(pin.identifier) == pin for pin in known.pins):
                 return known.pins, known
-        if reason := self._steering.rejection(file):
+        known_conflict = self._steering.conflict(file, pins, judge=False)
+        # A fault of the file alone needs no pin either, and says more than a rejection.
+        if not (known_conflict and len(known_conflict.files) == 1) and (reason := self._steering.rejection(file)):
             return (), Rejected(file, reason)
-        if conflict := self._steering.conflict(file, pins, judge=False):
-            return self._parties(conflict, file), conflict
+        if known_conflict:
+            return self._parties(known_conflict, file), known_conflict
         try:
             demands = self._provider.get_dependencies(candidate)
         except Unusable as unusable:

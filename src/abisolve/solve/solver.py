@@ -8,20 +8,19 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from abisolve.errors import AccessError, InputError
 from abisolve.files import PackageFile
 from abisolve.link.report import Report, Standing
 from abisolve.solve import explain
 from abisolve.solve.demands import Catalogue
+from abisolve.solve.guesses import Held, follow_guesses
 from abisolve.solve.knowledge import Concession, Guide, Knowledge, reachable
 from abisolve.solve.pip_order import solve_as_pip
-from abisolve.solve.problem import Conflict, Linker, Move, Problem, Repository, Selection, Solution, Stated
+from abisolve.solve.problem import Linker, Move, Problem, Repository, Selection, Solution, Stated
 from abisolve.solve.search import GaveUp, Impossible, search
 
 _Failure = Impossible | GaveUp
-_Held = Mapping[str, Collection[Version]]
 
 
 class _NoLinks:
@@ -61,7 +60,6 @@ class _Solver:
         self._knowledge = knowledge
         self._baseline = baseline
         self._concessions: frozenset[Concession] = frozenset()
-        self._guessed: dict[str, Move] = {}
 
     def run(self, hints: bool) -> Solution:
         selection = self._baseline
@@ -72,9 +70,9 @@ class _Solver:
                 error = explain.failure(failure, self._catalogue, self._knowledge)
                 error.hint = self._hint() if hints else None
                 raise error from None
-        return self._solution(self._by_guesses(selection))
+        return self._solution(*follow_guesses(selection, self._baseline, self._catalogue, self._knowledge, self._find))
 
-    def _guide(self, held: _Held | None = None) -> Guide:
+    def _guide(self, held: Held | None = None) -> Guide:
         return Guide(self._knowledge, self._catalogue, self._baseline.files, self._concessions, held or {})
 
     def _accepts(self, selection: Selection, guide: Guide) -> bool:
@@ -94,7 +92,7 @@ class _Solver:
             for fault in report.faults
         )
 
-    def _find(self, held: _Held | None = None) -> Selection:
+    def _find(self, held: Held | None = None) -> Selection:
         """Pairs are judged inside the search. Faults that take more packages show when it is done."""
         while True:
             edges = len(self._knowledge.edges), len(self._knowledge.failed)
@@ -171,49 +169,9 @@ class _Solver:
                 held = wish
         return selection
 
-    def _by_guesses(self, selection: Selection) -> Selection:
-        """Prefer the provider of an extension's own time or, failing that, the extension of the provider's."""
-        knowledge, pins = self._knowledge, self._catalogue.problem.pins
-        settled = {
-            name: [f.version] for name, f in selection.files.items() if name in pins and pins[name].version == f.version
-        }
-        tried: set[str] = set()
-        while guess := next(
-            (w for w in knowledge.check(selection).warnings if w.basis == "guess" and w.package not in tried), None
-        ):
-            tried.add(guess.package)
-            user, provider = (selection.files[name] for name in guess.parties)
-            for moving, wish in self._wishes(user, provider):
-                wish = {name: [v for v in own if v in settled.get(name, own)] for name, own in wish.items()}
-                if all(wish.values()) and moving.source:
-                    knowledge.suspect(user, provider)
-                    with suppress(Impossible, GaveUp):
-                        found = self._find(settled | wish)
-                        if len(knowledge.check(found).faults) <= len(knowledge.check(selection).faults):
-                            selection, settled = found, settled | wish
-                            before = self._baseline.files.get(moving.name, moving)
-                            self._guessed[moving.name] = Move(before, Conflict((user, provider), (guess,)))
-                            break
-        return selection
-
-    def _wishes(
-        self, user: PackageFile, provider: PackageFile
-    ) -> Iterator[tuple[PackageFile, dict[str, list[Version]]]]:
-        repository, then = self._catalogue.repository, self._knowledge.linker.contemporaries
-        current = then(user, provider.name)
-        versions = [version for version in repository.versions(provider.name) if version.release[:2] in current]
-        yield provider, {user.name: [user.version], provider.name: versions}
-        files = (
-            file for version in repository.versions(user.name) for file in repository.files(user.name, version)[:1]
-        )
-        versions = [file.version for file in files if provider.version.release[:2] in then(file, provider.name)]
-        yield user, {provider.name: [provider.version], user.name: versions}
-
-    def _solution(self, selection: Selection) -> Solution:
+    def _solution(self, selection: Selection, guessed: Mapping[str, Move]) -> Solution:
         knowledge, files = self._knowledge, selection.files
-        moves = dict(self._moves(files)) | {
-            n: move for n, move in self._guessed.items() if files.get(n, move.before) != move.before
-        }
+        moves = {**dict(self._moves(files)), **guessed}
         inferred = {name: fault for file in files.values() for name, fault in knowledge.added.get(file, {}).items()}
         pure = [
             name

@@ -1,0 +1,37 @@
+"""Compare the model with glibc on random graphs of compiled libraries."""
+
+import argparse
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from common import HERE
+
+sys.path.insert(0, str(HERE.parent / "tests"))
+from kit import graphs
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=["tangled", "packaged"], help="tangled, packaged or both")
+    parser.add_argument("--count", type=int, default=2000, help="of each kind")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    arguments = parser.parse_args()
+    wrong = 0
+    for kind in arguments.kinds:
+        totals = Counter()
+        for seed in range(arguments.first, arguments.first + arguments.count):
+            with tempfile.TemporaryDirectory() as folder:
+                ours, theirs = getattr(graphs, kind)(seed, Path(folder))
+            totals.update("loads" if outcome == "ok" else "refusals" for outcome in theirs)
+            for one, other in graphs.disagreement(ours, theirs):
+                print(f"{kind} {seed}\n  model: {one[:400]}\n  glibc: {other.replace(folder, '')[:400]}", flush=True)
+                totals["disagreements"] += 1
+        print(f"{arguments.count} {kind} graphs: {dict(totals)}", flush=True)
+        wrong += totals["disagreements"]
+    return bool(wrong)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,77 @@
+"""Lock, install, load and import well-known native packages, and count where the verdicts were wrong.
+
+miss: the lock vouched for something that does not load. alarm: a fault or a refusal where all is well.
+needless move: a pin was moved, and the lock from metadata alone loads as well.
+"""
+
+import argparse
+import json
+import re
+import sys
+import tempfile
+import tomllib
+from collections import Counter
+from pathlib import Path
+
+from common import ABISOLVE, CUTOFF, HERE, UV, run
+
+
+def reality(lock, smoke, folder):
+    """The verification of an installed lock, and how its smoke line fails."""
+    python = folder / "env/bin/python"
+    run(*UV, "venv", "--clear", "--python", sys.executable, folder / "env")
+    done = run(*UV, "pip", "install", "--no-deps", "--cache-dir=uv", "-p", python, "-r", lock, cwd=folder)
+    assert done.code == 0, done.err
+    verified = run(*ABISOLVE, "verify", "--python", python, "--json", cwd=folder)
+    assert verified.out, verified.err
+    tried = run(python, "-c", smoke, cwd=folder)
+    return json.loads(verified.out), (tried.err.strip().splitlines() or ["it died"])[-1] if tried.code else None
+
+
+def findings(requirements, smoke, folder):
+    (folder / "requirements.in").write_text("\n".join(requirements.split()))
+    locked = run(*ABISOLVE, "lock", CUTOFF, "--json", cwd=folder)
+    print(f"{requirements} ({locked.seconds:.0f} s, {locked.megabytes:.0f} MB): {locked.err}", end="", flush=True)
+    result = json.loads(locked.out) if locked.out else None
+    if result:
+        found, error = reality("requirements.txt", smoke, folder)
+        yield "objects", found["loaded"]
+        lost = {(fault["distribution"], fault["path"]) for fault in result["faults"]}
+        lacking = [need["soname"] for need in result["system_requirements"] if not need["present"]]
+        for item in found["failures"]:
+            is_said = (item["distribution"], item["path"]) in lost or any(name in item["error"] for name in lacking)
+            if not is_said:
+                yield "miss", f"{item['distribution']} {item['path']}: {item['error']}"
+        yield from (("alarm", f"{item['distribution']} {item['path']}") for item in found["false_alarms"])
+        yield from (("unknown", entry["distribution"]) for entry in result["objects"] if entry["verdict"] == "unknown")
+        if error and not any(name in error for name in lacking):
+            yield "miss" if re.search(r"symbol|shared object|died", error) else "other failure", error
+        if run(*ABISOLVE, "check", "--python", folder / "env", "--offline").code and not (lost or found["failures"]):
+            yield "alarm", "check --python fails"
+    if not result or any(package["moved_from"] for package in result["packages"]):
+        run(*ABISOLVE, "lock", CUTOFF, "--no-abi", "-o", "plain.txt", cwd=folder)
+        found, error = reality("plain.txt", smoke, folder)
+        if not (error or found["failures"]):
+            yield "needless move" if result else "alarm", "the lock from metadata alone loads"
+        else:
+            yield "fault avoided", error or found["failures"][0]["error"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="default: all")
+    cases = tomllib.loads((HERE / "cases/survey.toml").read_text())
+    totals = Counter()
+    for name in parser.parse_args().names or cases:
+        with tempfile.TemporaryDirectory() as folder:
+            found = list(findings(*cases[name], Path(folder)))
+        for kind, detail in found:
+            print(f"  => {kind}: {str(detail)[:300]}", flush=True)
+        totals.update({"requests": 1, "objects": dict(found).get("objects", 0)})
+        totals.update({kind for kind, _ in found} - {"objects"})
+    print(dict(totals))
+    return bool(totals["miss"] or totals["alarm"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

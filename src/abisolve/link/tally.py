@@ -1,0 +1,60 @@
+"""Gather what each load showed into one report."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from abisolve.link.names import unique
+from abisolve.link.process import Lacks
+from abisolve.link.protocols import Package
+from abisolve.link.report import Fault, ObjectVerdict, Report, SystemRequirement, Unknown, Verdict
+from abisolve.link.tree import Member
+
+Identity = tuple[str, str]
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.lacks: dict[Identity, list[Lacks]] = {}
+        self.required: set[Identity] = set()
+        self.faults: list[Fault] = []
+        self.warnings: list[Fault] = []
+        self.system: dict[SystemRequirement, None] = {}
+        self.unknown: dict[Unknown, None] = {}
+
+    def report(self, packages: Iterable[Package]) -> Report:
+        members = [Member(package, path) for package in packages for path in package.listing.objects]
+        # A library that fails for its own package fails for its users too. The narrower fault is the cause.
+        causes: dict[Fault, list[Fault]] = defaultdict(list)
+        for fault in self.faults:
+            causes[fault._replace(package="", root="", parties=(), condition=None)].append(fault)
+        faults = [
+            fault
+            for same in causes.values()
+            for fault in dict.fromkeys(same)
+            if not any(set(other.parties) < set(fault.parties) for other in same)
+        ]
+        return Report(
+            warnings=tuple(dict.fromkeys(self.warnings)),
+            objects=tuple(self._verdict(member) for member in members if member.identity in self.lacks),
+            faults=tuple(faults),
+            system=tuple(self.system),
+            unknown=tuple(self.unknown),
+        )
+
+    def _verdict(self, member: Member) -> ObjectVerdict:
+        found = self.lacks[member.identity]
+        failures = [lacks for lacks in found if not lacks.unreadable]
+        verdict: Verdict = "fails" if failures else "unknown" if found else "links"
+        return ObjectVerdict(
+            distribution=member.package.name,
+            version=member.package.version,
+            path=member.path,
+            verdict=verdict,
+            optional=bool(found) and member.identity not in self.required,
+            missing_symbols=unique(symbol for lacks in found for symbol in lacks.symbols),
+            missing_libraries=unique(name for lacks in found for name in lacks.libraries),
+            missing_versions=unique(need.version for lacks in found for need in lacks.versions),
+            reason=next(filter(None, (lacks.refusal or lacks.unreadable for lacks in failures or found)), None),
+        )

@@ -1,0 +1,186 @@
+"""Random graphs of compiled libraries, judged by the model and by glibc.
+
+A tangled graph is opened step by step, and tests the loader model alone. A packaged one is a set of wheels that
+import each other, and also tests what `check` assumes about their Python code.
+"""
+
+import json
+import posixpath
+import random
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import permutations
+from pathlib import Path
+
+import abisolve
+from abisolve.catalog.installed import InstalledPackage
+from abisolve.facts import Metadata
+from abisolve.formats.rules import load_rules
+from abisolve.link.binding import Binder
+from abisolve.link.process import Process
+from abisolve.link.tree import Member, Tree
+from abisolve.store.database import Database
+from abisolve.targets import interpreter
+from abisolve.targets.machine import DiskObjects, MachineHost
+from kit import real
+from kit.native import SUFFIX, library, module
+from kit.wheels import wheel
+
+SYMBOLS = ("f0", "f1", "f2", "f3", "d0", "d1")
+SONAMES = [f"libg{letter}.so.1" for letter in "abcde"]
+OPENER = """
+import ctypes, json, sys
+for path, shared in json.loads(sys.argv[1]):
+    try:
+        ctypes.CDLL(path, ctypes.RTLD_GLOBAL if shared else ctypes.RTLD_LOCAL)
+        print("ok", flush=True)
+    except OSError as error:
+        print(error, flush=True)
+"""
+
+
+@dataclass
+class Node:
+    wheel: str
+    path: str
+    soname: str | None
+    exports: dict  # a symbol -> None, `@V1` if that version is hidden, or `@@V1`
+    needs: list = field(default_factory=list)  # each a name, and the exports that it had at link time
+    uses: dict = field(default_factory=dict)  # a symbol -> whether it is weak
+    search: dict = field(default_factory=dict)  # `rpath` or `runpath` -> its entries
+
+    def compiled(self, make=library):
+        declared, used = [], []
+        for name, is_weak in self.uses.items():
+            declared.append(f"extern int {name}{'(void)' * (name[0] == 'f')}{' __attribute__((weak))' * is_weak};")
+            used.append(f"{name}{'()' * (name[0] == 'f')}")
+        source, script = _definitions(self.exports)
+        source += "".join(declared) + f"__attribute__((used)) static int all(void) {{ return {'+'.join(used) or 0}; }}"
+        stubs = [Node("", "", name, exports).compiled() for name, exports in self.needs]
+        return make(soname=self.soname, needs=stubs, code=source, script=script, flags=["-nostdlib"], **self.search)
+
+
+def _definitions(exports):
+    source = ""
+    for name, version in exports.items():
+        own = f"{name}_own" if version else name
+        source += f"int {own}(void) {{ return 1; }}" if name[0] == "f" else f"int {own} = 1;"
+        source += f'__asm__(".symver {own},{name}{version}");' if version else ""
+    nodes = sorted({version.lstrip("@") for version in exports.values() if version})
+    return source, "".join(f"{node} {{ }};" for node in nodes) or None
+
+
+def _exports(chance):
+    versions = chance.choice([[None], [None], ["@@V1"], ["@@V1", "@@V2", "@V1", "@V2", None]])
+    return {name: chance.choice(versions) for name in sorted(chance.sample(SYMBOLS, chance.randint(0, 3)))}
+
+
+def _wire(node, providers, chance, slips):
+    """Mostly as a sound build would be. `slips` is the chance of each mistake."""
+    for other in providers:
+        name = posixpath.basename(other.path)
+        if name not in dict(node.needs):
+            known = _exports(chance) if chance.random() < slips else other.exports
+            node.needs.append((name, {s: version for s, version in known.items() if not version or "@@" in version}))
+    offered = sorted({name for _, exports in node.needs for name in exports})
+    chosen = [name for name in offered if chance.random() < 0.6] + [chance.choice(SYMBOLS)] * (chance.random() < slips)
+    node.uses = {name: chance.random() < 0.2 for name in chosen if name not in node.exports}
+
+
+def _search(node, folders, chance):
+    entries = [
+        f"$ORIGIN/{posixpath.relpath(folder, posixpath.dirname(node.path))}" for folder in dict.fromkeys(folders)
+    ]
+    node.search = {chance.choice(["rpath", "runpath"]): ":".join(entries)} if entries else {}
+
+
+def tangled(seed, folder):
+    """Each step's outcome by the model, and by glibc."""
+    chance, site = random.Random(seed), Path(folder, "site")
+    places = [(name, f"{name}{inner}") for name in ("one", "two", "three") for inner in ("", "/lib", ".libs")]
+    nodes = {}
+    for _ in range(chance.randint(3, 7)):
+        (owner, place), name = chance.choice(places), chance.choice(SONAMES)
+        soname = chance.choices([name, None, chance.choice(SONAMES)], [8, 1, 1])[0]
+        nodes[f"{place}/{name}"] = Node(owner, f"{place}/{name}", soname, _exports(chance))
+    links = {}
+    for node in nodes.values():
+        (owner, place), name = chance.choice(places), chance.choice(SONAMES)
+        if chance.random() < 0.3 and f"{place}/{name}" not in nodes:
+            links[f"{place}/{name}"] = Node(owner, f"{place}/{name}", None, node.exports), node.path
+    everything = [*nodes.values(), *(link for link, _ in links.values())]
+    for node in nodes.values():
+        providers = chance.sample([other for other in everything if other is not node] or [node], 1)
+        providers = providers[: chance.random() < 0.8] + chance.sample(everything, chance.randint(0, 1))
+        _wire(node, providers, chance, slips=0.2)
+        folders = [posixpath.dirname(other.path) for other in providers if chance.random() < 0.85]
+        folders += [place for _, place in chance.sample(places, chance.randint(0, 3))]
+        _search(node, chance.sample(folders, len(folders)), chance)
+    for node in everything:
+        (site / node.path).parent.mkdir(parents=True, exist_ok=True)
+        if node.path in links:
+            (site / node.path).symlink_to(posixpath.relpath(links[node.path][1], posixpath.dirname(node.path)))
+        else:
+            (site / node.path).write_bytes(node.compiled())
+    steps = [(chance.choice(everything), chance.random() < 0.4) for _ in range(5)]
+    command = [sys.executable, "-IS", "-c", OPENER, json.dumps([(str(site / n.path), shared) for n, shared in steps])]
+    done = subprocess.run(command, capture_output=True, text=True)
+    theirs = done.stdout.splitlines() + [done.stderr.strip()] * bool(done.returncode)
+    return _modelled(site, everything, steps)[: len(theirs)], theirs
+
+
+def _modelled(site, nodes, steps):
+    with closing(Database(site.parent / "cache")) as database:
+        disk, packages = DiskObjects(database), {}
+        for name in sorted({node.wheel for node in nodes}):
+            paths = [node.path for node in nodes if node.wheel == name]
+            packages[name] = InstalledPackage(site, Metadata(name, "1", None, (), ()), paths, disk)
+            packages[name].depends = []  # as a conda package, whose links the model follows itself
+        host = MachineHost(interpreter.running(), disk, lambda soname: False, str(site))
+        process = Process(Tree(list(packages.values()), host.runtime), host)
+        binder, outcomes = Binder(host.runtime, load_rules()), []
+        for node, shared in steps:
+            attempt = process.fork()
+            root = attempt.open(Member(packages[node.wheel], node.path), lambda soname: None, globally=shared)
+            lacks = [found for found in map(binder.lacks, root.closure()) if found]
+            outcomes.append(str(lacks) if lacks else "ok")
+            process = process if lacks else attempt
+        return outcomes
+
+
+def packaged(seed, folder):
+    """What `check` finds wrong with some wheels, and how their imports fail in any order."""
+    chance, nodes, dists = random.Random(seed), [], []
+    for name in ("one", "two", "three")[: chance.randint(2, 3)]:
+        below = [dist.name for dist in dists if chance.random() < 0.6]
+        own = [
+            Node(name, f"{name}{chance.choice(['', '/lib', '.libs'])}/{soname}", soname, _exports(chance))
+            for soname in chance.sample(SONAMES, chance.randint(0, 3))
+        ]
+        ext = Node(name, f"{name}/_ext{SUFFIX}", None, {})
+        near = own + [node for node in nodes if node.wheel in below]
+        for node in (*own, ext):
+            providers = chance.sample(near, min(len(near), chance.randint(node is ext, 2)))
+            _wire(node, [other for other in providers if other is not node], chance, slips=0.08)
+            # A wheel is trusted to find its own libraries, so here it does.
+            foreign = [other for other in providers if other.wheel != name and chance.random() < 0.6]
+            _search(node, [posixpath.dirname(other.path) for other in (*own, *foreign)], chance)
+        mode = chance.choice(["", ", ctypes.RTLD_GLOBAL"])
+        code = [f"import {', '.join(['ctypes', 'os', *below])}", "site = os.path.dirname(os.path.dirname(__file__))"]
+        code += [f"ctypes.CDLL(site + '/{node.path}'{mode})" for node in own[: chance.random() < 0.4]]
+        files = {node.path: node.compiled() for node in own} | {ext.path: ext.compiled(module)}
+        dists.append(wheel(name, "1", files | {f"{name}/__init__.py": "\n".join([*code, "from . import _ext"])}, below))
+        nodes += own
+    site = real.unpack(dists, Path(folder, "site"))
+    orders = permutations([dist.name for dist in dists], 2)
+    errors = [f"{order}: {error}" for order in orders if (error := real.python(f"import {', '.join(order)}", site))]
+    pins = [str(dist.save(Path(folder, "wheels"))) for dist in dists]
+    settings = abisolve.Settings(strict=True, no_index=True, cache_dir=Path(folder, "cache"))
+    report = abisolve.check(abisolve.CheckRequest(pins=pins, settings=settings))
+    return [report.explanation or str(report.doubts)] * (not report.ok) or ["ok"], errors[:1] or ["ok"]
+
+
+def disagreement(ours, theirs):
+    return [(a, b) for a, b in zip(ours, theirs, strict=True) if (a == "ok") != (b == "ok")][:1]
