@@ -105,11 +105,18 @@ def inspect(bench, pin="torch==2.9.1"):
     with zipfile.ZipFile(wheel) as archive:
         objects = json.loads(done.out)["objects"]
         different = sum(
-            readelf(archive, entry, bench.folder) != {*entry["exports"], *entry["imports"]} for entry in objects
+            readelf(archive, entry, bench.folder) != {*map(as_readelf, entry["exports"] + entry["imports"])}
+            for entry in objects
         )
     bench.bar(f"objects, of {len(objects)}, whose symbols are not readelf's", different, 0)
     bench.bar(f"per cent of its {wheel.stat().st_size / 1e6:.0f} MB", 1e8 * done.fetched / wheel.stat().st_size, 8)
     bench.bar("MB of memory", done.megabytes, 300)
+
+
+def as_readelf(symbol):
+    """It gives no version for the symbol that marks a version node."""
+    name, _, version = symbol.partition("@")
+    return name if name == version else symbol
 
 
 def readelf(archive, entry, folder):

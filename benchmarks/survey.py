@@ -43,7 +43,8 @@ def findings(requirements, smoke, folder):
             if not is_said:
                 yield "miss", f"{item['distribution']} {item['path']}: {item['error']}"
         yield from (("alarm", f"{item['distribution']} {item['path']}") for item in found["false_alarms"])
-        yield from (("unknown", entry["distribution"]) for entry in result["objects"] if entry["verdict"] == "unknown")
+        unknown = (entry for entry in result["objects"] if entry["verdict"] == "unknown" and not entry["optional"])
+        yield from (("unknown", entry["distribution"]) for entry in unknown)
         if error and not any(name in error for name in lacking):
             yield "miss" if re.search(r"symbol|shared object|died", error) else "other failure", error
         if run(*ABISOLVE, "check", "--python", folder / "env", "--offline").code and not (lost or found["failures"]):

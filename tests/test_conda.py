@@ -205,7 +205,8 @@ def test_a_crawl_spares_a_lock_the_downloads(channel, index, solve, abisolve):
     [
         ("dependencies: [pycore]", "-o lock.yml", 2, "its name must end in -lock.yml"),
         ("dependencies: [pycore]", "-o pylock.toml", 2, "an environment file gives a conda lock"),
-        ("dependencies: [pycore, {pip: [demo]}]", "-o conda.lock", 2, "requirements.txt beside the explicit file"),
+        ("dependencies: [pycore, {pip: [demo]}]", "-o - --format explicit", 2, "two files"),
+        ("platforms: [osx-arm64]\ndependencies: [pycore]", "", 2, "is for osx-arm64"),
         ("dependencies:\n- python\n- pycore >>1", "", 2, "environment.yml:4: malformed match spec"),
         ("dependencies:\n- python\n- pip:\n  - demo>>1", "", 2, "environment.yml:5: malformed requirement"),
         ("dependencies:\n- python: 3", "", 2, "environment.yml:3: `python:` is not `pip:`"),
@@ -217,7 +218,6 @@ def test_a_crawl_spares_a_lock_the_downloads(channel, index, solve, abisolve):
 )
 def test_a_bad_request(channel, index, abisolve, text, options, code, message):
     index.add(wheel("demo"))
-    Path("requirements.txt").write_text("# the user's own\n")
     Path("environment.yml").write_text(f"channels: [main]\n{text}\n")
     outcome = abisolve("lock", *options.split())
     assert (outcome.code, message in outcome.err) == (code, True), outcome.err
@@ -242,3 +242,35 @@ def test_a_damaged_package_never_crashes(abisolve, old_format):
         codes.add(abisolve("check", "conda.lock", "--json").code)
     assert 2 in codes
     assert codes <= {0, 2}
+
+
+def test_an_explicit_file_names_its_wheels_and_spares_the_users_own(index, solve, abisolve):
+    index.add(addon("1.0", "core_a"))
+    Path("requirements.txt").write_text("# mine\n")
+    solve("pycore", "addon", "-o", "conda.lock", "--no-abi")
+    assert (Path("requirements.txt").read_text(), abisolve("check", shutil.copy("conda.lock", "copy")).code) == (
+        "# mine\n",
+        1,
+    )
+    Path("conda-requirements.txt").unlink()
+    assert abisolve("check", "conda.lock").code == 2
+
+
+def test_a_lock_that_holds_other_platforms_is_not_overwritten(solve):
+    solve("pycore")
+    text = Path("conda-lock.yml").read_text().replace('platform: "linux', 'platform: "osx', 1)
+    Path("conda-lock.yml").write_text(text)
+    assert ("which would be lost" in solve("pycore").err, Path("conda-lock.yml").read_text()) == (True, text)
+
+
+def test_selectors_and_comments_that_look_like_them(channel, abisolve):
+    lines = ["python # [optional]", "pip  # [linux and not win]", "absent # [win or osx]", "sel(win): absent"]
+    Path("environment.yml").write_text("channels: [main]\ndependencies:\n" + "".join(f"- {line}\n" for line in lines))
+    assert [row["name"] for row in abisolve("lock", "--json").json["packages"]] == ["python", "pip"]
+
+
+@pytest.mark.parametrize("option", ["-climits.txt", "-Pcore==1.0", "-Ppycore==1.0", "-Plibcore==1.0"])
+def test_constraints_and_upgrades_reach_the_conda_side(solve, option):
+    Path("limits.txt").write_text("core==1.0")
+    assert versions(solve("pycore"))["pycore"] == "2.0"
+    assert versions(solve("pycore", "", option))["pycore"] == "1.0"

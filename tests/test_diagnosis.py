@@ -115,6 +115,7 @@ def test_the_matrix_as_text_and_markdown(cores, abisolve):
     cores.add(addon("1.0", "core_a", requires=["core<3"]), addon("2.0", "core_b"))
     rows = [line.split()[-4:] for line in abisolve("matrix", "addon", "core").out.splitlines()[:3]]
     assert rows == [["1.0", "2.0", "3.0", "4.0"], ["no", "ok", "ok", "no"], ["ok", "ok", "(ok)", "(no)"]]
+    assert abisolve("matrix", "core==1.0", "addon==2.0", "--json").json["cells"][0][0]["state"] == "fails"
     abisolve("matrix", "addon>=2", "core", "--latest=2", "-o", "table.md")
     assert Path("table.md").read_text().splitlines()[2] == "| 2.0 | ok | no |"
 
@@ -135,6 +136,7 @@ def test_the_range_that_a_wheel_should_declare(cores, abisolve, declared, code):
     path = addon("1.0", "core_b", requires=[declared.replace(">=2", ">=2,!=2.5")]).save(Path("dist"))
     outcome = abisolve("check", path, "--against", "core")
     assert (outcome.code, outcome.out.splitlines()[-1]) == (code, "declare: core>=2.0,<3.1,!=2.5")
+    assert abisolve("check", path, "--against", "core==2.0").out == "declare: core>=2.0,<2.1\n"
 
 
 def test_an_under_linked_wheel_is_found_even_where_it_happens_to_link(index, abisolve):

@@ -90,3 +90,12 @@ def test_a_proxy(servers, lock, monkeypatch, variable):
     monkeypatch.setenv(variable, proxy.root)
     assert lock("demo", "-i", behind.url).pins == {"demo": "1.0"}
     assert not behind.log
+
+
+@pytest.mark.parametrize(
+    "option", ["-iann:s3cret@{}/simple", "-ihttp://ann:s3/cret@{}/simple", "--proxy=ann:s3cret@{}"]
+)
+def test_a_malformed_login_stays_out_of_messages(index, lock, option):
+    index.intercept = lambda handler: handler.reply(401)
+    outcome = lock("demo", option.format(index.root.removeprefix("http://")))
+    assert (outcome.code > 1, "cret" in outcome.err) == (True, False)

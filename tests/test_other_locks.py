@@ -99,3 +99,14 @@ def test_a_damaged_file_is_named(abisolve, name, text):
     Path(name).write_text(text)
     outcome = abisolve("check", name)
     assert (outcome.code, name in outcome.err) == (2, True)
+
+
+def test_another_tools_lock_is_not_overwritten(refused):
+    assert "does not write uv.lock" in refused(2, "demo", "-o", "uv.lock")
+
+
+def test_pins_that_lack_the_dependency_with_the_library(cores, abisolve):
+    cores.add(addon("2.0", "core_b"))
+    Path("pins.txt").write_text("addon==2.0")
+    outcome = abisolve("check", "pins.txt")
+    assert (outcome.code, "core, which it requires, is not among the packages" in outcome.out) == (1, True)

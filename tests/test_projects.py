@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from kit import real
 from kit.wheels import buildable, tree, wheel
 
 PROJECT = """
@@ -90,3 +91,16 @@ def test_paths_in_settings_are_relative_to_their_file(abisolve):
     tree("sub", {"pyproject.toml": PROJECT + settings, "limits.txt": "alpha<2"})
     assert abisolve("lock", "sub/pyproject.toml").code == 0
     assert "alpha==1.0" in Path("sub/requirements.txt").read_text()
+
+
+def test_a_typed_interpreter_replaces_the_target_of_the_settings(abisolve, lock):
+    lock("alpha")
+    python = real.environment(Path.cwd() / "env", "requirements.txt")
+    Path("pyproject.toml").write_text("[tool.abisolve]\npython-version = '3.9'\n")
+    assert abisolve("check", "--python", python).code == 0
+    assert abisolve("verify", "--python", python, "--python-version=3.9").code == 2
+
+
+def test_a_file_of_tool_settings_is_no_source(abisolve):
+    Path("pyproject.toml").write_text("[tool.ruff]\n")
+    assert "there is no requirements.in" in abisolve("lock").err

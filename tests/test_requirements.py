@@ -136,3 +136,26 @@ def test_a_build_that_needs_an_undeclared_package_says_how_to_supply_wheels(demo
     outcome = lock("own")
     assert (outcome.code, "its build imports pytest" in outcome.err, "--find-links" in outcome.err) == (2, True, True)
     assert lock("own", "--no-build-isolation").pins == {"own": "1.0"}
+
+
+def test_a_lock_of_pip_compile_serves_as_constraints(demo, lock):
+    Path("base.txt").write_text("-e ./own\nhelper[fast]==1.0\n")
+    assert lock("-c base.txt\ndemo").pins == {"demo": "1.0", "helper": "1.0"}
+
+
+@pytest.mark.parametrize("output", ["requirements.txt", "pylock.toml"])
+def test_a_repository_stays_at_its_commit_until_it_is_upgraded(demo, lock, monkeypatch, output):
+    def commit():
+        identity = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
+        for words in (["init", "-b", "main"], ["add", "."], [*identity, "commit", "--allow-empty", "-m."]):
+            subprocess.run(["git", "-C", "own", *words], check=True, capture_output=True)
+        return subprocess.run(["git", "-C", "own", "rev-parse", "HEAD"], capture_output=True, text=True).stdout.strip()
+
+    monkeypatch.setenv("HERE", os.getcwd())
+    tree("own", buildable("own"))
+    line, first = "own @ git+file://${HERE}/own@main", commit()
+    lock(line, "-o", output)
+    second = commit()
+    assert (lock(line, "-o", output, "--check").code, Path(output).read_text().count(first)) == (0, 2)
+    lock(line, "-o", output, "-P", "own")
+    assert Path(output).read_text().count(second) == 2

@@ -15,10 +15,15 @@ LockFormat = Literal["requirements", "pylock", "conda-lock", "explicit"]
 
 class _Request:
     def __post_init__(self) -> None:
-        # A string is a sequence too, of one-letter project names.
         for field in fields(self):  # type: ignore[arg-type]
-            if field.default == () and isinstance(getattr(self, field.name), str | os.PathLike):
-                raise InputError(f"{type(self).__name__}.{field.name} takes a list, and was given one value")
+            value = getattr(self, field.name)
+            if field.default == ():
+                # A string is a sequence too, of one-letter project names.
+                if isinstance(value, str | os.PathLike):
+                    raise InputError(f"{type(self).__name__}.{field.name} takes a list, and was given one value")
+                object.__setattr__(self, field.name, tuple(map(str, value)))
+            elif field.type == "str | None" and value is not None:
+                object.__setattr__(self, field.name, str(value))  # a path or a date
 
 
 @dataclass(frozen=True, kw_only=True)

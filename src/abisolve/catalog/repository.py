@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -22,7 +21,7 @@ from abisolve.files import PackageFile
 from abisolve.sources.credentials import origin
 from abisolve.sources.filenames import SDIST_SUFFIXES, normal_name, parse_version, split_filename, wheel_rank
 from abisolve.sources.finder import Finder, Project
-from abisolve.sources.urls import display, escaped, filename_of, is_vcs, local_path, split_hash, to_url
+from abisolve.sources.urls import at_commit, display, escaped, filename_of, is_vcs, local_path, split_hash, to_url
 from abisolve.words import listed
 
 _VERSIONS_SHOWN = 4
@@ -138,7 +137,7 @@ class Repository:
         file = PackageFile(address, "", Version("0"), filename, sha256)
         if is_vcs(url) or (path is not None and path.is_dir()):
             metadata, commit = self._builder.tree(url, secret_url)
-            file = replace(file, url=_at_commit(url, commit) if commit else url, is_tree=True)
+            file = replace(file, url=at_commit(url, commit) if commit else url, is_tree=True)
         elif filename.endswith(SDIST_SUFFIXES):
             metadata = self._builder.sdist(Archive(self._session, file))
         else:
@@ -173,10 +172,3 @@ class Repository:
                 return f"{name} {version} was yanked" + (f" ({files[0].yanked})" if files[0].yanked else "")
         others = ", and the older versions are of no use either" if fitting[1:] else ""
         return f"each file of {name} {fitting[0]} {listed(project.rejections(fitting[0]), 'or')}{others}{note}"
-
-
-def _at_commit(url: str, commit: str) -> str:
-    """A branch moves, so a lock names the commit."""
-    address, mark, fragment = url.partition("#")
-    match = re.fullmatch(r"(.*?://[^/]*/[^@]*)(?:@.*)?", address)
-    return f"{match[1] if match else address}@{commit}{mark}{fragment}"

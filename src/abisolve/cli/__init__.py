@@ -64,7 +64,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     if unknown and not flags and arguments.command == "lock":
         arguments.sources += unknown  # files on both sides of an option
     elif unknown:
-        refused = ", ".join(flags) or "an extra argument"
+        refused = ", ".join(flags) or "more than one file or name"
         raise InputError(f"{refused} is not supported; see `{arguments.parser.prog} --help`")
     arguments.typed = argparse.Namespace(**vars(arguments))
     config.apply(arguments)

@@ -39,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     for line in [f"to mend it: {report.repair}"] * bool(report.repair) + [f"declare: {text}" for text in report.ranges]:
         (say if arguments.json else show)(line)
     say(report.summary)
+    if report.explanation and not (arguments.lock or report.repair):
+        say("no `pip install` that mends it was found with these sources; `abisolve lock` says what stands in the way")
     if arguments.strict and report.doubts:
         say("error: --strict forbids lacking system libraries, lost modules and unknowns")
     return 0 if report.ok else 1

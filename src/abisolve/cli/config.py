@@ -14,6 +14,7 @@ from abisolve.formats.text import line_of, read_text, read_toml
 
 _PATHS = {"FILE", "PATH", "OUT", "SRC", "URL|PATH"}  # by metavar: these are relative to the file that names them
 _ALIASES = {"src-files": "sources", "extras": "extra", "upgrade-packages": "upgrade-package"}
+_TARGET = ("python-version", "platform", "host")
 _PIP_SYNC_ONLY = ("sync", "ask", "force", "user", "python-executable")
 
 
@@ -35,6 +36,10 @@ def apply(arguments: argparse.Namespace) -> None:
             raise InputError(f"{key} is not an option that abisolve supports", place)
         # `extra` and `group` say what to lock. A lock that is checked has already been made from them.
         action = own.get(name) if arguments.command == "lock" or name not in ("extra", "group") else None
+        # An installed environment is its own target, and a target that is typed replaces the file's as a whole.
+        is_typed = arguments.command == "explain" or arguments.typed.python or arguments.typed.host
+        if is_typed and name in _TARGET:
+            continue
         if action and getattr(arguments, action.dest) in (None, []):
             try:
                 setattr(arguments, action.dest, _value(action, name, value, path.parent))
@@ -77,11 +82,11 @@ def _actions(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
 
 def _value(action: argparse.Action, name: str, value: Any, folder: Path) -> Any:
     if action.nargs == 0:
-        if not isinstance(value, bool):
+        if not isinstance(value, int):  # pip-tools counts `verbose` and `quiet`
             raise ValueError("must be true or false")
         if isinstance(action, argparse.BooleanOptionalAction):
-            return value != name.startswith("no-")
-        return action.const if value else None
+            return bool(value) != name.startswith("no-")
+        return action.const if value else not action.const
     is_list = action.nargs == "*" or isinstance(action, argparse._AppendAction)
     values = []
     for item in value if is_list and isinstance(value, list) else [value]:
@@ -90,7 +95,7 @@ def _value(action: argparse.Action, name: str, value: Any, folder: Path) -> Any:
         text = item.isoformat() if hasattr(item, "isoformat") else str(item)
         if isinstance(item, float) and action.type is None:
             raise ValueError(f'must be a string: write "{text}" in quotes')  # 3.10 would be read as 3.1
-        if action.choices and text not in action.choices:
+        if action.choices and text.lower() not in action.choices:
             raise ValueError(f"must be one of {', '.join(action.choices)}")
         if action.metavar in _PATHS and "://" not in text and text != "-":
             text = os.path.normpath(folder / os.path.expanduser(text))

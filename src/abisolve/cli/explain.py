@@ -12,7 +12,12 @@ from abisolve.cli.console import progress_bars, say, show, show_json
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("text", metavar="ERROR", nargs="*", help="a traceback or a loader's error (default: stdin)")
+    add(
+        "text",
+        metavar="ERROR",
+        nargs="*",
+        help="a traceback or a loader's error, or a file that holds one (default: stdin)",
+    )
     add("--json", **options.SWITCH, help="print it as JSON")
     options.add_common(parser)
     parser.epilog = "Without --python, the environment is the active one, or else the one that runs abisolve."
@@ -29,6 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not is_given and sys.stdin.isatty():
         say("paste the error, then press Ctrl-D")
     text = " ".join(arguments.text) if is_given else read_text("-")
+    text = read_text(text) if os.path.isfile(text) else text
     with progress_bars() as progress:
         found = explain(text, options.settings_from(arguments), progress)
     if arguments.json:

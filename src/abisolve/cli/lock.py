@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     pip_compile.translate(arguments)
-    sources = arguments.sources or ([] if arguments.group else [next(filter(os.path.exists, _USUAL_SOURCES), "")])
+    sources = arguments.sources or ([] if arguments.group else [next(filter(_is_a_source, _USUAL_SOURCES), "")])
     if sources == [""]:
         raise abisolve.InputError("there is no requirements.in, pyproject.toml or environment.yml here; name a file")
     output = _output(sources, arguments.output_file, arguments.format)
@@ -82,6 +82,12 @@ def run(arguments: argparse.Namespace) -> int:
         say(f"error: {output} is {'out of date' if output and output.exists() else 'missing'}; run without --check")
         return 1
     return 0
+
+
+def _is_a_source(name: str) -> bool:
+    """Many a pyproject.toml or setup.cfg holds only the settings of tools."""
+    signs = {"pyproject.toml": (b"project", b"build-system"), "setup.cfg": (b"[options",)}.get(name)
+    return os.path.isfile(name) and (not signs or any(sign in Path(name).read_bytes() for sign in signs))
 
 
 def _output(sources: list[str], named: str | None, lock_format: str | None) -> Path | None:

@@ -30,7 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--strip-extras", action=either, help="leave extras out of the pins (the default)")
     add("--allow-unsafe", action=either, help="pin pip, setuptools and distribute too (the default)")
     add("--unsafe-package", metavar="NAME", **MANY, help="leave this project out of the lock")
-    add("--newline", choices=("lf", "crlf", "native", "preserve"), help="default: as the existing lock has them")
+    add(
+        "--newline",
+        type=str.lower,
+        choices=("lf", "crlf", "native", "preserve"),
+        help="default: as the existing lock has them",
+    )
 
     # docs/pip-compile.md lists these.
     add("--build-isolation", action=either, help=_HIDDEN)

@@ -24,6 +24,7 @@ td a:hover, td a:focus { outline: 2px solid CanvasText; border-radius: 4px }
 td.links { background: #8fdca4 } td.doubtful { background: #f5dc7c } td.fails { background: #f2a7a0 }
 td.unknown { background: #ccc } td.undeclared { opacity: .55 }
 section { display: none; margin-top: 1.5rem } section:target { display: block } h2 { font-size: 1.1rem }
+h3 { font-size: 1rem }
 li { overflow-wrap: anywhere } code { font-size: .85rem }
 """
 

@@ -58,13 +58,16 @@ def render_explicit(header: Sequence[str], items: Sequence[Item], subdir: str) -
     return "".join(printable(line) + "\n" for line in lines)
 
 
-def read(path: Path, subdir: str) -> list[Item]:
+def read(path: Path, subdir: str, *, alone: bool = False) -> list[Item]:
+    """With `alone`, it may hold no other platform, which writing it again would lose."""
     text = read_text(path)
     lockfile.check_version(text, path)
-    return list(_from_explicit(text, path) if path.suffix not in (".yml", ".yaml") else _from_yaml(text, path, subdir))
+    return list(
+        _from_explicit(text, path) if path.suffix not in (".yml", ".yaml") else _from_yaml(text, path, subdir, alone)
+    )
 
 
-def _from_yaml(text: str, path: Path, subdir: str) -> Iterator[Item]:
+def _from_yaml(text: str, path: Path, subdir: str, alone: bool) -> Iterator[Item]:
     from abisolve.formats.yamls import read_yaml
 
     document = read_yaml(path)
@@ -78,6 +81,9 @@ def _from_yaml(text: str, path: Path, subdir: str) -> Iterator[Item]:
         if document["version"] != "1":
             raise ValueError(f"its version is {document['version']}, and abisolve reads version 1")
         for row in document["package"]:
+            if alone and (row["platform"], row.get("category", "main")) != (subdir, "main"):
+                held = row["platform"] if row["platform"] != subdir else f"the category {row['category']}"
+                raise InputError(f"{path} also holds {held}, which would be lost; name another output with -o")
             if row["platform"] == subdir and row.get("category", "main") == "main":
                 name, hashes = str(row["name"]), {kind: str(digest) for kind, digest in row["hash"].items()}
                 yield Item(row["manager"], name, str(row["version"]), str(row["url"]), hashes, {}, notes.get(name, ()))

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from abisolve.errors import InputError
 from abisolve.formats.text import read_text
 
-_SELECTOR = re.compile(r"#\s*\[(not )?\s*(\w+)\]\s*$")
+_SELECTOR = re.compile(r"#\s*\[([\w ]+)\]\s*$")
+_PLATFORM_WORDS = {"linux", "osx", "win", "unix", "linux64", "osx64", "win64", "x86_64", "aarch64", "arm64", "ppc64le"}
 _KEYS = ("name", "prefix", "channels", "dependencies", "variables", "platforms", "category")
 
 
@@ -30,6 +31,7 @@ class EnvironmentFile(NamedTuple):
     channels: list[str]
     specs: list[Spec]
     pip: list[tuple[int, str]]  # lines of a requirements file, each with its number
+    platforms: list[str]
 
 
 def read_environment(path: Path, subdir: str) -> EnvironmentFile:
@@ -51,21 +53,22 @@ def read_environment(path: Path, subdir: str) -> EnvironmentFile:
         if not isinstance(node, yaml.SequenceNode):
             raise InputError(f"{key} must be a list, with `- ` before each item", place(node))
         selectors = ((item, _SELECTOR.search("".join(lines[item.start_mark.line :][:1]))) for item in node.value)
-        return [item for item, found in selectors if not found or (found[2] in true) != bool(found[1])]
+        return [item for item, found in selectors if not found or _is_selected(found[1], true)]
 
     def string(node: Any) -> str:
         if not isinstance(node, yaml.ScalarNode) or not node.value.strip():
             raise InputError("expected one name or requirement here", place(node))
         return str(node.value).strip()
 
-    root, found = compose(text, path), EnvironmentFile([], [], [])
+    root, found = compose(text, path), EnvironmentFile([], [], [], [])
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{path} is not an environment file: it has no `dependencies:` list")
     tables = {string(key).lower(): value for key, value in root.value}
     if "dependencies" not in tables:
         odd = next((key for key, _ in root.value if string(key).lower() not in _KEYS), root)
         raise InputError("this is not an environment file: it has no `dependencies:` list", place(odd))
-    found.channels.extend(map(string, items(tables["channels"], "channels") if "channels" in tables else ()))
+    for name, values in (("channels", found.channels), ("platforms", found.platforms)):
+        values.extend(map(string, items(tables[name], name) if name in tables else ()))
     for item in items(tables["dependencies"], "dependencies"):
         for key, value in item.value if isinstance(item, yaml.MappingNode) else [(None, item)]:
             name = string(key).lower() if key else ""
@@ -76,3 +79,12 @@ def read_environment(path: Path, subdir: str) -> EnvironmentFile:
             elif not name or name[4:-1] in true:
                 found.specs.append(Spec(string(value), place(value)))
     return found
+
+
+def _is_selected(selector: str, true: set[str]) -> bool:
+    """As conda-lock reads `# [linux and not aarch64]`. With any other word in it, it is a mere comment."""
+    terms = [[term.split() for term in clause.split(" and ")] for clause in selector.split(" or ")]
+    words = [term for clause in terms for term in clause]
+    if not all(term[:-1] in ([], ["not"]) and _PLATFORM_WORDS.intersection(term[-1:]) for term in words):
+        return True
+    return any(all((term[-1] in true) != bool(term[:-1]) for term in clause) for clause in terms)

@@ -19,6 +19,7 @@ FORMAT = 1
 _NOTE = "    # abisolve: "
 _FORMAT = re.compile(r"^# .*abisolve.*\(lock format (\d{1,9})\)", re.MULTILINE)
 _PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*===?\s*([\w.+!-]+)(?=[\s;]|$)")
+_REPOSITORY = re.compile(r"([\w.-]+)\S* @ \w+\+\w+://|-e \w+\+\w+://\S*[#&]egg=([\w.-]+)")
 _ARCHIVE = re.compile(r"[^\s@]+\.(?:whl|tar\.gz|zip)(?=[\s#?;\[]|$)")
 
 
@@ -68,7 +69,9 @@ def read_entries(text: str) -> Iterator[Entry]:
     for (number, line), end in zip(logical, ends, strict=False):
         pin, file = _PIN.match(line), _ARCHIVE.search(line)
         parts = (normal_name(pin[1]), pin[2]) if pin else split_filename(filename_of(file[0])) if file else None
-        if parts and not line.startswith("-") and (version := parse_version(parts[1])):
+        if repository := _REPOSITORY.match(line):
+            parts = normal_name(repository[1] or repository[2]), "0"
+        if parts and (repository or not line.startswith("-")) and (version := parse_version(parts[1])):
             hashes = tuple(re.findall(r"--hash[= ]sha256:(\w{64})", line))
             notes = tuple(note.removeprefix(_NOTE) for note in physical[number:end] if note.startswith(_NOTE))
             yield Entry(parts[0], version, hashes=hashes, notes=notes)

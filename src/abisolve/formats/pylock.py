@@ -96,7 +96,7 @@ def read_entries(document: Mapping[str, Any], path: Path) -> Iterator[Entry]:
         for package in document.get("packages", ()):
             files = [*package.get("wheels", ()), package.get("sdist", {}), package.get("archive", {})]
             hashes = tuple(digest for file in files if (digest := file.get("hashes", {}).get("sha256")))
-            if version := parse_version(package.get("version", "")):
+            if version := parse_version(package.get("version", "0")):
                 notes = tuple(map(str, _own_table(package).get("notes", ())))
                 yield Entry(normal_name(package["name"]), version, hashes=hashes, notes=notes)
 

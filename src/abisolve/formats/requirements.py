@@ -128,8 +128,11 @@ class Reader:
                 raise InputError("--hash has no requirement before it; is a `\\` missing on the line above?", place)
 
     def _add(self, line: Line, name: str, constraint: bool) -> None:
-        if constraint and (line.editable or line.requirement.extras):
-            raise InputError("a constraint cannot be editable or have extras", line.place)
+        if constraint:
+            # Another lock often serves as constraints, and pip-compile writes extras and editables into its locks.
+            line.requirement.extras = set()
+            if line.editable:
+                return
         lines = self.result.constraints if constraint else self.result.requirements
         lines.append(line._replace(via=f"{'-c' if constraint else '-r'} {name}"))
 

@@ -68,13 +68,19 @@ class Environment:
             self._families[package.name] = [other for other in found if other and other.listing.objects]
         return self._families[package.name]
 
-    def always_imports(self, package: Package, other: Package) -> bool:
-        """As a dependency, at any depth, and outside any `try`, `if` or function."""
-        reached = [package]
-        for own in reached:
-            below = self.family(own) if own.listing.has_python and other in self.family(own) else ()
-            reached += [p for p in below if p not in reached and own.main_import().certain & p.listing.directories]
-        return other in reached[1:]
+    def sure_imports(self, package: Package) -> list[Import]:
+        """The dependencies that it imports outside any `try`, `if` or function, each after its own."""
+        seen, found = {package}, []
+
+        def visit(own: Package) -> None:
+            for other in self.family(own) if own.listing.has_python else ():
+                if other not in seen and own.main_import().certain & other.listing.directories:
+                    seen.add(other)
+                    visit(other)
+                    found.append(Import(other.name, by_hints=other.listing.has_python))
+
+        visit(package)
+        return found
 
     def imported_before(self, package: Package) -> list[str]:
         return [step.name for step in self._planner.plan(package).first]
@@ -90,11 +96,14 @@ class Environment:
             self._processes[steps] = process
         return self._processes[steps]
 
-    def context(self, package: Package, before: tuple[Import, ...] = ()) -> Process:
+    def context(self, package: Package, before: tuple[Import, ...] = (), *, by_hints: bool = False) -> Process:
         """The process just before one of a package's objects is loaded."""
         plan = self._planner.plan(package)
         process = self.after(before + plan.first).fork()
-        self._preload(process, package, plan.by_hints)
+        self._preload(process, package, plan.by_hints or by_hints)
+        for path in self.roles(package).loose if by_hints else ():
+            if is_named(path, package.code_hints().names, in_full=True):
+                self.open(process, Member(package, path))
         return process
 
     def open(self, process: Process, member: Member, *, globally: bool = False) -> Loaded:
@@ -157,11 +166,13 @@ class Environment:
         rule = self.model.rules.package(package.name)
         local, shared = self.tree.matching(rule.preload), self.tree.matching(rule.preload_global or ())
         if by_hints:
-            hints = package.code_hints()
+            hints, own = package.code_hints(), set(map(basename, package.listing.objects))
             for other in (*reversed(self.family(package)), package):
                 roles = self.roles(other)
                 in_full = other is not package and not roles.is_library_only
                 for path in roles.loose + (roles.modules if other is package else []):
+                    if other is not package and basename(path) in own:
+                        continue  # the name is that of its own file
                     if rule.preload_global is None and is_named(path, hints.global_names, in_full=in_full):
                         shared.append(Member(other, path))
                     elif other is not package and is_named(path, hints.names, in_full=in_full):

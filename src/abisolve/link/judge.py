@@ -9,7 +9,7 @@ from typing import Any
 from abisolve.link import accelerators, evidence
 from abisolve.link.blame import Blame
 from abisolve.link.environment import Environment, Model
-from abisolve.link.names import module_tag, unique
+from abisolve.link.names import basename, module_tag, unique
 from abisolve.link.planning import Import
 from abisolve.link.process import Lacks, Loaded, Process
 from abisolve.link.protocols import History, Package
@@ -101,7 +101,7 @@ class _Judge:
         self._environment = environment
         self._blame = Blame(environment, history)
         self._findings = findings
-        self._contexts: dict[tuple[str, Import | None], Process] = {}
+        self._contexts: dict[tuple[str, tuple[Import, ...], bool], Process] = {}
         self._judged: set[Identity] = set()
 
     def run(self, packages: Sequence[Package], everything: bool) -> None:
@@ -162,34 +162,49 @@ class _Judge:
         return min(self._environment.roles(package).groups, key=trouble, default=[])
 
     def _load(self, root: Member, after: Import | None = None) -> _Load:
-        key = root.package.name, after
+        """The fewest imports that could serve are tried first, because knowing more costs a read of the code."""
+        environment, package = self._environment, root.package
+        load = self._open(root, (after,) if after else (), after)
+        if not load.failures or not package.listing.has_python or not (after or self._is_contested(load)):
+            return load
+        steps = [*environment.sure_imports(environment.tree.packages[after.name]), after] if after else []
+        # A rival that imports this package first gets there too late, but for the objects that are loaded later.
+        if environment.roles(package).standing(root.path) != "main":
+            steps = [step for step in steps if step.name != package.name]
+        fuller = self._open(root, (*steps, *environment.sure_imports(package)), after, by_hints=True)
+        return load if fuller.failures else fuller
+
+    def _open(self, root: Member, before: tuple[Import, ...], after: Import | None, by_hints: bool = False) -> _Load:
+        key = root.package.name, before, by_hints
         if key not in self._contexts:
-            self._contexts[key] = self._environment.context(root.package, (after,) if after else ())
+            self._contexts[key] = self._environment.context(root.package, before, by_hints=by_hints)
         nodes = self._environment.open(self._contexts[key].fork(), root).closure()
         binder = self._environment.model.binder
         bound = ((node, binder.lacks(node)) for node in nodes if self._only in (None, node.owner))
         return _Load(root, nodes, [(node, lacks) for node, lacks in bound if lacks], after)
 
+    def _is_contested(self, load: _Load) -> bool:
+        """Whether two packages have a library under one of the names that it uses."""
+        like_named = self._environment.tree.like_named
+        names = {name for node in load.nodes if node.member for name in node.dependencies}
+        return any(len({m.package for m in like_named(name) if basename(m.path) == name}) > 1 for name in names)
+
     def _loads(self, root: Member) -> list[_Load]:
         """The plain load, then one after each import that would put another library under a name it uses."""
         plain = self._load(root)
+        nodes = dict.fromkeys(plain.nodes)
+        for node in plain.nodes:  # with those that brought its libraries in, in an earlier import
+            while (node := node.loader or node) not in nodes:
+                nodes[node] = None
         rivals: dict[Import, None] = {}
-        for node in plain.nodes:
+        for node in nodes:
             for name, found in node.dependencies.items() if node.member else ():
-                if found.is_interpreter:
+                if found.is_interpreter or found not in nodes:
                     continue
                 for step, rival in self._environment.suppliers(name):
                     if step.name != root.package.name and not _same_file(found, rival):
                         rivals[step] = None
-        return [plain, *filter(self._can_happen, (self._load(root, step) for step in rivals))]
-
-    def _can_happen(self, load: _Load) -> bool:
-        """Not if the rival itself imports this package first, and this object with it."""
-        environment, (package, path) = self._environment, load.root
-        assert load.after is not None
-        if not load.failures or not environment.always_imports(environment.tree.packages[load.after.name], package):
-            return True
-        return environment.roles(package).standing(path) != "main"
+        return [plain, *(self._load(root, step) for step in rivals)]
 
     def _faults(self, load: _Load) -> list[Fault]:
         return [fault for node, lacks in load.failures for fault in self._blame.faults(load.root, node, lacks)]

@@ -65,7 +65,7 @@ class Planner:
                 node for path in paths for node in self._environment.open(start.fork(), Member(package, path)).closure()
             )
             nodes += [node for node in alone if node.missing and node.member]
-        options = (way(package, plan, nodes) for way in (self._for_libraries, self._for_rivals, self._for_symbols))
+        options = (way(package, plan, nodes) for way in (self._for_libraries, self._for_symbols))
         for option in options:
             for step in option:
                 if step.name == package.name and not plan.by_hints:
@@ -93,15 +93,6 @@ class Planner:
             else:
                 if is_missing and package.listing.has_python:
                     yield from self._by_own_code(package, name)
-
-    def _for_rivals(self, package: Package, plan: _Plan, nodes: list[Loaded]) -> Iterator[Import]:
-        """Where something fails, a dependency that is imported first may have put its own library under a name."""
-        if any(map(self._environment.model.binder.lacks, nodes)):
-            names = {name for node in nodes for name in node.dependencies}
-            for other in self._environment.family(package):
-                shared = sorted(name for name in names if any(m.package is other for m in self._tree.like_named(name)))
-                if shared and self._environment.always_imports(package, other):
-                    yield from filter(None, (self.step_that_loads(other, name, thorough=False) for name in shared))
 
     def _by_own_code(self, package: Package, soname: str) -> Iterator[Import]:
         """The package may open a dependency's library itself, or import a package that it does not declare."""

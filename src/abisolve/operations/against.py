@@ -55,7 +55,8 @@ def _against(trial: Pairing, own: PackageFile, provider: str, everything: bool, 
         lines = [f"{own} links against none of the {len(releases)} releases of {name} that were tried"]
         return replace(published, summary="\n  ".join([*lines, published.summary]))
     is_tied = trial.linker.is_tied(*trial.environment(own, sound[-1]), own.name)
-    wanted = _range(name, [file.version for file in releases], [file.version for file in sound], is_tied)
+    is_partial = releases[-1].version != trial.releases(name, 1)[0].version if releases[-1].source else True
+    wanted = _range(name, [file.version for file in releases], [file.version for file in sound], is_tied or is_partial)
     lines = [f"{own} links against {name} {some([file.release for file in sound][::-1])}"]
     lines += [f"it declares {name}{declared}, which admits {some([f.release for f in admitted][::-1], 3)}"] * bool(
         admitted
@@ -68,14 +69,14 @@ def _against(trial: Pairing, own: PackageFile, provider: str, everything: bool, 
     return replace(published, ranges=(wanted,), summary="\n  ".join([*lines, published.summary]))
 
 
-def _range(name: str, tried: Sequence[Version], sound: Sequence[Version], is_tied: bool) -> str:
-    """A wheel that is tied to C++ layouts cannot vouch for the next series."""
+def _range(name: str, tried: Sequence[Version], sound: Sequence[Version], is_bounded: bool) -> str:
+    """It ends at the last series where later ones were not tried, or may have other C++ layouts."""
     first, last = (Version(version.public) for version in (sound[0], sound[-1]))
     later = [version for version in tried if version > sound[-1]]
     parts = [f">={first}"]
     if later and later[0].release[:2] == last.release[:2]:
         parts.append(f"<{later[0].public}")
-    elif later or is_tied:
+    elif later or is_bounded:
         parts.append(f"<{last.major}.{last.minor + 1}")
     parts += [f"!={version.public}" for version in tried if sound[0] < version < sound[-1] and version not in sound]
     return name + ",".join(parts)

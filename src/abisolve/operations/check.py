@@ -11,7 +11,7 @@ from abisolve.catalog.linker import unchecked
 from abisolve.errors import InputError
 from abisolve.facts import Metadata
 from abisolve.link.report import Report, Standing, Unknown, is_allowed, is_binding
-from abisolve.operations.dependencies import requirements_of, requires_among
+from abisolve.operations.dependencies import requirements_of, requires_among, with_absent_dependencies
 from abisolve.operations.findings import Findings, allowances
 from abisolve.operations.installed import Installed
 from abisolve.operations.notes import LOST
@@ -28,8 +28,8 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> re
     subjects = (request.lock is not None) + bool(request.pins) + (request.plan is not None)
     if subjects > 1:
         raise InputError("give only one of a lock, pins and a plan to check")
-    if not subjects and (not settings.python or settings.platform or settings.python_version):
-        raise InputError("give a lock to check, or --python EXE alone to check an installed environment")
+    if not subjects and not settings.python:
+        raise InputError("give a lock to check, or --python EXE to check an installed environment")
     if request.against and not str(request.lock).endswith(".whl"):
         raise InputError("--against takes one wheel to check")
     with Workspace(settings, progress) as workspace:
@@ -66,6 +66,8 @@ def judge_pinned(workspace: Workspace, pinned: PinnedSet, everything: bool) -> F
     report = linker.check(files, requires, everything)
     if pinned.is_plan:
         report = report._replace(unknown=(*report.unknown, *_left_out(metadata, files, markers)))
+    else:
+        report = with_absent_dependencies(report, metadata, files, markers, workspace.rules)
     return sort_faults(report, versions, workspace, lambda name, path: linker.standing(files[name], path), pinned.notes)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -19,23 +20,33 @@ from abisolve.operations.solving import Solved
 from abisolve.sources.filenames import CONDA_PREFIX, normal_name, parse_version
 from abisolve.sources.urls import filename_of
 
-
-def companion(explicit: Path) -> Path:
-    return explicit.with_name("requirements.txt")
+_WHEELS = re.compile(r"(?m)^# Then install its wheels: pip install --no-deps -r ([^/\r\n]+)")
 
 
-def companion_text(explicit: Path) -> str | None:
-    """None unless abisolve wrote it for this explicit file."""
-    text = read_text(companion(explicit)) if companion(explicit).is_file() else ""
-    return text if f"Install it after {explicit.name}" in text else None
+def wheels_line(companion: Path) -> str:
+    return f"Then install its wheels: pip install --no-deps -r {companion.name}"
+
+
+def named_companion(explicit: Path) -> Path | None:
+    match = _WHEELS.search(read_text(explicit)) if explicit.is_file() else None
+    return explicit.with_name(match[1]) if match else None
+
+
+def free_companion(explicit: Path) -> Path:
+    """A file of the user's own is never overwritten."""
+    for path in (explicit.with_name("requirements.txt"), explicit.with_name(f"{explicit.stem}-requirements.txt")):
+        if not path.exists() or f"The wheels of {explicit.name}." in read_text(path):
+            return path
+    raise InputError(f"the wheels would go in {path}, which is another file; name another output with -o")
 
 
 def read_earlier(path: Path | None, subdir: str) -> tuple[dict[str, Entry], list[str]]:
     """The entries by name, and the conda packages' file names."""
     if path is None or not path.is_file() or not path.stat().st_size:
         return {}, []
-    items = conda_lock.read(path, subdir)
-    entries = {entry.name: entry for entry in lockfile.read_entries(companion_text(path) or "")}
+    items = conda_lock.read(path, subdir, alone=True)
+    wheels = named_companion(path)
+    entries = {e.name: e for e in lockfile.read_entries(read_text(wheels) if wheels and wheels.is_file() else "")}
     for item in items:
         name = normal_name(item.name) if item.manager == "pip" else CONDA_PREFIX + item.name
         hashes = tuple(filter(None, [item.hashes.get("sha256")]))

@@ -17,6 +17,7 @@ from abisolve.operations.which import Provision, which
 from abisolve.operations.workspace import Workspace
 from abisolve.progress import ProgressCallback
 from abisolve.request import Settings
+from abisolve.sources.filenames import CONDA_PREFIX
 
 _SYMBOL = re.compile(
     r"undefined symbol:?\s+([\w.$]*\w)(?:, version [\w.]*\w)?|symbol ([\w.$]+),? version \S+ not defined"
@@ -55,12 +56,13 @@ def explain(text: str, settings: Settings, progress: ProgressCallback | None = N
         faults = [fault for fault in every if _is_named(fault, clues)]
         if not faults and not (clues.symbol or clues.library or clues.version):
             tops = {path.partition("/")[0] for _, path in clues.paths} | set(re.findall(r"\w+", text))
-            faults = [fault for fault in every if fault.root.partition("/")[0] in tops] or list(findings.errors)
+            faults = [fault for fault in every if fault.root.partition("/")[0] in tops]
         shadowed = any(fault.shadow for fault in faults)
         # One import often fails in several ways, and a repair must mend them all.
         related = [fault for fault in findings.errors if fault.package in {own.package for own in faults}]
         command = None if shadowed else repair(installed, list(dict.fromkeys([*faults, *related])))
         prefix = workspace.interpreter.prefix
+        is_conda = any(package.depends is not None for package in installed.on_disk.values())
     shown = [_focused(fault, clues) for fault in wording.most_telling(faults, 3)]
     causes = [
         f"{f.package} {installed.versions[f.package]}: " + "\n".join(wording.details(f, installed.versions))
@@ -75,12 +77,15 @@ def explain(text: str, settings: Settings, progress: ProgressCallback | None = N
     elif not faults:
         elsewhere = next((place for place, _ in clues.paths if place != prefix), None)
         advice = f"the error comes from another environment: add --python {elsewhere}" if elsewhere else None
+        if findings.errors and not advice:
+            advice = "it has other faults, which `abisolve check --python` lists"
     elif command is None:
         advice = (
             "no `pip install` was found that mends it; `abisolve lock` on your requirements says what stands in the way"
         )
     missing = clues.symbol or clues.library or clues.version
     providers = which(missing, (), settings) if missing and not clues.version else []
+    providers = [item for item in providers if is_conda or not item.project.startswith(CONDA_PREFIX)]
     plain = wording.demangled(clues.symbol) if clues.symbol else None
     return Diagnosis(missing, plain, tuple(providers), prefix, tuple(causes), command, advice)
 

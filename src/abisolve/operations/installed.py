@@ -12,7 +12,7 @@ from abisolve.link.environment import Environment, Model
 from abisolve.link.judge import judge
 from abisolve.link.protocols import Package
 from abisolve.link.report import Report, Standing
-from abisolve.operations.dependencies import requires_among
+from abisolve.operations.dependencies import requires_among, with_absent_dependencies
 from abisolve.operations.workspace import Workspace
 
 
@@ -22,6 +22,10 @@ class Installed:
         interpreter, added = workspace.interpreter, added or {}
         if workspace.host is None:
             raise InputError(f"this environment cannot be checked: {workspace.why_unchecked}")
+        if interpreter.executable is None or workspace.settings.platform or workspace.settings.host:
+            raise InputError(
+                "an installed environment is its own target: leave out --python-version, --platform and --host"
+            )
         self.workspace = workspace
         found, unknown = read_environment(interpreter.sites, interpreter.prefix, workspace.disk)
         self.on_disk: dict[str, InstalledPackage] = {own.name: own for own in found if own.name not in added}
@@ -42,6 +46,11 @@ class Installed:
 
     def judge(self, everything: bool) -> Report:
         report = judge(self.model, list(self.packages.values()), self.requires, everything=everything)
+        metadata, markers = (
+            {name: own.metadata for name, own in self.packages.items()},
+            self.workspace.interpreter.markers,
+        )
+        report = with_absent_dependencies(report, metadata, self.versions, markers, self.model.rules)
         # With no dates there is nothing to guess from.
         warnings = tuple(fault for fault in report.warnings if fault.basis != "guess")
         return report._replace(unknown=report.unknown + self._unknown, warnings=warnings)

@@ -97,6 +97,7 @@ def network_settings(pip: PipSettings, settings: Settings, connections: int) -> 
     retries = pip.number("retries", NetworkSettings.retries) if settings.retries is None else settings.retries
     if not (0 < timeout < 1e6 and 0 <= retries < 1e6):
         raise InputError("the timeout must be a positive number, and the retries cannot be negative")
+    proxy = settings.proxy or pip.text("proxy")
     return NetworkSettings(
         offline=settings.offline,
         refresh=settings.refresh,
@@ -105,7 +106,7 @@ def network_settings(pip: PipSettings, settings: Settings, connections: int) -> 
         retries=int(retries),
         cert=settings.cert or pip.text("cert"),
         client_cert=settings.client_cert or pip.text("client-cert"),
-        proxy=settings.proxy or pip.text("proxy"),
+        proxy=f"http://{proxy}" if proxy and "://" not in proxy else proxy,
         keyring=keyring,
     )
 

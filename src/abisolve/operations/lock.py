@@ -82,15 +82,14 @@ def _mixed(request: LockRequest, workspace: Workspace, output: Output) -> _Writt
             output.path: conda_lock.render(header, both, side.subdir, side.channels, Path(request.sources[0]).name)
         }
     else:
-        texts = {output.path: conda_lock.render_explicit(header, items, side.subdir)}
-        is_ours = output.path is not None and conda_output.companion_text(output.path) is not None
-        if draft.entries or is_ours:
-            if output.path is None or (conda_output.companion(output.path).exists() and not is_ours):
-                raise InputError(
-                    "the wheels go in a requirements.txt beside the explicit file; give -o a folder without one"
-                )
-            advice = f"Install it after {output.path.name}, with: pip install --no-deps -r requirements.txt"
-            texts[conda_output.companion(output.path)] = output.render(solved, draft.entries, draft.findings, advice)
+        if draft.entries and output.path is None:
+            raise InputError("an explicit lock with wheels is two files, so it cannot be printed; name one with -o")
+        texts = {}
+        if output.path and (draft.entries or conda_output.named_companion(output.path)):
+            wheels = conda_output.free_companion(output.path)
+            texts[wheels] = output.render(solved, draft.entries, draft.findings, f"The wheels of {output.path.name}.")
+            header.append(conda_output.wheels_line(wheels))
+        texts = {output.path: conda_lock.render_explicit(header, items, side.subdir), **texts}
     packages = [
         LockedPackage(
             name=item.name,

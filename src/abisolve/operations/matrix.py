@@ -115,7 +115,8 @@ class Pairing:
         report = self.linker.check(*self.environment(own, other))
 
         def ours(faults: Sequence[Fault]) -> tuple[Fault, ...]:
-            return tuple(f for f in faults if f.package == own.name and (other.name in f.parties or not f.providers))
+            both = {own.name, other.name}
+            return tuple(f for f in faults if both.issubset(f.parties) or (f.package == own.name and not f.providers))
 
         return report._replace(faults=ours(report.faults), warnings=ours(report.warnings))
 

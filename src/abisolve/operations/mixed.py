@@ -26,6 +26,7 @@ from abisolve.solve.explain import Refusal
 from abisolve.solve.problem import Conflict, Move
 from abisolve.solve.solver import solve
 from abisolve.sources.filenames import normal_name, split_conda_filename
+from abisolve.words import listed
 
 # Each try can be a large download.
 MAX_TRIES = 24
@@ -58,6 +59,14 @@ class MixedSolver:
         self._request = replace(request, sources=())
         self._workspace, self._earlier, self._subdir = workspace, earlier, subdir_of(platform)
         file = read_environment(path, self._subdir)
+        if file.platforms and self._subdir not in file.platforms:
+            raise InputError(
+                f"{path} is for {listed(file.platforms)}, and the target is {self._subdir}; give --platform"
+            )
+        others = [name for name in file.platforms if name != self._subdir]
+        self._notices = [f"a lock is for one platform: for {listed(others)}, run again with --platform and -o"] * bool(
+            others
+        )
         reader = workspace.reader()
         for number, line in file.pip:
             reader.parse(line, str(path), str(path), first=number)
@@ -68,13 +77,29 @@ class MixedSolver:
         self._backend, cuda = _accelerator(workspace)
         named = [*file.channels, *(spec.channel for spec in specs if spec.channel)]
         self._channels = Channels(workspace.session, named, path.parent, self._subdir)
-        upgraded = {normal_name(line.requirement.name) for line in inputs.upgrades(request)}
-        kept = [] if request.upgrade else [n for n in kept if normal_name(split_conda_filename(n)[0]) not in upgraded]
+        kept = [] if request.upgrade else kept
         virtual = virtual_packages(platform, cuda)
         self._start = _Step(Question(tuple(specs), virtual, before=cutoff(settings.exclude_newer), kept=tuple(kept)))
         self._tries = 0
 
+    def _upgraded(self, side: CondaSide) -> _Step:
+        """-P takes a conda package's name, or that of its Python project, which shows only once it has been read."""
+        question = self._start.question
+        for line in inputs.upgrades(self._request):
+            name = normal_name(line.requirement.name)
+            own = side.prefix.conda_names.get(name) or next(
+                (n for n in side.prefix.names if normal_name(n) == name), None
+            )
+            if own:
+                kept = tuple(filename for filename in question.kept if split_conda_filename(filename)[0] != own)
+                question = question._replace(
+                    kept=kept, limits=(*question.limits, _match_spec(own, line.requirement.specifier))
+                )
+        return _Step(question)
+
     def solve(self) -> tuple[Solved, CondaSide]:
+        if self._request.upgrade_packages:
+            self._start = self._upgraded(self._side(self._start))
         first = self._side(self._start)
         try:
             return self._on_top(first, self._start, concede=False), first
@@ -105,7 +130,7 @@ class MixedSolver:
         repository, problem = pose(self._request, view, given, self._earlier, self._backend)
         problem = replace(problem, installed=prefix.files, installed_requires=prefix.requires, firm=not concede)
         solution = solve(problem, repository, view.linker(repository, None), hints=step is self._start)
-        moves, notices = dict(solution.moves), []
+        moves, notices = dict(solution.moves), list(self._notices)
         for name, conflict in (*step.causes, *step.taken):
             before = next(file for file in conflict.files if file.name == name)
             if name in solution.selection.files and name not in moves:

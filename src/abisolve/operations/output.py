@@ -18,6 +18,7 @@ from abisolve.operations.solving import Solved
 from abisolve.request import LockFormat, LockRequest
 from abisolve.sources.urls import without_credentials
 
+_OTHER_TOOLS = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock")
 _YAML = (".yml", ".yaml")
 _NEWLINES = {"lf": "\n", "crlf": "\r\n", "native": os.linesep}
 
@@ -96,6 +97,8 @@ class Output:
         request = self._request
         if os.path.realpath(path) in map(os.path.realpath, (*request.sources, *request.overrides)):
             raise InputError(f"{path} is both an input and the output; name another output with -o")
+        if path.name in _OTHER_TOOLS or path.suffix == ".json":
+            raise InputError(f"abisolve does not write {path.name}; name a requirements.txt or a pylock.toml with -o")
         if path.is_dir() or not path.parent.is_dir():
             cause = "it is a folder" if path.is_dir() else "its folder does not exist"
             raise InputError(f"cannot write {path}: {cause}")

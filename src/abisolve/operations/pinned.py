@@ -68,7 +68,7 @@ def _from_conda_lock(path: Path, workspace: Workspace) -> PinnedSet:
     from abisolve.catalog.conda_packages import conda_file
     from abisolve.conda.source import subdir_of
     from abisolve.formats import conda_lock
-    from abisolve.operations.conda_output import companion, companion_text
+    from abisolve.operations.conda_output import named_companion
     from abisolve.operations.prefix import Prefix
 
     subdir, credentials = subdir_of(workspace.interpreter.platform), workspace.session.http.credentials
@@ -79,8 +79,8 @@ def _from_conda_lock(path: Path, workspace: Workspace) -> PinnedSet:
     places = ((workspace.location(item.url).rpartition("/"), item) for item in records.values())
     files = (conda_file(f"{credentials.take_token(at[0])}/{at[2]}", item.hashes.get("sha256")) for at, item in places)
     prefix = Prefix(workspace, files)
-    if text := companion_text(path):
-        wheels = from_requirements(text, str(companion(path)), prefix.workspace)
+    if companion := named_companion(path):
+        wheels = from_requirements(read_text(companion), str(companion), prefix.workspace)
     else:
         pinned = [
             pins.Pinned(normal_name(i.name), i.version, [_artifact(i.url, i.hashes.get("sha256"))], "", i.notes)

@@ -21,7 +21,7 @@ from abisolve.request import LockFormat, Style
 from abisolve.sources.filenames import normal_name
 from abisolve.sources.finder import Finder
 from abisolve.sources.pip_settings import default_index
-from abisolve.sources.urls import is_url
+from abisolve.sources.urls import at_commit, commit_of, is_url, is_vcs
 from abisolve.words import listed
 
 
@@ -56,7 +56,7 @@ class Pinning:
                 text=self._text(file) + self._tail(file, is_needed=file.name in needed),
                 hashes=hashes.get(file, ()),
                 via=via[file.name],
-                notes=tuple(self._notes.on(file)),
+                notes=(*self._origin(file), *self._notes.on(file)),
                 file=file,
                 is_renamed=self._is_renamed(file),
             )
@@ -99,13 +99,18 @@ class Pinning:
             by_version = self._format in ("requirements", "explicit") and self._version_suffices(file)
             return file.name + extras + (f"=={file.version}" if by_version else f" @ {file.url}")
         written = line.written
-        if file.is_tree and "${" not in written and written.partition(":")[0].count("+"):
-            written = file.url  # at the commit that was read
+        if is_vcs(file.url) and is_vcs(written):
+            written = at_commit(written, commit_of(file.url))
         if line.editable:
             if is_url(written) and "egg=" not in written:
                 written += f"{'&' if '#' in written else '#'}egg={file.name}"
             return f"-e {shlex.quote(written) if ' ' in written else written}"
         return f"{file.name}{extras} @ {written}" if is_url(written) or written.startswith("${") else written + extras
+
+    def _origin(self, file: PackageFile) -> list[str]:
+        """By this note a later run knows that the same branch is asked for, and keeps the commit."""
+        line = self._lines.get(file)
+        return [f"commit {commit_of(file.url)} of {line.written}"] if line and is_vcs(file.url) else []
 
     def _tail(self, file: PackageFile, *, is_needed: bool) -> str:
         """The marker and the build settings of the user's own lines."""

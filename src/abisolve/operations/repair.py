@@ -23,19 +23,19 @@ from abisolve.sources.urls import without_credentials
 
 
 def repair(installed: Installed, faults: Sequence[Fault]) -> str | None:
-    """Each answer is a solved and checked lock. It tries to move only the extensions, then only their providers."""
+    """Each answer is a solved and checked lock. It tries to move only the providers, then only their extensions."""
     parties = {name for fault in faults for name in fault.parties}
     if not faults or any(installed.on_disk[name].depends is not None for name in parties & installed.on_disk.keys()):
         return None
     users = {fault.package for fault in faults}
     answers: list[tuple[int, str]] = []
-    for held in (parties - users, users, set[str]()):
+    for held in (users, parties - users, set[str]()):
         with suppress(AbisolveError):
             if (held or not answers) and (changes := _changes(installed, parties, held)):
                 answers.append(changes)
         if answers and answers[-1][0] == 1:
             break
-    return min(answers)[1] if answers else None
+    return min(answers, key=lambda answer: answer[0])[1] if answers else None
 
 
 def _changes(installed: Installed, parties: set[str], held: Collection[str]) -> tuple[int, str] | None:
@@ -45,7 +45,11 @@ def _changes(installed: Installed, parties: set[str], held: Collection[str]) -> 
     roots = sorted(_affected(installed, parties) & versions.keys())
     limits = [Stated(Requirement(f"{name}=={versions[name]}"), "the environment") for name in held if name in versions]
     for name, package in installed.packages.items():
-        for need in requirements_of(package.metadata, (), workspace.interpreter.markers) if name not in roots else ():
+        for need in (
+            requirements_of(package.metadata, package.metadata.extras, workspace.interpreter.markers)
+            if name not in roots
+            else ()
+        ):
             # What was at odds before is not for this repair to settle.
             if need.name in versions and need.specifier.contains(versions[need.name], prereleases=True):
                 limits.append(Stated(Requirement(f"{need.name}{need.specifier}"), name))

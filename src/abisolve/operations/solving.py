@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from abisolve.request import LockRequest
 from abisolve.solve.problem import Pin, Problem, Solution
 from abisolve.solve.solver import solve
 from abisolve.sources.filenames import normal_name
+from abisolve.sources.urls import at_commit
 
 
 class Solved(NamedTuple):
@@ -52,6 +54,11 @@ def pose(
 ) -> tuple[Repository, Problem]:
     upgraded = {normal_name(line.requirement.name) for line in inputs.upgrades(request)}
     kept = {} if request.upgrade else {name: entry for name, entry in earlier.items() if name not in upgraded}
+    notes = (re.fullmatch(r"commit (\w+) of (.*)", note) for entry in kept.values() for note in entry.notes)
+    commits = {note[2]: note[1] for note in notes if note}
+    for line in (*given.requirements, *given.constraints, *given.overrides):
+        if line.requirement.url and line.written in commits:
+            line.requirement.url = at_commit(line.requirement.url, commits[line.written])
     exact = inputs.exact_versions(given.requirements + given.constraints + given.overrides)
     repository = workspace.repository(backend, exact)
     return repository, Problem(

@@ -122,7 +122,10 @@ def _compare(installed: Installed, predicted: Report, python: str, seconds: int)
         difference = Difference(name, package.version, path, "fails" if subject in faulty else verdict, error)
         if error is None:
             loaded += entry is not None
-            alarms += [difference] * (entry is not None and subject in faulty and verdict == "fails")
+            # A toolkit on this machine is left out of a lock's verdicts on purpose.
+            rules = map(installed.model.rules.library, entry.missing_libraries if entry else ())
+            is_alarm = entry is not None and verdict == "fails" and not any(rule and rule.toolkit for rule in rules)
+            alarms += [difference] * is_alarm
         elif not is_abi:
             untried.append(difference)
         elif verdict == "links" or subject in faulty or entry is None:

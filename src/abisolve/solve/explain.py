@@ -37,6 +37,7 @@ def failure(cause: Impossible | GaveUp, catalogue: Catalogue, knowledge: Knowled
     refusal.conflicts = [reason for reason in reasons if isinstance(reason, Conflict)]
     refusal.demands = [reason.demand for reason in reasons if isinstance(reason, Clash)]
     refusal.demands += [demand for reason in reasons if isinstance(reason, DeadEnd) for demand, _ in reason.demands]
+    refusal.demands += [limit for limits in catalogue.constraints.values() for limit in limits]
     refusal.only_side_modules = all(
         c.files[0].is_conda and knowledge.linker.standing(c.files[0], fault.root) != "main"
         for c in refusal.conflicts
@@ -161,7 +162,7 @@ def _who(pair: Information) -> str:
 def _why_none(demands: Sequence[Demand], catalogue: Catalogue) -> str:
     """Why one demand, with the constraints on its project, has no file."""
     name = demands[0].name
-    limits = catalogue.constraints.get(name, [])
+    limits = [limit for limit in catalogue.constraints.get(name, []) if limit not in demands]
     specifier = SpecifierSet([part for demand in demands for part in demand.specifier])
     repository = catalogue.repository
     direct = any(demand.file for demand in (*demands, *limits))

@@ -7,7 +7,9 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
-_USERINFO = re.compile(r"(?<=://)([^/\s]*)@")
+# A password may hold a slash that was not escaped. After a host, a colon has a port number.
+_USERINFO = re.compile(r"(?<=://)([^/\s]*|[^/\s:@\[]+:(?!\d*/)[^\s@]*)@")
+_BARE_LOGIN = re.compile(r"^[^/\s:@]+:(?!//)\S*@")
 _UNSAFE = re.compile(r"""[^\x21-\x7e]|[\\"<>{}]""")
 
 
@@ -47,7 +49,7 @@ def without_credentials(text: str) -> str:
 
 def display(url: str) -> str:
     """For messages. A query string may be a signature."""
-    return str(local_path(url) or without_credentials(url).partition("?")[0])
+    return str(local_path(url) or _BARE_LOGIN.sub("", without_credentials(url)).partition("?")[0])
 
 
 def escaped(url: str) -> str:
@@ -64,3 +66,14 @@ def split_hash(url: str) -> tuple[str, str | None]:
     url, _, fragment = url.partition("#")
     match = re.search(r"(?:^|&)sha256=([0-9a-fA-F]{64})(?:&|$)", fragment) if fragment else None
     return url, match[1].lower() if match else None
+
+
+def at_commit(url: str, commit: str) -> str:
+    """A branch moves, so a lock names the commit."""
+    address, mark, fragment = url.partition("#")
+    match = re.fullmatch(r"(.*?://[^/]*/[^@]*)(?:@.*)?", address)
+    return f"{match[1] if match else address}@{commit}{mark}{fragment}"
+
+
+def commit_of(url: str) -> str:
+    return url.partition("#")[0].rpartition("@")[2]

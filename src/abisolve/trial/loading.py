@@ -6,7 +6,9 @@ It reads a job from its first argument, and writes a line of JSON for each outco
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import functools
 import importlib
 import json
 import os
@@ -34,6 +36,9 @@ def _cause(error: BaseException | None) -> str:
 
 def _imported(name: str) -> str | None:
     try:
+        # A package may prepare for a module as it is asked for: cupy opens CUDA's libraries then.
+        with contextlib.suppress(Exception):
+            functools.reduce(getattr, name.split(".")[1:], sys.modules[name.partition(".")[0]])
         importlib.import_module(name)
     except BaseException as error:
         return _cause(error)
