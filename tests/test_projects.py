@@ -104,3 +104,8 @@ def test_a_typed_interpreter_replaces_the_target_of_the_settings(abisolve, lock)
 def test_a_file_of_tool_settings_is_no_source(abisolve):
     Path("pyproject.toml").write_text("[tool.ruff]\n")
     assert "there is no requirements.in" in abisolve("lock").err
+
+
+def test_a_suffix_in_capitals(abisolve):
+    Path("PYPROJECT.TOML").write_text(PROJECT)
+    assert list(abisolve("lock", "PYPROJECT.TOML").pins) == ["alpha"]

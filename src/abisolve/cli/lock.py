@@ -96,11 +96,11 @@ def _output(sources: list[str], named: str | None, lock_format: str | None) -> P
     if sources == ["-"]:
         return None
     source = Path(sources[0] if len(sources) == 1 and "://" not in sources[0] else "requirements.in")
-    if source.suffix in (".yml", ".yaml"):
+    if source.suffix.lower() in (".yml", ".yaml"):
         lock_format = lock_format or "conda-lock"
     if lock_format in _USUAL_OUTPUTS:
         return source.parent / _USUAL_OUTPUTS[lock_format]
-    is_project = source.suffix in (".toml", ".py", ".cfg")
+    is_project = source.suffix.lower() in (".toml", ".py", ".cfg")
     return source.parent / ("requirements.txt" if is_project else os.path.splitext(source.name)[0] + ".txt")
 
 

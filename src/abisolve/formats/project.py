@@ -26,13 +26,13 @@ class ProjectFile:
         self._path = path
         self._build = build
         self._text = read_text(path)
-        self._document = read_toml(path) if path.suffix == ".toml" else {}
+        self._document = read_toml(path) if path.suffix.lower() == ".toml" else {}
         self._name = ""
         self._lines: dict[str, list[Line]] | None = None  # by extra; the plain dependencies are under ""
 
     @property
     def is_package(self) -> bool:
-        return self._path.suffix != ".toml" or bool({"project", "build-system"} & self._document.keys())
+        return self._path.suffix.lower() != ".toml" or bool({"project", "build-system"} & self._document.keys())
 
     @property
     def extras(self) -> list[str]:

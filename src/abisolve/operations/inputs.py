@@ -25,7 +25,9 @@ from abisolve.words import listed
 
 
 def is_project_file(source: str) -> bool:
-    return not is_url(source) and (source.endswith(".toml") or os.path.basename(source) in ("setup.py", "setup.cfg"))
+    return not is_url(source) and (
+        source.lower().endswith(".toml") or os.path.basename(source) in ("setup.py", "setup.cfg")
+    )
 
 
 def gather(request: LockRequest, workspace: Workspace, given: RequirementsFile | None = None) -> RequirementsFile:
@@ -74,7 +76,7 @@ def _from_projects(request: LockRequest, paths: list[Path], workspace: Workspace
         raise InputError(f"{listed(list(map(str, paths)))} has no extra named {unknown[0]}; {has}")
     for project in packages:
         yield from project.requirements(project.extras if request.all_extras else wanted)
-    usual = next((path for path in paths if path.suffix == ".toml"), "pyproject.toml")
+    usual = next((path for path in paths if path.suffix.lower() == ".toml"), "pyproject.toml")
     for place, _, name in (text.rpartition(":") for text in request.groups):
         yield from ProjectFile(Path(place or usual), build).group(name)
 

@@ -27,7 +27,7 @@ class Output:
     def __init__(self, request: LockRequest) -> None:
         self._request = request
         self.path = Path(request.output) if request.output is not None else None
-        self.is_conda = any(str(source).endswith(_YAML) for source in request.sources)
+        self.is_conda = any(str(source).lower().endswith(_YAML) for source in request.sources)
         self.format = request.format or self._format_by_name()
         if self.format not in get_args(LockFormat):
             raise InputError(f"{self.format} is not a lock format: {', '.join(get_args(LockFormat))}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from abisolve.errors import InputError
 from abisolve.files import PackageFile
 from abisolve.solve.problem import Problem, Repository, Selection, Stated
 
+_FOR_AN_EXTRA = re.compile(r"""(?:^| and )extra ?== ?['"][\w.-]+['"]$""")
 _ANY = SpecifierSet()
 _requirement = lru_cache(maxsize=8192)(Requirement)
 _marker = lru_cache(maxsize=8192)(Marker)
@@ -201,6 +203,9 @@ class Catalogue:
         return demands
 
     def _holds(self, marker: str, extra: str) -> bool:
+        # Most lines of most metadata are for extras that nobody asked for, and parsing a marker is slow.
+        if not extra and " or " not in marker and _FOR_AN_EXTRA.search(marker):
+            return False
         if (marker, extra) not in self._markers:
             self._markers[marker, extra] = _marker(marker).evaluate({**self.problem.markers, "extra": extra})
         return self._markers[marker, extra]
