@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from kit import real
-from kit.native import library, module
+from kit.native import SUFFIX, library, module
 from kit.torches import extension, torch
 from kit.wheels import addon, core, package
 
@@ -145,3 +145,11 @@ def test_an_under_linked_wheel_is_found_even_where_it_happens_to_link(index, abi
     assert (outcome.code, "is under-linked" in outcome.err, "sgemm_" in outcome.err) == (0, True, True)
     outcome = abisolve("check", extension("demo", "1.0", "at_add dgemm_").save(Path("dist")), "--against=torch")
     assert (outcome.code, "links against none" in outcome.err, "dgemm_" in outcome.out) == (1, True, True)
+
+
+@pytest.mark.parametrize(("code", "failures"), [("def prepare(): ctypes.CDLL(here + '/libown.so')", 0), ("", 1)])
+def test_verify_opens_first_what_the_code_would(index, lock, abisolve, code, failures):
+    files = {"demo/libown.so": library("libown.so"), f"demo/late{SUFFIX}": module("late", needs=["libown.so"])}
+    index.add(package("demo", files=files, before=code))
+    lock("demo")
+    assert len(abisolve("verify", "requirements.txt", "--json").json["failures"]) == failures

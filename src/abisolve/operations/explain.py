@@ -112,5 +112,5 @@ def _is_named(fault: Fault, clues: _Clues) -> bool:
 
 
 def _focused(fault: Fault, clues: _Clues) -> Fault:
-    """The symbol in question is already on the screen."""
-    return fault if clues.symbol not in fault.symbols else fault._replace(examples=(clues.symbol,))
+    """The symbol in question is the one to show."""
+    return fault._replace(examples=tuple(s for s in fault.symbols if s.partition("@")[0] == clues.symbol))

@@ -21,6 +21,8 @@ from abisolve.solve.solver import solve
 from abisolve.sources.filenames import parse_version
 from abisolve.sources.urls import without_credentials
 
+_SMALL = 2  # packages to change. Looking for a yet smaller repair can take minutes
+
 
 def repair(installed: Installed, faults: Sequence[Fault]) -> str | None:
     """Each answer is a solved and checked lock. It tries to move only the providers, then only their extensions."""
@@ -33,7 +35,7 @@ def repair(installed: Installed, faults: Sequence[Fault]) -> str | None:
         with suppress(AbisolveError):
             if (held or not answers) and (changes := _changes(installed, parties, held)):
                 answers.append(changes)
-        if answers and answers[-1][0] == 1:
+        if answers and answers[-1][0] <= _SMALL:
             break
     return min(answers, key=lambda answer: answer[0])[1] if answers else None
 

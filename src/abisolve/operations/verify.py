@@ -13,7 +13,7 @@ from abisolve.errors import InputError
 from abisolve.facts import SharedObject
 from abisolve.files import PackageFile
 from abisolve.link.environment import Environment
-from abisolve.link.names import basename, module_path
+from abisolve.link.names import basename, is_named, module_path
 from abisolve.link.protocols import Package
 from abisolve.link.report import Fault, ObjectVerdict, Report
 from abisolve.operations.check import judge_pinned
@@ -140,7 +140,10 @@ def _job(environment: Environment, package: Package, verdicts: Sequence[ObjectVe
         for entry in verdicts
     ]
     first = [top for name in environment.imported_before(package) for top in _tops(environment.tree.packages[name])]
-    return outcomes.Job(package.name, first, list(_tops(package)), objects) if objects else None
+    names = package.code_hints().names if objects and package.listing.has_python else ()
+    paths = (path for own in (package, *environment.family(package)) for path in own.listing.objects)
+    named = {basename(path): environment.tree.absolute(path) for path in paths if is_named(path, names)}
+    return outcomes.Job(package.name, first, list(_tops(package)), objects, named) if objects else None
 
 
 def _module_name(path: str) -> str | None:

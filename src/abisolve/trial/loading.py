@@ -6,9 +6,7 @@ It reads a job from its first argument, and writes a line of JSON for each outco
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import functools
 import importlib
 import json
 import os
@@ -18,6 +16,7 @@ import signal
 import sys
 from typing import Any
 
+_ABSENT = re.compile(r"(\S+): cannot open shared object")
 ABI_FAULT = re.compile(
     r"undefined symbol|cannot open shared object|version `\S+' not found|invalid ELF|cannot enable executable stack|"
     r"binary incompatibility|_ARRAY_API|multiarray failed to import|compiled with different CUDA|"
@@ -36,9 +35,6 @@ def _cause(error: BaseException | None) -> str:
 
 def _imported(name: str) -> str | None:
     try:
-        # A package may prepare for a module as it is asked for: cupy opens CUDA's libraries then.
-        with contextlib.suppress(Exception):
-            functools.reduce(getattr, name.split(".")[1:], sys.modules[name.partition(".")[0]])
         importlib.import_module(name)
     except BaseException as error:
         return _cause(error)
@@ -52,14 +48,17 @@ def _opened(path: str, libraries: dict[str, str], depth: int = 0) -> str | None:
             ctypes.CDLL(path, os.RTLD_NOW)
             return None
         except OSError as error:
-            match = re.match(r"(\S+): cannot open shared object", str(error))
+            match = _ABSENT.match(str(error))
             needed = libraries.pop(match[1], None) if match else None
             if needed is None or depth > 20 or _opened(needed, libraries, depth + 1):
                 return _cause(error)
 
 
-def _load(path: str, module: str | None, libraries: dict[str, str]) -> str | None:
+def _load(path: str, module: str | None, libraries: dict[str, str], named: dict[str, str]) -> str | None:
+    """`named` are the libraries that the package's own code opens, on its way to the modules that need them."""
     error = _imported(module) if module else "not a module"
+    while module and (match := _ABSENT.search(error or "")) and match[1] in named:
+        error = _opened(named.pop(match[1]), libraries) or _imported(module)
     # A module may well fail in its Python code, for want of an optional dependency.
     return _opened(path, libraries) if error and not ABI_FAULT.search(error) else error
 
@@ -86,7 +85,7 @@ def main(job: dict[str, Any], results: Any) -> None:
         if child == 0:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.alarm(job["seconds"])
-            tell(path=path, error=_load(path, module, job["libraries"]), mapped=_mapped())
+            tell(path=path, error=_load(path, module, job["libraries"], job["named"]), mapped=_mapped())
             os._exit(0)
         status = os.waitpid(child, 0)[1]
         if status:

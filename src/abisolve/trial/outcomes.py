@@ -20,6 +20,7 @@ class Job(NamedTuple):
     first: Sequence[str]  # modules of other packages to import before
     tops: Sequence[str]
     objects: Sequence[tuple[str, str | None]]  # an absolute path, and its name if it is a module
+    named: Mapping[str, str]  # the libraries that its code names, by their file names
 
 
 class Outcome(NamedTuple):
