@@ -15,7 +15,7 @@ from kit import graphs
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=["tangled", "packaged"], help="tangled, packaged or both")
-    parser.add_argument("--count", type=int, default=2000, help="of each kind")
+    parser.add_argument("--count", type=int, default=1000, help="of each kind")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     arguments = parser.parse_args()
     wrong = 0

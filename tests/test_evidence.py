@@ -176,3 +176,11 @@ def test_a_module_for_another_interpreter_is_not_escaped_through_the_sdist(index
     assert not Path("requirements.txt").exists()
     index.add(package("demo", "1.0", module()))
     assert lock("demo").pins == {"demo": "1.0"}
+
+
+def test_alternatives_of_which_none_links_move_nothing_and_are_a_warning(torches, lock):
+    files = {f"demo/libaddon_torch{n}.so": library(uses=f"{TIED} at_{n}", needs=["libtorch_cpu.so"]) for n in (28, 29)}
+    before = "def load(number): ctypes.CDLL(f'{here}/libaddon_torch{number}.so')"
+    torches.add(package("demo", files=files, requires=["torch"], before=before, upload_time="2025-06-01T00:00:00Z"))
+    outcome = lock("demo")
+    assert (outcome.pins["torch"], "none of them links" in outcome.err) == ("2.10.0", True)

@@ -88,6 +88,7 @@ class CodeHints(NamedTuple):
     global_names: frozenset[str] = frozenset()  # those from files that mention RTLD_GLOBAL
     global_modules: bool = False  # it passes RTLD_GLOBAL to sys.setdlopenflags
     imports: frozenset[str] = frozenset()  # top-level modules
+    globs: frozenset[str] = frozenset()  # the names whose `*` is written out, and is no gap in a format string
 
 
 class MainImport(NamedTuple):

@@ -113,3 +113,19 @@ def an_opened_library_relies_on_a_dependency_that_the_module_has_a_path_to():
     own = {"app/libown.so": library("libown.so", needs=["libcore.so"])}
     before = f"import core\n{CDLL.format('libown.so')}"
     return Case([core("1.0", "core_f"), app(ext, own, requires=["core"], before=before)], path="app/libown.so")
+
+
+@scenario
+def the_code_picks_one_of_its_libraries_by_a_number():
+    files = {"app/libaddon_core1.so": library(uses="gone"), "app/libaddon_core2.so": library()}
+    before = "number = 2\nctypes.CDLL(f'{here}/libaddon_core{number}.so')"
+    return Case(
+        [app(None, files, before=before)], path="app/libaddon_core2.so", others={"app/libaddon_core1.so": "fails"}
+    )
+
+
+@scenario
+def the_code_opens_all_its_numbered_libraries():
+    files = {"app/libaddon_part1.so": library(uses="gone"), "app/libaddon_part2.so": library()}
+    before = "import glob\nfor path in glob.glob(here + '/libaddon_part*.so'): ctypes.CDLL(path)"
+    return Case([app(None, files, before=before)], "gone", path="app/libaddon_part1.so")

@@ -45,6 +45,7 @@ def scan(files: PythonFiles) -> CodeHints:
     names: set[str] = set()
     global_names: set[str] = set()
     imports: set[str] = set()
+    globs: set[str] = set()
     global_modules = False
     for path, data in files.read_python(p for p in files.python_paths() if not _TEST_FILE.search(p)):
         text = data.decode("utf-8", "replace")
@@ -52,12 +53,13 @@ def scan(files: PythonFiles) -> CodeHints:
         loader = opens_libraries(text)
         if not loader and ".so" not in text and '"lib' not in text and "'lib" not in text:
             continue
-        strings = (double or single for double, single in _TOKEN.findall(text))
+        strings = [double or single for double, single in _TOKEN.findall(text)]
         if loader and _WALKS_FOLDER.search(text):
-            strings = ("*.so*" if string == ".so" else string for string in strings)
+            strings = ["*.so*" if string == ".so" else string for string in strings]
         found = set(library_names(strings, path, loader=loader))
         names |= found
+        globs.update(library_names((string for string in strings if "*" in string), path, loader=loader))
         if "RTLD_GLOBAL" in _TOKEN.sub("", text):
             global_names |= found
             global_modules |= "setdlopenflags" in text
-    return CodeHints(frozenset(names), frozenset(global_names), global_modules, frozenset(imports))
+    return CodeHints(frozenset(names), frozenset(global_names), global_modules, frozenset(imports), frozenset(globs))

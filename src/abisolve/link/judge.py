@@ -134,7 +134,18 @@ class _Judge:
                 used[package.name].append(path)
 
         for package in packages:
-            self._findings.faults += accelerators.mismatches(environment, package, used[package.name])
+            failing = {
+                loads[0].root.path for loads in loose.values() if loads[0].root.package is package and loads[0].failures
+            }
+            sets = (environment.roles(package).alternatives(path) for path in sorted(failing))
+            if unloadable := next((paths for paths in sets if paths and failing.issuperset(paths)), None):
+                problem = f"is one of {len(unloadable)} that its code chooses from, and none of them links"
+                last = unloadable[-1]
+                self._findings.warnings.append(
+                    Fault(package.name, last, last, (package.name,), problem=problem, is_warning=True)
+                )
+            mismatches = accelerators.mismatches(environment, package, used[package.name])
+            self._findings.faults += (f for f in mismatches if not environment.roles(package).alternatives(f.root))
             self._weigh_evidence(package)
             for member in self._members(package, package.listing.objects if everything else ()):
                 if member.identity not in self._judged:
@@ -142,12 +153,14 @@ class _Judge:
 
     def _weigh_evidence(self, package: Package) -> None:
         """Evidence is for what the loader lets through."""
-        findings = self._findings
+        findings, roles = self._findings, self._environment.roles(package)
         if not any(fault.package == package.name and fault.providers for fault in findings.faults):
-            members = self._members(package, self._environment.roles(package).candidates)
+            members = self._members(package, roles.candidates)
             loaded = [m.path for m in members if m.identity in findings.required or not findings.lacks.get(m.identity)]
             for fault in evidence.examine(self._environment, package, loaded):
-                (findings.warnings if fault.is_warning else findings.faults).append(fault)
+                is_needed = Member(package, fault.root).identity in findings.required or fault.root not in roles.loose
+                if is_needed or not fault.providers or roles.is_opened(fault.root, helper=False):
+                    (findings.warnings if fault.is_warning else findings.faults).append(fault)
 
     def _members(self, package: Package, paths: Iterable[str]) -> list[Member]:
         return list(filter(self._environment.tree.holds, (Member(package, path) for path in paths)))

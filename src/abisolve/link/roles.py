@@ -9,11 +9,12 @@ from functools import cached_property
 
 from abisolve.facts import NOT_ELF, SharedObject, Unreadable
 from abisolve.link.builds import Build
-from abisolve.link.names import basename, is_foreign, is_named, matches, module_path, module_tag
+from abisolve.link.names import basename, is_foreign, is_named, matches, module_path, module_tag, stem
 from abisolve.link.protocols import Package, Runtime
 from abisolve.link.report import Standing
 from abisolve.link.rules import PackageRule
 
+_NUMBER = re.compile(r"\d+")
 _STANDARD = "/lib-dynload/"  # the modules of the standard library
 _PLUGIN_FOLDER = re.compile(r"(?:^|/)(?:\w*plugins?|qml|tests?|stubs|examples?)/", re.IGNORECASE)
 
@@ -75,6 +76,18 @@ class Roles:
         taken = {*self.modules, *self.declared}
         return [path for path in self._ungrouped if path not in taken]
 
+    def alternatives(self, path: str) -> list[str]:
+        """The set of loose libraries from which the code picks one by a number, if this is one of such a set.
+
+        torch-c-dlpack-ext has a library for each release of torch, and loads none for a later one.
+        """
+        same = [other for other in self.loose if _NUMBER.sub("0", other) == _NUMBER.sub("0", path)]
+        if path not in same or len(set(map(stem, same))) < 2 or not self._package.listing.has_python:
+            return []
+        hints = self._package.code_hints()
+        formats = {name for name in hints.names - hints.globs if "*" in name}
+        return same if is_named(path, formats) and not is_named(path, hints.names - formats, in_full=True) else []
+
     @property
     def is_library_only(self) -> bool:
         """It exists for its libraries, as NVIDIA's wheels do."""
@@ -90,6 +103,8 @@ class Roles:
         if self.is_library_only:
             is_text = facts == Unreadable(NOT_ELF)  # a linker script, or a symlink that the zip flattened
             return not (helper or is_text or _PLUGIN_FOLDER.search(path)) and basename(path).startswith("lib")
+        if self.alternatives(path):
+            return False
         return self._package.listing.has_python and is_named(path, self._package.code_hints().names, in_full=helper)
 
     def unimportable(self) -> list[str]:

@@ -21,8 +21,6 @@ from abisolve.solve.solver import solve
 from abisolve.sources.filenames import parse_version
 from abisolve.sources.urls import without_credentials
 
-_SMALL = 2  # packages to change. Looking for a yet smaller repair can take minutes
-
 
 def repair(installed: Installed, faults: Sequence[Fault]) -> str | None:
     """Each answer is a solved and checked lock. It tries to move only the providers, then only their extensions."""
@@ -35,7 +33,7 @@ def repair(installed: Installed, faults: Sequence[Fault]) -> str | None:
         with suppress(AbisolveError):
             if (held or not answers) and (changes := _changes(installed, parties, held)):
                 answers.append(changes)
-        if answers and answers[-1][0] <= _SMALL:
+        if answers and answers[-1][0] == 1:
             break
     return min(answers, key=lambda answer: answer[0])[1] if answers else None
 
