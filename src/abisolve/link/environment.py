@@ -68,16 +68,20 @@ class Environment:
             self._families[package.name] = [other for other in found if other and other.listing.objects]
         return self._families[package.name]
 
+    def is_told_by_code(self, package: Package) -> bool:
+        """And not by a rule. Reading all of torch's code takes twenty seconds."""
+        return package.listing.has_python and self.model.rules.package(package.name).opens is None
+
     def sure_imports(self, package: Package) -> list[Import]:
         """The dependencies that it imports outside any `try`, `if` or function, each after its own."""
         seen, found = {package}, []
 
         def visit(own: Package) -> None:
-            for other in self.family(own) if own.listing.has_python else ():
+            for other in self.family(own) if self.is_told_by_code(own) else ():
                 if other not in seen and own.main_import().certain & other.listing.directories:
                     seen.add(other)
                     visit(other)
-                    found.append(Import(other.name, by_hints=other.listing.has_python))
+                    found.append(Import(other.name, by_hints=self.is_told_by_code(other)))
 
         visit(package)
         return found

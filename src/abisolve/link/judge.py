@@ -178,11 +178,14 @@ class _Judge:
         """The fewest imports that could serve are tried first, because knowing more costs a read of the code."""
         environment, package = self._environment, root.package
         load = self._open(root, (after,) if after else (), after)
-        if not load.failures or not package.listing.has_python or not (after or self._is_contested(load)):
+        if not (self._has_open_failures(load) and environment.is_told_by_code(package) and self._is_contested(load)):
             return load
         steps = [*environment.sure_imports(environment.tree.packages[after.name]), after] if after else []
         # A rival that imports this package first gets there too late, but for the objects that are loaded later.
-        if environment.roles(package).standing(root.path) != "main":
+        if (
+            any(step.name == package.name for step in steps)
+            and environment.roles(package).standing(root.path) != "main"
+        ):
             steps = [step for step in steps if step.name != package.name]
         fuller = self._open(root, (*steps, *environment.sure_imports(package)), after, by_hints=True)
         return load if fuller.failures else fuller
@@ -196,11 +199,18 @@ class _Judge:
         bound = ((node, binder.lacks(node)) for node in nodes if self._only in (None, node.owner))
         return _Load(root, nodes, [(node, lacks) for node, lacks in bound if lacks], after)
 
+    def _has_open_failures(self, load: _Load) -> bool:
+        """No order of imports makes up for a library that a rule assigns to the system or to a toolkit."""
+        rules = self._environment.model.rules
+        return any(x.symbols or x.versions or not all(map(rules.library, x.libraries)) for _, x in load.failures)
+
     def _is_contested(self, load: _Load) -> bool:
         """Whether two packages have a library under one of the names that it uses."""
         like_named = self._environment.tree.like_named
         names = {name for node in load.nodes if node.member for name in node.dependencies}
-        return any(len({m.package for m in like_named(name) if basename(m.path) == name}) > 1 for name in names)
+        return bool(load.after) or any(
+            len({m.package for m in like_named(name) if basename(m.path) == name}) > 1 for name in names
+        )
 
     def _loads(self, root: Member) -> list[_Load]:
         """The plain load, then one after each import that would put another library under a name it uses."""

@@ -118,8 +118,7 @@ class Planner:
 
         if loads(Import(package.name)):
             return Import(package.name)
-        thorough = thorough and self._rules.package(package.name).opens is None
-        if package.listing.has_python and self._tree.with_soname(package, soname, thorough):
+        if self._environment.is_told_by_code(package) and self._tree.with_soname(package, soname, thorough):
             step = Import(package.name, by_hints=True)
             return step if loads(step) else None
         return None

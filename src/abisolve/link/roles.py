@@ -81,8 +81,10 @@ class Roles:
 
         torch-c-dlpack-ext has a library for each release of torch, and loads none for a later one.
         """
-        same = [other for other in self.loose if _NUMBER.sub("0", other) == _NUMBER.sub("0", path)]
-        if path not in same or len(set(map(stem, same))) < 2 or not self._package.listing.has_python:
+        if self._rule.opens is not None or not self._package.listing.has_python:
+            return []
+        same = self._by_shape.get(_NUMBER.sub("0", path), [])
+        if path not in same or len(set(map(stem, same))) < 2:
             return []
         hints = self._package.code_hints()
         formats = {name for name in hints.names - hints.globs if "*" in name}
@@ -134,6 +136,13 @@ class Roles:
             return True
         reached = self._package.main_import()
         return module in reached.modules or is_named(path, reached.names)
+
+    @cached_property
+    def _by_shape(self) -> dict[str, list[str]]:
+        shapes = defaultdict(list)
+        for path in self.loose:
+            shapes[_NUMBER.sub("0", path)].append(path)
+        return shapes
 
     @cached_property
     def _ungrouped(self) -> list[str]:
