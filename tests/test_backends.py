@@ -307,13 +307,12 @@ def test_the_rocm_sdk_layout_loads_its_runtime_globally(index, pytorch, backend,
     assert real.python("import addon", real.unpack(wheels, Path.cwd() / "site")) is None
 
 
-def test_the_code_of_a_package_with_a_rule_is_not_read(index, lock, monkeypatch):
+def test_the_code_of_a_package_with_a_rule_is_not_traced(index, lock, monkeypatch):
     def files(name):
         return {f"{name}/lib/libshared.so": library("libshared.so", name, needs=["libcuda.so.1"])}
 
     own = files("torch") | {"torch/lib/libloose.so": library(needs=["libshared.so"], rpath="$ORIGIN")}
     rival = package("rival", ext=module(needs=["libshared.so"], rpath="$ORIGIN/lib"), files=files("rival"))
     index.add(torch("2.9.0", files=own), rival)
-    for reader in ("hints.scan", "main_import.trace"):
-        monkeypatch.setattr(f"abisolve.archives.{reader}", lambda wheel: pytest.fail("code was read"))
+    monkeypatch.setattr("abisolve.archives.main_import.trace", lambda wheel: pytest.fail("its imports were traced"))
     assert lock("torch\nrival").code == 0

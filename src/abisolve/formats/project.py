@@ -16,7 +16,6 @@ from abisolve.formats.text import line_of, read_text, read_toml
 from abisolve.sources.filenames import normal_name
 from abisolve.words import listed
 
-PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']*)["']""")
 
 
