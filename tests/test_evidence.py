@@ -58,6 +58,11 @@ def test_the_numpy_that_a_module_was_built_for(numpys, lock, strings, numpy, war
     assert (outcome.pins["numpy"], "warning: demo" in outcome.err) == (numpy, warns)
 
 
+def test_old_bindings_in_a_package_that_does_not_ask_for_numpy_are_no_warning(numpys, lock):
+    numpys.add(package("demo", ext=with_strings("numpy.core.multiarray", "_ARRAY_API")))
+    assert "warning" not in lock("demo\nnumpy").err
+
+
 def test_evidence_is_reported_apart_from_the_verdict(numpys, lock, abisolve):
     numpys.add(package("demo", ext=with_strings("numpy.core._multiarray_umath", CHECKS_ABI)))
     assert "was built against NumPy 1" in lock("demo\nnumpy>=2").err

@@ -20,6 +20,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         fault = Fault(package.name, path, path, parties, parties[1:], basis="evidence")
         if path in use.at_import:
             yield fault._replace(problem=f"was built against NumPy 1, and cannot start under numpy {numpy.version}")
-        elif path in use.at_use:
+        # triton has such bindings for a debugging mode, and does not ask for numpy.
+        elif path in use.at_use and "numpy" in environment.requires.get(package.name, ()):
             problem = f"has bindings from before NumPy 2, which may misread the arrays of numpy {numpy.version}"
             yield fault._replace(problem=problem, is_warning=True)
