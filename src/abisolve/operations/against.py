@@ -42,7 +42,8 @@ def _against(trial: Pairing, own: PackageFile, provider: str, everything: bool, 
     shown = (admitted or sound or releases)[-1]
     files, requires = trial.environment(own, shown)
     report = trial.linker.check(files, requires, everything)
-    lucky = trial.linker.under_linked(*trial.environment(own, sound[-1]), own.name) if sound else ()
+    working = trial.environment(own, sound[-1]) if sound else None
+    lucky = trial.linker.under_linked(*working, own.name) if working else ()
     report = report._replace(
         objects=tuple(entry for entry in report.objects if entry.distribution == own.name),
         system=tuple(need for need in report.system if need.package == own.name),
@@ -51,10 +52,10 @@ def _against(trial: Pairing, own: PackageFile, provider: str, everything: bool, 
     )
     errors: Sequence[Fault] = faults[shown]
     published = Findings(report, {n: file.release for n, file in files.items()}, errors).published(strict)
-    if not sound:
+    if not working:
         lines = [f"{own} links against none of the {len(releases)} releases of {name} that were tried"]
         return replace(published, summary="\n  ".join([*lines, published.summary]))
-    is_tied = trial.linker.is_tied(*trial.environment(own, sound[-1]), own.name)
+    is_tied = trial.linker.is_tied(*working, own.name)
     is_partial = releases[-1].version != trial.releases(name, 1)[0].version if releases[-1].source else True
     wanted = _range(name, [file.version for file in releases], [file.version for file in sound], is_tied or is_partial)
     lines = [f"{own} links against {name} {some([file.release for file in sound][::-1])}"]

@@ -41,13 +41,15 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> re
         if pinned and not (pinned.is_plan and settings.python):
             return judge_pinned(workspace, pinned, request.everything).published(settings.strict)
         installed = Installed(workspace, pinned.files if pinned else {})
-        findings = sort_faults(
-            installed.judge(request.everything), installed.versions, workspace, installed.standing, {}
-        )
+        findings = judge_installed(installed, request.everything)
         command = (
             None if pinned or any(fault.shadow for fault in findings.errors) else repair(installed, findings.errors)
         )
         return replace(findings.published(settings.strict), repair=command)
+
+
+def judge_installed(installed: Installed, everything: bool) -> Findings:
+    return _sorted(installed.judge(everything), installed.versions, installed.workspace, installed.standing, {})
 
 
 def judge_pinned(workspace: Workspace, pinned: PinnedSet, everything: bool) -> Findings:
@@ -68,7 +70,7 @@ def judge_pinned(workspace: Workspace, pinned: PinnedSet, everything: bool) -> F
         report = report._replace(unknown=(*report.unknown, *_left_out(metadata, files, markers)))
     else:
         report = with_absent_dependencies(report, metadata, files, markers, workspace.rules)
-    return sort_faults(report, versions, workspace, lambda name, path: linker.standing(files[name], path), pinned.notes)
+    return _sorted(report, versions, workspace, lambda name, path: linker.standing(files[name], path), pinned.notes)
 
 
 def _left_out(metadata: Mapping[str, Metadata], present: Collection[str], markers: Mapping[str, str]) -> list[Unknown]:
@@ -77,7 +79,7 @@ def _left_out(metadata: Mapping[str, Metadata], present: Collection[str], marker
     return [Unknown(name, reason) for name in sorted(names)]
 
 
-def sort_faults(
+def _sorted(
     report: Report,
     versions: Mapping[str, object],
     workspace: Workspace,

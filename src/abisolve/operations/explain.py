@@ -10,7 +10,7 @@ from abisolve.errors import InputError
 from abisolve.link import wording
 from abisolve.link.names import basename
 from abisolve.link.report import Fault
-from abisolve.operations.check import sort_faults
+from abisolve.operations.check import judge_installed
 from abisolve.operations.installed import Installed
 from abisolve.operations.repair import repair
 from abisolve.operations.which import Provision, which
@@ -51,7 +51,7 @@ def explain(text: str, settings: Settings, progress: ProgressCallback | None = N
     clues = _clues(text)
     with Workspace(settings, progress) as workspace:
         installed = Installed(workspace)
-        findings = sort_faults(installed.judge(everything=False), installed.versions, workspace, installed.standing, {})
+        findings = judge_installed(installed, everything=False)
         every = [*findings.errors, *findings.lost]
         faults = [fault for fault in every if _is_named(fault, clues)]
         if not faults and not (clues.symbol or clues.library or clues.version):

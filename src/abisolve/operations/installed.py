@@ -33,9 +33,8 @@ class Installed:
         self.packages: dict[str, Package] = {**self.on_disk, **coming}
         self.versions = {name: own.version for name, own in self.packages.items()}
         self.versions |= {name: file.release for name, file in added.items()}
-        self.requires = requires_among(
-            {n: p.metadata for n, p in self.packages.items()}, self.packages, interpreter.markers
-        )
+        self._metadata = {name: own.metadata for name, own in self.packages.items()}
+        self.requires = requires_among(self._metadata, self.packages, interpreter.markers)
         self.requires |= {name: own.depends for name, own in self.on_disk.items() if own.depends is not None}
         # It runs on this very machine, so a GPU toolkit that is here counts.
         self.model = Model(workspace.machine(toolkit=True, site_packages=main_site(interpreter.sites)), workspace.rules)
@@ -46,11 +45,8 @@ class Installed:
 
     def judge(self, everything: bool) -> Report:
         report = judge(self.model, list(self.packages.values()), self.requires, everything=everything)
-        metadata, markers = (
-            {name: own.metadata for name, own in self.packages.items()},
-            self.workspace.interpreter.markers,
-        )
-        report = with_absent_dependencies(report, metadata, self.versions, markers, self.model.rules)
+        markers = self.workspace.interpreter.markers
+        report = with_absent_dependencies(report, self._metadata, self.versions, markers, self.model.rules)
         # With no dates there is nothing to guess from.
         warnings = tuple(fault for fault in report.warnings if fault.basis != "guess")
         return report._replace(unknown=report.unknown + self._unknown, warnings=warnings)

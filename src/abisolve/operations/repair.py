@@ -28,21 +28,22 @@ def repair(installed: Installed, faults: Sequence[Fault]) -> str | None:
     if not faults or any(installed.on_disk[name].depends is not None for name in parties & installed.on_disk.keys()):
         return None
     users = {fault.package for fault in faults}
+    affected = _affected(installed, parties)
     answers: list[tuple[int, str]] = []
     for held in (users, parties - users, set[str]()):
         with suppress(AbisolveError):
-            if (held or not answers) and (changes := _changes(installed, parties, held)):
+            if (held or not answers) and (changes := _changes(installed, affected, held)):
                 answers.append(changes)
         if answers and answers[-1][0] == 1:
             break
     return min(answers, key=lambda answer: answer[0])[1] if answers else None
 
 
-def _changes(installed: Installed, parties: set[str], held: Collection[str]) -> tuple[int, str] | None:
+def _changes(installed: Installed, affected: set[str], held: Collection[str]) -> tuple[int, str] | None:
     """How many packages change, and the command."""
     workspace = installed.workspace
     versions = {name: version for name, text in installed.versions.items() if (version := parse_version(text))}
-    roots = sorted(_affected(installed, parties) & versions.keys())
+    roots = sorted(affected & versions.keys())
     limits = [Stated(Requirement(f"{name}=={versions[name]}"), "the environment") for name in held if name in versions]
     for name, package in installed.packages.items():
         for need in (

@@ -112,12 +112,7 @@ def _compare(installed: Installed, predicted: Report, python: str, seconds: int)
         verdict = entry.verdict if entry else "fails" if name in expected else "links"
         path = entry.path if entry else subject
         # A library that does not load alone is sound if it came in with something that needs it.
-        if (
-            entry
-            and error
-            and not environment.roles(package).modules.count(path)
-            and os.path.realpath(subject) in mapped
-        ):
+        if entry and error and path not in environment.roles(package).modules and os.path.realpath(subject) in mapped:
             error = None
         difference = Difference(name, package.version, path, "fails" if subject in faulty else verdict, error)
         if error is None:
@@ -134,16 +129,18 @@ def _compare(installed: Installed, predicted: Report, python: str, seconds: int)
 
 
 def _job(environment: Environment, package: Package, verdicts: Sequence[ObjectVerdict]) -> outcomes.Job | None:
+    if not verdicts:
+        return None
     modules = set(environment.roles(package).modules)
     objects = [
         (environment.tree.absolute(entry.path), _module_name(entry.path) if entry.path in modules else None)
         for entry in verdicts
     ]
     first = [top for name in environment.imported_before(package) for top in _tops(environment.tree.packages[name])]
-    names = package.code_hints().names if objects and package.listing.has_python else ()
+    names = package.code_hints().names if package.listing.has_python else ()
     paths = (path for own in (package, *environment.family(package)) for path in own.listing.objects)
     named = {basename(path): environment.tree.absolute(path) for path in paths if is_named(path, names)}
-    return outcomes.Job(package.name, first, list(_tops(package)), objects, named) if objects else None
+    return outcomes.Job(package.name, first, list(_tops(package)), objects, named)
 
 
 def _module_name(path: str) -> str | None:
@@ -170,4 +167,4 @@ def _suspects(environment: Environment, package: Package, error: str) -> tuple[s
     toolkits = environment.model.rules.toolkit_projects
     names = [owner.name for owner in owners if owner is not package and owner.name not in toolkits]
     known = [name for name in names if name in environment.imported_before(package)]
-    return tuple(dict.fromkeys(known or names or environment.imported_before(package)))[:1]
+    return tuple((known or names or environment.imported_before(package))[:1])
