@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from abisolve.installed.discovery import find_packages
+from abisolve.installed.processes import run_child
 from abisolve.model.errors import AccessError, InputError
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Interpreter
@@ -16,7 +17,6 @@ from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
 from abisolve.targets.folders import python_in
 from abisolve.targets.interpreter import probed
-from abisolve.trial.processes import run_child
 
 _LINES_SHOWN = 10
 

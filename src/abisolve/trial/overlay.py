@@ -14,6 +14,7 @@ from pathlib import Path
 
 from abisolve.index.sources import Sources
 from abisolve.installed.inventory import Inventory
+from abisolve.installed.processes import scratch_folder
 from abisolve.model.errors import InputError, disk_errors
 from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
@@ -26,7 +27,6 @@ from abisolve.packages.source_builds import pip_variables
 from abisolve.resolve.guide import reachable
 from abisolve.trial.bench import Bench
 from abisolve.trial.installing import ScratchEnvironment
-from abisolve.trial.processes import scratch_folder
 from abisolve.trial.verification import Checks
 
 
