@@ -6,11 +6,12 @@ import json
 import locale
 import os
 import re
+import shutil
 import stat
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from abisolve.model.errors import AccessError, InputError, disk_errors
 from abisolve.model.request import StrPath
@@ -120,27 +121,51 @@ def _write_to_stream(path: Path, data: bytes) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Replace a file in one step, and keep its mode. A device or a pipe is written to directly."""
+    """Replace a file in one step, and keep its owner, mode and attributes. A device or a pipe is written to directly.
+
+    A file with hard links, or one whose owner a new file cannot be given, is overwritten in place.
+    """
     target = Path(os.path.realpath(path))  # through a symlink, and not over it
     scratch = target.parent / f".{target.name}.{os.urandom(4).hex()}.tmp"
     with disk_errors(f"cannot write {path}"):
         if is_stream(path):
             _write_to_stream(path, data)
             return
-        mode = path.stat().st_mode if os.path.lexists(target) else None
+        old = path.stat() if os.path.lexists(target) else None
         # A rename needs no permission on the file, and root needs none at all.
-        if mode is not None and not mode & stat.S_IWUSR:
+        if old and not old.st_mode & stat.S_IWUSR:
             raise AccessError(f"cannot write {path}: it is read-only")
         try:
             with open(scratch, "xb") as stream:
-                stream.write(data)
-                stream.flush()
-                os.fsync(stream.fileno())
-            if mode is not None:
-                os.chmod(scratch, stat.S_IMODE(mode))
-            replace_file(scratch, target)
+                is_alike = not old or (give_owner(scratch, old) and old.st_nlink == 1)
+                if old:
+                    shutil.copystat(target, scratch)  # before the data, which may be for its owner alone
+                _write_out(stream, data)
+            if is_alike or not os.access(target, os.W_OK):
+                replace_file(scratch, target)
+            else:
+                scratch.unlink()  # it has shown that the disk has room
+                with open(target, "r+b") as in_place:
+                    _write_out(in_place, data)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def _write_out(stream: BinaryIO, data: bytes) -> None:
+    stream.write(data)
+    stream.truncate()
+    os.fsync(stream.fileno())
+
+
+def give_owner(path: Path, model: os.stat_result) -> bool:
+    """Give a file the owner and the group of another. Return whether that was allowed."""
+    status = path.stat()
+    try:
+        if sys.platform != "win32" and (status.st_uid, status.st_gid) != (model.st_uid, model.st_gid):
+            os.chown(path, model.st_uid, model.st_gid)
+    except OSError:
+        return False
+    return True
 
 
 def replace_file(new: Path, old: Path) -> None:
