@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple, NoReturn, cast
+from typing import IO, Any, NamedTuple, cast
 
 from abisolve import zstd
 from abisolve.archives import zips
@@ -19,6 +19,7 @@ from abisolve.archives.conda_prefix import as_installed
 from abisolve.archives.contents import make_listing, normal_member_name, object_facts
 from abisolve.archives.metadata import MAX_METADATA_BYTES, used_fields
 from abisolve.archives.source import ByteSource, SourceStream
+from abisolve.binary.image import Image
 from abisolve.model.errors import AccessError, CorruptError
 from abisolve.model.facts import (
     MAX_SOURCE_BYTES,
@@ -157,13 +158,14 @@ def _installed(objects: dict[str, ObjectFacts], source: ByteSource, filename: st
 
 
 class CondaSources:
-    """A conda package's Python files, as the `Files` of an extractor.
+    """A conda package's files, as the `Files` of an extractor.
 
-    They are copied to one temporary file, so that they can be read in any order.
+    The Python files are copied to one temporary file, so that they can be read in any order. To open any other takes
+    another pass over the package.
     """
 
     def __init__(self, source: ByteSource, filename: str, spool: IO[bytes]) -> None:
-        self._spool = spool
+        self._source, self._filename, self._spool = source, filename, spool
         self._spans: dict[str, tuple[int, int]] = {}
         self._sizes: dict[str, int] = {}
         with _tar(source, filename, "pkg-") as archive:
@@ -182,8 +184,16 @@ class CondaSources:
             self._spool.seek(self._spans[path][0])
             yield path, self._spool.read(self._spans[path][1])
 
-    def open(self, path: str) -> NoReturn:
-        raise CorruptError("only the Python files of a conda package are searched")
+    @contextmanager
+    def open(self, path: str) -> Iterator[Image]:
+        with tempfile.TemporaryFile() as copy:
+            with _tar(self._source, self._filename, "pkg-") as archive:
+                found = (member for member in _members(archive) if member.isfile())
+                member = next((member for member in found if installed_path(member.name) == path), None)
+                if member is None or (stream := archive.extractfile(member)) is None:
+                    raise CorruptError(f"it lists {path} and does not hold it")
+                shutil.copyfileobj(stream, copy, _STEP)
+            yield _SpooledImage(copy, member.size)
 
 
 class _SpooledImage:

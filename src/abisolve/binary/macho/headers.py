@@ -24,6 +24,7 @@ _LAYOUTS = {
 _LOADABLE_TYPES = (2, 6, 8)  # MH_EXECUTE, MH_DYLIB, MH_BUNDLE
 _TYPE_NAMES = {1: "MH_OBJECT", 4: "MH_CORE", 7: "MH_DYLINKER", 9: "MH_DYLIB_STUB", 10: "MH_DSYM", 11: "MH_KEXT_BUNDLE"}
 _TWO_LEVEL = 0x80
+_MACOS = 1
 _MAX_COMMAND_BYTES = 1 << 20
 
 
@@ -71,6 +72,13 @@ class Segment(NamedTuple):
     sections: tuple[Section, ...]
 
 
+class BuildVersion(NamedTuple):
+    """The versions of macOS that a file was built for, each as three numbers."""
+
+    minimum: tuple[int, ...]
+    sdk: tuple[int, ...]  # zeros if the linker was not told
+
+
 class Headers(NamedTuple):
     """What the start of a thin file says."""
 
@@ -88,6 +96,15 @@ class Headers(NamedTuple):
     def first(self, *kinds: int) -> Command | None:
         """The first command of any of these kinds."""
         return next(iter(self.all(*kinds)), None)
+
+    def build_version(self) -> BuildVersion | None:
+        """The versions of macOS that it names, if it names any."""
+        builds = [command.unpack("III") for command in self.all(LC_BUILD_VERSION)]
+        builds += [(_MACOS, *command.unpack("II")) for command in self.all(LC_VERSION_MIN_MACOSX)]
+        for platform, *versions in builds:
+            if platform == _MACOS:
+                return BuildVersion(*((version >> 16, version >> 8 & 0xFF, version & 0xFF) for version in versions))
+        return None
 
 
 def read_headers(image: Image) -> Headers:

@@ -20,7 +20,6 @@ _LIBRARY_COMMANDS = (macho.LC_LOAD_DYLIB, macho.LC_LOAD_WEAK_DYLIB, macho.LC_REE
 # Since macOS 15 a library's command can hold flags. It then has this name offset, and this marker for a timestamp.
 _HAS_FLAGS = 28, 0x1A741800
 _WEAK_LINK, _REEXPORT = 1, 2
-_MACOS = 1
 # A library that a package brings, other than the C++ runtime, which the system may stand in for.
 _PACKAGED = re.compile(r"@(?!.*/lib(?:std)?c\+\+[^/]*$)")
 
@@ -141,9 +140,5 @@ def _link_flags(library: Command) -> int:
 
 
 def _minimum_os(headers: Headers) -> str:
-    builds = [command.unpack("II") for command in headers.all(macho.LC_BUILD_VERSION)]
-    builds += [(_MACOS, *command.unpack("I")) for command in headers.all(macho.LC_VERSION_MIN_MACOSX)]
-    for platform, version in builds:
-        if platform == _MACOS:
-            return f"{version >> 16}.{version >> 8 & 0xFF}.{version & 0xFF}".removesuffix(".0")
-    return ""
+    built = headers.build_version()
+    return ".".join(map(str, built.minimum)).removesuffix(".0") if built else ""

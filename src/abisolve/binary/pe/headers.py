@@ -49,6 +49,7 @@ class Headers(NamedTuple):
     size: int  # of the headers, which are mapped at address 0
     directories: list[Directory]
     sections: list[Section]
+    linker: tuple[int, int]  # its version. Microsoft's is that of the compiler and the C++ library, such as 14.40
 
 
 def read_headers(image: Image) -> Headers:
@@ -81,7 +82,7 @@ def read_headers(image: Image) -> Headers:
         error = UnloadableError if end > _round_up(image.size, _SECTOR) else CorruptError
         raise error("it is cut short: a section lies beyond the end of the file")
     name = _MACHINES.get(machine, f"machine-{machine:#x}")
-    return Headers(name, rest[1] == 2, base, min(headers_size, image.size), directories, sections)
+    return Headers(name, rest[1] == 2, base, min(headers_size, image.size), directories, sections, (rest[2], rest[3]))
 
 
 def _section(
