@@ -9,6 +9,14 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
 # A password may hold a slash that was not escaped. After a host, a colon has a port number.
 _USERINFO = re.compile(r"(?<=://)([^/\s]*|[^/\s:@\[]+:(?!\d*/)[^\s@]*)@")
 _BARE_LOGIN = re.compile(r"^[^/\s:@]+:(?!//)\S*@")
+_QUERY = re.compile(r"""(://[^\s?#"'<>]+)\?([^\s#"'<>]*[^\s#"'<>.,:;)])""")
+# Every server has its own names for a signature or a token, so it is the harmless parameters that are listed: those
+# that choose a revision or a form, those with a value too short to be a secret, and `${VARIABLE}`.
+_PUBLIC_PARAMETER = re.compile(
+    r"(?:raw|download|inline|ref|ref_type|rev|revision|at|branch|tag|job|format|versionId|api-version)(?:=.*)?"
+    r"|(?![^=]*(?:sig|token|key|secret|pass|auth))[\w.-]+=(?:true|false|\d{1,4})|(?:[\w.-]+=)?\$\{\w+\}",
+    re.IGNORECASE,
+)
 _UNSAFE = re.compile(r"""[^\x21-\x7e]|[\\"<>{}]""")
 
 
@@ -58,11 +66,31 @@ def userinfo(url: str) -> str | None:
     return match[1] if match and match.start() == url.index("://") + 3 else None
 
 
-def without_credentials(text: str) -> str:
+def without_login(text: str) -> str:
     """Strip `user:password@` from each URL in a text. `git@` in an ssh URL is an address, not a secret."""
     if "@" not in text:
         return text
     return _USERINFO.sub(lambda match: match[0] if match[1] == "git" else "", text)
+
+
+def without_signature(text: str) -> str:
+    """Strip each query parameter that may be a signature or a token from each URL in a text. `?raw=true` stays."""
+
+    def stripped(match: re.Match[str]) -> str:
+        query = "&".join(filter(_PUBLIC_PARAMETER.fullmatch, match[2].split("&")))
+        return f"{match[1]}?{query}" if query else match[1]
+
+    return _QUERY.sub(stripped, text) if "?" in text else text
+
+
+def is_signed(url: str) -> bool:
+    """Whether a URL's query may hold a signature or a token."""
+    return without_signature(url) != url
+
+
+def without_credentials(text: str) -> str:
+    """A text as it may be shown or stored: its URLs have no login and no signature."""
+    return without_login(text)
 
 
 def display(url: str) -> str:

@@ -3,6 +3,7 @@
 import os
 
 from abisolve.installed.environment import InstalledEnvironment
+from abisolve.installed.processes import scratch_folder
 from abisolve.lockfile.header import read_headers
 from abisolve.locking.pinned import assess_pinned, find_pinned, read_subject
 from abisolve.model.answers import Verification
@@ -14,7 +15,6 @@ from abisolve.targets.folders import locate
 from abisolve.targets.inherited import inherit
 from abisolve.targets.several import refuse_other_machine, refuse_several
 from abisolve.trial.bench import open_bench
-from abisolve.trial.processes import scratch_folder
 from abisolve.trial.verification import SECONDS_A_LOAD, Checks, Examiner, check_smoke, compared
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from abisolve.index.sources import Sources
 from abisolve.installed.environment import InstalledEnvironment
+from abisolve.installed.processes import scratch_folder
 from abisolve.model.errors import InputError
 from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
@@ -20,7 +21,6 @@ from abisolve.packages.session import Session
 from abisolve.packages.source_builds import pip_variables
 from abisolve.store.codec import pack, unpack
 from abisolve.trial.installing import ScratchEnvironment
-from abisolve.trial.processes import scratch_folder
 from abisolve.trial.verification import Checks, Examiner
 from abisolve.version import __version__
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from abisolve.installed.processes import run_child
 from abisolve.model.trials import SMOKE, Want
 from abisolve.model.urls import with_slashes, without_credentials
 from abisolve.trial import loading
-from abisolve.trial.processes import run_child
 
 _STACK_LINE = re.compile(r'\s+File "(.+)", line ')
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY|APIKEY", re.IGNORECASE)
