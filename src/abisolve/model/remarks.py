@@ -30,6 +30,7 @@ class Cause(RemarkKind):
     OTHER_INTERPRETER = auto()
     OTHER_PYTHON_DLL = auto()
     NEWER_MACOS = auto()
+    NAMED_TWICE = auto()
     NO_ALTERNATIVE_LINKS = auto()
     OTHER_ACCELERATOR = auto()
     OTHER_BACKEND = auto()
@@ -75,6 +76,7 @@ class Circumstance(RemarkKind):
     IMPORTED_FIRST = auto()
     INSTALLED_LAST = auto()
     SHADOWED = auto()
+    NO_FALLBACK = auto()
     STRING_ABI = auto()
 
 

@@ -65,6 +65,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Cause.OTHER_INTERPRETER: "is for another interpreter, and the package imports it".format,
     Cause.OTHER_PYTHON_DLL: "needs {name}, which belongs to another version of Python".format,
     Cause.NEWER_MACOS: "was built for macOS {built_for}, so it may use what macOS {target} lacks".format,
+    Cause.NAMED_TWICE: "has a duplicate {command} for {name}, which macOS {release} refuses".format,
     Cause.NO_ALTERNATIVE_LINKS: "is one of {count} that its code chooses from, and none of them links".format,
     Cause.OTHER_ACCELERATOR: lambda signs, build, framework, theirs: (
         f"needs {listed(signs)}, so it is a {build} build, and {framework} is a {theirs} build"
@@ -115,10 +116,11 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     Cause.FAILED_TRIAL: "was seen to fail in a trial: {error}".format,
     Circumstance.IMPORTED_FIRST: (
-        "when {package} is imported first, so that its library of the same name is used"
+        "when {package} is imported first, so that the library of the same name that it loads is used"
     ).format,
     Circumstance.INSTALLED_LAST: "when {package} is installed last, and overwrites {path}".format,
     Circumstance.SHADOWED: "{path}, on LD_LIBRARY_PATH, is loaded in place of the environment's own".format,
+    Circumstance.NO_FALLBACK: "it is in /usr/lib, where dyld looks only for code from an SDK before 14".format,
     Circumstance.STRING_ABI: lambda is_new, library: (
         f"it was built for the {'new' if is_new else 'old'} C++11 string ABI "
         f"(_GLIBCXX_USE_CXX11_ABI={int(is_new)}), and {library} for the other one"
