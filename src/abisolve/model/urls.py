@@ -84,8 +84,9 @@ def without_signature(text: str) -> str:
 
 
 def is_signed(url: str) -> bool:
-    """Whether a URL's query may hold a signature or a token."""
-    return without_signature(url) != url
+    """Whether the query of a URL, which may be relative, may hold a signature or a token."""
+    query = url.partition("#")[0].partition("?")[2]
+    return bool(query) and not all(map(_PUBLIC_PARAMETER.fullmatch, query.split("&")))
 
 
 def without_credentials(text: str) -> str:
