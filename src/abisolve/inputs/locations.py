@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from abisolve.index.sources import Option
-from abisolve.model.urls import is_url, relative_path, without_credentials
+from abisolve.model.urls import is_url, relative_path, without_credentials, without_login
 
 
 def located(text: str, folder: Path) -> str:
@@ -24,7 +24,7 @@ def with_login(url: str, user: str | None, password: str | None) -> str:
     if not (user or password):
         return url
     login = ":".join(quote(part or "", safe="") for part in (user, password))
-    return without_credentials(url).replace("://", f"://{login}@", 1)
+    return without_login(url).replace("://", f"://{login}@", 1)
 
 
 def index_option(url: str, is_main: bool = False) -> Option:
