@@ -144,6 +144,7 @@ class Notice(RemarkKind):
     NOT_CHOSEN = auto()
     OUT_OF_DATE = auto()
     NOT_COMPARED = auto()
+    KEPT_OPTIONS = auto()
 
 
 class Reason(RemarkKind):
@@ -189,3 +190,4 @@ class Ignored(RemarkKind):
     SUBDIR = auto()
     SELECTOR = auto()
     SETTING = auto()
+    SAME_SUBDIR = auto()

@@ -219,6 +219,9 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     Notice.OUT_OF_DATE: "{lock} is out of date; the bounds are those that {manifest} needs as it stands".format,
     Notice.NOT_COMPARED: "{manager} was not run, so the lock was not compared with {manifest}".format,
+    Notice.KEPT_OPTIONS: lambda manager, options: (
+        f"kept from the lock: {' '.join(options)}, which {manager}'s settings do not have; `{manager} lock` drops that"
+    ),
     Ignored.EVERYTHING: "left out: everything, since no requirement applies to this target".format,
     Ignored.UPGRADE: "left out: --upgrade-package {name}, since no such project is in the lock".format,
     Ignored.PLATFORMS: lambda names: (
@@ -228,6 +231,9 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Ignored.KEY: "left out: `{key}:` ({place}), which this lock cannot hold".format,
     Ignored.UNKNOWN_KEY: "left out: `{key}:` ({place}), which is not a key of an environment file".format,
     Ignored.SETTING: "left out: `{key}` ({place}), for which abisolve has no counterpart".format,
+    Ignored.SAME_SUBDIR: (
+        "left out: the platform {name}; a lock has one for each subdir, and {first} comes first ({place})"
+    ).format,
     Ignored.SUBDIR: "left out: the subdir {subdir} ({place}); the channel is read for {target}".format,
     Ignored.SELECTOR: (
         "left out: the selector [{selector}] ({place}), which abisolve cannot read; its line applies"
