@@ -198,6 +198,7 @@ def test_a_crawled_nightly_is_known_by_its_ending_and_never_downloaded(abisolve,
     options = [f"--torch-index-url={pytorch.root}/whl", "--torch-channel=nightly", "--torch-backend=cu126"]
     abisolve("crawl", "torch", *options, "-o", "out", "--cache-dir", "crawler")
     pytorch.log.clear()
+    pytorch.side_files = True
     assert nightly.sha256 in lock("torch", *options, "--symbol-index=out").text
     assert pytorch.sent(nightly) < 5000
 
@@ -234,6 +235,7 @@ def test_an_index_of_another_system_serves_its_lock_with_no_file_fetched(abisolv
     Path("list.toml").write_text('format = 1\nprojects = ["core", "addon"]')
     assert abisolve("crawl", "--list=list.toml", *system.options, "-o", "out", "--cache-dir=crawler").code == 0
     assert counts(abisolve, "out") == {"core": 2, "addon": 1}
+    index.side_files = True
     index.log.clear()
     assert lock("addon", *system.options, "--symbol-index=out").pins["core"] == "1.0"
     assert not file_requests(index)

@@ -32,6 +32,7 @@ def published(abisolve, index):
         assert abisolve("inspect", index.file_url(dist) + f"#sha256={dist.sha256}", "--cache-dir=maker").code == 0
     assert abisolve("index", "export", "out", "--cache-dir=maker").code == 0
     index.log.clear()
+    index.side_files = True
     return Path("out")
 
 
@@ -63,6 +64,7 @@ def test_an_index_holds_no_url_and_serves_a_mirror(lock, servers, index, publish
     for row in json.loads((published / "index.json").read_text())["projects"].values():
         assert b"127.0.0.1" not in zstd.decompress((published / f"shards/{row['shard']}.bin").read_bytes())
     mirror = servers()
+    mirror.side_files = True
     mirror.add(*index.folders["simple"].values())
     assert lock("addon", "-i", mirror.url, "--symbol-index", published).pins["core"] == "4.0"
     assert not fetched_wheels(mirror)

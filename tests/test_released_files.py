@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from kit.native import library, module
-from kit.wheels import Dist, buildable, tree, wheel
+from kit.wheels import Dist, buildable, metadata, tree, wheel
 
 DATA = Path(__file__).parent / "data/release-1"
 LINUX = ["--python-version=3.11", "--platform=manylinux_2_28_x86_64"]
@@ -194,6 +194,7 @@ def test_an_imported_index_stands_in_for_the_conda_packages(abisolve, served):
 def test_an_index_knows_a_file_with_no_hash_by_its_ending(abisolve, lock, served):
     served.hashes = False
     dist = served.folders["simple"]["core-2.0-cp38-abi3-manylinux_2_17_x86_64.whl"]
+    served.side_files, dist.metadata = True, metadata("core", "2.0")
     # A check of its links would fetch it for the facts that this index lacks.
     assert dist.sha256 in lock("core", "--symbol-index", DATA / "index", "--no-abi", *LINUX).text
     assert served.sent(dist) < len(dist.data)

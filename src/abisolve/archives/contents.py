@@ -6,7 +6,15 @@ from collections.abc import Callable, Mapping
 from abisolve.binary.image import Image
 from abisolve.binary.reader import read_object
 from abisolve.model.errors import CorruptError, NotBinaryError, UnloadableError
-from abisolve.model.facts import Listing, ObjectFacts, Unreadable, is_object_name, is_python_source, possible_programs
+from abisolve.model.facts import (
+    READER_VERSIONS,
+    Listing,
+    ObjectFacts,
+    Unreadable,
+    is_object_name,
+    is_python_source,
+    possible_programs,
+)
 
 
 def normal_member_name(name: str) -> str:
@@ -41,7 +49,8 @@ def make_listing(sizes: Mapping[str, int], fingerprint: Callable[[str], str]) ->
 def object_facts(open_image: Callable[[], Image]) -> ObjectFacts:
     """The facts of one shared object, or why it cannot be read."""
     try:
-        return read_object(open_image())
+        facts = read_object(open_image())
+        return facts._replace(reader_version=READER_VERSIONS[facts.format])
     except NotBinaryError as error:
         return Unreadable(str(error), "not-elf")
     except UnloadableError as error:

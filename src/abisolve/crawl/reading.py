@@ -10,11 +10,19 @@ from abisolve.extract import EXTRACTORS
 from abisolve.index.credentials import Credentials
 from abisolve.index.network import NetworkSettings
 from abisolve.model.errors import AbisolveError
+from abisolve.model.facts import READER_VERSIONS
 from abisolve.model.files import PackageFile
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
+from abisolve.store.codec import record_name
 
-CRAWLED = "crawled"  # the row that says that a file's facts are whole
+CRAWLED = "crawled"  # the row that says that a file's facts are whole. Its value is `reader_versions()`
+
+
+def reader_versions() -> bytes:
+    """A value that changes when a crawl would find other facts in the same file."""
+    names = sorted(record_name(kind, extractor.version) for kind, extractor in EXTRACTORS.items())
+    return repr([names, READER_VERSIONS]).encode()
 
 
 @dataclass(frozen=True)

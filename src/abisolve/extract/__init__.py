@@ -3,6 +3,9 @@
 To add one, write a module with a NamedTuple and a function `extract`, and list it below. `package.fact(YourFact)` then
 gives it for wheels, conda packages and installed distributions, from the cache or a symbol index where they have it.
 A fact's fields hold JSON values or frozensets, and have defaults. Its class's name is its key in an index.
+Raise an extractor's `version` whenever its output can change for any package, through a helper or another fact too.
+The stored facts of other versions are then read again. Where a wheel cannot be had, an earlier version's fact stands
+in, so a field keeps its type for as long as it keeps its name.
 A fact rules nothing out until a module of analysis/evidence/ turns it into faults.
 """
 
@@ -33,6 +36,7 @@ class Extractor(NamedTuple):
     modules: Callable[[Package], Iterable[str]] | None = None  # for a fact about one module: those that a crawl reads
     applies: Callable[[Package], bool] | None = None  # for a fact of pure packages too: whether to look for it
     is_optional: bool = True  # its defaults rule nothing out. A new fact must be so, since older indexes lack it
+    version: int = 1
 
 
 EXTRACTORS: dict[type, Extractor] = {

@@ -1,7 +1,8 @@
 """Link reports, kept in the cache with all that they rest on.
 
-The key covers the files, the target, the rules and the analysis's own code. What the analysis asked of the host and of
-other releases is kept beside the result and asked again, so a changed library or a new release is noticed.
+The key covers the files, their entries in symbol indexes, the target, the rules, and the code of the analysis and of
+the extractors. What the analysis asked of the host and of other releases is kept beside the result and asked again, so
+a changed library or a new release is noticed.
 """
 
 import hashlib
@@ -43,9 +44,9 @@ class VerdictCache:
         self._session = session
         self._database = session.database
         self._disk = session.disk
-        python, indexes = target.interpreter, [index.name for index in session.symbols.indexes]
+        python = target.interpreter
         parts = str(python), python.suffixes, python.version, target.identity, target.rules.identity, target.backend
-        self._circumstances = repr((_analysis_digest(), parts, indexes))
+        self._circumstances = repr((_analysis_digest(), parts))
 
     def judged(self, subject: object, judge: Callable[[], LinkReport], history: ReleaseHistory) -> LinkReport:
         """The report that is kept for a subject if it still holds, and otherwise a new one."""
@@ -68,7 +69,8 @@ class VerdictCache:
 def _analysis_digest() -> str:
     """A digest of the code and data that verdicts come from, so that an edit to them discards the old ones."""
     root = Path(__file__).parents[1]
-    paths = (path for name in ("analysis", "loader", "model", "data") for path in (root / name).rglob("*.*"))
+    folders = "analysis", "extract", "loader", "model", "data"
+    paths = (path for name in folders for path in (root / name).rglob("*.*"))
     sources = sorted(path for path in paths if path.suffix in (".py", ".toml"))
     return __version__ + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 

@@ -5,7 +5,7 @@ Readers produce these values, the store keeps them, and the loader model consume
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeGuard
 
 from abisolve.model.symbols import SymbolTable
 
@@ -13,6 +13,8 @@ PREFIX = "../../../"  # from site-packages to the root of its environment
 MAX_SOURCE_BYTES = 8 << 20  # a larger Python file is not read
 MAX_WRAPPER_BYTES = 64 << 10  # a package with more Python code is a library, and no mere wrapper of its executables
 BinaryFormat = Literal["elf", "macho", "pe"]
+# Raise a format's number whenever its reader's output changes. Objects that another version read are then read again.
+READER_VERSIONS: dict[BinaryFormat, int] = {"elf": 1, "macho": 1, "pe": 1}
 # How each format's shared objects are named. A framework's library has no suffix, and is named after its folder.
 _OBJECT_NAMES: dict[BinaryFormat, re.Pattern[str]] = {
     "elf": re.compile(r"[^/]\.so(?:[.-]\d[^/]*)?$"),
@@ -93,6 +95,7 @@ class SharedObject(NamedTuple):
     minimum_os: str = ""  # Mach-O: the version of macOS that it was built for, such as `14.0`
     other_slices: tuple["SharedObject", ...] = ()  # Mach-O: a universal file's code for other machines
     kernel_bytes: int | None = None  # the size of its sections of GPU kernels. An older index does not say
+    reader_version: int = 1  # what `READER_VERSIONS` had for its format when it was read
 
     def for_machine(self, machine: str) -> "SharedObject":
         """The slice for a machine. With none, the object itself."""
@@ -119,6 +122,13 @@ class Unreadable(NamedTuple):
 
 
 ObjectFacts = SharedObject | Unreadable
+
+
+def is_current(facts: ObjectFacts | None) -> TypeGuard[ObjectFacts]:
+    """Whether there are stored facts of an object, and today's reader would give the same."""
+    if isinstance(facts, SharedObject):
+        return facts.reader_version == READER_VERSIONS.get(facts.format)
+    return facts is not None
 
 
 class Metadata(NamedTuple):

@@ -1,8 +1,8 @@
 """The results of earlier locks, so that a request which has not changed needs no solve.
 
 The target and the inputs are always read anew, and an answer is filed under them. It is given again only while the
-index pages and the system libraries that it rests on are the same. Seeing to that makes no request, so a page that
-would have to be asked for again leads to a solve.
+index pages, symbol indexes and system libraries that it rests on are the same. Seeing to that makes no request, so a
+page that would have to be asked for again leads to a solve.
 """
 
 import hashlib
@@ -43,7 +43,9 @@ class Answers:
         self._is_possible = not (rests_on_more or request.settings.symbol_index)
         question = replace(request, settings=replace(request.settings, offline=False))
         self._key = "answer:" + _digest([os.getcwd(), question, output.old_text])
-        self._inputs = _digest([_code_stamp(), *map(_circumstances, read)]) if self._is_possible else None
+        self._inputs = None
+        if self._is_possible:
+            self._inputs = _digest([_code_stamp(), session.index_state(), *map(_circumstances, read)])
 
     def recalled(self) -> LockResult | None:
         """The earlier result, if it still holds. Someone who asks to see the solver's decisions gets a solve."""

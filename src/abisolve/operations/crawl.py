@@ -7,7 +7,7 @@ from pathlib import Path
 
 from abisolve.crawl import workers
 from abisolve.crawl.lists import CrawlGroup
-from abisolve.crawl.reading import CRAWLED, CrawlJob, CrawlOutcome, CrawlResult
+from abisolve.crawl.reading import CRAWLED, CrawlJob, CrawlOutcome, CrawlResult, reader_versions
 from abisolve.crawl.selection import files_to_crawl
 from abisolve.data.rules_file import load_rules
 from abisolve.index.sources import read_sources
@@ -52,7 +52,7 @@ def crawl(request: CrawlRequest, progress: ProgressCallback | None = None) -> Cr
         for file in dict.fromkeys(files):
             try:
                 archive = archive_of(session, file)
-                if CRAWLED not in database.values(archive.key):
+                if database.values(archive.key).get(CRAWLED) != reader_versions():
                     unread.append(file)
                 else:
                     hashes.add(archive.sha256())
@@ -66,7 +66,7 @@ def crawl(request: CrawlRequest, progress: ProgressCallback | None = None) -> Cr
                 result.fail(outcome.file.filename, outcome.error, outcome.exit_code)
             else:
                 # One transaction, so that a crawl that is killed leaves each file whole or unmarked.
-                database.put(f"sha256:{outcome.sha256}", [*outcome.rows.items(), (CRAWLED, b"")])
+                database.put(f"sha256:{outcome.sha256}", [*outcome.rows.items(), (CRAWLED, reader_versions())])
                 archive_of(session, outcome.file).learn_hash(outcome.sha256)
                 hashes.add(outcome.sha256)
                 result.read += 1

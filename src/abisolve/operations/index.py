@@ -9,27 +9,26 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.request import Settings
 from abisolve.packages.opening import session_for
 from abisolve.packages.symbol_indexes import open_index, shipped_folder
-from abisolve.store import exchange
+from abisolve.store.imported import import_index, imported_indexes
 from abisolve.store.index import FORMAT, MANIFEST
-from abisolve.store.projects import cached_projects, indexed_projects, write_index
+from abisolve.store.projects import cached_projects, indexed_projects, joined, write_index
 
 
 def export_index(folder: Path, names: Iterable[str], nightly_days: int | None, settings: Settings) -> int:
     """Write the cached wheels of these projects, or of all, as a symbol index. Return their number."""
     with session_for(settings) as session:
-        projects = cached_projects(session.database, names=set(map(normal_name, names)))
-        return write_index(folder, projects, nightly_days)
+        wanted, imported = set(map(normal_name, names)), imported_indexes(session.database)
+        sources = cached_projects(session.database, names=wanted), indexed_projects(imported, wanted)
+        return write_index(folder, joined(sources), nightly_days)
 
 
 def import_indexes(locations: Sequence[str], settings: Settings) -> int:
     """Copy symbol indexes into the cache, and return the number of wheels."""
-    count = 0
     with session_for(settings) as session:
-        for _, files in indexed_projects([open_index(session, location) for location in locations]):
-            for file in files:
-                exchange.save_file(session.database, file)
-            count += len(files)
-    return count
+        indexes = [open_index(session, location) for location in locations]
+        for index in reversed(indexes):  # the latest import is asked first
+            import_index(session.database, index)
+        return sum(len(files) for _, files in indexed_projects(indexes))
 
 
 def merge_indexes(locations: Sequence[str], folder: Path, nightly_days: int | None, settings: Settings) -> int:

@@ -5,21 +5,23 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from abisolve.archives.source import ByteSource, LocalFile
 from abisolve.index.remote import RemoteFile, validator
 from abisolve.model.errors import AccessError, CorruptError, InputError, disk_errors
-from abisolve.model.facts import FileFacts
 from abisolve.model.filenames import release_of
 from abisolve.model.files import PackageFile
 from abisolve.model.urls import display, local_path
-from abisolve.packages.session import OpenFile, Session
+from abisolve.packages.session import OVERRULED, OpenFile, Session
 from abisolve.store.codec import pack, unpack
+from abisolve.store.index import IndexEntry
 
 T = TypeVar("T")
 _COPY_STEP = 1 << 20
+_SEEN_WHOLE = "seen whole"  # the row that says that no symbol index answers for a file any more
 
 
 class Archive:
@@ -38,6 +40,7 @@ class Archive:
         self._place = "place:" + hashlib.sha256(file.url.encode()).hexdigest()
         self._key = f"sha256:{file.sha256}" if file.sha256 and self.path is None else None
         self._validator: str | None = None
+        self._ending: str | None = None  # of a remote file with no hash
         if self._key is None:
             session.has_changing_files = True
         self._lock = threading.RLock()
@@ -51,9 +54,11 @@ class Archive:
             return self._key
 
     def sha256(self) -> str:
-        """The file's hash. If its source gives none, this reads all of it, once."""
+        """The file's hash. If neither its source nor a symbol index gives it, this reads all of the file, once."""
         with self._lock:
             if not self.key.startswith("sha256:"):
+                if entry := self.indexed:
+                    return entry.facts.sha256
                 self.learn_hash(self._download().removeprefix("sha256:"))
             return self.key.removeprefix("sha256:")
 
@@ -64,9 +69,25 @@ class Archive:
                 provisional, self._key = self.key, self._remember(f"sha256:{sha256}")
                 self.session.database.rename(provisional, self._key)
 
-    def indexed(self) -> FileFacts | None:
-        """What the symbol indexes know of the file, if anything."""
-        return self.session.symbols.get(release_of(self.file.filename)[0], self.key.removeprefix("sha256:"))
+    @cached_property
+    def listed(self) -> IndexEntry | None:
+        """Its entry in a symbol index, if it has one."""
+        project, key, symbols = release_of(self.file.filename)[0], self.key, self.session.symbols
+        if key.startswith("sha256:"):
+            return symbols.get(project, key.removeprefix("sha256:"))
+        return symbols.by_ending(project, self.file.filename, self._ending) if self._ending else None
+
+    @cached_property
+    def indexed(self) -> IndexEntry | None:
+        """The entry that is used in place of the file. There is none after `overrule_indexes`."""
+        return self.listed if self.listed and self.load(_SEEN_WHOLE) is None else None
+
+    def overrule_indexes(self) -> None:
+        """Take the file's facts from the file alone, in this run and in later ones. For one that is at hand whole."""
+        if self.indexed:
+            self.save({_SEEN_WHOLE: b""})
+            self.session.database.put(OVERRULED, [("latest", self.key.encode())])
+        self.indexed = None
 
     def load(self, name: str) -> bytes | None:
         """One of the file's cached values."""
@@ -100,7 +121,8 @@ class Archive:
         """Copy the whole file into a folder, checked against its hash, and return the copy's path."""
         copy = folder / Path(self.file.filename).name
         with self.opened() as source:
-            self.refetch(source)
+            if isinstance(source, RemoteFile):
+                self.learn_hash(source.download())
             with disk_errors(f"cannot write {copy}"), open(copy, "wb") as stream:
                 for offset in range(0, source.size, _COPY_STEP):
                     stream.write(source.read(offset, _COPY_STEP))
@@ -125,7 +147,7 @@ class Archive:
         return unpack(self.session.database.get(self._place, "last seen")) or {}
 
     def _remember(self, key: str) -> str:
-        identity = {"validator": self._validator, "key": key}
+        identity = {"validator": self._validator, "ending": self._ending, "key": key}
         self.session.database.put(self._place, [("last seen", pack(identity))])
         return key
 
@@ -152,9 +174,9 @@ class Archive:
         """The key of a remote file whose index gives no hash. It is downloaded only as a last resort."""
         known = self._remembered()
         if known and self.session.http.settings.offline:
-            self._validator = known["validator"]
+            self._validator, self._ending = known["validator"], known["ending"]
             return str(known["key"])
-        self._validator, ending = validator(self.session.http, self.file.url)
+        self._validator, self._ending = validator(self.session.http, self.file.url)
         if self._validator is None:
             key = self._download()
             self.was_replaced = known.get("key", key) != key
@@ -162,8 +184,7 @@ class Archive:
         if known.get("validator") == self._validator:
             return str(known["key"])
         self.was_replaced = bool(known)
-        listed = self.session.symbols.by_ending(self.file.name, self.file.filename, ending) if ending else None
-        return self._remember(f"sha256:{listed.sha256}" if listed else f"url:{self._validator}")
+        return self._remember(f"url:{self._validator}")
 
     def _download(self) -> str:
         task = f"hashing {self.file}"

@@ -76,6 +76,15 @@ class CondaPackage(StoredPackage):
 
     @property
     def metadata(self) -> Metadata:
+        """For the analysis, which may take it from any symbol index: to read it costs the whole payload."""
+        return self._indexed_metadata or self.stated_metadata
+
+    @cached_property
+    def _indexed_metadata(self) -> Metadata | None:
+        return self._load(Metadata, "Metadata", self.archive.indexed) if self.projects else None
+
+    @property
+    def stated_metadata(self) -> Metadata:
         return self._from_payload(Metadata) if self.projects else Metadata(self.name, self.version, None, (), ())
 
     def link(self, path: str) -> str | None:
@@ -97,10 +106,11 @@ class CondaPackage(StoredPackage):
             self._keep_objects({path: codec.pack_object(facts) for path, facts in found.items()})
 
     def _from_payload(self, kind: type[Fact]) -> Fact:
-        if self._stored(kind) is None:
+        def read() -> Any:
             self._start().result()
-        record: Fact = self._records[kind]
-        return record
+            return self._records[kind.__name__]
+
+        return self._record(kind, read)
 
     def _start(self) -> Future[None]:
         listing = self.listing

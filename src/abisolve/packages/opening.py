@@ -14,9 +14,8 @@ from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import Settings
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.packages.symbol_indexes import open_index, shipped_folder
+from abisolve.packages.symbol_indexes import indexes_for
 from abisolve.reporting.remarks import target_line
-from abisolve.store.index import SymbolIndexes
 from abisolve.targets.choice import choose_target
 from abisolve.targets.inherited import Inherited
 from abisolve.targets.python_choice import choose_python
@@ -38,9 +37,7 @@ def open_session(
     """The cache, the connections and the symbol indexes of one run. Use it in a `with` block."""
     settings = sources.settings
     session = Session(cache_folder(settings), network_settings(sources, connections), progress)
-    shipped = None if settings.no_symbol_index else shipped_folder()
-    locations = [*filter(None, [shipped]), *settings.symbol_index]
-    session.symbols = SymbolIndexes([open_index(session, str(location)) for location in locations])
+    session.symbols = indexes_for(session, settings)
     return session
 
 

@@ -109,7 +109,8 @@ class Repository:
     def metadata(self, file: PackageFile) -> Metadata:
         if file.is_binary:
             self.read_ahead.metadata_after(file)
-            return self.package(file).metadata
+            package = self.package(file)
+            return package.stated_metadata if isinstance(package, StoredPackage) else package.metadata
         if file.is_conda:
             return Metadata(file.name, file.release, None, (), ())
         if file not in self._built and file.name in self.sources.stated:

@@ -21,6 +21,7 @@ from abisolve.targets.machine import DiskObjects
 T = TypeVar("T")
 OpenFile = LocalFile | RemoteFile
 
+OVERRULED = "overruled"  # the cache's key for the latest file whose entry in a symbol index was set aside
 _READERS = 6  # each may hold a member's tables, so this bounds memory
 _IDLE_FILES = 64
 _IDLE_BYTES = 1 << 30
@@ -71,6 +72,10 @@ class Session:
     def is_repeatable(self) -> bool:
         """Whether a run that finds the same index pages would be told the same of every package."""
         return not (self.lacks_facts or self.has_changing_files or self.pages.has_read_folders or self.http.has_failed)
+
+    def index_state(self) -> object:
+        """A value that changes when the symbol indexes do, or the set of files for which they answer."""
+        return self.symbols.digest(), self.database.get(OVERRULED, "latest")
 
     def shared(self, key: object, make: Callable[[], T]) -> T:
         """The one value that this run has for a key, made at first use."""

@@ -6,26 +6,28 @@ import logging
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 from abisolve.index.http import OfflineError
 from abisolve.model.errors import AccessError, InputError
-from abisolve.model.facts import Listing, Metadata, ObjectFacts, SharedObject
+from abisolve.model.facts import CondaInfo, Listing, Metadata, ObjectFacts, SharedObject, is_current
 from abisolve.model.files import PackageFile
 from abisolve.model.package import Fact
 from abisolve.packages.archive import Archive
 from abisolve.packages.session import Session
 from abisolve.store import codec
-from abisolve.store.exchange import IMPORTED
+from abisolve.store.index import IndexEntry
 
 if TYPE_CHECKING:
     from abisolve.extract.contents import Files
 
 
 _OTHER_SUBDIR = re.compile(r"/(?:osx|win)-\w+/[^/]+$")
+# These decide which projects a lock holds, so the only symbol index that can answer for them is the shipped one.
+_FROM_THE_FILE = Metadata, CondaInfo
 _log = logging.getLogger(__name__)
 
 
@@ -37,8 +39,7 @@ class StoredPackage(ABC):
         self.version = file.release
         self.archive = Archive(session, file)
         self._session = session
-        self._records: dict[type, Any] = {}
-        self._module_records: dict[str, Any] = {}
+        self._records: dict[str, Any] = {}  # by `codec.record_name`
         self._objects: dict[str, ObjectFacts] = {}
         self._reading: dict[str, Future[None]] = {}
         self._lock = threading.RLock()
@@ -50,6 +51,11 @@ class StoredPackage(ABC):
     @property
     @abstractmethod
     def metadata(self) -> Metadata: ...
+
+    @property
+    def stated_metadata(self) -> Metadata:
+        """The metadata that a lock's dependencies may come from."""
+        return self.metadata
 
     @property
     @abstractmethod
@@ -65,7 +71,8 @@ class StoredPackage(ABC):
 
     @property
     def identity(self) -> str:
-        return f"{self.file.filename} {self.archive.key}"
+        entry = self.archive.indexed
+        return f"{self.file.filename} {self.archive.key}" + (f" {entry.digest}" if entry else "")
 
     def link(self, path: str) -> str | None:
         return None
@@ -74,20 +81,16 @@ class StoredPackage(ABC):
         from abisolve.extract import EXTRACTORS
         from abisolve.extract.contents import Contents
 
-        def read() -> Any:
-            return self._with_files(lambda files: EXTRACTORS[kind].extract(Contents(self, files, path)))
+        extractor = EXTRACTORS[kind]
+        name = codec.record_name(kind, extractor.version, path)
 
-        try:
-            return self._module_record(kind, path, read) if path else self._record(kind, read)
-        except AccessError as error:
-            # An older index must still stand in for its wheels where those cannot be had at all.
-            is_lasting = isinstance(error, OfflineError) or error.status == HTTPStatus.NOT_FOUND
-            is_indexed = self.archive.indexed() or self.archive.load(IMPORTED) is not None
-            if not (is_lasting and is_indexed and EXTRACTORS[kind].is_optional):
-                raise
-            _log.info("did without %s of %s, which its symbol index lacks: %s", kind.__name__, self.file, error)
-            self._session.lacks_facts = True
-            return kind()
+        def read() -> Any:
+            record = self._with_files(lambda files: extractor.extract(Contents(self, files, path)))
+            # An extractor uses the package's other facts, so what it finds is good only as long as their source is.
+            self._session.database.put(self._source_key, [(name, codec.pack(codec.to_plain(record)))])
+            return record
+
+        return self._record(kind, read, name, kind() if extractor.is_optional else None)
 
     def read_other_files(self) -> None:
         """Read and cache the facts that are not about shared objects."""
@@ -101,7 +104,10 @@ class StoredPackage(ABC):
         if path not in self._objects:
             self.prefetch([path])
             if path not in self._objects:
-                self._reading[path].result()
+                try:
+                    self._reading[path].result()
+                except AccessError as error:
+                    self._use_stale_objects([path], error)
         return self._objects[path]
 
     def release(self) -> None:
@@ -110,27 +116,56 @@ class StoredPackage(ABC):
                 own.exports.release()
                 own.imports.release()
 
+    @property
+    def _source_key(self) -> str:
+        """The cache's key for the facts that rest on the file's entry in a symbol index, or else for the file."""
+        entry = self.archive.indexed
+        return f"derived:{entry.digest} {self.archive.key}" if entry else self.archive.key
+
     def _is_stored(self, path: str) -> bool:
-        """Whether an object's facts are in memory, the cache or a symbol index. If so they are loaded."""
+        """Whether an object's current facts are in memory, the cache or a symbol index. If so they are loaded."""
         if path not in self._objects:
-            facts = codec.unpack_object(self.archive.load(f"object:{path}"))
-            if facts is None and (indexed := self.archive.indexed()):
-                facts = indexed.objects.get(path)
+            facts = next(filter(is_current, self._stored_objects(path, self.archive.indexed)), None)
             if facts is not None:
                 self._objects[path] = facts
         return path in self._objects
 
-    def _stored(self, kind: type[Fact]) -> Fact | None:
-        """The record of one kind from memory, the cache or a symbol index. None if none of them has it."""
-        if kind not in self._records and (record := self._load(kind, kind.__name__)) is not None:
-            self._records[kind] = record
-        return self._records.get(kind)
+    def _stored_objects(self, path: str, entry: IndexEntry | None) -> Iterator[ObjectFacts | None]:
+        yield codec.unpack_object(self.archive.load(f"object:{path}"))
+        yield entry.facts.objects.get(path) if entry else None
 
-    def _load(self, kind: type[Fact], name: str) -> Fact | None:
-        """The record of a name from the cache or a symbol index, if either has it."""
+    def _use_stale_objects(self, paths: Iterable[str], error: AccessError) -> None:
+        """Make do with what another version of the reader found, if the file cannot be had. Else raise the error."""
+        for path in paths:
+            facts = next(filter(None, self._stored_objects(path, self.archive.listed)), None)
+            self._objects[path] = self._stand_in(facts, path, error)
+
+    def _stand_in(self, value: Fact | None, what: str, error: AccessError) -> Fact:
+        """A stand-in for a fact, if there is one and the file cannot be had at all. Else raise the error."""
+        if value is None or not (isinstance(error, OfflineError) or error.status == HTTPStatus.NOT_FOUND):
+            raise error
+        _log.info("did without reading %s of %s: %s", what, self.file, error)
+        self._session.lacks_facts = True
+        return value
+
+    def _stored(self, kind: type[Fact], name: str = "") -> Fact | None:
+        """A record from memory, the cache or a symbol index. None if none of them has it."""
+        name = name or kind.__name__
+        if name not in self._records:
+            entry = self.archive.indexed
+            if entry and kind in _FROM_THE_FILE and not entry.is_shipped:
+                entry = None
+            if (record := self._load(kind, name, entry)) is not None:
+                self._records[name] = record
+        return self._records.get(name)
+
+    def _load(self, kind: type[Fact], name: str, entry: IndexEntry | None) -> Fact | None:
+        """The record of a name from the cache or an index's entry, if either has it."""
         plain, place = codec.unpack(self.archive.load(name)), "cache"
-        if plain is None and (indexed := self.archive.indexed()):
-            plain, place = indexed.records.get(name), "symbol index"
+        if plain is None and entry:
+            plain, place = entry.facts.records.get(name), "symbol index"
+            if plain is None:
+                plain, place = codec.unpack(self._session.database.get(self._source_key, name)), "cache"
         # An older index lists only ELF objects, and a conda package's name does not say what system it is for.
         if plain is None or (
             kind is Listing and "has_all_formats" not in plain and _OTHER_SUBDIR.search(self.file.url)
@@ -142,33 +177,31 @@ class StoredPackage(ABC):
         except TypeError as error:
             raise InputError(f"a symbol index has an entry for {self.file} that is not valid") from error
 
-    def _module_record(self, kind: type[Fact], path: str, read: Callable[[], Fact]) -> Fact:
-        """As `_record`, for a fact about one module."""
-        name = f"{kind.__name__}:{path}"
-        with self._lock:
-            if name not in self._module_records:
-                if (record := self._load(kind, name)) is None:
-                    record = read()
-                    self.archive.save({name: codec.pack(codec.to_plain(record))})
-                self._module_records[name] = record
-            result: Fact = self._module_records[name]
-            return result
+    def _record(self, kind: type[Fact], read: Callable[[], Fact], name: str = "", default: Fact | None = None) -> Fact:
+        """A record as it is stored, or else from `read`, which caches it.
 
-    def _record(self, kind: type[Fact], read: Callable[[], Fact]) -> Fact:
-        """The record of one kind: as it is stored, or else from `read`, and then cached."""
+        An older index must still stand in for files that cannot be had. The record is then that of an earlier version
+        of its extractor or, with none, the `default`.
+        """
+        name = name or kind.__name__
         with self._lock:
-            if self._stored(kind) is None:
-                record = read()
-                if kind not in self._records:
-                    self._keep(record)
-            result: Fact = self._records[kind]
+            if self._stored(kind, name) is None:
+                try:
+                    self._records[name] = read()
+                except AccessError as error:
+                    if kind is Metadata and isinstance(error, OfflineError):
+                        raise  # --offline must not let an index add a dependency to a lock that installs
+                    entry = self.archive.listed
+                    stale = (self._load(kind, other, entry) for other in (name, *codec.earlier_names(name)))
+                    self._records[name] = self._stand_in(next(filter(None, stale), entry and default), name, error)
+            result: Fact = self._records[name]
             return result
 
     def _keep(self, *records: Any, **others: bytes) -> None:
         """Cache some records under the names of their types, and other values under their keywords."""
-        self._records.update((type(record), record) for record in records)
-        packed = {type(record).__name__: codec.pack(codec.to_plain(record)) for record in records}
-        self.archive.save(packed | others)
+        named = {type(record).__name__: record for record in records}
+        self._records.update(named)
+        self.archive.save({name: codec.pack(codec.to_plain(record)) for name, record in named.items()} | others)
 
     def _keep_objects(self, packed: Mapping[str, bytes]) -> None:
         """Cache the facts of some objects. They are held in their packed form, which is far smaller."""

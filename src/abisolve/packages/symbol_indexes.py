@@ -1,13 +1,16 @@
 """Open symbol indexes: the one that ships, and those in folders or on web servers."""
 
 import hashlib
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from abisolve.model.errors import InputError, disk_errors
+from abisolve.model.errors import AbisolveError, InputError, disk_errors
+from abisolve.model.request import Settings
 from abisolve.model.urls import display, local_path, to_url
 from abisolve.packages.session import Session
-from abisolve.store.index import MANIFEST, MAX_SHARD_BYTES, SymbolIndex, shard_path
+from abisolve.store.imported import import_index, imported_indexes
+from abisolve.store.index import MANIFEST, MAX_SHARD_BYTES, SymbolIndex, SymbolIndexes, shard_path
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -16,6 +19,27 @@ def shipped_folder() -> Path | None:
     """The symbol index that ships with abisolve: inside the wheel, or beside the sources in a checkout."""
     places = _PACKAGE / "index_cache", _PACKAGE.parents[1] / "index_cache/index"
     return next((place for place in places if (place / MANIFEST).is_file()), None)
+
+
+def indexes_for(session: Session, settings: Settings) -> SymbolIndexes:
+    """The indexes of a run: the shipped one, those that the settings name, and those imported into the cache."""
+    indexes = [open_index(session, str(location)) for location in settings.symbol_index]
+    if settings.no_symbol_index:
+        return SymbolIndexes(indexes)
+    if folder := shipped_folder():
+        indexes.insert(0, SymbolIndex(str(folder), partial(_read, folder), is_shipped=True))
+    if settings.refresh:
+        _refresh_imports(session)
+    return SymbolIndexes(indexes + imported_indexes(session.database))
+
+
+def _refresh_imports(session: Session) -> None:
+    """Import anew each index that has changed since it was imported."""
+    for copy in reversed(imported_indexes(session.database)):
+        with suppress(AbisolveError):  # a copy is meant to outlast its source
+            source = open_index(session, copy.name)
+            if source.manifest != copy.manifest:
+                import_index(session.database, source)
 
 
 def open_index(session: Session, location: str) -> SymbolIndex:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from abisolve.archives.source import ByteSource
 from abisolve.index.http import Reply
 from abisolve.index.remote import ENDING_BYTES, RemoteFile, ending_digest
-from abisolve.model.errors import CorruptError
+from abisolve.model.errors import AccessError, CorruptError
 from abisolve.model.facts import Listing, Metadata, Unreadable, may_be_read
 from abisolve.packages.stored import StoredPackage
 from abisolve.store import codec
@@ -47,7 +48,11 @@ class WheelPackage(StoredPackage):
             wanted = [path for path in paths if path not in self._reading and not self._is_stored(path)]
             if not wanted:
                 return
-            batches = self._with_files(lambda wheel: wheel.batches(wanted))
+            try:
+                batches = self._with_files(lambda wheel: wheel.batches(wanted))
+            except AccessError as error:
+                self._use_stale_objects(wanted, error)
+                return
             self._session.report(f"reading {self.file}", len(self._objects), len(self._objects) + len(wanted))
             for batch in batches:
                 future = self._session.readers.submit(self._read_objects, batch)
@@ -68,11 +73,12 @@ class WheelPackage(StoredPackage):
         if expected is None or self.archive.path:
             return None
         address, mark, query = self.file.url.partition("?")
-        data = self._session.http.get(f"{address}.metadata{mark}{query}", {}, consume)
-        try:
-            return parse_metadata(data) if expected in ("", hashlib.sha256(data).hexdigest()) else None
-        except CorruptError:
-            return None
+        with suppress(CorruptError):
+            data = self._session.http.get(f"{address}.metadata{mark}{query}", {}, consume)
+            if expected in ("", hashlib.sha256(data).hexdigest()):
+                self._keep(metadata := parse_metadata(data))
+                return metadata
+        return None
 
     def _read_directory(self) -> tuple[Metadata, Listing]:
         """Read the zip directory, and cache the metadata and the listing that it leads to."""
@@ -84,7 +90,7 @@ class WheelPackage(StoredPackage):
                 source.fetch_end()
             entries = zips.read_directory(source)
             wheel = Wheel(source, entries)
-            metadata, listing = self._records.get(Metadata) or wheel.metadata(self.name), wheel.listing()
+            metadata, listing = self._records.get("Metadata") or wheel.metadata(self.name), wheel.listing()
             self.archive.size = source.size
             ending = ending_digest(source.size, source.read(max(source.size - ENDING_BYTES, 0), ENDING_BYTES))
             others = {"identity": codec.pack([self.file.filename, ending])}
@@ -102,6 +108,8 @@ class WheelPackage(StoredPackage):
         """Leave no reason to ask again for a wheel that came whole: a small one, or any if ranges are refused."""
         from abisolve.extract.code_hints import CodeHints
 
+        if not self._objects and self._records.keys() == {"Metadata", "Listing"}:  # it has nothing of an index's yet
+            self.archive.overrule_indexes()
         self.read_other_files()
         if listing.objects:
             self.prefetch(listing.objects)

@@ -30,6 +30,19 @@ def unpack(data: bytes | None) -> Any:
     return None if data is None else json.loads(zlib.decompress(data))
 
 
+def record_name(kind: type, version: int = 1, path: str = "") -> str:
+    """A stored fact's name: `Kind`, then `@2` from version 2 on, then `:path` if it is about one module."""
+    return kind.__name__ + (f"@{version}" if version > 1 else "") + (f":{path}" if path else "")
+
+
+def earlier_names(name: str) -> list[str]:
+    """The names that a fact had under the earlier versions of its extractor, the latest first."""
+    head, colon, path = name.partition(":")
+    kind, _, version = head.partition("@")
+    heads = (f"{kind}@{number}".removesuffix("@1") for number in reversed(range(1, int(version or 1))))
+    return [earlier + colon + path for earlier in heads]
+
+
 def to_plain(record: Any) -> dict[str, Any]:
     """A record as JSON values, without its symbol tables."""
     return {

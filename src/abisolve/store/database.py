@@ -13,9 +13,9 @@ from abisolve.model.errors import AccessError
 
 T = TypeVar("T")
 
-# Raise this whenever a reader's output or its encoding changes. Each format has a file of its own, so
-# releases that share a folder do not disturb each other.
-FORMAT = 5
+# Raise this whenever the rows or their encoding change. Extractors and the readers of binaries have versions of their
+# own. Each format has a file of its own, so releases that share a folder do not disturb each other.
+FORMAT = 6
 REPODATA_FOLDER = "repodata"  # beside the database: the records of conda channels
 _TABLES = (
     "facts (key TEXT, name TEXT, value BLOB NOT NULL, checksum INTEGER, PRIMARY KEY (key, name))",
@@ -25,6 +25,7 @@ _TABLES = (
 _RECORD_USE = """
 INSERT OR REPLACE INTO uses SELECT :key, :day WHERE NOT EXISTS (SELECT 1 FROM uses WHERE key = :key AND day = :day)
 """
+_INSERT = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)"
 _BUSY_SECONDS = 60
 # Python cannot decode an error's message if that quotes a damaged schema.
 _ERRORS = (sqlite3.Error, UnicodeDecodeError)
@@ -61,9 +62,22 @@ class Database:
 
     def put(self, key: str, values: Iterable[tuple[str, bytes]]) -> None:
         """Store some of a key's values, each a name and its bytes, in one transaction."""
+        self._write(_INSERT, self._new_rows(key, values))
+
+    def replace(self, key: str, values: Iterable[tuple[str, bytes]]) -> None:
+        """Store these values in place of all that a key has, in one transaction."""
+        rows = self._new_rows(key, values)
+
+        def write(connection: sqlite3.Connection) -> None:
+            with connection:
+                connection.execute("DELETE FROM facts WHERE key = ?", (key,))
+                connection.executemany(_INSERT, rows)
+
+        self._run(write)
+
+    def _new_rows(self, key: str, values: Iterable[tuple[str, bytes]]) -> list[tuple[str, str, bytes, int]]:
         self._used.add(key)
-        rows = [(key, name, value, _checksum(key, name, value)) for name, value in values]
-        self._write("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)", rows)
+        return [(key, name, value, _checksum(key, name, value)) for name, value in values]
 
     def rename(self, old: str, new: str) -> None:
         """Move all of a key's values to another key."""

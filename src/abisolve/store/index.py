@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from abisolve import zstd
 from abisolve.model.errors import AccessError, InputError
@@ -36,17 +36,23 @@ class SymbolIndex:
     Shards are fetched as they are needed, and each is checked against the digest that named it.
     """
 
-    def __init__(self, name: str, fetch: Fetch) -> None:
+    def __init__(self, name: str, fetch: Fetch, is_shipped: bool = False) -> None:
         self.name = name
+        self.is_shipped = is_shipped  # it is part of abisolve, and as reliable as its code
         self._fetch = fetch
         self._projects: dict[str, _Project] = {}
         self._lock = threading.RLock()
 
     @cached_property
+    def manifest_bytes(self) -> bytes:
+        """Its `index.json`, which changes whenever any of its facts does."""
+        return self._fetch(MANIFEST)
+
+    @cached_property
     def manifest(self) -> dict[str, dict[str, Any]]:
         """For each project, its shard and its counts."""
         with self.parsing():
-            document = json.loads(self._fetch(MANIFEST))
+            document = json.loads(self.manifest_bytes)
             if document["format"] > FORMAT:
                 raise InputError(
                     f"the symbol index {self.name} has format {document['format']}, "
@@ -66,6 +72,16 @@ class SymbolIndex:
                 text = zstd.decompress(self.shard(self.manifest[project]["shard"]))
                 self._projects[project] = _Project(self, text.split(b"\n"))
             return self._projects[project].files
+
+    def contents(self) -> Iterator[tuple[str, bytes]]:
+        """Each of the index's own files, with its path. The shards are checked."""
+        yield MANIFEST, self.manifest_bytes
+        for project, row in self.manifest.items():
+            self.files(project)
+            with self.parsing():
+                for digest in (row["shard"], *self._projects[project].symbol_shards):
+                    yield shard_path(digest), self.shard(digest)
+            self.forget(project)
 
     def forget(self, project: str) -> None:
         """Free what was read of a project."""
@@ -89,20 +105,36 @@ class SymbolIndex:
             raise InputError(f"{self.name} is not a valid symbol index ({error!r})") from error
 
 
+class IndexEntry(NamedTuple):
+    """What one index says of one file."""
+
+    facts: FileFacts
+    digest: str  # of the project's shard, so it changes when the entry does
+    is_shipped: bool
+
+
 class SymbolIndexes:
     """Several indexes. The first that has a file answers for it."""
 
     def __init__(self, indexes: Sequence[SymbolIndex]) -> None:
         self.indexes = indexes
 
-    def get(self, project: str, sha256: str) -> FileFacts | None:
-        """The facts of the file with this hash, if an index has them."""
-        return next(filter(None, (index.files(project).get(sha256) for index in self.indexes)), None)
+    def digest(self) -> str:
+        """A value that changes when any of them does."""
+        return hashlib.sha256(b"".join(index.manifest_bytes for index in self.indexes)).hexdigest()
 
-    def by_ending(self, project: str, filename: str, ending: str) -> FileFacts | None:
-        """The facts of a file whose source gives no hash, found by its name and `FileFacts.ending`."""
+    def get(self, project: str, sha256: str) -> IndexEntry | None:
+        """The entry of the file with this hash, if an index has one."""
+        for index in self.indexes:
+            if facts := index.files(project).get(sha256):
+                return IndexEntry(facts, index.manifest[project]["shard"], index.is_shipped)
+        return None
+
+    def by_ending(self, project: str, filename: str, ending: str) -> IndexEntry | None:
+        """The entry of a file whose source gives no hash, found by its name and `FileFacts.ending`."""
         files = (file for index in self.indexes for file in index.files(project).values())
-        return next((file for file in files if (file.filename, file.ending) == (filename, ending)), None)
+        found = next((file for file in files if (file.filename, file.ending) == (filename, ending)), None)
+        return self.get(project, found.sha256) if found else None
 
 
 class _Lazy(Mapping[Any, Any]):
@@ -136,7 +168,7 @@ class _Project:
         head = json.loads(lines[-1])
         if not all(map(_DIGEST.fullmatch, head["files"])):
             raise ValueError("a file's key is not a sha256")
-        self._shards = head["symbols"]
+        self.symbol_shards = head["symbols"]
         # Files that hold the same object share its line, and so its facts and its tables.
         self._object = cache(self._read_object)
         self._table = cache(lambda shard, number: SymbolTable(partial(self._subset, shard, number)))
@@ -170,7 +202,7 @@ class _Project:
             return facts._replace(other_slices=tuple(own for own in slices if isinstance(own, SharedObject)))
 
     def _read_vocabulary(self, shard: int) -> tuple[Vocabulary, bytes]:
-        return vocabularies.unpack(self._index.shard(self._shards[shard]), self._index.parsing)
+        return vocabularies.unpack(self._index.shard(self.symbol_shards[shard]), self._index.parsing)
 
     def _subset(self, shard: int, number: int) -> Subset:
         """One table's symbols.

@@ -11,7 +11,7 @@ from pathlib import Path
 from abisolve.archives.contents import object_facts
 from abisolve.archives.source import LocalFile
 from abisolve.model.errors import AccessError
-from abisolve.model.facts import ObjectFacts, SharedObject
+from abisolve.model.facts import ObjectFacts, SharedObject, is_current
 from abisolve.model.object_names import MUSL_LIBRARY
 from abisolve.model.package import Runtime
 from abisolve.model.target import Interpreter
@@ -61,7 +61,7 @@ class DiskObjects:
             return None
         if key not in self._known:
             facts = codec.unpack_object(self._database.get(key, "object"))
-            if facts is None:
+            if not is_current(facts):
                 try:
                     with LocalFile(path) as file:
                         packed = codec.pack_object(object_facts(lambda: file))
