@@ -22,6 +22,7 @@ from abisolve.extract import (
     numpy_use,
     opened_libraries,
     programs,
+    toolchain,
 )
 from abisolve.extract.contents import Contents
 from abisolve.extract.cython import exports, imports, modules
@@ -51,6 +52,7 @@ EXTRACTORS: dict[type, Extractor] = {
     kernels.KernelSample: Extractor(kernels.extract_sample, scans_code=False, modules=kernels.to_sample),
     kernels.Kernels: Extractor(kernels.extract_whole, scans_code=False, modules=kernels.to_read_whole),
     kernels.ArchitectureList: Extractor(kernels.extract_list, scans_code=False, modules=kernels.with_a_list),
+    toolchain.Toolchain: Extractor(toolchain.extract, scans_code=False, modules=toolchain.objects),
     programs.Programs: Extractor(programs.extract, scans_code=False, applies=programs.applies),
     opened_libraries.OpenedLibraries: Extractor(
         opened_libraries.extract, scans_code=False, applies=opened_libraries.applies
