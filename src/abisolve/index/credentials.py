@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from abisolve.index import keyrings
 from abisolve.model.errors import InputError
-from abisolve.model.urls import userinfo, without_credentials
+from abisolve.model.urls import userinfo, without_credentials, without_login
 
 Origin = tuple[str, str, int]
 _ONE_PROMPT = threading.Lock()  # a keyring may ask the user to unlock it
@@ -40,7 +40,7 @@ class Credentials:
 
     def take(self, url: str) -> str:
         """Remember the credentials in a URL, and return it without them."""
-        clean = without_credentials(url)
+        clean = without_login(url)
         if clean != url and (secret := userinfo(url)):
             user, _, password = secret.partition(":")
             self._known.setdefault(origin(clean), {})[clean] = unquote(user), unquote(password)

@@ -13,7 +13,7 @@ from abisolve.index import revalidation
 from abisolve.index.http import Http, Reply
 from abisolve.index.simple import MARSHAL_VERSION, Releases, Row, by_release, parse_page, rows_of
 from abisolve.model.errors import AccessError, InputError, disk_errors
-from abisolve.model.urls import display, local_path, without_credentials
+from abisolve.model.urls import display, is_signed, local_path, without_login
 from abisolve.store.codec import pack, unpack
 from abisolve.store.database import Database
 
@@ -106,16 +106,18 @@ class Pages:
                 self._database.put(key, [("state", pack(fresh))])
             return kept
 
-        logins = []
+        secrets = [is_signed(url), is_signed(reply.url)]
 
         def clean(link: str) -> str:
-            logins.append(self._http.credentials.take(link) != link)
-            return without_credentials(link)
+            secrets.append(self._http.credentials.take(link) != link or is_signed(link))
+            return without_login(link)
 
         kind = reply.headers.get("content-type", "")
         page = Page(parse_page(body, kind, reply.url, clean) if reply.status == 200 else {}, reply.url, reply.status)
-        # Some indexes put a login into each link. Such a page is of no use without it, and is not kept.
-        if not any(logins):
+        # Some indexes put a login or a signature into each link. Such a page is of no use without it, and is not kept.
+        if any(secrets):
+            self.digests[display(url)] = self.digests.pop(url)
+        else:
             packed = zlib.compress(marshal.dumps(tuple(page), MARSHAL_VERSION), 1)
             self._database.put(key, [("state", pack(fresh)), ("page", packed)])
         return page
