@@ -32,6 +32,7 @@ def pip_variables(sources: Sources) -> dict[str, str]:
         "PIP_NO_INDEX": "" if main else "1",
         "PIP_FIND_LINKS": " ".join(to_url(option.value) for option in sources.find_links),
         "PIP_TRUSTED_HOST": " ".join(sources.trusted_hosts),
+        "PIP_REQUIRE_HASHES": "0",  # the user's setting is for what gets installed, and no child pip is given hashes
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PYTHONIOENCODING": "utf-8",  # on Windows pip would write to a pipe in the code page, and fail on other text
     } | {name: value for name, value in optional.items() if value}
@@ -99,8 +100,15 @@ class SourceBuilder:
         # An executable's real path lies outside its virtual environment, which has what an unisolated build needs.
         is_virtual = os.path.isfile(f"{sources.python.prefix}/pyvenv.cfg")
         interpreter = sources.python.prefix if is_virtual else str(sources.python.executable)
-        python = ["--python", interpreter] if is_other_python else []
-        command = [sys.executable, "-m", "pip", *python, "install"]
+        # It is always named, or else PIP_PYTHON or pip.conf could name another.
+        command = [
+            sys.executable,
+            "-m",
+            "pip",
+            "--python",
+            interpreter if is_other_python else sys.executable,
+            "install",
+        ]
         if settings.no_build_isolation:
             command.append("--no-build-isolation")
         command += ["--dry-run", "--no-deps", "--ignore-installed", "--ignore-requires-python", "--no-input"]
