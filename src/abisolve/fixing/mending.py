@@ -22,20 +22,21 @@ def bring_up_to_date(projects: Sequence[Project]) -> None:
     project, manager = projects[0], projects[0].manager
     if manager.is_up_to_date():
         return
+    follow_user = partial(project.run, relock_task(manager.title), partial(manager.relock, is_mending=False))
     try:
-        project.run(relock_task(manager.title), manager.relock)
+        follow_user()
     except NoSolutionError:
         if not (bounds := manager.bounds()):
             raise
-        manager.rewrite(bounds, (), project.target.interpreter)
-        project.run(relock_task(manager.title), manager.relock)
+        manager.rewrite(bounds, ())
+        follow_user()
         # Those that the new lock meets were not in the way. The plan says whether they are still needed.
         harmless = bounds
         for environments in map(Project.judge, projects):
             locked = {(own.name, name): file for own in environments for name, file in own.by_name.items()}
             harmless = [bound for bound in harmless if bound.admits(locked.get((bound.environment, bound.name)))]
         if harmless:
-            manager.rewrite((), harmless, project.target.interpreter)
+            manager.rewrite((), harmless)
             project.run(relock_task(manager.title), manager.relock)
 
 
@@ -72,7 +73,7 @@ def _upgrade(project: Project, environments: list[Locked]) -> list[Locked]:
         users |= {name for name, file in own.by_name.items() if file.name in above and _differs(file, files)}
     if users <= names:
         return environments
-    snapshot = Snapshot(project.manager.lock)
+    snapshot = Snapshot(project.manager)
     wider = apply(project, Changes(upgraded=sorted(names | users)), environments)
     if sum(len(own.faults) for own in wider) < sum(len(own.faults) for own in environments):
         return wider
@@ -95,7 +96,7 @@ def apply(project: Project, changes: Changes, environments: list[Locked]) -> lis
     for line in change_lines(changes, str(manager.manifest), is_done=False):
         _log.info("%s", line)
     if changes.added or changes.removed:
-        snapshot = Snapshot(manager.manifest, manager.lock)
+        snapshot = Snapshot(manager)
         try:
             _relock_with(project, changes)
         except NoSolutionError:
@@ -112,7 +113,7 @@ def apply(project: Project, changes: Changes, environments: list[Locked]) -> lis
 
 def _relock_with(project: Project, changes: Changes) -> None:
     manager = project.manager
-    manager.rewrite(changes.removed, changes.added, project.target.interpreter)
+    manager.rewrite(changes.removed, changes.added)
     try:
         project.run(relock_task(manager.title), manager.relock)
     except NoSolutionError as error:

@@ -3,25 +3,25 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from http import HTTPStatus
 from typing import NamedTuple
 
 from abisolve.fixing.forecast import Forecast, name_of, to_mend
 from abisolve.index.finder import Route
 from abisolve.index.sources import Sources
 from abisolve.inputs.gather import folder_metadata
+from abisolve.inputs.locations import index_key
 from abisolve.lockfile import format_of
-from abisolve.lockfile.conflicts import has_conflict
 from abisolve.lockfile.parts import EVERYTHING, combinations
 from abisolve.locking.pinned import PinnedFiles, assess_pinned, read_combinations, routes_of
 from abisolve.managers.base import Manager
 from abisolve.model.bounds import Bound
-from abisolve.model.errors import InputError
+from abisolve.model.errors import AccessError
 from abisolve.model.faults import Assessment, Fault
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.packages.source_builds import SourceBuilder
-from abisolve.text import read_text
 
 
 class Locked(NamedTuple):
@@ -53,10 +53,7 @@ class Project:
 
     def judge(self) -> list[Locked]:
         """Every environment of the lock, with all extras and groups that can be installed together."""
-        path = self.manager.lock
-        text = read_text(path)
-        if has_conflict(text):
-            raise InputError(f"{path} has a merge conflict; settle it, and lock again with {self.manager.title}")
+        path, text = self.manager.lock, self.manager.lock_text()
         list_parts = format_of(path, text).parts
         assert list_parts is not None
         chosen = combinations(list_parts(path, text, self.target.interpreter), EVERYTHING, path)
@@ -72,11 +69,22 @@ class Project:
         build = partial(folder_metadata, SourceBuilder(self.sources))
         stated = self.manager.stated(locked.pinned.combination, self.target.interpreter, build)
         # The lock knows which index each package came from, even one that only the manager's own settings name.
-        routes = routes_of(locked.pinned.stored)
+        flat = [route.url for route in stated.given.routes if route.is_flat]
+        flat += [option.value for option in stated.given.options if option.name == "--find-links"]
+        routes = [
+            route for route in routes_of(locked.pinned.stored) if index_key(route.url) not in map(index_key, flat)
+        ]
         stated.given.routes[:0] = routes
         stated.given.routes += [Route(url, is_last=True) for url, _ in Counter(own.url for own in routes).most_common()]
         own = [bound for bound in without if bound.environment == locked.name]
         return Forecast(self.session, self.sources, self.target, self.manager.manifest, stated, own, locked.pinned)
+
+    def has_project(self, index: str, name: str) -> bool:
+        """Whether a URL, taken as an index, has a page for a project. One that cannot be asked may well have."""
+        try:
+            return self.session.pages.project(self.session.http.location(index), name).status == HTTPStatus.OK
+        except AccessError:
+            return True
 
     def run(self, task: str, work: Callable[[], None]) -> None:
         """Show one of the manager's commands as a task while it runs."""
@@ -85,11 +93,3 @@ class Project:
             work()
         finally:
             self.session.report(task, 1, 1)
-
-
-def versions_in(environments: Sequence[Locked]) -> dict[str, dict[str, str]]:
-    """The version of each package, by its environment and then its name."""
-    return {
-        " ".join(own.pinned.combination.own): {name: file.release for name, file in own.by_name.items()}
-        for own in environments
-    }

@@ -2,50 +2,70 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from abisolve.model.errors import disk_errors
-from abisolve.reporting.projects import restored_note
-from abisolve.text import write_atomically
+from abisolve.managers.base import Manager
+from abisolve.model.bounds import Bound
+from abisolve.model.errors import AbisolveError
+from abisolve.reporting.projects import not_restored_note, restored_note
 
 _STOPPING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class Snapshot:
-    """The bytes of some files at one time. A file may be absent."""
+    """A project's manifest and lock at one time. The lock may be absent."""
 
-    def __init__(self, *paths: Path) -> None:
-        self._contents = {path: _contents(path) for path in paths}
+    def __init__(self, manager: Manager) -> None:
+        self._manager, self._bounds = manager, manager.bounds()
+        self._files = (manager.watched_manifest, manager.watched_lock)
+        self._contents = {file: file.contents() for file in self._files}
+        self._edits = {file: len(file.edits()) for file in self._files}
 
     @property
-    def changed(self) -> list[Path]:
-        """The files that now differ."""
-        return [path for path, data in self._contents.items() if _contents(path) != data]
+    def changed(self) -> bool:
+        """Whether either file now differs."""
+        return any(file.contents() != data for file, data in self._contents.items())
+
+    @property
+    def edited(self) -> list[Path]:
+        """The files that someone else has changed since."""
+        return [file.path for file in self._files if len(file.edits()) > self._edits[file]]
 
     def restore(self) -> None:
-        """Make the files as they were."""
-        for path in self.changed:
-            if (data := self._contents[path]) is None:
-                path.unlink()
-            else:
-                write_atomically(path, data)
+        """Undo abisolve's changes, and keep anyone else's."""
+        (manifest, lock), edited = self._files, self.edited
+        lock.put_back(lock.edits()[-1] if lock.path in edited else self._contents[lock])
+        if manifest.path not in edited:
+            manifest.put_back(self._contents[manifest])
+            return
+        manager, now = self._manager, self._manager.bounds()
+        added = [bound for bound in now if _is_among(bound, manager.rewritten) and not _is_among(bound, self._bounds)]
+        removed = [bound for bound in self._bounds if _is_among(bound, manager.rewritten) and not _is_among(bound, now)]
+        manager.rewrite(added, removed)
+
+
+def _is_among(bound: Bound, others: Sequence[Bound]) -> bool:
+    return any(map(bound.is_like, others))
 
 
 @contextmanager
-def restored_on_failure(*paths: Path) -> Iterator[Snapshot]:
-    """Restore some files after an error, Ctrl-C, or a signal that would end the process, as a cancelled CI job gets."""
-    snapshot = Snapshot(*paths)
+def restored_on_failure(manager: Manager) -> Iterator[Snapshot]:
+    """Restore a project after an error, Ctrl-C, or a signal that would end the process, as a cancelled CI job gets."""
+    snapshot = Snapshot(manager)
     with _handling([number for number in _STOPPING if signal.getsignal(number) == signal.SIG_DFL], _interrupt):
         try:
             yield snapshot
         except BaseException as error:
             with _handling([signal.SIGINT, *_STOPPING], signal.SIG_IGN):
-                snapshot.restore()
-            error.add_note(restored_note(paths))
+                try:
+                    snapshot.restore()
+                    error.add_note(restored_note([manager.manifest, manager.lock], snapshot.edited))
+                except AbisolveError as failure:  # such as an edit that is saved half done
+                    error.add_note(not_restored_note(manager.manifest, failure))
             raise
 
 
@@ -63,8 +83,3 @@ def _handling(numbers: list[Any], handler: Any) -> Iterator[None]:
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
-
-
-def _contents(path: Path) -> bytes | None:
-    with disk_errors(f"cannot read {path}"):
-        return path.read_bytes() if path.exists() else None

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from abisolve.index.sources import Option
-from abisolve.model.urls import is_url, relative_path, without_credentials, without_login
+from abisolve.model.urls import is_url, relative_path, to_url, without_credentials, without_login
 
 
 def located(text: str, folder: Path) -> str:
@@ -25,6 +25,11 @@ def with_login(url: str, user: str | None, password: str | None) -> str:
         return url
     login = ":".join(quote(part or "", safe="") for part in (user, password))
     return without_login(url).replace("://", f"://{login}@", 1)
+
+
+def index_key(place: str) -> str:
+    """What two spellings of one index or find-links location have in common."""
+    return without_credentials(to_url(place)).rstrip("/")
 
 
 def index_option(url: str, is_main: bool = False) -> Option:

@@ -105,6 +105,11 @@ def workspace_manifests(path: Path) -> list[Path]:
     return [root.path, *(Path(relative_path(other)) for other in others if other.is_file())]
 
 
+def sourced_names(path: Path) -> set[str]:
+    """The packages to which some member of a project's workspace gives a source."""
+    return {name for manifest in workspace_manifests(path) for name in _sources(_Project(manifest))}
+
+
 def index_routes(path: Path) -> list[Route]:
     """Every index that a project names, with its login."""
     project = _Project(path)

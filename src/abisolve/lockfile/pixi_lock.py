@@ -7,10 +7,11 @@ from typing import Any
 
 from abisolve.extras import require_extra
 from abisolve.lockfile.parts import Parts
-from abisolve.lockfile.protocol import Choice, FileFormat, locked_commit_url, parsing
+from abisolve.lockfile.protocol import Choice, FileFormat, locked_commit_url, parsing, release_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_SUFFIXES, SDIST_SUFFIXES, normal_name, split_conda_filename
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
+from abisolve.model.moves import Release
 from abisolve.model.target import Interpreter, subdir_of
 from abisolve.model.urls import filename_of, to_url
 from abisolve.words import listed
@@ -49,6 +50,24 @@ def _read(path: Path, text: str, choice: Choice) -> StoredLock:
         conda=[pins[key] for key in conda],
         releases=frozenset((normal_name(pin.name), pin.version) for pin in pins.values()),
     )
+
+
+def _releases(path: Path, text: str) -> list[Release]:
+    document, found = _document(path, text), []
+    with parsing(path, "a pixi.lock"):
+        pins = {_key(entry): _pin(_key(entry)[1], entry, path.parent) for entry in document["packages"]}
+        for name, environment in document["environments"].items():
+            for platform, rows in environment["packages"].items():
+                # The default environment and a lone platform go without saying.
+                place = [name] * (name != "default") + [platform] * (len(environment["packages"]) > 1)
+                for kind, location in map(_key, rows):
+                    pin = pins[kind, location]
+                    release = release_of(pin, pin.source or "")._replace(place=" on ".join(place))
+                    if kind == "conda" and pin.artifacts:
+                        channel, build = location.rsplit("/", 2)[0], split_conda_filename(filename_of(location))[2]
+                        release = release._replace(source=channel, is_direct=False, build=build)
+                    found.append(release)
+    return found
 
 
 @lru_cache(maxsize=1)
@@ -95,4 +114,6 @@ def _pin(location: str, entry: Mapping[str, Any], folder: Path) -> LockedPin:
     return LockedPin(name, version, artifacts, entry.get("index", "") if is_listed else None, requires=requires)
 
 
-FORMAT = FileFormat("pixi", claims=lambda path, text: path.name.endswith("pixi.lock"), read=_read, parts=_parts)
+FORMAT = FileFormat(
+    "pixi", claims=lambda path, text: path.name.endswith("pixi.lock"), read=_read, parts=_parts, releases=_releases
+)

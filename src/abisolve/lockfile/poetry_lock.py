@@ -10,11 +10,12 @@ from packaging.markers import Marker
 from abisolve.index.finder import supports_python
 from abisolve.inputs.requirements import RequirementsFile
 from abisolve.lockfile.parts import Parts
-from abisolve.lockfile.protocol import Choice, FileFormat, commit_url, parsing, sha256_of
+from abisolve.lockfile.protocol import Choice, FileFormat, commit_url, parsing, release_of, sha256_of
 from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
+from abisolve.model.moves import Release
 from abisolve.model.requires import requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
@@ -114,6 +115,13 @@ def _requires(package: Mapping[str, Any]) -> Iterator[str]:
                 yield requirement_text(name, table.get("extras", ()), specifier, table.get("markers", ""), extra)
 
 
+def _releases(path: Path, text: str) -> list[Release]:
+    document = _document(path, text)
+    with parsing(path, "a poetry.lock"):
+        pins = [_pin(package, {}, path.parent) for package in document["package"]]
+    return [release_of(pin, "" if pin.source is None else pin.source or "PyPI") for pin in pins]
+
+
 def _indexes(path: Path) -> RequirementsFile:
     from abisolve.inputs.poetry import PoetryTable
 
@@ -124,5 +132,10 @@ def _indexes(path: Path) -> RequirementsFile:
 
 
 FORMAT = FileFormat(
-    "poetry", claims=lambda path, text: path.name.endswith("poetry.lock"), read=_read, parts=_parts, indexes=_indexes
+    "poetry",
+    claims=lambda path, text: path.name.endswith("poetry.lock"),
+    read=_read,
+    parts=_parts,
+    indexes=_indexes,
+    releases=_releases,
 )

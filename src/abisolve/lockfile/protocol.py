@@ -11,7 +11,8 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from abisolve.inputs.requirements import RequirementsFile
 from abisolve.lockfile.parts import Parts
 from abisolve.model.errors import InputError
-from abisolve.model.lock import Lock, StoredLock
+from abisolve.model.lock import Lock, LockedPin, StoredLock
+from abisolve.model.moves import Release
 from abisolve.model.target import Interpreter
 
 
@@ -48,11 +49,18 @@ class FileFormat(NamedTuple):
     parts: Callable[[Path, str, Interpreter], Parts] | None = None  # the extras and groups that can be chosen in it
     # The options and routes of the project around a lock that does not say where its files are.
     indexes: Callable[[Path], RequirementsFile] = lambda path: RequirementsFile()
+    releases: Callable[[Path, str], list[Release]] | None = None  # all that a project's lock holds, chosen or not
 
 
 def sha256_of(digest: str | None) -> str | None:
     """The digits of `sha256:DIGITS`, or None for any other hash."""
     return (digest or "").partition("sha256:")[2] or None
+
+
+def release_of(pin: LockedPin, index: str) -> Release:
+    """A pin as a release. `index` is its source, unless it comes from a URL or a path."""
+    direct = pin.tree or (pin.artifacts[0].url if pin.artifacts and not index and pin.source is None else "")
+    return Release(pin.name, pin.version, direct or index, bool(direct), pin.all_hashes)
 
 
 def commit_url(repository: str, commit: str, subdirectory: str | None) -> str:

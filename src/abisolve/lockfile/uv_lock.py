@@ -9,10 +9,11 @@ from packaging.markers import Marker
 
 from abisolve.inputs.requirements import RequirementsFile
 from abisolve.lockfile.parts import Parts
-from abisolve.lockfile.protocol import Choice, FileFormat, locked_commit_url, parsing, sha256_of
+from abisolve.lockfile.protocol import Choice, FileFormat, locked_commit_url, parsing, release_of, sha256_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
+from abisolve.model.moves import Release
 from abisolve.model.requires import EXTRA_TEST, requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
@@ -142,6 +143,30 @@ def _requires(package: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _releases(path: Path, text: str) -> list[Release]:
+    document = parse_toml(text, path)
+    with parsing(path, "a uv.lock"):
+        roots, _ = _roots(document)
+        return [
+            release_of(_from_uv(package, path.parent), index and to_url(index, path.parent))
+            for package in document.get("package", ())
+            if package not in roots
+            for index in [package["source"].get("registry", "")]
+        ]
+
+
+def made_with(path: Path, text: str) -> tuple[dict[str, Any], set[str]]:
+    """The options that a lock has recorded, and the packages that its manifests tied to an index."""
+    document = parse_toml(text, path)
+    with parsing(path, "a uv.lock"):
+        tables = [package.get("metadata", {}) for package in document.get("package", ())]
+        lists = [table.get("requires-dist", ()) for table in tables]
+        lists += [lines for table in tables for lines in table.get("requires-dev", {}).values()]
+        manifest = document.get("manifest", {})
+        lists += [manifest.get("requirements", ()), *manifest.get("dependency-groups", {}).values()]
+        return dict(document.get("options", {})), {line["name"] for lines in lists for line in lines if "index" in line}
+
+
 def _indexes(path: Path) -> RequirementsFile:
     """The project's indexes, for their logins."""
     from abisolve.inputs.uv_settings import index_routes
@@ -152,5 +177,10 @@ def _indexes(path: Path) -> RequirementsFile:
 
 
 FORMAT = FileFormat(
-    "uv", claims=lambda path, text: path.name.endswith("uv.lock"), read=_read, parts=_parts, indexes=_indexes
+    "uv",
+    claims=lambda path, text: path.name.endswith("uv.lock"),
+    read=_read,
+    parts=_parts,
+    indexes=_indexes,
+    releases=_releases,
 )

@@ -5,6 +5,7 @@ import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,18 +13,26 @@ import tomli
 from packaging.requirements import Requirement
 
 from abisolve.conda.environment import EnvironmentFile
+from abisolve.index.sources import Sources
+from abisolve.inputs.locations import index_key
 from abisolve.inputs.project import ProjectFile
 from abisolve.inputs.requirements import RequirementsFile
+from abisolve.lockfile import format_of
+from abisolve.lockfile.conflicts import has_conflict
 from abisolve.lockfile.parts import Combination
 from abisolve.managers.marks import MARK, spell_mark, with_mark
-from abisolve.managers.running import Finished, run
+from abisolve.managers.running import Extra, Finished, run
 from abisolve.managers.toml_text import Keys, Statement, TomlText
+from abisolve.managers.watched import WatchedFile
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import LockedPin
+from abisolve.model.moves import Move, Release, moves_between
 from abisolve.model.target import Interpreter
+from abisolve.reporting.projects import swapped
+from abisolve.text import read_text
 
 Build = Callable[[Path], Metadata]
 PROJECT_DEPENDENCIES = ("project", "dependencies")
@@ -53,11 +62,60 @@ class Manager(ABC):
     title: ClassVar[str]  # as its makers spell it
     has_environments: ClassVar[bool] = False  # each is solved apart, names its own Python, and has its own bounds
     offline_flags: ClassVar[Sequence[str]] = ()  # none: it cannot be kept from the network
+    writes_and_fails: ClassVar[bool] = False  # it may end with an error after it has written its lock
 
     def __init__(self, manifest: Path, is_offline: bool = False) -> None:
         self.manifest = manifest
         self.lock = manifest.with_name(f"{self.name}.lock")
         self._is_offline = is_offline
+        self._named: set[str] = set()  # the sources that `fix` was given
+        self.rewritten: list[Bound] = []  # the bounds that this run has added or removed
+
+    @cached_property
+    def watched_manifest(self) -> WatchedFile:
+        return WatchedFile(self.manifest)
+
+    @cached_property
+    def watched_lock(self) -> WatchedFile:
+        return WatchedFile(self.lock)
+
+    def use_sources(self, sources: Sources, has_project: Callable[[str, str], bool]) -> None:
+        """Take note of the options of this run. `has_project` says whether an index has a page for a project."""
+        settings = sources.settings
+        named = [*filter(None, [settings.index_url]), *settings.extra_index_url, *settings.find_links]
+        self._named = set(map(index_key, named))
+
+    @property
+    def kept_options(self) -> Sequence[str]:
+        """The options that the lock was made with and that the manager's settings lack. They are given again."""
+        return ()
+
+    def attempts(self) -> Iterable[Extra]:
+        """The ways to run the manager. The next is tried if one takes a package from the wrong source."""
+        return [Extra()]
+
+    def is_swap(self, move: Move, is_mending: bool) -> bool:
+        """Whether a package that an index serves has gone to another source, though the user asked for no such thing.
+
+        Unless `is_mending`, the manager is following the user's own changes to the manifest.
+        """
+        leaves_named = move.changes_source and any(index_key(old.source) in self._named for old in move.before)
+        return leaves_named or (is_mending and move.replaces_files)
+
+    def releases(self) -> list[Release]:
+        """All that the lock holds now, for any platform."""
+        if not (text := self.lock_text()).strip():
+            return []
+        list_releases = format_of(self.lock, text).releases
+        assert list_releases is not None
+        return list_releases(self.lock, text)
+
+    def lock_text(self) -> str:
+        """The text of the lock, or nothing if it is not there."""
+        text = read_text(self.lock) if self.lock.is_file() else ""
+        if has_conflict(text):
+            raise InputError(f"{self.lock} has a merge conflict; settle it, and lock again with {self.title}")
+        return text
 
     @classmethod
     def manifest_in(cls, folder: Path) -> Path:
@@ -90,7 +148,7 @@ class Manager(ABC):
         """Whether a key of the manifest is one where this manager's bounds are written."""
 
     @abstractmethod
-    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
+    def add_bound(self, toml: TomlText, bound: Bound) -> None:
         """Write a bound, with its mark."""
 
     def tidy(self, toml: TomlText, path: Keys) -> None:
@@ -112,20 +170,22 @@ class Manager(ABC):
         """The bounds in the manifest that have abisolve's mark."""
         return [bound for bound, _ in self._marked(TomlText(self.manifest))]
 
-    def rewrite(self, removed: Iterable[Bound], added: Iterable[Bound], interpreter: Interpreter) -> None:
-        """Change the manifest in one step. The removed bounds are from `bounds`."""
-        toml = TomlText(self.manifest)
-        lines = {bound.line for bound in removed}
-        paths = []
-        for bound, statement in reversed(list(self._marked(toml))):
-            if bound.line is not None and bound.line in lines:
-                toml.remove_lines(bound.line - 1, bound.line)
-                paths.append(statement.path)
-        for bound in added:
-            self.add_bound(toml, bound, interpreter)
-        for path in dict.fromkeys(paths):
-            self.tidy(toml, path)
-        toml.save()
+    def rewrite(self, removed: Sequence[Bound], added: Sequence[Bound]) -> None:
+        """Change the manifest in one step. The removed bounds are from `bounds`, and their lines may have moved."""
+        with self.watched_manifest.changing():
+            toml = TomlText(self.manifest)
+            unwanted = {bound._replace(line=None) for bound in removed}
+            paths = []
+            for bound, statement in reversed(list(self._marked(toml))):
+                if bound.line is not None and bound._replace(line=None) in unwanted:
+                    toml.remove_lines(bound.line - 1, bound.line)
+                    paths.append(statement.path)
+            for bound in added:
+                self.add_bound(toml, bound)
+            for path in dict.fromkeys(paths):
+                self.tidy(toml, path)
+            self.rewritten += [*removed, *added]
+            toml.save()
 
     @property
     def can_run(self) -> bool:
@@ -136,23 +196,50 @@ class Manager(ABC):
         """Whether the lock is there, and is of the manifest as it stands."""
         return self.lock.is_file() and not self._run(self.check_command()).code
 
-    def relock(self) -> None:
+    def relock(self, is_mending: bool = True) -> None:
         """Bring the lock up to date."""
-        if (finished := self._run(self.lock_command())).code:
-            raise finished.error
+        self._lock(self.lock_command(), is_mending)
 
     def upgrade(self, names: Sequence[str]) -> None:
         """Let some packages move."""
-        if (finished := self._run(self.upgrade_command(names))).code:
-            raise finished.error
+        self._lock(self.upgrade_command(names), is_mending=True)
 
-    def _run(self, arguments: Sequence[str]) -> Finished:
+    def _lock(self, arguments: Sequence[str], is_mending: bool) -> None:
+        """Run a command that writes the lock. Raise NoSolutionError if the packages cannot keep their sources."""
+        refusal = None
+        for extra in self.attempts():
+            data, releases = self.watched_lock.contents(), self.releases()
+            with self.watched_lock.changing():
+                finished = self._run(arguments, extra)
+            if finished.code:
+                if self.watched_lock.contents() != data and self._is_anothers_lock(finished):
+                    self.watched_lock.disown()
+                raise refusal or finished.error
+            moves = [move for move in moves_between(releases, self.releases()) if move.before and move.after]
+            moves = [move for move in moves if not any(one.is_direct for one in (*move.before, *move.after))]
+            if not (swaps := [move for move in moves if self.is_swap(move, is_mending)]):
+                return
+            refusal = refusal or swapped(self.title, swaps)
+            self.watched_lock.put_back(data)
+        assert refusal is not None
+        raise refusal
+
+    def _is_anothers_lock(self, failed: Finished) -> bool:
+        """Whether a lock that changed during a command which failed is someone else's work."""
+        try:
+            return failed.code > 0 and not self.writes_and_fails and bool(self.releases())
+        except InputError:  # half written, as on a full disk
+            return False
+
+    def _run(self, arguments: Sequence[str], extra: Extra | None = None) -> Finished:
         if (program := shutil.which(self.name)) is None:
             raise InputError(f"{self.title} locks this project, and `{self.name}` is not on the PATH; install it")
         if not self.can_run:
             raise InputError(f"{self.title} cannot be kept from the network; with --offline, only --check works")
         flags = self.offline_flags if self._is_offline else ()
-        return run(os.path.abspath(program), [self.name, *flags, *arguments], self.manifest.parent)
+        extra = extra or next(iter(self.attempts()))
+        words = [self.name, *flags, *arguments, *extra.arguments]
+        return run(os.path.abspath(program), words, self.manifest.parent, extra.variables)
 
     def _marked(self, toml: TomlText) -> Iterator[tuple[Bound, Statement]]:
         """Each line that holds one bound and a mark, with the statement that it belongs to."""

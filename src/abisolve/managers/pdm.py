@@ -1,10 +1,11 @@
 """PDM. It has no constraints, and its overrides would replace what others ask for. A bound is in a dependency group."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from abisolve.index.sources import Sources
 from abisolve.inputs.pdm import PdmTable
 from abisolve.inputs.project import ProjectFile
 from abisolve.inputs.requirements import RequirementsFile
@@ -12,10 +13,13 @@ from abisolve.lockfile.parts import Combination
 from abisolve.lockfile.pdm_lock import locked_groups
 from abisolve.managers.base import PROJECT_DEPENDENCIES, Build, Manager, Stated, add_requirements
 from abisolve.managers.marks import spell_mark
+from abisolve.managers.running import Extra
 from abisolve.managers.toml_text import Keys, TomlText
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
 from abisolve.model.lock import LockedPin
+from abisolve.model.moves import Move
 from abisolve.model.target import Interpreter
+from abisolve.model.urls import to_url
 from abisolve.text import read_text
 
 _BOUNDS = ("dependency-groups", BOUNDS_GROUP)
@@ -26,6 +30,8 @@ class Pdm(Manager):
     """A project that PDM locks."""
 
     name, title = "pdm", "PDM"
+    writes_and_fails = True  # in a `post_lock` script
+    _index: str | None = None
 
     @classmethod
     def is_named_by(cls, manifest: Path, document: Mapping[str, Any]) -> bool:
@@ -38,6 +44,17 @@ class Pdm(Manager):
         table.add_resolution(given, is_lenient=True)
         add_requirements(project, combination, given)
         return Stated(given)
+
+    def use_sources(self, sources: Sources, has_project: Callable[[str, str], bool]) -> None:
+        super().use_sources(sources, has_project)
+        self._index = sources.settings.index_url
+
+    def attempts(self) -> Iterable[Extra]:
+        return [Extra(variables={"PDM_PYPI_URL": to_url(self._index)} if self._index else {})]
+
+    def is_swap(self, move: Move, is_mending: bool) -> bool:
+        """The lock does not say which settings it was made with, so no change of source can be put down to the user."""
+        return move.changes_source or move.replaces_files
 
     def lock_command(self) -> list[str]:
         return ["lock", "--update-reuse", *self._groups()]
@@ -73,7 +90,7 @@ class Pdm(Manager):
     def holds_bounds(self, path: Keys) -> bool:
         return path in (_BOUNDS, PROJECT_DEPENDENCIES)
 
-    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
+    def add_bound(self, toml: TomlText, bound: Bound) -> None:
         if bound.is_dependency:
             self._add_dependency(toml, bound)
         else:

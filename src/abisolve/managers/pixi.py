@@ -58,10 +58,10 @@ class Pixi(Manager):
         is_ours = len(inner) > 3 and inner[0] == "feature" and inner[1].partition("-")[0] == BOUNDS_GROUP
         return path[: len(self._root)] == self._root and is_ours and inner[-2] in (_CONDA, _PYPI)
 
-    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
+    def add_bound(self, toml: TomlText, bound: Bound) -> None:
         feature = BOUNDS_GROUP if bound.environment == _DEFAULT else f"{BOUNDS_GROUP}-{bound.environment}"
         # A dependency is installed, so it stays on the platform where it was found.
-        table = (_CONDA,) if bound.is_conda else ("target", subdir_of(interpreter.platform), _PYPI)
+        table = (_CONDA,) if bound.is_conda else ("target", bound.target, _PYPI)
         features = self._features_of(toml, bound.environment)
         toml.add_key(
             (*self._root, "feature", feature, *table, bound.name), quoted(bound.specifier or "*"), spell_mark(bound)

@@ -7,7 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,13 @@ _NETWORK = re.compile(
     r"|all attempts to connect|timed out|network (connectivity|was|is) (is )?disabled|name resolution"
 )
 _log = logging.getLogger("abisolve.managers")
+
+
+class Extra(NamedTuple):
+    """What is added to a manager's command."""
+
+    arguments: Sequence[str] = ()
+    variables: Mapping[str, str] = {}
 
 
 class Finished(NamedTuple):
@@ -43,13 +50,13 @@ class Finished(NamedTuple):
         return InputError(message) if self.code == InputError.exit_code else NoSolutionError(message)
 
 
-def run(program: str, words: Sequence[str], folder: Path) -> Finished:
+def run(program: str, words: Sequence[str], folder: Path, variables: Mapping[str, str]) -> Finished:
     """Run the program at a path, as the command `words`. If this is interrupted, nothing of it goes on writing."""
     _log.info("running %s", shlex.join(words))
     process = subprocess.Popen(
         [program, *words[1:]],
         cwd=folder,
-        env=_variables(),
+        env={**_variables(), **variables},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

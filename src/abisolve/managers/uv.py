@@ -1,17 +1,22 @@
 """uv. A bound is an item of `[tool.uv] constraint-dependencies`, at the root of the workspace."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from abisolve.index.sources import Sources
 from abisolve.inputs.project import ProjectFile
 from abisolve.inputs.requirements import RequirementsFile
-from abisolve.inputs.uv_settings import UvSettings, workspace_manifests
+from abisolve.inputs.uv_settings import UvSettings, sourced_names, workspace_manifests
 from abisolve.lockfile.parts import Combination
+from abisolve.lockfile.uv_lock import made_with
 from abisolve.managers.base import PROJECT_DEPENDENCIES, Build, Manager, Stated
 from abisolve.managers.marks import spell_mark
+from abisolve.managers.running import Extra
 from abisolve.managers.toml_text import Keys, TomlText
+from abisolve.managers.uv_options import HasProject, UvOptions
 from abisolve.model.bounds import Bound
 from abisolve.model.filenames import normal_name
+from abisolve.model.moves import Move
 from abisolve.model.target import Interpreter
 
 _CONSTRAINTS = ("tool", "uv", "constraint-dependencies")
@@ -22,6 +27,8 @@ class Uv(Manager):
 
     name = title = "uv"
     offline_flags = ("--offline",)
+    _options: UvOptions
+    _tied: set[str]  # the packages whose source a manifest names
 
     @classmethod
     def manifest_in(cls, folder: Path) -> Path:
@@ -41,7 +48,26 @@ class Uv(Manager):
                 settings.add(others, combination.extras, group)
         # Each member has brought the root's.
         given.constraints = list({(str(line.requirement), line.place): line for line in given.constraints}.values())
+        self._options.add_to(given)
         return Stated(given)
+
+    def use_sources(self, sources: Sources, has_project: HasProject) -> None:
+        super().use_sources(sources, has_project)
+        recorded, self._tied = made_with(self.lock, self.lock_text())
+        self._tied |= sourced_names(self.manifest)
+        free = [release for release in self.releases() if not release.is_direct and release.name not in self._tied]
+        self._options = UvOptions(self.manifest.parent, free, recorded, sources, has_project)
+
+    @property
+    def kept_options(self) -> Sequence[str]:
+        return self._options.kept
+
+    def attempts(self) -> Iterable[Extra]:
+        return self._options.attempts()
+
+    def is_swap(self, move: Move, is_mending: bool) -> bool:
+        is_guessed = bool(self._options.lost) and move.name not in self._tied
+        return (is_guessed and move.changes_source) or super().is_swap(move, is_mending)
 
     def lock_command(self) -> list[str]:
         return ["lock"]
@@ -55,7 +81,7 @@ class Uv(Manager):
     def holds_bounds(self, path: Keys) -> bool:
         return path in (_CONSTRAINTS, PROJECT_DEPENDENCIES)
 
-    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
+    def add_bound(self, toml: TomlText, bound: Bound) -> None:
         if bound.is_dependency:
             self._add_dependency(toml, bound)
         else:

@@ -6,19 +6,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abisolve.fixing.mending import apply, bring_up_to_date, has_faults, make_link
-from abisolve.fixing.project import Locked, Project, versions_in
+from abisolve.fixing.project import Locked, Project
 from abisolve.fixing.restoring import restored_on_failure
 from abisolve.fixing.several import judge_each, make_each_link, preview_each
 from abisolve.managers import find_manager
 from abisolve.model.bounds import Bound, Changes
 from abisolve.model.errors import InputError
 from abisolve.model.fix_api import FixRequest, FixResult
+from abisolve.model.moves import moves_between
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Notice, Remark
 from abisolve.model.results import Report
 from abisolve.packages.opening import open_targets
 from abisolve.reporting.projects import change_lines, fix_summary, joint_report, moved_lines, public_bounds, unmoved
-from abisolve.reporting.several import each_once, report_on_targets, target_name
+from abisolve.reporting.several import report_on_targets, target_name
 from abisolve.targets.several import refuse_stray_items, targets_of
 
 _MAX_TRIAL_ROUNDS = 4
@@ -57,9 +58,13 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
 
     with open_targets(wanted, progress) as (session, runs):
         projects, stored = [Project(manager, session, *run) for run in runs], manager.bounds()
+        manager.use_sources(projects[0].sources, projects[0].has_project)
         is_read_only = request.dry_run or all(run.target.unchecked for run in runs)
         outcome = _preview(projects, request) if is_read_only else _mend(projects, request, stored)
 
+    if manager.kept_options:
+        kept = Notice.KEPT_OPTIONS(manager=manager.name, options=tuple(manager.kept_options))
+        outcome = outcome._replace(notices=[*outcome.notices, kept])
     report = _report(outcome, settings.strict)
     is_done = not request.dry_run
     lines = [*change_lines(outcome.changes, str(manager.manifest), is_done), *outcome.moved]
@@ -118,22 +123,22 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
 
 def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bound]) -> _Outcome:
     manager = projects[0].manager
-    with restored_on_failure(manager.manifest, manager.lock) as snapshot:
+    with restored_on_failure(manager) as snapshot:
+        before = manager.releases()
         bring_up_to_date(projects)
-        first = judge_each(projects)
-        last = make_each_link(projects, first, stored)
+        last = make_each_link(projects, judge_each(projects), stored)
         notices: Sequence[Remark] = ()
         if request.verify:
             last[0], notices = _verified(projects[0], last[0], request.verify_with)
-        bounds = manager.bounds()
+        bounds, moved = manager.bounds(), list(moved_lines(moves_between(before, manager.releases())))
+        if snapshot.edited and not manager.is_up_to_date():
+            notices = [*notices, Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest)]
 
     def lacking(these: Sequence[Bound], those: Sequence[Bound]) -> list[Bound]:
         return [own for own in these if not any(own.is_like(other) and own.marker == other.marker for other in those)]
 
-    moved = [moved_lines(versions_in(before), versions_in(after)) for before, after in zip(first, last, strict=True)]
     changes = Changes(lacking(bounds, stored), lacking(stored, bounds))
-    targets = [project.target for project in projects]
-    return _Outcome(last, changes, bool(snapshot.changed), notices, each_once(moved, targets))
+    return _Outcome(last, changes, snapshot.changed, notices, moved)
 
 
 def _verified(project: Project, environments: list[Locked], smoke: str | None) -> tuple[list[Locked], list[Remark]]:

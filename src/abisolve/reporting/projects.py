@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, Literal
 
 from abisolve.model.bounds import Bound, Changes
@@ -12,15 +12,16 @@ from abisolve.model.faults import Assessment, Fault
 from abisolve.model.files import PackageFile
 from abisolve.model.fix_api import ProjectBound
 from abisolve.model.lock import THE_TARGET
+from abisolve.model.moves import Move, Release
 from abisolve.model.remarks import Remark
 from abisolve.model.request import Settings
 from abisolve.model.results import Report
 from abisolve.model.target import Target
+from abisolve.model.urls import display
 from abisolve.reporting.assessment import public_report
 from abisolve.reporting.remarks import worded
 from abisolve.words import listed
 
-Versions = Mapping[str, Mapping[str, str]]  # by environment, and then by package
 UNDECLARED_REASON = "a trial showed that it imports this, and its metadata does not say so"
 
 
@@ -81,17 +82,38 @@ def change_lines(changes: Changes, manifest: str, is_done: bool) -> Iterator[str
         yield f"upgrade {listed(changes.upgraded)} in the lock: newer releases work, and need no bound"
 
 
-def moved_lines(before: Versions, after: Versions) -> Iterator[str]:
+def moved_lines(moves: Iterable[Move]) -> Iterator[str]:
     """A line for each package that has moved in a lock, one for those that are new, and one for those that are gone."""
-    for environment in sorted(before.keys() | after.keys()):
-        old, new = before.get(environment, {}), after.get(environment, {})
-        place = f", with {environment}" if environment else ""
-        for name in sorted(old.keys() & new.keys()):
-            if old[name] != new[name]:
-                yield f"moved: {name} {old[name]} -> {new[name]}{place}"
-        for label, these, those in (("now locked", new, old), ("no longer locked", old, new)):
-            if names := sorted(these.keys() - those.keys()):
-                yield f"{label}: {', '.join(f'{name} {these[name]}' for name in names)}{place}"
+    for place, group in groupby(moves, lambda move: move.place):
+        here, where = list(group), f", with {place}" if place else ""
+        yield from (f"moved: {_move(move)}{where}" for move in here if move.before and move.after)
+        new = [f"{move.name} {_versions(move.after)}".strip() for move in here if not move.before]
+        gone = [f"{move.name} {_versions(move.before)}".strip() for move in here if not move.after]
+        for label, names in (("now locked", new), ("no longer locked", gone)):
+            if names:
+                yield f"{label}: {', '.join(names)}{where}"
+
+
+def _move(move: Move) -> str:
+    """Such as `numpy 2.4.6 -> 1.26.4`, with the builds, the sources or the files where those are what differs."""
+    has_same_versions = _versions(move.before) == _versions(move.after)
+    old, new = (_versions(side, has_same_versions, move.changes_source) for side in (move.before, move.after))
+    return f"{move.name} {old} -> {new}" + (" with other files" if old == new else "")
+
+
+def _versions(releases: Sequence[Release], with_build: bool = False, with_source: bool = False) -> str:
+    def spelt(release: Release) -> str:
+        source = f"from {display(release.source)}" if with_source and release.source else ""
+        return " ".join(filter(None, [release.version, release.build if with_build else "", source]))
+
+    return " and ".join(dict.fromkeys(map(spelt, releases)))
+
+
+def swapped(manager: str, moves: Sequence[Move]) -> NoSolutionError:
+    """The error for a manager that takes packages from other sources than its lock has."""
+    lines = [f"{manager} would take packages from another source than the lock has:", *map(_move, moves)]
+    hint = f"name the lock's sources in {manager}'s settings; if they are to change, lock with {manager} first"
+    return NoSolutionError("\n  ".join(lines), hint)
 
 
 def public_bounds(stored: Sequence[Bound], changes: Changes) -> tuple[ProjectBound, ...]:
@@ -115,9 +137,17 @@ def fix_summary(lock: str, report: Report, is_changed: bool, is_done: bool) -> s
     return f"{lock} {'is locked anew' if is_done else 'needs `abisolve fix`'}; {report.summary}"
 
 
-def restored_note(paths: Sequence[object]) -> str:
-    """The note on an error after which a project's files were put back."""
-    return f"{listed(list(map(str, paths)))} are as they were"
+def restored_note(paths: Sequence[object], edited: Sequence[object]) -> str:
+    """The note on an error after which a project's files were put back. Someone else has changed the `edited` ones."""
+    if not edited:
+        return f"{listed(list(map(str, paths)))} are as they were"
+    names = f"{listed(list(map(str, edited)))} {'were' if len(edited) > 1 else 'was'}"
+    return f"{names} changed by someone else meanwhile; that change is kept, and abisolve's own are undone"
+
+
+def not_restored_note(manifest: object, failure: Exception) -> str:
+    """The note on an error after which the manifest could not be put back."""
+    return f"abisolve could not undo its changes to {manifest} ({failure}); its lines have the comment `# abisolve(`"
 
 
 def beyond_bounds(
