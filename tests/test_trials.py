@@ -97,11 +97,13 @@ def test_a_module_at_the_top_level_is_imported(index, refused):
     [
         ("raise RuntimeError('Found no NVIDIA driver on your system')", "a GPU"),
         ("ctypes.CDLL('libnowhere.so.1')", "a system library"),
-        ("raise OSError('PortAudio library not found')", "a system library"),
+        ("raise OSError('NoSuchAudio library not found')", "a system library"),
         ("raise KeyError('DISPLAY')", "a display"),
     ],
 )
-def test_what_the_machine_lacks_moves_nothing(index, lock, code, want):
+def test_what_the_machine_lacks_moves_nothing(index, lock, monkeypatch, code, want):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.setenv(name, "")
     index.add(*history("base", 2, 1, bad=code), app("import base", year=1))
     outcome = lock("app", "--verify")
     assert (outcome.pins["base"], f"app: app: for want of {want}" in outcome.err) == ("2.0", True), outcome.err
@@ -309,7 +311,7 @@ def test_credentials_reach_no_lock_and_no_message(index, lock, monkeypatch):
     leak = "raise ValueError(os.environ['DEMO_TOKEN'] + ' at https://me:made-up-word@example.invalid/')"
     index.add(*history("base", 2, 1, bad=leak), app(year=1))
     outcome = lock("app", "--verify", "-vv")
-    assert ("ValueError: ***" in outcome.text, "made-up" in outcome.text + outcome.err) == (True, False)
+    assert ("a trial: ValueError\n" in outcome.text, "made-up" in outcome.text + outcome.err) == (True, False)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

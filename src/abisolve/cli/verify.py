@@ -29,4 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         show(*difference_lines(found))
     say(*verification_summary(found))
-    return 1 if found.failures or found.false_alarms else 0
+    is_too_unsettled = bool(arguments.strict and found.untried)
+    if is_too_unsettled:
+        say("error: --strict forbids what is not settled")
+    return 1 if found.failures or found.false_alarms or is_too_unsettled else 0

@@ -7,8 +7,8 @@ from packaging.specifiers import SpecifierSet
 
 SMOKE = "the smoke line"  # the subject of a failure of the user's own code, which belongs to no package
 # Why a failure says nothing about the choice of files: the machine lacks a GPU, a display, a system library, time
-# or memory, or a side module lacks an optional dependency.
-Want = Literal["gpu", "display", "library", "time", "memory", "optional"]
+# or memory, a side module lacks an optional dependency, or Python code insists on another order of imports.
+Want = Literal["gpu", "display", "library", "time", "memory", "optional", "order"]
 
 
 class Failure(NamedTuple):
@@ -16,7 +16,8 @@ class Failure(NamedTuple):
 
     package: str  # empty for the smoke line
     subject: str  # the name of a module, the path of an object, or SMOKE
-    error: str
+    error: str  # in the package's words, so it is shown and never stored
+    fingerprint: int = 0  # the same for two errors that differ only in versions, addresses and paths
     predicted: str = "links"  # the verdict of the loader model
     want: Want | None = None
     is_object: bool = False
@@ -27,6 +28,7 @@ class Failure(NamedTuple):
     named: tuple[str, ...] = ()  # those that the error points to
     linked: tuple[str, ...] = ()  # those whose libraries the failing package needs
     loaded: tuple[str, ...] = ()  # all that the process had begun to import
+    after: tuple[tuple[str, str], ...] = ()  # each a package and its module, if it fails only once they are imported
 
 
 class Observation(NamedTuple):
@@ -36,6 +38,7 @@ class Observation(NamedTuple):
     loaded: int = 0  # a count of shared objects
     failures: tuple[Failure, ...] = ()
     false_alarms: tuple[tuple[str, str], ...] = ()  # each a package, and its object that loaded against the prediction
+    libraries: tuple[str, ...] = ()  # the paths of the shared objects that were loaded, or that ctypes was asked for
 
 
 class Limits(NamedTuple):

@@ -9,6 +9,7 @@ from abisolve.model.lock import THE_TARGET, Lock, Note, NoteKind
 from abisolve.model.results import PinChange
 from abisolve.reporting.assessment import by_root, summary_lines, tally
 from abisolve.reporting.changes import change_line
+from abisolve.reporting.error_summary import with_summary_only
 from abisolve.reporting.faults import fault_summary, most_telling, with_example
 from abisolve.reporting.remarks import target_line, worded
 from abisolve.resolve.problem import Solution
@@ -90,7 +91,8 @@ def _still_held(earlier: Sequence[Note], versions: Mapping[str, str]) -> list[No
     """
     locked = {THE_TARGET, *(f"{name} {version}" for name, version in versions.items())}
     held = (NoteKind.HELD, NoteKind.HELD_ON_A_GUESS)
-    return [note for note in earlier if note.kind in held and note.subject in locked]
+    kept = (note for note in earlier if note.kind in held and note.subject in locked)
+    return [note._replace(text=with_summary_only(note.text)) for note in kept]
 
 
 def _held(file: PackageFile, solution: Solution) -> list[Note]:

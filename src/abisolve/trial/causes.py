@@ -1,6 +1,8 @@
-"""What an error says of its cause: something that the machine lacks, or the packages that took part."""
+"""What an error says of its cause: the packages that took part."""
 
+import os
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -9,30 +11,16 @@ from abisolve.data.projects import NUMPY
 from abisolve.installed.environment import InstalledEnvironment
 from abisolve.model.facts import SharedObject
 from abisolve.model.filenames import normal_name
-from abisolve.model.trials import Failure, Want
-from abisolve.trial.loading import DLL_FAILURE, absent_library
+from abisolve.model.trials import Failure
+from abisolve.model.urls import without_credentials
+from abisolve.trial.excuses import excuse
 from abisolve.trial.modules import module_name
 from abisolve.trial.outcomes import ImportOutcome
 
-_GPU = re.compile(
-    r"\bno (?:\w+[ -]){0,3}(?:GPUs?|NVIDIA driver)\b|\bno (?:CUDA|HIP|ROCm|OpenCL)[\w -]{0,12} (?:device|driver)|"
-    r"(?:CUDA|GPU|ROCm|driver)s? (?:\w+ )?(?:is |are |was )?(?:not|un) ?(?:available|found|detected|loaded)|"
-    r"(?:requires|needs) an? (?:\w+ )?GPU|CUDA driver version is insufficient|\b0 active drivers|"
-    r"Error_?(?:No_?Device|InsufficientDriver)|NVML ?(?:Error_|Shared )Library ?Not ?Found",
-    re.IGNORECASE,
-)
-_DISPLAY = re.compile(
-    r"(?:cannot|can't|couldn't|could not|unable to|failed to) (?:open|connect to) (?:the |an? )?(?:X\w* )?"
-    r"(?:display|server\b(?<=X server))|no display|\$DISPLAY|(?-i:\bDISPLAY\b)|Display\w*Error|NoSuchDisplay|"
-    r"failed to acquire X connection|no Qt platform plugin could be initialized",
-    re.IGNORECASE,
-)
-# How Python code says that ctypes found no library.
-_LIBRARY = re.compile(
-    r"\blibrary (?:\S+ )?(?:was )?not found|no library called|"
-    r"(?:cannot|can't|couldn't|could not|unable to|failed to) (?:find|locate) (?:lib\w+|(?:\S+ ){0,3}library)",
-    re.IGNORECASE,
-)
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|PWD?\b|CRED|KEY|AUTH|COOKIE|\bPIN\b", re.IGNORECASE)
+_SHORTEST_SECRET = 4
+_SHORTEST_VALUE = 8  # of a variable with another name
+_ERROR_LENGTH = 2000
 _WORD = re.compile(r"[A-Za-z_][\w-]*(?:\.\w+)*")
 _NUMPY_API = re.compile(r"_ARRAY_API|compiled against (?:ABI|API) version")
 
@@ -42,6 +30,7 @@ class Causes:
 
     def __init__(self, installed: InstalledEnvironment, site: str, prefix: str) -> None:
         self._installed = installed
+        self._prefix = prefix
         self._environment = installed.environment
         # Windows' messages have either slash, and `repr` doubles a backslash.
         folders = (map(re.escape, folder.split("/")) for folder in (site, prefix) if folder != "/")
@@ -58,30 +47,38 @@ class Causes:
         blamed = self._owners(outcome.named)
         # An error about a package that is there follows an optional import that the code has handled.
         top = "" if blamed else (outcome.absent or "").partition(".")[0]
+        error = self._without_secrets(error)
         return Failure(
             package=outcome.package,
             subject=subject,
             error=error,
-            want=outcome.want or self._want(f"{error}\n{outcome.outermost}", missing),
+            # It is cached, and 16 bits are too few to give a secret away.
+            fingerprint=zlib.crc32(re.sub(r"0x\w+|\d+|\S*/\S*", "", error).encode(errors="replace")) & 0xFFFF,
+            # The user's check is to pass on this machine, whatever that lacks.
+            want=outcome.want
+            or (excuse(outcome, self._environment, missing, self._prefix) if outcome.package else None),
             is_abi=outcome.is_abi,
-            absent=top if top and top not in self._modules else None,
+            absent=top if top and top not in self._modules and self._without_secrets(top) == top else None,
             trail=_distinct([*self._owners(frames), outcome.package]),
             named=_distinct([*blamed, *(name for name in mentioned if name in loaded)]),
             linked=self._linked(outcome.package),
             loaded=loaded,
         )
 
-    def _want(self, error: str, missing: Sequence[str]) -> Want | None:
-        """What the machine lacks, if that is the cause."""
-        # Windows does not say which DLL it misses, so there the files have to.
-        if soname := absent_library(error) or (missing[0] if missing and DLL_FAILURE.search(error) else None):
-            rule = self._environment.rules.library(soname)
-            if self._environment.tree.like_named(soname) or (rule and rule.projects and not rule.toolkit):
-                return None  # it is a package's to supply
-            return "gpu" if rule and (rule.accelerator or rule.toolkit) else "library"
-        if _GPU.search(error):
-            return "gpu"
-        return "display" if _DISPLAY.search(error) else "library" if _LIBRARY.search(error) else None
+    def _without_secrets(self, error: str) -> str:
+        """An error on one line, with no credentials in its URLs, and with `${NAME}` for the value of a variable."""
+        names = {}
+        for name, value in os.environ.items():
+            if _SECRET_NAME.search(name.replace("_", " ")) and name not in ("PWD", "OLDPWD"):
+                is_hidden = len(value) >= _SHORTEST_SECRET
+            else:
+                is_hidden = len(value) >= _SHORTEST_VALUE and not (value in self._modules or os.path.exists(value))
+            if is_hidden:
+                names[value] = names[repr(value)[1:-1]] = f"${{{name}}}"
+        if names:
+            values = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+            error = re.sub(values, lambda match: names[match[0]], error)
+        return " ".join(without_credentials(error).split())[:_ERROR_LENGTH]
 
     @cached_property
     def _modules(self) -> dict[str, set[str]]:

@@ -36,6 +36,7 @@ ABI_FAULT = re.compile(
     r"binary incompatibility|_ARRAY_API|multiarray failed to import|compiled with different CUDA|"
     r"operator \S+ does not exist|does not export expected C |compiled against (?:ABI|API) version"
 )
+_NAME_ERRORS = (AttributeError, ModuleNotFoundError, NameError, SyntaxError, TypeError)
 _NO_DIALOGS = 0x8003  # Windows would wait for a click after a crash, or for a DLL that it cannot load
 
 
@@ -86,6 +87,8 @@ def _described(outermost: BaseException) -> dict[str, Any]:
         "frames": [name for name in reversed(frames) if isinstance(name, str)],
         "named": [name for name in named if isinstance(name, str)],
         "absent": absent,
+        "is_about_a_name": any(isinstance(error, _NAME_ERRORS) for error in chain)
+        or any("cannot import name" in text for text in texts),
     }
 
 
@@ -214,21 +217,27 @@ def main(job: dict[str, Any], results: Any) -> None:
         own = os.getpid()
         _limit_time(job["seconds"])
         failure = _load(path, None if _has_loaded_twin(path) else module, job["libraries"], job["named"])
-        tell(ended=path, **(failure or {"mapped": _mapped()}))
+        tell(ended=path, mapped=_mapped(), module=module if module in sys.modules else None, **failure)
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "ctypes.dlopen" and arguments[0]:
+            tell(opening=os.fsdecode(arguments[0]))
 
     _quieten_crashes()
     faulthandler.enable(results, all_threads=False)
     sys.meta_path.insert(0, _Witness(tell))
+    sys.addaudithook(audit)
     del sys.argv[1:]
     _limit_time(job["seconds"])
     for name in job["first"]:
         _imported(name)
     for name in job["tops"]:
         tell(started=name)
-        tell(ended=name, **(_imported(name) or {"mapped": _mapped()}))
+        tell(ended=name, **_imported(name), mapped=_mapped())
+        _limit_time(job["seconds"])
     if job["code"] is not None:
         tell(started=job["subject"])
-        tell(ended=job["subject"], **_executed(job["code"]))
+        tell(ended=job["subject"], **_executed(job["code"]), mapped=_mapped())
     _limit_time(0)
     if sys.platform == "linux":
         for path, module in job["objects"]:

@@ -1,7 +1,6 @@
 """From a solution that fails its trial to the newest one that passes."""
 
 import logging
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
@@ -10,10 +9,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abisolve.data.projects import MODULE_PROJECTS
+from abisolve.model.errors import NoSolutionError
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.trials import Failure, Limits, Observation
-from abisolve.reporting.trials import given_up, no_remedy, trial_line, trial_move
+from abisolve.model.trials import SMOKE, Failure, Limits, Observation
+from abisolve.reporting.trials import given_up, no_remedy, not_excused, trial_line, trial_move, unsettled
 from abisolve.resolve.problem import Move
 from abisolve.trial.bench import Bench
 from abisolve.trial.installing import InstallError
@@ -72,10 +72,18 @@ def mend(
     """Try a solution, and move versions until it passes. Raise NoSolutionError if none does.
 
     `solve_within` solves the same request with further limits on some projects, or gives None. A side module that
-    nothing mends is given up, unless `strict`.
+    nothing mends is given up, and what the machine lacks is passed over, unless `strict`.
     """
     requested = tuple(sorted({normal_name(line.requirement.name) for line in solved.problem.requirements}))
-    return _Mender(bench, solve_within, Checks(requested, smoke), strict).run(solved)
+    checks = Checks(requested, smoke)
+    try:
+        return _Mender(bench, solve_within, checks, strict).run(solved)
+    except NoSolutionError:
+        if not bench.has_replayed:
+            raise
+    # The cache lacks the errors' texts, and a failure may rest on something that it cannot see, such as a file.
+    bench.may_replay = False
+    return _Mender(bench, solve_within, checks, strict).run(solved)
 
 
 class _Mender(Generic[S]):
@@ -100,6 +108,8 @@ class _Mender(Generic[S]):
             if not self._counted(found):
                 found = self._observe(state.solved, self._whole)
             if not (failures := self._counted(found)):
+                if left := [failure for failure in unsettled(found) if self._is_forbidden(failure)]:
+                    raise not_excused(left, state.files)
                 return Mended(state.solved, found, self._moves(state))
             if self._declare(failures, state.files) and (completed := self._solve(state.holds)):
                 state = state._replace(solved=completed)
@@ -134,17 +144,26 @@ class _Mender(Generic[S]):
 
     def _counted(self, found: Observation) -> list[Failure]:
         """The failures that another choice of files should mend, with those of side modules last."""
-        allowed = {name for name, _ in self._bench.target.allow_unlinked}
 
         def counts(failure: Failure) -> bool:
             if failure.want or _identity(failure) in self._given_up:
                 return False
             if failure.is_object:
                 return failure.is_abi and failure.predicted == "links"  # the solver has weighed the others
-            return not (failure.predicted == "fails" and allowed.intersection(failure.trail))
+            return not self._is_allowed(failure)
 
         # The shortest trail is nearest to the cause: if scipy does not import, neither does what imports it.
         return sorted(filter(counts, found.failures), key=lambda failure: (failure.is_side, len(failure.trail)))
+
+    def _is_allowed(self, failure: Failure) -> bool:
+        """Whether `--allow-unlinked` covers a failure. It never covers the smoke line."""
+        allowed = {name for name, _ in self._bench.target.allow_unlinked}
+        is_of_links = failure.predicted == "fails" or bool(failure.after)
+        return failure.subject != SMOKE and is_of_links and not allowed.isdisjoint(failure.trail)
+
+    def _is_forbidden(self, failure: Failure) -> bool:
+        """Whether a failure that moves no version still ends the run."""
+        return failure.subject == SMOKE or (self._strict and not self._is_allowed(failure))
 
     def _search(self, state: _State[S], seen: set[object], depth: int = 0) -> _State[S] | None:
         """A state with no failures. A change that uncovers another failure is followed, depth first."""
@@ -193,8 +212,10 @@ class _Mender(Generic[S]):
     def _trial(self, holds: Mapping[str, _Hold], solved: S) -> _State[S] | None:
         """Try the packages that have failed so far. None if the solution cannot be installed, or proves nothing."""
         files = solved.solution.selection.files
-        names = tuple(sorted({failure.package for failure in self._watched}))
-        checks = self._whole._replace(only=names, objects=any(failure.is_object for failure in self._watched))
+        earlier = {package for failure in self._watched for package, _ in failure.after}
+        names = tuple(sorted({failure.package for failure in self._watched} | earlier))
+        objects = bool(earlier) or any(failure.is_object for failure in self._watched)
+        checks = self._whole._replace(only=names, objects=objects)
         held = [files[name] for name in holds if name in files]
         task = trial_line(held)
         self._bench.session.report(task, 0, 1)
@@ -290,5 +311,5 @@ def _identity(failure: Failure) -> tuple[str, str]:
 
 
 def _signature(failure: Failure) -> object:
-    """What two trials have in common if they fail in the same way. Versions and addresses differ between them."""
-    return _identity(failure), re.sub(r"0x\w+|\d+|\S*/\S*", "", failure.error)
+    """What two trials have in common if they fail in the same way."""
+    return _identity(failure), failure.fingerprint

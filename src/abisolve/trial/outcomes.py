@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 
 from abisolve.installed.processes import run_child
 from abisolve.model.trials import SMOKE, Want
-from abisolve.model.urls import with_slashes, without_credentials
+from abisolve.model.urls import with_slashes
 from abisolve.trial import loading
 
 _STACK_LINE = re.compile(r'\s+File "(.+)", line ')
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY|APIKEY", re.IGNORECASE)
-_SHORTEST_SECRET = 6
+# The settings of installers hold the credentials of indexes, and a shell changes the others at each command.
+_WITHHELD = re.compile(r"(?:PIP|UV)_.*|_|PWD|OLDPWD|SHLVL")
 _LAST_LINES = 3
-_ERROR_LENGTH = 2000
 _OUT_OF_TIME = -14  # ended by SIGALRM
 _OUT_OF_MEMORY = (-9, 0xC0000017, 0xC000012D)  # ended by SIGKILL, or for one of Windows' two causes
 _FIRST_EXCEPTION = 0xC0000000  # on Windows, a process that crashes has the code of the exception
@@ -50,7 +49,15 @@ class ImportOutcome(NamedTuple):
     named: Sequence[str] = ()  # the modules that the exception is about
     absent: str | None = None  # a module that was not found
     imported: Sequence[str] = ()  # the top-level modules that the process had asked for
-    mapped: Sequence[str] = ()  # the shared objects in the process, if it succeeded
+    is_about_a_name: bool = False  # a module, an attribute or an argument is not there
+    mapped: Sequence[str] = ()  # the shared objects in the process, unless it died
+    opened: Sequence[str] = ()  # the libraries that ctypes was asked for, found or not
+    module: str | None = None  # the name under which an object was imported, if it was
+
+
+def trial_variables() -> dict[str, str]:
+    """The environment variables that the packages' code gets."""
+    return {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
 
 
 def run(python: str, job: ImportJob, seconds: int, scratch: Path, *, may_write: bool) -> list[ImportOutcome]:
@@ -75,17 +82,15 @@ def run(python: str, job: ImportJob, seconds: int, scratch: Path, *, may_write: 
 
 def _run(python: str, job: ImportJob, seconds: int, scratch: Path, may_write: bool) -> list[ImportOutcome]:
     """Carry out a job in one child."""
-    # The settings of installers hold the credentials of indexes, and an import has no use for them.
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "UV_"))}
     # Except on Windows the child times each step itself, and this limit is for one that hangs in another way.
-    steps = 1 + bool(job.objects) if sys.platform == "win32" else len(job.objects) + 2
+    steps = (len(job.tops) or 1) + (bool(job.objects) if sys.platform == "win32" else len(job.objects) + 1)
     with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
         given, results = Path(folder, "job.json"), Path(folder, "results")
         given.write_text(json.dumps(job._asdict() | {"seconds": seconds, "subject": SMOKE}))
         results.touch()
         bytecode = [] if may_write else ["-X", f"pycache_prefix={scratch / 'bytecode'}"]
         command = [python, "-I", *bytecode, loading.__file__, str(given), str(results)]
-        code, output = run_child(command, Path(folder), variables, seconds * steps)
+        code, output = run_child(command, Path(folder), trial_variables(), seconds * steps)
         lines = results.read_text("utf-8", "replace").splitlines()
     return list(_outcomes(job, lines, _OUT_OF_TIME if code is None else code, output, seconds))
 
@@ -94,6 +99,7 @@ def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seco
     """The outcomes that a child wrote, and one for each step that it began and did not end."""
     imported: dict[str, None] = {}
     stack: list[str] = []
+    opened: list[str] = []
     # Until it says otherwise, the child is importing what has to come first.
     subject: str | None = next(iter(job.tops), job.package or SMOKE)
 
@@ -103,7 +109,7 @@ def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seco
         crash = _crash(code, has_stack=bool(stack))
         name = crash or f"a call of exit({code})"
         said = " ".join(last_words.strip().splitlines()[-_LAST_LINES:])
-        error = _cleaned(f"the process was ended by {name}" + (said and f", after: {said}"))
+        error = f"the process was ended by {name}" + (said and f", after: {said}")
         want: Want | None = "memory" if code in _OUT_OF_MEMORY else None
         return ImportOutcome(job.package, subject, error, bool(crash), want, frames=stack, imported=list(imported))
 
@@ -113,11 +119,14 @@ def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seco
             stack.append(with_slashes(match[1]))
         elif "importing" in row:
             imported[row["importing"]] = None
+        elif "opening" in row:
+            opened.append(row["opening"])
         elif "started" in row:
             subject, stack = row["started"], []
         elif "ended" in row:
             subject, error = None, row.get("error")
-            row |= {"error": error and _cleaned(error), "is_abi": bool(loading.ABI_FAULT.search(error or ""))}
+            row |= {"opened": opened, "is_abi": bool(loading.ABI_FAULT.search(error or ""))}
+            opened = []
             yield ImportOutcome(job.package, row.pop("ended"), imported=list(imported) if error else (), **row)
         elif "status" in row and subject:
             yield death(subject, row["status"], "")  # the output is that of all the objects together
@@ -142,11 +151,3 @@ def _row(line: str) -> dict[str, Any]:
         return dict(json.loads(line)) if line.startswith("{") else {}
     except ValueError:
         return {}
-
-
-def _cleaned(error: str) -> str:
-    """An error on one line, without the credentials of URLs or the values of variables that are named as secrets."""
-    for name, value in os.environ.items():
-        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
-            error = error.replace(value, "***")
-    return " ".join(without_credentials(error).split())[:_ERROR_LENGTH]

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,13 +12,15 @@ from abisolve.model.answers import Difference, Verification
 from abisolve.model.errors import InputError
 from abisolve.model.faults import LinkReport
 from abisolve.model.object_names import basename, is_named
-from abisolve.model.trials import Failure, Observation
+from abisolve.model.trials import SMOKE, Failure, Observation
 from abisolve.packages.session import Session
+from abisolve.reporting.trials import after_imports
 from abisolve.targets.folders import prefix_of
 from abisolve.trial import outcomes
 from abisolve.trial.causes import Causes
 from abisolve.trial.loading import real_path
 from abisolve.trial.modules import main_modules, module_name
+from abisolve.trial.orders import Clash, Import, Orders
 from abisolve.trial.outcomes import ImportJob, ImportOutcome
 
 SECONDS_A_LOAD = 120
@@ -31,7 +34,7 @@ class Checks(NamedTuple):
     smoke: str | None = None  # the user's own Python code
     seconds: int = SECONDS_A_LOAD
     only: tuple[str, ...] | None = None  # the packages to keep to; the empty name stands for the smoke line
-    objects: bool = True  # whether each shared object is loaded too
+    objects: bool = True  # whether each shared object is loaded too, and the packages are imported together
 
 
 def check_smoke(code: str | None) -> None:
@@ -70,16 +73,32 @@ class Examiner:
         return posixpath.normpath(f"{self._site}/{path}")
 
     def observe(self, checks: Checks) -> Observation:
-        """Run each package's imports and loads in a process of its own, and then the smoke line."""
-        jobs, results = list(self._jobs(checks)), []
-        is_own = Path(self._python).is_relative_to(self._scratch)
+        """Run each package's imports and loads in a process of its own, the smoke line, and the packages together."""
+        requested: Collection[str] | None = checks.requested
+        if requested is None:
+            requested = set(self._installed.on_disk).difference(*self._environment.requires.values())
+        is_scratch = Path(self._python).is_relative_to(self._scratch)
+        run = partial(outcomes.run, self._python, seconds=checks.seconds, scratch=self._scratch, may_write=is_scratch)
+        jobs, task = list(self._jobs(checks, requested)), "loading" if checks.objects else "importing"
+        results: list[ImportOutcome] = []
+        imports: list[Import] = []
         for done, job in enumerate(jobs):
-            self._session.report("loading" if checks.objects else "importing", done, len(jobs))
-            results += outcomes.run(self._python, job, checks.seconds, self._scratch, may_write=is_own)
-        self._session.report("loading" if checks.objects else "importing", 1, 1)
+            self._session.report(task, done, len(jobs) + 1)
+            results += (found := run(job))
+            imports += (
+                Import(job.package, module, module in job.tops, job.first, one.mapped)
+                for one in found
+                if not one.error and (module := one.subject if one.subject in job.tops else one.module)
+            )
+        self._session.report(task, len(jobs), len(jobs) + 1)
+        clashes = list(Orders(run).clashes(imports, requested)) if checks.objects else []
+        self._session.report(task, 1, 1)
+        return self._observation(results, clashes)
 
-        mapped = {path for outcome in results for path in outcome.mapped}
+    def _observation(self, results: Sequence[ImportOutcome], clashes: Sequence[Clash]) -> Observation:
+        mapped = {path for outcome in results if not outcome.error for path in outcome.mapped}
         imported = {one.package for one in results if one.package and not one.error and "/" not in one.subject}
+        clashing = {clash.failing.package for clash in clashes}
         loaded, failures, alarms = 0, [], []
         for outcome in results:
             entry = self._verdicts.get(outcome.subject)
@@ -89,14 +108,14 @@ class Examiner:
                 loaded += 1
                 # A toolkit on this machine is left out of a lock's verdicts on purpose.
                 rules = map(self._environment.rules.library, entry.missing_libraries)
-                if entry.verdict == "fails" and not any(rule and rule.toolkit for rule in rules):
+                is_explained = outcome.package in clashing or any(rule and rule.toolkit for rule in rules)
+                if entry.verdict == "fails" and not is_explained:
                     alarms.append((outcome.package, entry.path))
-        return Observation(tuple(sorted(imported)), loaded, tuple(failures), tuple(alarms))
+        failures += map(self._failure_of_clash, clashes)
+        libraries = sorted({path for outcome in results for path in (*outcome.mapped, *outcome.opened)})
+        return Observation(tuple(sorted(imported)), loaded, tuple(failures), tuple(alarms), tuple(libraries))
 
-    def _jobs(self, checks: Checks) -> Iterator[ImportJob]:
-        requested: Collection[str] | None = checks.requested
-        if requested is None:
-            requested = set(self._installed.on_disk).difference(*self._environment.requires.values())
+    def _jobs(self, checks: Checks, requested: Collection[str]) -> Iterator[ImportJob]:
         for name, package in self._installed.on_disk.items():
             is_wanted = name in requested or bool(package.listing.objects)
             if is_wanted and (checks.only is None or name in checks.only):
@@ -158,6 +177,16 @@ class Examiner:
             want=failure.want or ("optional" if failure.absent and is_imported else None),
         )
 
+    def _failure_of_clash(self, clash: Clash) -> Failure:
+        failure = self._failure(clash.outcome._replace(subject=clash.failing.module), is_imported=False)
+        after = tuple((one.package, one.module) for one in clash.before)
+        return failure._replace(
+            want=clash.outcome.want or ("order" if clash.is_avoidable else None),
+            is_side=not clash.failing.is_main,
+            named=tuple(dict.fromkeys([*(package for package, _ in reversed(after)), *failure.named])),
+            after=after,
+        )
+
 
 def compared(found: Observation, predicted: LinkReport, versions: Mapping[str, str]) -> Verification:
     """An observation as `verify` reports it."""
@@ -167,10 +196,12 @@ def compared(found: Observation, predicted: LinkReport, versions: Mapping[str, s
         name = failure.package
         others = [other for other in (*failure.named, *failure.trail, *failure.linked) if other != name]
         providers = () if failure.want else tuple(others[:1])
+        error = after_imports(failure) + failure.error
         item = Difference(
-            name, versions.get(name, ""), failure.subject, failure.predicted, failure.error, providers, failure.want
+            name, versions.get(name, ""), failure.subject, failure.predicted, error, providers, failure.want
         )
-        if failure.want == "memory" or (not failure.is_abi and (failure.want or failure.is_object)):
+        is_unsettled = failure.want == "memory" or (not failure.is_abi and (failure.want or failure.is_object))
+        if is_unsettled and failure.subject != SMOKE:
             untried.append(item)
         elif not failure.is_object or failure.predicted == "links" or failure.subject in faulty:
             failures.append(item)
