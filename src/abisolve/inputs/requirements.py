@@ -15,6 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option
+from abisolve.model.amendments import Amendments
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import SDIST_SUFFIXES
 from abisolve.model.urls import display, is_url, local_path, with_slashes, without_credentials
@@ -70,6 +71,7 @@ class RequirementsFile:
     overrides: list[RequirementLine] = field(default_factory=list)
     options: list[Option] = field(default_factory=list)
     routes: list[Route] = field(default_factory=list)
+    amendments: Amendments = field(default_factory=Amendments)
     paths: list[str] = field(default_factory=list)  # of the local files that were read
 
 
