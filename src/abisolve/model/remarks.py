@@ -129,6 +129,7 @@ class Notice(RemarkKind):
     UNDECLARED = auto()
     NIGHTLIES = auto()
     YANKED = auto()
+    UNDATED = auto()
     NO_SUCH_EXTRA = auto()
     OVERRIDES = auto()
     OMITTED = auto()
@@ -175,7 +176,10 @@ class Origin(RemarkKind):
     RANGE = auto()
     PATH = auto()
     RUNNING = auto()
+    CONDA = auto()
+    CONDA_TO_CHOOSE = auto()
     NOT_ALLOWED = auto()
+    NOT_RUN = auto()
     NO_VERSION = auto()
 
 

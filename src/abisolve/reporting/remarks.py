@@ -24,11 +24,17 @@ def worded(remark: Remark) -> str:
     return WORDINGS[remark.kind](**dict(remark.values))
 
 
+def python_and_platform(target: Target) -> str:
+    """Such as `CPython 3.12 on win_amd64`. It is the platform alone for as long as conda has yet to choose a Python."""
+    is_open = target.origins[0].kind is Origin.CONDA_TO_CHOOSE
+    return str(target.interpreter.platform if is_open else target.interpreter)
+
+
 def target_line(target: Target) -> str:
     """What a run is for, and where that came from."""
     origin, *passed_over = map(worded, target.origins)
     gpu = [f"its GPU is {gpus.gpu_name(target.gpu)}"] if target.gpu and target.gpu.is_known else []
-    return "; ".join([f"the target is {target.interpreter}, {origin}", *passed_over, *gpu])
+    return "; ".join([f"the target is {python_and_platform(target)}, {origin}", *passed_over, *gpu])
 
 
 def _aside(note: Remark | None) -> str:
@@ -149,7 +155,11 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Rejection.UNUSABLE_URL: "requires {name} by a URL that is of no use: {error}".format,
     Rejection.OTHER_METADATA: "has the metadata of {release}".format,
     Rejection.NOT_KEPT: "is not the version that is kept".format,
-    Rejection.NO_NATIVE_CODE: "has no native code that can be checked".format,
+    Rejection.NO_NATIVE_CODE: lambda is_built: (
+        "has a build without the native code, which is no way out"
+        if is_built
+        else "has an sdist, but what that would compile cannot be checked"
+    ),
     Rejection.NO_KERNELS: "has no GPU kernels at all".format,
     Rejection.UNREADABLE_OBJECTS: "has objects that cannot be read".format,
     Rejection.NO_PROJECT: _no_project,
@@ -170,6 +180,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         f"the nightly pins ({', '.join(names)}) will expire: PyTorch's index keeps about 60 nightlies"
     ),
     Notice.YANKED: lambda file: f"{file} was yanked: {file.yanked or 'no reason was given'}",
+    Notice.UNDATED: lambda releases: f"there is no upload time for {listed(releases)}, so the cut-off did not apply",
     Notice.NO_SUCH_EXTRA: "{file} has no extra named {extra}".format,
     Notice.OVERRIDES: "overrides can contradict what packages declare: install this lock with --no-deps".format,
     Notice.OMITTED: lambda names, hashes: (
@@ -212,6 +223,9 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Origin.RANGE: "the nearest that {path} allows ({allowed})".format,
     Origin.PATH: "from {executable} on the PATH".format,
     Origin.RUNNING: "from the Python that runs abisolve".format,
+    Origin.CONDA: "from conda's python {version}".format,
+    Origin.CONDA_TO_CHOOSE: "with the Python that conda chooses for {path}".format,
+    Origin.NOT_RUN: "{folder} is passed over, since no installed Python is behind it; --python would run it".format,
     Origin.NOT_ALLOWED: lambda python, origin: f"the project does not allow {python}, {worded(origin)}",
     Origin.NO_VERSION: "{path} has {text}, which names no version of CPython".format,
     Notice.NOT_CHOSEN: lambda word, names, flag: (
