@@ -49,7 +49,9 @@ class Blame:
             if origin := self._origins.of(root, node, soname):
                 rule = self._rules.library(soname)
                 certain = rule is not None and not rule.toolkit and origin.add is None
-                yield against(origin.providers)._replace(libraries=(soname,), add=origin.add, certain=certain)
+                note = Circumstance.NO_FALLBACK() if rule and rule.everywhere else template.note
+                fault = against(origin.providers)
+                yield fault._replace(libraries=(soname,), add=origin.add, certain=certain, note=note)
 
         versions: dict[tuple[str, ...], list[tuple[str, str]]] = {}
         for need in unresolved.versions:

@@ -55,7 +55,8 @@ class LibraryOrigins:
         related = list(dict.fromkeys([owner, *dependencies(owner), package, *dependencies(package)]))
         rule = self._rules.library(soname)
         if rule and rule.system:
-            return None
+            # macOS has the library and dyld does not look there, so nothing that the user could install would help.
+            return Origin() if rule.everywhere and soname.startswith("@rpath/") else None
         if not rule or not (rule.projects or rule.toolkit):
             providers = self._providers_by_history(owner, related, node, soname)
             return Origin(providers) if providers else None

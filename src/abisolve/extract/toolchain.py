@@ -1,7 +1,4 @@
-"""The release of the tools that built a Mach-O or PE file, which changes how it is loaded."""
-
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+"""Read the version of the SDK or the linker that built a Mach-O or PE file."""
 
 from abisolve.binary.formats import format_of
 from abisolve.binary.macho import headers as macho
@@ -11,12 +8,9 @@ from abisolve.extract.contents import Contents
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
 from abisolve.model.package import Package
+from abisolve.model.toolchain import Toolchain
 
-
-class Toolchain(NamedTuple):
-    """The version of one object's macOS SDK or Windows linker, as a major and a minor number, for each machine."""
-
-    versions: Mapping[str, Sequence[int]] = {}
+__all__ = ["Toolchain", "extract", "objects"]
 
 
 def extract(contents: Contents) -> Toolchain:

@@ -5,11 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from abisolve.model.facts import PREFIX, SharedObject
 from abisolve.model.object_names import basename, library_name, matches, stem, unhashed
 from abisolve.model.package import Package, Runtime
+from abisolve.model.toolchain import Toolchain
 
 _MAX_LINKS = 40  # as in Linux
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
@@ -26,6 +28,14 @@ class PackageObject(NamedTuple):
         """Its path and its fingerprint, which are equal for one file that two packages install."""
         listing = self.package.listing
         return self.path, listing.objects.get(self.path) or listing.links[self.path]
+
+    @property
+    def toolchain(self) -> tuple[int, ...]:
+        """The version of its macOS SDK or its Windows linker; empty if unknown. It can cost a read of the file."""
+        facts = self.package.object(self.path)
+        if not isinstance(facts, SharedObject):
+            return ()
+        return tuple(self.package.fact(Toolchain, self.path).versions.get(facts.machine, ()))
 
 
 class Tree:
@@ -162,4 +172,10 @@ class Tree:
 
     @cached_property
     def _directories(self) -> set[str]:
-        return set().union(*(p.listing.directories.union(p.listing.links) for p in self.packages.values()))
+        """The folders and links in site-packages. A wheel's data can lead there too, by way of `lib/python3.11`."""
+        paths = set().union(*(p.listing.directories.union(p.listing.links) for p in self.packages.values()))
+        site = self._runtime.site_packages + "/"
+        for place, member in self._files.items():
+            if member.path.startswith(PREFIX) and place.startswith(site):
+                paths.update(accumulate(place.removeprefix(site).split("/")[:-1], posixpath.join))
+        return paths

@@ -8,8 +8,8 @@ from abisolve.loader.mapping import MappingProcess
 from abisolve.loader.placed import MAX_FORWARDS, PlacedLoader, imports_by_library
 from abisolve.loader.protocol import LoadedObject, Preloader, Process, Traits, Unresolved
 from abisolve.loader.tree import Tree
-from abisolve.model.facts import SharedObject
-from abisolve.model.object_names import basename
+from abisolve.model.facts import SharedObject, VersionNeed
+from abisolve.model.object_names import basename, unhashed
 from abisolve.model.remarks import Cause
 
 # API sets and "known DLLs" are the system's, whatever file of that name lies nearer.
@@ -18,6 +18,12 @@ _ALWAYS_THE_SYSTEMS = re.compile(
     r"|rpcrt4|msvcrt|ucrtbase|combase|comdlg32|psapi|setupapi|imm32|gdiplus|wldap32|normaliz)\.dll"
 )
 _PYTHON_DLL = re.compile(r"python\d\d+t?(?:_d)?\.dll")
+
+# From MSVC 14.40 on, code sets up a std::mutex by itself, and leaves empty a pointer that older C++ libraries call
+# through (microsoft/STL#4730). Under Wine, the DLL of 14.34 faults on such a mutex, and that of 14.38 does not.
+_CXX_LIBRARY = "msvcp140.dll"
+_LOCKS_MUTEX, _SETS_UP_MUTEX = {"_Mtx_lock", "_Mtx_trylock"}, {"_Mtx_init_in_situ", "_Mtx_init"}
+_FIRST_NEW_MUTEX, _FIRST_LIBRARY_FOR_IT = (14, 40), (14, 38)
 
 
 def _file_name(name: str) -> str:
@@ -83,4 +89,20 @@ class WindowsLoader(PlacedLoader):
     def _lacks(self, node: LoadedObject, facts: SharedObject) -> Unresolved:
         others = [name for name in node.missing if _PYTHON_DLL.fullmatch(name.lower())]
         refusal = Cause.OTHER_PYTHON_DLL(name=others[0]) if others else None
-        return Unresolved(symbols=tuple(sorted(self._missing_placed(node, facts))), refusal=refusal)
+        symbols = tuple(sorted(self._missing_placed(node, facts)))
+        return Unresolved(symbols=symbols, versions=tuple(self._old_cxx_libraries(node, facts)), refusal=refusal)
+
+    def _old_cxx_libraries(self, node: LoadedObject, facts: SharedObject) -> Iterator[VersionNeed]:
+        """The need for a later C++ library, if another package's copy would crash at this object's first mutex.
+
+        A copy that the object's own wheel ships is the one with which its publisher has tested it.
+        """
+        for name, symbols in self._imports_of(facts).items():
+            library = node.dependencies.get(name)
+            if unhashed(name.lower()) != _CXX_LIBRARY or not (node.member and library and library.member):
+                continue
+            is_bundled = library.member.identity[1] in node.member.package.listing.objects.values()
+            if is_bundled or symbols.isdisjoint(_LOCKS_MUTEX) or not symbols.isdisjoint(_SETS_UP_MUTEX):
+                continue
+            if () < library.member.toolchain < _FIRST_LIBRARY_FOR_IT and node.member.toolchain >= _FIRST_NEW_MUTEX:
+                yield VersionNeed(name, "{}.{}".format(*_FIRST_LIBRARY_FOR_IT), weak=False)
