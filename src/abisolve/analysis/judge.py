@@ -14,6 +14,7 @@ from abisolve.analysis.overwrites import overwrites
 from abisolve.analysis.planning import Planner
 from abisolve.analysis.second_chances import SecondChances
 from abisolve.loader.tree import PackageObject
+from abisolve.model.facts import SharedObject
 from abisolve.model.faults import Fault, LinkReport, SystemRequirement, Unknown, fault_in
 from abisolve.model.object_names import module_tag, unique
 from abisolve.model.package import History, Package
@@ -82,6 +83,11 @@ def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: 
     findings = LoadResults()
     _Judge(environment, None, findings, only=user.name).run([user], everything=False)
     return [fault for fault in findings.faults if fault.certain and fault.providers == (provider.name,)]
+
+
+def _exports_any(member: PackageObject, symbols: Collection[str]) -> bool:
+    facts = member.package.object(member.path) if symbols else None
+    return isinstance(facts, SharedObject) and facts.exports_any(frozenset(symbols))
 
 
 class _Without:
@@ -254,12 +260,25 @@ class _Judge:
                     yield fault._replace(involved=unique((*fault.involved, name)), condition=condition, gap=None)
 
     def _with_overwrite(self, fault: Fault) -> Fault:
-        """The fault, with the order of installation as its condition if an involved package overwrote a file."""
-        for earlier, later in self._environment.tree.overwritten:
-            if later.package.name in fault.involved and later.package.name != fault.package:
-                condition = Circumstance.INSTALLED_LAST(package=later.package.name, path=earlier.path)
-                return fault._replace(condition=condition)
-        return fault
+        """The fault, with the order of installation as its condition if an involved package overwrote a file.
+
+        Where the library that was overwritten has the missing symbols, no other provider is to blame.
+        """
+        tree, found = self._environment.tree, fault
+        for earlier, later in tree.overwritten:
+            name = later.package.name
+            if name not in fault.involved or name == fault.package:
+                continue
+            condition = Circumstance.INSTALLED_LAST(package=name, path=earlier.path)
+            # A link stands for its package's library of that name.
+            copies = (copy for copy in tree.like_named(earlier.path) if copy.package is earlier.package)
+            if name in fault.providers and any(_exports_any(copy, fault.symbols) for copy in copies):
+                users = [other for other in fault.involved if other not in fault.providers]
+                involved = unique((fault.package, *users, name))
+                return fault._replace(involved=involved, providers=(name,), condition=condition)
+            if found is fault:
+                found = fault._replace(condition=condition)
+        return found
 
     def _record_system_needs(self, load: Load) -> None:
         """Note what a required root needs from the system, and what of it could not be read."""

@@ -120,4 +120,6 @@ class RootOpener:
 
 
 def _same_file(one: LoadedObject, other: LoadedObject) -> bool:
-    return bool(one.member and other.member and one.member.identity[1] == other.member.identity[1])
+    if one.member and other.member:
+        return one.member.identity[1] == other.member.identity[1]
+    return not (one.member or other.member) and one.facts is other.facts

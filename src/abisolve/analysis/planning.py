@@ -58,7 +58,7 @@ class Planner:
         return [step.name for step in self.plan(package).first]
 
     def suppliers(self, soname: str) -> Iterator[tuple[PackageImport, LoadedObject]]:
-        """The imports after which a package's library goes by this name."""
+        """The imports after which a library goes by this name: a package's, or the host's."""
         yield from self._loaded_by_import.get(soname if "/" in soname else library_name(soname), ())
         for member in self._tree.like_named(soname):
             package = member.package
@@ -73,13 +73,13 @@ class Planner:
 
     @cached_property
     def _loaded_by_import(self) -> dict[str, list[tuple[PackageImport, LoadedObject]]]:
-        """For each soname, the imports that load a package's library under it."""
+        """For each soname, the imports that load a library under it."""
         found: dict[str, list[tuple[PackageImport, LoadedObject]]] = {}
         for package in self._environment.native:
             step = PackageImport(package.name)
             inherited = self.simulator.after(self.plan(package).first).names
             for name, node in self.simulator.after((step,)).names.items():
-                if node.member and name not in inherited:
+                if name not in inherited:
                     found.setdefault(name, []).append((step, node))
         return found
 

@@ -17,9 +17,10 @@ from abisolve.loader.tree import PackageObject
 from abisolve.model.facts import SharedObject
 from abisolve.model.faults import Fault, fault_in
 from abisolve.model.filenames import normal_name
-from abisolve.model.object_names import basename
+from abisolve.model.object_names import STANDARD_CXX_LIBRARY, basename, stem
 from abisolve.model.package import Package
 from abisolve.model.remarks import Cause
+from abisolve.words import listed
 
 
 class SecondChances:
@@ -52,7 +53,12 @@ class SecondChances:
         """A warning in place of a failing root's faults, if nothing shows that it is ever opened by itself."""
         package, path = load.root
         facts = package.object(path)
-        if not (load.failures and isinstance(facts, SharedObject) and self._environment.needs_source_scan(package)):
+        if not (load.failures and isinstance(facts, SharedObject)):
+            return None
+        if self._environment.roles(package).is_library_only and (left_out := self._left_to_users(load)):
+            cause = Cause.LINKS_ONLY_AS_DEPENDENCY(root=f"a module that also needs {listed(left_out)}")
+            return fault_in(package, path, cause, is_warning=True)
+        if not self._environment.needs_source_scan(package):
             return None
         if facts.modules and self._is_payload(package, path):
             cause = Cause.FAILING_PAYLOAD()
@@ -62,6 +68,28 @@ class SecondChances:
             return None
         is_main = self._environment.roles(package).import_role(path) == "main"
         return None if is_main else fault_in(package, path, cause, is_warning=True)
+
+    def _left_to_users(self, load: Load) -> list[str]:
+        """The libraries that a library uses and does not name, if it lacks nothing else. Its users must link them.
+
+        oneDAL's libraries leave out one another, TBB and the C++ library.
+        """
+        missing = frozenset(symbol for _, lack in load.failures for symbol in lack.symbols)
+        if any(lack._replace(symbols=()) for _, lack in load.failures) or any("@" in name for name in missing):
+            return []
+        host = self._environment.context.host
+        places = filter(None, [host.find(STANDARD_CXX_LIBRARY)])
+        libraries = [(place, host.at(place)) for place in places]
+        libraries += [(path, package.object(path)) for package, path in self._exporters(load.root.package, missing)]
+        loaded = {stem(node.path) for node in load.nodes}
+        used = []
+        for path, facts in libraries:
+            if isinstance(facts, SharedObject) and stem(path) not in loaded:
+                left = facts.exports.without_defaults(facts.exports.without(missing))
+                if left != missing:
+                    used.append(basename(path))
+                missing = left
+        return [] if missing else used
 
     def _exporters(self, package: Package, symbols: frozenset[str]) -> Iterator[PackageObject]:
         """The objects of a package and its dependencies that export some of these symbols. A rule's word is final."""

@@ -9,6 +9,8 @@ from abisolve.conda.environment import CondaSpec
 from abisolve.conda.prefix import CondaSide
 from abisolve.conda.records import CondaRecord
 from abisolve.conda.source import Channels
+from abisolve.model.facts import SharedObject
+from abisolve.model.faults import Fault
 from abisolve.model.files import PackageFile
 from abisolve.packages.conda import CondaPackage, conda_file
 from abisolve.packages.repository import package_of
@@ -34,7 +36,7 @@ def failing_too(
     records = _older_builds(channels, specs, own)
     files = (conda_file(record.url, record.sha256, record.size) for record in records)
     packages = [cast(CondaPackage, package_of(session, older)) for older in files]
-    faults = [fault for conflict in conflicts for fault in conflict.faults if fault.gap]
+    faults = [fault for conflict in conflicts for fault in conflict.faults if fault.gap or _is_hosts(fault)]
     paths = {path for fault in faults for path in (fault.root, fault.failing_object)}
     reading: list[Future[None]] = []
     for place, (record, package) in enumerate(zip(records, packages, strict=True)):
@@ -43,9 +45,26 @@ def failing_too(
             reading.append(session.readers.submit(later.read_only, paths))
         reading[place].result()
         other = package.as_files()[0]
-        if other.name != file.name or not all(refusal.learned.recurs(conflict, other) for conflict in conflicts):
+        if other.name != file.name or not all(
+            any(_still_needs(package, fault) for fault in conflict.faults) or refusal.learned.recurs(conflict, other)
+            for conflict in conflicts
+        ):
             return
         yield record.version
+
+
+def _is_hosts(fault: Fault) -> bool:
+    """Whether a fault is about version nodes that the host lacks."""
+    return bool(fault.versions) and not fault.providers
+
+
+def _still_needs(package: CondaPackage, fault: Fault) -> bool:
+    """Whether another release of the failing object needs one of the version nodes that the host lacks."""
+    if not _is_hosts(fault) or fault.failing_object not in package.listing.objects:
+        return False
+    facts = package.object(fault.failing_object)
+    needs = facts.version_needs if isinstance(facts, SharedObject) else ()
+    return any((need.version, need.library) in fault.versions for need in needs if not need.weak)
 
 
 def _older_builds(channels: Channels, specs: Sequence[CondaSpec], own: CondaRecord) -> list[CondaRecord]:

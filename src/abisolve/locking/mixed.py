@@ -24,8 +24,9 @@ from abisolve.locking.solving import Solved, solve_wheels
 from abisolve.model.builds import labelled
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
+from abisolve.model.files import PackageFile
 from abisolve.model.lock import NoteKind, StoredLock
-from abisolve.model.remarks import Ignored, Notice
+from abisolve.model.remarks import Circumstance, Ignored, Notice
 from abisolve.model.request import LockRequest, Settings
 from abisolve.model.target import Target, subdir_of
 from abisolve.model.urls import filename_of
@@ -273,7 +274,10 @@ class _MixedSolver:
     def _search(self, step: _Step, side: CondaSide, refusal: Refusal) -> Solved | None:
         """Try other conda packages, depth first, until a set links or no tries are left."""
         if refusal.only_side_modules:
-            self._met_side_module, self._tries = True, min(self._tries, _TRIES_FOR_A_SIDE_MODULE)
+            self._met_side_module = True
+            # A module that fails only in some order of imports or installation is sound, and worth every try.
+            if not any(fault.condition for conflict in refusal.conflicts for fault in conflict.faults):
+                self._tries = min(self._tries, _TRIES_FOR_A_SIDE_MODULE)
         changes = self._changes(step, side, refusal)
         while self._tries > 0 and (following := next(changes, None)):
             if found := self._attempt(following):
@@ -284,6 +288,11 @@ class _MixedSolver:
         """Ways out of a failure, the best first: an extension stays, and what it links against moves."""
         conda_request, prefix = step.conda_request, side.prefix
         conflict = next((c for c in refusal.conflicts if any(file.is_conda for file in c.files)), None)
+        if conflict and (file := _overwriter(conflict)):
+            # Its copy is the older one, as in a package from before the library was split off into another.
+            name, version, _ = split_conda_filename(file.filename)
+            newer = conda_request._replace(limits=(*conda_request.limits, f"{name} >{version}"))
+            yield step._replace(conda_request=newer, causes=(*step.causes, (file.name, conflict)))
         for file in reversed(conflict.files) if conflict else ():
             if file.is_conda and conflict:
                 name, version, build = split_conda_filename(file.filename)
@@ -324,6 +333,13 @@ class _MixedSolver:
         if len(options) > 1:
             added, taken = zip(*options, strict=True)
             yield self._start._replace(taken=taken, added=added)
+
+
+def _overwriter(conflict: Conflict) -> PackageFile | None:
+    """The conda package that lacks something only because it has overwritten another's library, if there is one."""
+    last, fault = conflict.files[-1], conflict.faults[0]
+    is_overwrite = fault.condition is not None and fault.condition.kind is Circumstance.INSTALLED_LAST
+    return last if is_overwrite and last.is_conda and fault.providers == (last.name,) else None
 
 
 def _conda_name(url: str) -> str:
