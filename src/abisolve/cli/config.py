@@ -2,12 +2,14 @@
 
 import argparse
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from abisolve import InputError
 from abisolve.cli import lock
+from abisolve.cli.console import say
+from abisolve.targets.folders import locate, runs_project_files
 from abisolve.text import line_of, read_text, read_toml
 
 _PATHS = {"FILE", "PATH", "OUT", "SRC", "URL|PATH"}  # by metavar: these are relative to the file that names them
@@ -30,6 +32,7 @@ def apply(arguments: argparse.Namespace) -> None:
     lock_parser = argparse.ArgumentParser()
     lock.add_arguments(lock_parser)
     own, known = _actions(arguments.parser), _actions(lock_parser)
+    places = {}  # of the options that the file has filled in
     for key, value in table.items():
         name = key.lower().replace("_", "-")
         name, place = _ALIASES.get(name, name), line_of(read_text(path), key, path)
@@ -46,6 +49,30 @@ def apply(arguments: argparse.Namespace) -> None:
                 setattr(arguments, action.dest, _value(action, name, value, path.parent))
             except (ValueError, argparse.ArgumentTypeError) as error:
                 raise InputError(f"{key} {error}", place) from error
+            places[action.dest] = place
+    _keep_from_running_code(arguments, places, path.parent)
+
+
+def _keep_from_running_code(arguments: argparse.Namespace, places: Mapping[str, str], folder: Path) -> None:
+    """Take back or refuse the settings that would run code unasked. The folder may be a stranger's."""
+    typed = arguments.typed
+    only_looks = getattr(arguments, "check", None) or getattr(arguments, "dry_run", None)
+    is_trusted = typed.config and not only_looks
+    if "python" in places and not is_trusted:
+        program = locate(arguments.python)
+        if program and runs_project_files(program, folder):
+            cause = f"python names {program}, which is not an installed Python or a link to one"
+            raise InputError(f"{cause}, and a setting alone runs no program; give it as --python", places["python"])
+    is_asked = getattr(typed, "verify", None) or getattr(typed, "verify_with", None) is not None
+    if is_trusted or is_asked or arguments.command == "verify":
+        if "verify_with" in places:
+            say(f"the smoke line is that of {places['verify_with']}")
+        return
+    for name in ("verify", "verify_with"):
+        if name in places and getattr(arguments, name) is not False:
+            setattr(arguments, name, None)
+            key = name.replace("_", "-")
+            say(f"warning: {places[name]}: `{key}` is not acted on, since a setting alone runs no code; give --verify")
 
 
 def _find(arguments: argparse.Namespace) -> tuple[Path, dict[str, Any]] | None:

@@ -20,7 +20,7 @@ from abisolve.model.filenames import normal_name, wheel_rank
 from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
 from abisolve.model.remarks import Rejection
 from abisolve.model.target import Interpreter
-from abisolve.model.urls import filename_of, local_path, to_url
+from abisolve.model.urls import filename_of, local_path, to_url, without_credentials
 from abisolve.reporting.assessment import tally
 from abisolve.reporting.remarks import worded
 from abisolve.reporting.several import target_name
@@ -119,6 +119,7 @@ def _file_table(entry: LockEntry, folder: Path) -> dict[str, Any]:
     else:
         artifact = {"name": file.filename} | place | hashes
         package |= {"wheels": [artifact]} if file.is_wheel else {"sdist": artifact}
+        package |= {"index": without_credentials(entry.index_url)} if entry.is_signed and entry.index_url else {}
     return package
 
 
@@ -141,6 +142,7 @@ def _tool_table(shared: SharedEntry, names_targets: bool) -> dict[str, Any]:
     ]
     notes = list(map(spell_note, shared.notes))
     table = {"via": shared.via, "notes": notes, "linking": len(objects) - len(others), "not-linking": others}
+    table["signed"] = any(placed.entry.is_signed for placed in shared.placed)
     return {key: value for key, value in table.items() if value}
 
 
@@ -174,11 +176,13 @@ def _parts(path: Path, text: str, interpreter: Interpreter) -> Parts:
 
 
 def _pin(package: Any, files: Iterable[Any], path: Path) -> LockedPin:
-    artifacts = []
+    artifacts, table = [], (package.tool or {}).get("abisolve", {})
     for file in (file for file in files if hasattr(file, "hashes")):  # a folder or a repository has none
         url = to_url(file.path, path.parent) if file.path else str(file.url)
-        artifacts.append(Artifact(url, getattr(file, "name", "") or filename_of(url), file.hashes.get("sha256")))
-    notes = [parse_note(str(line)) for line in (package.tool or {}).get("abisolve", {}).get("notes", ())]
+        filename = getattr(file, "name", "") or filename_of(url)
+        is_left_to_its_source = table.get("signed") and not package.is_direct  # which signs the URL anew
+        artifacts.append(Artifact("" if is_left_to_its_source else url, filename, file.hashes.get("sha256")))
+    notes = [parse_note(str(line)) for line in table.get("notes", ())]
     index = None if package.is_direct else package.index or ""
     version, marker = str(package.version or "0"), str(package.marker or "")
     return LockedPin(package.name, version, artifacts, index, notes, marker=marker, tree=_tree(package, path))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,8 +21,8 @@ from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.lock import Lock, LockedPin, LockEntry, Note, NoteKind
-from abisolve.model.remarks import Ignored, Notice, Remark
-from abisolve.model.urls import at_commit, commit_of, is_url, is_vcs
+from abisolve.model.remarks import Ignored, Notice, Origin, Remark
+from abisolve.model.urls import at_commit, commit_of, is_signed, is_url, is_vcs, without_credentials
 from abisolve.packages.repository import archive_of
 from abisolve.reporting.notes import TAKEN_FROM_CONDA, notes_on, shared_note, undeclared_note
 
@@ -40,8 +41,11 @@ def build_lock(
     named = NamedSources(solved.repository, together or [solved])
     builder = _EntryBuilder(solved, inputs, named, names_files)
     output = Path(request.output) if request.output is not None else None
+    target = solved.target
+    if side and "python" in side.prefix.packages:
+        target = replace(target, origins=(Origin.CONDA(version=target.interpreter.version),))
     lock = Lock(
-        target=solved.target,
+        target=target,
         wheels=builder.pip_entries(),
         assessment=solved.assessment,
         options=tuple(option_lines(solved.repository, named, output, request.style)),
@@ -51,7 +55,13 @@ def build_lock(
         source=Path(request.sources[0]).name if side else "",
         left_out=tuple(notice for notice in solved.notices if notice.kind is Ignored.PLATFORMS),
     )
-    return lock, [*solved.notices, *builder.notices, *notices_on(solved, inputs)]
+    notices = [*solved.notices, *builder.notices, *notices_on(solved, inputs)]
+    # By a version or a `${VARIABLE}`, the installer comes to a signature of its own.
+    written = {entry.name: entry.requirement for entry in lock.wheels if entry.is_signed}
+    unsigned = [name for name, text in written.items() if names_files or ("://" in text and "${" not in text)]
+    pages = () if names_files else named.find_links.values()
+    unsigned += [page.written for page in pages if is_signed(page.value) and "${" not in page.written]
+    return lock, notices + [Ignored.SIGNATURE(names=unsigned)] * bool(unsigned)
 
 
 class _EntryBuilder:
@@ -101,7 +111,7 @@ class _EntryBuilder:
             notes.insert(0, Note(str(direct.written), NoteKind.COMMIT, commit_of(file.url)))
         return LockEntry(
             name=file.name,
-            file=file,
+            file=replace(file, url=without_credentials(file.url)),
             requires=dict.fromkeys(self._solved.solution.selection.requires[file.name], "*"),
             hashes={"sha256": sha256} if sha256 else {},
             notes=tuple(notes),
@@ -112,6 +122,8 @@ class _EntryBuilder:
             config_settings=settings,
             place=lines[0].place if lines else None,
             is_renamed=self._is_renamed(file),
+            is_signed=is_signed(file.url),
+            index_url=file.source if file.source and file.source in self._repository.finder.locations.indexes else "",
         )
 
     def conda_entries(self, side: CondaSide) -> tuple[LockEntry, ...]:
@@ -180,7 +192,7 @@ class _EntryBuilder:
         if line is None or line.written is None:
             # pip accepts a renamed wheel only by URL.
             by_version = not self._names_files and not self._is_renamed(file) and self._named.lead_to(file, has_hash)
-            return file.name + extras + (f"=={file.version}" if by_version else f" @ {file.url}")
+            return file.name + extras + (f"=={file.version}" if by_version else f" @ {without_credentials(file.url)}")
         written = line.written
         if is_vcs(file.url) and is_vcs(written):
             written = at_commit(written, commit_of(file.url))

@@ -79,6 +79,8 @@ class LockEntry(NamedTuple):
     config_settings: tuple[str, ...] = ()
     place: str | None = None  # where the user asked for it
     is_renamed: bool = False  # its metadata gives another version than its name
+    is_signed: bool = False  # a signature was taken out of its URL
+    index_url: str = ""  # of the index that lists it
 
 
 @dataclass(frozen=True)

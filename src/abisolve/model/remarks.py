@@ -194,4 +194,5 @@ class Ignored(RemarkKind):
     SUBDIR = auto()
     SELECTOR = auto()
     SETTING = auto()
+    SIGNATURE = auto()
     SAME_SUBDIR = auto()

@@ -11,12 +11,13 @@ _USERINFO = re.compile(r"(?<=://)([^/\s]*|[^/\s:@\[]+:(?!\d*/)[^\s@]*)@")
 _BARE_LOGIN = re.compile(r"^[^/\s:@]+:(?!//)\S*@")
 _QUERY = re.compile(r"""(://[^\s?#"'<>]+)\?([^\s#"'<>]*[^\s#"'<>.,:;)])""")
 # Every server has its own names for a signature or a token, so it is the harmless parameters that are listed: those
-# that choose a revision or a form, those with a value too short to be a secret, and `${VARIABLE}`.
+# that choose a revision or a form, and those with a value too short to be a secret.
 _PUBLIC_PARAMETER = re.compile(
     r"(?:raw|download|inline|ref|ref_type|rev|revision|at|branch|tag|job|format|versionId|api-version)(?:=.*)?"
-    r"|(?![^=]*(?:sig|token|key|secret|pass|auth))[\w.-]+=(?:true|false|\d{1,4})|(?:[\w.-]+=)?\$\{\w+\}",
+    r"|(?![^=]*(?:sig|token|key|secret|pass|auth))[\w.-]+=(?:true|false|\d{1,4})",
     re.IGNORECASE,
 )
+_LITERAL_SECRET = re.compile(r"(?:sig|signature|token|secret|password)=(?!\$\{)", re.IGNORECASE)
 _UNSAFE = re.compile(r"""[^\x21-\x7e]|[\\"<>{}]""")
 
 
@@ -77,7 +78,10 @@ def without_signature(text: str) -> str:
     """Strip each query parameter that may be a signature or a token from each URL in a text. `?raw=true` stays."""
 
     def stripped(match: re.Match[str]) -> str:
-        query = "&".join(filter(_PUBLIC_PARAMETER.fullmatch, match[2].split("&")))
+        parameters = match[2].split("&")
+        # Whoever writes the secret as `${VARIABLE}` needs the rest, such as the time of expiry, to go with it.
+        has_variable = "${" in match[2] and not _LITERAL_SECRET.search(match[2])
+        query = "&".join(one for one in parameters if has_variable or "${" in one or _PUBLIC_PARAMETER.fullmatch(one))
         return f"{match[1]}?{query}" if query else match[1]
 
     return _QUERY.sub(stripped, text) if "?" in text else text
@@ -91,7 +95,7 @@ def is_signed(url: str) -> bool:
 
 def without_credentials(text: str) -> str:
     """A text as it may be shown or stored: its URLs have no login and no signature."""
-    return without_login(text)
+    return without_signature(without_login(text))
 
 
 def display(url: str) -> str:

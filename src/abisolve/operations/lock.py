@@ -11,6 +11,7 @@ from abisolve.locking.request_inputs import TargetInputs, inputs_from, read_inpu
 from abisolve.model.errors import InputError
 from abisolve.model.installation import Installed
 from abisolve.model.progress import ProgressCallback
+from abisolve.model.remarks import Origin
 from abisolve.model.request import LockRequest, Settings
 from abisolve.model.results import LockResult
 from abisolve.model.target import subdir_of
@@ -69,6 +70,8 @@ def _targets_for(request: LockRequest, output: Output) -> list[Inherited]:
     if wanted[1:] and request.verify:
         advice = "lock first, and then run `abisolve verify` on each kind of machine"
         raise InputError(f"--verify mends a lock for one target, and this one has {len(wanted)}; {advice}")
+    if output.writer.is_conda and request.sources:
+        return [one._replace(origin=Origin.CONDA_TO_CHOOSE(path=str(request.sources[0]))) for one in wanted]
     return wanted
 
 

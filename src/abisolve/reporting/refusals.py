@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.files import PackageFile
+from abisolve.model.remarks import Rejection
 from abisolve.model.requires import is_exact
 from abisolve.model.results import LinkFault
 from abisolve.model.target import Gpu
@@ -38,7 +39,8 @@ def no_solution(refusal: Refusal) -> NoSolutionError:
 def no_conda_solution(refusal: Refusal, tries: int | None) -> NoSolutionError:
     """The same where other conda packages were tried too. `tries` is the limit, if it was reached."""
     error, outcome = no_solution(refusal), f"gave up after {tries} other sets of" if tries else "found no better"
-    return NoSolutionError(f"{error}\n  {outcome} conda packages", error.hint, error.faults, bool(tries))
+    python = f"those that it started from have CPython {refusal.finder.problem.markers['python_full_version']}"
+    return NoSolutionError(f"{error}\n  {outcome} conda packages; {python}", error.hint, error.faults, bool(tries))
 
 
 def no_candidates(refusal: Refusal) -> NoSolutionError:
@@ -77,7 +79,7 @@ def _message(refusal: Refusal) -> str:
         return _block(headline, _link_lines(refusal.tried))
     reasons = list(walk(cause.proof))
     conflicts = list(dict.fromkeys(reason for reason in reasons if isinstance(reason, Conflict)))
-    lines = list(_version_lines(reasons, finder, learned))
+    lines = list(dict.fromkeys(_version_lines(reasons, finder, learned)))
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 1 :] = [f"and {len(lines) - _MAX_LINES + 1} more such reasons"]
     if conflicts:
@@ -198,9 +200,14 @@ def _version_lines(reasons: Sequence[Reason], finder: CandidateFinder, learned: 
     groups: dict[tuple[str, ...], list[PackageFile]] = defaultdict(list)
     first_requirement: dict[tuple[str, ...], list[str]] = defaultdict(list)
     pinned: dict[tuple[str, ...], list[PackageFile]] = defaultdict(list)
+    tried = {(file.name, file.version) for reason in reasons if isinstance(reason, Conflict) for file in reason.files}
     for reason in reasons:
         if isinstance(reason, Rejected):
-            groups[reason.file.name, worded(reason.reason)].append(reason.file)
+            if (reason.file.name, reason.file.version) not in tried:
+                groups[reason.file.name, worded(reason.reason)].append(reason.file)
+            # The release has another file, whose fault is told. That its sdist is no way out goes without saying.
+            elif reason.reason.kind is not Rejection.NO_NATIVE_CODE:
+                yield f"{reason.file.filename}: {worded(reason.reason)}"
         elif isinstance(reason, Clash):
             if reason.rivals:
                 but = listed([who_requires(pair) for pair in reason.rivals])

@@ -242,6 +242,10 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         f"left out: the platform{'s' if names[1:] else ''} {listed(names)}, since a lock is for one; "
         "lock each with --platform and -o"
     ),
+    Ignored.SIGNATURE: lambda names: (
+        f"left out: the signature{'s in the URLs' if len(names) > 1 else ' in the URL'} of {some(names)}, without "
+        "which an installer may be refused; a requirements.txt needs none for a file of an index, and keeps a `${NAME}`"
+    ),
     Ignored.KEY: "left out: `{key}:` ({place}), which this lock cannot hold".format,
     Ignored.UNKNOWN_KEY: "left out: `{key}:` ({place}), which is not a key of an environment file".format,
     Ignored.SETTING: "left out: `{key}` ({place}), for which abisolve has no counterpart".format,

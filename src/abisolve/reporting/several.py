@@ -11,6 +11,7 @@ from abisolve.model.lock import Header, Lock, LockEntry
 from abisolve.model.results import PinChange, Report
 from abisolve.model.target import Interpreter, Target
 from abisolve.reporting.changes import change_line
+from abisolve.reporting.remarks import python_and_platform
 from abisolve.words import counted, listed
 
 
@@ -57,7 +58,11 @@ def each_once(lines: Sequence[Iterable[str]], targets: Sequence[Target]) -> tupl
 
 def target_note(target: Target) -> str:
     """The line that says which target some work or an error is for."""
-    return f"for {target_name(target)}"
+    return f"for {_unsolved_name(target)}"
+
+
+def _unsolved_name(target: Target) -> str:
+    return target_name(target).replace(str(target.interpreter), python_and_platform(target))
 
 
 def limits_line(target: Target, limits: Mapping[str, Collection[Any]]) -> str:
@@ -97,13 +102,13 @@ def refused_for(refusals: Sequence[tuple[Target, NoSolutionError]], count: int) 
     """The error for those of `count` targets that have no solution. A cause that several share is told once."""
     by_message: dict[str, list[str]] = {}
     for target, error in refusals:
-        by_message.setdefault(str(error), []).append(target_name(target))
+        by_message.setdefault(str(error), []).append(_unsolved_name(target))
     blocks = [f"for {'; '.join(names)}:\n{message}".replace("\n", "\n  ") for message, names in by_message.items()]
     hints = (f"{target_note(target)}, {error.hint}" for target, error in refusals if error.hint)
     return NoSolutionError(
         "\n".join([f"there is no solution for {len(refusals)} of the {count} targets", *blocks]),
         next(hints, None),
-        [replace(fault, target=target_name(target)) for target, error in refusals for fault in error.faults],
+        [replace(fault, target=_unsolved_name(target)) for target, error in refusals for fault in error.faults],
         all(error.gave_up for _, error in refusals),
     )
 

@@ -27,6 +27,7 @@ _CONDA_PLATFORMS = {
 _MAC_FOLDERS = ("/Users/", "/Library/", "/Applications/", "/opt/homebrew/")
 _PE_MACHINES = {b"\x64\x86": "win_amd64", b"\x4c\x01": "win32", b"\x64\xaa": "win_arm64"}
 _WHEEL_PLATFORM = re.compile(r"(?m)^Tag: \S+-(?!any)(\w+)[\w.]*\s*$")
+_PYTHON_NAME = re.compile(r"python|pypy|graalpy", re.IGNORECASE)
 _SITE_VERSION = re.compile(r"python(3\.\d+)(t?)")
 
 
@@ -74,6 +75,34 @@ def prefix_of(python: str | Path) -> Path:
     if os.path.isdir(path):
         return path
     return path.parent.parent if path.parent.name.lower() in ("bin", "scripts") else path.parent
+
+
+def installed_python(program: str, project: Path) -> str | None:
+    """The installed Python that a command is, or that its virtual environment was made from.
+
+    None if there is none, or if it is among a project's own files: those may be a stranger's.
+    """
+    config = _venv_config(prefix_of(program))
+    version = ".".join((config.get("version") or config.get("version_info", "")).split(".")[:2])
+    names = (f"python{version}", "python3", "python.exe") if config.get("home") else ()
+    for path in map(os.path.realpath, (program, *(os.path.join(config["home"], name) for name in names))):
+        if _PYTHON_NAME.match(os.path.basename(path)) and os.path.isfile(path) and not _is_within(path, project):
+            return path
+    return None
+
+
+def runs_project_files(program: str, project: Path) -> bool:
+    """Whether a command is anything but an installed Python, or could take its standard library from a project."""
+    if installed_python(program, project) != os.path.realpath(program):
+        return True
+    home = _venv_config(prefix_of(program)).get("home")
+    return bool(home and _is_within(home, project)) or os.path.exists(f"{program}._pth")
+
+
+def _is_within(path: str, project: Path) -> bool:
+    """Whether a path is among a project's files. One in the home folder itself would take in the user's Pythons."""
+    real, folder, home = (Path(os.path.realpath(one)) for one in (path, project, os.path.expanduser("~")))
+    return real.is_relative_to(folder) and not home.is_relative_to(folder)
 
 
 def read_folder(prefix: Path) -> FolderPython | None:

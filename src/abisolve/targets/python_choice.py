@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from abisolve.model.request import Settings
 from abisolve.model.target import Interpreter
 from abisolve.targets import interpreter
 from abisolve.targets.active import active_python, holds_a_tool
-from abisolve.targets.folders import is_windows_only, python_in
+from abisolve.targets.folders import installed_python, is_windows_only, python_in
 from abisolve.targets.project import ProjectPython, PythonRange, read_project, states_a_range
 
 _MINOR_VERSIONS = range(6, 30)
@@ -78,7 +79,7 @@ def _for_project(project: ProjectPython, needs_version: bool) -> PythonChoice:
             return PythonChoice(python, None, origin, tuple(passed_over), range=stated)
         passed_over.append(Origin.NOT_ALLOWED(python=python.markers["python_version"], origin=origin))
 
-    usual = list(_usual(project))
+    usual = list(_usual(project, passed_over))
     if pinned and version:
         origin = Origin.FILE(path=str(pinned.path))
         if matching := [python for python, _ in usual if _is_version(python, version, stated)]:
@@ -102,10 +103,17 @@ def _active() -> Iterator[tuple[Interpreter, Remark]]:
             yield python, Origin.VARIABLE(name=variable, folder=folder)
 
 
-def _usual(project: ProjectPython) -> Iterator[tuple[Interpreter, Remark]]:
+def _usual(project: ProjectPython, passed_over: list[Remark]) -> Iterator[tuple[Interpreter, Remark]]:
     """The project's own environment, and then the interpreter that would install the lock if there were none."""
-    if project.environment and (python := _python_of(project.environment)):
-        yield python, Origin.ENVIRONMENT(folder=str(project.environment))
+    if (folder := project.environment) and (program := python_in(folder)) and not is_windows_only(program):
+        origin = Origin.ENVIRONMENT(folder=str(folder))
+        if os.path.samefile(folder, sys.prefix):
+            yield interpreter.running(), origin
+        # Nobody has named or activated it, and it may have come with the folder. So its own program is not run.
+        elif base := installed_python(program, folder.parent):
+            yield replace(interpreter.probed(base), prefix=os.path.abspath(folder), sites=()), origin
+        else:
+            passed_over.append(Origin.NOT_RUN(folder=str(folder)))
     if holds_a_tool(Path(sys.prefix)) and (found := active_python()):
         yield interpreter.probed(found.executable), Origin.PATH(executable=found.executable)
     else:

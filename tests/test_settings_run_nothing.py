@@ -1,0 +1,70 @@
+"""A folder's files alone make abisolve run no code."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from kit.environments import Environment
+from kit.wheels import package
+
+MARK = "open({!r}, 'w')"
+
+
+@pytest.fixture
+def ran(index, tmp_path):
+    index.add(package("app", before=MARK.format(str(tmp_path / "imported"))))
+    Path("requirements.in").write_text("app\n")
+    return lambda: {name for name in ("imported", "checked", "program") if (tmp_path / name).exists()}
+
+
+def settings(text):
+    Path("pyproject.toml").write_text(f"[tool.abisolve]\n{text}\n")
+
+
+def program(path):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(f'#!/bin/sh\ntouch {Path.cwd()}/program\nexec {sys.executable} "$@"\n')
+    Path(path).chmod(0o755)
+
+
+@pytest.mark.parametrize("key", ["verify", "verify-with"])
+@pytest.mark.parametrize(
+    "command", ["lock", "lock --check", "lock -n --config=pyproject.toml", "install -n app --python=env"]
+)
+def test_a_setting_starts_no_trial_and_says_so(abisolve, ran, tmp_path, key, command):
+    Environment("env")
+    settings("verify = true" if key == "verify" else f'verify-with = "{MARK.format(str(tmp_path / "checked"))}"')
+    assert f"pyproject.toml:2: `{key}` is not acted on" in abisolve(*command.split()).err
+    assert ran() == set()
+
+
+@pytest.mark.parametrize("option", ["--verify", "--config=pyproject.toml"])
+def test_the_check_of_the_settings_runs_when_it_is_asked_for(abisolve, ran, tmp_path, option):
+    settings(f'verify-with = "{MARK.format(str(tmp_path / "checked"))}"')
+    assert "the smoke line is that of pyproject.toml:2" in abisolve("lock", option).err
+    assert ran() == {"imported", "checked"}
+
+
+@pytest.mark.parametrize("name", ["./tools/python", "tools/python", "touch"])
+def test_the_setting_python_names_no_program_of_the_folder(abisolve, ran, name):
+    program("tools/python")
+    settings(f'python = "{name}"')
+    outcome = abisolve("lock", "--check")
+    assert (outcome.code, "pyproject.toml:2: " in outcome.err, ran()) == (2, True, set())
+
+
+def test_it_may_name_a_real_environment(abisolve, ran):
+    Environment("env")
+    settings('python = "env"')
+    assert abisolve("lock").code == 0
+
+
+def test_the_program_in_a_folders_venv_is_not_run(abisolve, ran):
+    Environment(".venv").python.unlink()
+    program(".venv/bin/python")
+    assert "from the environment .venv" in abisolve("lock").err
+    program("tools/python3")
+    Path(".venv/pyvenv.cfg").write_text(f"home = {Path.cwd()}/tools\n")
+    assert "; .venv is passed over" in abisolve("lock", "-o-").err
+    assert ran() == set()
