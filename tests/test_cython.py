@@ -92,6 +92,12 @@ def test_fused_functions_have_brackets_in_their_names(compare, release):
     compare([ext, provider(api, release=release)], None)
 
 
+def test_no_name_is_spared_the_check(compare):
+    api, message = CHANGES["shrunk"]
+    famous = package("pandas", ext=extension(name="pandas._ext"), requires=["core"])
+    compare([famous, provider(api)], message, "import pandas")
+
+
 def test_a_module_that_was_removed(compare):
     compare([user(), wheel("core")], "imports core._api as it starts, which core 1.0 lacks")
 

@@ -15,9 +15,6 @@ MODULE_PROJECTS = {
     "six": "six",
     "typing_extensions": "typing-extensions",
 }
-# Their Cython modules are not scanned for what they cimport. They take nothing from other projects, or only the public
-# interfaces of NumPy and SciPy, which they require. They are in most locks, and a scan would double a cold one's time.
-TRUSTED_CIMPORTS = (NUMPY, "scipy", "pandas", "scikit-learn", "cuda-bindings", "pyyaml")
 # A package that requires one of these is likely to open a library by name, so its code is searched whatever its size.
 BINDING_PROJECTS = ("cffi",)
 

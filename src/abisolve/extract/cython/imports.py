@@ -16,7 +16,7 @@ from abisolve.binary.code.protocol import MachineCode
 from abisolve.binary.code.tracing import Tracer
 from abisolve.binary.code.values import ADDRESS, NUMBER, Call, Value, returned_by
 from abisolve.binary.mapping import read_code
-from abisolve.data.projects import NUMPY, TRUSTED_CIMPORTS
+from abisolve.data.projects import NUMPY
 from abisolve.extract.contents import Contents
 from abisolve.extract.cython.modules import Startup, cython_modules
 from abisolve.extract.cython.string_table import lists_at, read_table
@@ -54,7 +54,7 @@ class CythonImports(NamedTuple):
 
 def cimports(package: Package, paths: Sequence[str]) -> list[Cimport]:
     """What these objects cimport. The package is scanned only if one of them is a Cython module."""
-    if package.name in TRUSTED_CIMPORTS or not (modules := set(cython_modules(package, paths))):
+    if not (modules := set(cython_modules(package, paths))):
         return []
     rows = (row for row in package.fact(CythonImports).rows if _is_cimport(row))
     return [Cimport(*row) for row in rows if row[0] in modules]
