@@ -46,7 +46,7 @@ def fetch(http: Http, database: Database, channel: str, subdir: str) -> Repodata
     if not revalidation.is_usable(state, url, http.settings):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            found = _refreshed(http, f"{url}.zst", path, state) or _refreshed(http, url, path, state)
+            found = _from_either_form(http, url, path, state)
             if found is None:
                 path.unlink(missing_ok=True)
         except OSError as error:
@@ -75,6 +75,16 @@ def _local(plain: Path, copy: Path, database: Database) -> tuple[Path, str] | No
             raise AccessError(f"cannot unpack {source} into {copy.parent}: {error.strerror}") from error
         database.put(key, [("state", pack([stamp, _checksum(copy)]))])
     return copy, stamp
+
+
+def _from_either_form(http: Http, url: str, path: Path, old: dict[str, Any]) -> dict[str, Any] | None:
+    """As `_refreshed`, from the compressed file or, if that is absent or its server fails, from the plain one."""
+    try:
+        found = _refreshed(http, f"{url}.zst", path, old)
+    except AccessError as error:
+        if (error.status or 0) < 500 or not (found := _refreshed(http, url, path, old)):
+            raise
+    return found or _refreshed(http, url, path, old)
 
 
 def _refreshed(http: Http, url: str, path: Path, old: dict[str, Any]) -> dict[str, Any] | None:

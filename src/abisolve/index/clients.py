@@ -57,7 +57,8 @@ class Clients:
                 trust_env=False,
                 cookies=self._cookies,
                 timeout=httpx.Timeout(timeout, connect=min(timeout, 15)),
-                headers={"User-Agent": f"abisolve/{__version__}"},
+                # devpi serves /USER/INDEX/NAME/ as a simple page only to an agent that has an installer's token.
+                headers={"User-Agent": f"abisolve/{__version__} pip/compatible"},
             )
         except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
             cause = without_credentials(str(error))

@@ -95,12 +95,20 @@ class Http:
     def get(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
         """Hand the reply to `consume`. If the transfer fails, ask again and call it anew."""
         try:
-            return self._get_with_retries(url, headers, consume)
+            return self._get_with_retries(url, headers, consume, self.settings.retries)
         except AccessError:
             self.has_failed = True
             raise
 
-    def _get_with_retries(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
+    def get_optional(self, url: str, consume: Callable[[Reply], T]) -> T | None:
+        """As `get`, for a file that the caller can do without. None if a second attempt fails too."""
+        try:
+            return self._get_with_retries(url, {}, consume, min(self.settings.retries, 1))
+        except (AccessError, InputError) as error:
+            _log.debug("%s", error)
+            return None
+
+    def _get_with_retries(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T], retries: int) -> T:
         if self.settings.offline:
             raise OfflineError(f"{display(url)} is not in the cache, and --offline forbids fetching it")
         import httpx
@@ -119,7 +127,7 @@ class Http:
                 raise AccessError(f"cannot fetch {display(url)}: the SOCKS proxy's reply is malformed") from error
             except (httpx.HTTPError, TransientError) as error:
                 cause = without_credentials(str(error)) or type(error).__name__
-                if attempt >= self.settings.retries or "CERTIFICATE_VERIFY_FAILED" in cause:
+                if attempt >= retries or "CERTIFICATE_VERIFY_FAILED" in cause:
                     status = getattr(error, "status", None)
                     raise AccessError(f"cannot fetch {display(url)}: {cause}", display(url), status) from error
                 if asked := min(getattr(error, "wait", 0), _MAX_WAIT_SECONDS):

@@ -61,7 +61,7 @@ class WheelPackage(StoredPackage):
     def _read_core_metadata(self) -> Metadata | None:
         """The metadata from the index's `.metadata` file (PEP 658).
 
-        None if that is missing or wrong, which is no error: the wheel has the same text.
+        None if that is missing, wrong or not served, which is no error: the wheel has the same text.
         """
         from abisolve.archives.metadata import parse_metadata
         from abisolve.archives.zips import MAX_WHOLE_BYTES
@@ -73,9 +73,9 @@ class WheelPackage(StoredPackage):
         if expected is None or self.archive.path:
             return None
         address, mark, query = self.file.url.partition("?")
+        data = self._session.http.get_optional(f"{address}.metadata{mark}{query}", consume)
         with suppress(CorruptError):
-            data = self._session.http.get(f"{address}.metadata{mark}{query}", {}, consume)
-            if expected in ("", hashlib.sha256(data).hexdigest()):
+            if data and expected in ("", hashlib.sha256(data).hexdigest()):
                 self._keep(metadata := parse_metadata(data))
                 return metadata
         return None
