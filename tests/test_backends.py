@@ -167,7 +167,7 @@ def test_the_newest_nightlies_that_link_across_dates(index, pytorch, backend):
     builds = [torch(nightly(day, "cpu"), exports, requires=["numpy"]) for day, exports in days.items()]
     addon = extension("addon", nightly("01", "cpu"), "at_old")
     pytorch.add(*builds, addon, wheel("numpy", "3.0.dev20261203"), folder="whl/nightly/cpu")
-    index.add(wheel("numpy", "2.0"), wheel("numpy", "2.1.dev1"))
+    index.add(wheel("numpy", "2.0", upload_time="2026-01-01T00:00:00Z"), wheel("numpy", "2.1.dev1"))
     outcome = backend("torch\naddon", "cpu", "--torch-channel", "nightly")
     assert outcome.pins == {"addon": nightly("01", "cpu"), "numpy": "2.0", "torch": nightly("02", "cpu")}
     assert "will expire" in outcome.err

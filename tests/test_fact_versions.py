@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from abisolve import extract
+from abisolve.archives import contents
+from abisolve.crawl import workers
 from abisolve.extract.code_hints import CodeHints
 from abisolve.linking import cache
 from abisolve.model import facts
@@ -18,13 +20,14 @@ def new_release(monkeypatch):
 
 
 @pytest.fixture(params=["cache", "index", "import"])
-def stored_in(request, abisolve, index):
+def stored_in(request, abisolve, index, monkeypatch):
     """Crawl some projects, and return the options under which a run finds those facts in one of the three places."""
     index.side_files = True
+    monkeypatch.setattr(workers, "on_this_machine", lambda jobs, count: map(workers.read_everything, jobs))
 
     def store(*projects):
         where = [] if request.param == "cache" else ["--cache-dir=crawler"]
-        assert abisolve("crawl", *projects, "--workers=1", "-o", "symbols", *where).code == 0
+        assert abisolve("crawl", *projects, "-o", "symbols", *where).code == 0
         if request.param == "import":
             assert abisolve("index", "import", "symbols").code == 0
         return ["--symbol-index=symbols"] * (request.param == "index")
@@ -53,8 +56,6 @@ def test_a_fact_of_another_version_is_read_again_once(stored_in, index, lock, mo
 
 
 def test_an_object_of_another_readers_version_is_read_again(stored_in, index, lock, monkeypatch):
-    from abisolve.archives import contents
-
     index.add(core("1.0", "core_a"), addon("1.0", "core_b"))
     options = stored_in("core", "addon")
     assert lock("addon", *options).code == 1

@@ -15,6 +15,7 @@ from rattler import exceptions
 from abisolve.conda.environment import CondaSpec
 from abisolve.conda.records import CondaRecord, CondaRequest
 from abisolve.conda.repodata import Repodata
+from abisolve.index.finder import no_upload_times
 from abisolve.model.errors import AccessError, InputError, NoSolutionError
 from abisolve.model.filenames import split_conda_filename
 from abisolve.model.urls import display, escaped, filename_of
@@ -57,12 +58,26 @@ def solve_conda(conda_request: CondaRequest, channels: Sequence[Repodata]) -> li
         try:
             # In a thread of its own, because the caller may be running an event loop.
             with ThreadPoolExecutor(1) as pool:
-                return [_record(record) for record in pool.submit(asyncio.run, work).result()]
+                records = pool.submit(asyncio.run, work).result()
         except exceptions.SolverError as error:
             lines = str(error).strip().splitlines()[:_LINES_SHOWN]
             raise NoSolutionError("\n  ".join(["the conda packages have no solution:", *lines])) from None
         except exceptions.GatewayError as error:
             raise AccessError(f"a channel's repodata.json is not valid: {error}") from error
+    if conda_request.before:
+        _refuse_undated_channels(records, channels)
+    return list(map(_record, records))
+
+
+def _refuse_undated_channels(records: Sequence[rattler.RepoDataRecord], channels: Sequence[Repodata]) -> None:
+    """Raise InputError if a record is from a channel on which no record has a timestamp."""
+    for url in _urls(channels):
+        base = rattler.Channel(url).base_url.rstrip("/")
+        taken = [record for record in records if record.url.rsplit("/", 2)[0] == base]
+        if taken and not any(record.timestamp for record in taken):
+            texts = (channel.path.read_bytes() for channel in channels if channel.channel == url)
+            if not any(b'timestamp"' in text for text in texts):
+                raise no_upload_times(url, taken[0].file_name)
 
 
 def matching(spec: CondaSpec, channels: Sequence[Repodata]) -> list[CondaRecord]:

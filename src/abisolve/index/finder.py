@@ -12,6 +12,7 @@ from packaging.version import Version
 
 from abisolve.index.pages import Pages
 from abisolve.index.simple import Link, link_of, rows_of
+from abisolve.model.errors import InputError
 from abisolve.model.filenames import nightly_date, parse_version, wheel_rank
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Rejection, Remark
@@ -45,6 +46,10 @@ class Locations(NamedTuple):
     find_links: tuple[str, ...] = ()
     routes: tuple[Route, ...] = ()
 
+    def is_flat(self, source: str) -> bool:
+        """Whether a source is a page or a folder of links, and not an index."""
+        return source in self.find_links or any(route.is_flat and route.url == source for route in self.routes)
+
 
 class FileFilter(NamedTuple):
     """The conditions that a file must meet: the target's tags and Python, and pip's selection options."""
@@ -52,11 +57,16 @@ class FileFilter(NamedTuple):
     tags: Mapping[str, int]  # the lower, the better
     python: Version
     exclude_newer: datetime | None = None
+    cutoffs: Mapping[str, datetime | None] = {}  # in place of that, by a project's name or a source's URL
     only_binary: frozenset[str] = frozenset()  # names, or `:all:`
     no_binary: frozenset[str] = frozenset()
     prefer_binary: bool = False
     all_releases: frozenset[str] = frozenset()
     only_final: frozenset[str] = frozenset()
+
+    def cutoff(self, name: str, source: str) -> datetime | None:
+        """The first moment that is too new for a project's files from one source."""
+        return self.cutoffs.get(name, self.cutoffs.get(source, self.exclude_newer))
 
     def allows_format(self, name: str, wheel: bool) -> bool:
         """Whether `--only-binary` and `--no-binary` allow a project's wheels, or else its sdists."""
@@ -119,8 +129,27 @@ class Project:
 
     def of_any_date(self, version: Version) -> list[PackageFile]:
         """The files of a version as installers see them, which know nothing of --exclude-newer."""
-        undated = self._file_filter._replace(exclude_newer=None)
-        return self._ranked(version, undated) if self._file_filter.exclude_newer else self.files(version)
+        undated = self._file_filter._replace(exclude_newer=None, cutoffs={})
+        return self.files(version) if undated == self._file_filter else self._ranked(version, undated)
+
+    def published(self, file: PackageFile) -> datetime | None:
+        """When a file appeared. A copy with no upload time is as old as the same file on another source."""
+        copies = (
+            link.uploaded
+            for _, link in self._links(file.version)
+            if filename_of(link.url) == file.filename and len({link.sha256, file.sha256} - {None}) < 2
+        )
+        return _moment(file.uploaded or next(filter(None, copies), None), file.filename)
+
+    def upload_times(self, source: str | None = None) -> list[datetime]:
+        """All that are given for its files, by one source or by any."""
+        links = (link for version in self._offers for place, link in self._links(version) if source in (None, place))
+        return list(filter(None, (_moment(link.uploaded, filename_of(link.url)) for link in links)))
+
+    def _links(self, version: Version) -> Iterator[tuple[str, Link]]:
+        """Each link of a version, with its source."""
+        for offer in self._offers.get(version, ()):
+            yield from ((offer.source, link) for row in rows_of(offer.rows) if (link := link_of(row, offer.base)))
 
     def sources(self) -> set[str]:
         """The indexes and find-links that list it."""
@@ -146,10 +175,10 @@ class Project:
                     yield Rejection.BAD_LINK()
                 elif not supports_python(link.requires_python, file_filter.python):
                     yield Rejection.OTHER_PYTHON(wanted=link.requires_python)
-                elif (limit := file_filter.exclude_newer) and (moment := _moment(link, filename)) and moment >= limit:
-                    yield Rejection.TOO_NEW()
                 else:
-                    yield (link.yanked is None, wheel, *rank), self._file(offer, filename, link)
+                    file, limit = self._file(offer, filename, link), file_filter.cutoff(self.name, offer.source)
+                    is_too_new = limit and (moment := self.published(file)) and moment >= limit
+                    yield Rejection.TOO_NEW() if is_too_new else ((link.yanked is None, wheel, *rank), file)
 
     def _file(self, offer: ReleaseLinks, filename: str, link: Link) -> PackageFile:
         version = parse_version(offer.version)  # 1.0 equals 1.0.0, and each file keeps its spelling
@@ -168,13 +197,21 @@ class Project:
         )
 
 
-def _moment(link: Link, filename: str) -> datetime | None:
-    """When a file appeared. A nightly's version says so where its index does not."""
+def _moment(uploaded: str | None, filename: str) -> datetime | None:
+    """An upload time, parsed. A nightly's version gives one where its index does not."""
     try:
-        moment = datetime.fromisoformat(link.uploaded or str(nightly_date(filename)))
+        moment = datetime.fromisoformat(uploaded or str(nightly_date(filename)))
     except ValueError:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def no_upload_times(source: str, subject: object) -> InputError:
+    """The error for an index or a conda channel on which a cut-off can have no effect."""
+    return InputError(
+        f"{display(source)} gives no upload times, so --exclude-newer cannot tell whether {subject} is too new\n"
+        "hint: use a source that gives them, or drop the cut-off and pin the versions that you want"
+    )
 
 
 class Finder:

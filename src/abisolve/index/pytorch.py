@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ from abisolve.model.urls import display, filename_of
 
 DEFAULT_ROOT = "https://download.pytorch.org/whl"
 CHANNELS = {"stable": "", "test": "/test", "nightly": "/nightly"}
+_RELEASE_LAG = timedelta(days=30)  # a build may be staged on the backend's index before its release elsewhere
 _BACKEND = re.compile(r"cpu|xpu|cu\d{3}|rocm\d+\.\d+(?:\.\d+)?")
 
 
@@ -64,8 +67,8 @@ def _backend_of(version: str) -> str | None:
 class BackendFinder(Finder):
     """A finder that takes a project from the backend's index alone if that builds it.
 
-    Other projects come from the usual indexes. So nobody can displace one of the backend's builds by publishing a
-    higher version elsewhere, and its stale copies of other projects displace nothing.
+    Other projects come from the usual indexes. So a higher version that is built for another backend cannot displace
+    one of this backend's builds, and its stale copies of other projects displace nothing.
     """
 
     def __init__(
@@ -82,7 +85,8 @@ class BackendFinder(Finder):
         """`pinned` are the user's exact pins. With `is_exclusive`, only a build that names the backend will do."""
         super().__init__(pages, locations, file_filter)
         self.index = f"{channel.root}/{backend}"
-        self.built: set[str] = set()  # the projects that the backend's index was seen to build
+        # The pinned releases that are taken from the usual indexes, of projects that the backend builds.
+        self.never_built: set[tuple[str, Version | None]] = set()
         self._channel = channel
         self._backend = backend
         self._pinned = pinned
@@ -96,7 +100,8 @@ class BackendFinder(Finder):
         local_builds = [offer for offer in own if "+" in offer.version]
         flat = self.flat_offers.get(name, [])
         usual: list[ReleaseLinks] = []
-        if not local_builds and not any(fnmatchcase(name, glob) for glob in TORCH_INDEX_BUILDS):
+        is_part_of_torch = any(fnmatchcase(name, glob) for glob in TORCH_INDEX_BUILDS)
+        if not local_builds and not is_part_of_torch:
             usual, more = self.offers(name, self.locations.indexes)
             if not self._is_built_here(name, own, usual):
                 project = Project(name, usual + flat + own, self.file_filter, more + absences)
@@ -105,11 +110,47 @@ class BackendFinder(Finder):
         if local_builds and self._is_exclusive:
             own = local_builds
         own = _without_ancient_wheels(own)
-        self.built.add(name)
-        project = Project(name, own + flat + self._pinned_elsewhere(name, own), self.file_filter, absences)
+        later = [] if is_part_of_torch else self._pure_successors(name, own)
+        pinned = [offer for offer in self._pinned_elsewhere(name, own) if offer not in later]
+        self.never_built.update((name, parse_version(offer.version)) for offer in pinned)
+        project = Project(name, own + flat + later + pinned, self.file_filter, absences)
         project.allows_prereleases |= self._channel.name == "nightly"
-        project.note = Rejection.ONE_INDEX(index=display(self.index), backend=self._backend)
+        if not later:
+            project.note = Rejection.ONE_INDEX(index=display(self.index), backend=self._backend)
         return project
+
+    def _pure_successors(self, name: str, own: list[ReleaseLinks]) -> list[ReleaseLinks]:
+        """The releases on the usual indexes that follow the backend's last build and are pure Python throughout.
+
+        A project that drops its native code needs no build for each backend any more, as torchdata from 0.10 on.
+        """
+        builds = [offer for offer in own if _backend_of(offer.version) or any(map(is_platform_wheel, _names(offer)))]
+        here = Project(name, builds, self.file_filter, ())
+        if not here.versions:
+            return []
+        last = max(here.versions)
+        usual, _ = self.offers(name, self.locations.indexes)
+        wheels: dict[Version, list[str]] = defaultdict(list)
+        for offer in usual:
+            version = parse_version(offer.version)
+            if version and version > last and not (version.is_prerelease and self._channel.name == "nightly"):
+                wheels[version] += (filename for filename in _names(offer) if filename.endswith(".whl"))
+        pure = {version for version, names in wheels.items() if names and not any(map(is_platform_wheel, names))}
+        if not pure or not self._is_same_project(here, Project(name, usual, self.file_filter, ()), min(pure)):
+            return []
+        return [offer for offer in usual if parse_version(offer.version) in pure]
+
+    def _is_same_project(self, here: Project, elsewhere: Project, successor: Version) -> bool:
+        """Whether a project on the usual indexes is the one that the backend built, and no stranger's of that name.
+
+        It was there by the time of the last build, and either has a release that was built or extends torch.
+        """
+        built, published = here.upload_times(), elsewhere.upload_times()
+        if built and published and min(published) > max(built) + _RELEASE_LAG:
+            return False
+        if not {Version(version.public) for version in here.versions}.isdisjoint(elsewhere.versions):
+            return True
+        return any(TORCH in self._requires(file) for file in elsewhere.of_any_date(successor)[:1] if file.is_wheel)
 
     def _is_built_here(self, name: str, own: list[ReleaseLinks], usual: list[ReleaseLinks]) -> bool:
         """Whether wheels with no local version are the backend's own builds, and no copies of another index's.
@@ -142,10 +183,15 @@ class BackendFinder(Finder):
         return [offer for offer in usual if parse_version(offer.version) in wanted]
 
 
+def _names(offer: ReleaseLinks) -> list[str]:
+    """The names of a release's files."""
+    return [filename_of(row[0]) for row in rows_of(offer.rows)]
+
+
 def _without_ancient_wheels(offers: list[ReleaseLinks]) -> list[ReleaseLinks]:
     """The releases from a project's first build on. Every page also has pure ones such as torchvision 0.2.0."""
     versions = {offer: parse_version(offer.version) or Version("0") for offer in offers}
     for first in sorted(offers, key=versions.__getitem__):
-        if "+" in first.version or any(is_platform_wheel(filename_of(row[0])) for row in rows_of(first.rows)):
+        if "+" in first.version or any(map(is_platform_wheel, _names(first))):
             return [offer for offer in offers if versions[offer].release >= versions[first].release]
     return offers

@@ -33,6 +33,7 @@ class Option(NamedTuple):
     value: str = ""
     written: str = ""
     is_ambient: bool = False  # it comes from pip's settings on this machine, and not from the request
+    scope: str = ""  # for a cut-off that is not general: an index's URL or path, or a project's normalised name
 
 
 @dataclass
@@ -52,6 +53,7 @@ class Sources:
     all_releases: set[str] = field(default_factory=set)
     only_final: set[str] = field(default_factory=set)
     exclude_newer: datetime | None = None
+    cutoffs: dict[str, datetime | None] = field(default_factory=dict)  # by `Option.scope`. None switches it off
     routes: list[Route] = field(default_factory=list)
     # By project, the metadata that a lock gives for an sdist or a source tree. With it, nothing has to be built.
     stated: dict[str, Metadata] = field(default_factory=dict)
@@ -88,7 +90,11 @@ class Sources:
             elif known[at].is_ambient:
                 known[at] = option
         elif option.name == "--exclude-newer":
-            self.exclude_newer = _cutoff(option.value)
+            cutoff = None if option.value == "false" else _cutoff(option.value)
+            if option.scope:
+                self.cutoffs[option.scope] = cutoff
+            else:
+                self.exclude_newer = cutoff
         elif option.name == "--uploaded-prior-to":
             self.exclude_newer = _prior_to(option.value)
         elif option.name == "--trusted-host":

@@ -87,6 +87,9 @@ class Linker:
                 return judge(self._context, packages, requires, asked, everything=everything)
 
         report = self._cache.judged((self._identities(binaries), requires, everything), work, history)
+        # A project is added to a lock only for what the files themselves need.
+        if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):
+            return self.check(files, requires, everything)
         if report.on_gpu:
             report = with_gpu(report, self._gpu_faults(binaries, requires, report.on_gpu))
         warnings = (

@@ -7,6 +7,7 @@ from abisolve.locking.request_inputs import Inputs
 from abisolve.locking.solving import Solved
 from abisolve.model.filenames import nightly_date, normal_name
 from abisolve.model.remarks import Ignored, Notice, Remark
+from abisolve.model.urls import local_path
 
 
 def notices_on(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
@@ -20,6 +21,8 @@ def notices_on(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
     if nightlies := [file.name for file in files.values() if nightly_date(file.filename)]:
         yield Notice.NIGHTLIES(names=nightlies)
     yield from (Notice.YANKED(file=file) for file in files.values() if file.yanked is not None)
+    if undated := [str(file) for file in repository.undated(files.values()) if not local_path(file.url)]:
+        yield Notice.UNDATED(releases=undated)
     for name, extras in solution.selection.extras.items():
         offered = set(map(normal_name, repository.metadata(files[name]).extras)) if extras else set()
         yield from (Notice.NO_SUCH_EXTRA(file=files[name], extra=extra) for extra in sorted(extras - offered))
@@ -31,5 +34,6 @@ def notices_on(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
     yield from (Ignored.UPGRADE(name=name) for name in sorted(inputs.upgraded.difference(files, conda_names)))
     finder = repository.finder
     for name, file in files.items():
-        if isinstance(finder, BackendFinder) and name in finder.built and file.source in finder.locations.indexes:
+        is_usual = file.source in finder.locations.indexes
+        if is_usual and isinstance(finder, BackendFinder) and (name, file.version) in finder.never_built:
             yield Notice.NOT_FROM_BACKEND(file=file, backend=solved.target.backend)

@@ -92,6 +92,7 @@ def solve_wheels(
         source = inputs.narrowed(repository) if inputs.narrowed else repository
         solution, plan = solve(problem, source, linker, hints, decision_log(repository)), None
     files, report = solution.selection.files, solution.report
+    repository.refuse_undated_indexes(files.values())
     if target.unchecked and target.unchecked.kind is not Doubt.NO_ABI:
         coming = filterfalse(is_installed, files.values())
         report = LinkReport(unknown=unchecked(coming, repository.is_pure, target.unchecked))

@@ -21,7 +21,7 @@ from abisolve.store.index import IndexEntry
 
 T = TypeVar("T")
 _COPY_STEP = 1 << 20
-_SEEN_WHOLE = "seen whole"  # the row that says that no symbol index answers for a file any more
+_NOT_INDEXED = "not indexed"  # the row that says that no symbol index answers for a file any more
 
 
 class Archive:
@@ -80,12 +80,12 @@ class Archive:
     @cached_property
     def indexed(self) -> IndexEntry | None:
         """The entry that is used in place of the file. There is none after `overrule_indexes`."""
-        return self.listed if self.listed and self.load(_SEEN_WHOLE) is None else None
+        return self.listed if self.listed and self.load(_NOT_INDEXED) is None else None
 
     def overrule_indexes(self) -> None:
-        """Take the file's facts from the file alone, in this run and in later ones. For one that is at hand whole."""
+        """Take the file's facts from the file alone, in this run and in later ones."""
         if self.indexed:
-            self.save({_SEEN_WHOLE: b""})
+            self.save({_NOT_INDEXED: b""})
             self.session.database.put(OVERRULED, [("latest", self.key.encode())])
         self.indexed = None
 

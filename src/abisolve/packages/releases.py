@@ -20,4 +20,6 @@ def matching_releases(
     allowed = prereleases or repository.sources.settings.pre or repository.allows_prereleases(name)
     for version in requirement.specifier.filter(repository.versions(name), prereleases=allowed or None):
         if files := repository.files(name, version):
+            if not any(clause.operator in ("==", "===") for clause in requirement.specifier):
+                repository.refuse_undated_indexes(files[:1])
             yield files

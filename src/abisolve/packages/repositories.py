@@ -43,6 +43,10 @@ def open_repository(
         tags=target.interpreter.tags,
         python=target.interpreter.version,
         exclude_newer=sources.exclude_newer,
+        cutoffs={
+            http.location(scope).rstrip("/") if "/" in scope else scope: cutoff
+            for scope, cutoff in sources.cutoffs.items()
+        },
         only_binary=frozenset(sources.only_binary),
         no_binary=frozenset(sources.no_binary),
         prefer_binary="--prefer-binary" in sources.switches,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,7 @@ from itertools import islice
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from abisolve.index.finder import Finder, Project
+from abisolve.index.finder import Finder, Project, no_upload_times
 from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
@@ -97,6 +97,32 @@ class Repository:
         """The facts of a wheel, a conda package or an installed distribution."""
         own = self._installed.get(file.name)
         return own if own and own.file == file else package_of(self.session, file)
+
+    def undated(self, files: Iterable[PackageFile]) -> list[PackageFile]:
+        """Those of some chosen files that pass their cut-off only because they have no upload time."""
+        cutoff = self.finder.file_filter.cutoff
+        limited = (file for file in files if file.source and cutoff(file.name, file.source))
+        return [file for file in limited if not self.project(file.name).published(file)]
+
+    def refuse_undated_indexes(self, files: Collection[PackageFile]) -> None:
+        """Raise InputError if an `undated` file is from an index that has no times for any of these files' projects.
+
+        Find-links seldom have any, and stay of use.
+        """
+        projects = [file.name for file in files if file.source]
+        for source, file in {str(file.source): file for file in self.undated(files)}.items():
+            has_times = (self.project(name).upload_times(source) for name in projects)
+            if not self.finder.locations.is_flat(source) and not any(has_times):
+                raise no_upload_times(source, file)
+
+    def distrust_indexes(self, files: Iterable[PackageFile]) -> bool:
+        """Set aside these files' entries in symbol indexes other than the shipped one. Say if there were any."""
+        archives = (package.archive for package in map(self.package, files) if isinstance(package, StoredPackage))
+        doubted = [archive for archive in archives if archive.indexed and not archive.indexed.is_shipped]
+        for archive in doubted:
+            archive.overrule_indexes()
+            self.session.forget(archive.file)
+        return bool(doubted)
 
     def allows_prereleases(self, name: str) -> bool:
         return self.project(name).allows_prereleases

@@ -85,6 +85,11 @@ class Session:
             value: T = self._shared[key]
             return value
 
+    def forget(self, key: object) -> None:
+        """Have `shared` make a key's value anew."""
+        with self._lock:
+            self._shared.pop(key, None)
+
     def report(self, task: str, done: int, total: int) -> None:
         """Tell the progress callback, if there is one, how far a task is."""
         if self.progress:
