@@ -13,6 +13,7 @@ from abisolve.index.finder import Route
 from abisolve.index.keyrings import PROVIDERS
 from abisolve.index.network import NetworkSettings
 from abisolve.index.pip_settings import PipSettings, default_index
+from abisolve.model.amendments import Amendments
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
@@ -57,6 +58,7 @@ class Sources:
     routes: list[Route] = field(default_factory=list)
     # By project, the metadata that a lock gives for an sdist or a source tree. With it, nothing has to be built.
     stated: dict[str, Metadata] = field(default_factory=dict)
+    amendments: Amendments = field(default_factory=Amendments)  # what a project says of packages' metadata
 
     @property
     def indexes(self) -> list[str]:

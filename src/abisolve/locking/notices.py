@@ -26,7 +26,7 @@ def notices_on(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
     for name, extras in solution.selection.extras.items():
         offered = set(map(normal_name, repository.metadata(files[name]).extras)) if extras else set()
         yield from (Notice.NO_SUCH_EXTRA(file=files[name], extra=extra) for extra in sorted(extras - offered))
-    if solved.problem.overrides:
+    if solved.problem.overrides or any(solved.given.amendments):
         yield Notice.OVERRIDES()
     if not files:
         yield Ignored.EVERYTHING()

@@ -133,6 +133,9 @@ class Repository:
             self.read_ahead.likeliest(name, specifier, follow)
 
     def metadata(self, file: PackageFile) -> Metadata:
+        return self.sources.amendments.applied(self._unamended(file))
+
+    def _unamended(self, file: PackageFile) -> Metadata:
         if file.is_binary:
             self.read_ahead.metadata_after(file)
             package = self.package(file)
@@ -141,6 +144,8 @@ class Repository:
             return Metadata(file.name, file.release, None, (), ())
         if file not in self._built and file.name in self.sources.stated:
             return self.sources.stated[file.name]._replace(version=file.release)
+        if stated := self.sources.amendments.stated_for(file.name, file.release):
+            return stated
         if file not in self._built:
             self._built[file] = self._builder.sdist(archive_of(self.session, file))
         return self._built[file]
@@ -154,7 +159,10 @@ class Repository:
         url = to_url(url)
         self.session.has_changing_files = True
         if url not in self._direct:
-            self._direct[url] = self._identify(url, self.sources.stated.get(name or ""))
+            # A repository is still built, since that is how its commit is learnt.
+            stated = () if is_vcs(url) else self.sources.amendments.stated
+            amended = (entry for entry in stated if entry.name == name and entry.version)
+            self._direct[url] = self._identify(url, self.sources.stated.get(name or "") or next(amended, None))
         file = self._direct[url]
         if name is not None and file.name != name:
             raise InputError(f"{display(url)} holds the project {file.name}, not {name}")
