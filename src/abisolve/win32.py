@@ -12,7 +12,7 @@ import msvcrt  # noqa: E402
 from ctypes.wintypes import BOOL, DWORD, HANDLE  # noqa: E402
 
 CREATE_SUSPENDED = 0x4
-DELETE, WRITE = 0x10000, 0x2  # rights to a file
+DELETE = 0x10000  # a right to a file
 _SHARE_ALL = 0x7
 _OPEN_EXISTING = 3
 _SHARING_VIOLATION = 32

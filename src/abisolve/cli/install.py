@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-c", "--constraint", metavar="FILE", **MANY, help="versions that hold if a project is needed")
     add("-U", "--upgrade", **SWITCH, help="take the newest of each REQ that fits what is installed")
     add("--allow-replace", metavar="NAME", **MANY, help="let this build go, though no index could give it back")
+    add("--require-hashes", **SWITCH, help="install only files whose hashes the requirements give")
     add("--no-build-isolation", **SWITCH, help="build sdists with what the environment has")
     add("-n", "--dry-run", **SWITCH, help="show the plan, and change nothing")
     add("--verify", **SWITCH, help="first import the result in a throw-away copy; this runs the packages' code")
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         constraints=arguments.constraint or (),
         upgrade=bool(arguments.typed.upgrade),  # `upgrade` in a settings file is about the lock
         allow_replace=arguments.allow_replace or (),
+        require_hashes=bool(arguments.require_hashes),
         dry_run=bool(arguments.dry_run),
         verify=bool(arguments.verify),
         verify_with=arguments.verify_with,

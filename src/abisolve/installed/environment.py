@@ -10,6 +10,8 @@ from abisolve.analysis.environment import Environment, LinkContext
 from abisolve.analysis.judge import judge
 from abisolve.analysis.planning import Planner
 from abisolve.installed.discovery import find_packages, main_site
+from abisolve.installed.exclusion import finish_installs
+from abisolve.installed.missing_files import missing_file_faults, with_missing_files
 from abisolve.installed.package import InstalledPackage
 from abisolve.linking.assessment import assess
 from abisolve.linking.dependencies import requires_among, with_absent_dependencies
@@ -38,6 +40,7 @@ class InstalledEnvironment:
         if python.executable is None and not python.sites:
             advice = "leave out --python-version, --platform and --host"
             raise InputError(f"an installed environment is its own target: {advice}")
+        finish_installs(python)
         coming = {file.name: file for file in added}
         found, unknown = find_packages(python.sites, python.prefix, session.disk)
         self.on_disk = {own.name: own for own in found if own.name not in coming}
@@ -62,6 +65,7 @@ class InstalledEnvironment:
         """Judge it. With `everything`, objects that nothing loads get a verdict too."""
         environment, target = self.environment, self._target
         report = judge(environment.context, list(self.packages.values()), environment.requires, everything=everything)
+        report = with_missing_files(report, missing_file_faults(self.on_disk.values(), target.allow_unlinked))
         report = with_absent_dependencies(report, self._metadata, self.versions, target.markers, target.rules)
         if target.gpu and target.gpu.is_known:
             report = with_gpu(report, gpu_faults(environment, report.on_gpu, target.gpu, target))

@@ -1,30 +1,18 @@
-"""Installed files that other programs are using. Windows alone keeps an installer from replacing those."""
+"""Installed files that other programs are using. Windows alone keeps those from being moved."""
 
-import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping
+from pathlib import Path
 
-from abisolve.installed.package import InstalledPackage
 from abisolve.model.errors import AccessError
 
 
-def refuse_open_files(packages: Iterable[InstalledPackage]) -> None:
-    """Raise AccessError if a file cannot be moved. An installer would find that out with the package half removed."""
+def refuse_open_files(files: Mapping[Path, str]) -> None:
+    """Raise AccessError if one of these files, each of which has its project, cannot be moved."""
     if sys.platform == "win32":
         from abisolve.win32 import DELETE, is_withheld
 
-        for package in packages:
-            for path in package.file_sizes().keys() - package.located.keys():
-                if is_withheld(place := os.path.normpath(package.place(path)), DELETE):
-                    advice = "close that, and try again"
-                    raise AccessError(f"cannot replace {package.name}: another program has {place} open; {advice}")
-
-
-def has_loaded_objects(packages: Iterable[InstalledPackage]) -> bool:
-    """Whether a running program has loaded one of their DLLs, which can then be moved but not deleted."""
-    if sys.platform == "win32":
-        from abisolve.win32 import WRITE, is_withheld
-
-        places = (package.place(path) for package in packages for path in package.listing.objects)
-        return any(is_withheld(str(place), WRITE) for place in places)
-    return False
+        for path, project in files.items():
+            if is_withheld(str(path), DELETE):
+                advice = "close that, and try again"
+                raise AccessError(f"cannot replace {project}: another program has {path} open; {advice}")

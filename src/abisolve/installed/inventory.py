@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 
 from abisolve.installed.discovery import find_packages, main_site
 from abisolve.installed.package import InstalledPackage
+from abisolve.installed.same_build import is_same_build
 from abisolve.installed.source_folders import editable_files, unrecorded_files
 from abisolve.installed.unrecorded import unrecorded_distributions
 from abisolve.model.errors import InputError
@@ -27,7 +32,8 @@ class Inventory:
             advice = "leave out --python-version, --platform and --host"
             raise InputError(f"an installed environment is its own target: {advice}")
         self.python = python
-        self._disk = disk
+        self.disk = disk
+        self._stamps = self._metadata_stamps()
         found, unknown = find_packages(python.sites, python.prefix, disk)
         self.packages = {package.name: package for package in found}
         for package in found:
@@ -43,6 +49,26 @@ class Inventory:
         located = {name for name, package in self.packages.items() if package.located}
         self.unknown = [item for item in unknown if item.package not in located]
 
+    @cached_property
+    def claims(self) -> dict[str, list[str]]:
+        """The distributions that have a file at each path."""
+        found = defaultdict(list)
+        for name, package in self.packages.items():
+            for path in package.file_sizes():
+                found[path].append(name)
+        return dict(found)
+
+    def has_changed(self) -> bool:
+        """Whether a distribution has been added, removed or installed again since this was read."""
+        return self._metadata_stamps() != self._stamps
+
+    def _metadata_stamps(self) -> dict[Path, int]:
+        found = {}
+        for info in (info for site in self.python.sites for info in Path(site).glob("*-info")):
+            with suppress(OSError):
+                found[info] = info.stat().st_mtime_ns
+        return found
+
     def as_target(self, target: Target) -> Target:
         """The target with this environment's real folders, on this machine as it is: its GPU toolkit counts."""
         if target.host is None:
@@ -51,7 +77,7 @@ class Inventory:
         packages = self.packages.values()
         # A solve lays out the packages that it has chosen. A library that it replaces must not be found on disk.
         owned = {os.path.normpath(f"{site}/{path}") for package in packages for path in package.file_sizes()}
-        host = machine_host(self.python, self._disk, target.rules, site_packages=site, hidden=owned)
+        host = machine_host(self.python, self.disk, target.rules, site_packages=site, hidden=owned)
         return replace(target, host=host, identity=f"{target.identity} on top of {self.python.sites}")
 
     def index_file(self, name: str, repository: Repository) -> PackageFile | None:
@@ -59,11 +85,12 @@ class Inventory:
         package = self.packages[name]
         if package.provenance not in (Provenance.INDEX, Provenance.DIRECT):
             return None
-        for file in repository.project(name).of_any_date(package.file.version):
-            if file.is_wheel:
-                if package.is_build_of(repository.package(file).listing):
-                    return file
-            # What was compiled here took a compiler, flags and perhaps hours. Its sdist does not give that back.
-            elif package.provenance is Provenance.INDEX and not package.listing.objects:
-                return file
-        return None
+        files = repository.project(name).of_any_date(package.file.version)
+        usable = (file for file in files if file.is_wheel or package.provenance is Provenance.INDEX)
+        return next((file for file in usable if self.is_build_of(name, file, repository)), None)
+
+    def is_build_of(self, name: str, file: PackageFile, repository: Repository) -> bool:
+        """Whether an installed distribution has the code of a wheel or an sdist."""
+        package = self.packages[name]
+        shared = {path for path in package.paths if len(self.claims.get(path, ())) > 1}
+        return is_same_build(package, file, repository.session, shared)

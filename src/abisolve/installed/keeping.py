@@ -6,25 +6,29 @@ in it. They are set free, and the request is solved again. Each that was then re
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from abisolve.installed.collisions import collisions
 from abisolve.installed.inventory import Inventory
+from abisolve.installed.missing_files import missing_file_faults, with_missing_files
 from abisolve.installed.planning import plan_of, relevant_part
+from abisolve.installed.same_build import fingerprints
 from abisolve.installed.tolerance import TolerantLinker
 from abisolve.linking.assessment import assess_files
 from abisolve.linking.linker import Linker, linker_for
 from abisolve.model.faults import Assessment
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
-from abisolve.model.installation import InstallPlan, Provenance, is_installed
+from abisolve.model.installation import Collision, InstallPlan, Provenance, is_installed
 from abisolve.model.requires import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.packages.repository import Repository
+from abisolve.reporting.installations import lost_for_good
 from abisolve.reporting.log import decision_log
 from abisolve.resolve.guide import reachable
 from abisolve.resolve.problem import OnDisk, Pin, Problem, Selection, Solution
@@ -42,6 +46,7 @@ class Keeping(NamedTuple):
     flag: str = "--allow-replace"  # the option by which the user adds to them
     rather_replaced: Collection[str] | None = None  # of two changes of one size, these go; by default, those requested
     mended: Collection[tuple[str, str]] = ()  # a package and its object that must link, though it could do without
+    requires_hashes: bool = False  # only files whose hashes the user gave may come
 
 
 class OnTop(NamedTuple):
@@ -62,6 +67,19 @@ def solve_on_top(problem: Problem, repository: Repository, target: Target, keepi
     return _Keeper(problem, repository, keeping.inventory.as_target(target), keeping).run(hints)
 
 
+def with_provenance(collision: Collision, inventory: Inventory, repository: Repository) -> Collision:
+    """A collision, with where the overwritten files came from if no index could give them back."""
+    if collision.before is None:
+        return collision._replace(lost_build=Provenance.UNRECORDED)
+    is_lost = inventory.index_file(collision.before.name, repository) is None
+    return collision._replace(lost_build=inventory.packages[collision.before.name].provenance if is_lost else None)
+
+
+def forbidden_owners(found: Iterable[Collision], keeping: Keeping) -> list[str]:
+    """The owners of overwritten files that need the user's permission, and lack it."""
+    return sorted({collision.owner for collision in found if collision.lost_build}.difference(keeping.replaceable))
+
+
 class _Keeper:
     """Runs the solves of one request, each with another set of installed distributions that are `free` to change."""
 
@@ -74,6 +92,8 @@ class _Keeper:
         self._needed = set(self._requested)  # with their dependencies, as those come to light
         self._log = decision_log(repository)
         self._lost_build = cache(self._find_lost_build)
+        damage = missing_file_faults(self._installed.values(), target.allow_unlinked)
+        self._damaged = {fault.package: fault for fault in damage}
         self._before = self._assessed_as_it_is(target)
         self._linker: TolerantLinker | None = None
         if target.host:
@@ -86,6 +106,9 @@ class _Keeper:
             solution = self._freeing(free, firm=set(), spare_builds=True)
         except Refusal as refusal:
             obstacle = refusal
+            for name in sorted(refusal.projects & self._needed & self._damaged.keys()):
+                if not self._repository.project(name).versions:
+                    raise lost_for_good(self._damaged[name], self._installed[name].file) from None
             solution = self._freeing(free, firm=set(), spare_builds=False, hints=hints)
         solution = self._with_fewer_replacements(solution)
 
@@ -102,8 +125,23 @@ class _Keeper:
                 old_faults=self._linker.old_faults(selection.files, selection.requires),
                 leftovers=list(self._linker.leftovers.among(selection.files, selection.requires, needed).items()),
             )
-        report = relevant_part(solution.report, plan, self._before.report, self._keeping.inventory.unknown)
+        overwritten = list(self._collisions(plan))
+        forbidden += forbidden_owners(overwritten, self._keeping)
+        damage = [fault for name, fault in self._damaged.items() if name not in lost]
+        plan = plan._replace(collisions=overwritten, old_faults=[*damage, *plan.old_faults])
+        changes = [change._replace(damage=self._damaged.get(change.file.name)) for change in plan.changes]
+        plan = plan._replace(changes=changes)
+        report = with_missing_files(solution.report, damage)._replace(faults=solution.report.faults)
+        report = relevant_part(report, plan, self._before.report, self._keeping.inventory.unknown)
         return OnTop(replace(solution, report=report), plan, self._linker, forbidden, obstacle)
+
+    def _collisions(self, plan: InstallPlan) -> Iterator[Collision]:
+        """What the plan's wheels would overwrite. What an sdist installs is known only once it is built."""
+        session, inventory = self._repository.session, self._keeping.inventory
+        wheels = [change.file for change in plan.changes if change.file.is_wheel]
+        for file, members in zip(wheels, session.lookups.map(partial(fingerprints, session), wheels), strict=True):
+            for found in collisions(file, members, members.__getitem__, inventory, plan.projects_leaving):
+                yield with_provenance(found, inventory, self._repository)
 
     def _assessed_as_it_is(self, target: Target) -> Assessment:
         """The faults that the environment has already."""
@@ -191,7 +229,8 @@ class _Keeper:
         pins = {name: Pin(own.file.version) for name, own in installed.items() if name not in problem.upgraded}
         constraints = [line for line in problem.constraints if self._applies(line.requirement)]
         on_disk = self._on_disk(free, self._needed)
-        return replace(problem, constraints=constraints, pins={**problem.pins, **pins}, on_disk=on_disk)
+        pins, hashed = {**problem.pins, **pins}, self._keeping.requires_hashes
+        return replace(problem, constraints=constraints, pins=pins, on_disk=on_disk, requires_hashes=hashed)
 
     def _applies(self, constraint: Requirement) -> bool:
         """Whether a constraint counts. It does not for a package that breaks it already and that is not needed."""
@@ -201,10 +240,13 @@ class _Keeper:
         return not constraint.url and constraint.specifier.contains(own.file.version, prereleases=True)
 
     def _on_disk(self, free: Collection[str], needed: Collection[str]) -> Mapping[str, OnDisk]:
-        return {
-            name: OnDisk(package.file, name not in free, name in needed, package.depends)
-            for name, package in self._installed.items()
-        }
+        """The installed distributions. One that has lost files is installed again if the request needs it."""
+        found = {}
+        for name, package in self._installed.items():
+            is_broken = name in needed and name in self._damaged
+            is_fixed = name not in free and not is_broken
+            found[name] = OnDisk(package.file, is_fixed, name in needed, package.depends, is_broken)
+        return found
 
     def _replaced(self, solution: Solution) -> set[str]:
         """The installed distributions that a solution does not keep."""
@@ -221,6 +263,8 @@ class _Keeper:
             if requirement.url and normal_name(requirement.name) == name:
                 file = repository.direct(name, requirement.url)
                 is_rival = file.is_wheel and file.version.public == package.file.version.public
-                if package.came_from(file) or (is_rival and package.is_build_of(repository.package(file).listing)):
+                if package.came_from(file) or (
+                    is_rival and self._keeping.inventory.is_build_of(name, file, repository)
+                ):
                     return None
         return None if self._keeping.inventory.index_file(name, repository) else package.provenance

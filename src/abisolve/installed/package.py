@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import os
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ from urllib.parse import unquote
 
 from packaging.version import Version
 
-from abisolve.archives.contents import make_listing, zip_fingerprint
+from abisolve.archives.contents import make_listing
 from abisolve.archives.source import LocalFile
 from abisolve.extract import EXTRACTORS
 from abisolve.extract.contents import Contents
@@ -29,12 +28,9 @@ from abisolve.model.facts import (
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import INSTALLED_SCHEME, Provenance
-from abisolve.model.object_names import basename
 from abisolve.model.package import Fact
 from abisolve.model.urls import at_commit, is_vcs
 from abisolve.targets.machine import DiskObjects
-
-_BLOCK_BYTES = 1 << 20
 
 
 class InstalledPackage:
@@ -56,7 +52,8 @@ class InstalledPackage:
         self._facts: dict[tuple[type, str], Any] = {}
         self.located: dict[str, Path] = {}  # the files that no record lists, and where they really are
         self._sizes: dict[str, int] = {}
-        self._measure(paths)
+        self.paths = list(paths)  # as its record lists them, whether or not they are still there
+        self._measure(self.paths)
 
     def add_files(self, located: Mapping[str, Path]) -> None:
         """Count files that lie elsewhere as if they were at these paths. Call it before any fact is asked for."""
@@ -73,7 +70,7 @@ class InstalledPackage:
                 try:
                     self._sizes[path] = os.stat(self.place(path)).st_size
                 except (OSError, ValueError) as error:
-                    # If another package's uninstall took it, whoever needs it will say so.
+                    # missing_files.py reports one that is gone.
                     if getattr(error, "errno", None) == errno.ELOOP and is_object_name(path):
                         self._sizes[path] = 0  # a symlink loop, which is reported as unreadable
             else:
@@ -121,26 +118,6 @@ class InstalledPackage:
         return self.provenance in (Provenance.EDITABLE, Provenance.UNRECORDED) and not any(
             map(is_object_name, self._sizes)
         )
-
-    def is_build_of(self, wheel: Listing) -> bool:
-        """Whether a wheel of its version is the same build. A vendor's may have the version of a public one."""
-        if self.provenance is Provenance.DIRECT and wheel.python_bytes != self.listing.python_bytes:
-            return False
-        # An installer moves the files of a wheel's .data folder, so only names are compared.
-        if sorted(map(basename, wheel.objects)) != sorted(map(basename, self.listing.objects)):
-            return False
-        return sorted(wheel.objects.values()) == self._zip_fingerprints
-
-    @cached_property
-    def _zip_fingerprints(self) -> list[str]:
-        found = []
-        for path in self.listing.objects:
-            crc = 0
-            with disk_errors(f"cannot read {self.place(path)}"), open(self.place(path), "rb") as stream:
-                while block := stream.read(_BLOCK_BYTES):
-                    crc = zlib.crc32(block, crc)
-            found.append(zip_fingerprint(crc, self._sizes[path]))
-        return sorted(found)
 
     def came_from(self, file: PackageFile) -> bool:
         """Whether it was installed from this path or URL. A repository may be at another commit."""

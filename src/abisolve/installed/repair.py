@@ -11,7 +11,7 @@ from abisolve.index.sources import Sources
 from abisolve.installed.backends import targets_beside
 from abisolve.installed.inventory import Inventory
 from abisolve.installed.keeping import Keeping, OnTop, solve_on_top
-from abisolve.model.errors import AccessError, InputError
+from abisolve.model.errors import AbisolveError
 from abisolve.model.faults import Fault
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import Provenance
@@ -41,7 +41,7 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
     has_pip = "pip" in inventory.packages or target.interpreter.executable is None
     for choice in targets_beside(inventory, sources, target):
         # Where the backend's index cannot be reached, the usual ones may still have an extension that fits.
-        with suppress(Refusal, AccessError, InputError):
+        with suppress(Refusal, AbisolveError):
             settled = backend_choices(session, sources, choice)[0]
             repository = open_repository(session, sources, settled, installed=inventory.packages.values())
             found = solve_on_top(problem, repository, settled, keeping, hints=False)
@@ -63,7 +63,7 @@ def _is_a_repair(found: OnTop) -> bool:
 def _steps(found: OnTop, target: Target) -> tuple[RepairStep, ...]:
     """A step for each change, except those that another one pins exactly, as torch does NVIDIA's wheels."""
     changed, steps = {change.file for change in found.plan.changes}, []
-    for file, before, _, need, _ in found.plan.changes:
+    for file, before, _, need, *_ in found.plan.changes:
         is_rebuild = before is not None and before.version == file.version
         by_url = bool(not file.source or file.name in found.solution.pure or is_rebuild or target.backend)
         if by_url or not (need and need.package in changed and is_exact(need.requirement.specifier)):

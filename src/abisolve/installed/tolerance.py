@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from abisolve.analysis.planning import Planner
 from abisolve.installed.inventory import Inventory
 from abisolve.installed.leftovers import Leftovers
+from abisolve.installed.system_regressions import SystemRegressions
 from abisolve.linking.linker import Linker
 from abisolve.model.faults import Assessment, Fault, LinkReport
 from abisolve.model.files import PackageFile
@@ -37,6 +38,7 @@ class TolerantLinker(Linker):
         super().__init__(repository, target, absent_before={soname for _, soname in self._absent})
         self.needed: Collection[str] = ()
         self.leftovers = Leftovers(inventory, repository, target.markers)
+        self._regressions = SystemRegressions(inventory, before.report, self.import_role)
         self._failing = {(fault.package, fault.root) for fault in before.report.faults}
         # A source folder's objects are judged away from their real place, so their faults may not be real.
         errors = (fault for fault in before.errors if not inventory.packages[fault.package].located)
@@ -47,7 +49,8 @@ class TolerantLinker(Linker):
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> LinkReport:
         report = self._check_all_that_counts(files, requires, everything)
-        return report._replace(faults=self._new(report.faults, files.values()))
+        regressions = self._regressions.faults(report, files, requires)
+        return report._replace(faults=(*self._new(report.faults, files.values()), *regressions))
 
     def alone(self, file: PackageFile) -> Sequence[Fault]:
         return self._new(super().alone(file), [file])

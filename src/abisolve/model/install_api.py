@@ -19,6 +19,7 @@ class InstallRequest(Request):
     constraints: Sequence[StrPath] = ()
     upgrade: bool = False  # a project that is asked for does not stay just because it is installed
     allow_replace: Sequence[str] = ()  # projects whose installed build may go, though no index could give it back
+    require_hashes: bool = False  # only files whose hashes the requirements give may be installed
     dry_run: bool = False
     verify: bool = False  # this runs the packages' code, in a throw-away copy of the environment
     verify_with: str | None = None

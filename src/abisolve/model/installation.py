@@ -45,6 +45,7 @@ class PlannedChange(NamedTuple):
     lost_build: Provenance | None = None
     need: Need | None = None  # a requirement that it does not meet or, for a new project, one that pins the file
     unmet: Requirement | None = None  # a requirement of its own that the other packages will not meet
+    damage: Fault | None = None  # the files that it has lost
 
 
 class HeldBack(NamedTuple):
@@ -56,6 +57,16 @@ class HeldBack(NamedTuple):
     instead: PackageFile | None  # the file that stays, and that does not meet it
 
 
+class Collision(NamedTuple):
+    """Installed files that a new package overwrites, and that are not its own project's."""
+
+    file: PackageFile
+    owner: str  # their project or, if no record lists them, their top-level module
+    before: PackageFile | None  # that project's installed distribution
+    paths: tuple[str, ...]
+    lost_build: Provenance | None = None  # if no index could give them back, where they came from
+
+
 class InstallPlan(NamedTuple):
     """The difference between an environment and a solution on top of it."""
 
@@ -64,6 +75,12 @@ class InstallPlan(NamedTuple):
     held_back: Sequence[HeldBack]
     old_faults: Sequence[Fault] = ()  # they were there before, and the request does not call for mending them
     leftovers: Sequence[tuple[PackageFile, PackageFile]] = ()  # each no longer required, and overwritten by the second
+    collisions: Sequence[Collision] = ()
+
+    @property
+    def projects_leaving(self) -> set[str]:
+        """The installed projects whose files are of no more use."""
+        return {change.file.name for change in self.replacements} | {old.name for old, _ in self.leftovers}
 
     @property
     def replacements(self) -> list[PlannedChange]:
@@ -79,6 +96,12 @@ class Installed(RemarkKind):
     HELD_BACK = auto()
     OLD_FAULT = auto()
     LEFTOVER = auto()
+    COLLISION = auto()
+    MISSING_FILES = auto()
+    NEW_SYSTEM_LIBRARY = auto()
+    NO_HASH_GIVEN = auto()
+    OTHER_PYTHON = auto()
+    WRONG_INDEX = auto()
     MORE_OLD_FAULTS = auto()
     NOT_IN_LOCK = auto()
     NO_BACKEND_INDEX = auto()

@@ -2,17 +2,25 @@
 
 import importlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from abisolve.index.sources import Sources
 from abisolve.inputs.gather import requirements_reader
-from abisolve.inputs.selection import for_target
-from abisolve.installed.installer import carry_out, check_destination
+from abisolve.inputs.requirements import RequirementLine
+from abisolve.inputs.selection import direct_file, for_target
+from abisolve.installed.collisions import unpacked_collisions
+from abisolve.installed.destination import destination_of
+from abisolve.installed.exclusion import locked
+from abisolve.installed.final_check import assess_unpacked, unmet_requirements
+from abisolve.installed.installer import Installer
 from abisolve.installed.inventory import Inventory
-from abisolve.installed.keeping import Keeping
-from abisolve.linking.assessment import assess_files
+from abisolve.installed.keeping import Keeping, forbidden_owners, with_provenance
+from abisolve.installed.processes import scratch_folder
+from abisolve.installed.staging import Staged
 from abisolve.lockfile.header import read_headers
 from abisolve.locking.notices import notices_on
 from abisolve.locking.on_top import solve_beside
@@ -20,7 +28,6 @@ from abisolve.locking.request_inputs import Inputs, read_inputs
 from abisolve.locking.solving import Solved
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import PackageFile
 from abisolve.model.install_api import InstallRequest, InstallResult, PackageChange
 from abisolve.model.installation import Installed, InstallPlan, PlannedChange
 from abisolve.model.lock import StoredLock
@@ -28,11 +35,21 @@ from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Ignored, Notice, Remark
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
+from abisolve.model.urls import split_hash, without_credentials
 from abisolve.packages.opening import open_run
+from abisolve.packages.session import Session
 from abisolve.reporting.assessment import public_report, unproved
-from abisolve.reporting.installations import built_and_faulty, outcome_line, plan_lines, plan_warnings
+from abisolve.reporting.installations import (
+    needs_permission,
+    outcome_line,
+    plan_lines,
+    plan_warnings,
+    unforeseen_requirement,
+    unpacked_and_faulty,
+)
 from abisolve.reporting.remarks import worded
 from abisolve.targets.active import named_or_active
+from abisolve.targets.folders import locate, prefix_of
 from abisolve.targets.gpu_detection import with_own_gpu
 from abisolve.targets.several import refuse_other_machine
 from abisolve.text import is_stream, read_text
@@ -49,21 +66,31 @@ def install(
     """
     python = named_or_active(request.settings.python or sys.executable).executable
     wanted = _as_lock_request(request, python)
-    with open_run(wanted.settings, progress) as (session, sources, target):
-        for path in (own for own in map(Path, request.sources) if own.is_file() and not is_stream(own)):
-            refuse_other_machine(target.interpreter, read_headers(read_text(path), path), path)
+    try:
+        return _install(request, wanted, progress, on_plan)
+    except _WrongIndexError:
+        settings = replace(wanted.settings, no_symbol_index=True, symbol_index=())
+        return _install(request, replace(wanted, settings=settings), progress, on_plan, Installed.WRONG_INDEX())
+
+
+class _WrongIndexError(Exception):
+    """The downloaded wheels have a fault that the solve did not see, and a symbol index may have misled it."""
+
+
+def _install(
+    request: InstallRequest,
+    wanted: LockRequest,
+    progress: ProgressCallback | None,
+    on_plan: Callable[[InstallResult], object] | None,
+    *notices: Remark,
+) -> InstallResult:
+    """One attempt. No other install works on the environment from when it is read until it has changed."""
+    python = str(wanted.settings.python)
+    with open_run(wanted.settings, progress) as (session, sources, target), locked(target.interpreter) as lock:
         target = with_own_gpu(target)
         inventory = Inventory(target.interpreter, session.disk)
-        if target.interpreter.executable is None and (wanted.verify or not request.dry_run):
-            cause = f"{python} is {target.interpreter}, which cannot be run here"
-            raise InputError(f"{cause}; only --dry-run, without --verify, works on its environment")
-        check_destination(sources)
-        inputs = read_inputs(wanted, requirements_reader(session), sources, target, StoredLock())
-        upgraded = _named_projects(inputs, target) if request.upgrade else []
-        inputs = inputs._replace(
-            request=replace(wanted, upgrade_packages=upgraded),
-            keeping=Keeping(inventory, replaceable=set(map(normal_name, request.allow_replace))),
-        )
+        inputs = _read_inputs(request, wanted, session, sources, target, inventory)
+        destination = None if request.dry_run else destination_of(python, inventory, sources.pip)
         solved = solve_beside(session, inputs, inventory, target)
         if solved.assessment.errors or (wanted.settings.strict and solved.assessment.has_doubts):
             raise unproved(solved.assessment)
@@ -74,18 +101,44 @@ def install(
 
         plan = solved.plan
         assert plan is not None
-        result = _planned(python, plan, solved, inputs)
+        result = _planned(python, plan, solved._replace(notices=(*notices, *solved.notices)), inputs)
         if on_plan:
             on_plan(result)
-        installer = None
-        if plan.changes and not request.dry_run:
+        if destination is None or not plan.changes:
+            return result
+        with scratch_folder() as folder:
+            installer = Installer(session, inputs.sources, python, folder, _lines_by_project(solved), lock)
             files = [change.file for change in plan.changes]
-            installer = carry_out(
-                files, solved.given, solved.repository, inventory, python, partial(_check_built, solved)
-            )
-            importlib.invalidate_caches()  # the caller may be a notebook that imports them next
-    stale = _imported_here(plan, inventory) if installer else []
-    return replace(result, installer=installer, summary=outcome_line(plan, installer, stale))
+            name = installer.install(destination, inventory, files, check=partial(_check_unpacked, solved, inputs))
+    importlib.invalidate_caches()  # the caller may be a notebook that imports them next
+    return replace(result, installer=name, summary=outcome_line(plan, name, _imported_here(plan, inventory)))
+
+
+def _read_inputs(
+    request: InstallRequest,
+    wanted: LockRequest,
+    session: Session,
+    sources: Sources,
+    target: Target,
+    inventory: Inventory,
+) -> Inputs:
+    """The request with what its files say, and with the settings of the environment's own installer."""
+    for path in (path for path in map(Path, request.sources) if path.is_file() and not is_stream(path)):
+        refuse_other_machine(target.interpreter, read_headers(read_text(path), path), path)
+    if target.interpreter.executable is None and (wanted.verify or not request.dry_run):
+        cause = f"{wanted.settings.python} is {target.interpreter}, which cannot be run here"
+        raise InputError(f"{cause}; only --dry-run, without --verify, works on its environment")
+    inputs = read_inputs(wanted, requirements_reader(session), sources, target, StoredLock())
+    lines = for_target(inputs.given, target.markers).requirements
+    switches = inputs.sources.switches
+    requires_hashes = request.require_hashes or "--require-hashes" in switches or sources.pip.flag("require-hashes")
+    for line in lines if requires_hashes else ():
+        if line.requirement.url and not (line.hashes or split_hash(line.requirement.url)[1]):
+            raise InputError(f"it {worded(Installed.NO_HASH_GIVEN())}", line.place)
+    # A path or a URL is installed afresh in any case.
+    upgraded = [line.requirement.name for line in lines if request.upgrade and not line.requirement.url]
+    keeping = Keeping(inventory, set(map(normal_name, request.allow_replace)), requires_hashes=requires_hashes)
+    return inputs._replace(request=replace(wanted, upgrade_packages=upgraded), keeping=keeping)
 
 
 def _as_lock_request(request: InstallRequest, python: str) -> LockRequest:
@@ -106,10 +159,15 @@ def _as_lock_request(request: InstallRequest, python: str) -> LockRequest:
     )
 
 
-def _named_projects(inputs: Inputs, target: Target) -> list[str]:
-    """The projects that the request asks for by name. A path or a URL is installed afresh in any case."""
-    lines = for_target(inputs.given, target.markers).requirements
-    return [line.requirement.name for line in lines if not line.requirement.url]
+def _lines_by_project(solved: Solved) -> dict[str, list[RequirementLine]]:
+    """The user's lines, which have the hashes and the build settings."""
+    found = defaultdict(list)
+    for line in (*solved.given.requirements, *solved.given.constraints):
+        is_direct = line.requirement.url is not None
+        found[direct_file(line, solved.repository).name if is_direct else normal_name(line.requirement.name)].append(
+            line
+        )
+    return found
 
 
 def _planned(python: str, plan: InstallPlan, solved: Solved, inputs: Inputs) -> InstallResult:
@@ -133,7 +191,7 @@ def _public_change(change: PlannedChange) -> PackageChange:
         before=change.before.release if change.before else None,
         after=file.release,
         filename=file.filename,
-        url=file.url,
+        url=without_credentials(file.url),
         sha256=file.sha256,
     )
 
@@ -148,20 +206,45 @@ def _notices(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
     for line in inputs.given.requirements:
         if line not in solved.given.requirements:
             yield Installed.OTHER_MARKER(marker=line.requirement.marker, place=line.place)
-    for name in sorted(set(inputs.keeping.replaceable) - inputs.keeping.inventory.packages.keys()):
+    assert solved.plan is not None
+    owners = {*inputs.keeping.inventory.packages, *(collision.owner for collision in solved.plan.collisions)}
+    if (other := inputs.sources.pip.text("python")) and not _is_same_environment(other, solved.target):
+        yield Installed.OTHER_PYTHON(setting="pip's `python` setting")
+    for name in sorted(set(inputs.keeping.replaceable) - owners):
         yield Installed.UNUSED_PERMISSION(name=name)
 
 
-def _check_built(solved: Solved, wheels: Sequence[PackageFile]) -> None:
-    """Raise NoSolutionError if a wheel that was just built does not link. An isolated build gets the newest torch."""
-    if solved.linker is None:
-        return
-    selection, built = solved.solution.selection, {wheel.name: wheel for wheel in wheels}
-    files = {**selection.files, **built}
-    report = solved.linker.check(files, selection.requires)
-    assessment = assess_files(report, files, solved.target, solved.linker, lambda fault: fault.package not in built)
-    if assessment.errors:
-        raise built_and_faulty(assessment, is_isolated=not solved.repository.sources.settings.no_build_isolation)
+def _is_same_environment(python: str, target: Target) -> bool:
+    executable = locate(python)
+    return executable is not None and prefix_of(executable).resolve() == Path(target.interpreter.prefix).resolve()
+
+
+def _check_unpacked(solved: Solved, inputs: Inputs, staged: Staged) -> None:
+    """Raise NoSolutionError if the real files are worse than the plan says. An isolated build gets the newest torch."""
+    plan, solution, keeping, repository = solved.plan, solved.solution, inputs.keeping, solved.repository
+    assert plan is not None
+    assert keeping is not None
+    files, settings, packages = solution.selection.files, inputs.request.settings, staged.packages
+    found = [
+        with_provenance(collision, keeping.inventory, repository)
+        for name in packages.keys() & files.keys()
+        for collision in unpacked_collisions(files[name], packages[name], keeping.inventory, plan.projects_leaving)
+    ]
+    if forbidden := forbidden_owners(found, keeping):
+        raise needs_permission(plan._replace(collisions=found), solution, forbidden, None, keeping.flag)
+
+    may_be_misled = not settings.no_symbol_index or bool(settings.symbol_index)
+    for file, requirement in unmet_requirements(packages, solution.selection, solved.problem):
+        raise _WrongIndexError if may_be_misled and file.is_wheel else unforeseen_requirement(file, requirement)
+    if solved.linker:
+        assessment = assess_unpacked(packages, solution, solved.linker, repository.session, solved.target)
+        foreseen = {(fault.package, fault.root) for fault in solution.report.faults}
+        faults = [f for f in (*assessment.errors, *assessment.lost) if (f.package, f.root) not in foreseen]
+        was_built = any(not files[name].is_wheel for fault in faults for name in fault.involved)
+        if faults and may_be_misled and not was_built:
+            raise _WrongIndexError
+        if assessment.errors or (faults and settings.strict):
+            raise unpacked_and_faulty(assessment, was_built, is_isolated=not settings.no_build_isolation)
 
 
 def _imported_here(plan: InstallPlan, inventory: Inventory) -> list[str]:

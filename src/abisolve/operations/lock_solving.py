@@ -62,10 +62,12 @@ def _solve(session: Session, inputs: Inputs, environment_file: EnvironmentFile |
 
 def _solve_keeping(session: Session, inputs: Inputs, target: Target) -> tuple[Inputs, Solved]:
     """Solve on top of what the target has installed. The inputs that are returned hold that environment."""
+    from abisolve.installed.exclusion import finish_installs
     from abisolve.installed.inventory import Inventory
     from abisolve.installed.keeping import Keeping
     from abisolve.locking.on_top import solve_beside
 
+    finish_installs(target.interpreter)
     inventory = Inventory(target.interpreter, session.disk)
     inputs = inputs._replace(keeping=Keeping(inventory, replaceable=inputs.upgraded, flag="--upgrade-package"))
     return inputs, solve_beside(session, inputs, inventory, target)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from abisolve.model.errors import AccessError, NoSolutionError
-from abisolve.model.faults import Assessment
+from abisolve.model.faults import Assessment, Fault
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed, InstallPlan, PlannedChange
@@ -32,9 +32,12 @@ def plan_lines(
     if kept := [str(file) for file in plan.kept if not file.name.startswith(CONDA_PREFIX)]:
         yield f"keep {some(kept)}"
     replaced = {change.file.name for change in plan.replacements}
-    yield from moved_lines(
-        replace(solution, moves={name: move for name, move in solution.moves.items() if name not in replaced})
-    )
+    moves = {name: move for name, move in solution.moves.items() if name not in replaced}
+    for name, move in list(moves.items()):
+        if (fault := move.conflict.faults[0]).cause and fault.cause.kind is Installed.NEW_SYSTEM_LIBRARY:
+            why = f"in {move.conflict.files[0]}, {with_example(fault, move.conflict.versions)}"
+            yield f"held back: {solution.selection.files[name]} (not {moves.pop(name).before.release}): {why}"
+    yield from moved_lines(replace(solution, moves=moves))
     yield tally(assessment)
     yield from summary_lines(assessment)
     yield from map(worded, notices)
@@ -59,10 +62,15 @@ def outcome_line(plan: InstallPlan, installer: str | None, imported: Sequence[st
         return "nothing to do: the environment meets the request"
     replaced = len(plan.replacements)
     added = counted(len(plan.changes) - replaced, "package")
+    owners = list(dict.fromkeys(collision.owner for collision in plan.collisions))
+    overwritten = f", over files of {listed(owners)}" if owners else ""
     if installer is None:
-        return f"nothing was changed: it would add {added} and replace {replaced or 'none'}"
+        return f"nothing was changed: it would add {added} and replace {replaced or 'none'}{overwritten}"
+    replacing = f"{replaced or 'none'} replaced"
+    if owners:
+        replacing = f"{f'{replacing}, ' if replaced else ''}files of {listed(owners)} overwritten"
     restart = f"; restart Python, which has imported the old {listed(imported)}" if imported else ""
-    return f"installed with {installer}: {added} added, {replaced or 'none'} replaced{restart}"
+    return f"installed with {installer}: {added} added, {replacing}{restart}"
 
 
 def needs_permission(
@@ -72,7 +80,9 @@ def needs_permission(
 
     `obstacle` is the refusal of the solve that kept them.
     """
-    builds = listed([str(change.before) for change in plan.replacements if change.file.name in names])
+    leaving = {change.file.name: change.before for change in plan.replacements}
+    leaving |= {collision.owner: collision.before for collision in plan.collisions}
+    builds = listed([str(leaving[name] or name).removeprefix(CONDA_PREFIX) for name in names])
     lines = [f"the request cannot be met with {builds}, which no index could give back. It would:"]
     lines += [f"  {worded(remark)}" for remark in _losses(plan, solution)]
     kept = no_solution(obstacle) if obstacle and obstacle.conflicts else None
@@ -82,6 +92,14 @@ def needs_permission(
     return NoSolutionError("\n".join(lines), f"to go ahead all the same, add {flags}", kept.faults if kept else ())
 
 
+def lost_for_good(damage: Fault, installed: PackageFile) -> NoSolutionError:
+    """The error for a needed package that has lost files, and that no index has."""
+    return NoSolutionError(
+        f"the request needs {installed}, and {with_example(damage, {})}",
+        "no index in use has that project: install it again from where it came",
+    )
+
+
 def without_backend(error: NoSolutionError, backend: str, failure: AccessError | None) -> NoSolutionError:
     """An error from the usual indexes, with why that of the installed torch's backend was not searched."""
     why = f"could not be read: {failure}" if failure else f"is used with --torch-backend {backend}"
@@ -89,11 +107,18 @@ def without_backend(error: NoSolutionError, backend: str, failure: AccessError |
     return NoSolutionError(message, error.hint, error.faults, error.gave_up)
 
 
-def built_and_faulty(assessment: Assessment, is_isolated: bool) -> NoSolutionError:
-    """The error for wheels that were built from sdists and do not link."""
+def unpacked_and_faulty(assessment: Assessment, was_built: bool, is_isolated: bool) -> NoSolutionError:
+    """The error for files that were downloaded or built, and do not link."""
     error = unproved(assessment)
-    hint = "to build against what is installed, add --no-build-isolation" if is_isolated else None
-    return NoSolutionError(f"nothing was installed: as it was built here, {error}", hint, error.faults)
+    hint = "to build against what is installed, add --no-build-isolation" if was_built and is_isolated else None
+    how = "built here" if was_built else "downloaded"
+    return NoSolutionError(f"nothing was installed: as it was {how}, {error}", hint, error.faults)
+
+
+def unforeseen_requirement(file: PackageFile, requirement: object) -> NoSolutionError:
+    """The error for a file whose own metadata differs from that which the solve was given."""
+    cause = "which its index or its sdist did not say"
+    return NoSolutionError(f"nothing was installed: {file.filename} requires {requirement}, {cause}")
 
 
 def _losses(plan: InstallPlan, solution: Solution) -> list[Remark]:
@@ -101,10 +126,12 @@ def _losses(plan: InstallPlan, solution: Solution) -> list[Remark]:
     replaced = {change.file for change in plan.replacements}
     reasons = {change.file: _reason(change, solution, replaced) for change in plan.replacements}
     remarks = []
-    for file, before, provenance, _, _ in sorted(plan.replacements, key=lambda change: reasons[change.file]):
-        after = f"{file.release} from {file.filename}" if before and before.version == file.version else file.release
+    for file, before, provenance, _, _, damage in sorted(plan.replacements, key=lambda change: reasons[change.file]):
+        is_rebuild = before is not None and before.version == file.version and not damage
+        after = f"{file.release} from {file.filename}" if is_rebuild else file.release
         remarks.append(Installed.REPLACED(before=before, after=after, provenance=provenance, why=reasons[file][1]))
-    return remarks + [Installed.LEFTOVER(old=old, new=new) for old, new in plan.leftovers]
+    remarks += [Installed.LEFTOVER(old=old, new=new) for old, new in plan.leftovers]
+    return remarks + [Installed.COLLISION(collision=collision) for collision in plan.collisions]
 
 
 def _reason(change: PlannedChange, solution: Solution, replaced: Collection[PackageFile]) -> tuple[int, str]:
@@ -120,6 +147,8 @@ def _reason(change: PlannedChange, solution: Solution, replaced: Collection[Pack
         return 0, required
     if move and any(file.name == change.file.name for file in move.conflict.files):
         return 1, fault
+    if change.damage:
+        return 1, with_example(change.damage, {})
     if change.unmet:
         return 2, f"it requires {change.unmet}"
     return 3, required or fault

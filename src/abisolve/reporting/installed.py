@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from abisolve.model.installation import HeldBack, Installed, Provenance
+from abisolve.model.installation import Collision, HeldBack, Installed, Provenance
 from abisolve.model.remarks import RemarkKind
 from abisolve.reporting.active import python_and_origin
 from abisolve.words import counted, some
@@ -23,6 +23,13 @@ def _held_back(held: HeldBack) -> str:
     return f"{lead}), to fit the other packages"
 
 
+def _collision(collision: Collision) -> str:
+    owner = f"{collision.owner} {collision.before.release}" if collision.before else collision.owner
+    origin = f" ({LOST_BUILDS[collision.lost_build]})" if collision.lost_build else ""
+    files = counted(len(collision.paths), "file")
+    return f"overwrite {files} of {owner}{origin} with those of {collision.file}: {some(collision.paths)}"
+
+
 WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Installed.ENVIRONMENT: lambda python: f"on top of {python_and_origin(python)}",
     Installed.REPLACED: lambda before, after, provenance, why: (
@@ -30,6 +37,14 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     Installed.HELD_BACK: _held_back,
     Installed.LEFTOVER: "overwrite {old}, which nothing will require, with the files of {new}".format,
+    Installed.COLLISION: _collision,
+    Installed.MISSING_FILES: lambda more: (
+        f"was installed with it, and is missing{f', as are {more} more' if more > 1 else ', as is one more' * more}"
+    ),
+    Installed.NEW_SYSTEM_LIBRARY: "needs {soname}, which this machine lacks, and {working} works without it".format,
+    Installed.NO_HASH_GIVEN: "has no --hash, which --require-hashes calls for".format,
+    Installed.OTHER_PYTHON: "left out: {setting}, which names another environment; use --python for that".format,
+    Installed.WRONG_INDEX: "warning: the wheels are not as a symbol index says, so they were read themselves".format,
     Installed.OLD_FAULT: "warning: broken before, and left so: {release}: {fault}".format,
     Installed.MORE_OLD_FAULTS: lambda count: (
         f"warning: {counted(count, 'more package')} had faults before; `abisolve check --python` lists them"

@@ -13,6 +13,7 @@ from packaging.version import InvalidVersion, Version
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
+from abisolve.model.installation import Installed
 from abisolve.model.remarks import Rejection
 from abisolve.model.requires import MalformedRequirement, is_exact, requirements_of
 from abisolve.resolve.expectations import Expectations
@@ -52,6 +53,7 @@ class CandidateFinder:
             self.roots.append(Requirement(name, file=own.file if own.is_fixed else None, place="the environment"))
             if own.is_fixed:
                 self.constraints[name].append(self.roots[-1])
+        self._hashed = {requirement.name for requirement in self.stated if requirement.hashes}
         by_name = defaultdict(list)
         for requirement in self.stated:
             by_name[requirement.name].append(requirement)
@@ -85,10 +87,12 @@ class CandidateFinder:
         pin = self.problem.pins.get(name)
         withdrawn, found = [], False
         best: PackageFile | None = None
-        may_build = self._may_build(name, specifier)
+        installed = self.problem.on_disk.get(name)
+        broken = installed.file if installed and installed.is_broken else None
+        may_build = broken is not None or self._may_build(name, specifier)
         for version in self._versions(name, specifier):
             files = [file for file in self.repository.files(name, version) if all(d.admits(file) for d in hashed)]
-            files = [file for file in files if may_build or file.is_wheel]
+            files = [file for file in files if (may_build or file.is_wheel) and file != broken]
             if pin and pin.version == version and pin.hashes:
                 files.sort(key=lambda file: file.sha256 not in pin.hashes or file.filename.endswith("-any.whl"))
             # To keep an installed torch, torchvision must not go back to when it was pure Python, or an sdist.
@@ -173,6 +177,8 @@ class CandidateFinder:
         file = candidate.file
         if (own := self.problem.on_disk.get(file.name)) and own.file == file:
             return list(self._installed_dependencies(own, candidate.extras))
+        if self.problem.requires_hashes and file.source and file.name not in self._hashed:
+            raise Unusable(Installed.NO_HASH_GIVEN())
         if file.is_conda and not candidate.extras:
             return list(map(Requirement, self.problem.installed_requires[file.name]))
         metadata = self.repository.metadata(file)

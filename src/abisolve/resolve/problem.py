@@ -39,6 +39,7 @@ class OnDisk(NamedTuple):
     is_fixed: bool  # no other file may take its place
     is_needed: bool  # the request needs it, so even the requirements that it does without today must be met
     conda_depends: Sequence[str] | None = None  # if conda installed it, the packages that conda gave it
+    is_broken: bool = False  # it has lost files, so it cannot stay
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Problem:
     installed_requires: Mapping[str, Sequence[str]] = field(default_factory=dict)
     firm: bool = False  # none of their modules may be given up
     on_disk: Mapping[str, OnDisk] = field(default_factory=dict)  # the environment that the request is added to
+    requires_hashes: bool = False  # only files whose hashes the user gave count
 
 
 class PackageSource(Protocol):

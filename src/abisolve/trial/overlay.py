@@ -23,7 +23,6 @@ from abisolve.model.requires import requirements_of
 from abisolve.model.target import Interpreter, Target
 from abisolve.model.trials import Observation
 from abisolve.packages.session import Session
-from abisolve.packages.source_builds import pip_variables
 from abisolve.resolve.guide import reachable
 from abisolve.trial.bench import Bench
 from abisolve.trial.installing import ScratchEnvironment
@@ -87,7 +86,7 @@ class _Overlay(ScratchEnvironment):
     """A throw-away environment in which each installed distribution is held through links."""
 
     def __init__(self, session: Session, python: str, folder: Path, sources: Sources, inventory: Inventory) -> None:
-        super().__init__(session, python, folder, pip_variables(sources))
+        super().__init__(session, python, folder, sources)
         self._inventory = inventory
         self._links: list[str] = []
 

@@ -1,0 +1,61 @@
+"""Files that an installed distribution's record lists, and that are gone."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from abisolve.installed.package import InstalledPackage
+from abisolve.model.facts import is_object_name, is_python_source
+from abisolve.model.faults import Fault, LinkReport, is_allowed
+from abisolve.model.installation import Installed
+from abisolve.model.object_names import basename
+
+# People delete these to make an image smaller: tests, documents, metadata, and what only a compiler or an editor reads.
+_NOT_USED_AT_RUN_TIME = re.compile(
+    r"(?:^|/)(?:tests?|docs?|examples?|benchmarks?|__pycache__|[^/]+\.(?:dist|egg)-info)/"
+    r"|(?:^|/)(?:test_\w+\.py|\w+_test\.py|conftest\.py|py\.typed|(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS)[^/]*)$"
+    r"|\.(?:py[cix]|pxd|pxi|[ch](?:pp|xx|c|h)?|cuh?|f90|f|a|lib|cmake|md|rst|map|debug|pdb)$"
+)
+
+
+def is_used_at_run_time(path: str) -> bool:
+    """Whether a package could need one of its files in order to run."""
+    return not _NOT_USED_AT_RUN_TIME.search(path)
+
+
+def missing_file_faults(packages: Iterable[InstalledPackage], allow_unlinked: Sequence[tuple[str, str]]) -> list[Fault]:
+    """A fault for each package that has lost files which it may need."""
+    faults = []
+    for package in packages:
+        each = (_fault(package, path) for path in _missing(package))
+        if missing := [fault.failing_object for fault in each if not is_allowed(fault, allow_unlinked)]:
+            cause = Installed.MISSING_FILES(more=len(missing) - 1)
+            libraries = tuple(basename(path) for path in missing if is_object_name(path))
+            faults.append(_fault(package, missing[0])._replace(cause=cause, libraries=libraries))
+    return faults
+
+
+def with_missing_files(report: LinkReport, faults: Sequence[Fault]) -> LinkReport:
+    """A report with these faults. A library that a package has lost is not the system's to supply."""
+    lost = {name for fault in faults for name in fault.libraries}
+    system = tuple(need for need in report.system if need.present or need.soname not in lost)
+    return report._replace(faults=(*faults, *report.faults), system=system)
+
+
+def _missing(package: InstalledPackage) -> list[str]:
+    """The missing files that count, shared objects first."""
+    paths = (path for path in package.paths if not os.path.lexists(package.place(path)) and _counts(package, path))
+    return sorted(paths, key=lambda path: (not is_object_name(path), not is_python_source(path), path))
+
+
+def _counts(package: InstalledPackage, path: str) -> bool:
+    if not is_used_at_run_time(path):
+        return False
+    if is_python_source(path):
+        return not os.path.exists(f"{package.place(path)}c")  # some images keep only the bytecode
+    # An image often gets site-packages without the scripts and data beside it. Conda lists far more than Python uses.
+    return is_object_name(path) or not (path.startswith("../") or package.is_conda)
+
+
+def _fault(package: InstalledPackage, path: str) -> Fault:
+    return Fault(package.name, "", path, (package.name,), basis="loader" if is_object_name(path) else "evidence")
