@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from packaging.metadata import parse_email
 
 from abisolve.archives.metadata import parse_fields
-from abisolve.extract.main_import import parse_source
+from abisolve.extract.syntax import parse_source
 from kit.native import SUFFIX, library, module
 from kit.torches import extension, torch
 from kit.wheels import metadata, sdist, wheel

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from abisolve.extract import (
+    array_signatures,
     build_record,
     class_bindings,
     code_hints,
@@ -23,6 +24,7 @@ from abisolve.extract import (
     opened_libraries,
     programs,
     toolchain,
+    unguarded_imports,
 )
 from abisolve.extract.contents import Contents
 from abisolve.extract.cython import exports, imports, modules
@@ -42,9 +44,13 @@ class Extractor(NamedTuple):
 
 EXTRACTORS: dict[type, Extractor] = {
     code_hints.CodeHints: Extractor(code_hints.extract, scans_code=True, is_optional=False),
-    main_import.MainImport: Extractor(main_import.extract, scans_code=True, is_optional=False),
-    build_record.BuildRecord: Extractor(build_record.extract, scans_code=False, is_optional=False),
+    main_import.MainImport: Extractor(main_import.extract, scans_code=True, is_optional=False, version=2),
+    unguarded_imports.UnguardedImports: Extractor(unguarded_imports.extract, scans_code=True),
+    build_record.BuildRecord: Extractor(build_record.extract, scans_code=False, is_optional=False, version=2),
     numpy_use.NumpyUse: Extractor(numpy_use.extract, scans_code=False, is_optional=False),
+    array_signatures.ArraySignatures: Extractor(
+        array_signatures.extract, scans_code=False, modules=array_signatures.modules
+    ),
     dll_folders.DllFolders: Extractor(dll_folders.extract, scans_code=False),
     imports.CythonImports: Extractor(imports.extract, scans_code=False),
     exports.CythonExports: Extractor(exports.extract, scans_code=False, modules=modules.cython_modules),
@@ -55,6 +61,6 @@ EXTRACTORS: dict[type, Extractor] = {
     toolchain.Toolchain: Extractor(toolchain.extract, scans_code=False, modules=toolchain.objects),
     programs.Programs: Extractor(programs.extract, scans_code=False, applies=programs.applies),
     opened_libraries.OpenedLibraries: Extractor(
-        opened_libraries.extract, scans_code=False, applies=opened_libraries.applies
+        opened_libraries.extract, scans_code=False, applies=opened_libraries.applies, version=2
     ),
 }

@@ -1,6 +1,5 @@
 """What a wheel's own files say about how it was built. They are read and never run."""
 
-import ast
 import json
 import re
 from collections import defaultdict
@@ -9,7 +8,8 @@ from typing import NamedTuple
 
 from abisolve.data.projects import RECORDED_FRAMEWORKS
 from abisolve.extract.contents import Contents
-from abisolve.extract.main_import import parse_source, parse_statements
+from abisolve.extract.syntax import nodes, parse_source, parse_statements
+from abisolve.extract.syntax.nodes import Node, last_name, walk
 from abisolve.model.facts import MAX_SOURCE_BYTES
 
 _BUILD_FILES = re.compile(
@@ -50,9 +50,7 @@ def extract(contents: Contents) -> BuildRecord:
             for project, version in _BUILT_WITH.findall(text):
                 built[project.lower()].append(version)
         elif "compatible" in text or "CUDA" in text:
-            tree = parse_source(data)
-            statements = [tree] if tree else parse_statements(data, rb"(?i)compatible|CUDA")
-            for node in (node for statement in statements for node in ast.walk(statement)):
+            for node in walk(parse_source(data) or parse_statements(data, rb"(?i)compatible|CUDA")):
                 for project, version in _from_table(node, package_version):
                     built[project].append(version)
                 below.update(_from_version_check(node))
@@ -69,42 +67,42 @@ def _from_json(text: str) -> Iterator[tuple[str, str]]:
         return
 
 
-def _strings(node: ast.AST) -> list[str]:
-    return [part.value for part in ast.walk(node) if isinstance(part, ast.Constant) and isinstance(part.value, str)]
+def _strings(node: Node) -> list[str]:
+    return nodes.strings(walk([node]))
 
 
-def _from_table(node: ast.AST, package_version: str) -> Iterator[tuple[str, str]]:
+def _from_table(node: Node, package_version: str) -> Iterator[tuple[str, str]]:
     """Each framework and version that a table of compatible versions pairs with this release.
 
     torchao lists pairs of its own version and torch's, and loads its extension for no other pair.
     """
-    if isinstance(node, ast.Assign) and isinstance(node.value, ast.List | ast.Tuple):
-        name = getattr(node.targets[0], "id", "").lower()
+    if isinstance(node, nodes.Assignment) and isinstance(node.value, nodes.Collection):
+        name = last_name(node.targets[0]).lower()
         project = next((project for project in RECORDED_FRAMEWORKS if project in name), None)
         if project and "compatible" in name:
-            for pair in map(_strings, node.value.elts):
+            for pair in map(_strings, node.value.parts):
                 if len(pair) == 2 and pair[0] == package_version and _NUMBER.fullmatch(pair[1]):
                     yield project, pair[1]
 
 
-def _from_version_check(node: ast.AST) -> Iterator[tuple[str, str]]:
+def _from_version_check(node: Node) -> Iterator[tuple[str, str]]:
     """Each framework, with the first version that the code refuses.
 
     The form is `if torch.__version__ >= "2.9":` over a message that calls this version incompatible.
     """
-    if isinstance(node, ast.If) and any("incompatible" in text for step in node.body[:1] for text in _strings(step)):
-        for test in ast.walk(node.test):
-            if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.GtE):
-                names = {getattr(part, "id", None) or getattr(part, "attr", None) for part in ast.walk(test.left)}
-                limits = [text for text in _strings(test.comparators[0]) if _NUMBER.fullmatch(text)]
+    if isinstance(node, nodes.If) and any("incompatible" in text for step in node.body[:1] for text in _strings(step)):
+        for test in walk([node.test]):
+            if isinstance(test, nodes.Comparison) and test.operator == ">=":
+                names = set(map(last_name, walk([test.left])))
+                limits = [text for text in _strings(test.right) if _NUMBER.fullmatch(text)]
                 if "__version__" in names and limits:
                     yield from ((project, limits[0]) for project in RECORDED_FRAMEWORKS if project in names)
 
 
-def _cuda_check(node: ast.AST) -> str:
+def _cuda_check(node: Node) -> str:
     """`major` or `minor` if this statement compares that much of two CUDA versions and raises. Else empty."""
-    if isinstance(node, ast.If) and isinstance(node.test, ast.Compare) and isinstance(node.body[0], ast.Raise):
-        message = " ".join(_strings(node.body[0]))
-        if isinstance(node.test.ops[0], ast.NotEq) and "different CUDA" in message:
-            return "major" if "major" in getattr(node.test.left, "id", "") else "minor"
+    match node:
+        case nodes.If(test=nodes.Comparison(left=left, operator="!="), body=[nodes.Raise() as failure, *_]):
+            if "different CUDA" in " ".join(_strings(failure)):
+                return "major" if isinstance(left, nodes.Name) and "major" in left.name else "minor"
     return ""

@@ -1,26 +1,18 @@
 """Follow a package's imports from its top-level modules, without running any of them."""
 
-import ast
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from abisolve.extract.code_hints import library_names, opens_libraries, strings_in
 from abisolve.extract.contents import Contents
+from abisolve.extract.syntax import nodes, parse_source, parse_statements
+from abisolve.extract.syntax.nodes import Node
 from abisolve.model.object_names import OBJECT_SUFFIXES, has_object_suffix
 
-MAX_TOKENS = 150_000  # the parser takes up to 1,000 bytes of memory for each
-_TOKEN = re.compile(rb"\w+|[^ \t]")
-_STATEMENT = re.compile(rb"(?s).+?(?:\n(?=[A-Za-z_@])(?!(?:else|elif|except|finally)\b)|\Z)")
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-# The parser warns of escapes that it does not know, and the filter for warnings belongs to the whole process.
-_ESCAPE = re.compile(rb"""(\\[\\'"\r\n])|\\""")
-
-
-_Code = tuple[ast.AST, str, bool]  # a node, its file, and whether that file calls a loader such as ctypes
+_Code = tuple[Node, str, bool]  # a node, its file, and whether that file calls a loader such as ctypes
 
 
 class MainImport(NamedTuple):
@@ -37,24 +29,6 @@ def extract(contents: Contents) -> MainImport:
     return _Tracer(contents).run()
 
 
-def parse_source(data: bytes) -> ast.Module | None:
-    """The syntax tree, or None if the code is too large or is not valid for this Python."""
-    if len(data) > MAX_TOKENS and any(islice(_TOKEN.finditer(data), MAX_TOKENS, None)):
-        return None
-    try:
-        return ast.parse(_ESCAPE.sub(lambda match: match[1] or b"_", data))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
-def parse_statements(data: bytes, pattern: bytes) -> Iterator[ast.stmt]:
-    """The top-level statements that hold a pattern, each parsed alone, of code that cannot be parsed whole."""
-    search = re.compile(pattern).search
-    for match in _STATEMENT.finditer(data):
-        if search(match[0]) and (tree := parse_source(match[0])):
-            yield from tree.body
-
-
 def _site_root(path: str) -> str:
     """The folder from which a file's absolute imports start, which is nearly always empty.
 
@@ -64,22 +38,32 @@ def _site_root(path: str) -> str:
     return head + marker
 
 
-def imported_by(node: ast.AST, path: str) -> Iterator[str]:
+def imported_by(node: Node, path: str) -> Iterator[str]:
     """The modules that a statement may import, parents included, as paths without a suffix."""
-    base = _site_root(path)
-    if isinstance(node, ast.Import):
-        dotted = [alias.name for alias in node.names]
-    elif isinstance(node, ast.ImportFrom):
-        dotted = [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
-        if node.level:
-            base = "/".join(path.split("/")[: -node.level])
-    else:
+    if not isinstance(node, nodes.Import):
         return
-    for name in dotted:
-        module = base
-        for part in name.split("."):
+    source = (node.source or "").lstrip(".")
+    level = len(node.source or "") - len(source)
+    for name in node.names:
+        module = "/".join(path.split("/")[:-level]) if level else _site_root(path)
+        for part in f"{source}.{name}".lstrip(".").split("."):
             module = posixpath.join(module, part)
             yield module
+
+
+def as_import(node: Node) -> Node:
+    """The statement that a call such as `importlib.import_module("a.b")` stands for. Any other node is itself."""
+    match node:
+        case nodes.Call(name="import_module" | "__import__", arguments=[nodes.Text(value=target), *_]):
+            return nodes.Import(target, ["*"])
+    return node
+
+
+def is_never_true_at_import(test: Node) -> bool:
+    """Whether a test is `TYPE_CHECKING` or `__name__ == "__main__"`."""
+    if isinstance(test, nodes.Comparison):
+        return test.operator == "==" and nodes.strings([test.right]) == ["__main__"]
+    return nodes.last_name(test) == "TYPE_CHECKING"
 
 
 def top_level_modules(paths: Iterable[str]) -> set[str]:
@@ -138,10 +122,10 @@ class _Tracer:
     def _enter(self, module: str, path: str, data: bytes) -> None:
         """Note a module's unconditional imports, and queue its code."""
         text, tree = data.decode("utf-8", "replace"), parse_source(data)
-        statements = tree.body if tree else parse_statements(data, rb"^(?:import|from)\s")
+        statements = tree if tree is not None else parse_statements(data, rb"^(?:import|from)\s")
         self._unconditional_imports[module] = {name for node in statements for name in imported_by(node, path)}
-        if tree:
-            self._pending.append((tree, path, opens_libraries(text)))
+        if tree is not None:
+            self._pending.append((Node(tree), path, opens_libraries(text)))
         else:
             self._modules |= self._unconditional_imports[module]
             self._search(path, text)
@@ -163,42 +147,25 @@ class _Tracer:
             self._called.add(name)
             self._pending.extend(self._uncalled.pop(name, ()))
 
-    def _visit(self, node: ast.AST, path: str, loader: bool) -> None:
-        """Note what one node imports, calls or names, and queue those of its children that run."""
-        children: list[ast.AST] = list(ast.iter_child_nodes(node))
-        if isinstance(node, _FUNCTIONS) and node.name not in self._called:
+    def _visit(self, node: Node, path: str, loader: bool) -> None:
+        """Note what one node imports, calls or names, and queue those of its parts that run."""
+        parts = None
+        if isinstance(node, nodes.Text | nodes.Formatted):
+            text = node.value if isinstance(node, nodes.Text) else node.template
+            self._names.update(library_names([text], path, loader=loader))
+        elif isinstance(node, nodes.Call | nodes.Import):
+            self._modules.update(imported_by(as_import(node), path))
+            if isinstance(node, nodes.Call):
+                self._mark_called(node.name)
+        elif isinstance(node, nodes.Function) and node.name not in self._called:
             self._uncalled[node.name].append((node, path, loader))
-            children = list(node.decorator_list)
-        elif isinstance(node, ast.If) and self._never_at_import(node.test):
-            children = list(node.orelse)
-        elif isinstance(node, ast.ClassDef):
+            parts = node.decorators
+        elif isinstance(node, nodes.If) and is_never_true_at_import(node.test):
+            parts = node.otherwise
+        elif isinstance(node, nodes.Class):
             # Calling the class runs its constructor.
             for method in node.body:
-                if isinstance(method, _FUNCTIONS) and method.name == "__init__":
+                if isinstance(method, nodes.Function) and method.name == "__init__":
                     bodies = [(statement, path, loader) for statement in method.body]
                     (self._pending if node.name in self._called else self._uncalled[node.name]).extend(bodies)
-        elif isinstance(node, ast.Call):
-            self._call(node, path)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            self._names.update(library_names([node.value], path, loader=loader))
-        elif isinstance(node, ast.JoinedStr):
-            text = "".join(str(part.value) if isinstance(part, ast.Constant) else "{}" for part in node.values)
-            self._names.update(library_names([text], path, loader=loader))
-        self._modules.update(imported_by(node, path))
-        self._pending.extend((child, path, loader) for child in children)
-
-    def _call(self, node: ast.Call, path: str) -> None:
-        name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
-        self._mark_called(name)
-        if name in ("import_module", "__import__") and node.args:
-            target = getattr(node.args[0], "value", None)
-            if isinstance(target, str):
-                dotted = target.lstrip(".")
-                statement = ast.ImportFrom(dotted, [ast.alias("*")], len(target) - len(dotted))
-                self._modules.update(imported_by(statement, path))
-
-    @staticmethod
-    def _never_at_import(test: ast.expr) -> bool:
-        if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
-            return getattr(test.comparators[0], "value", None) == "__main__"
-        return "TYPE_CHECKING" in (getattr(test, "id", None), getattr(test, "attr", None))
+        self._pending.extend((part, path, loader) for part in (node.parts if parts is None else parts))

@@ -1,5 +1,6 @@
 """Which NumPy a wheel's objects were built for, told by the strings that its headers and binding tools leave."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from abisolve.binary.image import Image
@@ -56,16 +57,20 @@ def extract(contents: Contents) -> NumpyUse:
     return NumpyUse(frozenset(at_import), frozenset(at_use))
 
 
+def chunks(image: Image, overlap: int) -> Iterator[bytes]:
+    """A file's bytes in pieces, each of which starts with the end of the one before."""
+    data = b""
+    for offset in range(0, image.size, _STEP):
+        yield (data := data[-overlap:] + image.read(offset, min(_STEP, image.size - offset)))
+
+
 def _signs(image: Image) -> set[bytes]:
     """Those of the byte signs that a file holds."""
     found: set[bytes] = set()
-    carried = b""
-    for offset in range(0, image.size, _STEP):
-        data = carried + image.read(offset, min(_STEP, image.size - offset))
+    for data in chunks(image, _OVERLAP):
         found.update(sign for sign in _SIGNS if sign not in found and sign in data)
         if {_NEW_HEADERS, _IMPORT_ARRAY} <= found:
             break
-        carried = data[-_OVERLAP:]
     return found
 
 

@@ -1,7 +1,7 @@
 """The value that a test of the platform in Python code has on a system."""
 
-import ast
-
+from abisolve.extract.syntax import nodes
+from abisolve.extract.syntax.nodes import Node
 from abisolve.model.package import SystemName
 
 _VALUES: dict[SystemName, dict[str, str]] = {
@@ -12,34 +12,33 @@ _VALUES: dict[SystemName, dict[str, str]] = {
 _MODULES = ("sys", "os", "platform")
 
 
-def holds_on(system: SystemName, test: ast.expr) -> bool | None:
+def holds_on(system: SystemName, test: Node) -> bool | None:
     """The value of a test such as `sys.platform == "darwin"`. None for any other kind of test."""
     match test:
-        case ast.UnaryOp(op=ast.Not(), operand=operand):
+        case nodes.Not(parts=[operand]):
             holds = holds_on(system, operand)
             return None if holds is None else not holds
-        case ast.Compare(left=left, ops=[operator], comparators=[right]):
+        case nodes.Comparison(left=left, operator=operator, right=right):
             ours, others = _value(system, left) or _value(system, right), _constants(right) or _constants(left)
-            if ours and others and isinstance(operator, ast.Eq | ast.NotEq):
-                return (ours in others) == isinstance(operator, ast.Eq)
-            if ours and others and isinstance(operator, ast.In | ast.NotIn):
+            if ours and others and operator in ("==", "!="):
+                return (ours in others) == (operator == "==")
+            if ours and others and operator in ("in", "not in"):
                 # `"win" in sys.platform` looks for a part of the text.
-                is_in = others[0] in ours if isinstance(left, ast.Constant) else ours in others
-                return is_in == isinstance(operator, ast.In)
-        case ast.Call(func=ast.Attribute(value=subject, attr="startswith"), args=[prefixes]):
+                is_in = others[0] in ours if isinstance(left, nodes.Text) else ours in others
+                return is_in == (operator == "in")
+        case nodes.Call(function=nodes.Attribute(owner=subject, name="startswith"), arguments=[prefixes]):
             if (ours := _value(system, subject)) and (others := _constants(prefixes)):
                 return ours.startswith(others)
     return None
 
 
-def _value(system: SystemName, node: ast.expr) -> str | None:
+def _value(system: SystemName, node: Node) -> str | None:
     """What `sys.platform`, `os.name` or `platform.system()` gives. Modules are often imported with an underscore."""
-    match node.func if isinstance(node, ast.Call) else node:
-        case ast.Attribute(value=ast.Name(id=module), attr=name) if module.lstrip("_") in _MODULES:
+    match node.function if isinstance(node, nodes.Call) else node:
+        case nodes.Attribute(owner=nodes.Name(name=module), name=name) if module.lstrip("_") in _MODULES:
             return _VALUES[system].get(name)
     return None
 
 
-def _constants(node: ast.expr) -> tuple[str, ...]:
-    items = getattr(node, "elts", [node])
-    return tuple(item.value for item in items if isinstance(item, ast.Constant) and isinstance(item.value, str))
+def _constants(node: Node) -> tuple[str, ...]:
+    return tuple(nodes.strings(node.parts if isinstance(node, nodes.Collection) else [node]))

@@ -3,12 +3,11 @@
 They are found where Python would import them from. No .pth file or import hook is run.
 """
 
-import ast
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
+from abisolve.extract.syntax import nodes, parse_source
 from abisolve.model.facts import may_be_read
 from abisolve.model.filenames import normal_name
 from abisolve.model.urls import with_slashes
@@ -60,13 +59,14 @@ def _setuptools_mapping(finder: Path) -> dict[str, Path]:
     """The packages and modules in the `MAPPING` of setuptools' import hook."""
     tops: dict[str, Path] = {}
     for line in _lines(finder):
-        if line.startswith("MAPPING"):
-            with suppress(SyntaxError, ValueError, TypeError, AttributeError):
-                for name, text in ast.literal_eval(line.partition("=")[2].strip()).items():
-                    package, place = Path(*name.split(".")).parent, Path(text)
-                    found = {name.rpartition(".")[2]: place} if place.is_dir() else {}
-                    found = found or _tops_in(place.parent, name, [place.name])
-                    tops |= {(package / top).as_posix(): path for top, path in found.items()}
+        statements = parse_source(line.encode(errors="replace")) if line.startswith("MAPPING") else None
+        for node in nodes.walk(statements or ()):
+            if isinstance(node, nodes.Pair) and len(pair := nodes.strings(node.parts)) == 2:
+                name, place = pair[0], Path(pair[1])
+                found = {name.rpartition(".")[2]: place} if os.path.isdir(place) else {}
+                found = found or _tops_in(place.parent, name, [place.name])
+                package = Path(*name.split(".")).parent
+                tops |= {(package / top).as_posix(): path for top, path in found.items()}
     return tops
 
 
