@@ -19,7 +19,6 @@ from abisolve.model.target import Target
 from abisolve.model.trials import Failure, Observation
 from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
-from abisolve.packages.source_builds import pip_variables
 from abisolve.reporting.error_summary import error_summary
 from abisolve.store.codec import pack, unpack
 from abisolve.targets.machine import library_path
@@ -52,7 +51,7 @@ class Bench:
         self.has_replayed = False
         self._folder = folder
         self._python = str(target.interpreter.executable)
-        self._environment = ScratchEnvironment(session, self._python, folder, pip_variables(sources))
+        self._environment = ScratchEnvironment(session, self._python, folder, sources)
         self._held: tuple[frozenset[PackageFile], Examiner] | None = None
         self._seen: dict[object, Observation] = {}
 

@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abisolve.data.projects import MODULE_PROJECTS
+from abisolve.installed.installer import InstallError
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
@@ -16,7 +17,6 @@ from abisolve.model.trials import SMOKE, Failure, Limits, Observation
 from abisolve.reporting.trials import given_up, no_remedy, not_excused, trial_line, trial_move, unsettled
 from abisolve.resolve.problem import Move
 from abisolve.trial.bench import Bench
-from abisolve.trial.installing import InstallError
 from abisolve.trial.suspects import Remedy, Solved, Suspect, remedies, suspects_of
 from abisolve.trial.verification import Checks
 
