@@ -1,14 +1,16 @@
 """Read pixi's manifest: pixi.toml, or `[tool.pixi]` in a pyproject.toml."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from abisolve.conda.environment import CondaSpec, EnvironmentFile
+from abisolve.conda.pixi_platforms import USUAL_SYSTEM, PixiPlatform, platform_of_lock, read_platform, virtual_versions
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option
+from abisolve.inputs.cutoffs import cutoff_option
 from abisolve.inputs.locations import direct_location, index_option, located
 from abisolve.inputs.manifest_errors import blaming
 from abisolve.inputs.project import ProjectFile
@@ -22,17 +24,38 @@ from abisolve.words import listed
 
 DEFAULT = "default"
 _CONDA_TABLES = ("build-dependencies", "host-dependencies", "dependencies")
+_TARGET_KEYS = {*_CONDA_TABLES, "constraints", "pypi-dependencies", "tasks"}
 _FEATURE_KEYS = {
-    *(*_CONDA_TABLES, "constraints", "pypi-dependencies", "pypi-options", "system-requirements", "target"),
-    *("channels", "channel-priority", "platforms", "tasks"),
+    *_TARGET_KEYS,
+    "pypi-options",
+    "system-requirements",
+    "target",
+    "channels",
+    "channel-priority",
+    "platforms",
 }
+_ENVIRONMENT_KEYS = ("features", "no-default-feature", "solve-group")  # any other is as in a feature
+_WORKSPACE_KEYS = {
+    *("channels", "channel-priority", "platforms", "pypi-options", "dependencies", "pypi-dependencies"),
+    *("exclude-newer", "solve-strategy"),
+    # These have no bearing on which packages are chosen from channels and indexes.
+    *("name", "version", "description", "authors", "license", "license-file", "readme", "homepage", "repository"),
+    *(
+        "documentation",
+        "requires-pixi",
+        "preview",
+        "conda-pypi-map",
+        "build-variants",
+        "build-variants-files",
+        "target",
+    ),
+}
+_VIRTUAL_PACKAGES = {"cuda", "glibc", "linux", "osx", "win", "unix"}  # those that a solve can be given
+_USUAL_SELECTOR = re.compile(r"unix|macos|(linux|osx|win|emscripten|wasi|zos|freebsd)(-[a-z]*\d*[a-z]*)?")
 _TOP_KEYS = {*_FEATURE_KEYS, "workspace", "project", "package", "feature", "environments", "$schema", "tool"}
 _MATCH_SPEC_KEYS = {"version", "build", "build-number", "channel", "subdir", "md5", "sha256", "license", "file-name"}
 _PYPI_KEYS = {"version", "extras", "index", "env-markers", "path", "editable", "url"}
 _PYPI_KEYS |= {"git", "branch", "tag", "rev", "subdirectory"}
-# pixi solves for the machine that `[system-requirements]` describes, and never for the one that it runs on.
-_USUAL_SYSTEM = {"glibc": "2.28", "linux": "4.18", "cuda": None}
-_SYSTEM_NAMES = {"libc": "glibc", "macos": "osx"}
 
 
 class PixiManifest:
@@ -54,33 +77,70 @@ class PixiManifest:
         with self._reading("environments"):
             self.environments: dict[str, Any] = {DEFAULT: [], **self._root.get("environments", {})}
 
-    def read(self, environment: str, subdir: str, given: RequirementsFile) -> EnvironmentFile:
-        """The conda side of an environment on one platform. Its PyPI side is added to `given`."""
+    def read(
+        self, environment: str, subdir: str, given: RequirementsFile, locked: Sequence[str] = ()
+    ) -> EnvironmentFile:
+        """The conda side of an environment on one subdir. Its PyPI side is added to `given`.
+
+        Of several platforms for the subdir it takes the first, or the one whose name and virtual packages are `locked`.
+        """
         features = self._features(environment)
+        platforms = self._platforms(features)
+        platform, *others = [one for one in platforms if one.subdir == subdir] or [PixiPlatform(subdir, subdir)]
+        if locked:
+            platform, others = platform_of_lock([platform, *others], locked[0], locked[1:]), []
         specs: list[CondaSpec] = []
         constraints: list[CondaSpec] = []
-        notices: list[Remark] = []
+        notices = [
+            Ignored.SAME_SUBDIR(name=one.name, first=platform.name, place=self._place("platforms")) for one in others
+        ]
         for name, feature in features.items():
-            conda = self._entries(feature, subdir, *_CONDA_TABLES)
+            conda = self._entries(feature, platform, *_CONDA_TABLES)
             if name == DEFAULT and self._python:
                 conda.setdefault("python", self._python)
             specs += self._specs(conda)
-            constraints += self._specs(self._entries(feature, subdir, "constraints"))
-            wheels = self._entries(feature, subdir, "pypi-dependencies").items()
+            constraints += self._specs(self._entries(feature, platform, "constraints"))
+            wheels = self._entries(feature, platform, "pypi-dependencies").items()
             given.requirements += [*self._from_project(name), *(self._wheel(key, own, given) for key, own in wheels)]
-            known = _TOP_KEYS if name == DEFAULT else _FEATURE_KEYS
-            notices += [self._ignored(key) for key in feature if key not in known and feature[key]]
+            notices += map(
+                self._ignored, self._unread(feature, _TOP_KEYS if name == DEFAULT else _FEATURE_KEYS, platform)
+            )
         tables = [self._workspace, *reversed(features.values())]
         for table in tables:
             notices += self._add_options(table, given)
         notices += self._add_workspace_options(given)
         given.paths.append(str(self._path))
         priorities = ["strict", *(str(own["channel-priority"]) for own in tables if "channel-priority" in own)]
-        channels, platforms, system = self._channels(features), self._platforms(features), self._system(features)
-        return EnvironmentFile(channels, specs, [], platforms, notices, constraints, priorities[-1], system)
+        system = self._system(features) | dict(platform.system)
+        notices += map(self._ignored, sorted(system.keys() - _VIRTUAL_PACKAGES))
+        notices += [self._ignored("solve-group")] if self._is_solved_with_others(environment) else []
+        subdirs = list(dict.fromkeys(one.subdir for one in platforms))
+        return EnvironmentFile(
+            self._channels(features), specs, [], subdirs, notices, constraints, priorities[-1], system
+        )
+
+    def _unread(self, feature: Mapping[str, Any], known: Collection[str], platform: PixiPlatform) -> Iterator[str]:
+        """The keys of a feature that have no effect here, and the selectors that are for no platform at all."""
+        yield from (key for key, value in feature.items() if key not in known and value)
+        for selector, table in feature.get("target", {}).items():
+            if platform.is_selected_by(selector):
+                yield from (key for key, value in table.items() if key not in _TARGET_KEYS and value)
+            elif not (
+                _USUAL_SELECTOR.fullmatch(selector) or any(one.is_selected_by(selector) for one in self._platforms({}))
+            ):
+                yield selector
+
+    def _is_solved_with_others(self, environment: str) -> bool:
+        groups = {
+            normal_name(name): entry.get("solve-group")
+            for name, entry in self.environments.items()
+            if isinstance(entry, dict)
+        }
+        group = groups.get(normal_name(environment))
+        return bool(group) and list(groups.values()).count(group) > 1
 
     def _features(self, environment: str) -> dict[str, Mapping[str, Any]]:
-        """The features of an environment. The default one comes last."""
+        """The features of an environment. What it states itself comes first, and the default feature last."""
         key = next((own for own in self.environments if normal_name(own) == normal_name(environment)), None)
         if key is None:
             raise InputError(
@@ -89,7 +149,9 @@ class PixiManifest:
         with self._reading(key):
             entry: Any = self.environments[key]
             table = {"features": entry} if isinstance(entry, list) else entry
-            found: dict[str, Any] = {}
+            found: dict[str, Any] = {
+                f"env:{key}": {name: table[name] for name in table if name not in _ENVIRONMENT_KEYS}
+            }
             for name in table.get("features", ()):
                 if name not in self._root.get("feature", {}) and not self._is_in_project(name):
                     raise InputError(f"there is no feature named {name}", self._place(name))
@@ -110,13 +172,28 @@ class PixiManifest:
             project.group(name) if name in project.groups else []
         )
 
-    def _entries(self, feature: Mapping[str, Any], subdir: str, *kinds: str) -> dict[str, Any]:
-        """A feature's entries in some of its tables. That of a target which matches replaces the feature's own."""
-        system = subdir.partition("-")[0]
-        selectors = {subdir, system, *(["unix"] if system != "win" else []), *(["macos"] if system == "osx" else [])}
+    def _entries(self, feature: Mapping[str, Any], platform: PixiPlatform, *kinds: str) -> dict[str, Any]:
+        """A feature's entries in some of its tables. The last target that matches has the last word."""
         with self._reading(kinds[-1]):
-            tables = [feature, *(own for name, own in feature.get("target", {}).items() if name in selectors)]
-            return {key.lower(): own for table in tables for kind in kinds for key, own in table.get(kind, {}).items()}
+            tables = [
+                feature,
+                *(table for name, table in feature.get("target", {}).items() if platform.is_selected_by(name)),
+            ]
+            entries = {
+                key.lower(): entry for table in tables for kind in kinds for key, entry in table.get(kind, {}).items()
+            }
+            shared = kinds[-1] if kinds[-1] == "pypi-dependencies" else "dependencies"
+            return {name: self._inherited(name, entry, shared) for name, entry in entries.items()}
+
+    def _inherited(self, name: str, entry: Any, kind: str) -> Any:
+        """An entry, with what the workspace says of its package in place of `workspace = true`."""
+        if not isinstance(entry, dict) or entry.get("workspace") is not True:
+            return entry
+        shared = {key.lower(): value for key, value in self._workspace.get(kind, {}).items()}.get(name)
+        if shared is None:
+            raise InputError(f"[workspace.{kind}] has no {name}", self._place(name))
+        base = {"version": shared} if isinstance(shared, str) else _table(shared)
+        return base | {key: value for key, value in entry.items() if key != "workspace"}
 
     def _specs(self, entries: Mapping[str, Any]) -> Iterator[CondaSpec]:
         """Conda dependencies as match specs. One that pixi would build from source has none."""
@@ -172,13 +249,15 @@ class PixiManifest:
 
     def _add_workspace_options(self, given: RequirementsFile) -> Iterator[Remark]:
         """Add the cut-off date, and give a notice for what has no counterpart."""
-        moment = str(self._workspace.get("exclude-newer", ""))
-        if days := re.fullmatch(r"(\d+) ?d(ays?)?", moment):
-            given.options.append(Option("--uploaded-prior-to", f"P{days[1]}D"))
-        elif re.match(r"\d{4}-", moment):
-            given.options.append(Option("--exclude-newer", moment))
-        elif moment:
-            yield self._ignored("exclude-newer")
+        yield from (self._ignored(key) for key in self._workspace if key not in _WORKSPACE_KEYS)
+        if moment := self._workspace.get("exclude-newer"):
+            try:
+                given.options.append(cutoff_option(moment))
+            except ValueError:
+                yield self._ignored("exclude-newer")
+        for channel in self._workspace.get("channels", ()):
+            keys = channel.keys() - {"channel", "priority"} if isinstance(channel, dict) else ()
+            yield from map(self._ignored, sorted(keys))
         if self._workspace.get("solve-strategy", "highest") != "highest":
             yield self._ignored("solve-strategy")
 
@@ -193,20 +272,25 @@ class PixiManifest:
             ]
             return list(dict.fromkeys(own["channel"] for own in sorted(tables, key=lambda t: -t.get("priority", 0))))
 
-    def _platforms(self, features: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    def _platforms(self, features: Mapping[str, Mapping[str, Any]]) -> list[PixiPlatform]:
+        """The platforms of the workspace that all these features are for. They name each by its name or its subdir."""
         with self._reading("platforms"):
-            if isinstance(names := self._workspace.get("platforms", []), str):
+            if isinstance(entries := self._workspace.get("platforms", []), str):
                 raise ValueError("it is a list")
-            subdirs = [own if isinstance(own, str) else own["platform"] for own in names]
-            return [name for name in subdirs if all(name in own.get("platforms", subdirs) for own in features.values())]
+            found = declared = list(map(read_platform, entries))
+            for names in (feature["platforms"] for feature in features.values() if "platforms" in feature):
+                for name in names:
+                    if not (_USUAL_SELECTOR.fullmatch(name) or any(name == one.name for one in declared)):
+                        raise InputError(f"the workspace has no platform named {name}", self._place(name))
+                found = [one for one in found if one.name in names or one.subdir in names]
+            return found
 
     def _system(self, features: dict[str, Mapping[str, Any]]) -> dict[str, str | None]:
         """The versions of `__glibc` and its like."""
-        found = dict(_USUAL_SYSTEM)
+        found = dict(USUAL_SYSTEM)
         with self._reading("system-requirements"):
             for feature in reversed(features.values()):
-                for key, value in feature.get("system-requirements", {}).items():
-                    found[_SYSTEM_NAMES.get(key, key)] = str(value["version"] if isinstance(value, dict) else value)
+                found |= virtual_versions(feature.get("system-requirements", {}))
         return found
 
     def _ignored(self, key: str) -> Remark:

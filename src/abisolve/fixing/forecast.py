@@ -1,6 +1,5 @@
 """What a manager would lock if every pin could move, as after `uv lock -U`. abisolve's own solver stands in for it."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from abisolve.locking.pinned import PinnedFiles, assess_pinned
 from abisolve.locking.request_inputs import Inputs
 from abisolve.locking.solving import Solved, solve_wheels
 from abisolve.managers.base import Stated
+from abisolve.model.amendments import project_of
 from abisolve.model.bounds import Bound
 from abisolve.model.facts import Metadata
 from abisolve.model.faults import Assessment, Fault
@@ -60,7 +60,7 @@ class Forecast:
         # A manager has built what it had to. Doing so again would take minutes, and run the package's code.
         wheels = {name for name, file in locked.files.items() if file.is_wheel}
         self._sources.only_binary |= wheels - self._sources.no_binary
-        self._sources.stated = _stated_metadata(locked)
+        self._sources.stated, self._sources.amendments = _stated_metadata(locked), self._given.amendments
         self.strict = sources.settings.strict
         for bound in without:
             self._leave_out(bound)
@@ -153,7 +153,7 @@ def _stated_metadata(locked: PinnedFiles) -> dict[str, Metadata]:
     def requires(pin: LockedPin, seen: frozenset[str]) -> Iterator[str]:
         """No index has a source tree that another requires, so its own requirements stand for it."""
         for text in pin.requires:
-            other = pins.get(normal_name(re.split(r"[^\w.-]", text)[0]))
+            other = pins.get(project_of(text))
             if other is None or not locked.files[other.name].is_tree:
                 yield text
             elif other.name not in seen:

@@ -28,7 +28,7 @@ def bring_up_to_date(projects: Sequence[Project]) -> None:
     except NoSolutionError:
         if not (bounds := manager.bounds()):
             raise
-        manager.rewrite(bounds, ())
+        manager.rewrite(bounds, (), project.target.interpreter)
         follow_user()
         # Those that the new lock meets were not in the way. The plan says whether they are still needed.
         harmless = bounds
@@ -36,7 +36,7 @@ def bring_up_to_date(projects: Sequence[Project]) -> None:
             locked = {(own.name, name): file for own in environments for name, file in own.by_name.items()}
             harmless = [bound for bound in harmless if bound.admits(locked.get((bound.environment, bound.name)))]
         if harmless:
-            manager.rewrite((), harmless)
+            manager.rewrite((), harmless, project.target.interpreter)
             project.run(relock_task(manager.title), manager.relock)
 
 
@@ -73,7 +73,7 @@ def _upgrade(project: Project, environments: list[Locked]) -> list[Locked]:
         users |= {name for name, file in own.by_name.items() if file.name in above and _differs(file, files)}
     if users <= names:
         return environments
-    snapshot = Snapshot(project.manager)
+    snapshot = Snapshot(project)
     wider = apply(project, Changes(upgraded=sorted(names | users)), environments)
     if sum(len(own.faults) for own in wider) < sum(len(own.faults) for own in environments):
         return wider
@@ -96,7 +96,7 @@ def apply(project: Project, changes: Changes, environments: list[Locked]) -> lis
     for line in change_lines(changes, str(manager.manifest), is_done=False):
         _log.info("%s", line)
     if changes.added or changes.removed:
-        snapshot = Snapshot(manager)
+        snapshot = Snapshot(project)
         try:
             _relock_with(project, changes)
         except NoSolutionError:
@@ -113,7 +113,7 @@ def apply(project: Project, changes: Changes, environments: list[Locked]) -> lis
 
 def _relock_with(project: Project, changes: Changes) -> None:
     manager = project.manager
-    manager.rewrite(changes.removed, changes.added)
+    manager.rewrite(changes.removed, changes.added, project.target.interpreter)
     try:
         project.run(relock_task(manager.title), manager.relock)
     except NoSolutionError as error:

@@ -82,7 +82,7 @@ class Project:
     def has_project(self, index: str, name: str) -> bool:
         """Whether a URL, taken as an index, has a page for a project. One that cannot be asked may well have."""
         try:
-            return self.session.pages.project(self.session.http.location(index), name).status == HTTPStatus.OK
+            return self.session.pages.project(self.session.http.location(index), name).status != HTTPStatus.NOT_FOUND
         except AccessError:
             return True
 

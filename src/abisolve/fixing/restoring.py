@@ -8,7 +8,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from abisolve.managers.base import Manager
+from abisolve.fixing.project import Project
 from abisolve.model.bounds import Bound
 from abisolve.model.errors import AbisolveError
 from abisolve.reporting.projects import not_restored_note, restored_note
@@ -19,7 +19,8 @@ _STOPPING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(
 class Snapshot:
     """A project's manifest and lock at one time. The lock may be absent."""
 
-    def __init__(self, manager: Manager) -> None:
+    def __init__(self, project: Project) -> None:
+        manager, self._interpreter = project.manager, project.target.interpreter
         self._manager, self._bounds = manager, manager.bounds()
         self._files = (manager.watched_manifest, manager.watched_lock)
         self._contents = {file: file.contents() for file in self._files}
@@ -45,7 +46,7 @@ class Snapshot:
         manager, now = self._manager, self._manager.bounds()
         added = [bound for bound in now if _is_among(bound, manager.rewritten) and not _is_among(bound, self._bounds)]
         removed = [bound for bound in self._bounds if _is_among(bound, manager.rewritten) and not _is_among(bound, now)]
-        manager.rewrite(added, removed)
+        manager.rewrite(added, removed, self._interpreter)
 
 
 def _is_among(bound: Bound, others: Sequence[Bound]) -> bool:
@@ -53,9 +54,9 @@ def _is_among(bound: Bound, others: Sequence[Bound]) -> bool:
 
 
 @contextmanager
-def restored_on_failure(manager: Manager) -> Iterator[Snapshot]:
+def restored_on_failure(project: Project) -> Iterator[Snapshot]:
     """Restore a project after an error, Ctrl-C, or a signal that would end the process, as a cancelled CI job gets."""
-    snapshot = Snapshot(manager)
+    manager, snapshot = project.manager, Snapshot(project)
     with _handling([number for number in _STOPPING if signal.getsignal(number) == signal.SIG_DFL], _interrupt):
         try:
             yield snapshot

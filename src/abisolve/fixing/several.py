@@ -32,7 +32,7 @@ def make_each_link(
     waiting = list(range(len(projects)))
     for _ in range(_MAX_ROUNDS * len(projects)):
         at = waiting.pop(0)
-        before, kept = Snapshot(manager), manager.bounds()
+        before, kept = Snapshot(projects[at]), manager.bounds()
         has_lost = not all(any(map(bound.is_like, kept)) for bound in stored)
         with _naming(projects, at):
             found[at] = make_link(projects[at], found[at], may_add=has_lost)

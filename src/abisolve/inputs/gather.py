@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 
 
 def is_project_file(source: str) -> bool:
-    """Whether a source is a pyproject.toml, a setup.py or a setup.cfg, and not a requirements file."""
+    """Whether a source is a pyproject.toml, a setup.py, a setup.cfg or a script, and not a requirements file."""
     return not is_url(source) and (
-        source.lower().endswith(".toml") or os.path.basename(source) in ("setup.py", "setup.cfg")
+        source.lower().endswith((".toml", ".py", ".pyw")) or os.path.basename(source) == "setup.cfg"
     )
 
 

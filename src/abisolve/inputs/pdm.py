@@ -8,6 +8,7 @@ from typing import Any
 
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option
+from abisolve.inputs.cutoffs import cutoff_option
 from abisolve.inputs.locations import config_folder, with_login
 from abisolve.inputs.manifest_errors import blaming
 from abisolve.inputs.requirements import RequirementsFile, parse_line
@@ -67,9 +68,8 @@ class PdmTable:
             if settings.get("allow-prereleases"):
                 result.options.append(Option("--pre"))
             if moment := settings.get("exclude-newer"):
-                days = re.fullmatch(r"(\d+)([dw])", str(moment))
-                value = f"P{int(days[1]) * (7 if days[2] == 'w' else 1)}D" if days else str(moment)
-                result.options.append(Option("--uploaded-prior-to", value))
+                is_date = re.match(r"\d{4}-", str(moment))  # PDM means the start of that day, as pip does
+                result.options.append(Option("--uploaded-prior-to", str(moment)) if is_date else cutoff_option(moment))
             for key in ("no-binary", "only-binary"):
                 names = settings.get(key, ())
                 result.options += [Option(f"--{key}", own) for own in ([names] if isinstance(names, str) else names)]

@@ -14,7 +14,7 @@ from abisolve.inputs.requirements import RequirementLine, RequirementsFile, pars
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
-from abisolve.text import line_of, read_text, read_toml
+from abisolve.text import line_of, read_manifest, read_text
 from abisolve.words import listed
 
 _EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']*)["']""")
@@ -31,7 +31,7 @@ class ProjectFile:
         self.path = path
         self._build = build
         self._text = read_text(path)
-        self._document = read_toml(path) if path.suffix.lower() == ".toml" else {}
+        self._document = read_manifest(path)
         self._tools = self._table(self._document, "tool")
         self.poetry = PoetryTable(path, is_lenient) if "poetry" in self._tools else None
         self._name = ""
@@ -162,7 +162,7 @@ class ProjectFile:
                 self._name = self._name or str(self.poetry.table.get("name", "the project"))
             else:
                 found = self._stated(project) if project and not dynamic else self._built()
-            via = f"{self._name} ({self.path})"
+            via = f"{self._name} ({self.path})" if self._name else str(self.path)
             self._lines = {extra: [line._replace(via=via) for line in lines] for extra, lines in found.items()}
         return self._lines
 

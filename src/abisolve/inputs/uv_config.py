@@ -8,35 +8,47 @@ from typing import Any
 
 from abisolve.inputs.manifest_errors import blaming
 from abisolve.model.urls import is_url
-from abisolve.text import read_toml
+from abisolve.text import is_script, read_manifest, read_toml
 
 # Each of these keys has a variable, such as UV_INDEX_URL. A list's has the character between its items.
-_TEXTS = ("index-url", "index-strategy", "exclude-newer", "resolution", "prerelease", "fork-strategy")
-_LISTS = {"extra-index-url": " ", "find-links": ",", "no-binary-package": " ", "no-build-package": " "}
-_SWITCHES = ("no-binary", "no-build", "no-sources")
+_TEXTS = (
+    *("index-url", "index-strategy", "exclude-newer", "resolution", "prerelease", "fork-strategy"),
+    *("torch-backend", "python"),
+)
+_LISTS = {"find-links": ","} | dict.fromkeys(
+    ("extra-index-url", "no-binary-package", "no-build-package", "constraint", "override", "insecure-host"), " "
+)
+_SWITCHES = ("no-binary", "no-build", "no-sources", "no-build-isolation", "require-hashes", "offline")
 _LOCATIONS = ("index-url", "extra-index-url", "find-links")
 
 
-def uv_config(folder: Path) -> dict[str, Any]:
-    """The settings that uv has in a folder, under the keys of uv.toml, with absolute paths.
+def uv_config(place: Path, for_pip: bool = False) -> dict[str, Any]:
+    """The settings that uv has for a folder, a manifest or a script, under the keys of uv.toml, with absolute paths.
 
     Variables come first, then the project's file, the user's and the system's. Lists are joined in that order, and of
-    any other value the first counts.
+    any other value the first counts. With `for_pip`, the `[pip]` tables come after the variables, as in `uv pip`.
     """
-    merged = _with_absolute_paths(_from_variables(), folder)
-    for path, table in _files(Path(os.path.abspath(folder))):
+    folder = Path(os.path.abspath(place if os.path.isdir(place) else place.parent))
+    script = [(folder / place.name, read_manifest(place)["tool"].get("uv", {}))] if is_script(place) else []
+    files: dict[str, Any] = {}
+    for path, table in [*script, *_files(folder)]:
         with blaming("a setting", "uv", str(path)):
-            merged = _joined(merged, _with_absolute_paths(table, path.parent))
-    return merged
+            files = _joined(files, _with_absolute_paths(table, path.parent))
+    if for_pip:
+        files = _joined(files.pop("pip", {}), files)
+    return dict(_joined(_with_absolute_paths(_from_variables(), folder), files))
 
 
 def _from_variables() -> dict[str, Any]:
     table: dict[str, Any] = {key: _variable(key) for key in _TEXTS}
     table |= {key: list(filter(None, _variable(key).split(separator))) for key, separator in _LISTS.items()}
     table |= {key: _is_on(key) for key in _SWITCHES if _variable(key)}
+    table["allow-insecure-host"] = table.pop("insecure-host")
     table["index"] = [_index(text) for text in _variable("index").split()]
     if default := _variable("default-index"):
         table["index"].append(_index(default) | {"default": True})
+    if table["exclude-newer"] == "false":
+        table["exclude-newer"] = False
     return {key: value for key, value in table.items() if value not in ("", [])}
 
 

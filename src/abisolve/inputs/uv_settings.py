@@ -14,19 +14,20 @@ from packaging.markers import Marker
 
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option
+from abisolve.inputs.cutoffs import cutoff_option
 from abisolve.inputs.locations import direct_location, located, with_login
 from abisolve.inputs.requirements import RequirementLine, RequirementsFile, parse_line
+from abisolve.inputs.uv_amendments import overrides_of, stated_metadata
+from abisolve.model.amendments import project_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
+from abisolve.model.requires import requirements_of
 from abisolve.model.urls import is_url, relative_path, without_credentials
-from abisolve.text import line_of, read_text, read_toml
+from abisolve.text import is_script, line_of, read_manifest, read_text, read_toml
 
 # These change which files uv chooses, and have no counterpart here. Each is harmless at this value.
 _REFUSED: dict[str, object] = {
-    "dependency-metadata": [],
     "exclude-dependencies": [],
-    "exclude-newer-package": {},
-    "index-strategy": "first-index",
     "resolution": "highest",
     "torch-backend": None,
 }
@@ -34,14 +35,23 @@ _REFUSED: dict[str, object] = {
 _AS_OPTIONS = {
     "index-url": "--index-url",
     "find-links": "--find-links",
-    "exclude-newer": "--exclude-newer",
+    "allow-insecure-host": "--trusted-host",
     "no-binary-package": "--no-binary",
     "no-build-package": "--only-binary",
+    "only-binary": "--only-binary",
+    "no-binary": "--no-binary",
 }
 _AS_SWITCHES = {
     "no-index": Option("--no-index"),
     "no-binary": Option("--no-binary", ":all:"),
     "no-build": Option("--only-binary", ":all:"),
+}
+# pip's option for each way to treat pre-releases. uv's default is pip's.
+_PRERELEASES = {
+    "allow": "--all-releases",
+    "disallow": "--only-final",
+    "if-necessary": "",
+    "if-necessary-or-explicit": "",
 }
 _SOURCE_KINDS = {"path", "git", "url", "index", "workspace"}
 _SOURCE_DETAILS = {"editable", "package", "subdirectory", "rev", "tag", "branch"}
@@ -53,16 +63,20 @@ class _Project:
 
     def __init__(self, path: Path) -> None:
         self.path, self.folder = path, path.parent
-        document = read_toml(path) if path.suffix.lower() == ".toml" and path.is_file() else {}
+        document = read_manifest(path) if path.is_file() else {}
+        self._files = [path]
         with self.reading("tool.uv"):
-            self.name = normal_name(document.get("project", {}).get("name", ""))
+            self.project: dict[str, Any] = dict(document.get("project", {}))
+            self.name = normal_name(self.project.get("name", ""))
             self.table: dict[str, Any] = dict(document.get("tool", {}).get("uv", {}))
-        if (own := self.folder / "uv.toml").is_file():
-            self.table |= read_toml(own)
+        if (beside := self.folder / "uv.toml").is_file():
+            self.table = read_toml(beside) | self.table if is_script(path) else self.table | read_toml(beside)
+            self._files.append(beside)
 
     def place(self, key: str) -> str:
         """The file and line of a key or a string."""
-        return line_of(read_text(self.path), key, self.path)
+        places = [line_of(read_text(path), key, path) for path in self._files if path.is_file()]
+        return next((place for place in places if re.search(r":\d+$", place)), str(self.path))
 
     @contextmanager
     def reading(self, key: str) -> Iterator[None]:
@@ -84,7 +98,7 @@ class _Project:
 
     def workspace_root(self) -> _Project:
         """The root of its workspace, or itself."""
-        if "workspace" in self.table:
+        if "workspace" in self.table or is_script(self.path):
             return self
         here = _real(self.folder)
         for folder in here.parents:
@@ -96,6 +110,19 @@ class _Project:
     def located(self, text: str) -> str:
         """A URL as it is, and a path as seen from the current folder."""
         return located(text, self.folder)
+
+
+class _Config(_Project):
+    """The settings from `uv_config`, which are of no one project."""
+
+    def __init__(self, table: Mapping[str, Any]) -> None:
+        self.path, self.folder, self.name, self.project, self._files = Path("uv's settings"), Path(), "", {}, []
+        self.table = {key: value for key, value in table.items() if key != "sources"} | {"workspace": {}}
+
+
+def add_uv_config(config: Mapping[str, Any], markers: Mapping[str, str], result: RequirementsFile) -> None:
+    """Add the options, indexes, constraints and overrides of `uv_config`. Refuse what has no counterpart."""
+    UvSettings(_Config(config), markers, result)
 
 
 def workspace_manifests(path: Path) -> list[Path]:
@@ -121,13 +148,13 @@ class UvSettings:
     """Adds a project's requirements to a request, with the sources, limits and indexes that it gives them."""
 
     def __init__(
-        self, path: Path, markers: Mapping[str, str], result: RequirementsFile, is_lenient: bool = False
+        self, path: Path | _Project, markers: Mapping[str, str], result: RequirementsFile, is_lenient: bool = False
     ) -> None:
         """With `is_lenient`, settings that have no counterpart are passed over: uv itself will have the last word."""
         self._is_lenient = is_lenient
         self._markers = {**markers, "extra": ""}
         self._result = result
-        self._project = _Project(path)
+        self._project = path if isinstance(path, _Project) else _Project(path)
         self._root = self._project.workspace_root()
         self._followed = {_real(self._project.folder)}
         self._add_settings()
@@ -135,48 +162,122 @@ class UvSettings:
 
     def add(self, lines: Iterable[RequirementLine], extras: Sequence[str], group: str | None) -> None:
         """Add these requirements, of some extras or of a dependency group."""
-        for line in lines:
+        for line in self._amended(list(lines), extras, group):
             self._result.requirements.append(self._from_source(line, self._project, extras, group))
+
+    def _amended(self, lines: list[RequirementLine], extras: Sequence[str], group: str | None) -> list[RequirementLine]:
+        """The project's requirements under its `dependency-metadata` and overrides, as for any package."""
+        project, amendments = self._project, self._result.amendments
+        if not any(amendments):
+            return lines
+        name, version = "" if group else project.name, str(project.project.get("version", ""))
+        via = f"{project.name} ({project.path})"
+
+        def line_for(text: object) -> RequirementLine:
+            return parse_line(str(text), project.place(str(text)))._replace(via=via)
+
+        declared = [text for texts in project.project.get("optional-dependencies", {}).values() for text in texts]
+        if stated := amendments.stated_for(name, version):
+            lines, declared = (
+                list(map(line_for, requirements_of(stated, ["", *extras], self._markers))),
+                [*stated.requires],
+            )
+        declared += [line.requirement.name for line in lines]
+        found, overrides = (
+            list(map(line_for, amendments.added_to(name, version, declared))),
+            amendments.overrides_for(name, version),
+        )
+        for line in lines:
+            texts = overrides.get(normal_name(line.requirement.name), ())
+            found += [line_for(text)._replace(via=line.via) for text in texts] or [line]
+        return found
 
     def _add_settings(self) -> None:
         """Add the workspace's constraints, overrides and options. Refuse those with no counterpart."""
         root, result = self._root, self._result
         for key, value in root.table.items():
             with root.reading(f"tool.uv.{key}"):
-                is_span = key == "exclude-newer" and not re.match(r"\d{4}-", str(value))  # such as `7 days`
-                if self._is_lenient and (key in _REFUSED or is_span):
-                    continue
-                if value != _REFUSED.get(key, value):
-                    message = f"tool.uv.{key} changes which files are chosen, and is not supported"
-                    raise InputError(message, root.place(key))
-                if key in ("constraint-dependencies", "override-dependencies"):
-                    lines = result.constraints if key.startswith("constraint") else result.overrides
-                    for text in value:
-                        line = parse_line(text, root.place(text))._replace(via=f"{key} ({root.path})")
-                        lines.append(self._from_source(line, root, (), None))
+                if value != _REFUSED.get(key, value) or (key == "prerelease" and value not in _PRERELEASES):
+                    self._refuse(key)
+                elif key == "constraint-dependencies":
+                    result.constraints += [self._limit(text, key) for text in value]
+                elif key == "override-dependencies":
+                    self._add_overrides(value)
+                elif key == "dependency-metadata":
+                    stated = (*result.amendments.stated, *(stated_metadata(entry, root.place) for entry in value))
+                    result.amendments = result.amendments._replace(stated=stated)
+                elif key == "exclude-newer":
+                    result.options.append(cutoff_option(value))
+                elif key == "exclude-newer-package":
+                    # Where uv has the last word, it is seen whether it takes a release, and the bound says so.
+                    cutoffs = dict.fromkeys(value, False) if self._is_lenient else value
+                    result.options += [cutoff_option(cutoff, normal_name(name)) for name, cutoff in cutoffs.items()]
+                elif key in _AS_SWITCHES and isinstance(value, bool):
+                    result.options += [_AS_SWITCHES[key]] if value else []
                 elif key in _AS_OPTIONS:
                     for text in map(str, value if isinstance(value, list) else [value]):
                         self._add_option(_AS_OPTIONS[key], root.located(text) if key == "find-links" else text)
-                elif key in _AS_SWITCHES and value:
-                    result.options.append(_AS_SWITCHES[key])
-                elif key == "prerelease" and value in ("allow", "disallow"):
+                elif key == "prerelease" and _PRERELEASES[value]:
                     result.options.append(Option("--pre") if value == "allow" else Option("--only-final", ":all:"))
+        with root.reading("tool.uv.prerelease-package"):
+            for name, mode in root.table.get("prerelease-package", {}).items():
+                if mode not in ("allow", "disallow"):
+                    self._refuse("prerelease-package")
+                else:
+                    self._add_option(_PRERELEASES[mode], name)
+
+    def _refuse(self, key: str) -> None:
+        if not self._is_lenient:
+            raise InputError(
+                f"tool.uv.{key} changes which files are chosen, and is not supported", self._root.place(key)
+            )
+
+    def _limit(self, text: str, key: str) -> RequirementLine:
+        line = parse_line(text, self._root.place(text))._replace(via=f"{key} ({self._root.path})")
+        return self._from_source(line, self._root, (), None)
+
+    def _add_overrides(self, entries: Sequence[Any]) -> None:
+        """The solver applies an override to every package, so it gets none that another for one package outranks."""
+        result = self._result
+        overrides = [override for entry in entries for override in overrides_of(entry, self._root.place)]
+        result.amendments = result.amendments._replace(
+            overrides=tuple(dict.fromkeys([*result.amendments.overrides, *overrides]))
+        )
+        scoped = {project_of(override.line) for override in overrides if override.package}
+        for text in entries:
+            if isinstance(text, str) and (
+                (line := self._limit(text, "override-dependencies")).requirement.url or project_of(text) not in scoped
+            ):
+                result.overrides.append(line)
 
     def _add_indexes(self) -> None:
-        """Add the indexes of the project and of its workspace, the project's first."""
-        root, result = self._root, self._result
+        """Add the indexes of the project and of its workspace, the project's first. The first default one counts."""
+        root, result, others, has_default = self._root, self._result, [], False
         for project in dict.fromkeys([self._project, root]):
             with project.reading("tool.uv.index"):
                 for index in project.table.get("index", ()):
                     route = _route(index, project)
+                    if "exclude-newer" in index:
+                        result.options.append(cutoff_option(index["exclude-newer"], route.url))
+                    if index.get("default") and has_default:
+                        continue
+                    has_default |= bool(index.get("default"))
                     if index.get("default") and index.get("explicit"):
                         result.options.append(Option("--no-index"))
                     elif index.get("default") and not route.is_flat:
                         self._add_option("--index-url", route.url)
                     elif not index.get("explicit"):
-                        self._result.routes.append(route)
+                        others.append(route)
         with root.reading("tool.uv.extra-index-url"):
-            self._result.routes += [Route(root.located(url)) for url in root.table.get("extra-index-url", ())]
+            others += [Route(root.located(url)) for url in root.table.get("extra-index-url", ())]
+        strategy = root.table.get("index-strategy", "first-index")
+        if strategy == "unsafe-best-match":  # this is pip's way
+            for route in others:
+                self._add_option("--find-links" if route.is_flat else "--extra-index-url", route.url)
+        else:
+            result.routes += others
+            if strategy != "first-index":
+                self._refuse("index-strategy")
 
     def _add_option(self, flag: str, value: str) -> None:
         self._result.options.append(Option(flag, value, without_credentials(value)))
@@ -188,7 +289,9 @@ class UvSettings:
         name = normal_name(line.requirement.name)
         root = self._root if project is self._project else project.workspace_root()
         owner = next((own for own in (project, root) if name in _sources(own)), None)
-        if owner is None or self._root.table.get("no-sources") or not self._holds(line.requirement.marker):
+        table = self._root.table
+        is_ignored = table.get("no-sources") or name in map(normal_name, table.get("no-sources-package", ()))
+        if owner is None or is_ignored or not self._holds(line.requirement.marker):
             return line
         with owner.reading(f"tool.uv.sources.{name}"):
             source = next((one for one in _sources(owner)[name] if self._applies(one, extras, group)), None)

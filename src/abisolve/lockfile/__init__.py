@@ -18,9 +18,9 @@ from abisolve.lockfile import (
     uv_lock,
 )
 from abisolve.lockfile.protocol import FileFormat
+from abisolve.text import is_script
 
 _PROJECT_FORMATS = tuple(module.FORMAT for module in (uv_lock, poetry_lock, pdm_lock, pixi_lock))
-PROJECT_LOCKS = tuple(f"{own.name}.lock" for own in _PROJECT_FORMATS)  # those that `fix` mends
 # The first that claims a file is its format. requirements_txt claims every file, and so stays last.
 FORMATS: tuple[FileFormat, ...] = (
     *_PROJECT_FORMATS,
@@ -32,6 +32,12 @@ WRITTEN_FORMATS = {own.name: own for own in FORMATS if own.writer}
 def format_of(path: Path, text: str = "") -> FileFormat:
     """The format of a file, by its name and its text."""
     return next(own for own in FORMATS if own.claims(path, text))
+
+
+def is_project_lock(path: Path) -> bool:
+    """Whether a lock is named as one that `fix` mends."""
+    is_of_a_script = path.suffix == ".lock" and is_script(path.with_suffix(""))
+    return is_of_a_script or path.name in (f"{known.name}.lock" for known in _PROJECT_FORMATS)
 
 
 def is_conda_input(source: str) -> bool:

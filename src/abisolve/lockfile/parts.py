@@ -40,6 +40,7 @@ class Combination(NamedTuple):
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
     own: tuple[str, ...] = ()  # those of both that tell it from the other combinations
+    variant: tuple[str, ...] = ()  # the keys of one `Variant`, where the lock has several for these
 
 
 def combinations(parts: Parts, wanted: Wanted, name: object) -> list[Combination]:

@@ -1,13 +1,14 @@
 """pixi's own lock, pixi.lock, which abisolve reads and does not write. Its environments are chosen as groups are."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from abisolve.extras import require_extra
 from abisolve.lockfile.parts import Parts
-from abisolve.lockfile.protocol import Choice, FileFormat, locked_commit_url, parsing, release_of
+from abisolve.lockfile.protocol import Choice, FileFormat, Variant, locked_commit_url, parsing, release_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_SUFFIXES, SDIST_SUFFIXES, normal_name, split_conda_filename
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
@@ -20,10 +21,19 @@ _VERSIONS = range(4, 8)
 _KINDS = ("conda", "pypi", "conda_source")
 
 
+class _Platform(NamedTuple):
+    name: str
+    subdir: str
+    virtual: tuple[str, ...]  # such as `__cuda=12.0`
+    label: str
+
+
 def _parts(path: Path, text: str, interpreter: Interpreter) -> Parts:
     document, subdir = _document(path, text), subdir_of(interpreter.platform)
     with parsing(path, "a pixi.lock"):
-        platforms = {name: _by_subdir(document, own) for name, own in document["environments"].items()}
+        platforms = {
+            name: [row.subdir for row in _platforms(document, own)] for name, own in document["environments"].items()
+        }
     names = [normal_name(name) for name, own in platforms.items() if subdir in own]
     if not names:
         has = listed(sorted({other for own in platforms.values() for other in own})) or "none"
@@ -32,15 +42,26 @@ def _parts(path: Path, text: str, interpreter: Interpreter) -> Parts:
     return Parts((), names, defaults, [[("group", name) for name in names]], "environment")
 
 
-def _read(path: Path, text: str, choice: Choice) -> StoredLock:
-    """The packages of one environment on the target's platform."""
+def _variants(path: Path, text: str, choice: Choice) -> list[Variant]:
+    """Each platform that an environment has for the target's subdir, by its name and its virtual packages."""
     document, subdir = _document(path, text), subdir_of(choice.interpreter.platform)
     with parsing(path, "a pixi.lock"):
-        environments = {normal_name(name): own for name, own in document["environments"].items()}
-        environment = environments[choice.groups[0] if choice.groups else "default"]
+        platforms = [row for row in _platforms(document, _environment(document, choice)) if row.subdir == subdir]
+    return [Variant((row.label,) if len(platforms) > 1 else (), (row.name, *row.virtual)) for row in platforms]
+
+
+def _environment(document: Mapping[str, Any], choice: Choice) -> Any:
+    environments = {normal_name(name): entry for name, entry in document["environments"].items()}
+    return environments[choice.groups[0] if choice.groups else "default"]
+
+
+def _read(path: Path, text: str, choice: Choice) -> StoredLock:
+    """The packages of one environment on one platform."""
+    document, (platform, *_) = _document(path, text), choice.variant
+    with parsing(path, "a pixi.lock"):
         entries = {_key(entry): entry for entry in document["packages"]}
         pins = {key: _pin(key[1], entry, path.parent) for key, entry in entries.items()}
-        keys = list(map(_key, _by_subdir(document, environment)[subdir]))
+        keys = list(map(_key, _environment(document, choice)["packages"][platform]))
         if lacking := next((key for key in keys if key not in pins), None):
             raise ValueError(f"it has no entry for {filename_of(lacking[1])}")
     # A conda package that pixi builds from source is as unknown as any other folder.
@@ -57,10 +78,10 @@ def _releases(path: Path, text: str) -> list[Release]:
     with parsing(path, "a pixi.lock"):
         pins = {_key(entry): _pin(_key(entry)[1], entry, path.parent) for entry in document["packages"]}
         for name, environment in document["environments"].items():
-            for platform, rows in environment["packages"].items():
+            for platform in _platforms(document, environment):
                 # The default environment and a lone platform go without saying.
-                place = [name] * (name != "default") + [platform] * (len(environment["packages"]) > 1)
-                for kind, location in map(_key, rows):
+                place = [name] * (name != "default") + [platform.label] * (len(environment["packages"]) > 1)
+                for kind, location in map(_key, environment["packages"][platform.name]):
                     pin = pins[kind, location]
                     release = release_of(pin, pin.source or "")._replace(place=" on ".join(place))
                     if kind == "conda" and pin.artifacts:
@@ -84,10 +105,22 @@ def _document(path: Path, text: str) -> Any:
     return document
 
 
-def _by_subdir(document: Mapping[str, Any], environment: Mapping[str, Any]) -> dict[str, Any]:
-    """An environment's packages for each subdir. From version 7 on, a platform may have a name of its own."""
-    subdirs = {own["name"]: own.get("subdir", own["name"]) for own in document.get("platforms", ())}
-    return {subdirs.get(name, name): own for name, own in reversed(environment["packages"].items())}
+def _platforms(document: Mapping[str, Any], environment: Mapping[str, Any]) -> list[_Platform]:
+    """The platforms of an environment. From version 7 on, they have names, and a subdir may have several."""
+    rows = {row["name"]: row for row in document.get("platforms", ())}
+    found = []
+    for name in environment["packages"]:
+        row = rows.get(name, {})
+        subdir, virtual = row.get("subdir", name), tuple(row.get("virtual-packages", ()))
+        alike = [
+            set(other.get("virtual-packages", ()))
+            for other in rows.values()
+            if other.get("subdir", other["name"]) == subdir
+        ]
+        telling = [text for text in virtual if not all(text in others for others in alike)]
+        is_alias = re.fullmatch(r"p\d+", name)  # it means nothing to the user, and can change from lock to lock
+        found.append(_Platform(name, subdir, virtual, " ".join([subdir, *telling]) if is_alias else name))
+    return found
 
 
 def _key(entry: Mapping[str, Any]) -> tuple[str, str]:
@@ -115,5 +148,10 @@ def _pin(location: str, entry: Mapping[str, Any], folder: Path) -> LockedPin:
 
 
 FORMAT = FileFormat(
-    "pixi", claims=lambda path, text: path.name.endswith("pixi.lock"), read=_read, parts=_parts, releases=_releases
+    "pixi",
+    claims=lambda path, text: path.name.endswith("pixi.lock"),
+    read=_read,
+    parts=_parts,
+    variants=_variants,
+    releases=_releases,
 )

@@ -24,6 +24,14 @@ class Choice(NamedTuple):
     groups: Sequence[str] = ()
     is_for_rewriting: bool = False  # then every pin is wanted, and a lock that holds more than we write is refused
     platforms: Collection[str] = ()  # those that the lock which is rewritten may hold besides
+    variant: Sequence[str] = ()  # the keys of a `Variant`
+
+
+class Variant(NamedTuple):
+    """One of the environments that a lock has for one choice, such as with either of two members that conflict."""
+
+    label: tuple[str, ...] = ()  # the names that tell it from the others
+    keys: tuple[str, ...] = ()  # what the format's reader knows it by
 
 
 class Writer(NamedTuple):
@@ -49,6 +57,7 @@ class FileFormat(NamedTuple):
     parts: Callable[[Path, str, Interpreter], Parts] | None = None  # the extras and groups that can be chosen in it
     # The options and routes of the project around a lock that does not say where its files are.
     indexes: Callable[[Path], RequirementsFile] = lambda path: RequirementsFile()
+    variants: Callable[[Path, str, Choice], Sequence[Variant]] = lambda path, text, choice: [Variant()]
     releases: Callable[[Path, str], list[Release]] | None = None  # all that a project's lock holds, chosen or not
 
 

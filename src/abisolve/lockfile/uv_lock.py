@@ -1,6 +1,8 @@
 """uv's own lock, uv.lock, which abisolve reads and does not write."""
 
 import posixpath
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,8 @@ from packaging.markers import Marker
 
 from abisolve.inputs.requirements import RequirementsFile
 from abisolve.lockfile.parts import Parts
-from abisolve.lockfile.protocol import Choice, FileFormat, locked_commit_url, parsing, release_of, sha256_of
+from abisolve.lockfile.protocol import Choice, FileFormat, Variant, locked_commit_url, parsing, release_of, sha256_of
+from abisolve.lockfile.uv_conflicts import conflict_sets, has_part, member_variants
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
@@ -17,9 +20,11 @@ from abisolve.model.moves import Release
 from abisolve.model.requires import EXTRA_TEST, requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
-from abisolve.text import parse_toml, read_toml
+from abisolve.text import is_script, parse_toml, read_toml
+from abisolve.words import listed
 
 _UV_LOCK_VERSION = 1
+_UNKNOWN_CONFLICT = re.compile(r"extra [=!]= '(?!project-|extra-|group-)([a-z]+-\d+-[^']+)'")
 
 
 def _parts(path: Path, text: str, interpreter: Interpreter) -> Parts:
@@ -37,22 +42,41 @@ def _parts(path: Path, text: str, interpreter: Interpreter) -> Parts:
         return Parts(extras, groups, _default_groups(path.with_name("pyproject.toml"), groups), conflicts)
 
 
+def _variants(path: Path, text: str, choice: Choice) -> list[Variant]:
+    document = parse_toml(text, path)
+    with parsing(path, "a uv.lock"):
+        conflicts = conflict_sets(document)
+        return member_variants(_roots(document)[0], conflicts, choice) if conflicts else [Variant()]
+
+
 def _read(path: Path, text: str, choice: Choice) -> StoredLock:
     """The packages that `uv sync` would install. A uv.lock covers every platform, extra and group at once."""
     document, markers = parse_toml(text, path), choice.interpreter.markers
     with parsing(path, "a uv.lock"):
-        packages = document.get("package", [])
-        roots, tables = _roots(document)
-        active = {
-            f"{kind}-{len(root['name'])}-{root['name']}-{name}"
-            for root in roots
-            for kind, names in (("extra", choice.extras), ("group", choice.groups))
-            for name in names
-        }
-        edges = [{"name": root["name"], "source": root["source"], "extra": choice.extras} for root in roots]
-        edges += [edge for table in tables for group in choice.groups for edge in table.get(group, ())]
-        edges += document.get("manifest", {}).get("requirements", ())
-        reached = _reached(packages, edges, markers, active)
+        supported = document.get("supported-markers", ())
+        if supported and not any(Marker(marker).evaluate(dict(markers)) for marker in supported):
+            raise InputError(f"{path} is for {listed(supported, 'or')} alone, and the target is {choice.interpreter}")
+        if "conflicts" in document and (unknown := _UNKNOWN_CONFLICT.search(text)):
+            raise ValueError(f"abisolve does not know the kind of conflict {unknown[1]}")
+        packages, manifest = document.get("package", []), document.get("manifest", {})
+        roots, _ = _roots(document)
+        edges = [edge for edge in manifest.get("requirements", ()) if edge["name"] not in manifest.get("excludes", ())]
+        edges += [edge for group in choice.groups for edge in manifest.get("dependency-groups", {}).get(group, ())]
+        for root in roots:
+            name, groups = root["name"], root.get("dev-dependencies", {})
+            extras = [extra for extra in choice.extras if has_part(choice.variant, name, "extra", extra)]
+            if has_part(choice.variant, name):
+                edges.append({"name": name, "source": root["source"], "extra": extras})
+            edges += [
+                edge
+                for group in choice.groups
+                if has_part(choice.variant, name, "group", group)
+                for edge in groups.get(group, ())
+            ]
+        reached = _reached(packages, edges, markers, set(choice.variant))
+        names = Counter(package["name"] for package in reached)
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"abisolve cannot tell which of its releases of {twice[0]} is installed")
         # With none of its dependencies selected, the project's own code must not pass for something that was checked.
         if len(packages) > len(roots) and all(package in roots for package in reached):
             reached = []
@@ -171,16 +195,16 @@ def _indexes(path: Path) -> RequirementsFile:
     """The project's indexes, for their logins."""
     from abisolve.inputs.uv_settings import index_routes
 
-    return RequirementsFile(
-        routes=[own._replace(is_last=True) for own in index_routes(path.with_name("pyproject.toml"))]
-    )
+    manifest = script if is_script(script := path.with_suffix("")) else path.with_name("pyproject.toml")
+    return RequirementsFile(routes=[route._replace(is_last=True) for route in index_routes(manifest)])
+
+
+def _claims(path: Path, text: str) -> bool:
+    """A script's lock is named for the script, whatever that is called."""
+    starts_as_one = re.match(r"version = \d+\s+(revision = \d+\s+)?requires-python = ", text)
+    return path.name.endswith(("uv.lock", ".py.lock")) or (path.suffix == ".lock" and bool(starts_as_one))
 
 
 FORMAT = FileFormat(
-    "uv",
-    claims=lambda path, text: path.name.endswith("uv.lock"),
-    read=_read,
-    parts=_parts,
-    indexes=_indexes,
-    releases=_releases,
+    "uv", claims=_claims, read=_read, parts=_parts, indexes=_indexes, variants=_variants, releases=_releases
 )

@@ -100,8 +100,11 @@ def read_combinations(
     lock_format, found = format_of(path, text), []
     indexes = lock_format.indexes(path)
     for combination in chosen:
-        stored = lock_format.read(path, text, Choice(target.interpreter, combination.extras, combination.groups))
-        found.append(_files_of(stored, path, session, sources, target, indexes)._replace(combination=combination))
+        choice = Choice(target.interpreter, combination.extras, combination.groups)
+        for label, keys in lock_format.variants(path, text, choice):
+            stored = lock_format.read(path, text, choice._replace(variant=keys))
+            labelled = combination._replace(own=(*combination.own, *label), variant=keys)
+            found.append(_files_of(stored, path, session, sources, target, indexes)._replace(combination=labelled))
     return found
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from abisolve.index.sources import Sources
@@ -52,7 +53,8 @@ def read_inputs(
 def inputs_from(request: LockRequest, given: RequirementsFile, sources: Sources, earlier: StoredLock) -> Inputs:
     """A request, with files that have been read."""
     pins = {pin.name: pin for pin in earlier.pins} | {CONDA_PREFIX + pin.name: pin for pin in earlier.conda}
-    return Inputs(request, given, sources.with_files(given.options, given.routes), pins)
+    sources = replace(sources.with_files(given.options, given.routes), amendments=given.amendments)
+    return Inputs(request, given, sources, pins)
 
 
 class TargetInputs(NamedTuple):

@@ -11,9 +11,9 @@ from abisolve.managers.base import Manager
 from abisolve.managers.pdm import Pdm
 from abisolve.managers.pixi import Pixi
 from abisolve.managers.poetry import Poetry
-from abisolve.managers.uv import Uv
+from abisolve.managers.uv import Uv, UvScript
 from abisolve.model.errors import InputError
-from abisolve.text import read_toml
+from abisolve.text import is_script, read_manifest, read_toml
 from abisolve.words import listed
 
 MANAGERS: tuple[type[Manager], ...] = (Uv, Poetry, Pdm, Pixi)
@@ -26,6 +26,9 @@ def find_manager(path: Path, is_offline: bool = False) -> Manager:
 
     A lock's name says which manager is meant, whether or not the lock is there yet.
     """
+    if is_script(script := path.with_suffix("") if path.suffix == ".lock" else path) and not os.path.isdir(path):
+        read_manifest(script)
+        return UvScript(script, is_offline)
     named = [kind for kind in MANAGERS if path.name == f"{kind.name}.lock"] or (
         [Pixi] if path.name == "pixi.toml" else []
     )

@@ -62,6 +62,7 @@ class Manager(ABC):
     title: ClassVar[str]  # as its makers spell it
     has_environments: ClassVar[bool] = False  # each is solved apart, names its own Python, and has its own bounds
     offline_flags: ClassVar[Sequence[str]] = ()  # none: it cannot be kept from the network
+    dependencies_key: ClassVar[Keys] = PROJECT_DEPENDENCIES
     writes_and_fails: ClassVar[bool] = False  # it may end with an error after it has written its lock
 
     def __init__(self, manifest: Path, is_offline: bool = False) -> None:
@@ -148,13 +149,13 @@ class Manager(ABC):
         """Whether a key of the manifest is one where this manager's bounds are written."""
 
     @abstractmethod
-    def add_bound(self, toml: TomlText, bound: Bound) -> None:
+    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
         """Write a bound, with its mark."""
 
     def tidy(self, toml: TomlText, path: Keys) -> None:
         """Remove what was made for the bounds at a key, if none is left."""
         if isinstance(toml.value(path), list):
-            toml.tidy_array(path, keep_empty=path == PROJECT_DEPENDENCIES)
+            toml.tidy_array(path, keep_empty=path == self.dependencies_key)
         toml.remove_if_empty(path[:-1])
 
     def target_tag(self, interpreter: Interpreter) -> str:
@@ -170,7 +171,7 @@ class Manager(ABC):
         """The bounds in the manifest that have abisolve's mark."""
         return [bound for bound, _ in self._marked(TomlText(self.manifest))]
 
-    def rewrite(self, removed: Sequence[Bound], added: Sequence[Bound]) -> None:
+    def rewrite(self, removed: Sequence[Bound], added: Sequence[Bound], interpreter: Interpreter) -> None:
         """Change the manifest in one step. The removed bounds are from `bounds`, and their lines may have moved."""
         with self.watched_manifest.changing():
             toml = TomlText(self.manifest)
@@ -181,7 +182,7 @@ class Manager(ABC):
                     toml.remove_lines(bound.line - 1, bound.line)
                     paths.append(statement.path)
             for bound in added:
-                self.add_bound(toml, bound)
+                self.add_bound(toml, bound, interpreter)
             for path in dict.fromkeys(paths):
                 self.tidy(toml, path)
             self.rewritten += [*removed, *added]
@@ -272,7 +273,9 @@ class Manager(ABC):
 
     def _add_dependency(self, toml: TomlText, bound: Bound) -> None:
         """Write a bound into `[project]`'s dependencies."""
-        if toml.value(PROJECT_DEPENDENCIES[:1]) is None or "dependencies" in (toml.value(("project", "dynamic")) or ()):
+        if toml.value(self.dependencies_key[:-1]) is None or "dependencies" in (
+            toml.value(("project", "dynamic")) or ()
+        ):
             advice = f"{bound.holder} needs {bound.name} and does not say so; add {bound} to the project's dependencies"
             raise InputError(f"{advice}, which are not in this file", str(self.manifest))
-        toml.add_item(PROJECT_DEPENDENCIES, str(bound), spell_mark(bound))
+        toml.add_item(self.dependencies_key, str(bound), spell_mark(bound))

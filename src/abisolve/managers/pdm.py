@@ -16,11 +16,12 @@ from abisolve.managers.marks import spell_mark
 from abisolve.managers.running import Extra
 from abisolve.managers.toml_text import Keys, TomlText
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
+from abisolve.model.errors import InputError
 from abisolve.model.lock import LockedPin
 from abisolve.model.moves import Move
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import to_url
-from abisolve.text import read_text
+from abisolve.text import read_text, read_toml
 
 _BOUNDS = ("dependency-groups", BOUNDS_GROUP)
 _DEFAULT = "default"
@@ -48,9 +49,15 @@ class Pdm(Manager):
     def use_sources(self, sources: Sources, has_project: Callable[[str, str], bool]) -> None:
         super().use_sources(sources, has_project)
         self._index = sources.settings.index_url
+        other = self.lock.with_name("pylock.toml")
+        if not self.lock.is_file() and other.is_file() and read_toml(other).get("created-by") == self.name:
+            raise InputError(f"PDM keeps this project's lock in {other}, and `fix` mends a pdm.lock only")
 
     def attempts(self) -> Iterable[Extra]:
-        return [Extra(variables={"PDM_PYPI_URL": to_url(self._index)} if self._index else {})]
+        usual = {"PDM_LOCKFILE": self.lock.name}
+        if self._index:
+            yield Extra(variables=usual | {"PDM_PYPI_URL": to_url(self._index)})
+        yield Extra(variables=usual)
 
     def is_swap(self, move: Move, is_mending: bool) -> bool:
         """The lock does not say which settings it was made with, so no change of source can be put down to the user."""
@@ -90,7 +97,7 @@ class Pdm(Manager):
     def holds_bounds(self, path: Keys) -> bool:
         return path in (_BOUNDS, PROJECT_DEPENDENCIES)
 
-    def add_bound(self, toml: TomlText, bound: Bound) -> None:
+    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
         if bound.is_dependency:
             self._add_dependency(toml, bound)
         else:

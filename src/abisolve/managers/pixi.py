@@ -34,7 +34,9 @@ class Pixi(Manager):
         from abisolve.conda.pixi import PixiManifest
 
         given, manifest = RequirementsFile(), PixiManifest(self.manifest, is_lenient=True)
-        return Stated(given, manifest.read(combination.groups[0], subdir_of(interpreter.platform), given))
+        return Stated(
+            given, manifest.read(combination.groups[0], subdir_of(interpreter.platform), given, combination.variant)
+        )
 
     def lock_command(self) -> list[str]:
         return ["lock", self._manifest_option]
@@ -58,10 +60,11 @@ class Pixi(Manager):
         is_ours = len(inner) > 3 and inner[0] == "feature" and inner[1].partition("-")[0] == BOUNDS_GROUP
         return path[: len(self._root)] == self._root and is_ours and inner[-2] in (_CONDA, _PYPI)
 
-    def add_bound(self, toml: TomlText, bound: Bound) -> None:
+    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
         feature = BOUNDS_GROUP if bound.environment == _DEFAULT else f"{BOUNDS_GROUP}-{bound.environment}"
         # A dependency is installed, so it stays on the platform where it was found.
-        table = (_CONDA,) if bound.is_conda else ("target", bound.target, _PYPI)
+        subdir = bound.target if bound.line else subdir_of(interpreter.platform)  # one that is put back keeps its own
+        table = (_CONDA,) if bound.is_conda else ("target", subdir, _PYPI)
         features = self._features_of(toml, bound.environment)
         toml.add_key(
             (*self._root, "feature", feature, *table, bound.name), quoted(bound.specifier or "*"), spell_mark(bound)
@@ -75,6 +78,7 @@ class Pixi(Manager):
         features = self._features_of(toml, _environment_of(feature))
         if toml.value((*self._root, "feature", feature)) is None and feature in (toml.value(features) or ()):
             toml.remove_name(features, feature)
+            toml.remove_if_empty(features[:-1])
             toml.remove_if_empty((*self._root, "environments"))
 
     def _read_bound(self, entry: str, statement: Statement, value: Any) -> Bound:

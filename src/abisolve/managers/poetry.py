@@ -61,7 +61,7 @@ class Poetry(Manager):
     def holds_bounds(self, path: Keys) -> bool:
         return path[:-1] in (_BOUNDS, _MAIN) or path == PROJECT_DEPENDENCIES
 
-    def add_bound(self, toml: TomlText, bound: Bound) -> None:
+    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
         if bound.is_dependency and toml.value(PROJECT_DEPENDENCIES) is not None:
             self._add_dependency(toml, bound)
             return

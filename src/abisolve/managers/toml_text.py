@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import tomli
 
 from abisolve.model.errors import InputError, disk_errors
-from abisolve.text import parse_toml, write_atomically
+from abisolve.text import is_script, parse_toml, script_block, uncommented, write_atomically
 
 Keys = tuple[str, ...]
 _BOM = "\ufeff"
@@ -43,7 +43,7 @@ def quoted(text: str) -> str:
 
 
 class TomlText:
-    """The lines of a TOML file. Each has its own line ending."""
+    """The lines of a TOML file, or of the TOML in a script's comment. Each has its own line ending."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -54,6 +54,10 @@ class TomlText:
         text = self._saved.decode(errors="surrogateescape")
         self._bom = _BOM if text.startswith(_BOM) else ""
         self._newline = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
+        self._around: tuple[str, list[str], str] | None = None
+        if is_script(path):
+            self._around = before, lines, _ = script_block(text.removeprefix(_BOM), path)
+            text = "#\n" * before.count("\n") + "".join(map(uncommented, lines))  # each line keeps its number
         self._lacks_newline = not text.endswith("\n")
         self._text = text.removeprefix(_BOM) + (self._newline if self._lacks_newline else "")
         self.document = parse_toml(self._text, path)
@@ -65,6 +69,14 @@ class TomlText:
     def save(self) -> None:
         """Write the file, if it has changed."""
         text = re.sub(r"\r?\n\Z", "", self._text) if self._lacks_newline else self._text
+        if self._around:
+            before, lines, after = self._around
+            spelt = {uncommented(line): line for line in lines}
+            block = (
+                spelt.get(line, f"# {line}" if line.strip() else f"#{line}")
+                for line in self.lines[before.count("\n") :]
+            )
+            text = "".join([before, *block, after])
         if (data := (self._bom + text).encode(errors="surrogateescape")) != self._saved:
             write_atomically(self.path, data)
             self._saved = data

@@ -1,15 +1,18 @@
 """uv. A bound is an item of `[tool.uv] constraint-dependencies`, at the root of the workspace."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from abisolve.index.sources import Sources
+from abisolve.inputs.manifest_errors import blaming
 from abisolve.inputs.project import ProjectFile
 from abisolve.inputs.requirements import RequirementsFile
 from abisolve.inputs.uv_settings import UvSettings, sourced_names, workspace_manifests
 from abisolve.lockfile.parts import Combination
+from abisolve.lockfile.uv_conflicts import has_part
 from abisolve.lockfile.uv_lock import made_with
-from abisolve.managers.base import PROJECT_DEPENDENCIES, Build, Manager, Stated
+from abisolve.managers.base import Build, Manager, Stated
 from abisolve.managers.marks import spell_mark
 from abisolve.managers.running import Extra
 from abisolve.managers.toml_text import Keys, TomlText
@@ -18,6 +21,7 @@ from abisolve.model.bounds import Bound
 from abisolve.model.filenames import normal_name
 from abisolve.model.moves import Move
 from abisolve.model.target import Interpreter
+from abisolve.text import is_script
 
 _CONSTRAINTS = ("tool", "uv", "constraint-dependencies")
 
@@ -40,12 +44,15 @@ class Uv(Manager):
         members = {project.name for project in projects}
         for project in projects:
             settings = UvSettings(project.path, interpreter.markers, given, is_lenient=True)
-            lists = {group: project.group(group) for group in combination.groups if group in project.groups}
-            own = project.requirements(combination.extras) if project.name else []
-            for group, lines in [(None, own), *lists.items()]:
+            has = partial(has_part, combination.variant, project.name)
+            groups = [group for group in combination.groups if group in project.groups and has("group", group)]
+            extras = [extra for extra in combination.extras if has("extra", extra)]
+            is_installed = (project.name or is_script(project.path)) and has("project")
+            lists = {group: project.group(group) for group in groups}
+            for group, lines in [*([(None, project.requirements(extras))] if is_installed else []), *lists.items()]:
                 # Every member's own requirements are here, so none has to be built to learn them.
                 others = [line for line in lines if normal_name(line.requirement.name) not in members]
-                settings.add(others, combination.extras, group)
+                settings.add(others, extras, group)
         # Each member has brought the root's.
         given.constraints = list({(str(line.requirement), line.place): line for line in given.constraints}.values())
         self._options.add_to(given)
@@ -56,7 +63,8 @@ class Uv(Manager):
         recorded, self._tied = made_with(self.lock, self.lock_text())
         self._tied |= sourced_names(self.manifest)
         free = [release for release in self.releases() if not release.is_direct and release.name not in self._tied]
-        self._options = UvOptions(self.manifest.parent, free, recorded, sources, has_project)
+        with blaming("a setting", "uv", str(self.manifest)):
+            self._options = UvOptions(self.manifest, free, recorded, sources, has_project)
 
     @property
     def kept_options(self) -> Sequence[str]:
@@ -79,10 +87,24 @@ class Uv(Manager):
         return ["lock", "--check"]
 
     def holds_bounds(self, path: Keys) -> bool:
-        return path in (_CONSTRAINTS, PROJECT_DEPENDENCIES)
+        return path in (_CONSTRAINTS, self.dependencies_key)
 
-    def add_bound(self, toml: TomlText, bound: Bound) -> None:
+    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
         if bound.is_dependency:
             self._add_dependency(toml, bound)
         else:
             toml.add_item(_CONSTRAINTS, str(bound), spell_mark(bound))
+
+
+class UvScript(Uv):
+    """A script that `uv lock --script` locks. Its manifest is a comment in it."""
+
+    dependencies_key = ("dependencies",)
+
+    def __init__(self, manifest: Path, is_offline: bool = False) -> None:
+        super().__init__(manifest, is_offline)
+        self.lock = manifest.with_name(f"{manifest.name}.lock")
+
+    def attempts(self) -> Iterable[Extra]:
+        script = f"--script={self.manifest.name}"
+        return (extra._replace(arguments=[*extra.arguments, script]) for extra in super().attempts())

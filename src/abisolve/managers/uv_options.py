@@ -13,6 +13,7 @@ from typing import Any
 from abisolve.index.finder import Route
 from abisolve.index.pip_settings import default_index
 from abisolve.index.sources import Option, Sources
+from abisolve.inputs.cutoffs import cutoff_option
 from abisolve.inputs.locations import index_key, index_option
 from abisolve.inputs.requirements import RequirementsFile
 from abisolve.inputs.uv_config import uv_config
@@ -38,14 +39,14 @@ class UvOptions:
 
     def __init__(
         self,
-        folder: Path,
+        manifest: Path,
         releases: Sequence[Release],
         recorded: Mapping[str, Any],
         sources: Sources,
         has_project: HasProject,
     ) -> None:
         """`releases` are those of the lock that no manifest ties to a source, and `recorded` is its `[options]`."""
-        self._config, self._folder, settings = uv_config(folder), folder, sources.settings
+        self._config, self._folder, settings = uv_config(manifest), manifest.parent, sources.settings
         self._known = [*sources.indexes, *(option.value for option in sources.find_links)]
         self._flags = list(_flags(recorded, self._config))
         self._locked: dict[str, list[str]] = {}  # by source, its packages
@@ -89,14 +90,17 @@ class UvOptions:
             yield self._extra(order, self._default, self._links)
 
     def add_to(self, given: RequirementsFile) -> None:
-        """Have abisolve's own solver look where uv will."""
+        """Have abisolve's own solver look where uv will, and with the lock's cut-off."""
         if self._default:
             given.options.append(index_option(self._with_login(self._default), is_main=True))
         links = [*self._links, *self._config.get("find-links", ())]
         given.options += [Option("--find-links", url, display(url)) for url in map(self._with_login, links)]
         given.routes += [Route(url, name) for url in self._indexes for name in self._locked[url]]
-        if "--no-index" in self._flags:
-            given.options.append(Option("--no-index"))
+        for flag, _, value in (text.partition("=") for text in self._flags):
+            if flag == "--no-index":
+                given.options.append(Option(flag))
+            elif flag == "--exclude-newer":
+                given.options.append(cutoff_option(value))
 
     def _extra(self, indexes: Sequence[str], default: str | None, links: Sequence[str]) -> Extra:
         """Sources go into variables, since other users of the machine can read a login on a command line."""
@@ -121,7 +125,7 @@ class UvOptions:
 
     def _is_flat(self, url: str, find_links: Sequence[str], has_project: HasProject) -> bool:
         """Whether a source of the lock is a list of links. uv records it as it does an index."""
-        if index_key(url) in map(index_key, find_links):
+        if url.endswith(".html") or index_key(url) in map(index_key, find_links):
             return True
         if path := local_path(url):
             return not any((path / name).is_dir() for name in self._locked[url])

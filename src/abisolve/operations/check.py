@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abisolve.lockfile import PROJECT_LOCKS
+from abisolve.lockfile import is_project_lock
 from abisolve.lockfile.header import read_headers
 from abisolve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.locking.several import for_each_target
@@ -104,6 +104,6 @@ def _report_on(
 
 def _with_repair(report: Report, request: CheckRequest) -> Report:
     """A report, with the command that mends it if it is on a project's lock that has faults."""
-    if not any(own.status == "error" for own in report.faults) or Path(request.lock or "").name not in PROJECT_LOCKS:
+    if not any(own.status == "error" for own in report.faults) or not is_project_lock(Path(request.lock or "")):
         return report
     return replace(report, repair=fix_command(str(request.lock), request.settings))

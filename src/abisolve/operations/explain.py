@@ -9,7 +9,7 @@ from abisolve.data.projects import NUMPY
 from abisolve.inputs.import_errors import Clues, read_clues
 from abisolve.installed.environment import InstalledEnvironment
 from abisolve.installed.repair import plan_repair
-from abisolve.lockfile import PROJECT_LOCKS
+from abisolve.lockfile import is_project_lock
 from abisolve.lockfile.header import read_headers
 from abisolve.locking.pinned import assess_pinned, find_pinned, read_subject
 from abisolve.model.answers import Diagnosis, SymbolProvider
@@ -70,7 +70,7 @@ def explain_lock(text: str, lock: Path, settings: Settings, progress: ProgressCa
     target, has_conda = pinned.target, bool(pinned.stored.conda)
     found = _diagnosis(clues, assessment, target, f"{lock}, for {target.interpreter}", settings, has_conda=has_conda)
     faults = _faults_meant(assessment, clues)
-    if faults and lock.name in PROJECT_LOCKS:
+    if faults and is_project_lock(lock):
         own = replace(wanted.settings, python_version=target.markers["python_version"])
         return replace(found, repair=fix_command(os.fspath(lock), own))
     return replace(found, advice=found.advice or diagnoses.lock_advice(faults, assessment, target))

@@ -15,12 +15,13 @@ from abisolve.model.errors import InputError
 from abisolve.model.fix_api import FixRequest, FixResult
 from abisolve.model.moves import moves_between
 from abisolve.model.progress import ProgressCallback
-from abisolve.model.remarks import Notice, Remark
+from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.results import Report
 from abisolve.packages.opening import open_targets
 from abisolve.reporting.projects import change_lines, fix_summary, joint_report, moved_lines, public_bounds, unmoved
 from abisolve.reporting.several import report_on_targets, target_name
 from abisolve.targets.several import refuse_stray_items, targets_of
+from abisolve.words import listed
 
 _MAX_TRIAL_ROUNDS = 4
 
@@ -53,6 +54,8 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         request = replace(request, verify=True)
     settings = replace(request.settings, project=None if manager.has_environments else manager.manifest)
     wanted = targets_of(settings)
+    if manager.has_environments:
+        wanted = [one._replace(origin=Origin.CONDA_TO_CHOOSE(path=str(manager.manifest))) for one in wanted]
     if wanted[1:] and request.verify:
         raise InputError("--verify is for one target; run it on each kind of machine, without the lists of targets")
 
@@ -95,6 +98,15 @@ def _report(outcome: _Outcome, strict: bool) -> Report:
     return reports[0][1] if names_target else report_on_targets(reports)
 
 
+def _judged(projects: Sequence[Project]) -> list[list[Locked]]:
+    """The judgment on each target. Raise InputError if the lock has packages, and none of them is judged."""
+    manager, judged = projects[0].manager, judge_each(projects)
+    if not any(locked.pinned.files for environments in judged for locked in environments) and manager.releases():
+        targets = listed([str(project.target.interpreter) for project in projects], "or")
+        raise InputError(f"there is nothing to check: {manager.lock} has no package for {targets}")
+    return judged
+
+
 def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
     """What would be done. No file is written."""
     project, manager = projects[0], projects[0].manager
@@ -102,7 +114,7 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
         raise InputError(
             f"there is no {manager.lock} to check; `{manager.name} lock` makes one, as does `abisolve fix`"
         )
-    judged = judge_each(projects)
+    judged = _judged(projects)
     if all(own.target.unchecked for own in projects):  # then no bound can be told to be needed, or needless
         return _Outcome(judged, Changes(), False)
     is_outdated = manager.can_run and not manager.is_up_to_date()
@@ -123,10 +135,10 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
 
 def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bound]) -> _Outcome:
     manager = projects[0].manager
-    with restored_on_failure(manager) as snapshot:
+    with restored_on_failure(projects[0]) as snapshot:
         before = manager.releases()
         bring_up_to_date(projects)
-        last = make_each_link(projects, judge_each(projects), stored)
+        last = make_each_link(projects, _judged(projects), stored)
         notices: Sequence[Remark] = ()
         if request.verify:
             last[0], notices = _verified(projects[0], last[0], request.verify_with)

@@ -12,13 +12,14 @@ from packaging.specifiers import SpecifierSet
 from abisolve.model.errors import InputError
 from abisolve.model.request import Settings, StrPath
 from abisolve.poetry_versions import to_pep_440
-from abisolve.text import line_of, read_text, read_toml
+from abisolve.text import is_script, line_of, read_manifest, read_text, read_toml
 
 # By a file's name, the keys under which it may state the versions of Python that it is for.
 _RANGE_KEYS = {
     r"pyproject\.toml": ("project.requires-python", "tool.poetry.dependencies.python"),
     r"poetry\.lock": ("metadata.python-versions",),
-    r"uv\.lock|pylock(\.[^.]+)?\.toml": ("requires-python",),
+    r".+\.pyw?": ("project.requires-python",),
+    r"(uv|.+\.pyw?)\.lock|pylock(\.[^.]+)?\.toml": ("requires-python",),
 }
 # As pyenv and uv spell CPython: 3.12, 3.12.4, 3.13t, 3.14-dev, cpython@3.12, cpython-3.12.4-linux-x86_64-gnu.
 _CPYTHON = re.compile(r"(?:c?python[-@]?)?(3\.\d\d?(?:\.\d+)?)(?:(?:a|b|rc)\d+)?(t|\+freethreaded)?(?:[-/].*)?")
@@ -86,6 +87,8 @@ def _folders_from(folder: Path) -> list[Path]:
 
 
 def _keys_of(path: Path) -> tuple[str, ...]:
+    if path.name == "setup.py":
+        return ()
     return next((keys for pattern, keys in _RANGE_KEYS.items() if re.fullmatch(pattern, path.name)), ())
 
 
@@ -94,7 +97,7 @@ def _range_in(path: Path) -> PythonRange | None:
     keys = _keys_of(path)
     if not keys or not os.path.isfile(path) or "python" not in read_text(path):
         return None
-    document = read_toml(path)
+    document = read_manifest(path) if is_script(path) else read_toml(path)
     for key in keys:
         value: Any = document
         for name in key.split("."):
