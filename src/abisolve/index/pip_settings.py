@@ -51,6 +51,10 @@ class PipSettings:
         layers = [*sections.values(), variables]
         return cls({key: value for layer in layers for key, value in layer.items() if value})
 
+    def without(self, *names: str) -> PipSettings:
+        """These settings, less some."""
+        return PipSettings({name: value for name, value in self._values.items() if name not in names})
+
     def text(self, name: str) -> str | None:
         """A setting's value, or None if it is not set."""
         return self._values.get(name)
