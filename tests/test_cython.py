@@ -137,6 +137,7 @@ def test_a_crawled_index_spares_the_wheels(index, lock, abisolve, tmp_path):
     assert abisolve("crawl", "user", "core").code == 0
     assert abisolve("index", "export", "index").code == 0
     index.log.clear()
+    index.side_files = True
     assert lock("user", "--cache-dir", tmp_path / "empty", "--symbol-index", "index").pins["core"] == "1.0"
     assert not [request for request in index.log if request.path.endswith(".whl")]
 

@@ -101,5 +101,6 @@ def test_the_workflow_publishes_an_index_that_a_lock_can_use(cores, lock, server
     site, folder = servers(), Path(steps[-1]["with"]["path"])
     site.pages = {f"/{path.relative_to(folder)}": path.read_bytes() for path in folder.rglob("*.*")}
     cores.log.clear()
+    cores.side_files = True
     assert lock("addon", "--symbol-index", site.root).pins["core"] == "3.0"
     assert not [request for request in cores.log if request.path.endswith(".whl")]

@@ -137,9 +137,10 @@ def test_each_machine_has_its_own_slice(index, abisolve, lacks, tmp_path):
     assert abisolve("crawl", "core", "addon", *MACOS, "--output=symbols").code == 0
     Path("pins.txt").write_text("core==1.0\naddon==1.0\n")
     index.log.clear()
+    index.side_files = True
     indexed = "check", "pins.txt", "--symbol-index=symbols", "--cache-dir=empty"
     assert (abisolve(*indexed, *MACOS).code, abisolve(*indexed, *INTEL).code) == (1, 0)
-    assert not [request for request in index.log if ".whl" in str(request)]
+    assert not [request for request in index.log if request.path.endswith(".whl")]
 
 
 @pytest.mark.parametrize(

@@ -183,11 +183,12 @@ def test_an_index_answers_for_every_gpu(torches, abisolve, lock):
     torches.add(package("fast", "1.0", gpu_module("sm_60 sm_80")), package("fast", "2.0", gpu_module("sm_80")))
     assert abisolve("crawl", "torch", "fast", "-o", "symbols", "--cache-dir", "crawler").code == 0
     torches.log.clear()
+    torches.side_files = True
     assert lock("torch\nfast", PYPI, "--gpu-arch=P100", "--symbol-index=symbols").pins == {
         "fast": "1.0",
         "torch": "2.7.1",
     }
-    assert not [request for request in torches.log if ".whl" in str(request)]
+    assert not [request for request in torches.log if request.path.endswith(".whl")]
 
 
 def test_a_detected_gpu_is_a_warning_with_the_options_to_use(torches, lock, machine):

@@ -90,13 +90,21 @@ def test_offline_an_index_does_not_stand_in_for_requirements(index, lock, crawl,
     assert lock("demo==1.0", "--offline", "--symbol-index=wrong").code == 3
 
 
-def test_the_extras_of_a_conda_package_are_its_own(index, servers, abisolve, crawl, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    "lie",
+    [
+        with_fields("Metadata", requires=["stranger ; extra == 'more'"]),
+        with_fields("CondaInfo", distributions=["demo-1.0", "helper-1.0"]),
+    ],
+    ids=["its extras", "its projects"],
+)
+def test_a_conda_package_speaks_for_itself(index, servers, abisolve, crawl, monkeypatch, tmp_path, lie):
     channel = Channel(servers())
     isolate(monkeypatch, tmp_path, channel.server)
     channel.add(project("demo", "1.0", module()))
     index.add(wheel("helper"), wheel("stranger"))
     crawl("demo", "--conda-channel=main")
-    rewrite(with_fields("Metadata", requires=["stranger ; extra == 'more'"]))
+    rewrite(lie)
     Path("environment.yml").write_text("channels: [main]\ndependencies:\n- python\n- demo\n- pip: ['demo[more]']\n")
     names = {row["name"] for row in abisolve("lock", "--json", "--symbol-index=wrong").json["packages"]}
     assert names & {"helper", "stranger"} == {"helper"}

@@ -13,6 +13,7 @@ from abisolve.index.http import Http
 from abisolve.index.network import NetworkSettings
 from abisolve.index.pages import Pages
 from abisolve.index.remote import RemoteFile
+from abisolve.model.facts import Metadata
 from abisolve.model.progress import Progress, ProgressCallback
 from abisolve.store.database import Database
 from abisolve.store.index import SymbolIndexes
@@ -51,6 +52,8 @@ class Session:
         self.pages = Pages(self.http, self.database)
         self.disk = DiskObjects(self.database)
         self.symbols = SymbolIndexes(())
+        # The facts that decide which projects a lock holds. Of the indexes, only the shipped one answers for them.
+        self.from_the_file: set[type] = {Metadata}
         # Lookups may wait for readers. Readers wait for nothing but the network.
         self.lookups = _InPlace() if network.offline else ThreadPoolExecutor(network.connections, "abisolve-lookup")
         self.readers = ThreadPoolExecutor(min(_READERS, network.connections), "abisolve-reader")

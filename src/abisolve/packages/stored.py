@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from abisolve.index.http import OfflineError
 from abisolve.model.errors import AccessError, InputError
-from abisolve.model.facts import CondaInfo, Listing, Metadata, ObjectFacts, SharedObject, is_current
+from abisolve.model.facts import Listing, Metadata, ObjectFacts, SharedObject, is_current
 from abisolve.model.files import PackageFile
 from abisolve.model.package import Fact
 from abisolve.packages.archive import Archive
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 
 _OTHER_SUBDIR = re.compile(r"/(?:osx|win)-\w+/[^/]+$")
-# These decide which projects a lock holds, so the only symbol index that can answer for them is the shipped one.
-_FROM_THE_FILE = Metadata, CondaInfo
 _log = logging.getLogger(__name__)
 
 
@@ -153,7 +151,7 @@ class StoredPackage(ABC):
         name = name or kind.__name__
         if name not in self._records:
             entry = self.archive.indexed
-            if entry and kind in _FROM_THE_FILE and not entry.is_shipped:
+            if entry and kind in self._session.from_the_file and not entry.is_shipped:
                 entry = None
             if (record := self._load(kind, name, entry)) is not None:
                 self._records[name] = record
