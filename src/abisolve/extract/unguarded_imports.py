@@ -19,7 +19,8 @@ from abisolve.model.object_names import MODULE_SUFFIXES, basename, module_path
 from abisolve.model.package import FORMATS, SystemName
 
 _NOT_FOR_USERS = re.compile(
-    r"(?:^|/)(?:_*(?:tests?|testing|test_?utils?|conftest|examples?|demos?|benchmarks?|setup)|_*test_[^/]*|[^/]*_tests?)(?:/|$)"
+    r"(?:^|/)(?:_*(?:tests?|testing|test_?utils?|conftest|examples?|demos?|benchmarks?|setup)"
+    r"|_*test_[^/]*|[^/]*_tests?)(?:/|$)"
 )
 # A line that imports, with the lines that continue it.
 _IMPORT_TEXT = re.compile(rb"(?m)^(?=.*import)(?:[^\n(\\]|\\\r?\n?|\([^()]*+\)?)*+")
@@ -57,12 +58,19 @@ def _module_of(path: str) -> str:
     return path.removesuffix(".py").removesuffix("/__init__")
 
 
+def _is_for_users(path: str, native: set[str]) -> bool:
+    """Whether a file is no test or example. A top-level package with `native` code may have any name."""
+    top, _, inside = _module_of(path).partition("/")
+    return not _NOT_FOR_USERS.search(inside if top in native else _module_of(path))
+
+
 class _ImportGraph:
     """The imports among a package's modules. A file is parsed only if its imports name a module in question."""
 
     def __init__(self, contents: Contents, system: SystemName) -> None:
         self._system = system
-        paths = (path for path in contents.python_paths() if not _NOT_FOR_USERS.search(_module_of(path)))
+        native = {path.partition("/")[0] for path in contents.package.listing.objects}
+        paths = (path for path in contents.python_paths() if _is_for_users(path, native))
         self._sources = dict(contents.files.read_files(paths))
         self._python_modules = set(map(_module_of, self._sources))
         self._imports: dict[str, set[tuple[str, _Manner]]] = {}
