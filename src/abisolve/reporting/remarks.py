@@ -96,6 +96,15 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Cause.NEEDED_AT_FIRST_USE: "will need {soname} at its first use, and {package} has {instead}".format,
     Cause.NUMPY_1: "was built against NumPy 1, and cannot start under {numpy}".format,
     Cause.OLD_NUMPY_BINDINGS: "has bindings from before NumPy 2, which may misread the arrays of {numpy}".format,
+    Cause.OLD_EIGEN_BINDINGS: (
+        "passes Eigen matrices through a pybind11 from before NumPy 2, which crashes or misreads them under {numpy}"
+    ).format,
+    Cause.OLD_ARRAY_MAKER: (
+        "returns arrays through a pybind11 from before NumPy 2, which often have wrong values under {numpy}"
+    ).format,
+    Cause.UNGUARDED: (
+        "a module of {package} imports it with no guard; to do without that module, give --allow-unlinked {package}"
+    ).format,
     Cause.NOT_EXPORTED: lambda names, module, provider: (
         f"imports {_some(names)} from {module} through Cython, which {provider} does not export"
     ),
