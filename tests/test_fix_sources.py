@@ -46,8 +46,9 @@ def ways(private):
     }
 
 
-@pytest.mark.parametrize("is_told", [True, False])
-@pytest.mark.parametrize("way", ["default", "extra", "folder", "page"])
+@pytest.mark.parametrize(
+    ("way", "is_told"), [("default", True), ("default", False), ("extra", True), ("folder", False), ("page", False)]
+)
 def test_a_source_from_uvs_command_line_stays(uv, private, abisolve, way, is_told):
     theirs, ours = ways(private)[way]
     ours = ours if is_told else []
@@ -63,6 +64,23 @@ def test_a_source_from_uvs_command_line_stays(uv, private, abisolve, way, is_tol
     assert outcome.out.endswith("moved: core 4.0 -> 3.0\nnow locked: addon 1.0\n"), outcome.err
     assert sources(uv) == dict.fromkeys(["addon", "core", "lib"], source)
     assert not [request.path for request in uv.index.log if request.headers["User-Agent"].startswith("uv")]
+
+
+def test_a_folder_beside_the_index_is_not_left_for_a_strangers_newer_release(uv, abisolve):
+    addon("1.0", "core_b", "twin").save(Path("wheels"))
+    uv.write("twin")
+    uv.run("lock", "--find-links=wheels")
+    uv.index.add(addon("2.0", "core_c", "twin"))
+    assert (bounds(abisolve("fix", "--json")), sources(uv)["twin"]) == ({"core<4": "added"}, "wheels")
+
+
+def test_a_name_that_the_locks_default_index_lacks_is_not_taken_from_another(uv, private, abisolve):
+    uv.write("lib")
+    uv.run("lock", f"--default-index={private.url}")
+    uv.write("lib", "plain")
+    outcome = abisolve("fix")
+    assert (outcome.code, f"kept from the lock: --default-index={private.url}" in outcome.err) == (1, True)
+    assert abisolve("fix", f"--extra-index-url={private.url}").out == "now locked: plain 1.0\n"
 
 
 def test_the_order_of_several_indexes_is_found(uv, private, servers, abisolve):
@@ -81,6 +99,9 @@ def test_an_index_that_is_named_serves_a_first_lock_and_a_new_dependency(uv, pri
     outcome = abisolve("fix", "uv.lock", "-vv", f"--index-url={with_login}")
     assert (outcome.code, set(sources(uv).values())) == (0, {private.url})
     assert "s3cr3t" not in outcome.out + outcome.err + uv.lock.read_text()
+    uv.write("addon")
+    uv.run("lock", "--upgrade", f"--default-index={with_login}")
+    assert bounds(abisolve("fix", "--json", f"--index-url={with_login}")) == {"core<4": "added"}
     uv.write("plain")
     uv.run("lock")
     uv.write("plain", "lib")

@@ -4,6 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from abisolve.conda.pixi import PixiManifest
+from abisolve.inputs.requirements import RequirementsFile
+from abisolve.managers.pixi import Pixi
+from abisolve.model.bounds import Bound
+from abisolve.targets.interpreter import running
 from kit.channels import SUBDIR, Channel, conda, isolate, split_core
 from kit.managers import bounds
 from kit.wheels import addon
@@ -98,3 +103,17 @@ def test_every_platform_of_a_subdir_is_judged(channel, index, abisolve, monkeypa
     outcome = abisolve("check", "pixi.lock")
     assert (outcome.code, outcome.out.startswith(f"with {label}: addon 1.0 does not link")) == (1, True), outcome.err
     assert bounds(abisolve("fix", "--check", "--json"), 1) == {"libcore<2": "added"}
+
+
+@pytest.mark.parametrize(
+    "more", ['[environments.dev.dependencies]\ntool = "1"\n', '[environments]\ndev.dependencies.tool = "1"\n']
+)
+def test_a_bound_comes_and_goes_in_an_environment_with_its_own_tables(more):
+    write(CPU, more)
+    path = Path("pixi.toml")
+    original, manager = path.read_text(), Pixi(path)
+    manager.rewrite((), [Bound("libcore", "<2", is_conda=True, environment="dev", target=SUBDIR)], running())
+    file = PixiManifest(path).read("dev", SUBDIR, RequirementsFile())
+    assert [spec.text for spec in (*file.specs, *file.constraints)] == ["tool 1", "python *", "libcore <2"]
+    manager.rewrite(manager.bounds(), (), running())
+    assert path.read_text() == original

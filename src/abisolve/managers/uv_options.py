@@ -95,7 +95,7 @@ class UvOptions:
             given.options.append(index_option(self._with_login(self._default), is_main=True))
         links = [*self._links, *self._config.get("find-links", ())]
         given.options += [Option("--find-links", url, display(url)) for url in map(self._with_login, links)]
-        given.routes += [Route(url, name) for url in self._indexes for name in self._locked[url]]
+        given.routes += [Route(url, name, url in self._links) for url in self.lost for name in self._locked[url]]
         for flag, _, value in (text.partition("=") for text in self._flags):
             if flag == "--no-index":
                 given.options.append(Option(flag))

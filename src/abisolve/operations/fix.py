@@ -11,7 +11,7 @@ from abisolve.fixing.restoring import restored_on_failure
 from abisolve.fixing.several import judge_each, make_each_link, preview_each
 from abisolve.managers import find_manager
 from abisolve.model.bounds import Bound, Changes
-from abisolve.model.errors import InputError
+from abisolve.model.errors import AbisolveError, InputError
 from abisolve.model.fix_api import FixRequest, FixResult
 from abisolve.model.moves import moves_between
 from abisolve.model.progress import ProgressCallback
@@ -19,6 +19,7 @@ from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.results import Report
 from abisolve.packages.opening import open_targets
 from abisolve.reporting.projects import change_lines, fix_summary, joint_report, moved_lines, public_bounds, unmoved
+from abisolve.reporting.remarks import worded
 from abisolve.reporting.several import report_on_targets, target_name
 from abisolve.targets.several import refuse_stray_items, targets_of
 from abisolve.words import listed
@@ -63,10 +64,16 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         projects, stored = [Project(manager, session, *run) for run in runs], manager.bounds()
         manager.use_sources(projects[0].sources, projects[0].has_project)
         is_read_only = request.dry_run or all(run.target.unchecked for run in runs)
-        outcome = _preview(projects, request) if is_read_only else _mend(projects, request, stored)
+        options = tuple(manager.kept_options)
+        kept = Notice.KEPT_OPTIONS(manager=manager.name, options=options) if options else None
+        try:
+            outcome = _preview(projects, request) if is_read_only else _mend(projects, request, stored)
+        except AbisolveError as error:
+            if kept:
+                error.add_note(worded(kept))
+            raise
 
-    if manager.kept_options:
-        kept = Notice.KEPT_OPTIONS(manager=manager.name, options=tuple(manager.kept_options))
+    if kept:
         outcome = outcome._replace(notices=[*outcome.notices, kept])
     report = _report(outcome, settings.strict)
     is_done = not request.dry_run
