@@ -43,7 +43,9 @@ def collisions(
                 lost[owner].append(path)
     for owner, overwritten in sorted(lost.items()):
         package = inventory.packages.get(owner)
-        yield Collision(file, owner.removeprefix(CONDA_PREFIX), package.file if package else None, tuple(sorted(overwritten)))
+        yield Collision(
+            file, owner.removeprefix(CONDA_PREFIX), package.file if package else None, tuple(sorted(overwritten))
+        )
 
 
 def unpacked_collisions(

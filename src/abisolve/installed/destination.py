@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sysconfig
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 from abisolve.index.pip_settings import PipSettings
 from abisolve.installed.inventory import Inventory
+from abisolve.installed.uv_environments import is_uvs
 from abisolve.model.errors import AccessError, InputError
 
 _ASK_FOR_FOLDERS = (
@@ -37,7 +37,10 @@ def prefix_destination(python: str, prefix: str, uv: str | None) -> Destination:
 
 def destination_of(python: str, inventory: Inventory, pip: PipSettings) -> Destination:
     """Where `pip install` would put files. Raise an error where it would refuse, or put them out of the environment."""
-    interpreter, uv = inventory.python, find_uv() if is_for_uv(inventory) else None
+    interpreter, uv = (
+        inventory.python,
+        find_uv() if is_uvs(inventory.python.prefix) or "pip" not in inventory.packages else None,
+    )
     for name in ("target", "prefix", "root"):
         if pip.words(name):
             raise InputError(f"pip's `{name}` setting sends files out of the environment; unset it to install")
@@ -57,14 +60,6 @@ def destination_of(python: str, inventory: Inventory, pip: PipSettings) -> Desti
     if Path(interpreter.prefix, "conda-meta").is_dir():
         return prefix_destination(python, interpreter.prefix, uv)
     return Destination(python, Path(site.anchor), site, ("--root",))
-
-
-def is_for_uv(inventory: Inventory) -> bool:
-    """Whether uv is an environment's installer: it made the environment, or there is no pip."""
-    config = Path(inventory.python.prefix, "pyvenv.cfg")
-    return "pip" not in inventory.packages or (
-        config.is_file() and bool(re.search(rb"(?m)^uv *=", config.read_bytes()))
-    )
 
 
 def find_uv() -> str | None:

@@ -8,10 +8,12 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 
 from abisolve.index.sources import Sources
+from abisolve.inputs.gather import requirements_reader
 from abisolve.installed.backends import targets_beside
 from abisolve.installed.inventory import Inventory
 from abisolve.installed.keeping import Keeping, OnTop, solve_on_top
-from abisolve.model.errors import AbisolveError
+from abisolve.installed.uv_environments import add_uv_sources, names_indexes, uv_settings_of
+from abisolve.model.errors import AbisolveError, InputError
 from abisolve.model.faults import Fault
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import Provenance
@@ -39,6 +41,13 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
     python, plans = command_of(target.interpreter), []
     # The command for another machine's environment is run there, where this program's pip is not.
     has_pip = "pip" in inventory.packages or target.interpreter.executable is None
+    uv = uv_settings_of(target.interpreter.prefix) if target.interpreter.executable else {}
+    reader = requirements_reader(session)
+    try:
+        sources = add_uv_sources(uv, sources, target.markers, reader)
+        sources = sources.with_files(reader.result.options, reader.result.routes)
+    except InputError:
+        return None
     for choice in targets_beside(inventory, sources, target):
         # Where the backend's index cannot be reached, the usual ones may still have an extension that fits.
         with suppress(Refusal, AbisolveError):
@@ -47,7 +56,7 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
             found = solve_on_top(problem, repository, settled, keeping, hints=False)
             if _is_a_repair(found):
                 steps, options = _steps(found, settled), _options(sources.settings)
-                plans.append(RepairPlan(python, has_pip, steps, options, tuple(found.forbidden)))
+                plans.append(RepairPlan(python, has_pip, steps, options, tuple(found.forbidden), names_indexes(uv)))
                 if not found.forbidden:
                     break
     return min(plans, key=lambda plan: len(plan.lost_builds), default=None)

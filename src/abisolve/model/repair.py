@@ -23,3 +23,4 @@ class RepairPlan:
     steps: tuple[RepairStep, ...]
     options: tuple[str, ...]  # for the sources that the user named, as both pip and abisolve take them
     lost_builds: tuple[str, ...]  # the replaced projects whose installed build no index could give back
+    has_uv_indexes: bool = False  # the files come from indexes that uv is configured with, and pip is not

@@ -3,29 +3,29 @@
 import importlib
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from abisolve.index.sources import Sources
 from abisolve.inputs.gather import requirements_reader
 from abisolve.inputs.requirements import RequirementLine
 from abisolve.inputs.selection import direct_file, for_target
-from abisolve.installed.collisions import unpacked_collisions
 from abisolve.installed.destination import destination_of
 from abisolve.installed.exclusion import locked
-from abisolve.installed.final_check import assess_unpacked, unmet_requirements
 from abisolve.installed.installer import Installer
 from abisolve.installed.inventory import Inventory
-from abisolve.installed.keeping import Keeping, forbidden_owners, with_provenance
+from abisolve.installed.keeping import Keeping
 from abisolve.installed.processes import scratch_folder
-from abisolve.installed.staging import Staged
+from abisolve.installed.uv_environments import add_uv_sources, uv_settings_of, with_uv_switches
 from abisolve.lockfile.header import read_headers
 from abisolve.locking.notices import notices_on
 from abisolve.locking.on_top import solve_beside
 from abisolve.locking.request_inputs import Inputs, read_inputs
 from abisolve.locking.solving import Solved
+from abisolve.locking.unpacked import WrongIndexError, check_unpacked
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.install_api import InstallRequest, InstallResult, PackageChange
@@ -37,15 +37,11 @@ from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
 from abisolve.model.urls import split_hash, without_credentials
 from abisolve.packages.opening import open_run
-from abisolve.packages.session import Session
 from abisolve.reporting.assessment import public_report, unproved
 from abisolve.reporting.installations import (
-    needs_permission,
     outcome_line,
     plan_lines,
     plan_warnings,
-    unforeseen_requirement,
-    unpacked_and_faulty,
 )
 from abisolve.reporting.remarks import worded
 from abisolve.targets.active import named_or_active
@@ -62,34 +58,38 @@ def install(
 ) -> InstallResult:
     """Solve a request on top of an environment, and install the checked files there.
 
-    `on_plan` gets the result before anything is changed, and stops the install if it raises.
+    `on_plan` gets the result before anything is changed, and stops the install if it raises. If the downloaded
+    wheels show that a symbol index was wrong, the request is solved again without one, and it gets that result too.
     """
     python = named_or_active(request.settings.python or sys.executable).executable
-    wanted = _as_lock_request(request, python)
+    uv = uv_settings_of(prefix_of(python))
+    settings = with_uv_switches(replace(request.settings, python=python), uv)
+    request = replace(
+        request, settings=settings, require_hashes=request.require_hashes or bool(uv.get("require-hashes"))
+    )
     try:
-        return _install(request, wanted, progress, on_plan)
-    except _WrongIndexError:
-        settings = replace(wanted.settings, no_symbol_index=True, symbol_index=())
-        return _install(request, replace(wanted, settings=settings), progress, on_plan, Installed.WRONG_INDEX())
-
-
-class _WrongIndexError(Exception):
-    """The downloaded wheels have a fault that the solve did not see, and a symbol index may have misled it."""
+        return _install(request, uv, progress, on_plan)
+    except WrongIndexError:
+        request = replace(request, settings=replace(settings, no_symbol_index=True, symbol_index=()))
+        return _install(request, uv, progress, on_plan, Installed.WRONG_INDEX())
 
 
 def _install(
     request: InstallRequest,
-    wanted: LockRequest,
+    uv: Mapping[str, Any],
     progress: ProgressCallback | None,
     on_plan: Callable[[InstallResult], object] | None,
     *notices: Remark,
 ) -> InstallResult:
     """One attempt. No other install works on the environment from when it is read until it has changed."""
-    python = str(wanted.settings.python)
+    python, wanted = str(request.settings.python), _as_lock_request(request)
     with open_run(wanted.settings, progress) as (session, sources, target), locked(target.interpreter) as lock:
-        target = with_own_gpu(target)
+        target, reader = with_own_gpu(target), requirements_reader(session)
         inventory = Inventory(target.interpreter, session.disk)
-        inputs = _read_inputs(request, wanted, session, sources, target, inventory)
+        _refuse_other_machines(request, wanted, target)
+        sources = add_uv_sources(uv, sources, target.markers, reader)
+        inputs = _on_top_of(inventory, read_inputs(wanted, reader, sources, target, StoredLock()), request, target)
+        notices += tuple(_other_pythons(sources, uv, target))
         destination = None if request.dry_run else destination_of(python, inventory, sources.pip)
         solved = solve_beside(session, inputs, inventory, target)
         if solved.assessment.errors or (wanted.settings.strict and solved.assessment.has_doubts):
@@ -109,39 +109,37 @@ def _install(
         with scratch_folder() as folder:
             installer = Installer(session, inputs.sources, python, folder, _lines_by_project(solved), lock)
             files = [change.file for change in plan.changes]
-            name = installer.install(destination, inventory, files, check=partial(_check_unpacked, solved, inputs))
+            name = installer.install(destination, inventory, files, check=partial(check_unpacked, solved, inputs))
     importlib.invalidate_caches()  # the caller may be a notebook that imports them next
     return replace(result, installer=name, summary=outcome_line(plan, name, _imported_here(plan, inventory)))
 
 
-def _read_inputs(
-    request: InstallRequest,
-    wanted: LockRequest,
-    session: Session,
-    sources: Sources,
-    target: Target,
-    inventory: Inventory,
-) -> Inputs:
-    """The request with what its files say, and with the settings of the environment's own installer."""
+def _refuse_other_machines(request: InstallRequest, wanted: LockRequest, target: Target) -> None:
+    """Raise InputError for a lock of another target, or an environment that cannot be run."""
     for path in (path for path in map(Path, request.sources) if path.is_file() and not is_stream(path)):
         refuse_other_machine(target.interpreter, read_headers(read_text(path), path), path)
     if target.interpreter.executable is None and (wanted.verify or not request.dry_run):
         cause = f"{wanted.settings.python} is {target.interpreter}, which cannot be run here"
         raise InputError(f"{cause}; only --dry-run, without --verify, works on its environment")
-    inputs = read_inputs(wanted, requirements_reader(session), sources, target, StoredLock())
-    lines = for_target(inputs.given, target.markers).requirements
-    switches = inputs.sources.switches
-    requires_hashes = request.require_hashes or "--require-hashes" in switches or sources.pip.flag("require-hashes")
-    for line in lines if requires_hashes else ():
+
+
+def _on_top_of(inventory: Inventory, inputs: Inputs, request: InstallRequest, target: Target) -> Inputs:
+    """The inputs, with the environment and what the request allows there."""
+    lines, sources = for_target(inputs.given, target.markers).requirements, inputs.sources
+    needs_hashes = (
+        request.require_hashes or "--require-hashes" in sources.switches or sources.pip.flag("require-hashes")
+    )
+    # These are refused before they are read, which may take a build.
+    for line in lines if needs_hashes else ():
         if line.requirement.url and not (line.hashes or split_hash(line.requirement.url)[1]):
             raise InputError(f"it {worded(Installed.NO_HASH_GIVEN())}", line.place)
     # A path or a URL is installed afresh in any case.
     upgraded = [line.requirement.name for line in lines if request.upgrade and not line.requirement.url]
-    keeping = Keeping(inventory, set(map(normal_name, request.allow_replace)), requires_hashes=requires_hashes)
-    return inputs._replace(request=replace(wanted, upgrade_packages=upgraded), keeping=keeping)
+    keeping = Keeping(inventory, set(map(normal_name, request.allow_replace)), requires_hashes=needs_hashes)
+    return inputs._replace(request=replace(inputs.request, upgrade_packages=upgraded), keeping=keeping)
 
 
-def _as_lock_request(request: InstallRequest, python: str) -> LockRequest:
+def _as_lock_request(request: InstallRequest) -> LockRequest:
     """The request, in the form that a solve takes. Raise InputError for one that cannot be right."""
     if not (request.requirements or request.sources):
         raise InputError("there is nothing to install: give a requirement, or a file with -r")
@@ -155,7 +153,7 @@ def _as_lock_request(request: InstallRequest, python: str) -> LockRequest:
         constraints=request.constraints,
         verify=request.verify or request.verify_with is not None,
         verify_with=request.verify_with,
-        settings=replace(request.settings, python=python),
+        settings=request.settings,
     )
 
 
@@ -163,10 +161,8 @@ def _lines_by_project(solved: Solved) -> dict[str, list[RequirementLine]]:
     """The user's lines, which have the hashes and the build settings."""
     found = defaultdict(list)
     for line in (*solved.given.requirements, *solved.given.constraints):
-        is_direct = line.requirement.url is not None
-        found[direct_file(line, solved.repository).name if is_direct else normal_name(line.requirement.name)].append(
-            line
-        )
+        name = direct_file(line, solved.repository).name if line.requirement.url else normal_name(line.requirement.name)
+        found[name].append(line)
     return found
 
 
@@ -208,43 +204,16 @@ def _notices(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
             yield Installed.OTHER_MARKER(marker=line.requirement.marker, place=line.place)
     assert solved.plan is not None
     owners = {*inputs.keeping.inventory.packages, *(collision.owner for collision in solved.plan.collisions)}
-    if (other := inputs.sources.pip.text("python")) and not _is_same_environment(other, solved.target):
-        yield Installed.OTHER_PYTHON(setting="pip's `python` setting")
     for name in sorted(set(inputs.keeping.replaceable) - owners):
         yield Installed.UNUSED_PERMISSION(name=name)
 
 
-def _is_same_environment(python: str, target: Target) -> bool:
-    executable = locate(python)
-    return executable is not None and prefix_of(executable).resolve() == Path(target.interpreter.prefix).resolve()
-
-
-def _check_unpacked(solved: Solved, inputs: Inputs, staged: Staged) -> None:
-    """Raise NoSolutionError if the real files are worse than the plan says. An isolated build gets the newest torch."""
-    plan, solution, keeping, repository = solved.plan, solved.solution, inputs.keeping, solved.repository
-    assert plan is not None
-    assert keeping is not None
-    files, settings, packages = solution.selection.files, inputs.request.settings, staged.packages
-    found = [
-        with_provenance(collision, keeping.inventory, repository)
-        for name in packages.keys() & files.keys()
-        for collision in unpacked_collisions(files[name], packages[name], keeping.inventory, plan.projects_leaving)
-    ]
-    if forbidden := forbidden_owners(found, keeping):
-        raise needs_permission(plan._replace(collisions=found), solution, forbidden, None, keeping.flag)
-
-    may_be_misled = not settings.no_symbol_index or bool(settings.symbol_index)
-    for file, requirement in unmet_requirements(packages, solution.selection, solved.problem):
-        raise _WrongIndexError if may_be_misled and file.is_wheel else unforeseen_requirement(file, requirement)
-    if solved.linker:
-        assessment = assess_unpacked(packages, solution, solved.linker, repository.session, solved.target)
-        foreseen = {(fault.package, fault.root) for fault in solution.report.faults}
-        faults = [f for f in (*assessment.errors, *assessment.lost) if (f.package, f.root) not in foreseen]
-        was_built = any(not files[name].is_wheel for fault in faults for name in fault.involved)
-        if faults and may_be_misled and not was_built:
-            raise _WrongIndexError
-        if assessment.errors or (faults and settings.strict):
-            raise unpacked_and_faulty(assessment, was_built, is_isolated=not settings.no_build_isolation)
+def _other_pythons(sources: Sources, uv: Mapping[str, Any], target: Target) -> Iterator[Remark]:
+    """A notice for each setting that would send pip or uv to another environment. uv's may be a mere version."""
+    for setting, name in (("pip's `python` setting", sources.pip.text("python")), ("UV_PYTHON", uv.get("python"))):
+        python = name and locate(name)
+        if python and prefix_of(python).resolve() != Path(target.interpreter.prefix).resolve():
+            yield Installed.OTHER_PYTHON(setting=setting)
 
 
 def _imported_here(plan: InstallPlan, inventory: Inventory) -> list[str]:

@@ -8,8 +8,8 @@ from abisolve.shell import command_line
 
 
 def repair_command(plan: RepairPlan) -> str:
-    """The shell command that carries a plan out: pip's, unless it would lose a build without saying so."""
-    if plan.lost_builds:
+    """The shell command that carries a plan out: pip's, unless that would lose a build or miss an index."""
+    if plan.lost_builds or plan.has_uv_indexes:
         allowed = (f"--allow-replace={name}" for name in plan.lost_builds)
         words = [sys.executable, "-m", "abisolve", "install", "--python", plan.python, *plan.options, *allowed]
         return command_line(map(without_credentials, [*words, *map(_requirement, plan.steps)]))

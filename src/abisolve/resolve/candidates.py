@@ -177,7 +177,8 @@ class CandidateFinder:
         file = candidate.file
         if (own := self.problem.on_disk.get(file.name)) and own.file == file:
             return list(self._installed_dependencies(own, candidate.extras))
-        if self.problem.requires_hashes and file.source and file.name not in self._hashed:
+        has_hash = file.name in self._hashed or (file.sha256 and not file.source)  # a URL can have its own
+        if self.problem.requires_hashes and not has_hash:
             raise Unusable(Installed.NO_HASH_GIVEN())
         if file.is_conda and not candidate.extras:
             return list(map(Requirement, self.problem.installed_requires[file.name]))
