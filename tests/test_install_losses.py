@@ -57,6 +57,7 @@ def test_a_build_that_no_index_has_and_that_lost_a_file_is_not_passed(index, ins
 
 def test_an_image_that_was_made_smaller_is_still_sound(abisolve):
     spare = ["slim/tests/test_it.py", "slim/include/slim.h", "slim/lib/libslim.a", "slim/__init__.pyi", "slim/a.py"]
+    spare += ["bin/slim", "scripts-3.10/slim"]
     environment = Environment("env", package("slim", files=dict.fromkeys([*spare, "slim/table.csv"], "")))
     (environment.site / "slim/a.pyc").touch()
     for path in spare:

@@ -44,6 +44,9 @@ def with_missing_files(report: LinkReport, faults: Sequence[Fault]) -> LinkRepor
 
 def _missing(package: InstalledPackage) -> list[str]:
     """The missing files that count, shared objects first."""
+    # A Linux distribution moves and drops files after their RECORD is written.
+    if str(package.site).startswith(("/usr/lib/", "/usr/lib64/")):
+        return []
     paths = (path for path in package.paths if not os.path.lexists(package.place(path)) and _counts(package, path))
     return sorted(paths, key=lambda path: (not is_object_name(path), not is_python_source(path), path))
 
@@ -54,7 +57,9 @@ def _counts(package: InstalledPackage, path: str) -> bool:
     if is_python_source(path):
         return not os.path.exists(f"{package.place(path)}c")  # some images keep only the bytecode
     # An image often gets site-packages without the scripts and data beside it. Conda lists far more than Python uses.
-    return is_object_name(path) or not (path.startswith("../") or package.is_conda)
+    top = path.partition("/")[0]
+    is_package_data = top.endswith(".pth") or (top.isidentifier() and top not in ("bin", "Scripts"))
+    return is_object_name(path) or (is_package_data and not package.is_conda)
 
 
 def _fault(package: InstalledPackage, path: str) -> Fault:
