@@ -1,7 +1,8 @@
 """System libraries that Python code opens by name as it is imported, as pyvips opens libvips."""
 
-import sys
 from collections.abc import Iterator, Sequence
+
+import stdlibs
 
 from abisolve.analysis.environment import Environment
 from abisolve.data.system_packages import formula_with, product_with
@@ -17,12 +18,18 @@ def examine(environment: Environment, package: Package) -> Iterator[SystemRequir
         return
     system = environment.context.host.runtime.system
     for names, unless in package.fact(OpenedLibraries).on(system):
-        if any(module in sys.stdlib_module_names or environment.may_have_module(module) for module in unless):
+        if any(module in _standard_modules(environment) or environment.may_have_module(module) for module in unless):
             continue
         if system != "linux" and not _is_installed_apart(environment, names):
             continue
         if requirement := environment.system_requirement(package, names):
             yield requirement
+
+
+def _standard_modules(environment: Environment) -> frozenset[str]:
+    """The standard library of the target's Python. One that is newer than the list has that of the newest in it."""
+    version = environment.context.markers["python_version"]
+    return stdlibs.stdlib_module_names(version if version in stdlibs.KNOWN_VERSIONS else stdlibs.KNOWN_VERSIONS[-1])
 
 
 def _is_installed_apart(environment: Environment, names: Sequence[str]) -> bool:
