@@ -23,6 +23,7 @@ from abisolve.locking.request_inputs import Inputs, read_inputs
 from abisolve.locking.solving import Solved, solve_wheels
 from abisolve.model.builds import labelled
 from abisolve.model.errors import InputError, NoSolutionError
+from abisolve.model.facts import CondaInfo
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
 from abisolve.model.files import PackageFile
 from abisolve.model.lock import NoteKind, StoredLock
@@ -131,6 +132,8 @@ class _MixedSolver:
         self, session: Session, inputs: Inputs, file: EnvironmentFile, channels: Channels, target: Target
     ) -> None:
         self._session, self._inputs, self._channels, self._target = session, inputs, channels, target
+        if inputs.given.requirements:
+            session.from_the_file.add(CondaInfo)  # it says which projects need no wheel
         earlier = () if inputs.request.upgrade else inputs.earlier.items()
         kept = tuple(pin.artifacts[0].url for name, pin in earlier if name.startswith(CONDA_PREFIX))
         virtual = virtual_packages(target.interpreter.platform, _cuda(inputs.request.settings, target), file.system)
