@@ -5,12 +5,13 @@ arguments of that message are the name and the size or signature that the module
 """
 
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple
+
+import stdlibs
 
 from abisolve.binary.code.protocol import MachineCode
 from abisolve.binary.code.tracing import Tracer
@@ -78,7 +79,7 @@ def extract(contents: Contents) -> CythonImports:
         if module == NUMPY and requires_numpy:
             return False  # it is there, and NumpyUse tells more of its types than their sizes
         is_own = stem in own or stem.rpartition("/")[0] in packages
-        return not is_own and module.partition(".")[0] not in sys.stdlib_module_names
+        return not is_own and module.partition(".")[0] not in stdlibs.module_names
 
     found: dict[Cimport, None] = {}
     for path in cython_modules(contents.package):
