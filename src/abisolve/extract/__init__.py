@@ -52,7 +52,7 @@ EXTRACTORS: dict[type, Extractor] = {
         array_signatures.extract, scans_code=False, modules=array_signatures.modules
     ),
     dll_folders.DllFolders: Extractor(dll_folders.extract, scans_code=False),
-    imports.CythonImports: Extractor(imports.extract, scans_code=False),
+    imports.CythonImports: Extractor(imports.extract, scans_code=False, version=2),
     exports.CythonExports: Extractor(exports.extract, scans_code=False, modules=modules.cython_modules),
     class_bindings.ClassBindings: Extractor(class_bindings.extract, scans_code=False, modules=class_bindings.modules),
     kernels.KernelSample: Extractor(kernels.extract_sample, scans_code=False, modules=kernels.to_sample),
