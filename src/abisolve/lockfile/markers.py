@@ -7,8 +7,10 @@ of them holds, and exactly one if every target has the project.
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, groupby
 
-from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.version import Version
+
+from abisolve.model.conditions import ALWAYS, NEVER, Condition, as_marker, condition_of
 
 Markers = Mapping[str, str]
 # The targets of one run differ in these. Every other marker follows from them.
@@ -34,15 +36,44 @@ def markers_for(groups: Sequence[Sequence[int]], targets: Sequence[Markers]) -> 
     tree = _tree(rows, next(keys for keys in choices if _suffice(keys, rows)))
     found = []
     for number in range(len(groups)):
-        terms = [" and ".join(comparisons) for comparisons, entry in tree if entry == number]
-        found.append(" or ".join(f"({term})" if terms[1:] and " and " in term else term for term in terms))
+        found.append(_joined([" and ".join(comparisons) for comparisons, entry in tree if entry == number], "or"))
     return found
 
 
+def conditional_markers(groups: Sequence[Mapping[int, Condition]], targets: Sequence[Markers]) -> list[str]:
+    """As `markers_for`, where each position has a condition that must hold too."""
+    plain = markers_for([list(group) for group in groups], targets)
+    found = []
+    for number, (group, marker) in enumerate(zip(groups, plain, strict=True)):
+        conditions = sorted(set(group.values()) - {ALWAYS}, key=as_marker)
+        if not conditions:
+            found.append(marker)
+            continue
+        # Mostly one marker of a package's says it all, as `python_full_version < '3.11.3'` does for 3.10 to 3.12.
+        text = as_marker(conditions[0])
+        agrees = [condition_of(text, target) == group.get(at, NEVER) for at, target in enumerate(targets)]
+        if all(agrees[at] for at in group):
+            found.append(text if all(agrees) and len(groups) == 1 else _joined([marker, text], "and"))
+            continue
+        parts = {
+            one: [at for at in group if group[at] == one] for one in (ALWAYS, *conditions) if one in group.values()
+        }
+        others = [list(other) for at, other in enumerate(groups) if at != number]
+        pairs = zip(markers_for([*parts.values(), *others], targets), parts, strict=False)
+        found.append(_joined([_joined([part, as_marker(condition)], "and") for part, condition in pairs], "or"))
+    return found
+
+
+def _joined(markers: Sequence[str], word: str) -> str:
+    parts = list(filter(None, markers))
+    other = " or " if word == "and" else " and "
+    return f" {word} ".join(f"({part})" if len(parts) > 1 and other in part else part for part in parts)
+
+
 def holds(marker: str, target: Markers) -> bool:
-    """Whether a pin's marker holds. One that cannot be evaluated, as one on extras, holds for every target."""
+    """Whether a pin's marker can hold on a target. One that cannot be evaluated, as one on extras, always can."""
     try:
-        return not marker or Marker(marker).evaluate(dict(target))
+        return bool(condition_of(marker, target))
     except (ValueError, KeyError, UndefinedComparison, UndefinedEnvironmentName):
         return True
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from abisolve.lockfile.markers import look_alikes, markers_for
+from abisolve.lockfile.markers import conditional_markers, look_alikes
+from abisolve.model.conditions import Condition, either
 from abisolve.model.lock import Lock, LockEntry, Note
 from abisolve.reporting.several import labels_for, not_told_apart
 
@@ -34,18 +35,20 @@ def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Placed]],
     tables = [{entry.name: entry for entry in lock.wheels} for lock in locks]
     for name in sorted(set().union(*tables)):
         groups: list[list[Placed]] = []
+        conditions: dict[int, Condition] = {}
         for alike in look_alikes(markers):
             own = [Placed(at, locks[at], tables[at][name]) for at in alike if name in tables[at]]
             if not own:
                 continue
             if len(own) < len(alike) or not can_join(own):
                 raise not_told_apart(name, [(locks[at].target, tables[at].get(name)) for at in alike])
+            conditions |= dict.fromkeys(alike, either(placed.entry.condition for placed in own))
             if group := next((group for group in groups if can_join([*group, *own])), None):
                 group += own
             else:
                 groups.append(own)
-        positions = [[placed.position for placed in group] for group in groups]
-        for group, marker in zip(groups, markers_for(positions, markers), strict=True):
+        positions = [{placed.position: conditions[placed.position] for placed in group} for group in groups]
+        for group, marker in zip(groups, conditional_markers(positions, markers), strict=True):
             group.sort(key=lambda placed: placed.position)
             via = tuple(sorted({source for placed in group for source in placed.entry.via}))
             yield SharedEntry(group, marker, _notes(group, locks), via)

@@ -4,10 +4,13 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
+from packaging.markers import UndefinedEnvironmentName
 from packaging.tags import Tag
 
 from abisolve.lockfile.header import LOCK_FORMAT, ONE_TARGET_FORMAT, command_of
@@ -15,6 +18,7 @@ from abisolve.lockfile.merging import Placed, SharedEntry, shared_entries
 from abisolve.lockfile.notes import parse_note, spell_note
 from abisolve.lockfile.parts import Parts
 from abisolve.lockfile.protocol import Choice, FileFormat, Writer, commit_url, parsing
+from abisolve.model.conditions import condition_of, is_patch_open, lowest
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, wheel_rank
 from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
@@ -45,7 +49,7 @@ def _render(locks: Sequence[Lock], path: Path | None) -> str:
     document = {
         "lock-version": "1.0",
         "created-by": "abisolve",
-        "requires-python": _python_range({lock.target.interpreter.version.minor for lock in locks}),
+        "requires-python": _python_range([lock.target.interpreter for lock in locks]),
         "environments": list(dict.fromkeys(environments)),
         "packages": [_package(shared, folder, bool(locks[1:])) for shared in shared_entries(locks, _can_join)],
         "tool": {"abisolve": about | {"command": command_of(locks[0])}},
@@ -53,11 +57,13 @@ def _render(locks: Sequence[Lock], path: Path | None) -> str:
     return tomli_w.dumps(document)
 
 
-def _python_range(minors: set[int]) -> str:
-    """The specifier that admits these minor versions of Python 3, and no other."""
+def _python_range(pythons: Sequence[Interpreter]) -> str:
+    """The specifier that admits the minor versions of these, and no other."""
+    minors, oldest = {python.version.minor for python in pythons}, min(pythons, key=lambda python: python.version)
+    patch = f".{oldest.version.micro}" if oldest.version.micro and is_patch_open(oldest.markers) else ""
     first, last = min(minors), max(minors)
     gaps = (f",!=3.{minor}.*" for minor in range(first, last) if minor not in minors)
-    return f"==3.{first}.*" if first == last else f">=3.{first},<3.{last + 1}{''.join(gaps)}"
+    return f"==3.{first}.*" if first == last and not patch else f">=3.{first}{patch},<3.{last + 1}{''.join(gaps)}"
 
 
 def _can_join(placed: Sequence[Placed]) -> bool:
@@ -159,13 +165,29 @@ def _read(path: Path, text: str, choice: Choice) -> StoredLock:
                 pins = [_pin(own, [*(own.wheels or ()), own.sdist, own.archive], path) for own in lock.packages]
                 return StoredLock(pins)
             tags = [Tag(*tag.split("-")) for tag in sorted(python.tags, key=python.tags.__getitem__)]
-            markers: Any = python.markers
-            chosen = lock.select(environment=markers, tags=tags, extras=choice.extras, dependency_groups=choice.groups)
+            markers: Any = lowest(python.markers)
+            options = {
+                "environment": markers,
+                "tags": tags,
+                "extras": choice.extras,
+                "dependency_groups": choice.groups,
+            }
+            chosen = list(lock.select(**options))
+            # A project that only later patch releases get is judged too.
+            names = {package.name for package, _ in chosen}
+            later = {one.name: one for one in lock.packages if one.name not in names and _may_hold(one.marker, python)}
+            chosen += replace(lock, packages=[replace(one, marker=None) for one in later.values()]).select(**options)
             return StoredLock([_pin(package, [file], path) for package, file in chosen])
         except pylock.PylockValidationError as error:
             raise ValueError(error) from error
         except pylock.PylockSelectError as error:
             raise InputError(f"{path} cannot be installed on this target: {error}") from error
+
+
+def _may_hold(marker: object, python: Interpreter) -> bool:
+    with suppress(KeyError, UndefinedEnvironmentName):  # it asks about extras or groups
+        return bool(condition_of(str(marker or ""), python.markers))
+    return False
 
 
 def _parts(path: Path, text: str, interpreter: Interpreter) -> Parts:

@@ -19,7 +19,7 @@ from abisolve.model.urls import filename_of
 _PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*===?\s*([\w.+!-]+)(?=[\s;]|$)")
 _REPOSITORY = re.compile(r"([\w.-]+)\S* @ \w+\+\w+://|-e \w+\+\w+://\S*[#&]egg=([\w.-]+)")
 _ARCHIVE = re.compile(r"[^\s@]+\.(?:whl|tar\.gz|zip)(?=[\s#?;\[]|$)")
-_MARKER = re.compile(r"(?:^[^@;]*;|;\s)\s*(.*?)(?:\s--|$)")
+_MARKER = re.compile(r"(?:^[^@;]*;|;\s)\s*(.*?)(?:\s+--|$)")
 
 
 def render_text(lock: Lock, *advice: str) -> str:

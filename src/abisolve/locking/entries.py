@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING
 from packaging.version import Version
 
 from abisolve.inputs.selection import direct_file
+from abisolve.locking.conditions import conditions_in
 from abisolve.locking.named_sources import NamedSources
 from abisolve.locking.notices import notices_on
 from abisolve.locking.options import option_lines
 from abisolve.locking.request_inputs import Inputs
 from abisolve.locking.solving import Solved
+from abisolve.model.conditions import ALWAYS, as_marker
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.files import PackageFile
@@ -74,6 +76,7 @@ class _EntryBuilder:
         self._style = inputs.request.style
         self._names_files = names_files
         self._earlier = inputs.earlier
+        self._conditions = conditions_in(solved)
         given = solved.given
         direct = (line for line in (*given.constraints, *given.requirements, *given.overrides) if line.requirement.url)
         self._lines = {direct_file(line, solved.repository): line for line in direct}
@@ -103,6 +106,7 @@ class _EntryBuilder:
         lines = lines or ([direct] if direct else [])
         markers = {str(line.requirement.marker or "") for line in lines}
         has_marker = len(markers) == 1 and not is_needed and not lines[0].editable
+        condition = self._conditions.get(file.name, ALWAYS)
         settings = tuple(dict.fromkeys(setting for line in lines for setting in line.config_settings))
         notes = self._notes(file, self._earlier.get(file.name))
         notes += self._solved.forks.get(file.name, ())
@@ -117,7 +121,8 @@ class _EntryBuilder:
             notes=tuple(notes),
             moved_from=self._moved_from(file),
             requirement=self._text(file, has_hash=bool(sha256)),
-            marker=markers.pop() if has_marker else "",
+            marker=markers.pop() if has_marker else as_marker(condition),
+            condition=condition,
             via=tuple(sorted(via - {""})),
             config_settings=settings,
             place=lines[0].place if lines else None,

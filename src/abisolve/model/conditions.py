@@ -21,6 +21,9 @@ NEVER: Condition = frozenset()
 OPEN = "open"
 PATCH_MARKERS = ("python_full_version", "implementation_version")
 SYSTEM_MARKERS = ("platform_release", "platform_version")
+# pip 24.1 to 25 crash on `platform_release >= '24'` where that is no version, as on most Linux, even after
+# `sys_platform == 'darwin' and`. They do not where the operands stand the other way round.
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _parsed = lru_cache(maxsize=8192)(Marker)
 
 
@@ -74,6 +77,8 @@ def _of_tree(tree: list[Any], values: Mapping[str, str]) -> Condition:
 
 def _of_comparison(nodes: tuple[Any, ...], values: Mapping[str, str]) -> Condition:
     words = [node.serialize() for node in nodes]
+    if words[0] == "platform_release" and words[1] in _MIRRORED:
+        words = [words[2], _MIRRORED[words[1]], words[0]]
     text = " ".join(word if "'" in word else word.replace('"', "'") for word in words)
     name = next((word for word in words if word in values[OPEN].split()), None)
     if name is None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from abisolve.model.conditions import ALWAYS, Condition
 from abisolve.model.faults import Assessment
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Remark
@@ -74,7 +75,8 @@ class LockEntry(NamedTuple):
     notes: tuple[Note, ...]
     moved_from: str | None = None
     requirement: str = ""  # as a line of a requirements file starts
-    marker: str = ""  # the user's own, where nothing else needs the package
+    marker: str = ""  # the user's own, where nothing else needs the package; or else its condition
+    condition: Condition = ALWAYS  # on which of the target's machines it is needed
     via: tuple[str, ...] = ()
     config_settings: tuple[str, ...] = ()
     place: str | None = None  # where the user asked for it

@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from packaging.markers import InvalidMarker, Marker, UndefinedComparison, UndefinedEnvironmentName
+from packaging.markers import InvalidMarker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from abisolve.model.conditions import ALWAYS, NEVER, Condition, condition_of, either
 from abisolve.model.facts import Metadata
 
 _FOR_AN_EXTRA = re.compile(r"""(?:^| and )extra ?== ?['"][\w.-]+['"]$""")
 EXTRA_TEST = re.compile(r"""\bextra\s*([=!])=\s*['"]([^'"]*)['"]""")
-_marker = lru_cache(maxsize=8192)(Marker)
 
 
 class MalformedRequirement(ValueError):
@@ -28,12 +28,19 @@ def requirements_of(
 
     They have normal names and no markers, and are shared. A malformed line is passed over unless `strict`.
     """
+    return (requirement for requirement, _ in conditional_requirements(metadata, extras, markers, strict=strict))
+
+
+def conditional_requirements(
+    metadata: Metadata, extras: Collection[str], markers: Mapping[str, str], *, strict: bool = False
+) -> Iterator[tuple[Requirement, Condition]]:
+    """As `requirements_of`, each with the condition under which it holds."""
     values = frozenset(markers.items())
     for line in metadata.requires:
         try:
             text, marker = _split(line)
-            if not marker or any(_holds(marker, extra, values) for extra in extras or [""]):
-                yield _requirement(text)
+            if condition := _condition(marker, tuple(extras), values) if marker else ALWAYS:
+                yield _requirement(text), condition
         except (InvalidRequirement, InvalidMarker, UndefinedComparison, UndefinedEnvironmentName):
             if strict:
                 raise MalformedRequirement(line) from None
@@ -88,8 +95,8 @@ def _requirement(text: str) -> Requirement:
 
 
 @lru_cache(maxsize=8192)
-def _holds(marker: str, extra: str, values: frozenset[tuple[str, str]]) -> bool:
+def _condition(marker: str, extras: tuple[str, ...], values: frozenset[tuple[str, str]]) -> Condition:
     # Most lines of most metadata are for extras that nobody asked for, and parsing a marker is slow.
-    if not extra and " or " not in marker and _FOR_AN_EXTRA.search(marker):
-        return False
-    return _marker(marker).evaluate(dict(values, extra=extra))
+    if not any(extras) and " or " not in marker and _FOR_AN_EXTRA.search(marker):
+        return NEVER
+    return either(condition_of(marker, dict(values), extra) for extra in extras or [""])

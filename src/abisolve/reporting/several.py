@@ -65,6 +65,12 @@ def _unsolved_name(target: Target) -> str:
     return target_name(target).replace(str(target.interpreter), python_and_platform(target))
 
 
+def every_patch_note(python: Interpreter) -> str:
+    """The note on a refusal for a target that names no patch release."""
+    example = f"--python-version {python.markers['python_version']}.{python.version.micro + 4}"
+    return f"the lock must serve each patch release from {python.version} on; to name one, write it as in {example}"
+
+
 def limits_line(target: Target, limits: Mapping[str, Collection[Any]]) -> str:
     """The line of `-v` for a solve that is to make a target agree with the others."""
     ranges = [f"{name} {min(own)} to {max(own)}" for name, own in limits.items() if own]

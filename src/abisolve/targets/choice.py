@@ -15,7 +15,7 @@ from abisolve.targets import gpu, interpreter
 from abisolve.targets.hosts import machine_host, promised_host
 from abisolve.targets.machine import DiskObjects, library_path, package_managers
 from abisolve.targets.platforms import parse_platform
-from abisolve.targets.python_choice import PythonChoice, refuse_other_python
+from abisolve.targets.python_choice import PythonChoice, as_described, refuse_other_python
 
 _PACKAGE_MANAGERS = {"glibc": ("apt", "dnf"), "musl": ("apk",), "dyld": ("brew",)}
 
@@ -42,6 +42,7 @@ def choose_target(settings: Settings, choice: PythonChoice, disk: DiskObjects, l
         host = _host(settings, chosen, choice.real, disk, rules)
         host_gpu = Gpu() if platform else None
         identity = repr((chosen.executable, library_path(), settings.platform))
+    chosen = as_described(settings, choice, chosen)
     refuse_other_python(settings, chosen)
     implies_auto = settings.torch_channel or settings.torch_index_url or is_gpu_stated
     backend = settings.torch_backend or ("auto" if implies_auto else "pypi")

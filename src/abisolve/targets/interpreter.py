@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from abisolve.model.conditions import OPEN, PATCH_MARKERS, SYSTEM_MARKERS, lowest
 from abisolve.model.errors import InputError
 from abisolve.model.target import Interpreter, Platform
 from abisolve.targets import probe
@@ -106,7 +107,7 @@ def _platform_of(facts: Mapping[str, Any]) -> Platform:
 
 def adjusted(base: Interpreter, python_version: str | None, platform: Platform | None) -> Interpreter:
     """CPython of another version, or on another platform."""
-    markers, abiflags = dict(base.markers), base.abiflags
+    markers, abiflags = lowest(base.markers), base.abiflags
     if python_version is not None:
         match = re.fullmatch(r"3\.(\d{1,2})(\.\d+)?(t?)", python_version.strip())
         if not match:
@@ -125,6 +126,17 @@ def adjusted(base: Interpreter, python_version: str | None, platform: Platform |
         markers |= {"platform_release": "", "platform_version": "", **platform.markers}
     platform = platform or base.platform
     return described(markers, abiflags, platform, base.prefix)
+
+
+def left_open(python: Interpreter, first_release: str | None) -> Interpreter:
+    """An interpreter that stands for any release of its system, and for each patch release from `first_release` on."""
+    patch = dict.fromkeys(PATCH_MARKERS, first_release) if first_release else {}
+    system = dict.fromkeys(SYSTEM_MARKERS, "")
+    if macos := re.match(r"macosx_(\d+)_(\d+)", python.platform.name):
+        major, minor = map(int, macos.groups())
+        # macOS 10.15 is Darwin 19, 11 is 20, and 26 is 25.
+        system["platform_release"] = f"{minor + 4 if major == 10 else major + 9 if major < 26 else major - 1}.0.0"
+    return replace(python, markers={**python.markers, **patch, **system, OPEN: " ".join([*patch, *system])})
 
 
 def described(markers: Mapping[str, str], abiflags: str, platform: Platform, prefix: str = "") -> Interpreter:

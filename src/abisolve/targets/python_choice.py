@@ -48,8 +48,23 @@ def choose_python(settings: Settings) -> PythonChoice:
     else:
         choice = _for_project(read_project(settings.project), needs_version=not settings.python_version)
     if settings.python_version:
-        return PythonChoice(choice.real, settings.python_version, Origin.OPTION(flag="--python-version"))
+        return PythonChoice(
+            choice.real, settings.python_version, Origin.OPTION(flag="--python-version"), range=choice.range
+        )
     return choice
+
+
+def as_described(settings: Settings, choice: PythonChoice, chosen: Interpreter) -> Interpreter:
+    """The interpreter, with those markers left open that only this machine would otherwise give a value to."""
+    is_described = settings.platform or choice.version
+    if not is_described or (settings.python and chosen.executable):
+        return chosen
+    if (settings.python_version or "").count(".") > 1:
+        return interpreter.left_open(chosen, None)
+    minor = chosen.markers["python_version"]
+    if not (settings.platform or settings.python_version):
+        return interpreter.left_open(chosen, str(chosen.version))  # the project has chosen it
+    return interpreter.left_open(chosen, (choice.range and _first_allowed(choice.range, minor)) or f"{minor}.0")
 
 
 def refuse_other_python(settings: Settings, chosen: Interpreter) -> None:
