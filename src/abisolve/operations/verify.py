@@ -5,12 +5,14 @@ import os
 from abisolve.installed.environment import InstalledEnvironment
 from abisolve.installed.processes import scratch_folder
 from abisolve.lockfile.header import read_headers
-from abisolve.locking.pinned import assess_pinned, find_pinned, read_subject
+from abisolve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.model.answers import Verification
 from abisolve.model.errors import InputError
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import CheckRequest
+from abisolve.model.target import Target
 from abisolve.packages.opening import open_targets
+from abisolve.packages.session import Session
 from abisolve.targets.folders import locate
 from abisolve.targets.inherited import inherit
 from abisolve.targets.several import refuse_other_machine, refuse_several
@@ -43,15 +45,25 @@ def verify(
             with scratch_folder() as folder:
                 found = Examiner(session, installed, python, predicted, folder).observe(checks)
             return compared(found, predicted, installed.versions)
-        pinned = find_pinned(request, text, session, sources, target)[0][0]
-        assessment = assess_pinned(pinned)
-        with open_bench(session, pinned.repository.sources, target) as bench:
-            # The folders and repositories in a project's lock are for its own manager to build.
-            trees = {pin.name for pin in pinned.stored.pins if pin.tree}
-            found = bench.run(
-                [file for file in pinned.files.values() if file.name not in trees], assessment.report, checks
-            )
-        return compared(found, assessment.report, assessment.versions)
+        # A lock may hold several environments, such as one for each of two members that conflict.
+        chosen = find_pinned(request, text, session, sources, target)[0]
+        results = [_tried(pinned, session, target, checks) for pinned in chosen]
+    return Verification(
+        sum(result.loaded for result in results),
+        tuple(dict.fromkeys(item for result in results for item in result.failures)),
+        tuple(dict.fromkeys(item for result in results for item in result.false_alarms)),
+        tuple(dict.fromkeys(item for result in results for item in result.untried)),
+    )
+
+
+def _tried(pinned: PinnedFiles, session: Session, target: Target, checks: Checks) -> Verification:
+    """Install one environment of a lock, and load what it holds."""
+    assessment = assess_pinned(pinned)
+    with open_bench(session, pinned.repository.sources, target) as bench:
+        # The folders and repositories in a project's lock are for its own manager to build.
+        trees = {pin.name for pin in pinned.stored.pins if pin.tree}
+        found = bench.run([file for file in pinned.files.values() if file.name not in trees], assessment.report, checks)
+    return compared(found, assessment.report, assessment.versions)
 
 
 def _command(python: str) -> str:
