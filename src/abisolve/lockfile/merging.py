@@ -1,6 +1,7 @@
 """The entries of one file for several targets, from the lock of each."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from abisolve.lockfile.markers import conditional_markers, look_alikes
@@ -32,16 +33,16 @@ def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Placed]],
     Raise NoSolutionError if targets that no marker tells apart need different entries.
     """
     markers = [lock.target.markers for lock in locks]
-    tables = [{entry.name: entry for entry in lock.wheels} for lock in locks]
-    for name in sorted(set().union(*tables)):
+    tables = list(map(_by_name, locks))
+    for key in sorted(set().union(*tables)):
         groups: list[list[Placed]] = []
         conditions: dict[int, Condition] = {}
         for alike in look_alikes(markers):
-            own = [Placed(at, locks[at], tables[at][name]) for at in alike if name in tables[at]]
+            own = [Placed(at, locks[at], tables[at][key]) for at in alike if key in tables[at]]
             if not own:
                 continue
             if len(own) < len(alike) or not can_join(own):
-                raise not_told_apart(name, [(locks[at].target, tables[at].get(name)) for at in alike])
+                raise not_told_apart(key[0], [(locks[at].target, tables[at].get(key)) for at in alike])
             conditions |= dict.fromkeys(alike, either(placed.entry.condition for placed in own))
             if group := next((group for group in groups if can_join([*group, *own])), None):
                 group += own
@@ -52,6 +53,12 @@ def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Placed]],
             group.sort(key=lambda placed: placed.position)
             via = tuple(sorted({source for placed in group for source in placed.entry.via}))
             yield SharedEntry(group, marker, _notes(group, locks), via)
+
+
+def _by_name(lock: Lock) -> dict[tuple[str, int], LockEntry]:
+    """A lock's entries, by their names and a count. A project has several if patch releases need different versions."""
+    projects = groupby(sorted(lock.wheels, key=lambda entry: entry.name), lambda entry: entry.name)
+    return {(name, number): entry for name, entries in projects for number, entry in enumerate(entries)}
 
 
 def _notes(group: Sequence[Placed], locks: Sequence[Lock]) -> tuple[Note, ...]:

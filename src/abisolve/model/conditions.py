@@ -19,6 +19,7 @@ NEVER: Condition = frozenset()
 
 # The key, among a target's markers, of the names of those that it leaves open. Their values are the lowest possible.
 OPEN = "open"
+_LAST_PATCH = "last_patch"  # likewise, where it does not stand for all later patch releases
 PATCH_MARKERS = ("python_full_version", "implementation_version")
 SYSTEM_MARKERS = ("platform_release", "platform_version")
 # pip 24.1 to 25 crash on `platform_release >= '24'` where that is no version, as on most Linux, even after
@@ -34,7 +35,16 @@ def is_patch_open(markers: Mapping[str, str]) -> bool:
 
 def lowest(markers: Mapping[str, str]) -> dict[str, str]:
     """The markers of the oldest machine that a target stands for."""
-    return {name: value for name, value in markers.items() if name != OPEN}
+    return {name: value for name, value in markers.items() if name not in (OPEN, _LAST_PATCH)}
+
+
+def within_patches(markers: Mapping[str, str], patches: range) -> Mapping[str, str]:
+    """The markers of those of a target's machines that have one of these patch releases, or else of its oldest."""
+    if not is_patch_open(markers):
+        return markers
+    first = max(patches.start, Version(markers["python_full_version"]).micro)
+    release = dict.fromkeys(PATCH_MARKERS, f"{markers['python_version']}.{first}")
+    return {**markers, **release, _LAST_PATCH: str(max(first, patches[-1]))}
 
 
 def condition_of(marker: str, markers: Mapping[str, str], extra: str = "") -> Condition:
@@ -90,7 +100,7 @@ def _of_comparison(nodes: tuple[Any, ...], values: Mapping[str, str]) -> Conditi
 def _samples(name: str, comparison: str, values: Mapping[str, str]) -> list[str]:
     """Values of an open marker, among which a comparison has each outcome that it can have. None if it can be any."""
     if name in PATCH_MARKERS:
-        last = f"{values['python_version']}.999"
+        last = f"{values['python_version']}.{values.get(_LAST_PATCH, 999)}"
     elif name == "platform_release" and values["sys_platform"] == "darwin":
         last = "999"
     else:

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from abisolve.inputs.gather import is_project_file, requirements_reader
 from abisolve.lockfile.output import Output
 from abisolve.locking.request_inputs import TargetInputs, inputs_from, read_inputs
-from abisolve.model.conditions import is_patch_open
-from abisolve.model.errors import InputError, NoSolutionError
+from abisolve.model.errors import InputError
 from abisolve.model.installation import Installed
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Origin
@@ -19,7 +19,6 @@ from abisolve.model.target import subdir_of
 from abisolve.operations.answers import Answers
 from abisolve.packages.opening import TargetRun, open_targets
 from abisolve.packages.session import Session
-from abisolve.reporting.several import every_patch_note
 from abisolve.targets.active import named_or_active
 from abisolve.targets.inherited import Inherited
 from abisolve.targets.project import within_project
@@ -52,14 +51,10 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
 
         from abisolve.operations.lock_result import lock_result
         from abisolve.operations.lock_solving import solved_locks
+        from abisolve.operations.patch_ranges import by_patch_ranges
 
-        try:
-            made = solved_locks(session, request, output, read)
-        except NoSolutionError as error:
-            open_ended = [run.target.interpreter for run in runs if is_patch_open(run.target.markers)]
-            if open_ended and not (error.faults or output.writer.is_conda):
-                error.add_note(every_patch_note(open_ended[0]))
-            raise
+        solve = partial(solved_locks, session, request, output)
+        made = solve(read) if output.writer.is_conda else by_patch_ranges(read, solve)
         result = lock_result(made, request, output)
         answers.keep(result, looked_at_gpu=any(own.looked_at_gpu for own in made))
         return result

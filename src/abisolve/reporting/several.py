@@ -166,7 +166,8 @@ def fork_lines(locks: Sequence[Lock]) -> Iterator[str]:
     targets = [lock.target for lock in locks]
     for (name, _), releases in sorted(found.items()):
         if len(releases) > 1:
-            parts = (f"{release} for {listed(labels_for(own, targets))}" for release, own in releases.items())
+            labels = {release: listed(labels_for(positions, targets)) for release, positions in releases.items()}
+            parts = (f"{release} for {label or 'some patch releases'}" for release, label in labels.items())
             yield f"differs: {name} {'; '.join(parts)}"
 
 

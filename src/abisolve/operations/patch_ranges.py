@@ -1,0 +1,89 @@
+"""A lock for patch releases of one Python that no single set of versions serves.
+
+An export of uv's or Poetry's may have `cryptography==43.0.3` before 3.9.2 and a later one from there on. The request is
+then solved for each range of patch releases, and a project that differs gets an entry for each.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from abisolve.lockfile.markers import holds
+from abisolve.locking.request_inputs import TargetInputs
+from abisolve.model.conditions import Condition, as_marker, both, condition_of, either, is_patch_open, within_patches
+from abisolve.model.errors import NoSolutionError
+from abisolve.model.files import PackageFile
+from abisolve.model.lock import LockEntry
+from abisolve.model.target import Target
+from abisolve.operations.lock_result import Made
+from abisolve.reporting.several import every_patch_note
+
+_END = 40  # no Python has had as many patch releases, so a range that ends here is open
+
+
+def by_patch_ranges(read: Sequence[TargetInputs], solve: Callable[[Sequence[TargetInputs]], list[Made]]) -> list[Made]:
+    """The lock of each target, from as few ranges of patch releases as it takes. Mostly that is one."""
+
+    def fails(patches: range) -> bool:
+        try:
+            solve([_narrowed(one, patches) for one in read])
+        except NoSolutionError:
+            return True
+        return False
+
+    pythons = [one.target.interpreter for one in read if is_patch_open(one.target.markers)]
+    solved: dict[range, list[Made]] = {}
+    patches = range(_END)
+    while patches:
+        try:
+            is_whole = len(patches) == _END
+            solved[patches] = solve(read if is_whole else [_narrowed(one, patches) for one in read])
+            patches = range(patches.stop, _END)
+        except NoSolutionError as error:
+            if not pythons or error.faults or error.gave_up:
+                raise
+            if len(patches) == 1 or fails(patches[:1]):
+                error.add_note(every_patch_note(pythons[0]))
+                raise
+            shorter = [patches[:count] for count in range(1, len(patches))]
+            patches = shorter[bisect_left(shorter, True, 1, key=fails) - 1]
+    if len(solved) == 1:
+        return solved[range(_END)]
+    return [_joined(one.target, {key: made[at] for key, made in solved.items()}) for at, one in enumerate(read)]
+
+
+def _narrowed(read: TargetInputs, patches: range) -> TargetInputs:
+    """One target's inputs for some of its patch releases, with the earlier pins that are for those."""
+    markers = within_patches(read.target.markers, patches)
+    target = replace(read.target, interpreter=replace(read.target.interpreter, markers=markers))
+    pins = [pin for pin in read.earlier.pins if holds(pin.marker, markers)]
+    inputs = read.inputs._replace(earlier={pin.name: pin for pin in pins})
+    return read._replace(target=target, earlier=read.earlier._replace(pins=pins), inputs=inputs)
+
+
+def _joined(target: Target, by_range: dict[range, Made]) -> Made:
+    """One target's lock, from that of each range. Its report is that of the first."""
+    ranges = [(domain, made) for patches, made in by_range.items() if (domain := _domain(target, patches))]
+    by_file: dict[PackageFile, list[tuple[Condition, LockEntry]]] = {}
+    for domain, made in ranges:
+        for entry in made.lock.wheels:
+            by_file.setdefault(entry.file, []).append((domain, entry))
+    entries = []
+    for found in by_file.values():
+        entry = found[0][1]
+        if len(found) < len(ranges) or any(other.condition != entry.condition for _, other in found):
+            condition = either(both(domain, other.condition) for domain, other in found)
+            entry = entry._replace(condition=condition, marker=as_marker(condition))
+        entries.append(entry)
+    first = ranges[0][1]
+    return first._replace(
+        lock=replace(first.lock, wheels=tuple(sorted(entries, key=lambda entry: entry.name))),
+        changes=tuple(dict.fromkeys(change for _, made in ranges for change in made.changes)),
+    )
+
+
+def _domain(target: Target, patches: range) -> Condition:
+    """The condition that a target's machine has one of these patch releases."""
+    minor = target.markers["python_version"]
+    upper = f" and python_full_version < '{minor}.{patches.stop}'" if patches.stop < _END else ""
+    return condition_of(f"python_full_version >= '{minor}.{patches.start}'{upper}", target.markers)
