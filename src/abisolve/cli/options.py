@@ -101,7 +101,7 @@ def add_cache(parser: argparse.ArgumentParser, *, indexes: bool = False) -> Any:
     add("--offline", **SWITCH, help="use the cache and local files, and never the network")
     if indexes:
         add("--symbol-index", metavar="URL|PATH", **MANY, help="take facts from this index, which you trust")
-        add("--no-symbol-index", **SWITCH, help="do not use the index that ships with abisolve")
+        add("--no-symbol-index", **SWITCH, help="do not use the shipped index, or imported ones")
     return add
 
 
