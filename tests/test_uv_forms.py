@@ -163,6 +163,15 @@ def test_members_that_conflict_are_judged_apart(uv, abisolve, item, key):
     assert uv.import_error("import addon", "--package=b", *([f"--{item[2:7]}=x"] if item else [])) is None
 
 
+def test_verify_and_explain_see_every_member(uv, abisolve):
+    conflict = '[{ package = "a" }, { package = "b" }]'
+    workspace(uv, conflict, 'dependencies = ["addon==1.0", "core>=2"]', 'dependencies = ["addon==0.9", "core==1.0"]')
+    outcome = abisolve("verify", "uv.lock")
+    assert (outcome.code, "core_b" in outcome.out) == (1, True)
+    Path("error.txt").write_text(uv.import_error("import addon", "--package=b"))
+    assert "abisolve fix uv.lock" in abisolve("explain", "error.txt", "--lock", "uv.lock").out
+
+
 def test_a_conflict_of_an_unknown_kind_is_refused(uv, abisolve):
     workspace(uv, '[{ package = "a" }, { package = "b" }]', 'dependencies = ["core>1"]', 'dependencies = ["core==1"]')
     text = uv.lock.read_text()

@@ -64,9 +64,12 @@ def explain_lock(text: str, lock: Path, settings: Settings, progress: ProgressCa
     subject = read_subject(request)
     wanted = _target_meant(within_project(settings, [lock]), read_headers(subject, lock), clues, lock)
     with open_targets([wanted], progress) as (session, runs):
-        pinned = find_pinned(request, subject, session, *runs[0])[0][0]
-        pinned = pinned._replace(target=_with_gpu_meant(pinned.target, clues, Gpu))
-        assessment = assess_pinned(pinned)
+        judged = []
+        for pinned in find_pinned(request, subject, session, *runs[0])[0]:
+            pinned = pinned._replace(target=_with_gpu_meant(pinned.target, clues, Gpu))
+            judged.append((pinned, assess_pinned(pinned)))
+    # A lock may hold several environments, and the error can be from any of them.
+    pinned, assessment = max(judged, key=lambda pair: bool(_faults_meant(pair[1], clues)))
     target, has_conda = pinned.target, bool(pinned.stored.conda)
     found = _diagnosis(clues, assessment, target, f"{lock}, for {target.interpreter}", settings, has_conda=has_conda)
     faults = _faults_meant(assessment, clues)
