@@ -12,7 +12,7 @@ import pytest
 from abisolve import zstd
 from kit import real
 from kit.environments import Environment
-from kit.native import SUFFIX, module
+from kit.native import SUFFIX, library, module
 from kit.wheels import addon, buildable, core, package, sdist, tree, wheel
 
 BOTH = pytest.mark.parametrize("installer", ["pip", "uv"])
@@ -66,6 +66,17 @@ def test_an_image_that_was_made_smaller_is_still_sound(abisolve):
     (environment.site / "slim/table.csv").unlink()
     assert abisolve("check", "--python", environment.folder).code == 1
     assert abisolve("check", "--python", environment.folder, "--allow-unlinked", "slim:*.csv").code == 0
+
+
+def test_a_conda_library_that_is_gone_counts_only_if_something_loads_it(abisolve):
+    environment = Environment("env", package("app", ext=module(needs=["libused.so.1"], rpath="$ORIGIN/../../..")))
+    (environment.folder / "lib/libused.so.1").write_bytes(library("libused.so.1"))
+    record = {"name": "libs", "version": "1.0", "files": ["lib/libused.so.1", "lib/libspare.so.1"], "depends": []}
+    tree(environment.folder, {"conda-meta/libs-1.0-0.json": json.dumps(record)})
+    assert abisolve("check", "--python", environment.folder).code == 0
+    (environment.folder / "lib/libused.so.1").unlink()
+    outcome = abisolve("check", "--python", environment.folder)
+    assert (outcome.code, "libused.so.1 was installed with it" in outcome.out + outcome.err) == (1, True)
 
 
 def vision(name, text, version="1.0"):
@@ -148,6 +159,12 @@ def test_a_pure_package_is_the_indexs_only_if_its_code_is(index, install, form, 
     environment = Environment("env", mine("x = 1"))
     outcome = install(environment, "-U", "tool>1")
     assert (outcome.code, "add --allow-replace tool" in outcome.err) == (code, bool(code))
+
+
+def test_the_patched_setuptools_of_a_new_environment_may_go(index, install):
+    index.add(wheel("setuptools"), wheel("setuptools", "2.0"))
+    environment = Environment("env", wheel("setuptools", files={"setuptools/__init__.py": "patched = True"}))
+    assert (install(environment, "-U", "setuptools").code, environment.versions) == (0, {"setuptools": "2.0"})
 
 
 def needing(name, version, soname=None, **more):

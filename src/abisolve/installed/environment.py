@@ -65,7 +65,7 @@ class InstalledEnvironment:
         """Judge it. With `everything`, objects that nothing loads get a verdict too."""
         environment, target = self.environment, self._target
         report = judge(environment.context, list(self.packages.values()), environment.requires, everything=everything)
-        report = with_missing_files(report, missing_file_faults(self.on_disk.values(), target.allow_unlinked))
+        report = with_missing_files(report, missing_file_faults(self.on_disk.values(), report, target.allow_unlinked))
         report = with_absent_dependencies(report, self._metadata, self.versions, target.markers, target.rules)
         if target.gpu and target.gpu.is_known:
             report = with_gpu(report, gpu_faults(environment, report.on_gpu, target.gpu, target))

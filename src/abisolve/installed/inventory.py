@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from abisolve.data.projects import INSTALLERS
 from abisolve.installed.discovery import find_packages, main_site
 from abisolve.installed.package import InstalledPackage
 from abisolve.installed.same_build import is_same_build
@@ -86,6 +87,9 @@ class Inventory:
         if package.provenance not in (Provenance.INDEX, Provenance.DIRECT):
             return None
         files = repository.project(name).of_any_date(package.file.version)
+        # `venv` puts these in, and can again. Debian's are patched.
+        if name in INSTALLERS and package.provenance is Provenance.INDEX:
+            return next(iter(files), None)
         usable = (file for file in files if file.is_wheel or package.provenance is Provenance.INDEX)
         return next((file for file in usable if self.is_build_of(name, file, repository)), None)
 

@@ -92,9 +92,9 @@ class _Keeper:
         self._needed = set(self._requested)  # with their dependencies, as those come to light
         self._log = decision_log(repository)
         self._lost_build = cache(self._find_lost_build)
-        damage = missing_file_faults(self._installed.values(), target.allow_unlinked)
-        self._damaged = {fault.package: fault for fault in damage}
         self._before = self._assessed_as_it_is(target)
+        damage = missing_file_faults(self._installed.values(), self._before.report, target.allow_unlinked)
+        self._damaged = {fault.package: fault for fault in damage}
         self._linker: TolerantLinker | None = None
         if target.host:
             self._linker = TolerantLinker(repository, target, keeping.inventory, self._before, keeping.mended)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from abisolve.installed.package import InstalledPackage
 from abisolve.model.facts import is_object_name, is_python_source
@@ -23,11 +23,13 @@ def is_used_at_run_time(path: str) -> bool:
     return not _NOT_USED_AT_RUN_TIME.search(path)
 
 
-def missing_file_faults(packages: Iterable[InstalledPackage], allow_unlinked: Sequence[tuple[str, str]]) -> list[Fault]:
-    """A fault for each package that has lost files which it may need."""
-    faults = []
+def missing_file_faults(
+    packages: Iterable[InstalledPackage], report: LinkReport, allow_unlinked: Sequence[tuple[str, str]]
+) -> list[Fault]:
+    """A fault for each package that has lost files which it may need. `report` is on their links."""
+    faults, wanted = [], {name for entry in report.objects if not entry.optional for name in entry.missing_libraries}
     for package in packages:
-        each = (_fault(package, path) for path in _missing(package))
+        each = (_fault(package, path) for path in _missing(package, wanted))
         if missing := [fault.failing_object for fault in each if not is_allowed(fault, allow_unlinked)]:
             cause = Installed.MISSING_FILES(more=len(missing) - 1)
             libraries = tuple(basename(path) for path in missing if is_object_name(path))
@@ -42,17 +44,19 @@ def with_missing_files(report: LinkReport, faults: Sequence[Fault]) -> LinkRepor
     return report._replace(faults=(*faults, *report.faults), system=system)
 
 
-def _missing(package: InstalledPackage) -> list[str]:
-    """The missing files that count, shared objects first."""
+def _missing(package: InstalledPackage, wanted: Collection[str]) -> list[str]:
+    """The missing files that count, shared objects first. `wanted` are the libraries that the loader cannot find."""
     # A Linux distribution moves and drops files after their RECORD is written.
     if str(package.site).startswith(("/usr/lib/", "/usr/lib64/")):
         return []
-    paths = (path for path in package.paths if not os.path.lexists(package.place(path)) and _counts(package, path))
+    paths = (path for path in package.paths if _is_missing(package, path, wanted))
     return sorted(paths, key=lambda path: (not is_object_name(path), not is_python_source(path), path))
 
 
-def _counts(package: InstalledPackage, path: str) -> bool:
-    if not is_used_at_run_time(path):
+def _is_missing(package: InstalledPackage, path: str, wanted: Collection[str]) -> bool:
+    if package.is_conda and path.startswith("../"):  # conda installs many libraries that nothing loads
+        return basename(path) in wanted and not os.path.exists(package.place(path))
+    if os.path.lexists(package.place(path)) or not is_used_at_run_time(path):
         return False
     if is_python_source(path):
         return not os.path.exists(f"{package.place(path)}c")  # some images keep only the bytecode
