@@ -103,6 +103,7 @@ class SourceBuilder:
         # It is always named, or else PIP_PYTHON or pip.conf could name another.
         command = [
             sys.executable,
+            "-P",  # or a pip.py in the current folder would run
             "-m",
             "pip",
             "--python",
