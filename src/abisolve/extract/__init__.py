@@ -18,6 +18,7 @@ from abisolve.extract import (
     class_bindings,
     code_hints,
     dll_folders,
+    import_order,
     kernels,
     main_import,
     numpy_use,
@@ -59,6 +60,7 @@ EXTRACTORS: dict[type, Extractor] = {
     kernels.Kernels: Extractor(kernels.extract_whole, scans_code=False, modules=kernels.to_read_whole),
     kernels.ArchitectureList: Extractor(kernels.extract_list, scans_code=False, modules=kernels.with_a_list),
     toolchain.Toolchain: Extractor(toolchain.extract, scans_code=False, modules=toolchain.objects),
+    import_order.ImportOrder: Extractor(import_order.extract, scans_code=True, modules=import_order.to_crawl),
     programs.Programs: Extractor(programs.extract, scans_code=False, applies=programs.applies),
     opened_libraries.OpenedLibraries: Extractor(
         opened_libraries.extract, scans_code=False, applies=opened_libraries.applies, version=2
