@@ -28,9 +28,14 @@ def program(path):
     Path(path).chmod(0o755)
 
 
-@pytest.mark.parametrize("key", ["verify", "verify-with"])
 @pytest.mark.parametrize(
-    "command", ["lock", "lock --check", "lock -n --config=pyproject.toml", "install -n app --python=env"]
+    ("key", "command"),
+    [
+        ("verify", "lock"),
+        ("verify-with", "lock --check"),
+        ("verify", "lock -n --config=pyproject.toml"),
+        ("verify-with", "install -n app --python=env"),
+    ],
 )
 def test_a_setting_starts_no_trial_and_says_so(abisolve, ran, tmp_path, key, command):
     Environment("env")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from abisolve.reporting.error_summary import error_summary
+from kit.managers import Project
 from kit.native import library
 from kit.wheels import package
 
@@ -75,6 +76,22 @@ def test_only_what_was_picked_out_of_an_error_is_stored(index, lock, monkeypatch
     assert said in text.partition("was seen to fail in a trial")[2]
     for secret in (SECRET, "made_up_word"):
         assert (secret in text + outcome.out + outcome.err, in_cache(secret)) == (False, False)
+
+
+def test_fix_stores_no_more_and_runs_no_check_unasked(index, abisolve, monkeypatch):
+    monkeypatch.setenv("DB_PASS", SECRET)
+    index.add(package("base", "1.0"), package("base", "2.0", before="raise ValueError(os.environ['DB_PASS'])"))
+    index.add(package("app", before="import base", requires=["base"]))
+    project = Project("uv", index, monkeypatch)
+    project.write("app")
+    project.run("lock")
+    with open("pyproject.toml", "a") as manifest:
+        manifest.write('\n[tool.abisolve]\nverify-with = "import app"\n')
+    outcome = abisolve("fix", "--check")
+    assert (outcome.code, "`verify-with` is not acted on" in outcome.err) == (0, True)
+    outcome = abisolve("fix", "--verify", "--json")
+    text = Path("pyproject.toml").read_text()
+    assert ("in a trial: ValueError" in text, SECRET in text + outcome.out + outcome.err) == (True, False)
 
 
 def test_a_message_has_the_name_of_a_variable_in_place_of_its_value(index, refused, monkeypatch):
