@@ -84,6 +84,32 @@ def test_a_runpath_lets_the_hosts_copy_into_a_conda_environment(soname, channel,
     assert (version_of("maths", locked), channel.loads(locked, [plain], "plain", "maths")) == ("2.29", None)
 
 
+@pytest.mark.parametrize(
+    ("code", "fails"),
+    [
+        ("from . import _ext\nimport arrays", True),
+        ("from .core import _ext", True),
+        ("import ctypes\nctypes.CDLL(__path__[0] + '/libengine.so')", True),
+        ("import arrays\nfrom . import _ext", False),
+        ("import wrapper\nfrom . import _ext", False),
+        ("def prepare():\n    import arrays\nprepare()\nfrom . import _ext", False),
+    ],
+)
+def test_the_hosts_copy_is_a_rival_unless_the_code_first_imports_the_other(code, fails, check, tmp_path):
+    copy, files = newer_copy("libz.so.1"), {"infer/core.py": "from . import _ext\nimport arrays"}
+    arrays = package("arrays", ext=module(needs=[copy], rpath="$ORIGIN/lib"), files={"arrays/lib/libz.so.1": copy})
+    ext = module(uses="brand_new", needs=[copy], rpath="$ORIGIN/../arrays/lib")
+    maths = package("maths", ext=ext, requires=["arrays"], before="import arrays")
+    files |= {"infer/__init__.py": code, f"infer/_ext{SUFFIX}": module(needs=["libz.so.1"])}
+    if "CDLL" in code:
+        files = {"infer/__init__.py": code, "infer/libengine.so": library(needs=["libz.so.1"])}
+    wrapper = wheel("wrapper", files={"wrapper/__init__.py": "import arrays"}, requires=["arrays"])
+    dists = [arrays, maths, wrapper, wheel("infer", files=files, requires=["arrays", "wrapper"])]
+    assert bool(real.python("import infer, maths", real.unpack(dists, tmp_path / "site"))) == fails
+    outcome = check(dists)
+    assert (outcome.code, "when infer is imported first" in outcome.out) == (int(fails), fails)
+
+
 def test_a_conda_package_whose_older_library_overwrites_anothers_is_moved_up(channel, solve, abisolve):
     def database(name, version, defines):
         files = {

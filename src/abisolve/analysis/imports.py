@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from abisolve.analysis.dll_folders import in_added_folder
 from abisolve.analysis.environment import Environment
 from abisolve.extract.code_hints import CodeHints
+from abisolve.extract.import_order import ImportOrder
+from abisolve.extract.main_import import MainImport
 from abisolve.loader.protocol import LoadedObject, Process
 from abisolve.loader.tree import PackageObject
-from abisolve.model.object_names import basename, is_named, matches
+from abisolve.model.filenames import normal_name
+from abisolve.model.object_names import basename, is_named, matches, module_path
 from abisolve.model.package import Package
 
 
@@ -18,6 +21,8 @@ class PackageImport(NamedTuple):
 
     name: str
     by_hints: bool = False  # also open what its Python code names; that costs a read of the code
+    # What comes before its objects: all of its plan, nothing at all, or the imports that its code makes before them.
+    order: Literal["planned", "alone", "written"] = "planned"
 
 
 class ImportPlan(NamedTuple):
@@ -125,6 +130,12 @@ class ImportSimulator:
         process.imported.add(step)
         package = self._tree.packages[step.name]
         plan, roles = self._plan(package), self._environment.roles(package)
+        if step.order == "alone":
+            for path in roles.modules + (roles.other_libraries if self._environment.needs_source_scan(package) else []):
+                self.open(process, PackageObject(package, path))
+            return
+        if step.order == "written":
+            self._import_as_written(process, package)
         for earlier in plan.first:
             self._import(process, earlier)
         by_hints = step.by_hints or plan.by_hints
@@ -136,6 +147,30 @@ class ImportSimulator:
             globally = hints.global_modules and self._rules.package(package.name).preload_global is None
         for path in paths:
             self.open(process, PackageObject(package, path), globally=globally and path in roles.modules)
+
+    def _import_as_written(self, process: Process, package: Package) -> None:
+        """Open a package's modules and import other packages, in the order of its code.
+
+        The libraries that this code opens are taken to come just before its first module, or else last.
+        """
+        roles, order = self._environment.roles(package), package.fact(ImportOrder)
+        modules, named = {module_path(path): path for path in roles.modules}, package.fact(MainImport).names
+        libraries = [path for path in roles.declared + roles.other_libraries if is_named(path, named, in_full=True)]
+        for name in order.modules:
+            if name in modules:
+                for path in (*libraries, modules[name]):
+                    self.open(process, PackageObject(package, path))
+            for other in self._reached_by(name):
+                if other is not package:
+                    self._import(process, PackageImport(other.name))
+        for path in libraries if order.is_whole else ():
+            self.open(process, PackageObject(package, path))
+
+    def _reached_by(self, module: str) -> Iterator[Package]:
+        """The packages that the import of a top-level module may bring in, each after its dependencies."""
+        for package in self._tree.packages.values():
+            if module in package.listing.directories or normal_name(module) == package.name:
+                yield from (*reversed(self._environment.native_dependencies(package)), package)
 
     def _preload(self, process: Process, package: Package, by_hints: bool) -> None:
         """Open the libraries that a package loads before its modules, by its rule and, with `by_hints`, its code."""

@@ -9,6 +9,7 @@ from abisolve.analysis.planning import Planner
 from abisolve.loader.protocol import LoadedObject, Process, Unresolved
 from abisolve.loader.tree import PackageObject
 from abisolve.model.facts import Unreadable
+from abisolve.model.package import Package
 
 
 @dataclass
@@ -38,6 +39,7 @@ class RootOpener:
             while (node := node.loader or node) not in nodes:
                 nodes[node] = None
         clashing_imports: dict[PackageImport, None] = {}
+        host_users: dict[Package, None] = {}
         for node in nodes:
             if node.member is None:
                 continue
@@ -47,7 +49,24 @@ class RootOpener:
                 for step, library in self._planner.suppliers(name):
                     if step.name != root.package.name and not _same_file(found, library):
                         clashing_imports[step] = None
-        return [plain, *(self.load(root, step) for step in clashing_imports)]
+                if found.member:
+                    host_users.update(dict.fromkeys(self._planner.host_suppliers(name)))
+        host_users.pop(root.package, None)
+        rivals = [self.load(root, step) for step in clashing_imports]
+        return [plain, *rivals, *(self._after_host_user(root, package) for package in host_users)]
+
+    def _after_host_user(self, root: PackageObject, package: Package) -> Load:
+        """Open a root after a package that loads the host's copy of one of its libraries.
+
+        That package's code is read only if the host's copy does harm: it may first import something that loads another.
+        """
+        alone = PackageImport(package.name, order="alone")
+        load = self._open(root, (alone,), alone)
+        if not load.failures:
+            return load
+        if self._environment.needs_source_scan(package):
+            return self.load(root, PackageImport(package.name, by_hints=True, order="written"))
+        return self.load(root, PackageImport(package.name))
 
     def load(self, root: PackageObject, after: PackageImport | None = None) -> Load:
         """Open a root, after the import of another package if one is given.
@@ -60,6 +79,8 @@ class RootOpener:
         if not (is_worth_a_scan and self._has_soname_clash(load)):
             return load
         steps = [*self._planner.unconditional_imports(environment.tree.packages[after.name]), after] if after else []
+        if after and after.order == "written":
+            steps = [after]
         # A package that imports this package first gets there too late, but for the objects that are loaded later.
         others = [step for step in steps if step.name != package.name]
         if others != steps and environment.roles(package).import_role(root.path) != "main":
@@ -120,6 +141,4 @@ class RootOpener:
 
 
 def _same_file(one: LoadedObject, other: LoadedObject) -> bool:
-    if one.member and other.member:
-        return one.member.identity[1] == other.member.identity[1]
-    return not (one.member or other.member) and one.facts is other.facts
+    return bool(one.member and other.member and one.member.identity[1] == other.member.identity[1])

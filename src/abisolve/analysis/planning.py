@@ -58,7 +58,7 @@ class Planner:
         return [step.name for step in self.plan(package).first]
 
     def suppliers(self, soname: str) -> Iterator[tuple[PackageImport, LoadedObject]]:
-        """The imports after which a library goes by this name: a package's, or the host's."""
+        """The imports after which a package's library goes by this name."""
         yield from self._loaded_by_import.get(soname if "/" in soname else library_name(soname), ())
         for member in self._tree.like_named(soname):
             package = member.package
@@ -67,19 +67,33 @@ class Planner:
                 if step and (node := self._loaded_after(step, soname)):
                     yield step, node
 
+    def host_suppliers(self, soname: str) -> list[Package]:
+        """The packages whose objects load the host's library of this name, if nothing has been imported before them."""
+        return self._loaded_from_host.get(soname, [])
+
+    @cached_property
+    def _loaded_from_host(self) -> dict[str, list[Package]]:
+        found: dict[str, list[Package]] = {}
+        # The libraries of macOS and Windows are trusted to have all that is asked of them.
+        for package in self._environment.native if self._environment.context.host.runtime.system == "linux" else ():
+            for name, node in self.simulator.after((PackageImport(package.name, order="alone"),)).names.items():
+                if not node.member and not node.is_interpreter:
+                    found.setdefault(name, []).append(package)
+        return found
+
     def _loaded_after(self, step: PackageImport, soname: str) -> LoadedObject | None:
         """The library that goes by a name once a package has been imported."""
         return self.simulator.after((step,)).loaded_as(soname)
 
     @cached_property
     def _loaded_by_import(self) -> dict[str, list[tuple[PackageImport, LoadedObject]]]:
-        """For each soname, the imports that load a library under it."""
+        """For each soname, the imports that load a package's library under it."""
         found: dict[str, list[tuple[PackageImport, LoadedObject]]] = {}
         for package in self._environment.native:
             step = PackageImport(package.name)
             inherited = self.simulator.after(self.plan(package).first).names
             for name, node in self.simulator.after((step,)).names.items():
-                if name not in inherited:
+                if node.member and name not in inherited:
                     found.setdefault(name, []).append((step, node))
         return found
 
