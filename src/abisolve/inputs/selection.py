@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from abisolve.inputs.requirements import UNNAMED, RequirementLine, RequirementsFile
+from abisolve.model.conditions import condition_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.files import PackageFile
@@ -27,11 +28,11 @@ def for_target(given: RequirementsFile, markers: Mapping[str, str]) -> Requireme
 
 
 def active(lines: Iterable[RequirementLine], markers: Mapping[str, str]) -> list[RequirementLine]:
-    """The lines whose markers hold."""
+    """The lines whose markers hold, on any of the machines that the target stands for."""
     found = []
     for line in lines:
         try:
-            if line.requirement.marker is None or line.requirement.marker.evaluate({**markers, "extra": ""}):
+            if condition_of(str(line.requirement.marker or ""), markers):
                 found.append(line)
         except (UndefinedComparison, UndefinedEnvironmentName) as error:
             raise InputError(f"its marker cannot be evaluated: {error}", line.place) from error
