@@ -88,7 +88,7 @@ def test_fix_stores_no_more_and_runs_no_check_unasked(index, abisolve, monkeypat
     with open("pyproject.toml", "a") as manifest:
         manifest.write('\n[tool.abisolve]\nverify-with = "import app"\n')
     outcome = abisolve("fix", "--check")
-    assert (outcome.code, "`verify-with` is not acted on" in outcome.err) == (0, True)
+    assert (outcome.code, "nothing is verified" in outcome.err) == (0, True)
     outcome = abisolve("fix", "--verify", "--json")
     text = Path("pyproject.toml").read_text()
     assert ("in a trial: ValueError" in text, SECRET in text + outcome.out + outcome.err) == (True, False)

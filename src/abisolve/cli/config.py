@@ -50,29 +50,34 @@ def apply(arguments: argparse.Namespace) -> None:
             except (ValueError, argparse.ArgumentTypeError) as error:
                 raise InputError(f"{key} {error}", place) from error
             places[action.dest] = place
-    _keep_from_running_code(arguments, places, path.parent)
+    _guard_running_code(arguments, places, path.parent)
 
 
-def _keep_from_running_code(arguments: argparse.Namespace, places: Mapping[str, str], folder: Path) -> None:
-    """Take back or refuse the settings that would run code unasked. The folder may be a stranger's."""
+def _guard_running_code(arguments: argparse.Namespace, places: Mapping[str, str], folder: Path) -> None:
+    """See to the settings that run code. A command that only looks follows none, and any other says that it does."""
     typed = arguments.typed
-    only_looks = getattr(arguments, "check", None) or getattr(arguments, "dry_run", None)
-    is_trusted = typed.config and not only_looks
-    if "python" in places and not is_trusted:
-        program = locate(arguments.python)
-        if program and runs_project_files(program, folder):
+    is_dry = getattr(arguments, "check", None) or getattr(arguments, "dry_run", None)
+    only_looks = is_dry or arguments.command not in ("lock", "install", "fix", "verify")
+    running = {}  # by key, what it runs
+    if "python" in places and (program := locate(arguments.python)) and runs_project_files(program, folder):
+        if only_looks:
             cause = f"python names {program}, which is not an installed Python or a link to one"
-            raise InputError(f"{cause}, and a setting alone runs no program; give it as --python", places["python"])
+            advice = "a command that only looks runs no program on a setting alone; give it as --python"
+            raise InputError(f"{cause}, and {advice}", places["python"])
+        running["python"] = program
     is_asked = getattr(typed, "verify", None) or getattr(typed, "verify_with", None) is not None
-    if is_trusted or is_asked or arguments.command == "verify":
-        if "verify_with" in places:
-            say(f"the smoke line is that of {places['verify_with']}")
-        return
-    for name in ("verify", "verify_with"):
-        if name in places and getattr(arguments, name) is not False:
+    for key, code in (("verify", "the packages' code"), ("verify-with", "its code, and that of the packages")):
+        name = key.replace("-", "_")
+        if name not in places or getattr(arguments, name) is False:
+            continue
+        if only_looks and not is_asked:
             setattr(arguments, name, None)
-            key = name.replace("_", "-")
-            say(f"warning: {places[name]}: `{key}` is not acted on, since a setting alone runs no code; give --verify")
+            advice = "a command that only looks runs no code on a setting alone; give --verify"
+            say(f"warning: {places[name]}: nothing is verified, in spite of `{key}`: {advice}")
+        else:
+            running[key] = code
+    for key, code in running.items() if not typed.config else ():  # whoever names a file knows it
+        say(f"{places[key.replace('-', '_')]}: `{key}` runs {code}")
 
 
 def _find(arguments: argparse.Namespace) -> tuple[Path, dict[str, Any]] | None:
