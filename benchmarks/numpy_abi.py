@@ -53,7 +53,7 @@ def main():
                 for numpy in ("1.26.4", "2.1.1"):
                     real, said = outcomes(f"{project}=={version}", module, numpy, Path(folder))
                     worst = next((status for status in ("error", "lost") if status in said), None)
-                    is_right = worst == {"fails": "error", "fails in a side module": "lost"}.get(real)
+                    is_right = worst == {"fails": "error", "fails in a side module": "error"}.get(real)
                     agree, disagree = agree + is_right, disagree + (not is_right)
                     verdict = "/".join(sorted(said)) or "sound"
                     cells.append(f"{numpy}: {real}, {verdict}{'' if is_right else ' WRONG'}")

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from abisolve.extract.code_hints import CodeHints
 from abisolve.extract.main_import import MainImport
+from abisolve.extract.unguarded_imports import UnguardedImports
 from abisolve.model.builds import Build
 from abisolve.model.facts import ObjectFacts, SharedObject, Unreadable
 from abisolve.model.faults import ImportRole
@@ -145,6 +146,13 @@ class Roles:
         if self._is_main(path) or (not self._package.listing.has_python and len(self.modules) < 2):
             return "main"
         return "side" if any(self._is_main(other) for other in self.candidates if other != path) else "standalone"
+
+    def failure_role(self, path: str) -> ImportRole:
+        """The role of an object that fails. For a side module, this reads all of the package's code."""
+        role = self.import_role(path)
+        if role == "side" and self._package.listing.has_python:
+            return "unguarded" if module_path(path) in self._package.fact(UnguardedImports).modules else role
+        return role
 
     def is_placeholder(self, path: str) -> bool:
         """Whether a file is no shared object at all, and the main import is not seen to load it."""

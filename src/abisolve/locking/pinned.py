@@ -26,6 +26,7 @@ from abisolve.lockfile.parts import Combination, Wanted, combinations, left_out
 from abisolve.lockfile.pip_report import read_plan
 from abisolve.lockfile.protocol import Choice
 from abisolve.lockfile.requirements_txt import read_requirements
+from abisolve.locking.narrowing import NarrowedSource
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Assessment, LinkReport, Unknown
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
@@ -41,6 +42,7 @@ from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.packages.session import Session
 from abisolve.reporting.remarks import worded
+from abisolve.resolve.solver import other_versions
 from abisolve.text import read_text
 from abisolve.words import listed
 
@@ -177,7 +179,16 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
             report = report._replace(unknown=(*report.unknown, *absent))
         else:
             report = with_absent_dependencies(report, metadata, files, target.markers, target.rules)
-    return assess_files(report, files, target, linker, lambda fault: (fault.package, fault.root) in pinned.lost)
+    wheels_only = NarrowedSource(repository, {}, (), {})  # a check builds nothing
+    others = other_versions(wheels_only, linker, target.markers) if linker else None
+    return assess_files(
+        report,
+        files,
+        target,
+        linker,
+        is_given_up=lambda fault: (fault.package, fault.root) in pinned.lost,
+        would_save=lambda fault: others.would_save(fault, files) if others else None,
+    )
 
 
 def _stored(request: CheckRequest, text: str, target: Target) -> StoredLock:

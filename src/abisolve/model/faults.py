@@ -16,7 +16,9 @@ Verdict = Literal["links", "fails", "unknown"]
 #   main        it does
 #   side        it loads other native code of the package, and not this object
 #   standalone  it loads no native code at all, as with PyQt, whose modules are imported one by one
-ImportRole = Literal["main", "side", "standalone"]
+#   unguarded   as `side`, but another of its modules imports it with no guard. See `Roles.failure_role`
+ImportRole = Literal["main", "side", "standalone", "unguarded"]
+SIDE_ROLES = ("side", "unguarded")
 
 
 class ObjectVerdict(NamedTuple):
@@ -158,7 +160,19 @@ def is_binding(
     A side module that needs a missing project does not bind: operators for a framework, in a package that works without
     it, are no reason to install one.
     """
-    return not is_allowed(fault, allow_unlinked) and not (fault.add and import_role(fault.root) == "side")
+    return not is_allowed(fault, allow_unlinked) and not (fault.add and import_role(fault.root) in SIDE_ROLES)
+
+
+def is_avoidable(fault: Fault, would_save: Callable[[Fault], bool | None]) -> bool:
+    """Whether other versions would save a fault's module. One that waits for an absent library is optional.
+
+    Where `would_save` cannot tell, a fault between two packages is taken to be one of versions.
+    """
+    is_shared = len(fault.involved) > 1
+    if fault.add or (fault.libraries and not is_shared):
+        return False
+    answer = would_save(fault)
+    return is_shared if answer is None else answer
 
 
 def is_minor(faults: Sequence[Fault], linking: int, import_role: Callable[[str], ImportRole]) -> bool:
@@ -166,4 +180,4 @@ def is_minor(faults: Sequence[Fault], linking: int, import_role: Callable[[str],
     roots = {fault.root for fault in faults}
     # Where the main import cannot be followed to any native code, a few objects among many count as side ones.
     is_few = linking > 2 * len(roots) and all(len(fault.involved) == 1 for fault in faults)
-    return all(import_role(root) in (("side", "standalone") if is_few else ("side",)) for root in roots)
+    return all(import_role(root) in ((*SIDE_ROLES, "standalone") if is_few else SIDE_ROLES) for root in roots)

@@ -1,4 +1,7 @@
-"""Prefer the provider of an extension's own time or, failing that, the extension of the provider's."""
+"""Prefer the provider of an extension's own time or, failing that, the extension of the provider's.
+
+A module that may make wrong arrays under NumPy 2 is such a guess too, and its time is that of NumPy 1.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,9 @@ from collections.abc import Callable, Iterator
 
 from packaging.version import Version
 
+from abisolve.model.faults import Fault
 from abisolve.model.files import PackageFile
+from abisolve.model.remarks import Cause
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.guide import Held
 from abisolve.resolve.learning import LearnedConflicts
@@ -30,15 +35,16 @@ def follow_guesses(
         name: [file.version] for name, file in files.items() if name in pins and pins[name].version == file.version
     }
     moves: dict[str, Move] = {}
-    tried: set[str] = set()
+    tried: set[tuple[str, ...]] = set()
     while True:
         report = learned.check(selection)
-        guess = next((w for w in report.warnings if w.basis == "guess" and w.package not in tried), None)
+        guesses = (warning for warning in report.warnings if warning.basis == "guess" or _is_about_numpy(warning))
+        guess = next((guess for guess in guesses if guess.involved not in tried), None)
         if guess is None:
             return selection, moves
-        tried.add(guess.package)
+        tried.add(guess.involved)
         user, provider = (selection.files[name] for name in guess.involved)
-        for moving, wish in _wishes(user, provider, finder.repository, learned.linker):
+        for moving, wish in _wishes(guess, user, provider, finder.repository, learned.linker):
             wish = {name: [v for v in own if v in settled.get(name, own)] for name, own in wish.items()}
             if not (all(wish.values()) and moving.source):
                 continue
@@ -52,13 +58,21 @@ def follow_guesses(
                 selection, settled = found, settled | wish
                 before = baseline.files.get(moving.name, moving)
                 if before != found.files[moving.name]:
-                    moves[moving.name] = Move(before, Conflict((user, provider), (guess,)))
+                    moves[moving.name] = Move(before, Conflict((user, provider), (guess._replace(basis="guess"),)))
                 break
 
 
+def _is_about_numpy(warning: Fault) -> bool:
+    return warning.cause is not None and warning.cause.kind is Cause.OLD_ARRAY_MAKER
+
+
 def _wishes(
-    user: PackageFile, provider: PackageFile, repository: PackageSource, linker: LinkJudge
+    guess: Fault, user: PackageFile, provider: PackageFile, repository: PackageSource, linker: LinkJudge
 ) -> Iterator[tuple[PackageFile, dict[str, list[Version]]]]:
+    if _is_about_numpy(guess):
+        earlier = [version for version in repository.versions(provider.name) if version.major < provider.version.major]
+        yield provider, {user.name: [user.version], provider.name: earlier}
+        return
     current = linker.contemporaries(user, provider.name)
     versions = [version for version in repository.versions(provider.name) if version.release[:2] in current]
     yield provider, {user.name: [user.version], provider.name: versions}

@@ -7,7 +7,7 @@ from functools import partial
 
 from packaging.version import Version
 
-from abisolve.model.faults import Fault, LinkReport, is_binding, is_minor
+from abisolve.model.faults import SIDE_ROLES, Fault, LinkReport, is_binding, is_minor
 from abisolve.model.files import PackageFile
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.gaps import MissingSymbols
@@ -161,7 +161,7 @@ class LearnedConflicts:
             if (gap := fault.gap) is None or not files.keys() >= set(gap.loaded):
                 continue
             # A conflict of two inner libraries would outlive the loss of the side module that loads them.
-            if gap.user == fault.package or self.linker.import_role(files[fault.package], fault.root) != "side":
+            if gap.user == fault.package or self.linker.import_role(files[fault.package], fault.root) not in SIDE_ROLES:
                 yield Sighting(fault, tuple(files[name] for name in dict.fromkeys([*gap.loaded, gap.provider])))
 
     def _combinations(self, conflict: Conflict) -> int:

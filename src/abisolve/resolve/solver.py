@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property, partial
 from itertools import islice, zip_longest
 
 from packaging.requirements import Requirement as Pep508Requirement
 from packaging.utils import canonicalize_name
 
 from abisolve.model.errors import AccessError, InputError
-from abisolve.model.faults import ImportRole, LinkReport
+from abisolve.model.faults import Fault, ImportRole, LinkReport, is_avoidable
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.guesses import follow_guesses
 from abisolve.resolve.guide import Fallback, Guide, Held, reachable
 from abisolve.resolve.learning import LearnedConflicts
+from abisolve.resolve.other_versions import OtherVersions
 from abisolve.resolve.pip_order import solve_as_pip
 from abisolve.resolve.problem import LinkJudge, Move, PackageSource, Problem, Selection, Solution, UserRequirement
 from abisolve.resolve.reasons import GaveUp, Impossible, Reporter
@@ -90,13 +92,34 @@ def solve_from(baseline: Selection | None, finder: CandidateFinder, learned: Lea
     raise refusal
 
 
-class _Solver:
-    """Runs searches until one gives a set that links. `baseline` is the set that pip would choose."""
+def other_versions(repository: PackageSource, linker: LinkJudge, markers: Mapping[str, str]) -> OtherVersions:
+    """What tells whether other versions would save a module."""
 
-    def __init__(self, finder: CandidateFinder, learned: LearnedConflicts, baseline: Selection) -> None:
+    def solve_leniently(problem: Problem) -> Solution:
+        finder = CandidateFinder(problem, repository, Reporter())
+        learned = LearnedConflicts(linker, finder)
+        try:
+            baseline = solve_as_pip(finder) or search(Guide(learned, finder, {}))
+            return _Solver(finder, learned, baseline, is_lenient=True).run()
+        except (Impossible, GaveUp) as failure:
+            raise Refusal(failure, finder, learned) from None
+
+    return OtherVersions(solve_leniently, linker, markers)
+
+
+class _Solver:
+    """Runs searches until one gives a set that links. `baseline` is the set that pip would choose.
+
+    A lenient one gives up a module that is imported with no guard as readily as any other side module.
+    """
+
+    def __init__(
+        self, finder: CandidateFinder, learned: LearnedConflicts, baseline: Selection, *, is_lenient: bool = False
+    ) -> None:
         self._finder = finder
         self._learned = learned
         self._baseline = baseline
+        self._is_lenient = is_lenient
         self._fallbacks: frozenset[Fallback] = frozenset()
 
     def run(self) -> Solution:
@@ -147,10 +170,10 @@ class _Solver:
                 break
             except (Impossible, GaveUp) as failure:
                 first_failure = first_failure or failure
-            more = self._possible_fallbacks("side")
+            more = self._possible_fallbacks("side") or self._possible_fallbacks("unguarded")
             # Where the main import loads nothing native, the modules are the point of the package.
             # They are given up only if no change to the request would save them.
-            if not more and (apart := self._possible_fallbacks("standalone")) and not self.hint():
+            if not more and (apart := self._possible_fallbacks("standalone")) and not self._hint(frozenset()):
                 more = apart
             if not more:
                 raise first_failure
@@ -178,7 +201,8 @@ class _Solver:
         return self._find()
 
     def _possible_fallbacks(self, import_role: ImportRole) -> set[Fallback]:
-        found = set()
+        found: set[Fallback] = set()
+        kept: set[Fallback] = set()
         for conflict in (seen for seen in self._learned.conflicts if not seen.presumed):
             file = conflict.files[0]
             twins = self._finder.repository.files(file.name, file.version) if file.source else ()
@@ -189,8 +213,19 @@ class _Solver:
             is_firm |= import_role == "standalone" and any(map(self._is_fixed, conflict.files))
             for fault in conflict.faults:
                 if self._learned.linker.import_role(file, fault.root) == import_role and not is_firm:
-                    found.add(Fallback(file.name, fault.root))
+                    fallback = Fallback(file.name, fault.root)
+                    if fallback not in found and fallback not in kept:
+                        is_kept = import_role == "unguarded" and self._is_avoidable(fault, conflict.files)
+                        (kept if is_kept else found).add(fallback)
         return found - self._fallbacks
+
+    def _is_avoidable(self, fault: Fault, files: Collection[PackageFile]) -> bool:
+        would_save = partial(self._other_versions.would_save, files={file.name: file for file in files})
+        return not self._is_lenient and is_avoidable(fault, would_save)
+
+    @cached_property
+    def _other_versions(self) -> OtherVersions:
+        return other_versions(self._finder.repository, self._learned.linker, self._finder.problem.markers)
 
     def _is_fixed(self, file: PackageFile) -> bool:
         """Whether a file is an installed distribution that this solve may not replace."""
@@ -241,7 +276,10 @@ class _Solver:
                 yield name, Move(before, conflict)
 
     def hint(self) -> Hint | None:
-        """A change to the request that was solved and checked like any other."""
+        """A change to the request that was solved and checked like any other. One that loses no module is best."""
+        return self._hint(frozenset()) or (self._hint(self._fallbacks) if self._fallbacks else None)
+
+    def _hint(self, fallbacks: frozenset[Fallback]) -> Hint | None:
         problem = self._finder.problem
         for names in self._loosenings():
             loose = replace(
@@ -252,7 +290,9 @@ class _Solver:
             )
             with suppress(Impossible, GaveUp, AccessError, InputError):
                 finder = CandidateFinder(loose, self._finder.repository, Reporter())
-                selection = _Solver(finder, self._learned, self._baseline)._find_nearest(names)
+                solver = _Solver(finder, self._learned, self._baseline)
+                solver._fallbacks = fallbacks
+                selection = solver._find_nearest(names)
                 if hint := hint_from(selection, self._finder, self._learned):
                     return hint
         return None

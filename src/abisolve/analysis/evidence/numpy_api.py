@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from abisolve.analysis.environment import Environment
 from abisolve.data.projects import NUMPY, NUMPY_2_CORE
+from abisolve.extract.array_signatures import ArraySignatures
 from abisolve.extract.numpy_use import NumpyUse
 from abisolve.model.faults import Fault, fault_against
 from abisolve.model.package import Package, name_and_version
@@ -21,7 +22,11 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
     for path in paths:
         if path in use.at_import:
             yield fault_against(package, path, numpy, Cause.NUMPY_1(numpy=name_and_version(numpy)), "evidence")
-        # triton has such bindings for a debugging mode, and does not ask for numpy.
-        elif path in use.at_use and NUMPY in environment.requires.get(package.name, ()):
-            cause = Cause.OLD_NUMPY_BINDINGS(numpy=name_and_version(numpy))
-            yield fault_against(package, path, numpy, cause, "evidence")._replace(is_warning=True)
+        elif path in use.at_use:
+            outcome, name = package.fact(ArraySignatures, path).outcome, name_and_version(numpy)
+            if outcome == "fails":
+                yield fault_against(package, path, numpy, Cause.OLD_EIGEN_BINDINGS(numpy=name), "evidence")
+            # triton has such bindings for a debugging mode, and does not ask for numpy.
+            elif NUMPY in environment.requires.get(package.name, ()):
+                kind = Cause.OLD_ARRAY_MAKER if outcome == "may-fail" else Cause.OLD_NUMPY_BINDINGS
+                yield fault_against(package, path, numpy, kind(numpy=name), "evidence")._replace(is_warning=True)
