@@ -169,7 +169,7 @@ class Linker:
 
     def import_role(self, file: PackageFile, path: str) -> ImportRole:
         if (file, path) not in self._import_roles:
-            role = self.environment([file], {}).roles(self.package(file)).import_role(path)
+            role = self.environment([file], {}).roles(self.package(file)).failure_role(path)
             self._import_roles[file, path] = role
         return self._import_roles[file, path]
 
