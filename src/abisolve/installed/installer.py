@@ -30,6 +30,7 @@ from abisolve.packages.session import Session
 from abisolve.packages.source_builds import pip_variables
 
 _LINES_SHOWN = 20
+_UNPACKING = "installing"
 
 
 class InstallError(AccessError):
@@ -149,13 +150,13 @@ class Installer:
             if may_compile and "UV_COMPILE_BYTECODE" in os.environ:
                 variables["UV_COMPILE_BYTECODE"] = os.environ["UV_COMPILE_BYTECODE"]
             options = ["--no-config", "--no-cache", "--offline", "--reinstall", "--python", destination.python]
-            self._run("uv", "installing", [destination.uv, "pip", "install", *options, *words], variables)
+            self._run("uv", _UNPACKING, [destination.uv, "pip", "install", *options, *words], variables)
         else:
             pip = self._sources.pip
             compiles = may_compile and not pip.text("no-compile") and (pip.flag("compile") or not pip.text("compile"))
             options = ["--ignore-installed", "--no-warn-script-location", "--compile" if compiles else "--no-compile"]
             variables["PIP_CONFIG_FILE"] = os.devnull
-            self._run_pip("installing", ["install", *options, *words], destination.python, variables)
+            self._run_pip(_UNPACKING, ["install", *options, *words], destination.python, variables)
 
     def _requirement(self, file: PackageFile, wheel: Path) -> str:
         """A wheel as a line for the installer.
@@ -205,10 +206,12 @@ class Installer:
         return run_child([python, "-c", code], self._folder, os.environ)[0] == 0
 
     def _run(self, name: str, task: str, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        # Only a build needs the current folder, for paths in pip's settings. A pip.py there would run in pip's place.
+        inside = task == _UNPACKING
         self._session.report(task, 0, 1)
         try:
             with disk_errors(f"cannot run {name}"):
-                code, output = run_child(command, self._folder, variables, inside=False, inherited=self._inherited)
+                code, output = run_child(command, self._folder, variables, inside=inside, inherited=self._inherited)
         finally:
             self._session.report(task, 1, 1)
         if code:
