@@ -73,7 +73,7 @@ class InstalledEnvironment:
         warnings = tuple(fault for fault in report.warnings if fault.basis != "guess")
         report = report._replace(unknown=report.unknown + self._unknown, warnings=(*warnings, *self._overwrites()))
         return assess(
-            report, self.versions, target, lambda name, path: environment.roles(self.packages[name]).import_role(path)
+            report, self.versions, target, lambda name, path: environment.roles(self.packages[name]).failure_role(path)
         )
 
     def _overwrites(self) -> Iterable[Fault]:

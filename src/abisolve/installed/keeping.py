@@ -33,7 +33,7 @@ from abisolve.reporting.log import decision_log
 from abisolve.resolve.guide import reachable
 from abisolve.resolve.problem import OnDisk, Pin, Problem, Selection, Solution
 from abisolve.resolve.refusal import Refusal
-from abisolve.resolve.solver import solve
+from abisolve.resolve.solver import other_versions, solve
 
 _OWN_PROJECTS = Provenance.EDITABLE, Provenance.DIRECT
 
@@ -148,7 +148,9 @@ class _Keeper:
         unchanged = Problem((), self._problem.markers, on_disk=self._on_disk(free=(), needed=()))
         linker, selection = linker_for(self._repository, target), solve(unchanged, self._repository, None).selection
         report = linker.check(selection.files, selection.requires) if linker else Solution(selection).report
-        return assess_files(report, selection.files, target, linker, is_given_up=lambda fault: False)
+        others = other_versions(self._repository, linker, self._problem.markers) if linker else None
+        would_save = partial(others.would_save, files=selection.files) if others else lambda fault: None
+        return assess_files(report, selection.files, target, linker, lambda fault: False, would_save)
 
     def _freeing(self, free: set[str], firm: set[str], spare_builds: bool, hints: bool = False) -> Solution:
         """Solve, and set free whatever stands in the way, except the `firm`. Raise Refusal if that does not help.
