@@ -1,6 +1,6 @@
 """What users stored with a release opens whole: each key and note still has its effect on a real run.
 
-Only the command line is used here. data/release-1/README.md says what the files and their packages are.
+Only the command line is used here. The README.md in each data/release-* says what its files are.
 """
 
 import json
@@ -12,10 +12,13 @@ from pathlib import Path
 
 import pytest
 
+from kit.channels import SUBDIR, VERSION, Channel, split_core
+from kit.managers import Project, bounds
 from kit.native import library, module
-from kit.wheels import Dist, buildable, metadata, tree, wheel
+from kit.wheels import Dist, addon, buildable, metadata, package, tree, wheel
 
 DATA = Path(__file__).parent / "data/release-1"
+LATER = DATA.with_name("release-2")
 LINUX = ["--python-version=3.11", "--platform=manylinux_2_28_x86_64"]
 UPLOADS = {"torch 2.8.0+cu126": "2025-01-01", "guessed 1.0": "2025-03-01"}
 NOTES = "held by|added for|lost:|allowed not to link:|warning:|unknown:|needs from the system:|the pure-Python wheel"
@@ -133,6 +136,47 @@ def test_check_reads_a_lock_for_a_backend_or_another_system(abisolve, served, mo
     assert {(row["distribution"], row["version"], row["verdict"]) for row in outcome.json["objects"]} == verdicts
 
 
+@pytest.mark.parametrize(
+    ("folder", "name"), [("several", "requirements.txt"), ("several", "pylock.toml"), ("conda", "conda-lock.yml")]
+)
+def test_a_lock_for_several_targets_keeps_its_targets_pins_and_notes(abisolve, served, folder, name):
+    def stated():
+        text = Path(name).read_text()
+        return hashes_in(text), re.findall(r"CPython \S+ on \w+|held by [^\"\n]*|plain==.*", text)
+
+    for path in ("repodata.json", "python-3.11.1-0.conda", "pip-1.0-0.conda"):
+        page = served.pages[f"/main/linux-64/{path}"]
+        served.pages[f"/main/osx-arm64/{path}"] = page.replace(b"linux-64", b"osx-arm64") if "json" in path else page
+    restore(served, *(LATER / "locks" / folder).iterdir())
+    served.add(wheel("plain", "9.0"))
+    before, checked = stated(), abisolve("check", name, "--json")
+    assert (checked.code, statuses(checked)) == (0, {("partial", "lost")} if folder == "several" else set())
+    assert len({row["target"] for row in checked.json["objects"]}) == (4 if folder == "several" else 1)
+    assert (abisolve(*command_of(name)).code, stated()) == (0, before)
+    assert abisolve(*command_of(name), "--upgrade").code == 0
+    assert stated() != before
+
+
+@pytest.mark.skipif((VERSION, SUBDIR) != ("3.11", "linux-64"), reason="the bounds are for Python 3.11 on x86-64")
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [("uv", ["core<4", "base<2"]), ("poetry", ["core<4"]), ("pdm", ["core<4"]), ("pixi", ["libcore<2"])],
+)
+def test_a_stored_bound_is_still_abisolves_to_keep_and_to_remove(abisolve, cores, monkeypatch, name, stored):
+    cores.add(addon("1.0", "core_b"), addon("2.0", "core_c"))
+    cores.add(package("base", "1.0", before="old = 1"), package("base", "2.0"))
+    cores.add(package("app", before="from base import old", requires=["base"]))
+    project = Project(name, cores, monkeypatch)
+    Channel(cores).add(*split_core("1.0", "core_b"), *split_core("2.0", "core_c"))
+    project.pixi_workspace()
+    restore(cores, *(LATER / "bounds" / name).iterdir())
+    assert bounds(abisolve("fix", project.lock, "--json")) == dict.fromkeys(stored, "kept")
+    project.replace("==1.0", "==2.0")
+    # Only a trial can tell whether the bound on `base` is still needed.
+    expected = dict.fromkeys(stored, "kept") | {stored[0]: "removed"}
+    assert bounds(abisolve("fix", project.lock, "--json")) == expected
+
+
 def test_a_commit_note_keeps_the_commit_when_the_branch_moves(abisolve, tmp_path):
     def git(*words):
         command = ["git", "-C", "tree", "-c", "user.name=a", "-c", "user.email=a@example.org", *words]
@@ -151,7 +195,8 @@ def withhold_files(server):
     server.intercept = lambda handler: handler.path.endswith((".whl", ".conda", ".bz2")) and handler.reply(404)
 
 
-def test_an_index_stands_in_for_the_wheels(abisolve, served):
+@pytest.mark.parametrize("folder", [DATA, LATER], ids=lambda folder: folder.name)
+def test_an_index_stands_in_for_the_wheels(abisolve, served, folder):
     """Each of these pins has a fault, or is spared one, that only one kind of record can show."""
     pins = "addon==1.0 core==2.0 numpy==2.0 ancient==1.0 dated==1.0 hinted==1.0 tables==1.0 torch==2.9.0+cu126"
     Path("pins.txt").write_text(f"{pins} built==1.0 gated==2.0 picky==1.0".replace(" ", "\n"))
@@ -164,7 +209,7 @@ def test_an_index_stands_in_for_the_wheels(abisolve, served):
 
     direct = runs("--cache-dir=direct", "--no-symbol-index")
     withhold_files(served)
-    checked, inspected, locked, refused = indexed = runs("--symbol-index", DATA / "index")
+    checked, inspected, locked, refused = indexed = runs("--symbol-index", folder / "index")
     # That release read no GPU kernels, and the wheels are gone.
     unsure = '"may_have_more_architectures": true', '"may_have_more_architectures": false'
     assert [(own.code, own.out.replace(*unsure)) for own in indexed] == [(own.code, own.out) for own in direct]
