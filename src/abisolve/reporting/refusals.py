@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.files import PackageFile
-from abisolve.model.remarks import Rejection
+from abisolve.model.remarks import Cause, Rejection
 from abisolve.model.requires import is_exact
 from abisolve.model.results import LinkFault
 from abisolve.model.target import Gpu
@@ -83,7 +83,13 @@ def _message(refusal: Refusal) -> str:
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 1 :] = [f"and {len(lines) - _MAX_LINES + 1} more such reasons"]
     if conflicts:
-        return _block(_link_headline(conflicts, finder), [*_link_lines(conflicts), *lines])
+        unguarded = dict.fromkeys(
+            worded(Cause.UNGUARDED(package=fault.package))
+            for conflict in conflicts
+            for fault in conflict.faults
+            if not conflict.presumed and learned.linker.import_role(conflict.files[0], fault.root) == "unguarded"
+        )
+        return _block(_link_headline(conflicts, finder), [*_link_lines(conflicts), *lines, *unguarded])
     if not cause.proof.reasons:
         return lines[0]
     stated = (d for reason in reasons if isinstance(reason, DeadEnd) for d, parent in reason.requirements if not parent)
