@@ -27,6 +27,7 @@ from abisolve.lockfile.pip_report import read_plan
 from abisolve.lockfile.protocol import Choice
 from abisolve.lockfile.requirements_txt import read_requirements
 from abisolve.locking.narrowing import NarrowedSource
+from abisolve.model.conditions import lowest
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Assessment, LinkReport, Unknown
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
@@ -216,7 +217,11 @@ def _look_up(
     """The repository that a requirements file names, and the file there for each of its pins."""
     reader = requirements_reader(session)
     reader.parse(text, name, name)
-    lines = active(reader.result.requirements, target.markers)
+    lines = active(reader.result.requirements, lowest(target.markers))
+    # A project that only later patch releases get is judged too.
+    pinned = {normal_name(line.requirement.name) for line in lines}
+    later = active(reader.result.requirements, target.markers)
+    lines += {name: line for line in later if (name := normal_name(line.requirement.name)) not in pinned}.values()
     repository = open_repository(session, sources.with_files(reader.result.options), target, exact_versions(lines))
     for line in lines:
         if not line.requirement.url:
