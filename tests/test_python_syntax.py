@@ -77,6 +77,13 @@ def test_broken_code_has_no_tree(code):
     assert parse_source(code) is None
 
 
+@pytest.mark.parametrize(("target", "is_needed"), [("3.10", True), ("3.12", False)])
+def test_the_standard_library_is_that_of_the_target(check, target, is_needed):
+    code = "import ctypes\ntry:\n    import tomllib\nexcept ImportError:\n    ctypes.CDLL('libabsent.so.1')"
+    outcome = check([wheel("demo", files={"demo/__init__.py": code})], "--python-version", target)
+    assert ("libabsent.so.1" in outcome.err) == is_needed
+
+
 def test_hostile_code_crashes_nothing(tmp_path):
     files = {f"demo/part{number}.py": code for number, code in enumerate(HOSTILE.values())}
     files["demo/__init__.py"] = "# CDLL\n" + "".join(f"from . import part{number}\n" for number in range(len(files)))
@@ -94,5 +101,5 @@ def test_trees_agree_with_this_pythons():
 
 
 def test_no_module_asks_the_running_python_about_syntax():
-    pattern = re.compile(r"(?m)^\s*(?:import|from) (?:ast|tokenize|symtable|keyword)\b")
+    pattern = re.compile(r"(?m)^\s*(?:import|from) (?:ast|tokenize|symtable|keyword)\b|sys\.stdlib_module_names")
     assert [path.name for path in SOURCES if pattern.search(path.read_text())] == []
