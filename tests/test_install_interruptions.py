@@ -11,6 +11,7 @@ import sys
 import threading
 from pathlib import Path
 
+import packaging
 import pytest
 
 import abisolve as api
@@ -187,3 +188,43 @@ def test_an_install_works_outside_the_main_thread(upgrade):
     thread = threading.Thread(target=api.install, args=[request])
     thread.start(), thread.join()
     assert environment.versions == NEW
+
+
+def test_a_package_that_was_moved_and_linked_back_is_replaced_and_restored_there(upgrade, abisolve):
+    environment, words = upgrade()
+    (environment.site / "core").symlink_to(shutil.move(environment.site / "core", Path("big disk").absolute()))
+    before = contents("big disk")
+    run(*stopped_at(signal.SIGKILL, 30, environment), *words)
+    assert (abisolve("check", "--python", environment.folder).code, contents("big disk")) == (0, before)
+    assert (abisolve(*words).code, environment.error("import addon")) == (0, None)
+    assert not Path("big disk/only1").exists()
+
+
+@pytest.mark.parametrize("step", [3, 6, 9, 12, 1000])
+def test_a_link_to_the_users_source_is_never_written_through(index, abisolve, step):
+    index.add(wheel("tool", "2.0", {"tool/__init__.py": "x = 2", "tool/more.py": ""}))
+    source = tree("source", {"__init__.py": "x = 1", "more.py": "mine = True"}).absolute()
+    environment, before = Environment("env", wheel("tool", files={"tool": ""})), contents(source)
+    (environment.site / "tool").unlink()
+    (environment.site / "tool").symlink_to(source)
+    words = "install", "--python", environment.folder, "tool==2.0", "--allow-replace=tool"
+    run(*stopped_at(signal.SIGKILL, step, environment), *words)
+    assert (abisolve(*words).code, contents(source)) == (0, before)
+    assert environment.error("import tool; assert tool.x == 2") is None
+
+
+def test_abisolve_starts_again_though_it_was_replacing_its_own_dependency(index):
+    folder = Path(packaging.__file__).parent
+    files = {str(path.relative_to(folder.parent)): path.read_bytes() for path in folder.rglob("*.py")}
+    index.add(wheel("packaging", "90.0", files), wheel("packaging", "91.0", files))
+    environment = Environment("env", wheel("packaging", "90.0", files))
+    others = tree("others", {"README": ""}).absolute()
+    for path in folder.parent.iterdir():
+        if path != folder and not path.name.endswith("-info"):
+            (others / path.name).symlink_to(path)
+    (environment.site / "tools.pth").write_text(f"{others}\n{Path(api.__file__).parents[1]}\n")
+    command = stopped_at(signal.SIGKILL, 25, environment)[1:]
+    run(environment.python, *command, "install", "--python", environment.folder, "packaging==91.0")
+    assert environment.error("import packaging.specifiers, packaging.markers") is not None
+    done = run(environment.python, "-m", "abisolve", "check", "--python", environment.folder)
+    assert (done.returncode, environment.versions) == (0, {"packaging": "90.0"}), done.stderr

@@ -101,16 +101,30 @@ def with_no_record(environment):
     return "cv2"
 
 
-@pytest.mark.parametrize("add_build", [vendors, condas, with_no_record])
+def single_module(environment):
+    real.unpack([wheel("opencv", files={"cv2.py": "maker = 'vendor'"})], environment.site)
+    return "opencv"
+
+
+def editable(environment):
+    source = tree("source", {"cv2/__init__.py": "maker = 'vendor'"}).absolute()
+    record = json.dumps({"url": source.as_uri(), "dir_info": {"editable": True}})
+    real.unpack(
+        [wheel("mine", files={"mine.pth": str(source), "mine-1.0.dist-info/direct_url.json": record})], environment.site
+    )
+    return "mine"
+
+
+@pytest.mark.parametrize("add_build", [vendors, condas, with_no_record, single_module, editable])
 def test_files_that_no_index_could_give_back_are_not_overwritten_unasked(index, install, refused, add_build):
     index.add(vision("headless", "public"))
     environment = Environment("env")
     name = add_build(environment)
     for words in (["-n"], []):
         outcome = install(environment, "headless", *words)
-        assert (outcome.code, "cv2/__init__.py" in outcome.err) == (1, True)
+        assert (outcome.code, "with those of headless 1.0: cv2" in outcome.err) == (1, True)
         assert outcome.err.endswith(f"add --allow-replace {name}\n")
-    assert "cv2/__init__.py" in refused(1, "headless", "--keep-installed", "--python", environment.folder)
+    assert "headless 1.0: cv2" in refused(1, "headless", "--keep-installed", "--python", environment.folder)
     outcome = install(environment, "headless", "--allow-replace", name)
     assert outcome.out.startswith("overwrite 1 file of "), outcome.out
     assert ("none replaced" in outcome.out, "left out" in outcome.out) == (False, False)
@@ -274,3 +288,60 @@ def test_a_requirement_that_the_index_left_out_stops_the_install(index, install)
     index.add(dataclasses.replace(wheel("app", requires=["base"]), metadata=wheel("app").metadata))
     outcome = install(Environment("env"), "app")
     assert (outcome.code, "requires base" in outcome.err) == (1, True), outcome.err
+
+
+def test_and_so_is_an_editable(index, install):
+    source = real.unpack([addon("1.0", "core_c")], Path("project").absolute())
+    built, files = wheel("addon", files={"addon.pth": str(source)}, requires=["core"]), buildable("addon", ["core"])
+    files["backend.py"] += (
+        f"def build_editable(folder, *_, **__):\n    open(folder + '/{built.filename}', 'wb').write({built.data!r})\n"
+        f"    return {built.filename!r}\n"
+    )
+    outcome = install(Environment("env", core("1.0", "core_a")), "-e", tree(source, files))
+    assert (outcome.code, "core_c" in outcome.err) == (1, True), outcome.err
+
+
+@pytest.mark.parametrize(
+    ("path", "code"),
+    [
+        ("app/docs/__init__.py", "from app.docs import describe"),
+        ("app/tests/helpers.py", "from .tests import (\n    helpers,\n)"),
+        ("app/__init__.pyi", "import lazy_loader; lazy_loader.attach_stub(__name__, __file__)"),
+    ],
+)
+def test_a_file_that_looks_spare_counts_if_the_code_takes_it_in(abisolve, path, code):
+    environment = Environment("env", package("app", files={path: ""}, before=code))
+    (environment.site / path).unlink()
+    assert abisolve("check", "--python", environment.folder).code == 1
+
+
+def test_a_namespace_does_without_its_init(abisolve):
+    environment = Environment("env", wheel("space-part", files={"space/__init__.py": "", "space/part.py": ""}))
+    (environment.site / "space/__init__.py").unlink()
+    assert abisolve("check", "--python", environment.folder).code == 0
+
+
+def test_a_program_that_no_record_lists_is_kept_and_an_old_script_is_not(index, install):
+    index.add(wheel("maker", files={"maker-1.0.data/scripts/maker": "#!python\n"}))
+    environment = Environment("env")
+    (environment.folder / "bin/maker").write_bytes(b"\x7fELF")
+    assert install(environment, "maker").err.endswith("add --allow-replace maker\n")
+    (environment.folder / "bin/maker").write_text("#!/usr/bin/python3\n")
+    assert install(environment, "maker").code == 0
+
+
+@pytest.mark.parametrize("name", ["a-tool", "tool", "z-tool"])
+def test_what_a_package_vendors_is_not_taken_for_installed(index, install, name):
+    vendored = {"tool/_vendor/lib/__init__.py": "x = 2", "tool/_vendor/lib-1.0.dist-info/RECORD": "lib/__init__.py,,"}
+    index.add(wheel(name, files=vendored | {"tool/_vendor/lib-1.0.dist-info/METADATA": wheel("lib").metadata}))
+    assert install(Environment("env", package("lib")), name).code == 0
+
+
+def test_a_conda_record_does_not_count_once_the_same_release_is_installed_over_it(index, install, abisolve):
+    environment = Environment("env", wheel("lib", files={"lib/__init__.py": "", "lib/_conda.py": ""}))
+    paths = [str(path.relative_to(environment.folder)) for path in environment.site.glob("lib*/*")]
+    tree(
+        environment.folder, {"conda-meta/lib-1.0-0.json": json.dumps({"name": "lib", "version": "1.0", "files": paths})}
+    )
+    assert install(environment, wheel("lib").save(Path("dist").absolute()), "--allow-replace=lib").code == 0
+    assert abisolve("check", "--python", environment.folder).code == 0

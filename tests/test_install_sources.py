@@ -1,5 +1,6 @@
 """`install` takes its files from where the environment's own installer would, and puts them where it judged them."""
 
+import hashlib
 import subprocess
 import sys
 from pathlib import Path
@@ -145,3 +146,26 @@ def test_outside_a_virtual_environment_pips_user_setting_holds(index, abisolve, 
         assert outcome.code == 0, outcome.err
     names = [path.name for path in Path("user").glob("lib/*/site-packages/*") if path.name != "__pycache__"]
     assert sorted(names) == ["abisolve_test_tool-2.0.dist-info", "tool2.py"]
+
+
+def test_a_folders_own_uv_sources_hold_for_its_dependencies(private, install):
+    files = buildable("project", ["tool"])
+    files["pyproject.toml"] += (
+        '[project]\nname = "project"\nversion = "1.0"\ndependencies = ["tool"]\n[tool.uv.sources]\n'
+        f'tool = {{ index = "corp" }}\n[[tool.uv.index]]\nname = "corp"\nurl = "{private.url}"\nexplicit = true\n'
+    )
+    assert "tool 1.0" in install(Environment("env"), "-e", tree("project", files), "-n").out
+
+
+def test_uvs_default_index_outranks_a_files(private, index, install, monkeypatch):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", private.url)
+    said = install(Environment("env"), "-r", tree(".", {"r.txt": f"-i {index.url}\ntool\n"}) / "r.txt", "-n").out
+    assert (said.startswith("add tool 1.0"), f"left out: --index-url {index.url}" in said) == (True, True)
+
+
+def test_a_sha512_is_checked_and_counts(index, install):
+    index.add(MINE)
+    environment = Environment("env")
+    for digest, code in (("0" * 128, 2), (hashlib.sha512(MINE.data).hexdigest(), 0)):
+        tree(".", {"lock.txt": f"tool==1.0 --hash=sha512:{digest}\n"})
+        assert install(environment, "-r", "lock.txt", "--require-hashes").code == code

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from abisolve import AbisolveError, AccessError, InputError, __version__
 from abisolve.cli.console import log_to_stderr, prepare_streams, say
+from abisolve.installed import WORKSPACE_PREFIX
 
 _COMMANDS = (
     "lock",
@@ -40,10 +41,22 @@ def program() -> NoReturn:
     gc.set_threshold(300_000, 20, 100)
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # httpx's own command, slow to import
     prepare_streams()
+    _restore_own_environment()
     code = main()
     # Every file is closed by now. Python would go on to free each object in turn, which takes a tenth of a warm run.
     atexit.register(_exit_at_once, code)
     sys.exit(code)
+
+
+def _restore_own_environment() -> None:
+    """Undo a killed install into abisolve's own environment. It may have left one of our dependencies in halves."""
+    sites = [folder for folder in sys.path if folder.endswith("-packages")]
+    with suppress(OSError, AbisolveError):  # a command that reads the environment reports these
+        folders = filter(os.path.isdir, (sys.prefix, *sites))
+        if any(name.startswith(WORKSPACE_PREFIX) for folder in folders for name in os.listdir(folder)):
+            from abisolve.installed.exclusion import finish_installs
+
+            finish_installs(sys.prefix, sites)
 
 
 def _exit_at_once(code: int) -> NoReturn:

@@ -60,6 +60,7 @@ class RequirementLine(NamedTuple):
     editable: bool = False
     written: str | None = None  # its path or URL as the user spelt it, with variables unexpanded
     config_settings: tuple[str, ...] = ()
+    other_hashes: frozenset[str] = frozenset()  # as `sha512:digest`; indexes give none, so only an install checks them
 
 
 @dataclass
@@ -139,7 +140,9 @@ class RequirementsReader:
                     self.result.options.append(Option(option, value, _as_written(value, written)))
             if head:
                 own = parse_line(head, place, written)
-                self._add(own._replace(hashes=frozenset(hashes - {""}), config_settings=settings), name, constraints)
+                others = frozenset(text for text in hashes if ":" in text)
+                own = own._replace(hashes=frozenset(hashes - others), other_hashes=others, config_settings=settings)
+                self._add(own, name, constraints)
             elif hashes:
                 raise InputError("--hash has no requirement before it; is a `\\` missing on the line above?", place)
 
@@ -239,12 +242,12 @@ def _words(text: str) -> list[str]:
 
 
 def _hash(text: str, place: str) -> str:
-    """The digest, or nothing for an algorithm that indexes do not give."""
+    """The digest of a sha256, and any other hash with its algorithm."""
     algorithm, _, digest = text.lower().partition(":")
     length = {"sha256": 64, "sha384": 96, "sha512": 128}.get(algorithm)
     if len(digest) != length or not re.fullmatch("[0-9a-f]+", digest):
         raise InputError(f"--hash={text} is not of the form sha256:<64 hexadecimal digits>", place)
-    return digest if algorithm == "sha256" else ""
+    return digest if algorithm == "sha256" else text.lower()
 
 
 def parse_line(text: str, place: str, written: str = "", *, editable: bool = False) -> RequirementLine:

@@ -125,6 +125,13 @@ def add_uv_config(config: Mapping[str, Any], markers: Mapping[str, str], result:
     UvSettings(_Config(config), markers, result)
 
 
+def add_uv_sources_of(folder: Path, markers: Mapping[str, str], result: RequirementsFile) -> None:
+    """Add the `[tool.uv.sources]` of a project that is itself a requirement."""
+    settings = UvSettings(_Config({}), markers, result)
+    settings._followed.clear()
+    settings._follow(_Project(folder / "pyproject.toml"))
+
+
 def workspace_manifests(path: Path) -> list[Path]:
     """The pyproject.toml of the root of a project's workspace, and then that of each other member."""
     root = _Project(path).workspace_root()

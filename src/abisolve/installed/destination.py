@@ -32,7 +32,8 @@ class Destination(NamedTuple):
 def prefix_destination(python: str, prefix: str, uv: str | None) -> Destination:
     """A virtual environment or a conda prefix."""
     folder = Path(os.path.realpath(prefix))
-    return Destination(python, folder, folder, ("--prefix",), uv)
+    sites = [*folder.glob("lib/*/site-packages"), *folder.glob("Lib/site-packages")]
+    return Destination(python, folder, next(filter(_is_writable, [folder, *sites]), folder), ("--prefix",), uv)
 
 
 def destination_of(python: str, inventory: Inventory, pip: PipSettings) -> Destination:

@@ -49,6 +49,8 @@ def _conda_packages(prefix: Path, site: Path, disk: DiskObjects, unknown: list[U
         # pip removes the dist-info of a project that it replaces, and leaves conda's record.
         if stated and not any((site / path).exists() for path in paths if ".dist-info" in path or ".egg-info" in path):
             continue
+        if _is_installed_over(site, paths, record_file):
+            continue
         taken = {package.name for package in packages.values()}
         projects = {project: own for project, own in provided(name, version, stated).items() if project not in taken}
         main, *further = projects or [CONDA_PREFIX + name]
@@ -62,6 +64,16 @@ def _conda_packages(prefix: Path, site: Path, disk: DiskObjects, unknown: list[U
     for package in packages.values():
         package.depends = [packages[name].name for name in package.depends or () if name in packages]
     return list(packages.values())
+
+
+def _is_installed_over(site: Path, paths: Sequence[str], record: Path) -> bool:
+    """Whether pip or uv has since put the same release in the place of a conda package."""
+    for folder in {path.partition("/")[0] for path in paths if ".dist-info/" in path}:
+        with suppress(OSError):
+            installer = site / folder / "INSTALLER"
+            if installer.read_bytes().strip() in (b"pip", b"uv") and installer.stat().st_mtime > record.stat().st_mtime:
+                return True
+    return False
 
 
 def _from_site(path: str, site: str, prefix: str) -> str:

@@ -40,7 +40,7 @@ class InstalledEnvironment:
         if python.executable is None and not python.sites:
             advice = "leave out --python-version, --platform and --host"
             raise InputError(f"an installed environment is its own target: {advice}")
-        finish_installs(python)
+        finish_installs(python.prefix, python.sites)
         coming = {file.name: file for file in added}
         found, unknown = find_packages(python.sites, python.prefix, session.disk)
         self.on_disk = {own.name: own for own in found if own.name not in coming}

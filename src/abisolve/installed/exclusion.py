@@ -1,17 +1,18 @@
-"""The lock that lets one install at a time work on an environment."""
+"""The lock that lets one install at a time work on an environment.
+
+This module and the transaction import the standard library alone: what was half replaced may be abisolve's dependency.
+"""
 
 import logging
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from abisolve.installed.transaction import abandoned_workspaces, recover
 from abisolve.model.errors import disk_errors
-from abisolve.model.target import Interpreter
-from abisolve.targets.folders import python_in
 
 _RETRY_SECONDS = 0.1
 _PAST_THE_END = 1 << 30
@@ -20,47 +21,44 @@ _log = logging.getLogger("abisolve")
 
 
 @contextmanager
-def locked(python: Interpreter) -> Iterator[int | None]:
+def locked(prefix: str, sites: Sequence[str]) -> Iterator[int | None]:
     """Wait for other installs into an environment, and undo any that was killed. Yield the lock's file descriptor.
 
     No file is made for it, so a dry run writes nothing. The system releases it when its holders have ended.
     """
-    if not python.prefix:  # it is only described
+    if not prefix:  # it is only described
         yield None
         return
     # Windows cannot lock a folder.
-    path = python_in(Path(python.prefix)) or str(python.executable) if sys.platform == "win32" else python.prefix
+    programs = (f"{prefix}/Scripts/python.exe", f"{prefix}/python.exe") if sys.platform == "win32" else ()
+    path = next(filter(os.path.isfile, programs), sys.executable if programs else prefix)
     with disk_errors(f"cannot lock {path}"):
         descriptor = os.open(path, os.O_RDONLY)
     try:
         with disk_errors(f"cannot lock {path}"):
             if not _try_lock(descriptor):
-                _log.warning("waiting for another install into %s", python.prefix)
+                _log.warning("waiting for another install into %s", prefix)
                 while not _try_lock(descriptor):
                     time.sleep(_RETRY_SECONDS)
-        for workspace in _workspaces(python):
-            recover(workspace, roots_of(python))
+        for workspace in abandoned_workspaces([prefix, *sites]):
+            recover(workspace, roots_of(prefix, sites))
         yield descriptor
     finally:
         os.close(descriptor)
 
 
-def finish_installs(python: Interpreter) -> None:
+def finish_installs(prefix: str, sites: Sequence[str]) -> None:
     """See that no install is halfway through an environment that is about to be read."""
-    if _workspaces(python):
-        with locked(python):
+    if prefix and abandoned_workspaces([prefix, *sites]):
+        with locked(prefix, sites):
             pass
 
 
-def roots_of(python: Interpreter) -> list[Path]:
+def roots_of(prefix: str, sites: Sequence[str]) -> list[Path]:
     """The folders that hold an environment's files: its prefix, and the like of it for each site-packages."""
-    up = "../.." if python.platform.system == "windows" else "../../.."
-    prefixes = (f"{site}/{up}" for site in python.sites)
-    return [Path(os.path.realpath(folder)) for folder in (python.prefix, *prefixes, *python.sites)]
-
-
-def _workspaces(python: Interpreter) -> list[Path]:
-    return abandoned_workspaces([python.prefix, *python.sites]) if python.sites else []
+    above = (f"{site}/{'../../..' if Path(site).parent.parent.name.startswith('lib') else '../..'}" for site in sites)
+    folders = [prefix, *map(os.path.normpath, above), *sites]
+    return [Path(spelling(folder)) for folder in folders for spelling in (os.path.abspath, os.path.realpath)]
 
 
 def _try_lock(descriptor: int) -> bool:

@@ -110,8 +110,10 @@ class Installer:
             folder.mkdir(exist_ok=True)
         path = archive_of(self._session, file).copy_to(folder)
         for line in self._lines.get(file.name, ()):
-            if line.hashes and (found := _sha256(path)) not in line.hashes:
-                raise InputError(f"hash mismatch: {file.filename} has sha256:{found}", line.place)
+            given = {*(f"sha256:{digest}" for digest in line.hashes), *line.other_hashes}
+            found = sorted(_hash(path, algorithm) for algorithm in {text.partition(":")[0] for text in given})
+            if given and given.isdisjoint(found):
+                raise InputError(f"hash mismatch: {file.filename} has {found[0]}", line.place)
         return path
 
     def _wheel(self, file: PackageFile) -> Path:
@@ -141,7 +143,7 @@ class Installer:
         self, wheels: Mapping[PackageFile, Path], destination: Destination, stage: Path, may_compile: bool
     ) -> None:
         lines = [f"--find-links {path.parent.as_uri()}" for path in wheels.values()]
-        lines += [f"{self._requirement(file, path)} --hash=sha256:{_sha256(path)}" for file, path in wheels.items()]
+        lines += [f"{self._requirement(file, path)} --hash={_hash(path)}" for file, path in wheels.items()]
         words = ["--no-deps", "--no-index", "--require-hashes", "-r", self._listing(lines)]
         words += [*destination.options, str(stage)]
         # The installers' settings name indexes, constraints and environments, all of which are settled by now.
@@ -219,6 +221,6 @@ class Installer:
             raise InstallError("\n  ".join([f"{name} failed while {task}; it says:", *said]), name)
 
 
-def _sha256(path: Path) -> str:
+def _hash(path: Path, algorithm: str = "sha256") -> str:
     with disk_errors(f"cannot read {path}"), open(path, "rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        return f"{algorithm}:{hashlib.file_digest(stream, algorithm).hexdigest()}"

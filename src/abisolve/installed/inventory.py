@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +24,14 @@ from abisolve.model.target import Interpreter, Target
 from abisolve.packages.repository import Repository
 from abisolve.targets.hosts import machine_host
 from abisolve.targets.machine import DiskObjects
+
+_TOP_MODULE = re.compile(r"(\w+)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))")
+
+
+def top_module(path: str) -> str | None:
+    """The top-level module that a file in site-packages is, if it is one."""
+    match = _TOP_MODULE.fullmatch(path)
+    return match[1] if match else None
 
 
 class Inventory:
@@ -58,6 +67,22 @@ class Inventory:
             for path in package.file_sizes():
                 found[path].append(name)
         return dict(found)
+
+    @cached_property
+    def top_modules(self) -> dict[str, list[str]]:
+        """The paths of the files that are each top-level module, whether or not a record lists them."""
+        entries = [name for site in self.python.sites for name in os.listdir(site)]
+        located = (path for package in self.packages.values() for path in package.located)
+        found = defaultdict(list)
+        for path in {*entries, *(f"{name}/__init__.py" for name in entries), *located}:
+            if (name := top_module(path)) and self.place(path):
+                found[name].append(path)
+        return dict(found)
+
+    def place(self, path: str) -> Path | None:
+        """Where the installed file at a path of site-packages really is. None if there is none."""
+        claimed = (self.packages[name].place(path) for name in self.claims.get(path, ()))
+        return next(filter(os.path.isfile, (*claimed, *(Path(site, path) for site in self.python.sites))), None)
 
     def has_changed(self) -> bool:
         """Whether a distribution has been added, removed or installed again since this was read."""

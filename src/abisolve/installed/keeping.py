@@ -46,7 +46,7 @@ class Keeping(NamedTuple):
     flag: str = "--allow-replace"  # the option by which the user adds to them
     rather_replaced: Collection[str] | None = None  # of two changes of one size, these go; by default, those requested
     mended: Collection[tuple[str, str]] = ()  # a package and its object that must link, though it could do without
-    requires_hashes: bool = False  # only files whose hashes the user gave may come
+    hashed: Collection[str] | None = None  # under --require-hashes, the projects whose hashes the user gave
 
 
 class OnTop(NamedTuple):
@@ -231,8 +231,8 @@ class _Keeper:
         pins = {name: Pin(own.file.version) for name, own in installed.items() if name not in problem.upgraded}
         constraints = [line for line in problem.constraints if self._applies(line.requirement)]
         on_disk = self._on_disk(free, self._needed)
-        pins, hashed = {**problem.pins, **pins}, self._keeping.requires_hashes
-        return replace(problem, constraints=constraints, pins=pins, on_disk=on_disk, requires_hashes=hashed)
+        pins, hashed = {**problem.pins, **pins}, self._keeping.hashed
+        return replace(problem, constraints=constraints, pins=pins, on_disk=on_disk, hashed=hashed)
 
     def _applies(self, constraint: Requirement) -> bool:
         """Whether a constraint counts. It does not for a package that breaks it already and that is not needed."""

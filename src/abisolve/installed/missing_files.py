@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse
 
 from abisolve.installed.package import InstalledPackage
 from abisolve.model.facts import is_object_name, is_python_source
 from abisolve.model.faults import Fault, LinkReport, is_allowed
+from abisolve.model.filenames import normal_name
 from abisolve.model.installation import Installed
 from abisolve.model.object_names import basename
 
@@ -17,10 +19,8 @@ _NOT_USED_AT_RUN_TIME = re.compile(
     r"|\.(?:py[cix]|pxd|pxi|[ch](?:pp|xx|c|h)?|cuh?|f90|f|a|lib|cmake|md|rst|map|debug|pdb)$"
 )
 
-
-def is_used_at_run_time(path: str) -> bool:
-    """Whether a package could need one of its files in order to run."""
-    return not _NOT_USED_AT_RUN_TIME.search(path)
+# An import at the start of a line, so under no guard.
+_IMPORT = re.compile(r"(?m)^(?:from +(\.*)([\w.]*) +import +(\([^)]*|.*)|import +([\w.]+))")
 
 
 def missing_file_faults(
@@ -49,21 +49,55 @@ def _missing(package: InstalledPackage, wanted: Collection[str]) -> list[str]:
     # A Linux distribution moves and drops files after their RECORD is written.
     if str(package.site).startswith(("/usr/lib/", "/usr/lib64/")):
         return []
-    paths = (path for path in package.paths if _is_missing(package, path, wanted))
+    gone = [path for path in package.paths if _is_gone(package, path, wanted)]
+    paths = [path for path in gone if _counts(package, path)]
+    paths += _imported(package, [path for path in gone if _NOT_USED_AT_RUN_TIME.search(path)])
     return sorted(paths, key=lambda path: (not is_object_name(path), not is_python_source(path), path))
 
 
-def _is_missing(package: InstalledPackage, path: str, wanted: Collection[str]) -> bool:
+def _is_gone(package: InstalledPackage, path: str, wanted: Collection[str]) -> bool:
     if package.is_conda and path.startswith("../"):  # conda installs many libraries that nothing loads
         return basename(path) in wanted and not os.path.exists(package.place(path))
-    if os.path.lexists(package.place(path)) or not is_used_at_run_time(path):
+    # Some images keep only the bytecode.
+    return not os.path.lexists(package.place(path)) and not os.path.exists(f"{package.place(path)}c")
+
+
+def _imported(package: InstalledPackage, spare: Sequence[str]) -> list[str]:
+    """Those of some seemingly spare files that the remaining code takes in: botocore's `docs`, lazy_loader's stubs."""
+    found = [path for path in spare if path.endswith("__init__.pyi") and b"attach_stub" in _code(package, path[:-1])]
+    modules = {path.removesuffix(".py").removesuffix("/__init__"): path for path in spare if is_python_source(path)}
+    sources = (path for path in package.paths if modules and is_python_source(path))
+    for source in filterfalse(_NOT_USED_AT_RUN_TIME.search, sources):
+        for match in _IMPORT.finditer(_code(package, source).decode(errors="replace")):
+            dots, name, members = match[1] or "", match[2] or match[4] or "", re.findall(r"\w+", match[3] or "")
+            parts = [*source.split("/")[: -len(dots) if dots else 0], *filter(None, name.split("."))]
+            found += filter(None, (modules.get("/".join([*parts, *member.split()])) for member in ["", *members]))
+    return list(dict.fromkeys(found))
+
+
+def _code(package: InstalledPackage, path: str) -> bytes:
+    try:
+        return package.place(path).read_bytes()
+    except OSError:
+        return b""
+
+
+def _counts(package: InstalledPackage, path: str) -> bool:
+    if _NOT_USED_AT_RUN_TIME.search(path):
         return False
     if is_python_source(path):
-        return not os.path.exists(f"{package.place(path)}c")  # some images keep only the bytecode
+        return not _is_namespace(package, path)
     # An image often gets site-packages without the scripts and data beside it. Conda lists far more than Python uses.
     top = path.partition("/")[0]
     is_package_data = top.endswith(".pth") or (top.isidentifier() and top not in ("bin", "Scripts"))
     return is_object_name(path) or (is_package_data and not package.is_conda)
+
+
+def _is_namespace(package: InstalledPackage, path: str) -> bool:
+    """Whether a file is the `__init__.py` of a namespace, as `backports` is to backports-tarfile. It is not needed."""
+    top, _, rest = path.partition("/")
+    members = {other.split("/")[1].partition(".")[0] for other in package.paths if other.startswith(f"{top}/")}
+    return rest == "__init__.py" and any(package.name.startswith(normal_name(f"{top}-{name}")) for name in members)
 
 
 def _fault(package: InstalledPackage, path: str) -> Fault:

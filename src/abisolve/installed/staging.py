@@ -13,12 +13,12 @@ from abisolve.installed.exclusion import roots_of
 from abisolve.installed.in_use import refuse_open_files
 from abisolve.installed.inventory import Inventory
 from abisolve.installed.package import InstalledPackage
-from abisolve.installed.transaction import compiled_files, recorded_files, replace_files
+from abisolve.installed.transaction import compiled_files, project_of, recorded_files, replace_files
 from abisolve.model.errors import AccessError, disk_errors
-from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 
 STAGE = "new"  # the folder of a workspace that pip and uv write to
+_UV_LOCK = ".lock"
 _METADATA_SUFFIXES = (".dist-info", ".egg-info", ".egg-link")
 
 
@@ -32,16 +32,19 @@ class Staged:
         self._inventory = inventory
         self._names = {file.name for file in files}
         stage = workspace / STAGE
+        # Packages such as setuptools hold the dist-info folders of those that they vendor.
+        holders = {info.parent for info in stage.rglob("*.dist-info")}
+        sites = [site for site in holders if holders.isdisjoint(site.parents)]
+        # By its place in the workspace, each site-packages folder. lib64 is often a link to lib.
+        self._sites = {site: _real(destination.anchor / site.relative_to(stage)) for site in sites}
         self._coming: dict[Path, Path] = {}  # by its place in the environment, each unpacked file
-        self._sites: dict[Path, Path] = {}  # by its place in the workspace, each site-packages folder
-        for folder, _, names in os.walk(stage):
-            place = _real(destination.anchor / os.path.relpath(folder, stage))
-            if folder == str(stage) and ".lock" in names:
-                names.remove(".lock")  # uv's own
-            self._coming |= {place / name: Path(folder, name) for name in names}
-            is_vendored = any(Path(folder).parent.parent.is_relative_to(site) for site in self._sites)
-            if folder.endswith(".dist-info") and not is_vendored:
-                self._sites[Path(folder).parent] = place.parent
+        for path, _, names in os.walk(stage):
+            folder = Path(path)
+            places = (
+                real / folder.relative_to(site) for site, real in self._sites.items() if folder.is_relative_to(site)
+            )
+            place = next(places, destination.anchor / folder.relative_to(stage))
+            self._coming |= {place / name: folder / name for name in names if folder / name != stage / _UV_LOCK}
         if absent := self._names - self.packages.keys():
             raise AccessError(f"nothing was installed: the installer did not unpack {', '.join(sorted(absent))}")
 
@@ -68,15 +71,14 @@ class Staged:
         real = cache(_real)
         for site in self._sites_to_clear():
             for info in site.iterdir():
-                name = normal_name(info.stem.partition("-")[0] if info.suffix != ".egg-link" else info.stem)
-                if info.suffix in _METADATA_SUFFIXES and name in names:
-                    found |= {real(path.parent) / path.name: name for path in self._files_of(name, info)}
+                if info.suffix in _METADATA_SUFFIXES and (name := project_of(info)) in names:
+                    found |= dict.fromkeys(self._files_of(name, info), name)
         for name, package in self._inventory.packages.items():
             if name not in names:
                 site = real(package.site)
                 for path in package.file_sizes():
                     found.pop(Path(os.path.normpath(site / path)), None)
-        roots = roots_of(self._inventory.python)
+        roots = roots_of(self._inventory.python.prefix, self._inventory.python.sites)
         found = {path: name for path, name in found.items() if any(map(path.is_relative_to, roots))}
         return found | {compiled: name for path, name in found.items() for compiled in compiled_files(path)}
 
@@ -92,8 +94,8 @@ class Staged:
         if (info / "RECORD").is_file():
             yield from recorded_files(info / "RECORD")
         elif (package := self._inventory.packages.get(name)) and _real(package.site) == info.parent:
-            places = (Path(os.path.normpath(package.place(path))) for path in package.file_sizes())
-            yield from (place for place in places if place.is_relative_to(package.site))
+            inside = (path for path in package.file_sizes() if package.place(path) == package.site / path)
+            yield from (info.parent / path for path in inside if not path.startswith("../"))
 
 
 def _real(path: str | Path) -> Path:

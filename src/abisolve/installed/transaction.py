@@ -14,6 +14,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -21,11 +22,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from abisolve.installed import WORKSPACE_PREFIX
 from abisolve.installed.processes import uninterrupted
 from abisolve.model.errors import AccessError, disk_errors
-from abisolve.model.filenames import normal_name
 
-WORKSPACE_PREFIX = ".abisolve-"
 _JOURNAL = "journal.json"
 _FINISHED_JOURNAL = "finished.json"
 _FORMAT = 1
@@ -67,6 +67,7 @@ def replace_files(
     """
     leaving = {**leaving, **{path: "" for path in coming if path not in leaving}}
     old = [path for path in leaving if os.path.islink(path) or os.path.isfile(path)]
+    old = _not_through_links(old, old)
     with disk_errors("nothing was installed: cannot write the journal"):
         new_records = (staged for path, staged in coming.items() if _is_record(path))
         journal = _Journal(
@@ -115,14 +116,16 @@ def _settle(workspace: Path, journal: _Journal) -> None:
     is_finished = not (workspace / _JOURNAL).exists()
     with disk_errors(f"cannot undo an install; the old files are in {workspace}, and the next run will try again"):
         if not is_finished:
-            paths = (*journal.coming, *(path for path, _ in journal.leaving))
-            for partial in {_partial(_absolute(path, workspace)) for path in paths}:
+            named = (*journal.coming, *(path for path, _ in journal.leaving))
+            for partial in {_partial(_absolute(path, workspace)) for path in named}:
                 if os.path.lexists(partial):
                     partial.unlink()
             _undo(workspace, journal)
         removed = [path for path, _ in journal.leaving] if is_finished else journal.coming
         kept = {_absolute(path, workspace) for path in (*journal.sites, *journal.empty_folders)}
-        _remove_empty_folders({_absolute(path, workspace).parent for path in removed}, kept)
+        paths = [_absolute(path, workspace) for path in removed]
+        paths = _not_through_links(paths, [_absolute(path, workspace) for path, _ in journal.leaving])
+        _remove_empty_folders({path.parent for path in paths}, kept)
         os.unlink(workspace / (_FINISHED_JOURNAL if is_finished else _JOURNAL))
 
 
@@ -133,10 +136,11 @@ def _undo(workspace: Path, journal: _Journal) -> None:
     """
     sites, known = [_absolute(site, workspace) for site in journal.sites], set(journal.records)
     later = [record for record in _records(sites) if _digest(record) not in known]
-    later_projects = {normal_name(record.parent.name.partition("-")[0]) for record in later}
+    later_projects = {project_of(record.parent) for record in later}
     later_files = {path for record in later for path in recorded_files(record)}
     replaced = {path for path, _ in journal.leaving}
-    for path in (_absolute(path, workspace) for path in journal.coming if path not in replaced):
+    added = [_absolute(path, workspace) for path in journal.coming if path not in replaced]
+    for path in _not_through_links(added, [_absolute(path, workspace) for path in replaced]):
         if path not in later_files and (path.is_symlink() or path.is_file()):
             path.unlink()
         # Python may have compiled it since.
@@ -150,6 +154,17 @@ def _undo(workspace: Path, journal: _Journal) -> None:
                 path.unlink(missing_ok=True)
             else:
                 _move(kept, path)
+
+
+def _not_through_links(paths: Sequence[Path], leaving: Iterable[Path]) -> list[Path]:
+    """The paths that lie below none of the links among the `leaving`. Such a link may lead to the user's source."""
+    links = [path for path in leaving if os.path.islink(path) and os.path.isdir(path)]
+    return [path for path in paths if not any(link in path.parents for link in links)]
+
+
+def project_of(info: Path) -> str:
+    """The normalised name of the project that a dist-info, an egg-info or an egg-link is for."""
+    return re.sub(r"[-_.]+", "-", info.stem if info.suffix == ".egg-link" else info.stem.partition("-")[0]).lower()
 
 
 def recorded_files(record: Path) -> list[Path]:

@@ -2,16 +2,19 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from abisolve.index.sources import Sources
-from abisolve.inputs.requirements import RequirementsReader
+from abisolve.index.sources import Option, Sources
+from abisolve.inputs.requirements import RequirementsFile, RequirementsReader
 from abisolve.inputs.uv_config import uv_config
-from abisolve.inputs.uv_settings import add_uv_config
+from abisolve.inputs.uv_settings import add_uv_config, add_uv_sources_of
+from abisolve.model.installation import Installed
+from abisolve.model.remarks import Remark
 from abisolve.model.request import Settings
+from abisolve.model.urls import display, local_path, to_url
 
 _INDEX_KEYS = ("index", "index-url", "extra-index-url", "no-index")
 
@@ -59,6 +62,21 @@ def add_uv_sources(
     if not names_indexes(uv):
         return sources
     return replace(sources, pip=sources.pip.without("extra-index-url", "find-links", "no-index"))
+
+
+def follow_uv(given: RequirementsFile, uvs_options: Sequence[Option], markers: Mapping[str, str]) -> Iterator[Remark]:
+    """Change what the user's files say as uv would, and tell what is left out.
+
+    A folder's `[tool.uv.sources]` hold for its dependencies, and uv's own default index outranks a file's.
+    """
+    for line in list(given.requirements):
+        if (url := line.requirement.url) and (folder := local_path(to_url(url))) and folder.is_dir():
+            add_uv_sources_of(folder, markers, given)
+    if default := next((option for option in reversed(uvs_options) if option.name == "--index-url"), None):
+        for option in [option for option in given.options if option.name == "--index-url" and option != default]:
+            given.options.remove(option)
+            if option not in uvs_options and option.value.rstrip("/") != default.value.rstrip("/"):
+                yield Installed.OTHER_INDEX(url=display(option.value))
 
 
 def names_indexes(uv: Mapping[str, Any]) -> bool:

@@ -14,6 +14,7 @@ from abisolve.installed.staging import Staged
 from abisolve.linking.assessment import assess_files
 from abisolve.locking.request_inputs import Inputs
 from abisolve.locking.solving import Solved
+from abisolve.model.faults import LinkReport
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Provenance
@@ -39,6 +40,7 @@ def check_unpacked(solved: Solved, inputs: Inputs, staged: Staged) -> None:
         foreseen = {(fault.package, fault.root) for fault in solved.solution.report.faults}
         real = _with_unpacked(staged.packages, solved.solution, solved.repository.session)
         report = solved.linker.check(real, solved.solution.selection.requires)
+        report = _without_doubtful(report, staged.packages)
         found = assess_files(report, real, solved.target, solved.linker, lambda f: (f.package, f.root) in foreseen)
         faults = [fault for fault in (*found.errors, *found.lost) if (fault.package, fault.root) not in foreseen]
         was_built = any(not files[name].is_wheel for fault in faults for name in fault.involved)
@@ -66,11 +68,17 @@ def _with_unpacked(
     """A solution's files, with one that stands for each unpacked package. The session reads those from disk."""
     files = dict(solution.selection.files)
     for name, package in packages.items():
-        # An editable's objects are judged away from their real place, so their faults may not be real.
-        if name in files and package.provenance is not Provenance.EDITABLE:
+        if name in files and not package.is_unlisted:
             files[name] = package.file = _unpacked_file(files[name], package)
             session.shared(package.file, lambda package=package: package)  # type: ignore[misc]
     return files
+
+
+def _without_doubtful(report: LinkReport, packages: Mapping[str, InstalledPackage]) -> LinkReport:
+    """A report without the faults of editables that miss a library. They are judged away from their real place."""
+    editables = {name for name, package in packages.items() if package.provenance is Provenance.EDITABLE}
+    doubtful = editables.intersection(entry.distribution for entry in report.objects if entry.missing_libraries)
+    return report._replace(faults=tuple(fault for fault in report.faults if doubtful.isdisjoint(fault.involved)))
 
 
 def _unmet_requirements(

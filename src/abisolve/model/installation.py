@@ -100,6 +100,7 @@ class Installed(RemarkKind):
     MISSING_FILES = auto()
     NEW_SYSTEM_LIBRARY = auto()
     NO_HASH_GIVEN = auto()
+    OTHER_INDEX = auto()
     OTHER_PYTHON = auto()
     WRONG_INDEX = auto()
     MORE_OLD_FAULTS = auto()

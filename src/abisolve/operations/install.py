@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from abisolve.index.sources import Sources
-from abisolve.inputs.gather import requirements_reader
+from abisolve.inputs.gather import gather, requirements_reader
 from abisolve.inputs.requirements import RequirementLine
 from abisolve.inputs.selection import direct_file, for_target
 from abisolve.installed.destination import destination_of
@@ -19,11 +19,11 @@ from abisolve.installed.installer import Installer
 from abisolve.installed.inventory import Inventory
 from abisolve.installed.keeping import Keeping
 from abisolve.installed.processes import scratch_folder
-from abisolve.installed.uv_environments import add_uv_sources, uv_settings_of, with_uv_switches
+from abisolve.installed.uv_environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
 from abisolve.lockfile.header import read_headers
 from abisolve.locking.notices import notices_on
 from abisolve.locking.on_top import solve_beside
-from abisolve.locking.request_inputs import Inputs, read_inputs
+from abisolve.locking.request_inputs import Inputs, inputs_from
 from abisolve.locking.solving import Solved
 from abisolve.locking.unpacked import WrongIndexError, check_unpacked
 from abisolve.model.errors import InputError
@@ -83,12 +83,19 @@ def _install(
 ) -> InstallResult:
     """One attempt. No other install works on the environment from when it is read until it has changed."""
     python, wanted = str(request.settings.python), _as_lock_request(request)
-    with open_run(wanted.settings, progress) as (session, sources, target), locked(target.interpreter) as lock:
+    with (
+        open_run(wanted.settings, progress) as (session, sources, target),
+        locked(target.interpreter.prefix, target.interpreter.sites) as lock,
+    ):
         target, reader = with_own_gpu(target), requirements_reader(session)
         inventory = Inventory(target.interpreter, session.disk)
         _refuse_other_machines(request, wanted, target)
         sources = add_uv_sources(uv, sources, target.markers, reader)
-        inputs = _on_top_of(inventory, read_inputs(wanted, reader, sources, target, StoredLock()), request, target)
+        uvs_options = list(reader.result.options)
+        given = gather(wanted, reader, sources, target.markers)
+        if is_uvs(target.interpreter.prefix):
+            notices += tuple(follow_uv(given, uvs_options, target.markers))
+        inputs = _on_top_of(inventory, inputs_from(wanted, given, sources, StoredLock()), request, target)
         notices += tuple(_other_pythons(sources, uv, target))
         destination = None if request.dry_run else destination_of(python, inventory, sources.pip)
         solved = solve_beside(session, inputs, inventory, target)
@@ -117,6 +124,8 @@ def _install(
 def _refuse_other_machines(request: InstallRequest, wanted: LockRequest, target: Target) -> None:
     """Raise InputError for a lock of another target, or an environment that cannot be run."""
     for path in (path for path in map(Path, request.sources) if path.is_file() and not is_stream(path)):
+        if path.match("pylock.toml") or path.match("pylock.*.toml"):
+            raise InputError(f"{path} is a finished lock; give it to `abisolve check`, and then to pip or uv")
         refuse_other_machine(target.interpreter, read_headers(read_text(path), path), path)
     if target.interpreter.executable is None and (wanted.verify or not request.dry_run):
         cause = f"{wanted.settings.python} is {target.interpreter}, which cannot be run here"
@@ -131,11 +140,13 @@ def _on_top_of(inventory: Inventory, inputs: Inputs, request: InstallRequest, ta
     )
     # These are refused before they are read, which may take a build.
     for line in lines if needs_hashes else ():
-        if line.requirement.url and not (line.hashes or split_hash(line.requirement.url)[1]):
+        if line.requirement.url and not (line.hashes or line.other_hashes or split_hash(line.requirement.url)[1]):
             raise InputError(f"it {worded(Installed.NO_HASH_GIVEN())}", line.place)
     # A path or a URL is installed afresh in any case.
     upgraded = [line.requirement.name for line in lines if request.upgrade and not line.requirement.url]
-    keeping = Keeping(inventory, set(map(normal_name, request.allow_replace)), requires_hashes=needs_hashes)
+    limits = (*lines, *inputs.given.constraints)
+    hashed = {normal_name(line.requirement.name) for line in limits if line.hashes or line.other_hashes}
+    keeping = Keeping(inventory, set(map(normal_name, request.allow_replace)), hashed=hashed if needs_hashes else None)
     return inputs._replace(request=replace(inputs.request, upgrade_packages=upgraded), keeping=keeping)
 
 

@@ -67,7 +67,7 @@ def _solve_keeping(session: Session, inputs: Inputs, target: Target) -> tuple[In
     from abisolve.installed.keeping import Keeping
     from abisolve.locking.on_top import solve_beside
 
-    finish_installs(target.interpreter)
+    finish_installs(target.interpreter.prefix, target.interpreter.sites)
     inventory = Inventory(target.interpreter, session.disk)
     inputs = inputs._replace(keeping=Keeping(inventory, replaceable=inputs.upgraded, flag="--upgrade-package"))
     return inputs, solve_beside(session, inputs, inventory, target)

@@ -43,6 +43,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     Installed.NEW_SYSTEM_LIBRARY: "needs {soname}, which this machine lacks, and {working} works without it".format,
     Installed.NO_HASH_GIVEN: "has no --hash, which --require-hashes calls for".format,
+    Installed.OTHER_INDEX: "left out: --index-url {url} in a file, since uv's own default index outranks it".format,
     Installed.OTHER_PYTHON: "left out: {setting}, which names another environment; use --python for that".format,
     Installed.WRONG_INDEX: "warning: the wheels are not as a symbol index says, so they were read themselves".format,
     Installed.OLD_FAULT: "warning: broken before, and left so: {release}: {fault}".format,

@@ -53,7 +53,6 @@ class CandidateFinder:
             self.roots.append(Requirement(name, file=own.file if own.is_fixed else None, place="the environment"))
             if own.is_fixed:
                 self.constraints[name].append(self.roots[-1])
-        self._hashed = {requirement.name for requirement in self.stated if requirement.hashes}
         by_name = defaultdict(list)
         for requirement in self.stated:
             by_name[requirement.name].append(requirement)
@@ -177,8 +176,10 @@ class CandidateFinder:
         file = candidate.file
         if (own := self.problem.on_disk.get(file.name)) and own.file == file:
             return list(self._installed_dependencies(own, candidate.extras))
-        has_hash = file.name in self._hashed or (file.sha256 and not file.source)  # a URL can have its own
-        if self.problem.requires_hashes and not has_hash:
+        hashed = self.problem.hashed
+        # The user's paths and URLs were checked as they were read. A package's URL may have its hash in it.
+        is_unhashed = hashed is not None and file.name not in hashed and (file.source or not file.sha256)
+        if is_unhashed and all(root.file != file for root in self.roots):
             raise Unusable(Installed.NO_HASH_GIVEN())
         if file.is_conda and not candidate.extras:
             return list(map(Requirement, self.problem.installed_requires[file.name]))

@@ -61,7 +61,7 @@ class Problem:
     installed_requires: Mapping[str, Sequence[str]] = field(default_factory=dict)
     firm: bool = False  # none of their modules may be given up
     on_disk: Mapping[str, OnDisk] = field(default_factory=dict)  # the environment that the request is added to
-    requires_hashes: bool = False  # only files whose hashes the user gave count
+    hashed: Collection[str] | None = None  # under --require-hashes, the only projects that an index may supply
 
 
 class PackageSource(Protocol):
