@@ -19,12 +19,13 @@ MAKER = "() -> numpy.ndarray[numpy.float64]"
 
 @pytest.fixture
 def offer(index):
-    for version, core in (("1.26.4", "core"), ("2.1.0", "_core")):
-        index.add(wheel("numpy", version, {f"numpy/{core}/_multiarray_umath{SUFFIX}": module("_multiarray_umath")}))
+    for version, core, day in (("1.26.4", "core", "2024-02-01"), ("2.1.0", "_core", "2024-08-01")):
+        files = {f"numpy/{core}/_multiarray_umath{SUFFIX}": module("_multiarray_umath")}
+        index.add(wheel("numpy", version, files, upload_time=f"{day}T00:00:00Z"))
 
-    def add(*strings, requires=("numpy",)):
+    def add(*strings, requires=("numpy",), **page):
         code = "".join(f"const char *text{number} = {json.dumps(text)};" for number, text in enumerate(strings))
-        index.add(package("demo", ext=module(uses="PyImport_ImportModule", code=code), requires=requires))
+        index.add(package("demo", ext=module(uses="PyImport_ImportModule", code=code), requires=requires, **page))
 
     return add
 
@@ -49,6 +50,15 @@ def test_numpy_moves_for_what_misreads_and_only_a_sure_sign_refuses(offer, lock,
     outcome = lock("demo")
     assert (outcome.pins["numpy"], "on a guess" in outcome.err) == (numpy, numpy == "1.26.4" and code == 0)
     assert lock("demo\nnumpy>=2").code == code
+
+
+@pytest.mark.parametrize(
+    ("signature", "day", "numpy"),
+    [(MAKER, "2024-03-01", "1.26.4"), (MAKER, "2025-03-01", "2.1.0"), (MATRIX, "2025-03-01", "1.26.4")],
+)
+def test_a_wheel_from_the_time_of_numpy_2_is_no_ground_for_a_guess(offer, lock, signature, day, numpy):
+    offer(*OLD, signature, upload_time=f"{day}T00:00:00Z")
+    assert lock("demo").pins["numpy"] == numpy
 
 
 def test_a_guess_that_cannot_be_followed_is_a_warning(offer, lock):

@@ -69,11 +69,14 @@ def _is_about_numpy(warning: Fault) -> bool:
 def _wishes(
     guess: Fault, user: PackageFile, provider: PackageFile, repository: PackageSource, linker: LinkJudge
 ) -> Iterator[tuple[PackageFile, dict[str, list[Version]]]]:
-    if _is_about_numpy(guess):
-        earlier = [version for version in repository.versions(provider.name) if version.major < provider.version.major]
-        yield provider, {user.name: [user.version], provider.name: earlier}
-        return
     current = linker.contemporaries(user, provider.name)
+    if _is_about_numpy(guess):
+        major = provider.version.major
+        # What was published in the time of NumPy 2 has met it: stim keeps an old pybind11, and avoids its faults.
+        if not current or current[-1][0] < major:
+            earlier = [version for version in repository.versions(provider.name) if version.major < major]
+            yield provider, {user.name: [user.version], provider.name: earlier}
+        return
     versions = [version for version in repository.versions(provider.name) if version.release[:2] in current]
     yield provider, {user.name: [user.version], provider.name: versions}
     files = (file for version in repository.versions(user.name) for file in repository.files(user.name, version)[:1])
