@@ -15,10 +15,12 @@ def test_a_release_whose_wheel_fails_is_not_said_to_lack_native_code(index, refu
     assert ("needs 1 symbol" in error, "native code" in error, "sdist" in error) == (True, False, False), error
 
 
-def test_older_releases_are_said_to_have_an_sdist_or_no_native_code(index, refused):
+def test_only_releases_with_no_native_wheel_are_said_to_have_no_native_code(index, refused):
     index.add(core("2.0", "core_b"), addon("3.0", "core_a"), sdist("addon", "2.0"), wheel("addon", "1.0"))
     error = refused(1, "addon")
-    assert ("addon 2.0: has an sdist" in error, "addon 1.0: has a build without" in error) == (True, True), error
+    assert [line for line in error.splitlines() if "native code" in line] == [
+        "  addon 1.0 and 2.0: each has no native code that can be checked"
+    ]
 
 
 @pytest.mark.parametrize("options", [[], ["--platforms=linux,manylinux_2_28_aarch64"]])

@@ -10,9 +10,11 @@ from kit.wheels import package, wheel
 
 # Runs abisolve, and sends it a signal just before its nth change to a file in the environment.
 _STOPPED_AT = """
-import os, sys
+import os, signal, sys
 from abisolve.cli import main
 number, left, folder = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with these ignored
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 def count(event, arguments):
     global left
     if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir") and str(arguments[0]).startswith(folder):

@@ -164,11 +164,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Rejection.UNUSABLE_URL: "requires {name} by a URL that is of no use: {error}".format,
     Rejection.OTHER_METADATA: "has the metadata of {release}".format,
     Rejection.NOT_KEPT: "is not the version that is kept".format,
-    Rejection.NO_NATIVE_CODE: lambda is_built: (
-        "has a build without the native code, which is no way out"
-        if is_built
-        else "has an sdist, but what that would compile cannot be checked"
-    ),
+    Rejection.NO_NATIVE_CODE: "has no native code that can be checked".format,
     Rejection.NO_KERNELS: "has no GPU kernels at all".format,
     Rejection.UNREADABLE_OBJECTS: "has objects that cannot be read".format,
     Rejection.NO_PROJECT: _no_project,

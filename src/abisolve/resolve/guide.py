@@ -76,14 +76,14 @@ class Guide:
         if failed is None or file.version > failed:
             return None
         if not file.is_binary:
-            return Rejection.NO_NATIVE_CODE(is_built=False)
+            return Rejection.NO_NATIVE_CODE()
         if file in self.learned.unknown:
             return Rejection.UNREADABLE_OBJECTS()
         if linker.is_native(file):
             is_for_the_cpu = file.name in self.learned.needs_other_kernels and not self._is_for_a_gpu(file)
             return Rejection.NO_KERNELS() if is_for_the_cpu else None
         twins = self.finder.repository.files(file.name, file.version) if Fallback(file.name) in self._fallbacks else ()
-        return None if any(map(linker.is_native, twins)) else Rejection.NO_NATIVE_CODE(is_built=True)
+        return None if any(map(linker.is_native, twins)) else Rejection.NO_NATIVE_CODE()
 
     def known_conflict(self, file: PackageFile, pins: Mapping[str, Candidate]) -> Conflict | None:
         """A conflict of a file with the pins, or of its own, that takes no reading. The smallest comes first."""
