@@ -108,6 +108,20 @@ def lock(abisolve):
 
 
 @pytest.fixture
+def install(abisolve):
+    """Install into an environment. Unless that succeeds and is no dry run, nothing may have changed there."""
+
+    def run(environment, *words):
+        before = environment.snapshot()
+        outcome = abisolve("install", "--python", environment.folder, *words)
+        if outcome.code or "-n" in words:
+            assert environment.snapshot() == before
+        return outcome
+
+    return run
+
+
+@pytest.fixture
 def check(abisolve, tmp_path):
     """Judge these wheels, as local files."""
 

@@ -25,20 +25,6 @@ def addons(cores):
     return cores
 
 
-@pytest.fixture
-def install(abisolve):
-    """Install into an environment. Unless that succeeds and is no dry run, nothing may have changed there."""
-
-    def run(environment, *words):
-        before = environment.snapshot()
-        outcome = abisolve("install", "--python", environment.folder, *words)
-        if outcome.code or "-n" in words:
-            assert environment.snapshot() == before
-        return outcome
-
-    return run
-
-
 def editable(environment, dist, pointer):
     """Install a wheel as an editable install would leave it. `pointer` has the files that lead to its folder."""
     real.unpack([dist], Path("source").absolute())

@@ -18,20 +18,6 @@ from kit.wheels import addon, buildable, core, package, sdist, tree, wheel
 BOTH = pytest.mark.parametrize("installer", ["pip", "uv"])
 
 
-@pytest.fixture
-def install(abisolve):
-    """Install into an environment. Unless that succeeds and is no dry run, nothing may have changed there."""
-
-    def run(environment, *words):
-        before = environment.snapshot()
-        outcome = abisolve("install", "--python", environment.folder, *words)
-        if outcome.code or "-n" in words:
-            assert environment.snapshot() == before
-        return outcome
-
-    return run
-
-
 @pytest.mark.parametrize("path", ["core/lib/libcore.so", f"core/_ext{SUFFIX}", "core/__init__.py"])
 def test_a_missing_file_is_a_fault_and_install_brings_it_back(cores, install, abisolve, path):
     cores.add(addon("1.0", "core_a"), wheel("plain"))

@@ -16,11 +16,6 @@ MINE, STRANGERS = (wheel("tool", version, {"tool.py": f"who = {version!r}"}) for
 
 
 @pytest.fixture
-def install(abisolve):
-    return lambda environment, *words: abisolve("install", "--python", environment.folder, *words)
-
-
-@pytest.fixture
 def private(index, servers, monkeypatch):
     """An index that has the user's package, while pip's has a stranger's of that name."""
     monkeypatch.setenv("XDG_CONFIG_HOME", str(Path("config").absolute()))
