@@ -190,6 +190,16 @@ def test_nor_may_it_bring_a_dependency_that_needs_one(index, install):
     assert (environment.versions, environment.error("import app")) == ({"app": "1.0"}, None)
 
 
+@pytest.mark.parametrize(("needs", "version"), [([], "2.0"), (["libkit.so"], "1.0")])
+def test_a_wheel_of_libraries_holds_it_back_only_through_one_that_it_loads(index, install, needs, version):
+    kit = wheel("kit", files={"kit/libkit.so": library("libkit.so", needs=["libabsent.so.1"])})
+    newer = package("app", "2.0", module(needs=needs, rpath="$ORIGIN/../kit"), requires=["kit"])
+    index.add(needing("app", "1.0"), newer, kit)
+    environment = Environment("env", needing("app", "1.0"))
+    assert install(environment, "-U", "app").code == 0
+    assert (environment.versions["app"], environment.error("import app")) == (version, None)
+
+
 def test_a_package_that_has_nothing_to_lose_may_wait_for_a_library(index, install):
     index.add(*(needing("app", version, "libabsent.so.1") for version in ("1.0", "2.0")))
     environment = Environment("env")

@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import re
 import sys
 from pathlib import Path
 
 from kit.native import library, module
 from kit.wheels import package, wheel
 
+# uv notes the time of a wheel's download in each dist-info, and that note's hash in RECORD.
+_UV_TIMESTAMP = re.compile(rb'"timestamp":\{.*?\}|uv_cache\.json,.*')
 # Runs abisolve, and sends it a signal just before its nth change to a file in the environment.
 _STOPPED_AT = """
 import os, signal, sys
@@ -50,6 +53,7 @@ def contents(folder):
         folders[:] = [name for name in folders if name != "__pycache__"]
         for path in (Path(place, name) for name in folders + names):
             is_plain = path.is_file() and not path.is_symlink()
-            digest = hashlib.sha256(path.read_bytes()).hexdigest() if is_plain else None
+            data = _UV_TIMESTAMP.sub(b"", path.read_bytes()) if is_plain else None
+            digest = data and hashlib.sha256(data).hexdigest()
             found[str(path.relative_to(folder))] = path.lstat().st_mode, digest
     return found

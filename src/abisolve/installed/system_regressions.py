@@ -3,25 +3,24 @@
 A lock leaves such a library to the system. Here the system is known, and the package has something to lose.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from abisolve.installed.inventory import Inventory
-from abisolve.model.faults import Fault, ImportRole, LinkReport, SystemRequirement
+from abisolve.linking.linker import Linker
+from abisolve.model.faults import Fault, LinkReport, SystemRequirement
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed, is_installed
-from abisolve.model.object_names import module_path, stem, unique
+from abisolve.model.object_names import module_path, module_tag, stem, unique
 from abisolve.resolve.guide import reachable
 
 
 class SystemRegressions:
     """Compares the report on each solution with the one on the environment `before` it."""
 
-    def __init__(
-        self, inventory: Inventory, before: LinkReport, import_role: Callable[[PackageFile, str], ImportRole]
-    ) -> None:
+    def __init__(self, inventory: Inventory, before: LinkReport, linker: Linker) -> None:
         self._installed = inventory.packages
         self._before = before
-        self._import_role = import_role
+        self._linker = linker
         linking = (entry for entry in before.objects if entry.verdict == "links")
         self._linked = {(entry.distribution, _module(entry.path)) for entry in linking}
 
@@ -43,7 +42,10 @@ class SystemRegressions:
         self, name: str, path: str, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]
     ) -> str | None:
         """The installed package that would stop working if this object did not load."""
-        if self._import_role(files[name], path) != "main":
+        # Nothing imports a wheel of libraries, such as cuDNN's. What they lack shows in the objects that load them.
+        if not (self._linker.package(files[name]).listing.has_python or module_tag(path)):
+            return None
+        if self._linker.import_role(files[name], path) != "main":
             return name if (name, _module(path)) in self._linked else None
         if name in self._installed:
             return name if self._imported_before(name) else None
@@ -53,7 +55,7 @@ class SystemRegressions:
     def _imported_before(self, name: str) -> bool:
         file = self._installed[name].file
         waiting = (path for _, other, path in _waiting(self._before) if other == name)
-        return all(self._import_role(file, path) != "main" for path in waiting)
+        return all(self._linker.import_role(file, path) != "main" for path in waiting)
 
 
 def _waiting(report: LinkReport) -> Iterator[tuple[SystemRequirement, str, str]]:

@@ -38,7 +38,7 @@ class TolerantLinker(Linker):
         super().__init__(repository, target, absent_before={soname for _, soname in self._absent})
         self.needed: Collection[str] = ()
         self.leftovers = Leftovers(inventory, repository, target.markers)
-        self._regressions = SystemRegressions(inventory, before.report, self.import_role)
+        self._regressions = SystemRegressions(inventory, before.report, self)
         self._failing = {(fault.package, fault.root) for fault in before.report.faults}
         # A source folder's objects are judged away from their real place, so their faults may not be real.
         errors = (fault for fault in before.errors if not inventory.packages[fault.package].located)
