@@ -15,6 +15,13 @@ def test_a_release_whose_wheel_fails_is_not_said_to_lack_native_code(index, refu
     assert ("needs 1 symbol" in error, "native code" in error, "sdist" in error) == (True, False, False), error
 
 
+def test_nor_is_that_said_of_a_release_whose_wheel_was_ruled_out_by_its_requirements(index, refused):
+    index.add(core("2.0", "core_b"), addon("3.0", "core_a"), addon("2.0", "core_b", requires=["core<2"]))
+    index.add(sdist("addon", "2.0"))
+    error = refused(1, "addon")
+    assert ("addon 2.0: requires core<2" in error, "native code" in error) == (True, False), error
+
+
 def test_only_releases_with_no_native_wheel_are_said_to_have_no_native_code(index, refused):
     index.add(core("2.0", "core_b"), addon("3.0", "core_a"), sdist("addon", "2.0"), wheel("addon", "1.0"))
     error = refused(1, "addon")

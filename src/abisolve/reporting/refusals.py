@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from packaging.specifiers import SpecifierSet
 
 from abisolve.model.errors import NoSolutionError
+from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Cause, Rejection
 from abisolve.model.requires import is_exact
@@ -202,6 +203,12 @@ def _why_none(requirements: Sequence[Requirement], finder: CandidateFinder) -> s
     return worded(repository.why_none(name, specifier))
 
 
+def _has_native_twin(file: PackageFile, finder: CandidateFinder) -> bool:
+    """Whether a file's release has another that is a wheel for the target's platform."""
+    others = finder.repository.files(file.name, file.version) if file.source else ()
+    return any(other != file and is_platform_wheel(other.filename) for other in others)
+
+
 def _version_lines(reasons: Sequence[Reason], finder: CandidateFinder, learned: LearnedConflicts) -> Iterator[str]:
     groups: dict[tuple[str, ...], list[PackageFile]] = defaultdict(list)
     first_requirement: dict[tuple[str, ...], list[str]] = defaultdict(list)
@@ -209,11 +216,12 @@ def _version_lines(reasons: Sequence[Reason], finder: CandidateFinder, learned: 
     tried = {(file.name, file.version) for reason in reasons if isinstance(reason, Conflict) for file in reason.files}
     for reason in reasons:
         if isinstance(reason, Rejected):
-            if (reason.file.name, reason.file.version) not in tried:
-                groups[reason.file.name, worded(reason.reason)].append(reason.file)
-            # The release has another file, whose fault is told. That its sdist is no way out goes without saying.
-            elif reason.reason.kind is not Rejection.NO_NATIVE_CODE:
+            if reason.reason.kind is Rejection.NO_NATIVE_CODE and _has_native_twin(reason.file, finder):
+                continue  # that its sdist is no way out goes without saying
+            if (reason.file.name, reason.file.version) in tried:  # another file of the release has its fault told
                 yield f"{reason.file.filename}: {worded(reason.reason)}"
+            else:
+                groups[reason.file.name, worded(reason.reason)].append(reason.file)
         elif isinstance(reason, Clash):
             if reason.rivals:
                 but = listed([who_requires(pair) for pair in reason.rivals])
