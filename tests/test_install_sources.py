@@ -164,3 +164,18 @@ def test_a_sha512_is_checked_and_counts(index, install):
     for digest, code in (("0" * 128, 2), (hashlib.sha512(MINE.data).hexdigest(), 0)):
         tree(".", {"lock.txt": f"tool==1.0 --hash=sha512:{digest}\n"})
         assert install(environment, "-r", "lock.txt", "--require-hashes").code == code
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        '[[dependency-metadata]]\nname = "app"\nrequires-dist = ["tool"]\n',
+        'override-dependencies = [{ package = { name = "app" }, dependencies = ["tool"] }]\n',
+    ],
+)
+def test_what_uvs_settings_say_of_a_packages_requirements_holds_once_it_is_unpacked(index, install, setting):
+    index.add(MINE, wheel("app", requires=["tool>5"]))
+    tree(".", {"uv.toml": setting})
+    environment = Environment("env")
+    outcome = install(environment, "app")
+    assert (outcome.code, environment.versions) == (0, {"app": "1.0", "tool": "1.0"}), outcome.err

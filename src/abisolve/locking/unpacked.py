@@ -21,7 +21,7 @@ from abisolve.model.installation import Provenance
 from abisolve.model.requires import requirements_of
 from abisolve.packages.session import Session
 from abisolve.reporting.installations import needs_permission, unforeseen_requirement, unpacked_and_faulty
-from abisolve.resolve.problem import Problem, Selection, Solution
+from abisolve.resolve.problem import Solution
 
 
 class WrongIndexError(Exception):
@@ -34,7 +34,7 @@ def check_unpacked(solved: Solved, inputs: Inputs, staged: Staged) -> None:
     _refuse_collisions(staged.packages, solved, inputs.keeping)
     files, settings = solved.solution.selection.files, inputs.request.settings
     may_be_misled = not settings.no_symbol_index or bool(settings.symbol_index)
-    for file, requirement in _unmet_requirements(staged.packages, solved.solution.selection, solved.problem):
+    for file, requirement in _unmet_requirements(staged.packages, solved):
         raise WrongIndexError if may_be_misled and file.is_wheel else unforeseen_requirement(file, requirement)
     if solved.linker:
         foreseen = {(fault.package, fault.root) for fault in solved.solution.report.faults}
@@ -82,12 +82,14 @@ def _without_doubtful(report: LinkReport, packages: Mapping[str, InstalledPackag
 
 
 def _unmet_requirements(
-    packages: Mapping[str, InstalledPackage], selection: Selection, problem: Problem
+    packages: Mapping[str, InstalledPackage], solved: Solved
 ) -> Iterator[tuple[PackageFile, Requirement]]:
     """The requirements in the unpacked packages' own metadata that the chosen files do not meet."""
+    selection, problem = solved.solution.selection, solved.problem
     overridden = {normal_name(line.requirement.name) for line in problem.overrides}
     for name in sorted(packages.keys() & selection.files.keys()):
-        for need in requirements_of(packages[name].metadata, ["", *selection.extras[name]], problem.markers):
+        metadata = solved.repository.sources.amendments.applied(packages[name].metadata)
+        for need in requirements_of(metadata, ["", *selection.extras[name]], problem.markers):
             chosen = selection.files.get(need.name)
             if need.name not in overridden and not (chosen and need.specifier.contains(chosen.version, True)):
                 yield selection.files[name], need
