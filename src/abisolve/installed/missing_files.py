@@ -96,8 +96,10 @@ def _counts(package: InstalledPackage, path: str) -> bool:
 def _is_namespace(package: InstalledPackage, path: str) -> bool:
     """Whether a file is the `__init__.py` of a namespace, as `backports` is to backports-tarfile. It is not needed."""
     top, _, rest = path.partition("/")
+    if rest != "__init__.py":
+        return False
     members = {other.split("/")[1].partition(".")[0] for other in package.paths if other.startswith(f"{top}/")}
-    return rest == "__init__.py" and any(package.name.startswith(normal_name(f"{top}-{name}")) for name in members)
+    return any(package.name.startswith(normal_name(f"{top}-{name}")) for name in members)
 
 
 def _fault(package: InstalledPackage, path: str) -> Fault:

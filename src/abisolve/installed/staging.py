@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 from abisolve.installed.destination import Destination
@@ -68,14 +68,13 @@ class Staged:
     def _leaving(self, names: Collection[str]) -> dict[Path, str]:
         """The installed files of some projects, each with its project. One that another project has too stays."""
         found: dict[Path, str] = {}
-        real = cache(_real)
         for site in self._sites_to_clear():
             for info in site.iterdir():
                 if info.suffix in _METADATA_SUFFIXES and (name := project_of(info)) in names:
                     found |= dict.fromkeys(self._files_of(name, info), name)
         for name, package in self._inventory.packages.items():
             if name not in names:
-                site = real(package.site)
+                site = _real(package.site)
                 for path in package.file_sizes():
                     found.pop(Path(os.path.normpath(site / path)), None)
         roots = roots_of(self._inventory.python.prefix, self._inventory.python.sites)
