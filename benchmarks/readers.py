@@ -20,9 +20,9 @@ import lief
 import pefile
 from common import ABISOLVE, HERE, run
 
-from abisolve.archives import zips
-from abisolve.archives.source import LocalFile
-from abisolve.archives.wheel import Wheel, read_objects
+from abisolve.formats.archives import zips
+from abisolve.formats.archives.byte_source import LocalFile
+from abisolve.formats.archives.wheel import Wheel, read_objects
 from abisolve.model.facts import Unreadable
 from abisolve.model.symbols import NEED_SHIFT, PLACED, WEAK
 

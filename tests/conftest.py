@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from abisolve.cli import main
-from abisolve.lockfile.requirements_txt import read_pins
+from abisolve.files.lockfile.requirements_txt import read_pins
 from kit import real
 from kit.server import Server
 from kit.wheels import core

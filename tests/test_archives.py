@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from abisolve.archives import tail, zips
-from abisolve.archives.ends import TwoEndedImage
-from abisolve.archives.inflate import Inflater
-from abisolve.archives.wheel import Wheel, read_objects
+from abisolve.formats.archives import tail, zips
+from abisolve.formats.archives.ends import TwoEndedImage
+from abisolve.formats.archives.inflate import Inflater
+from abisolve.formats.archives.wheel import Wheel, read_objects
 from abisolve.model.errors import CorruptError
 from kit.native import library
 from kit.wheels import wheel

@@ -317,7 +317,9 @@ def test_the_code_of_a_package_with_a_rule_is_not_traced(index, lock, monkeypatc
     own = files("torch") | {"torch/lib/libloose.so": library(needs=["libshared.so"], rpath="$ORIGIN")}
     rival = package("rival", ext=module(needs=["libshared.so"], rpath="$ORIGIN/lib"), files=files("rival"))
     index.add(torch("2.9.0", files=own), rival)
-    monkeypatch.setattr("abisolve.extract.main_import._Tracer", lambda wheel: pytest.fail("its imports were traced"))
+    monkeypatch.setattr(
+        "abisolve.facts.extract.main_import._Tracer", lambda wheel: pytest.fail("its imports were traced")
+    )
     assert lock("torch\nrival").code == 0
 
 

@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
-from abisolve.archives import zips
-from abisolve.archives.wheel import Wheel, read_objects
+from abisolve.formats.archives import zips
+from abisolve.formats.archives.wheel import Wheel, read_objects
 from kit import fuzz, macho, pe
 from kit.wheels import wheel
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from abisolve.facts.store.database import Database
 from abisolve.model.errors import AccessError
-from abisolve.store.database import Database
 from kit.wheels import addon
 
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import pytest
 
-from abisolve.binary.image import MemoryImage
-from abisolve.binary.mapping import read_code
-from abisolve.extract.cython import exports, imports
+from abisolve.facts.extract.cython import cimports, exports
+from abisolve.formats.binary.image import MemoryImage
+from abisolve.formats.binary.map_object import read_code
 from abisolve.model.errors import CorruptError
 from kit import real
 from kit.cython import HEADERS, RELEASES, cythonized
@@ -181,5 +181,5 @@ def test_damaged_modules_are_read_without_an_error():
             data[chance.randrange(len(data))] = chance.choice([0, 255, chance.randrange(256)])
         with suppress(CorruptError):
             [code] = read_code(MemoryImage(bytes(data)))
-            list(imports._Reader("", code).cimports(lambda module: True))
+            list(cimports._Reader("", code).cimports(lambda module: True))
             exports._read(code, "user._ext")

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from abisolve.binary.elf.reader import read_object
-from abisolve.binary.image import MemoryImage
+from abisolve.facts.store.codec import pack_object, unpack_object
+from abisolve.facts.store.database import Database
+from abisolve.formats.binary.elf.reader import read_object
+from abisolve.formats.binary.image import MemoryImage
 from abisolve.model.errors import CorruptError
 from abisolve.model.symbols import WEAK
-from abisolve.store.codec import pack_object, unpack_object
-from abisolve.store.database import Database
 from kit.native import library, module
 from kit.wheels import wheel
 

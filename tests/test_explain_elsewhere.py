@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.inputs.import_errors import read_clues
+from abisolve.files.inputs.import_errors import read_clues
 from kit import macho, pe, real, wine
 from kit.pairs import MACOS, MUSL, WINDOWS
 

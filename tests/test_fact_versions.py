@@ -4,19 +4,19 @@ from pathlib import Path
 
 import pytest
 
-from abisolve import extract
-from abisolve.archives import contents
-from abisolve.crawl import workers
-from abisolve.extract.code_hints import CodeHints
-from abisolve.linking import cache
+from abisolve.facts import extract
+from abisolve.facts.extract.code_hints import CodeHints
+from abisolve.formats.archives import listings
 from abisolve.model import facts
 from abisolve.model.symbols import SymbolTable
+from abisolve.operations.crawling import workers
+from abisolve.solve.linking import verdict_cache
 from kit.native import library
 from kit.wheels import addon, core, package
 
 
 def new_release(monkeypatch):
-    monkeypatch.setattr(cache, "_analysis_digest", lambda: "of other code")
+    monkeypatch.setattr(verdict_cache, "_analysis_digest", lambda: "of other code")
 
 
 @pytest.fixture(params=["cache", "index", "import"])
@@ -49,7 +49,7 @@ def test_a_fact_of_another_version_is_read_again_once(stored_in, index, lock, mo
     monkeypatch.setitem(extract.EXTRACTORS, CodeHints, better)
     new_release(monkeypatch)
     assert "libbroken" in lock("lazy", *options).err
-    monkeypatch.setattr(cache, "_analysis_digest", lambda: "of yet other code")
+    monkeypatch.setattr(verdict_cache, "_analysis_digest", lambda: "of yet other code")
     index.log.clear()
     assert "libbroken" in lock("lazy", *options).err
     assert not wheels_fetched(index)
@@ -59,8 +59,8 @@ def test_an_object_of_another_readers_version_is_read_again(stored_in, index, lo
     index.add(core("1.0", "core_a"), addon("1.0", "core_b"))
     options = stored_in("core", "addon")
     assert lock("addon", *options).code == 1
-    read = contents.read_object
-    monkeypatch.setattr(contents, "read_object", lambda image: read(image)._replace(imports=SymbolTable.of({})))
+    read = listings.read_object
+    monkeypatch.setattr(listings, "read_object", lambda image: read(image)._replace(imports=SymbolTable.of({})))
     monkeypatch.setitem(facts.READER_VERSIONS, "elf", 99)
     new_release(monkeypatch)
     assert lock("addon", *options).code == 0

@@ -115,7 +115,7 @@ def pixi(project):
 
 def loads(pixi, environment, *modules):
     """The loader's error for some modules, in an environment of the lock."""
-    from abisolve.yamls import parse_yaml
+    from abisolve.util.yaml_text import parse_yaml
 
     rows = parse_yaml(pixi.lock.read_text(), pixi.lock)["environments"][environment]["packages"][SUBDIR]
     files = [{"filename": url.rpartition("/")[2].partition("#")[0]} for row in rows for url in row.values()]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.extract import kernels as extractors
+from abisolve.facts.extract import kernels as extractors
 from abisolve.model.errors import InputError
 from abisolve.targets.gpu import parse_architecture
 from abisolve.targets.gpu_detection import detected

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve import zstd
+from abisolve.util import zstd
 from kit.native import library, module
 from kit.wheels import addon, core, package, wheel
 

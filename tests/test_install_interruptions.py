@@ -101,7 +101,7 @@ def killed_at(step, work):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("is_one_disk", [True, False])
 def test_a_kill_at_every_step_of_a_transaction_and_then_of_its_recovery(is_one_disk, monkeypatch):
-    from abisolve.installed import transaction
+    from abisolve.environment.install import transaction
 
     prefix = Path("env").absolute()
     site, workspace = prefix / "site", prefix / ".abisolve-test"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve import zstd
+from abisolve.util import zstd
 from kit import real
 from kit.environments import Environment
 from kit.native import SUFFIX, library, module

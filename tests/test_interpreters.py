@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.targets import interpreter, probe
+from abisolve.targets import interpreter, interpreter_script
 from abisolve.targets.platforms import parse_platform
 from kit import wine
 
@@ -43,13 +43,13 @@ def test_module_suffixes(version, platform, suffixes):
     ],
 )
 def test_the_platform_is_that_of_the_wheels_which_it_takes(built_for, machine, libc, macos, best):
-    facts = probe.describe() | {"platform": built_for, "libc": libc, "macos": macos}
+    facts = interpreter_script.describe() | {"platform": built_for, "libc": libc, "macos": macos}
     facts["markers"]["platform_machine"] = machine
     assert interpreter._from_probe(facts).platform == parse_platform(best)
 
 
 def test_a_described_windows_python_is_like_the_real_one():
-    real = interpreter._from_probe(json.loads(wine.run_python(Path(probe.__file__).read_text()).out))
+    real = interpreter._from_probe(json.loads(wine.run_python(Path(interpreter_script.__file__).read_text()).out))
     like = described(str(real.version), "windows")
     assert (like.suffixes, like.platform, like.tags) == (real.suffixes, real.platform, real.tags)
     assert like.markers == real.markers | {"platform_release": "", "platform_version": ""}

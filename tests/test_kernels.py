@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.analysis.kernel_support import runs_on
-from abisolve.binary.image import MemoryImage
-from abisolve.binary.kernels.reader import read_kernels
-from abisolve.binary.reader import read_object
+from abisolve.formats.binary.image import MemoryImage
+from abisolve.formats.binary.kernels.reader import read_kernels
+from abisolve.formats.binary.reader import read_object
+from abisolve.link.analysis.gpu.kernel_support import runs_on
 from kit import pe
 from kit.kernels import built_by_nvcc, bundle, by_cuobjdump, fatbin, needs_nvcc, section
 from kit.native import library

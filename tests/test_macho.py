@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.binary.image import MemoryImage
-from abisolve.binary.macho import headers
-from abisolve.binary.macho.binds import Bind, opcode_binds
-from abisolve.binary.reader import read_object
+from abisolve.formats.binary.image import MemoryImage
+from abisolve.formats.binary.macho import headers
+from abisolve.formats.binary.macho.binds import Bind, opcode_binds
+from abisolve.formats.binary.reader import read_object
 from abisolve.model.errors import CorruptError, NotBinaryError, UnloadableError
 from abisolve.model.symbols import NEED_SHIFT, PLACED, WEAK
 from kit.macho import SYSTEM, library, module, needs_macho_tools, needs_tools, run_tool, universal

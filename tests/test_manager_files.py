@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 from poetry.core.constraints.version import Version, parse_constraint
 
-from abisolve.poetry_versions import to_pep_440
+from abisolve.util.poetry_ranges import to_pep_440
 from kit.channels import SUBDIR, VERSION, Channel, conda, isolate, split_core
 from kit.managers import judged
 from kit.wheels import addon, buildable, core, tree, wheel

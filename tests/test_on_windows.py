@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import abisolve as package
-from abisolve.lockfile.requirements_txt import read_pins
+from abisolve.files.lockfile.requirements_txt import read_pins
 from kit import pe, real, wine
 from kit.wheels import tree, wheel
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from packaging.markers import Marker
 
-from abisolve.lockfile.requirements_txt import read_pins
+from abisolve.files.lockfile.requirements_txt import read_pins
 from abisolve.model.lock import LockedPin
 from abisolve.targets import interpreter
 from kit.wheels import addon, core, wheel

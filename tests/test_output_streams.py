@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve import text
+from abisolve.util import text
 from kit.wheels import wheel
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.binary.image import MemoryImage
-from abisolve.binary.pe import headers
-from abisolve.binary.reader import read_object
+from abisolve.formats.binary.image import MemoryImage
+from abisolve.formats.binary.pe import headers
+from abisolve.formats.binary.reader import read_object
 from abisolve.model.errors import CorruptError, UnloadableError
 from abisolve.model.symbols import NEED_SHIFT, PLACED
 from kit.macho import needs_tools, run_tool

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.conda.pixi import PixiManifest
-from abisolve.inputs.requirements import RequirementsFile
-from abisolve.managers.pixi import Pixi
+from abisolve.files.inputs.pixi import PixiManifest
+from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.model.bounds import Bound
+from abisolve.projects.managers.pixi import Pixi
 from abisolve.targets.interpreter import running
 from kit.channels import SUBDIR, Channel, conda, isolate, split_core
 from kit.managers import bounds

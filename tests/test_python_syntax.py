@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import abisolve
-from abisolve.extract.syntax import nodes, parse_source
+from abisolve.facts.extract.syntax import nodes, parse_source
 from kit.native import SUFFIX, module
 from kit.wheels import wheel
 

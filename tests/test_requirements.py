@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from abisolve.inputs.requirements import RequirementsReader
+from abisolve.files.inputs.requirements import RequirementsReader
 from abisolve.model.errors import InputError
 from kit.wheels import buildable, sdist, tree, wheel
 

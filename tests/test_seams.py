@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from abisolve import extract, lockfile
+from abisolve.facts import extract
+from abisolve.files import lockfile
+from abisolve.files.lockfile.lock_format import FileFormat
 from abisolve.index.sources import read_sources
-from abisolve.lockfile.protocol import FileFormat
 from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.remarks import RemarkKind
 from abisolve.model.request import Settings
 from abisolve.packages.opening import open_session
 from abisolve.packages.repositories import open_repository
-from abisolve.reporting.remarks import WORDINGS
+from abisolve.reporting.wordings import WORDINGS
 from abisolve.targets.choice import choose_target
 from abisolve.targets.python_choice import choose_python
 from kit.native import library, module

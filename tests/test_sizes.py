@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.metadata import parse_email
 
-from abisolve.archives.metadata import parse_fields
-from abisolve.extract.syntax import parse_source
+from abisolve.facts.extract.syntax import parse_source
+from abisolve.formats.archives.metadata import parse_fields
 from kit.native import SUFFIX, library, module
 from kit.torches import extension, torch
 from kit.wheels import metadata, sdist, wheel

@@ -16,7 +16,7 @@ from packaging.version import Version
 from abisolve.model.faults import Fault, Gap, LinkReport
 from abisolve.resolve.problem import Pin, Problem, UserRequirement
 from abisolve.resolve.reasons import Impossible
-from abisolve.resolve.refusal import Refusal
+from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.solver import solve
 from kit.tables import MARKERS, World, parsed
 
@@ -96,7 +96,7 @@ class LinkWorld(World):
         problem = Problem([UserRequirement(Requirement(line), "in:1") for line in self.roots], MARKERS, pins=pins)
         try:
             files = solve(problem, self, self if with_links else None).selection.files
-        except Refusal as refusal:
+        except Unsolvable as refusal:
             cause = refusal.cause
         else:
             return {name: file.version.major for name, file in files.items()}

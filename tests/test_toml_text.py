@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from abisolve import InputError
-from abisolve.managers import Pdm, Pixi, Poetry, Uv
 from abisolve.model.bounds import Bound
+from abisolve.projects.managers import Pdm, Pixi, Poetry, Uv
 from abisolve.targets.interpreter import running
 
 BOUND = Bound("core", "<4", holder="addon 1.0", reason="why", target="here")

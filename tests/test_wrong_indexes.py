@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.crawl import workers
+from abisolve.facts.store.project_files import indexed_projects, write_index
+from abisolve.facts.store.symbol_index import SymbolIndex
+from abisolve.operations.crawling import workers
 from abisolve.packages import symbol_indexes
-from abisolve.store.index import SymbolIndex
-from abisolve.store.projects import indexed_projects, write_index
 from kit.channels import Channel, isolate, project
 from kit.native import library, module
 from kit.torches import torch

@@ -10,8 +10,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from abisolve.archives.source import LocalFile
-from abisolve.binary.elf.reader import read_object
+from abisolve.formats.archives.byte_source import LocalFile
+from abisolve.formats.binary.elf.reader import read_object
 from abisolve.targets.cpython import DATA
 
 exports = defaultdict(set)

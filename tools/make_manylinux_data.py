@@ -12,8 +12,8 @@ import json
 import sys
 from pathlib import Path
 
-from abisolve.archives.source import LocalFile
-from abisolve.binary.elf.reader import read_object
+from abisolve.formats.archives.byte_source import LocalFile
+from abisolve.formats.binary.elf.reader import read_object
 from abisolve.targets.policy import DATA
 from abisolve.targets.tables import library_to_plain
 

@@ -10,8 +10,8 @@ from abisolve.model.errors import AbisolveError, AccessError, InputError, NoSolu
 from abisolve.version import __version__
 
 if TYPE_CHECKING:
-    from abisolve.model.fix_api import FixRequest, FixResult, ProjectBound
-    from abisolve.model.install_api import InstallRequest, InstallResult, PackageChange
+    from abisolve.model.fix_request import FixRequest, FixResult, ProjectBound
+    from abisolve.model.install_request import InstallRequest, InstallResult, PackageChange
     from abisolve.model.progress import Progress
     from abisolve.model.request import (
         CheckRequest,
@@ -77,8 +77,8 @@ if not TYPE_CHECKING:
     _HOMES = {name: f"operations.{name}" for name in ("lock", "check", "fix", "inspect", "install")}
     _HOMES |= {"LinkedProvider": "operations.provider", "Progress": "model.progress"}
     _HOMES |= dict.fromkeys(("CheckRequest", "InspectRequest", "LockRequest", "Settings", "Style"), "model.request")
-    _HOMES |= dict.fromkeys(("FixRequest", "FixResult", "ProjectBound"), "model.fix_api")
-    _HOMES |= dict.fromkeys(("InstallRequest", "InstallResult", "PackageChange"), "model.install_api")
+    _HOMES |= dict.fromkeys(("FixRequest", "FixResult", "ProjectBound"), "model.fix_request")
+    _HOMES |= dict.fromkeys(("InstallRequest", "InstallResult", "PackageChange"), "model.install_request")
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

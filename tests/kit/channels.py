@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from abisolve import zstd
+from abisolve.util import zstd
 from kit import real
 from kit.native import SUFFIX, library, module
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import permutations
 from pathlib import Path
 
-from abisolve.loader.tree import PackageObject
+from abisolve.link.loader.tree import PackageObject
 from kit import graphs, real, wine
 from kit.dll_writer import dll
 from kit.wheels import wheel

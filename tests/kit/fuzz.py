@@ -7,10 +7,10 @@ import tracemalloc
 from collections import Counter
 from pathlib import Path
 
-from abisolve.binary.image import MemoryImage
-from abisolve.binary.reader import read_object
+from abisolve.facts.store.codec import pack_object
+from abisolve.formats.binary.image import MemoryImage
+from abisolve.formats.binary.reader import read_object
 from abisolve.model.errors import CorruptError
-from abisolve.store.codec import pack_object
 from kit import macho, pe
 
 _CHAINED = Path(__file__).parents[1] / "data/chained"

@@ -18,12 +18,12 @@ from typing import NamedTuple
 
 import abisolve
 from abisolve.data.rules_file import load_rules
-from abisolve.installed.package import InstalledPackage
-from abisolve.loader import LOADERS
-from abisolve.loader.tree import PackageObject, Tree
+from abisolve.environment.distribution import InstalledPackage
+from abisolve.facts.store.database import Database
+from abisolve.link.loader import LOADERS
+from abisolve.link.loader.tree import PackageObject, Tree
 from abisolve.model.facts import Metadata
 from abisolve.model.views import Views
-from abisolve.store.database import Database
 from abisolve.targets import interpreter
 from abisolve.targets.hosts import promised_host
 from abisolve.targets.machine import DiskObjects, MachineHost

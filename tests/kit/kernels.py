@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve import zstd
+from abisolve.util import zstd
 from kit.native import library, module
 from kit.torches import torch
 

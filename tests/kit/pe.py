@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from abisolve.binary.image import MemoryImage
-from abisolve.binary.pe.headers import EXPORTS, read_headers
+from abisolve.formats.binary.image import MemoryImage
+from abisolve.formats.binary.pe.headers import EXPORTS, read_headers
 from kit.macho import needs_tools, run_tool
 
 SUFFIX = ".pyd"

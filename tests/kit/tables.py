@@ -12,7 +12,7 @@ from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Rejection
 from abisolve.reporting.refusals import no_solution
 from abisolve.resolve.problem import Problem, UserRequirement
-from abisolve.resolve.refusal import Refusal
+from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.solver import solve
 
 MARKERS = dict(default_environment())
@@ -68,7 +68,7 @@ class World:
         problem = Problem([UserRequirement(Requirement(line), "in:1") for line in roots], MARKERS)
         try:
             return {name: file.version.major for name, file in solve(problem, self, self).selection.files.items()}
-        except Refusal as refusal:
+        except Unsolvable as refusal:
             raise no_solution(refusal) from None
 
     def is_solution(self, roots, chosen):

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from abisolve import AbisolveError, AccessError, InputError, __version__
 from abisolve.cli.console import log_to_stderr, prepare_streams, say
-from abisolve.installed import WORKSPACE_PREFIX
+from abisolve.environment import WORKSPACE_PREFIX
 
 _COMMANDS = (
     "lock",
@@ -54,7 +54,7 @@ def _restore_own_environment() -> None:
     with suppress(OSError, AbisolveError):  # a command that reads the environment reports these
         folders = filter(os.path.isdir, (sys.prefix, *sites))
         if any(name.startswith(WORKSPACE_PREFIX) for folder in folders for name in os.listdir(folder)):
-            from abisolve.installed.exclusion import finish_installs
+            from abisolve.environment.install.environment_lock import finish_installs
 
             finish_installs(sys.prefix, sites)
 

@@ -10,7 +10,7 @@ from abisolve import InputError
 from abisolve.cli import lock
 from abisolve.cli.console import say
 from abisolve.targets.folders import locate, runs_project_files
-from abisolve.text import line_of, read_text, read_toml
+from abisolve.util.text import line_of, read_text, read_toml
 
 _PATHS = {"FILE", "PATH", "OUT", "SRC", "URL|PATH"}  # by metavar: these are relative to the file that names them
 _ALIASES = {"src-files": "sources", "extras": "extra", "upgrade-packages": "upgrade-package"}
@@ -95,7 +95,7 @@ def _in_project(arguments: argparse.Namespace) -> list[str]:
     """The manifest of the project that `fix` is for. Its settings hold from any folder."""
     if arguments.command != "fix":
         return []
-    from abisolve.managers import find_manager
+    from abisolve.projects.managers import find_manager
 
     return [str(find_manager(Path(arguments.path)).manifest)]
 

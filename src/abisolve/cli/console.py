@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from abisolve.model.progress import Progress, ProgressCallback
-from abisolve.words import printable
+from abisolve.util.words import printable
 
 if TYPE_CHECKING:
     import rich.progress

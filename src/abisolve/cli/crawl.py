@@ -6,8 +6,8 @@ from pathlib import Path
 
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show_json
-from abisolve.crawl.lists import CrawlGroup, read_crawl_list
 from abisolve.model.errors import InputError
+from abisolve.operations.crawling.lists import CrawlGroup, read_crawl_list
 from abisolve.reporting.commands import crawl_summary
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.model.results import plain
-from abisolve.reporting.active import python_and_origin
 from abisolve.reporting.commands import diagnosis_lines
-from abisolve.targets.active import named_or_active
-from abisolve.text import read_text
+from abisolve.reporting.python_origin import python_and_origin
+from abisolve.targets.active_environment import named_or_active
+from abisolve.util.text import read_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from abisolve.cli import options
 from abisolve.cli.console import say
-from abisolve.text import write_atomically
+from abisolve.util.text import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

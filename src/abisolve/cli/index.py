@@ -6,7 +6,7 @@ from pathlib import Path
 from abisolve.cli import options
 from abisolve.cli.console import say, show, show_json
 from abisolve.reporting.commands import index_lines
-from abisolve.words import counted
+from abisolve.util.words import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

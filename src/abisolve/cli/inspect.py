@@ -6,7 +6,7 @@ import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.reporting.commands import object_text
-from abisolve.words import counted
+from abisolve.util.words import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,8 +10,8 @@ import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.cli.options import MANY, SWITCH
-from abisolve.reporting.active import python_and_origin
-from abisolve.targets.active import named_or_active
+from abisolve.reporting.python_origin import python_and_origin
+from abisolve.targets.active_environment import named_or_active
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,8 +10,8 @@ import abisolve
 from abisolve.cli import options, pip_compile
 from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.cli.options import MANY, SWITCH
-from abisolve.lockfile import WRITTEN_FORMATS, is_conda_input
-from abisolve.reporting.several import change_with_targets
+from abisolve.files.lockfile import WRITTEN_FORMATS, is_conda_input
+from abisolve.reporting.team_locks import change_with_targets
 
 _USUAL_SOURCES = (
     "requirements.in",

@@ -7,7 +7,7 @@ from pathlib import Path
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.model.results import plain
-from abisolve.text import write_atomically
+from abisolve.util.text import write_atomically
 
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 

@@ -8,7 +8,7 @@ from dataclasses import fields
 from abisolve import InputError, Style
 from abisolve.cli import options
 from abisolve.cli.options import MANY, SWITCH
-from abisolve.data.projects import UNSAFE_FOR_PIP_COMPILE
+from abisolve.data.project_names import UNSAFE_FOR_PIP_COMPILE
 
 _HIDDEN = argparse.SUPPRESS
 

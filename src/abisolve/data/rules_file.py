@@ -11,7 +11,7 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import library_name
 from abisolve.model.request import StrPath
 from abisolve.model.rules import LibraryRule, PackageRule, Rules
-from abisolve.text import check_format, read_toml
+from abisolve.util.text import check_format, read_toml
 
 FORMAT = 1
 BUILT_IN = Path(__file__).with_name("rules.toml")

@@ -224,7 +224,7 @@ class Http:
             if self._clients is None:
                 self._clients = self._until_closed.enter_context(closing(Clients(self.settings)))
                 if sys.platform == "win32":
-                    from abisolve.win32 import calling_on_interrupt
+                    from abisolve.util.win32 import calling_on_interrupt
 
                     self._until_closed.enter_context(calling_on_interrupt(self.cancel))
         return self._clients.borrowed(place, verify)

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from abisolve.data.projects import TORCH
-from abisolve.deflate import zlib
+from abisolve.data.project_names import TORCH
+from abisolve.facts.store.codec import pack, unpack
+from abisolve.facts.store.database import Database
 from abisolve.index import revalidation
 from abisolve.index.http import Http, Reply
 from abisolve.index.simple import MARSHAL_VERSION, Releases, Row, by_release, parse_page, rows_of
 from abisolve.model.errors import AccessError, InputError, disk_errors
 from abisolve.model.urls import display, is_signed, local_path, without_login
-from abisolve.store.codec import pack, unpack
-from abisolve.store.database import Database
+from abisolve.util.deflate import zlib
 
 MAX_PAGE_BYTES = 128 << 20
 _ABSENT_PROJECT = "abisolve-absent-project"

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from abisolve.model.errors import InputError
-from abisolve.text import decode_local
+from abisolve.util.text import decode_local
 
 _TRUE = ("y", "yes", "t", "true", "on", "1")
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from abisolve.data.projects import TORCH, TORCH_INDEX_BUILDS
+from abisolve.data.project_names import TORCH, TORCH_INDEX_BUILDS
 from abisolve.index.finder import FileFilter, Finder, Locations, Project, ReleaseLinks
 from abisolve.index.pages import Pages
 from abisolve.index.simple import rows_of

@@ -129,7 +129,7 @@ class RemoteFile:
             scratch.mkdir(parents=True, exist_ok=True)
             self._spool = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         if sys.platform == "win32":
-            from abisolve.win32 import make_sparse
+            from abisolve.util.win32 import make_sparse
 
             make_sparse(self._spool.fileno())
 

@@ -68,3 +68,7 @@ class NoSolutionError(AbisolveError):
         self.hint = hint  # a change to the request that was itself solved and checked
         self.faults = tuple(faults)  # of the files that were tried
         self.gave_up = gave_up
+
+
+class Refusal(Exception):
+    """The reason that a request cannot be met, as data. reporting/errors.py turns it into a NoSolutionError."""

@@ -89,7 +89,7 @@ class InstallPlan(NamedTuple):
 
 
 class Installed(RemarkKind):
-    """Something to know about a solve on top of an environment. reporting/installed.py has the words."""
+    """Something to know about a solve on top of an environment. reporting/install_remarks.py has the words."""
 
     ENVIRONMENT = auto()
     REPLACED = auto()

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from abisolve.model.conditions import ALWAYS, Condition
 from abisolve.model.faults import Assessment
 from abisolve.model.files import PackageFile
+from abisolve.model.open_markers import ALWAYS, Condition
 from abisolve.model.remarks import Remark
 from abisolve.model.request import Style
 from abisolve.model.target import Target
@@ -18,7 +18,7 @@ THE_TARGET = "the target"  # the subject of a note on a pin that no package hold
 
 
 class NoteKind(Enum):
-    """The notes in a lock that a later run acts on. lockfile/notes.py has the spelling of each."""
+    """The notes in a lock that a later run acts on. files/lockfile/note_syntax.py has the spelling of each."""
 
     HELD = auto()  # the subject is the package that holds a pin back, as `name version`
     HELD_ON_A_GUESS = auto()

@@ -1,4 +1,4 @@
-"""Things to say to the user, as data. reporting/remarks.py has the words for each kind."""
+"""Things to say to the user, as data. reporting/wordings.py has the words for each kind."""
 
 from __future__ import annotations
 

@@ -10,8 +10,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from abisolve.model.conditions import ALWAYS, NEVER, Condition, condition_of, either
 from abisolve.model.facts import Metadata
+from abisolve.model.open_markers import ALWAYS, NEVER, Condition, condition_of, either
 
 _FOR_AN_EXTRA = re.compile(r"""(?:^| and )extra ?== ?['"][\w.-]+['"]$""")
 EXTRA_TEST = re.compile(r"""\bextra\s*([=!])=\s*['"]([^'"]*)['"]""")

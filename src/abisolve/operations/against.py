@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from abisolve.analysis.evidence.built_against import tied_objects
-from abisolve.analysis.under_linking import under_linked
 from abisolve.index.sources import Sources
-from abisolve.linking.pairs import Pairing
+from abisolve.link.analysis.evidence.built_against import tied_objects
+from abisolve.link.analysis.under_linking import under_linked
 from abisolve.model import results
 from abisolve.model.errors import InputError
 from abisolve.model.faults import Assessment
@@ -19,8 +18,9 @@ from abisolve.model.target import Target
 from abisolve.operations.inspect import find_wheel
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.session import Session
-from abisolve.reporting.assessment import public_report
 from abisolve.reporting.diagnoses import against_lines
+from abisolve.reporting.reports import public_report
+from abisolve.solve.linking.pairs import Pairing
 
 _RELEASES = 40
 

@@ -5,11 +5,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from abisolve.facts.store.database import FORMAT, REPODATA_FOLDER, Database
+from abisolve.facts.store.exchange import wheels_in
 from abisolve.model.filenames import is_expired
 from abisolve.model.request import Settings
 from abisolve.packages.opening import cache_folder
-from abisolve.store.database import FORMAT, REPODATA_FOLDER, Database
-from abisolve.store.exchange import wheels_in
 
 
 def describe_cache(settings: Settings) -> dict[str, Any]:

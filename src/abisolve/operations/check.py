@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abisolve.lockfile import is_project_lock
-from abisolve.lockfile.header import read_headers
-from abisolve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
-from abisolve.locking.several import for_each_target
+from abisolve.files.lockfile import is_project_lock
+from abisolve.files.lockfile.header import read_headers
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Remark
@@ -15,13 +13,15 @@ from abisolve.model.request import CheckRequest
 from abisolve.model.results import Report
 from abisolve.packages.opening import TargetRun, open_targets
 from abisolve.packages.session import Session
-from abisolve.reporting.assessment import public_report
-from abisolve.reporting.projects import fix_command, joint_report
+from abisolve.reporting.fix_messages import fix_command, joint_report
 from abisolve.reporting.repairs import repair_command
-from abisolve.reporting.several import report_on_targets, target_name, unjudged
+from abisolve.reporting.reports import public_report
+from abisolve.reporting.team_locks import report_on_targets, target_name, unjudged
+from abisolve.solve.locking.all_targets import for_each_target
+from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.targets.gpu_detection import with_own_gpu
-from abisolve.targets.project import within_project
-from abisolve.targets.several import refuse_stray_items, targets_of
+from abisolve.targets.project_python import within_project
+from abisolve.targets.target_lists import refuse_stray_items, targets_of
 
 
 def check(request: CheckRequest, progress: ProgressCallback | None = None) -> Report:
@@ -58,8 +58,8 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> Re
         if pinned and not (pinned.is_plan and settings.python):
             return _with_repair(_report_on(chosen, request, notices, names_target=True), request)
 
-        from abisolve.installed.environment import InstalledEnvironment
-        from abisolve.installed.repair import plan_repair
+        from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+        from abisolve.solve.on_top.repair import plan_repair
 
         installed = InstalledEnvironment(session, target, pinned.files.values() if pinned else ())
         assessment = installed.assess(request.everything)

@@ -5,23 +5,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from abisolve.crawl import workers
-from abisolve.crawl.lists import CrawlGroup
-from abisolve.crawl.reading import CRAWLED, CrawlJob, CrawlOutcome, CrawlResult, reader_versions
-from abisolve.crawl.selection import files_to_crawl
 from abisolve.data.rules_file import load_rules
+from abisolve.facts.store.project_files import (
+    cached_projects,
+    indexed_projects,
+    joined,
+    unreadable_objects,
+    write_index,
+)
+from abisolve.facts.store.symbol_index import MANIFEST
 from abisolve.index.sources import read_sources
 from abisolve.model.errors import AbisolveError, AccessError, InputError
 from abisolve.model.files import PackageFile
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import Settings
 from abisolve.model.rules import Rules
+from abisolve.operations.crawling import workers
+from abisolve.operations.crawling.group_files import files_to_crawl
+from abisolve.operations.crawling.lists import CrawlGroup
+from abisolve.operations.crawling.reading import CRAWLED, CrawlJob, CrawlOutcome, CrawlResult, reader_versions
 from abisolve.packages.opening import open_session
 from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import open_index
-from abisolve.store.index import MANIFEST
-from abisolve.store.projects import cached_projects, indexed_projects, joined, unreadable_objects, write_index
 from abisolve.targets.python_choice import choose_python
 
 

@@ -5,31 +5,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abisolve.data.projects import NUMPY
-from abisolve.inputs.import_errors import Clues, read_clues
-from abisolve.installed.environment import InstalledEnvironment
-from abisolve.installed.repair import plan_repair
-from abisolve.lockfile import is_project_lock
-from abisolve.lockfile.header import read_headers
-from abisolve.locking.pinned import assess_pinned, find_pinned, read_subject
-from abisolve.model.answers import Diagnosis, SymbolProvider
+from abisolve.data.project_names import NUMPY
+from abisolve.files.inputs.import_errors import Clues, read_clues
+from abisolve.files.lockfile import is_project_lock
+from abisolve.files.lockfile.header import read_headers
 from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, system_of_tag
 from abisolve.model.lock import Header
 from abisolve.model.object_names import basename, library_name, module_path
 from abisolve.model.progress import ProgressCallback
+from abisolve.model.query_results import Diagnosis, SymbolProvider
 from abisolve.model.request import CheckRequest, Settings
 from abisolve.model.target import Gpu, Target
 from abisolve.operations.which import which
 from abisolve.packages.opening import open_run, open_targets
 from abisolve.reporting import diagnoses
 from abisolve.reporting.demangling import demangled, unversioned
-from abisolve.reporting.projects import fix_command
+from abisolve.reporting.fix_messages import fix_command
 from abisolve.reporting.repairs import repair_command
+from abisolve.solve.locking.pinned import assess_pinned, find_pinned, read_subject
+from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+from abisolve.solve.on_top.repair import plan_repair
 from abisolve.targets import interpreter
 from abisolve.targets.gpu_detection import detected
 from abisolve.targets.inherited import Inherited, inherit
-from abisolve.targets.project import within_project
+from abisolve.targets.project_python import within_project
 
 _USUAL_PLATFORMS = {"linux": "linux", "musl": "musllinux_1_2_x86_64", "macos": "macos", "windows": "windows"}
 

@@ -5,24 +5,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from abisolve.fixing.mending import apply, bring_up_to_date, has_faults, make_link
-from abisolve.fixing.project import Locked, Project
-from abisolve.fixing.restoring import restored_on_failure
-from abisolve.fixing.several import judge_each, make_each_link, preview_each
-from abisolve.managers import find_manager
 from abisolve.model.bounds import Bound, Changes
 from abisolve.model.errors import AbisolveError, InputError
-from abisolve.model.fix_api import FixRequest, FixResult
-from abisolve.model.moves import moves_between
+from abisolve.model.fix_request import FixRequest, FixResult
+from abisolve.model.locked_releases import moves_between
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.results import Report
 from abisolve.packages.opening import open_targets
-from abisolve.reporting.projects import change_lines, fix_summary, joint_report, moved_lines, public_bounds, unmoved
-from abisolve.reporting.remarks import worded
-from abisolve.reporting.several import report_on_targets, target_name
-from abisolve.targets.several import refuse_stray_items, targets_of
-from abisolve.words import listed
+from abisolve.projects.fixing.each_target import judge_each, make_each_link, preview_each
+from abisolve.projects.fixing.judged_project import Locked, Project
+from abisolve.projects.fixing.relocking import apply, bring_up_to_date, has_faults, make_link
+from abisolve.projects.fixing.restoring import restored_on_failure
+from abisolve.projects.managers import find_manager
+from abisolve.reporting.fix_messages import change_lines, fix_summary, joint_report, moved_lines, public_bounds, unmoved
+from abisolve.reporting.team_locks import report_on_targets, target_name
+from abisolve.reporting.wordings import worded
+from abisolve.targets.target_lists import refuse_stray_items, targets_of
+from abisolve.util.words import listed
 
 _MAX_TRIAL_ROUNDS = 4
 
@@ -131,7 +131,7 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
     changes = preview_each(projects, judged, may_add=is_outdated)
     is_faulty = any(map(has_faults, judged))
     if request.verify and not (any(changes) or is_faulty or is_outdated):
-        from abisolve.fixing.trials import plan_by_trial
+        from abisolve.projects.fixing.trial_bounds import plan_by_trial
         from abisolve.trial.bench import open_bench
 
         with open_bench(project.session, project.sources, project.target) as bench:
@@ -162,7 +162,7 @@ def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bou
 
 def _verified(project: Project, environments: list[Locked], smoke: str | None) -> tuple[list[Locked], list[Remark]]:
     """Add bounds until the very files of the lock pass a trial."""
-    from abisolve.fixing.trials import plan_by_trial
+    from abisolve.projects.fixing.trial_bounds import plan_by_trial
     from abisolve.trial.bench import open_bench
 
     with open_bench(project.session, project.sources, project.target) as bench:

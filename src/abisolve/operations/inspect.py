@@ -3,12 +3,12 @@
 import os
 from dataclasses import replace
 
-from abisolve.analysis.gpu_code import oldest_cuda
-from abisolve.data.gpus import lowest_driver
-from abisolve.extract.kernels import ArchitectureList, Kernels, KernelSample, may_have_kernels, with_a_list
+from abisolve.data.gpu_support import lowest_driver
+from abisolve.facts.extract.kernels import ArchitectureList, Kernels, KernelSample, may_have_kernels, with_a_list
+from abisolve.files.inputs.applicable_lines import exact_versions
+from abisolve.files.inputs.requirements import parse_line
 from abisolve.index.sources import Sources
-from abisolve.inputs.requirements import parse_line
-from abisolve.inputs.selection import exact_versions
+from abisolve.link.analysis.gpu.device_code import oldest_cuda
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.facts import ObjectFacts, Unreadable
 from abisolve.model.filenames import normal_name
@@ -25,7 +25,7 @@ from abisolve.packages.releases import matching_releases
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
-from abisolve.reporting.remarks import worded
+from abisolve.reporting.wordings import worded
 
 
 def inspect(request: InspectRequest, progress: ProgressCallback | None = None) -> Inspection:

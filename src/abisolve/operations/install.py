@@ -9,26 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from abisolve.environment.install.destination import destination_of
+from abisolve.environment.install.environment_lock import locked
+from abisolve.environment.install.installer import Installer
+from abisolve.environment.inventory import Inventory
+from abisolve.environment.uv_environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
+from abisolve.files.inputs.applicable_lines import direct_file, for_target
+from abisolve.files.inputs.gather import gather, requirements_reader
+from abisolve.files.inputs.requirements import RequirementLine
+from abisolve.files.lockfile.header import read_headers
 from abisolve.index.sources import Sources
-from abisolve.inputs.gather import gather, requirements_reader
-from abisolve.inputs.requirements import RequirementLine
-from abisolve.inputs.selection import direct_file, for_target
-from abisolve.installed.destination import destination_of
-from abisolve.installed.exclusion import locked
-from abisolve.installed.installer import Installer
-from abisolve.installed.inventory import Inventory
-from abisolve.installed.keeping import Keeping
-from abisolve.installed.processes import scratch_folder
-from abisolve.installed.uv_environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
-from abisolve.lockfile.header import read_headers
-from abisolve.locking.notices import notices_on
-from abisolve.locking.on_top import solve_beside
-from abisolve.locking.request_inputs import Inputs, inputs_from
-from abisolve.locking.solving import Solved
-from abisolve.locking.unpacked import WrongIndexError, check_unpacked
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
-from abisolve.model.install_api import InstallRequest, InstallResult, PackageChange
+from abisolve.model.install_request import InstallRequest, InstallResult, PackageChange
 from abisolve.model.installation import Installed, InstallPlan, PlannedChange
 from abisolve.model.lock import StoredLock
 from abisolve.model.progress import ProgressCallback
@@ -37,18 +30,25 @@ from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
 from abisolve.model.urls import split_hash, without_credentials
 from abisolve.packages.opening import open_run
-from abisolve.reporting.assessment import public_report, unproved
-from abisolve.reporting.installations import (
+from abisolve.reporting.install_plans import (
     outcome_line,
     plan_lines,
     plan_warnings,
 )
-from abisolve.reporting.remarks import worded
-from abisolve.targets.active import named_or_active
+from abisolve.reporting.reports import public_report, unproved
+from abisolve.reporting.wordings import worded
+from abisolve.solve.locking.keep_installed import solve_beside
+from abisolve.solve.locking.notices import notices_on
+from abisolve.solve.locking.pip_side import Solved
+from abisolve.solve.locking.request_inputs import Inputs, inputs_from
+from abisolve.solve.locking.unpacked import WrongIndexError, check_unpacked
+from abisolve.solve.on_top.fewest_changes import Keeping
+from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.folders import locate, prefix_of
 from abisolve.targets.gpu_detection import with_own_gpu
-from abisolve.targets.several import refuse_other_machine
-from abisolve.text import is_stream, read_text
+from abisolve.targets.target_lists import refuse_other_machine
+from abisolve.util.processes import scratch_folder
+from abisolve.util.text import is_stream, read_text
 
 
 def install(
@@ -102,7 +102,7 @@ def _install(
         if solved.assessment.errors or (wanted.settings.strict and solved.assessment.has_doubts):
             raise unproved(solved.assessment)
         if wanted.verify:
-            from abisolve.operations.trials import verified
+            from abisolve.operations.verified_solve import verified
 
             solved = verified(session, inputs, solved)
 

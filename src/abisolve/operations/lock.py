@@ -6,9 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from abisolve.inputs.gather import is_project_file, requirements_reader
-from abisolve.lockfile.output import Output
-from abisolve.locking.request_inputs import TargetInputs, inputs_from, read_inputs
+from abisolve.files.inputs.gather import is_project_file, requirements_reader
+from abisolve.files.lockfile.output import Output
 from abisolve.model.errors import InputError
 from abisolve.model.installation import Installed
 from abisolve.model.progress import ProgressCallback
@@ -16,14 +15,15 @@ from abisolve.model.remarks import Origin
 from abisolve.model.request import LockRequest, Settings
 from abisolve.model.results import LockResult
 from abisolve.model.target import subdir_of
-from abisolve.operations.answers import Answers
+from abisolve.operations.last_answer import Answers
 from abisolve.packages.opening import TargetRun, open_targets
 from abisolve.packages.session import Session
-from abisolve.targets.active import named_or_active
+from abisolve.solve.locking.request_inputs import TargetInputs, inputs_from, read_inputs
+from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.inherited import Inherited
-from abisolve.targets.project import within_project
-from abisolve.targets.several import refuse_stray_items, targets_of, with_subdirs
-from abisolve.text import is_stream
+from abisolve.targets.project_python import within_project
+from abisolve.targets.target_lists import refuse_stray_items, targets_of, with_subdirs
+from abisolve.util.text import is_stream
 
 
 def lock(request: LockRequest, progress: ProgressCallback | None = None) -> LockResult:
@@ -50,7 +50,7 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
             return result
 
         from abisolve.operations.lock_result import lock_result
-        from abisolve.operations.lock_solving import solved_locks
+        from abisolve.operations.lock_targets import solved_locks
         from abisolve.operations.patch_ranges import by_patch_ranges
 
         solve = partial(solved_locks, session, request, output)
@@ -66,7 +66,7 @@ def _targets_for(request: LockRequest, output: Output) -> list[Inherited]:
     if request.keep_installed:
         return [_target_to_keep(settings, output)]
     if output.writer.is_conda and output.writer.render_several:
-        from abisolve.locking.mixed import stated_platforms
+        from abisolve.solve.locking.conda_and_pip import stated_platforms
 
         settings = with_subdirs(settings, stated_platforms(request), output.headers, str(request.sources[0]))
     wanted = targets_of(settings, output.headers, output.path, is_rewritten=True)
@@ -105,7 +105,7 @@ def _read(session: Session, request: LockRequest, output: Output, runs: Sequence
     for (sources, target), stored in zip(runs, earlier, strict=True):
         own, reader = replace(request, settings=sources.settings), requirements_reader(session)
         if output.writer.is_conda:
-            from abisolve.locking.mixed import read_conda_inputs
+            from abisolve.solve.locking.conda_and_pip import read_conda_inputs
 
             subdirs = [subdir_of(run.target.interpreter.platform) for run in runs]
             found.append(

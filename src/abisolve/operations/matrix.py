@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from abisolve.linking.linker import Linker
-from abisolve.linking.pairs import Pairing
-from abisolve.model.answers import GPU_COLUMNS, Cell, Matrix, State
 from abisolve.model.errors import InputError
 from abisolve.model.files import PackageFile
 from abisolve.model.progress import ProgressCallback
+from abisolve.model.query_results import GPU_COLUMNS, Cell, Matrix, State
 from abisolve.model.remarks import Rejection
 from abisolve.model.request import Settings
 from abisolve.model.target import Gpu
 from abisolve.packages.opening import open_run
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.reporting.demangling import demangled
-from abisolve.reporting.gpus import gpu_name
+from abisolve.reporting.gpu_messages import gpu_name
 from abisolve.reporting.matrix import cell_reasons
+from abisolve.solve.linking.linker import Linker
+from abisolve.solve.linking.pairs import Pairing
 
 
 def matrix(extension: str, provider: str, latest: int, settings: Settings, progress: ProgressCallback | None) -> Matrix:

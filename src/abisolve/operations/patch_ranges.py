@@ -8,15 +8,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from abisolve.lockfile.markers import holds
-from abisolve.locking.request_inputs import TargetInputs
-from abisolve.model.conditions import Condition, as_marker, both, condition_of, either, is_patch_open, within_patches
+from abisolve.files.lockfile.markers import holds
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.files import PackageFile
 from abisolve.model.lock import LockEntry
+from abisolve.model.open_markers import Condition, as_marker, both, condition_of, either, is_patch_open, within_patches
 from abisolve.model.target import Target
 from abisolve.operations.lock_result import Made
-from abisolve.reporting.several import every_patch_note
+from abisolve.reporting.team_locks import every_patch_note
+from abisolve.solve.locking.request_inputs import TargetInputs
 
 _END = 40  # no Python has had as many patch releases, so a range that ends here is open
 

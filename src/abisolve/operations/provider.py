@@ -12,8 +12,6 @@ from resolvelib import AbstractProvider, BaseReporter, Resolver
 from resolvelib.resolvers import Result
 
 from abisolve.index.sources import read_sources
-from abisolve.linking.linker import Linker
-from abisolve.locking.pinned import PinnedFiles, assess_pinned
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.files import PackageFile
 from abisolve.model.progress import ProgressCallback
@@ -22,13 +20,15 @@ from abisolve.model.results import Report
 from abisolve.model.urls import filename_of
 from abisolve.packages.opening import open_session
 from abisolve.packages.repositories import open_repository
-from abisolve.reporting.assessment import public_report
 from abisolve.reporting.refusals import no_candidates
+from abisolve.reporting.reports import public_report
 from abisolve.resolve.foreign import ForeignFinder, ForeignSource
 from abisolve.resolve.learning import LearnedConflicts
-from abisolve.resolve.refusal import Refusal
-from abisolve.resolve.requirements import Candidate
+from abisolve.resolve.refusal import Unsolvable
+from abisolve.resolve.resolvelib_types import Candidate
 from abisolve.resolve.solver import solve_from
+from abisolve.solve.linking.linker import Linker
+from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned
 from abisolve.targets.choice import choose_target
 from abisolve.targets.python_choice import choose_python
 
@@ -88,7 +88,7 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
         if not report.ok:
             try:
                 self._solve(roots, result.mapping.values())
-            except Refusal as refusal:
+            except Unsolvable as refusal:
                 raise no_candidates(refusal) from None
             result = resolver.resolve(roots, max_rounds=_MAX_ROUNDS)
             report = self._report(result.mapping.values())
@@ -105,7 +105,7 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
         if not report.ok:
             try:
                 is_mended = self._solve(roots, candidates)
-            except Refusal:
+            except Unsolvable:
                 is_mended = False
             self._refused = None if is_mended else self._outline(roots)
         return report

@@ -2,22 +2,22 @@
 
 import os
 
-from abisolve.installed.environment import InstalledEnvironment
-from abisolve.installed.processes import scratch_folder
-from abisolve.lockfile.header import read_headers
-from abisolve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
-from abisolve.model.answers import Verification
+from abisolve.files.lockfile.header import read_headers
 from abisolve.model.errors import InputError
 from abisolve.model.progress import ProgressCallback
+from abisolve.model.query_results import Verification
 from abisolve.model.request import CheckRequest
 from abisolve.model.target import Target
 from abisolve.packages.opening import open_targets
 from abisolve.packages.session import Session
+from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
+from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.targets.folders import locate
 from abisolve.targets.inherited import inherit
-from abisolve.targets.several import refuse_other_machine, refuse_several
+from abisolve.targets.target_lists import refuse_other_machine, refuse_several
 from abisolve.trial.bench import open_bench
 from abisolve.trial.verification import SECONDS_A_LOAD, Checks, Examiner, check_smoke, compared
+from abisolve.util.processes import scratch_folder
 
 
 def verify(

@@ -8,16 +8,16 @@ from itertools import chain, groupby
 
 from packaging.version import Version
 
-from abisolve.model.answers import SymbolProvider
+from abisolve.facts.store.project_files import cached_projects, indexed_projects
 from abisolve.model.errors import InputError
 from abisolve.model.facts import BinaryFormat, FileFacts, SharedObject, is_object_name
 from abisolve.model.filenames import WheelSystem, normal_name, parse_version, release_of, systems_of
 from abisolve.model.object_names import library_name
+from abisolve.model.query_results import SymbolProvider
 from abisolve.model.request import Settings
 from abisolve.packages.opening import session_for
 from abisolve.packages.session import Session
 from abisolve.reporting.demangling import demangled, is_mangled, unversioned, without_declaration
-from abisolve.store.projects import cached_projects, indexed_projects
 
 _FORMATS: dict[WheelSystem, BinaryFormat] = {"linux": "elf", "musl": "elf", "macos": "macho", "windows": "pe"}
 _Line = tuple[str, WheelSystem, str]  # the releases of a project for one system, and of one build such as `cu126`

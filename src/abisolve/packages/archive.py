@@ -9,15 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from abisolve.archives.source import ByteSource, LocalFile
+from abisolve.facts.store.codec import pack, unpack
+from abisolve.facts.store.symbol_index import IndexEntry
+from abisolve.formats.archives.byte_source import ByteSource, LocalFile
 from abisolve.index.remote import RemoteFile, validator
 from abisolve.model.errors import AccessError, CorruptError, InputError, disk_errors
 from abisolve.model.filenames import release_of
 from abisolve.model.files import PackageFile
 from abisolve.model.urls import display, local_path
 from abisolve.packages.session import OVERRULED, OpenFile, Session
-from abisolve.store.codec import pack, unpack
-from abisolve.store.index import IndexEntry
 
 T = TypeVar("T")
 _COPY_STEP = 1 << 20

@@ -15,11 +15,11 @@ from abisolve.model.request import Settings
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import indexes_for
-from abisolve.reporting.remarks import target_line
+from abisolve.reporting.wordings import target_line
 from abisolve.targets.choice import choose_target
 from abisolve.targets.inherited import Inherited
 from abisolve.targets.python_choice import choose_python
-from abisolve.targets.several import refuse_several
+from abisolve.targets.target_lists import refuse_several
 
 
 def cache_folder(settings: Settings) -> Path:

@@ -18,8 +18,8 @@ def is_pure_sdist(archive: Archive) -> bool:
     """Whether an sdist is known to be pure Python. One that cannot be had is not."""
     with suppress(AbisolveError):
         if archive.load(_ROW) is None:
-            from abisolve.archives import pure
-            from abisolve.archives.source import ByteSource
+            from abisolve.formats.archives import pure
+            from abisolve.formats.archives.byte_source import ByteSource
             from abisolve.index.remote import RemoteFile
 
             def read(source: ByteSource) -> bool:
@@ -37,7 +37,7 @@ def is_pure_tree(session: Session, url: str, secret_url: str) -> bool:
     import subprocess
     import tempfile
 
-    from abisolve.archives.pure import is_pure_folder
+    from abisolve.formats.archives.pure import is_pure_folder
 
     subdirectory = "".join(re.findall(r"[#&]subdirectory=([^&]*)", url))
     with suppress(OSError, subprocess.CalledProcessError):

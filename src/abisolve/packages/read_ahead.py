@@ -17,7 +17,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.files import PackageFile
 from abisolve.model.object_names import is_same_object
 from abisolve.packages.session import Session
-from abisolve.packages.wheel import WheelPackage
+from abisolve.packages.wheel_facts import WheelPackage
 
 _GROWTH = 3  # releases that are read ahead, for each one that has been tried
 _MOST_RELEASES = 32

@@ -27,8 +27,8 @@ from abisolve.packages.read_ahead import ReadAhead
 from abisolve.packages.session import Session
 from abisolve.packages.source_builds import SourceBuilder
 from abisolve.packages.stored import StoredPackage
-from abisolve.packages.wheel import WheelPackage
-from abisolve.reporting.remarks import worded
+from abisolve.packages.wheel_facts import WheelPackage
+from abisolve.reporting.wordings import worded
 
 _VERSIONS_SHOWN = 4
 
@@ -37,7 +37,7 @@ def package_of(session: Session, file: PackageFile) -> StoredPackage:
     """The reader of a wheel or a conda package. A run has one for each file."""
     if file.is_wheel:
         return session.shared(file, partial(WheelPackage, session, file))
-    from abisolve.packages.conda import CondaPackage
+    from abisolve.packages.conda_facts import CondaPackage
 
     return session.shared(file, partial(CondaPackage, session, file))
 

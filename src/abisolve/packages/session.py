@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from abisolve.archives.source import LocalFile
+from abisolve.facts.store.database import Database
+from abisolve.facts.store.symbol_index import SymbolIndexes
+from abisolve.formats.archives.byte_source import LocalFile
 from abisolve.index.http import Http
 from abisolve.index.network import NetworkSettings
 from abisolve.index.pages import Pages
 from abisolve.index.remote import RemoteFile
 from abisolve.model.facts import Metadata
 from abisolve.model.progress import Progress, ProgressCallback
-from abisolve.store.database import Database
-from abisolve.store.index import SymbolIndexes
 from abisolve.targets.machine import DiskObjects
 
 T = TypeVar("T")

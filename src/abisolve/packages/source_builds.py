@@ -6,7 +6,8 @@ import re
 import sys
 from pathlib import Path
 
-from abisolve.archives.source import ByteSource
+from abisolve.facts.store import codec
+from abisolve.formats.archives.byte_source import ByteSource
 from abisolve.index.http import OfflineError
 from abisolve.index.remote import RemoteFile
 from abisolve.index.sources import Sources, network_settings
@@ -14,8 +15,7 @@ from abisolve.model.errors import AccessError, InputError, disk_errors
 from abisolve.model.facts import Metadata
 from abisolve.model.urls import display, local_path, to_url, without_credentials
 from abisolve.packages.archive import Archive
-from abisolve.store import codec
-from abisolve.text import decode_local
+from abisolve.util.text import decode_local
 
 _LINES_SHOWN = 12
 _NETWORK_TROUBLE = re.compile(r"NewConnectionError|ConnectTimeout|ReadTimeout|Could not resolve host|Failed to connect")
@@ -46,7 +46,7 @@ class SourceBuilder:
 
     def sdist(self, archive: Archive) -> Metadata:
         """An sdist's metadata: from the cache, or as it states it, or else from a build."""
-        from abisolve.archives import sdist
+        from abisolve.formats.archives import sdist
 
         for name in ("Metadata", f"Metadata built by {self._sources.python}"):
             if plain := codec.unpack(archive.load(name)):
@@ -67,7 +67,7 @@ class SourceBuilder:
 
     def tree(self, url: str, secret_url: str) -> tuple[Metadata, str | None]:
         """The metadata of a folder or a repository, and the latter's commit. `secret_url` has the login."""
-        from abisolve.archives import sdist
+        from abisolve.formats.archives import sdist
 
         if (folder := local_path(url)) and "subdirectory=" not in url and (folder / "pyproject.toml").is_file():
             with disk_errors(f"cannot read {folder / 'pyproject.toml'}"):

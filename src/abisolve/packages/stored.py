@@ -11,6 +11,8 @@ from concurrent.futures import Future
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
+from abisolve.facts.store import codec
+from abisolve.facts.store.symbol_index import IndexEntry
 from abisolve.index.http import OfflineError
 from abisolve.model.errors import AccessError, InputError
 from abisolve.model.facts import Listing, Metadata, ObjectFacts, SharedObject, is_current
@@ -18,11 +20,9 @@ from abisolve.model.files import PackageFile
 from abisolve.model.package import Fact
 from abisolve.packages.archive import Archive
 from abisolve.packages.session import Session
-from abisolve.store import codec
-from abisolve.store.index import IndexEntry
 
 if TYPE_CHECKING:
-    from abisolve.extract.contents import Files
+    from abisolve.facts.extract.package_contents import Files
 
 
 _OTHER_SUBDIR = re.compile(r"/(?:osx|win)-\w+/[^/]+$")
@@ -76,8 +76,8 @@ class StoredPackage(ABC):
         return None
 
     def fact(self, kind: type[Fact], path: str = "") -> Fact:
-        from abisolve.extract import EXTRACTORS
-        from abisolve.extract.contents import Contents
+        from abisolve.facts.extract import EXTRACTORS
+        from abisolve.facts.extract.package_contents import Contents
 
         extractor = EXTRACTORS[kind]
         name = codec.record_name(kind, extractor.version, path)
@@ -92,7 +92,7 @@ class StoredPackage(ABC):
 
     def read_other_files(self) -> None:
         """Read and cache the facts that are not about shared objects."""
-        from abisolve.extract import EXTRACTORS
+        from abisolve.facts.extract import EXTRACTORS
 
         for kind, extractor in EXTRACTORS.items():
             if extractor.applies and extractor.applies(self):

@@ -5,12 +5,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from abisolve.facts.store.imported import import_index, imported_indexes
+from abisolve.facts.store.symbol_index import MANIFEST, MAX_SHARD_BYTES, SymbolIndex, SymbolIndexes, shard_path
 from abisolve.model.errors import AbisolveError, InputError, disk_errors
 from abisolve.model.request import Settings
 from abisolve.model.urls import display, local_path, to_url
 from abisolve.packages.session import Session
-from abisolve.store.imported import import_index, imported_indexes
-from abisolve.store.index import MANIFEST, MAX_SHARD_BYTES, SymbolIndex, SymbolIndexes, shard_path
 
 _PACKAGE = Path(__file__).parents[1]
 

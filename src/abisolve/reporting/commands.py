@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from abisolve.model.answers import Diagnosis, Difference, SymbolProvider, Verification
+from abisolve.model.query_results import Diagnosis, Difference, SymbolProvider, Verification
 from abisolve.model.results import ObjectTables, Report
-from abisolve.reporting.trials import with_want
-from abisolve.words import counted, some
+from abisolve.reporting.trial_messages import with_want
+from abisolve.util.words import counted, some
 
 NO_REPAIR_FOUND = (
     "no `pip install` that mends it was found with these sources; `abisolve lock` says what stands in the way"

@@ -8,11 +8,11 @@ from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequireme
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Gpu, HostKind, Target
 from abisolve.reporting.commands import SYSTEM_NAMES
-from abisolve.reporting.faults import fault_details, most_telling
-from abisolve.reporting.gpus import gpu_name, gpu_options
+from abisolve.reporting.fault_messages import fault_details, most_telling
+from abisolve.reporting.gpu_messages import gpu_name, gpu_options
 from abisolve.reporting.system import install_advice
-from abisolve.shell import command_line
-from abisolve.words import listed, some
+from abisolve.util.shell import command_line
+from abisolve.util.words import listed, some
 
 _NO_REPAIR = "no `pip install` was found that mends it; `abisolve lock` on your requirements says what is in the way"
 

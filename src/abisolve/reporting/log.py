@@ -10,12 +10,12 @@ from packaging.version import Version
 
 from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
-from abisolve.reporting.faults import most_telling, with_example
+from abisolve.reporting.fault_messages import most_telling, with_example
 from abisolve.reporting.refusals import who_requires
-from abisolve.reporting.remarks import worded
+from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Conflict, PackageSource, Selection
 from abisolve.resolve.reasons import Clash, Reason, Rejected, Reporter
-from abisolve.words import counted, listed
+from abisolve.util.words import counted, listed
 
 _log = logging.getLogger("abisolve.resolve")
 

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from abisolve.model.answers import GPU_COLUMNS, Cell, Matrix
 from abisolve.model.faults import Fault
 from abisolve.model.files import PackageFile
+from abisolve.model.query_results import GPU_COLUMNS, Cell, Matrix
 from abisolve.model.remarks import Remark
-from abisolve.reporting.faults import fault_summary
-from abisolve.reporting.remarks import worded
-from abisolve.words import counted, printable
+from abisolve.reporting.fault_messages import fault_summary
+from abisolve.reporting.wordings import worded
+from abisolve.util.words import counted, printable
 
 _WORDS = {"links": "ok", "doubtful": "ok?", "fails": "no", "unknown": "?"}
 _LEGEND = (

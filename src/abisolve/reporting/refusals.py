@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from abisolve.model.errors import NoSolutionError
+from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Cause, Rejection
 from abisolve.model.requires import is_exact
 from abisolve.model.results import LinkFault
 from abisolve.model.target import Gpu
-from abisolve.reporting.faults import fault_details, most_telling, published
-from abisolve.reporting.gpus import gpu_name
-from abisolve.reporting.remarks import worded
+from abisolve.reporting.fault_messages import fault_details, most_telling, published
+from abisolve.reporting.gpu_messages import gpu_name
+from abisolve.reporting.wordings import worded
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.problem import Conflict
 from abisolve.resolve.reasons import Clash, DeadEnd, GaveUp, Reason, Rejected, walk
-from abisolve.resolve.refusal import Hint, Refusal
-from abisolve.resolve.requirements import Information, Requirement
-from abisolve.words import counted, listed
+from abisolve.resolve.refusal import Hint, Unsolvable
+from abisolve.resolve.resolvelib_types import Information, Requirement
+from abisolve.util.words import counted, listed
 
 _FILES_IN_DETAIL = 2
 _PROJECTS_IN_DETAIL = 4
@@ -31,20 +32,20 @@ _MAX_LINES = 12
 _LIMITS = {"steps": "{:,} steps", "sets": "checking {} sets of versions", "pairs": "trying {} pairs of files"}
 
 
-def no_solution(refusal: Refusal) -> NoSolutionError:
+def no_solution(refusal: Unsolvable) -> NoSolutionError:
     """The public error for a refusal."""
     hint = refusal.hint and _hint(refusal.hint)
     return NoSolutionError(_message(refusal), hint, _faults(refusal), isinstance(refusal.cause, GaveUp))
 
 
-def no_conda_solution(refusal: Refusal, tries: int | None) -> NoSolutionError:
+def no_conda_solution(refusal: Unsolvable, tries: int | None) -> NoSolutionError:
     """The same where other conda packages were tried too. `tries` is the limit, if it was reached."""
     error, outcome = no_solution(refusal), f"gave up after {tries} other sets of" if tries else "found no better"
     python = f"those that it started from have CPython {refusal.finder.problem.markers['python_full_version']}"
     return NoSolutionError(f"{error}\n  {outcome} conda packages; {python}", error.hint, error.faults, bool(tries))
 
 
-def no_candidates(refusal: Refusal) -> NoSolutionError:
+def no_candidates(refusal: Unsolvable) -> NoSolutionError:
     """The error for another installer's request, whose requirements we cannot quote."""
     gave_up = isinstance(refusal.cause, GaveUp)
     headline = f"{'gave up on finding' if gave_up else 'found no'} candidates that link"
@@ -68,11 +69,11 @@ def backend_hint(torch: PackageFile, backend: str, other_hint: str | None) -> st
     return f"{torch} would run: give --torch-backend {backend}" + (f"; or {other_hint}" if other_hint else "")
 
 
-def _faults(refusal: Refusal) -> list[LinkFault]:
+def _faults(refusal: Unsolvable) -> list[LinkFault]:
     return [published(fault, c.versions, "error") for c in refusal.tried for fault in c.faults]
 
 
-def _message(refusal: Refusal) -> str:
+def _message(refusal: Unsolvable) -> str:
     cause, finder, learned = refusal.cause, refusal.finder, refusal.learned
     if isinstance(cause, GaveUp):
         limit = _LIMITS[cause.args[1]].format(cause.args[0])
@@ -248,3 +249,6 @@ def _version_lines(reasons: Sequence[Reason], finder: CandidateFinder, learned: 
         wanted = made[0] if len(made) == 1 else f"another {key[1]} (the newest, {made[0]})"
         but = key[2] or f"the rest of the request needs {versions_of(pinned[key])}"
         yield f"{versions_of(files)}: requires {wanted}, but {but}"
+
+
+REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {Unsolvable: no_solution}

@@ -2,9 +2,9 @@
 
 import sys
 
-from abisolve.model.repair import RepairPlan, RepairStep
+from abisolve.model.repair_plan import RepairPlan, RepairStep
 from abisolve.model.urls import without_credentials
-from abisolve.shell import command_line
+from abisolve.util.shell import command_line
 
 
 def repair_command(plan: RepairPlan) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from abisolve.data.system_packages import formula_with, package_with, product_with
 from abisolve.model.faults import Assessment
 from abisolve.model.target import HostKind
-from abisolve.words import listed, some
+from abisolve.util.words import listed, some
 
 _LACKING = {
     HostKind.THIS_MACHINE: "system requirement, not found on the host",

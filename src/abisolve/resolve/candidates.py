@@ -19,7 +19,7 @@ from abisolve.model.requires import MalformedRequirement, is_exact, requirements
 from abisolve.resolve.expectations import Expectations
 from abisolve.resolve.problem import OnDisk, PackageSource, Problem, Selection, UserRequirement
 from abisolve.resolve.reasons import Rejected, Reporter
-from abisolve.resolve.requirements import Candidate, Requirement
+from abisolve.resolve.resolvelib_types import Candidate, Requirement
 
 
 class Unusable(Exception):

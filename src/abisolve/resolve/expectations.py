@@ -9,7 +9,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.requires import requirements_of
 from abisolve.resolve.problem import PackageSource, Problem
-from abisolve.resolve.requirements import Requirement
+from abisolve.resolve.resolvelib_types import Requirement
 
 
 class Expectations:

@@ -13,7 +13,7 @@ from abisolve.model.files import PackageFile
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.problem import PackageSource, Problem
 from abisolve.resolve.reasons import Reporter
-from abisolve.resolve.requirements import Candidate, Requirement
+from abisolve.resolve.resolvelib_types import Candidate, Requirement
 
 
 class ForeignSource:

@@ -14,7 +14,7 @@ from abisolve.model.remarks import Rejection, Remark
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.learning import Edge, LearnedConflicts
 from abisolve.resolve.problem import Conflict
-from abisolve.resolve.requirements import Candidate
+from abisolve.resolve.resolvelib_types import Candidate
 
 Held = Mapping[str, Collection[Version]]  # the versions that a search may use, for some projects
 

@@ -17,7 +17,7 @@ from resolvelib.structs import RequirementInformation
 from abisolve.model.files import PackageFile
 from abisolve.resolve.problem import Conflict
 from abisolve.resolve.reasons import DeadEnd, Reason
-from abisolve.resolve.requirements import Candidate, Information, Requirement
+from abisolve.resolve.resolvelib_types import Candidate, Information, Requirement
 from abisolve.resolve.screening import Obstacle, Pins, Screen
 
 _MAX_DEPTH = 150  # within Python's limit on recursion

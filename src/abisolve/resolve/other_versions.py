@@ -13,7 +13,7 @@ from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.model.object_names import is_same_object
 from abisolve.resolve.problem import LinkJudge, Problem, Solution, UserRequirement
-from abisolve.resolve.refusal import Refusal
+from abisolve.resolve.refusal import Unsolvable
 
 
 def _has_releases(file: PackageFile) -> bool:
@@ -31,7 +31,7 @@ class OtherVersions:
         def solution_of(lines: tuple[str, ...]) -> Solution | None:
             try:
                 return solve(Problem([UserRequirement(Requirement(line), line) for line in lines], markers))
-            except (Refusal, AccessError, InputError, NoSolutionError):
+            except (Unsolvable, AccessError, InputError, NoSolutionError):
                 return None
 
         self._solution_of = solution_of

@@ -17,7 +17,7 @@ from abisolve.model.requires import is_exact
 from abisolve.resolve.candidates import CandidateFinder, Unusable
 from abisolve.resolve.problem import Selection
 from abisolve.resolve.reasons import Clash, Reporter
-from abisolve.resolve.requirements import Candidate, Information, Requirement
+from abisolve.resolve.resolvelib_types import Candidate, Information, Requirement
 
 _PROMOTE_AFTER = 5  # conflicts, as in pip
 _MAX_BACKTRACKS = 2000

@@ -11,7 +11,7 @@ from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Remark
 from abisolve.resolve.problem import Conflict, Selection
-from abisolve.resolve.requirements import Candidate, Information, Requirement
+from abisolve.resolve.resolvelib_types import Candidate, Information, Requirement
 
 
 class Rejected(NamedTuple):

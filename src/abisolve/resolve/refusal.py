@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from abisolve.model.errors import Refusal
 from abisolve.model.files import PackageFile
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.problem import Conflict, Selection
 from abisolve.resolve.reasons import Clash, DeadEnd, GaveUp, Impossible, walk
-from abisolve.resolve.requirements import Requirement
+from abisolve.resolve.resolvelib_types import Requirement
 
 
 class Hint(NamedTuple):
@@ -21,7 +22,7 @@ class Hint(NamedTuple):
     running: Sequence[PackageFile] = ()  # those of the changes that are made to run on the GPU
 
 
-class Refusal(Exception):
+class Unsolvable(Refusal):
     """No solution, with all that stood in the way. reporting/refusals.py words it; the conda side learns from it."""
 
     def __init__(

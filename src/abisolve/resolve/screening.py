@@ -7,7 +7,7 @@ from typing import NamedTuple
 from abisolve.resolve.candidates import Unusable
 from abisolve.resolve.guide import Guide
 from abisolve.resolve.reasons import Clash, DeadEnd, Reason, Rejected
-from abisolve.resolve.requirements import Candidate, Information, Requirement
+from abisolve.resolve.resolvelib_types import Candidate, Information, Requirement
 
 Pins = Mapping[str, Candidate]  # by identifier
 

@@ -20,7 +20,7 @@ from abisolve.resolve.lookahead import Lookahead
 from abisolve.resolve.pip_order import CachingResolution, RequirementProvider
 from abisolve.resolve.problem import Selection
 from abisolve.resolve.reasons import Clash, DeadEnd, GaveUp, Impossible
-from abisolve.resolve.requirements import Candidate, Information, Requirement
+from abisolve.resolve.resolvelib_types import Candidate, Information, Requirement
 from abisolve.resolve.screening import Obstacle, Screen
 
 MAX_ROUNDS = 100_000

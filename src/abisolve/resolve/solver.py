@@ -23,7 +23,7 @@ from abisolve.resolve.other_versions import OtherVersions
 from abisolve.resolve.pip_order import solve_as_pip
 from abisolve.resolve.problem import LinkJudge, Move, PackageSource, Problem, Selection, Solution, UserRequirement
 from abisolve.resolve.reasons import GaveUp, Impossible, Reporter
-from abisolve.resolve.refusal import Hint, Refusal, hint_from
+from abisolve.resolve.refusal import Hint, Unsolvable, hint_from
 from abisolve.resolve.search import search
 
 _Failure = Impossible | GaveUp
@@ -68,22 +68,22 @@ def solve(
     hints: bool = True,
     reporter: Reporter | None = None,
 ) -> Solution:
-    """The best set of files for a problem. With no linker, only versions count. Raise Refusal if there is none."""
+    """The best set of files for a problem. With no linker, only versions count. Raise Unsolvable if there is none."""
     finder = CandidateFinder(problem, repository, reporter or Reporter())
     return solve_from(solve_as_pip(finder), finder, LearnedConflicts(linker or _NoLinks(), finder), hints)
 
 
 def solve_from(baseline: Selection | None, finder: CandidateFinder, learned: LearnedConflicts, hints: bool) -> Solution:
-    """The baseline if it links, and otherwise the best set of files that does. Raise Refusal if there is none."""
+    """The baseline if it links, and otherwise the best set of files that does. Raise Unsolvable if there is none."""
     try:
         baseline = baseline or search(Guide(learned, finder, {}))
     except (Impossible, GaveUp) as failure:
-        raise Refusal(failure, finder, learned) from None
+        raise Unsolvable(failure, finder, learned) from None
     solver = _Solver(finder, learned, baseline)
     try:
         return solver.run()
     except (Impossible, GaveUp) as failure:
-        refusal = Refusal(failure, finder, learned)
+        refusal = Unsolvable(failure, finder, learned)
     # A symbol may come from where no gap points. A library that a provider has in another version does not.
     if any(conflict.presumed and not conflict.faults[0].libraries for conflict in refusal.conflicts):
         with suppress(Impossible, GaveUp):
@@ -102,7 +102,7 @@ def other_versions(repository: PackageSource, linker: LinkJudge, markers: Mappin
             baseline = solve_as_pip(finder) or search(Guide(learned, finder, {}))
             return _Solver(finder, learned, baseline, is_lenient=True).run()
         except (Impossible, GaveUp) as failure:
-            raise Refusal(failure, finder, learned) from None
+            raise Unsolvable(failure, finder, learned) from None
 
     return OtherVersions(solve_leniently, linker, markers)
 

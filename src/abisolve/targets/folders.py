@@ -11,7 +11,7 @@ from typing import NamedTuple
 from abisolve.model.errors import InputError
 from abisolve.model.target import Interpreter, Platform
 from abisolve.targets.platforms import parse_platform
-from abisolve.text import parse_json, read_text
+from abisolve.util.text import parse_json, read_text
 
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 _CONDA_PLATFORMS = {

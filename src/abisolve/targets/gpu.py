@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from abisolve.data.gpus import CUDA_BY_DRIVER_BRANCH, Number, is_usually_covered, supports
+from abisolve.data.gpu_support import CUDA_BY_DRIVER_BRANCH, Number, is_usually_covered, supports
 from abisolve.model.builds import labelled
 from abisolve.model.errors import InputError
 from abisolve.model.target import Gpu

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from abisolve.model.conditions import OPEN, PATCH_MARKERS, SYSTEM_MARKERS, lowest
 from abisolve.model.errors import InputError
+from abisolve.model.open_markers import OPEN, PATCH_MARKERS, SYSTEM_MARKERS, lowest
 from abisolve.model.target import Interpreter, Platform
-from abisolve.targets import probe
+from abisolve.targets import interpreter_script
 from abisolve.targets.folders import is_windows_only, locate, prefix_of, read_folder
 from abisolve.targets.platforms import manylinux, parse_platform
 
@@ -21,7 +21,7 @@ _TRIPLES = {"i686": "i386-linux-gnu", "armv7l": "arm-linux-gnueabihf", "ppc64le"
 
 def running() -> Interpreter:
     """The interpreter that runs abisolve."""
-    return _from_probe(probe.describe())
+    return _from_probe(interpreter_script.describe())
 
 
 def probed(executable: str) -> Interpreter:
@@ -50,7 +50,7 @@ def _ask(command: str, name: str) -> Any:
         raise InputError(f"{name} is for Windows, and its folder does not say which CPython it has")
     try:
         # On standard input, since a .bat file such as pyenv's shim would cut an argument at its first line.
-        words, script = [command, "-I", "-S", "-"], Path(probe.__file__).read_bytes()
+        words, script = [command, "-I", "-S", "-"], Path(interpreter_script.__file__).read_bytes()
         return json.loads(subprocess.run(words, capture_output=True, timeout=60, input=script).stdout)
     except OSError as error:
         cause = "it is a folder with no Python that runs here" if os.path.isdir(command) else error.strerror

@@ -8,17 +8,17 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 
-from abisolve.archives.contents import object_facts
-from abisolve.archives.source import LocalFile
+from abisolve.facts.store import codec
+from abisolve.facts.store.database import Database
+from abisolve.formats.archives.byte_source import LocalFile
+from abisolve.formats.archives.listings import object_facts
 from abisolve.model.errors import AccessError
 from abisolve.model.facts import ObjectFacts, SharedObject, is_current
 from abisolve.model.object_names import MUSL_LIBRARY
 from abisolve.model.package import Runtime
 from abisolve.model.target import Interpreter
-from abisolve.store import codec
-from abisolve.store.database import Database
 from abisolve.targets.tables import VIRTUAL, runtime_of
-from abisolve.text import read_text
+from abisolve.util.text import read_text
 
 _DEFAULT_FOLDERS = ("/lib/{}-linux-gnu", "/usr/lib/{}-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _MUSL_FOLDERS = ("/lib", "/usr/local/lib", "/usr/lib")

@@ -5,8 +5,8 @@ import json
 import os
 from dataclasses import dataclass, replace
 
-from abisolve.loader.glibc.process import GlibcProcess
-from abisolve.loader.tree import Tree
+from abisolve.link.loader.glibc.process import GlibcProcess
+from abisolve.link.loader.tree import Tree
 from abisolve.model.errors import InputError
 from abisolve.model.facts import SharedObject
 from abisolve.model.request import StrPath
@@ -17,7 +17,7 @@ from abisolve.targets.interpreter import adjusted
 from abisolve.targets.machine import MachineHost
 from abisolve.targets.platforms import manylinux
 from abisolve.targets.tables import TableHost, library_from_plain, library_to_plain, runtime_of
-from abisolve.text import check_format, parse_json, read_text
+from abisolve.util.text import check_format, parse_json, read_text
 
 FORMAT = 1
 # Beside the interpreter's own libraries, these are the ones whose age wheels trip over.

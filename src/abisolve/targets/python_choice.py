@@ -14,9 +14,9 @@ from abisolve.model.remarks import Origin, Remark
 from abisolve.model.request import Settings
 from abisolve.model.target import Interpreter
 from abisolve.targets import interpreter
-from abisolve.targets.active import active_python, holds_a_tool
+from abisolve.targets.active_environment import active_python, holds_a_tool
 from abisolve.targets.folders import installed_python, is_windows_only, python_in
-from abisolve.targets.project import ProjectPython, PythonRange, read_project, states_a_range
+from abisolve.targets.project_python import ProjectPython, PythonRange, read_project, states_a_range
 
 _MINOR_VERSIONS = range(6, 30)
 _PATCH_VERSIONS = range(30)

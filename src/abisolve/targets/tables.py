@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from abisolve.facts.store import codec
 from abisolve.model.facts import SharedObject
 from abisolve.model.object_names import MUSL_LIBRARY
 from abisolve.model.package import FORMATS, Runtime
 from abisolve.model.symbols import SymbolTable
 from abisolve.model.target import Interpreter, Platform
-from abisolve.store import codec
 from abisolve.targets.cpython import absent_symbols
 
 VIRTUAL = "/@"  # the start of each path that stands for a place on some other machine, or in the future

@@ -9,23 +9,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from abisolve.facts.store.codec import pack, unpack
 from abisolve.index.sources import Sources
-from abisolve.installed.environment import InstalledEnvironment
-from abisolve.installed.processes import scratch_folder
 from abisolve.model.errors import InputError
 from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Target
-from abisolve.model.trials import Failure, Observation
+from abisolve.model.trial_results import Failure, Observation
 from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
 from abisolve.reporting.error_summary import error_summary
-from abisolve.store.codec import pack, unpack
+from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.targets.machine import library_path
-from abisolve.trial.installing import ScratchEnvironment
 from abisolve.trial.loading import real_path
 from abisolve.trial.outcomes import trial_variables
+from abisolve.trial.scratch_environment import ScratchEnvironment
 from abisolve.trial.verification import Checks, Examiner
+from abisolve.util.processes import scratch_folder
 from abisolve.version import __version__
 
 _FORMAT = 3  # raise it when `Observation` changes, or what a trial does

@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from abisolve.data.projects import NUMPY
-from abisolve.installed.environment import InstalledEnvironment
+from abisolve.data.project_names import NUMPY
 from abisolve.model.facts import SharedObject
 from abisolve.model.filenames import normal_name
-from abisolve.model.trials import Failure
+from abisolve.model.trial_results import Failure
 from abisolve.model.urls import without_credentials
+from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.trial.excuses import excuse
-from abisolve.trial.modules import module_name
+from abisolve.trial.main_modules import module_name
 from abisolve.trial.outcomes import ImportOutcome
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|PWD?\b|CRED|KEY|AUTH|COOKIE|\bPIN\b", re.IGNORECASE)

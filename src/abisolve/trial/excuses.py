@@ -5,9 +5,9 @@ import re
 import sys
 from collections.abc import Sequence
 
-from abisolve.analysis.environment import Environment
+from abisolve.link.analysis.package_set import Environment
 from abisolve.model.object_names import unhashed
-from abisolve.model.trials import Want
+from abisolve.model.trial_results import Want
 from abisolve.targets.gpu_detection import detected
 from abisolve.trial.loading import ABI_FAULT, DLL_FAILURE, absent_library
 from abisolve.trial.outcomes import ImportOutcome

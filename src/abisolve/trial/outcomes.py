@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abisolve.installed.processes import run_child
-from abisolve.model.trials import SMOKE, Want
+from abisolve.model.trial_results import SMOKE, Want
 from abisolve.model.urls import with_slashes
 from abisolve.trial import loading
+from abisolve.util.processes import run_child
 
 _STACK_LINE = re.compile(r'\s+File "(.+)", line ')
 # The settings of installers hold the credentials of indexes, and a shell changes the others at each command.

@@ -12,21 +12,21 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from abisolve.environment.inventory import Inventory
 from abisolve.index.sources import Sources
-from abisolve.installed.inventory import Inventory
-from abisolve.installed.processes import scratch_folder
 from abisolve.model.errors import InputError, disk_errors
 from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.model.requires import requirements_of
 from abisolve.model.target import Interpreter, Target
-from abisolve.model.trials import Observation
+from abisolve.model.trial_results import Observation
 from abisolve.packages.session import Session
 from abisolve.resolve.guide import reachable
 from abisolve.trial.bench import Bench
-from abisolve.trial.installing import ScratchEnvironment
+from abisolve.trial.scratch_environment import ScratchEnvironment
 from abisolve.trial.verification import Checks
+from abisolve.util.processes import scratch_folder
 
 
 @contextmanager

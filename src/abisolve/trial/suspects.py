@@ -11,7 +11,7 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.model.requires import requirements_of
-from abisolve.model.trials import Failure
+from abisolve.model.trial_results import Failure
 from abisolve.packages.repository import Repository
 from abisolve.resolve.guide import reachable
 from abisolve.resolve.problem import Problem, Solution

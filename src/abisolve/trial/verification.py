@@ -6,20 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from abisolve.extract.code_hints import CodeHints
-from abisolve.installed.environment import InstalledEnvironment
-from abisolve.model.answers import Difference, Verification
+from abisolve.facts.extract.code_hints import CodeHints
 from abisolve.model.errors import InputError
 from abisolve.model.faults import LinkReport
 from abisolve.model.object_names import basename, is_named
-from abisolve.model.trials import SMOKE, Failure, Observation
+from abisolve.model.query_results import Difference, Verification
+from abisolve.model.trial_results import SMOKE, Failure, Observation
 from abisolve.packages.session import Session
-from abisolve.reporting.trials import after_imports
+from abisolve.reporting.trial_messages import after_imports
+from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.targets.folders import prefix_of
 from abisolve.trial import outcomes
 from abisolve.trial.causes import Causes
 from abisolve.trial.loading import real_path
-from abisolve.trial.modules import main_modules, module_name
+from abisolve.trial.main_modules import main_modules, module_name
 from abisolve.trial.orders import Clash, Import, Orders
 from abisolve.trial.outcomes import ImportJob, ImportOutcome
 

@@ -1,0 +1,151 @@
+"""One installed distribution, read from disk and never imported."""
+
+import errno
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from packaging.version import Version
+
+from abisolve.facts.extract import EXTRACTORS
+from abisolve.facts.extract.package_contents import Contents
+from abisolve.formats.archives.byte_source import LocalFile
+from abisolve.formats.archives.listings import make_listing
+from abisolve.model.errors import disk_errors
+from abisolve.model.facts import (
+    Listing,
+    Metadata,
+    ObjectFacts,
+    Unreadable,
+    is_object_name,
+    is_python_source,
+    may_be_read,
+)
+from abisolve.model.filenames import normal_name, parse_version
+from abisolve.model.files import PackageFile
+from abisolve.model.installation import INSTALLED_SCHEME, Provenance
+from abisolve.model.package import Fact
+from abisolve.model.urls import at_commit, is_vcs
+from abisolve.targets.machine import DiskObjects
+
+
+class InstalledPackage:
+    """A `CandidatePackage` whose files are on disk. It is also its own `Files`, for the extractors."""
+
+    provenance = Provenance.INDEX
+    url: str | None = None  # the path or URL that it was installed from
+    recorded: Mapping[str, str] = {}  # the hash that RECORD gives for each object
+    depends: list[str] | None = None  # for a conda package, the names of those that it needs
+    companions: Sequence["InstalledPackage"] = ()  # and the further Python projects in it, with no files of their own
+    project_version: Version | None = None  # and its project's version, which conda may spell otherwise
+
+    def __init__(self, site: Path, metadata: Metadata, paths: Iterable[str], disk: DiskObjects) -> None:
+        self.name: str = normal_name(metadata.name)
+        self.version = metadata.version
+        self.metadata = metadata
+        self.site = site
+        self._disk = disk
+        self._facts: dict[tuple[type, str], Any] = {}
+        self.located: dict[str, Path] = {}  # the files that no record lists, and where they really are
+        self._sizes: dict[str, int] = {}
+        self.paths = list(paths)  # as its record lists them, whether or not they are still there
+        self._measure(self.paths)
+
+    def add_files(self, located: Mapping[str, Path]) -> None:
+        """Count files that lie elsewhere as if they were at these paths. Call it before any fact is asked for."""
+        self.located |= located
+        self._measure(located)
+
+    def place(self, path: str) -> Path:
+        """Where one of its files is."""
+        return self.located.get(path) or self.site / path
+
+    def _measure(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if may_be_read(path):
+                try:
+                    self._sizes[path] = os.stat(self.place(path)).st_size
+                except (OSError, ValueError) as error:
+                    # missing_files.py reports one that is gone.
+                    if getattr(error, "errno", None) == errno.ELOOP and is_object_name(path):
+                        self._sizes[path] = 0  # a symlink loop, which is reported as unreadable
+            else:
+                self._sizes[path] = 0
+
+    @property
+    def is_conda(self) -> bool:
+        """Whether conda installed it."""
+        return self.depends is not None
+
+    @cached_property
+    def listing(self) -> Listing:
+        # Whoever claims a path, there is one file at it.
+        listing = make_listing(self._sizes, lambda path: os.path.realpath(self.place(path)))
+        if not self.is_conda:
+            return listing
+        objects = {path: real for path, real in listing.objects.items() if not self.place(path).is_symlink()}
+        links = {path: real for path, real in listing.objects.items() if path not in objects}
+        return listing._replace(
+            objects=objects, links=links, has_python=any(map(is_python_source, self._sizes)), is_conda=True
+        )
+
+    def link(self, path: str) -> str | None:
+        return os.readlink(self.place(path))
+
+    def object(self, path: str) -> ObjectFacts:
+        return self._disk.read(str(self.place(path))) or Unreadable("it cannot be opened")
+
+    def fact(self, kind: type[Fact], path: str = "") -> Fact:
+        if (kind, path) not in self._facts:
+            self._facts[kind, path] = EXTRACTORS[kind].extract(Contents(self, self, path))
+        found: Fact = self._facts[kind, path]
+        return found
+
+    @cached_property
+    def file(self) -> PackageFile:
+        """A stand-in for its wheel, so that a solve can choose to keep it."""
+        version = self.project_version or parse_version(self.version) or Version("0")
+        platform = "here" if any(map(is_object_name, self._sizes)) else "any"
+        return PackageFile(INSTALLED_SCHEME + self.name, self.name, version, f"{self.name}-{version}-{platform}.whl")
+
+    @property
+    def is_unlisted(self) -> bool:
+        """Whether it may have shared objects that its records do not list, as in an editable's build folder."""
+        return self.provenance in (Provenance.EDITABLE, Provenance.UNRECORDED) and not any(
+            map(is_object_name, self._sizes)
+        )
+
+    def came_from(self, file: PackageFile) -> bool:
+        """Whether it was installed from this path or URL. A repository may be at another commit."""
+        address = at_commit(file.url, "").partition("#")[0].partition("+")[2][:-1] if is_vcs(file.url) else file.url
+        return self.url is not None and unquote(self.url).rstrip("/") == unquote(address).rstrip("/")
+
+    @cached_property
+    def identity(self) -> str:
+        stamps = map(self._disk.stamp, self.listing.objects.values())
+        return hashlib.sha256(repr([self.metadata, self.listing.python_bytes, *stamps]).encode()).hexdigest()
+
+    def release(self) -> None:
+        pass
+
+    def holds(self, top: str) -> bool:
+        """Whether it installed this file or folder of site-packages."""
+        return top in self._sizes or top in self.listing.directories
+
+    def prefetch(self, paths: Iterable[str]) -> None:
+        pass
+
+    def file_sizes(self) -> Mapping[str, int]:
+        return self._sizes
+
+    def open(self, path: str) -> LocalFile:
+        return LocalFile(self.place(path))
+
+    def read_files(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        for path in paths:
+            with disk_errors(f"cannot read {self.place(path)}"):
+                yield path, self.place(path).read_bytes()

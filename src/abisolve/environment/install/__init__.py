@@ -1,0 +1,1 @@
+"""The one installer, and the transaction that it runs."""

@@ -1,0 +1,125 @@
+"""The distributions of an environment, as candidates for a solve."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from abisolve.data.project_names import INSTALLERS
+from abisolve.environment.discovery import find_packages, main_site
+from abisolve.environment.distribution import InstalledPackage
+from abisolve.environment.same_build import is_same_build
+from abisolve.environment.source_folders import editable_files, unrecorded_files
+from abisolve.environment.unrecorded import unrecorded_distributions
+from abisolve.model.errors import InputError
+from abisolve.model.filenames import normal_name
+from abisolve.model.files import PackageFile
+from abisolve.model.installation import Provenance
+from abisolve.model.target import Interpreter, Target
+from abisolve.packages.repository import Repository
+from abisolve.targets.hosts import machine_host
+from abisolve.targets.machine import DiskObjects
+
+_TOP_MODULE = re.compile(r"(\w+)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))")
+
+
+def top_module(path: str) -> str | None:
+    """The top-level module that a file in site-packages is, if it is one."""
+    match = _TOP_MODULE.fullmatch(path)
+    return match[1] if match else None
+
+
+class Inventory:
+    """Every distribution that an interpreter finds installed, by name, and what of them cannot be checked."""
+
+    def __init__(self, python: Interpreter, disk: DiskObjects) -> None:
+        if python.executable is None and not python.sites:
+            advice = "leave out --python-version, --platform and --host"
+            raise InputError(f"an installed environment is its own target: {advice}")
+        self.python = python
+        self.disk = disk
+        self._stamps = self._metadata_stamps()
+        found, unknown = find_packages(python.sites, python.prefix, disk)
+        self.packages = {package.name: package for package in found}
+        for package in found:
+            if package.provenance is Provenance.EDITABLE:
+                package.add_files(editable_files(package.site, package.name, package.file_sizes()))
+            for other in package.companions:
+                self.packages.setdefault(other.name, other)
+        for site, info, metadata in unrecorded_distributions(python.sites):
+            if (name := normal_name(metadata.name)) not in self.packages:
+                package = self.packages[name] = InstalledPackage(site, metadata, (), disk)
+                package.provenance = Provenance.UNRECORDED
+                package.add_files(unrecorded_files(info, name))
+        located = {name for name, package in self.packages.items() if package.located}
+        self.unknown = [item for item in unknown if item.package not in located]
+
+    @cached_property
+    def claims(self) -> dict[str, list[str]]:
+        """The distributions that have a file at each path."""
+        found = defaultdict(list)
+        for name, package in self.packages.items():
+            for path in package.file_sizes():
+                found[path].append(name)
+        return dict(found)
+
+    @cached_property
+    def top_modules(self) -> dict[str, list[str]]:
+        """The paths of the files that are each top-level module, whether or not a record lists them."""
+        entries = [name for site in self.python.sites for name in os.listdir(site)]
+        located = (path for package in self.packages.values() for path in package.located)
+        found = defaultdict(list)
+        for path in {*entries, *(f"{name}/__init__.py" for name in entries), *located}:
+            if (name := top_module(path)) and self.place(path):
+                found[name].append(path)
+        return dict(found)
+
+    def place(self, path: str) -> Path | None:
+        """Where the installed file at a path of site-packages really is. None if there is none."""
+        claimed = (self.packages[name].place(path) for name in self.claims.get(path, ()))
+        return next(filter(os.path.isfile, (*claimed, *(Path(site, path) for site in self.python.sites))), None)
+
+    def has_changed(self) -> bool:
+        """Whether a distribution has been added, removed or installed again since this was read."""
+        return self._metadata_stamps() != self._stamps
+
+    def _metadata_stamps(self) -> dict[Path, int]:
+        found = {}
+        for info in (info for site in self.python.sites for info in Path(site).glob("*-info")):
+            with suppress(OSError):
+                found[info] = info.stat().st_mtime_ns
+        return found
+
+    def as_target(self, target: Target) -> Target:
+        """The target with this environment's real folders, on this machine as it is: its GPU toolkit counts."""
+        if target.host is None:
+            return target
+        site = main_site(self.python.sites)
+        packages = self.packages.values()
+        # A solve lays out the packages that it has chosen. A library that it replaces must not be found on disk.
+        owned = {os.path.normpath(f"{site}/{path}") for package in packages for path in package.file_sizes()}
+        host = machine_host(self.python, self.disk, target.rules, site_packages=site, hidden=owned)
+        return replace(target, host=host, identity=f"{target.identity} on top of {self.python.sites}")
+
+    def index_file(self, name: str, repository: Repository) -> PackageFile | None:
+        """The file of the sources that would give an installed build back. None if they have no such file."""
+        package = self.packages[name]
+        if package.provenance not in (Provenance.INDEX, Provenance.DIRECT):
+            return None
+        files = repository.project(name).of_any_date(package.file.version)
+        # `venv` puts these in, and can again. Debian's are patched.
+        if name in INSTALLERS and package.provenance is Provenance.INDEX:
+            return next(iter(files), None)
+        usable = (file for file in files if file.is_wheel or package.provenance is Provenance.INDEX)
+        return next((file for file in usable if self.is_build_of(name, file, repository)), None)
+
+    def is_build_of(self, name: str, file: PackageFile, repository: Repository) -> bool:
+        """Whether an installed distribution has the code of a wheel or an sdist."""
+        package = self.packages[name]
+        shared = {path for path in package.paths if len(self.claims.get(path, ())) > 1}
+        return is_same_build(package, file, repository.session, shared)

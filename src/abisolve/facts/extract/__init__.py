@@ -1,0 +1,68 @@
+"""Further facts about a package, found by reading its files and never by running them.
+
+To add one, write a module with a NamedTuple and a function `extract`, and list it below. `package.fact(YourFact)` then
+gives it for wheels, conda packages and installed distributions, from the cache or a symbol index where they have it.
+A fact's fields hold JSON values or frozensets, and have defaults. Its class's name is its key in an index.
+Raise an extractor's `version` whenever its output can change for any package, through a helper or another fact too.
+The stored facts of other versions are then read again. Where a wheel cannot be had, an earlier version's fact stands
+in, so a field keeps its type for as long as it keeps its name.
+A fact rules nothing out until a module of analysis/evidence/ turns it into faults.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from abisolve.facts.extract import (
+    array_signatures,
+    build_record,
+    class_bindings,
+    code_hints,
+    dll_folders,
+    import_order,
+    kernels,
+    main_import,
+    numpy_use,
+    opened_libraries,
+    programs,
+    toolchain,
+    unguarded_imports,
+)
+from abisolve.facts.extract.cython import cimports, detection, exports
+from abisolve.facts.extract.package_contents import Contents
+from abisolve.model.package import Package
+
+
+class Extractor(NamedTuple):
+    """How one kind of fact is found."""
+
+    extract: Callable[[Contents], Any]
+    scans_code: bool  # it reads much of the Python code, and nothing else
+    modules: Callable[[Package], Iterable[str]] | None = None  # for a fact about one module: those that a crawl reads
+    applies: Callable[[Package], bool] | None = None  # for a fact of pure packages too: whether to look for it
+    is_optional: bool = True  # its defaults rule nothing out. A new fact must be so, since older indexes lack it
+    version: int = 1
+
+
+EXTRACTORS: dict[type, Extractor] = {
+    code_hints.CodeHints: Extractor(code_hints.extract, scans_code=True, is_optional=False),
+    main_import.MainImport: Extractor(main_import.extract, scans_code=True, is_optional=False, version=2),
+    unguarded_imports.UnguardedImports: Extractor(unguarded_imports.extract, scans_code=True),
+    build_record.BuildRecord: Extractor(build_record.extract, scans_code=False, is_optional=False, version=2),
+    numpy_use.NumpyUse: Extractor(numpy_use.extract, scans_code=False, is_optional=False),
+    array_signatures.ArraySignatures: Extractor(
+        array_signatures.extract, scans_code=False, modules=array_signatures.modules
+    ),
+    dll_folders.DllFolders: Extractor(dll_folders.extract, scans_code=False),
+    cimports.CythonImports: Extractor(cimports.extract, scans_code=False, version=2),
+    exports.CythonExports: Extractor(exports.extract, scans_code=False, modules=detection.cython_modules),
+    class_bindings.ClassBindings: Extractor(class_bindings.extract, scans_code=False, modules=class_bindings.modules),
+    kernels.KernelSample: Extractor(kernels.extract_sample, scans_code=False, modules=kernels.to_sample),
+    kernels.Kernels: Extractor(kernels.extract_whole, scans_code=False, modules=kernels.to_read_whole),
+    kernels.ArchitectureList: Extractor(kernels.extract_list, scans_code=False, modules=kernels.with_a_list),
+    toolchain.Toolchain: Extractor(toolchain.extract, scans_code=False, modules=toolchain.objects),
+    import_order.ImportOrder: Extractor(import_order.extract, scans_code=True, modules=import_order.to_crawl),
+    programs.Programs: Extractor(programs.extract, scans_code=False, applies=programs.applies),
+    opened_libraries.OpenedLibraries: Extractor(
+        opened_libraries.extract, scans_code=False, applies=opened_libraries.applies, version=2
+    ),
+}

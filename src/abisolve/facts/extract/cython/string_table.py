@@ -1,0 +1,93 @@
+"""The string table of a module from Cython 3.2 or later.
+
+The strings lie end to end in one stream, which may be compressed. Among them are lists of the C functions to import or
+export: the signatures, then as many names, with null bytes between. Only the code knows where each string ends, so a
+list's first signature may have other text before it, and its last name other text after it.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate, islice, takewhile
+
+from abisolve.facts.extract.cython.detection import Startup
+from abisolve.facts.extract.cython.streams import MAX_STREAM_BYTES, inflated, unpacked
+
+RUNS_ON = "..."  # after a name: only some start of this text is the name
+_IN_EVERY_TABLE = b"__main__"
+_MAX_STREAMS = 16
+_MAX_LISTS = 4096
+_MAX_LIST_BYTES = 1 << 20
+_DOUBTFUL_NAMES = 4
+# That of a fused function goes on with its types, as in `dotv[float,double]`.
+NAME = re.compile(r"[A-Za-z_]\w*+(?:\[[ -~]*\])?", re.ASCII)
+_SIGNATURE = re.compile(r"(?=[^(]+\()[A-Za-z_][^\0-\x1f]*[)\]]")
+_FIRST_NAME = re.compile(r"[)\]]\0++(?=[^\0-@])")
+
+
+def read_table(startup: Startup) -> str | None:
+    """A module's string table, with a character for each byte and perhaps more text after it. None if not found."""
+    return next((text.decode("latin-1") for text in _streams(startup) if _IN_EVERY_TABLE in text), None)
+
+
+def _streams(startup: Startup) -> Iterator[bytes]:
+    mapped, code = startup.mapped, startup.code
+    addresses = sorted({address for function in startup.nearby for _, address in code.addresses_in(function)})
+    heads = {address: head for address in addresses if (head := mapped.read(address, 3))}
+    compressed = (address for address, head in heads.items() if head.startswith((b"\x78\xda", b"BZh")))
+    for address in islice(compressed, _MAX_STREAMS):
+        yield inflated(mapped.read(address, MAX_STREAM_BYTES)) or b""
+    for address in addresses:
+        if _IN_EVERY_TABLE in (start := mapped.string(address, 1 << 16) or "").encode() and "__name__" in start:
+            yield mapped.read(address, MAX_STREAM_BYTES)
+    # An LZSS stream starts with a byte of flags, and its first three items cannot refer to earlier text.
+    packed = (address for address, head in heads.items() if head[0] & 7 == 7)
+    sizes = {size for function in startup.nearby for size in code.sizes_in(function)}
+    texts = (unpacked(mapped.read(address, 1 << 20), sizes) for address in islice(packed, 1024))
+    yield max(islice((text for text in texts if _IN_EVERY_TABLE in text), _MAX_STREAMS), key=len, default=b"")
+
+
+def lists_at(table: str, names_at: int) -> Iterator[list[tuple[str, str]]]:
+    """The names and signatures in each list that could have its first name at this offset from its start."""
+    matches = list(islice(_FIRST_NAME.finditer(table), _MAX_LISTS))
+    for match in matches if len(matches) < _MAX_LISTS and 0 < names_at < _MAX_LIST_BYTES else ():
+        start, end = match.end() - names_at, match.end()
+        if start < 0 or not NAME.match(table, start):
+            continue
+        signatures = table[start : end - 1].split("\0")
+        names = table[end : end + _MAX_LIST_BYTES].split("\0", len(signatures))[: len(signatures)]
+        if len(names) < len(signatures) or not all(map(_may_be_name, names[:-1])):
+            continue
+        if (last := NAME.match(names[-1])) and all(map(_is_signature, filter(None, signatures))):
+            repeated = accumulate(signatures, _own_or_last)
+            yield list(zip([*names[:-1], last[0] + RUNS_ON], repeated, strict=True))
+
+
+def _may_be_name(field: str) -> bool:
+    return bool(NAME.fullmatch(field)) or (not field.isascii() and min(field) > " ")
+
+
+def _own_or_last(last: str, own: str) -> str:
+    """An empty signature repeats the one before."""
+    return own or last
+
+
+def _is_signature(text: str) -> bool:
+    return bool(_SIGNATURE.fullmatch(text)) and text.count("(") == text.count(")")
+
+
+def function_names(table: str, has_imports: bool) -> Iterator[str]:
+    """Every name in the table's lists of functions, and a few texts that are not."""
+    fields = table.split("\0")
+    yield from (match[0] for match in map(NAME.match, fields) if match)
+    signatures = 0  # how many fields in a row could be signatures
+    for number, field in enumerate(fields):
+        if signatures and field:
+            # A list has as many names as signatures, and all but the last fill their fields.
+            rest = (fields[at] for at in range(number, min(number + signatures, len(fields))))
+            count = min(1 + sum(1 for _ in takewhile(_may_be_name, rest)), signatures)
+            names = [match[0] for match in map(NAME.match, fields[number : number + count]) if match]
+            # Beside lists of imports, a list can seem a little longer than it is.
+            yield from (name + RUNS_ON for name in names[-(_DOUBTFUL_NAMES if has_imports else 1) :])
+        signatures = (
+            signatures + 1 if (field.endswith((")", "]")) and "(" in field) or (signatures and not field) else 0
+        )

@@ -1,0 +1,46 @@
+"""What an extractor is given."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from abisolve.formats.binary.image import Image
+from abisolve.model.facts import MAX_SOURCE_BYTES, is_object_name, is_python_source
+from abisolve.model.object_names import basename
+from abisolve.model.package import Package
+
+
+class Files(Protocol):
+    """The files of a wheel, a conda package or an installed distribution, by their paths from site-packages."""
+
+    def file_sizes(self) -> Mapping[str, int]:
+        """The sizes of at least the files that `may_be_read`."""
+
+    def read_files(self, paths: Iterable[str]) -> Iterable[tuple[str, bytes]]:
+        """Some small files, whole, in whichever order is cheapest."""
+
+    def open(self, path: str) -> AbstractContextManager[Image]:
+        """Random access to a file of any size."""
+
+
+class Contents(NamedTuple):
+    """A package, with its files."""
+
+    package: Package
+    files: Files
+    path: str = ""  # the module in question, for a fact about one module
+
+    def python_paths(self) -> set[str]:
+        """The Python files that are small enough to be read."""
+        return {path for path, size in self._python_sizes() if size <= MAX_SOURCE_BYTES}
+
+    def oversized_paths(self) -> set[str]:
+        """The Python files that are too large to be read. Each may load anything in its package."""
+        return {path for path, size in self._python_sizes() if size > MAX_SOURCE_BYTES}
+
+    def object_names(self) -> set[str]:
+        """The file names of all its shared objects."""
+        return {basename(path) for path in self.files.file_sizes() if is_object_name(path)}
+
+    def _python_sizes(self) -> Iterator[tuple[str, int]]:
+        return (pair for pair in self.files.file_sizes().items() if is_python_source(pair[0]))

@@ -1,0 +1,48 @@
+"""The compiled executables in a package, and the libraries that they need."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from abisolve.facts.extract.package_contents import Contents
+from abisolve.formats.binary.reader import read_object
+from abisolve.model.errors import CorruptError
+from abisolve.model.facts import possible_programs
+from abisolve.model.package import Package
+
+MAX_PROGRAMS = 8  # each costs a request or two
+
+
+class Programs(NamedTuple):
+    """A package's largest dynamically linked executables. A static one needs nothing."""
+
+    # Those of Linux, by their paths.
+    machines: Mapping[str, str] = {}
+    needs: Mapping[str, Mapping[str, Sequence[str]]] = {}  # each library, with the version nodes needed of it
+    # Those of macOS and Windows, once for each machine: the format, the machine, and the libraries that must be there.
+    others: Sequence[tuple[str, str, Sequence[str]]] = ()
+
+
+def applies(package: Package) -> bool:
+    """Whether a package could have any."""
+    return package.listing.may_have_programs and not package.listing.is_conda
+
+
+def extract(contents: Contents) -> Programs:
+    """Read the largest files that are named as executables are."""
+    machines, needs, others = {}, {}, []
+    for path in possible_programs(contents.files.file_sizes())[:MAX_PROGRAMS]:
+        try:
+            with contents.files.open(path) as image:
+                facts = read_object(image)
+        except CorruptError:
+            continue  # data, a script or a static executable
+        if facts.format == "elf":
+            machines[path] = facts.machine
+            needs[path] = {
+                soname: [need.version for need in facts.version_needs if need.library == soname and not need.weak]
+                for soname in facts.needed
+            }
+        else:
+            for own in (facts, *facts.other_slices):
+                others.append((own.format, own.machine, [name for name in own.needed if name not in own.weak_needed]))
+    return Programs(machines, needs, others)

@@ -1,0 +1,32 @@
+"""Read the version of the SDK or the linker that built a Mach-O or PE file."""
+
+from abisolve.facts.extract.package_contents import Contents
+from abisolve.formats.binary.formats import format_of
+from abisolve.formats.binary.macho import headers as macho
+from abisolve.formats.binary.macho.slices import read_slices
+from abisolve.formats.binary.pe import headers as pe
+from abisolve.model.errors import CorruptError
+from abisolve.model.facts import SharedObject
+from abisolve.model.package import Package
+from abisolve.model.toolchain import Toolchain
+
+__all__ = ["Toolchain", "extract", "objects"]
+
+
+def extract(contents: Contents) -> Toolchain:
+    """Read the object's headers."""
+    try:
+        with contents.files.open(contents.path) as image:
+            if format_of(image) == "pe":
+                headers = pe.read_headers(image)
+                return Toolchain({headers.machine: headers.linker})
+            slices = map(macho.read_headers, sorted(read_slices(image), key=lambda part: part.offset))
+            return Toolchain({part.machine: built.sdk[:2] for part in slices if (built := part.build_version())})
+    except CorruptError:
+        return Toolchain()
+
+
+def objects(package: Package) -> list[str]:
+    """The objects that have this fact: those for macOS and Windows."""
+    found = {path: package.object(path) for path in package.listing.objects}
+    return [path for path, facts in found.items() if isinstance(facts, SharedObject) and facts.format != "elf"]

@@ -1,0 +1,130 @@
+"""Facts as bytes, for the cache. The database checks each value before it comes here."""
+
+import json
+import re
+import struct
+from collections.abc import Mapping
+from itertools import accumulate, pairwise
+from typing import Any
+
+from abisolve.facts.store import vocabularies
+from abisolve.model.facts import ObjectFacts, SharedObject, Unreadable, VersionNeed
+from abisolve.model.package import Fact
+from abisolve.model.symbols import SymbolTable
+from abisolve.util.deflate import zlib
+
+_REASONS_IN_0_1_0 = {
+    "not-elf": "it is not an ELF file",
+    "unloadable": "it is cut short|.* lies beyond|it is an ELF file of|it has no dynamic|its (ELF|program) header",
+}
+_SIZES = struct.Struct("<II")
+
+
+def pack(value: object) -> bytes:
+    """A JSON value as compressed bytes."""
+    return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), 2)
+
+
+def unpack(data: bytes | None) -> Any:
+    """The value that `pack` was given. None, for a row that is absent, stays None."""
+    return None if data is None else json.loads(zlib.decompress(data))
+
+
+def record_name(kind: type, version: int = 1, path: str = "") -> str:
+    """A stored fact's name: `Kind`, then `@2` from version 2 on, then `:path` if it is about one module."""
+    return kind.__name__ + (f"@{version}" if version > 1 else "") + (f":{path}" if path else "")
+
+
+def earlier_names(name: str) -> list[str]:
+    """The names that a fact had under the earlier versions of its extractor, the latest first."""
+    head, colon, path = name.partition(":")
+    kind, _, version = head.partition("@")
+    heads = (f"{kind}@{number}".removesuffix("@1") for number in reversed(range(1, int(version or 1))))
+    return [earlier + colon + path for earlier in heads]
+
+
+def to_plain(record: Any) -> dict[str, Any]:
+    """A record as JSON values, without its symbol tables."""
+    return {
+        name: sorted(value) if isinstance(value, frozenset) else value
+        for name, value in record._asdict().items()
+        if not isinstance(value, SymbolTable)
+    }
+
+
+def header_of(facts: SharedObject) -> dict[str, Any]:
+    """An object as JSON values, without its symbols, its other slices, and the fields that have their defaults."""
+    defaults = SharedObject._field_defaults
+    plain = to_plain(facts._replace(other_slices=()))
+    return {name: value for name, value in plain.items() if name not in defaults or value != defaults[name]}
+
+
+def record_from(kind: type[Fact], plain: Mapping[str, Any]) -> Fact:
+    """A fact from its JSON values."""
+    return kind(**_fields_of(kind, plain))
+
+
+def object_from(plain: Mapping[str, Any], exports: SymbolTable, imports: SymbolTable) -> SharedObject:
+    """A shared object from its JSON values and its symbol tables."""
+    values = _fields_of(SharedObject, plain)
+    values["version_needs"] = tuple(VersionNeed(*need) for need in plain["version_needs"])
+    return SharedObject(**values, exports=exports, imports=imports)
+
+
+def _fields_of(kind: Any, plain: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of a NamedTuple's fields. Those that a later release added to an index are passed over."""
+    values = {name: value for name, value in plain.items() if name in kind._fields}
+    for name, value in values.items():
+        if isinstance(value, list):
+            values[name] = frozenset(value) if isinstance(kind._field_defaults.get(name), frozenset) else tuple(value)
+    return values
+
+
+def unreadable_to_plain(facts: Unreadable) -> dict[str, Any]:
+    """An unreadable object as JSON values."""
+    return {"unreadable": facts.reason, "damage": facts.damage}
+
+
+def unreadable_from(plain: Mapping[str, Any]) -> Unreadable:
+    """An unreadable object from its JSON values.
+
+    An index of release 0.1.0 has no `damage`. Its reasons are a closed set, from which that follows.
+    """
+    reason = str(plain["unreadable"])
+    older = next((damage for damage, pattern in _REASONS_IN_0_1_0.items() if re.match(pattern, reason)), "unknown")
+    damage = plain.get("damage", older)
+    return Unreadable("it is not an ELF, Mach-O or PE file" if damage == "not-elf" else reason, damage)
+
+
+def pack_object(facts: ObjectFacts) -> bytes:
+    """An object's facts as bytes: two lengths, then its header, its exports and its imports.
+
+    The header has the length of each other slice, and those follow in the same form.
+    """
+    slices = []
+    if isinstance(facts, Unreadable):
+        parts = [pack(unreadable_to_plain(facts)), b"", b""]
+    else:
+        tables = (vocabularies.pack(*table.columns, bitmaps=(), level=1) for table in (facts.exports, facts.imports))
+        slices = list(map(pack_object, facts.other_slices))
+        parts = [pack(header_of(facts) | {"slices": list(map(len, slices))}), *tables]
+    return b"".join([_SIZES.pack(len(parts[0]), len(parts[1])), *parts, *slices])
+
+
+def unpack_object(data: bytes | None) -> ObjectFacts | None:
+    """The facts that `pack_object` was given, or None for None. The symbols are decoded at first use."""
+    if data is None:
+        return None
+    first, second = _SIZES.unpack_from(data)
+    body = memoryview(data)[_SIZES.size :]
+    plain = unpack(bytes(body[:first]))
+    if "unreadable" in plain:
+        return unreadable_from(plain)
+    edges = list(accumulate(plain["slices"], initial=len(body) - sum(plain["slices"])))
+    facts = object_from(plain, _lazy_table(body[first : first + second]), _lazy_table(body[first + second : edges[0]]))
+    slices = (unpack_object(bytes(body[start:end])) for start, end in pairwise(edges))
+    return facts._replace(other_slices=tuple(own for own in slices if isinstance(own, SharedObject)))
+
+
+def _lazy_table(packed: memoryview) -> SymbolTable:
+    return SymbolTable(lambda: (vocabularies.unpack(packed)[0], None))

@@ -1,0 +1,1 @@
+"""The files that users keep: requirements, project manifests and locks."""

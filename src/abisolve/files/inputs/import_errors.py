@@ -1,0 +1,97 @@
+"""What the text of a failed import names, in the words of glibc, musl, dyld or Windows."""
+
+import re
+from typing import NamedTuple
+
+from abisolve.data.project_names import NUMPY
+from abisolve.files.inputs.gpu_errors import gpu_in_error
+from abisolve.model.errors import InputError
+from abisolve.model.filenames import WheelSystem
+from abisolve.model.object_names import basename
+from abisolve.model.target import Gpu
+
+# Each pattern's last group that matches is what it names.
+_SYMBOLS: dict[WheelSystem, str] = {
+    "linux": r"undefined symbol:?\s+([\w.$]*\w)|symbol ([\w.$]+),? version \S+ not defined",
+    "musl": r"Error relocating .+?: ([\w.$]+): symbol not found",
+    # dyld gives each symbol the underscore that Mach-O puts first. Some releases add quotes or brackets.
+    "macos": r"(?:Symbol not found:|symbol not found in flat namespace)\s+[('\"]?_([\w.$]*\w)",
+    "windows": r"procedure entry point\s+(\S+)\s+could not be located",
+}
+_LIBRARIES: dict[WheelSystem, str] = {
+    "linux": r"([\w.+-]+\.so[\w.]*): cannot open shared object",
+    "musl": r"Error loading shared library ([^\s:]+):",
+    "macos": r"Library not loaded:\s+'([^'\n]+)'|Library not loaded:\s+(\S+)",
+    "windows": r"(?i)([\w.+-]+\.dll) (?:was not found|is missing from your computer)",
+}
+# Windows words its errors in the user's language, so only Python's part of them is relied on.
+_SIGNS: dict[WheelSystem, str] = {
+    "windows": r"DLL load failed|\[WinError \d+\]|\(or one of its dependencies\)|(?i:\b[a-z]:\\.{0,300}site-packages)",
+    "macos": r"\bdlopen\([^\n]{1,1000}, (?:0x\w+|\d+)\): |\bmach-o\b",
+    "musl": r"Error relocating ",
+}
+_VERSION = r"version [`'‘]([\w.]+)['’] not found"  # noqa: RUF001
+_MODULE = r"DLL load failed while importing (\w+)"
+_OTHER_MACHINE = r"incompatible\s+architecture|but wrong architecture|\[WinError 193\]|not a valid Win32 application"
+_BUILT_FOR = r"built for (?:macOS|Mac OS X) (\d+\.\d+)(?:\)|[.\d]* which is newer)"
+_PYTHON = r"(?i)(?:[/\\]python|\.cp(?:ython-)?)3\.?(\d\d?t?)[/\\-]"
+_ARRAY_API = rf"{NUMPY}\.\w+ size changed|_ARRAY_API|multiarray failed to import|compiled using (?i:{NUMPY}) 1"
+_IN_SITE = re.compile(r"""/(?:site|dist)-packages/([^\s"':(),]+)""")
+_PREFIX = re.compile(
+    r"""\b([A-Za-z]:/[^"':]+)/[Ll]ib$|(?:/System/Volumes/Preboot/Cryptexes/OS)?((?:/[^\s/"':()]+)+)/lib/python3[.\d]+t?$"""
+)
+_LONGEST_PREFIX = 500
+
+
+class Clues(NamedTuple):
+    """What the text of an error names."""
+
+    system: WheelSystem | None  # whose loader wrote it, if it shows
+    symbol: str | None  # as the facts of an object have it
+    library: str | None
+    version: str | None  # a version node
+    module: str | None  # the last part of a module's name, which is all that "DLL load failed" gives
+    is_array_api: bool  # it is one of NumPy's errors about its C API
+    is_other_machine: bool  # a file is for another processor than the Python that loads it
+    built_for: str | None  # a version of macOS that is newer than the machine's
+    python_version: str | None
+    paths: list[str]  # within site-packages, with forward slashes
+    prefixes: list[str]  # the environments that those lie in
+    tops: set[str]  # all that may be the names of the top-level packages that were being imported
+    gpu: Gpu | None  # for an error of a GPU's runtime, what it says of that GPU
+
+
+def read_clues(text: str) -> Clues:
+    """The clues in a traceback or a loader's message. Of several errors, the last counts."""
+    if not text.strip():
+        raise InputError("there is no error to explain: give its text as an argument or on stdin")
+    symbols = {system: _last(pattern, text) for system, pattern in _SYMBOLS.items()}
+    libraries = {system: _last(pattern, text) for system, pattern in _LIBRARIES.items()}
+    systems = [system for system in _SYMBOLS if symbols[system] or libraries[system]]
+    systems += [system for system, sign in _SIGNS.items() if re.search(sign, text)]
+    system = systems[0] if systems else None
+    bare = re.fullmatch(r"_?(_Z\w+)|(\?[\w?@$]+)", text.strip())
+    slashed = re.sub(r"\\+", "/", text)
+    places = list(_IN_SITE.finditer(slashed))
+    before = (slashed[max(place.start() - _LONGEST_PREFIX, 0) : place.start()] for place in places)
+    paths = [place[1] for place in places]
+    library, minor = system and libraries[system], _last(_PYTHON, text)
+    return Clues(
+        system=system,
+        symbol=bare[1] or bare[2] if bare else system and symbols[system],
+        library=library and basename(library),
+        version=_last(_VERSION, text),
+        module=_last(_MODULE, text),
+        is_array_api=bool(re.search(_ARRAY_API, text)),
+        is_other_machine=bool(re.search(_OTHER_MACHINE, text)),
+        built_for=_last(_BUILT_FOR, text),
+        python_version=minor and f"3.{minor}",
+        paths=paths,
+        prefixes=[match[1] or match[2] for match in map(_PREFIX.search, before) if match],
+        tops={path.partition("/")[0] for path in paths} | set(re.findall(r"\w+", text)),
+        gpu=gpu_in_error(text),
+    )
+
+
+def _last(pattern: str, text: str) -> str | None:
+    return next((match[match.lastindex or 0] for match in reversed(list(re.finditer(pattern, text)))), None)

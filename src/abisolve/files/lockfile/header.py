@@ -1,0 +1,95 @@
+"""What a lock says of how it was made, in any of its formats."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from abisolve.files.lockfile.note_syntax import COMMENT
+from abisolve.model.errors import InputError
+from abisolve.model.lock import Header, Lock
+from abisolve.model.urls import without_credentials
+from abisolve.reporting.team_locks import each_once, target_name
+from abisolve.reporting.wordings import worded
+from abisolve.util.words import printable
+
+ONE_TARGET_FORMAT = 1
+LOCK_FORMAT = 2  # of a lock for several targets
+_FORMAT = re.compile(r"(?m)^# .*abisolve.*\(lock format (\d{1,9})\)")
+_TARGET = re.compile(r"(\w+) (3\.\d+t?) on ([\w.-]+?)(?:, torch backend ([\w.]+?))?\.?")
+_COMMENTS = re.compile(r"(?m)^# Locked by abisolve \(lock format \d+\) for (.*?)\r?\n(?:# .*\n)?(?:#\s*\n# {4}(.*))?")
+_SEVERAL = re.compile(
+    r"(?m)^# Locked by abisolve \(lock format \d+\) for these targets:\s*\n"
+    r"((?:# - .*\n)+)(?:# .*\n)*(?:#\s*\n# {4}(.*))?"
+)
+
+
+def command_of(lock: Lock) -> str:
+    """The command for a lock's header, if it is to have one."""
+    return without_credentials(lock.style.command or "") if lock.style.header else ""
+
+
+def header_comments(lock: Lock, *advice: str) -> list[str]:
+    """The comment lines that a lock starts with."""
+    lines = []
+    # The header also tells an empty lock from a file that lost its contents.
+    if lock.style.header or not lock.assessment.versions:
+        lines.append(f"Locked by abisolve (lock format {ONE_TARGET_FORMAT}) for {target_name(lock.target)}.")
+        if lock.target.unchecked:
+            lines.append(f"Links were not checked: {worded(lock.target.unchecked)}.")
+        if command := command_of(lock):
+            lines += ["", f"   {command}", ""]
+    return [f"# {line}".rstrip() for line in (*lines, *map(worded, lock.left_out), *advice)]
+
+
+def joint_header_comments(locks: Sequence[Lock]) -> list[str]:
+    """The same for several targets. They are named even with no header, since the markers hold for them alone."""
+    targets = [lock.target for lock in locks]
+    unchecked = [[f"links were not checked: {worded(own.unchecked)}"] if own.unchecked else [] for own in targets]
+    lines = [f"Locked by abisolve (lock format {LOCK_FORMAT}) for these targets:"]
+    lines += [f"- {target_name(target)}" for target in targets]
+    lines += [f"{line[0].upper()}{line[1:]}." for line in each_once(unchecked, targets)]
+    if command := command_of(locks[0]):
+        lines += ["", f"   {command}", ""]
+    return [f"# {line}".rstrip() for line in (*lines, *map(worded, locks[0].left_out))]
+
+
+def as_text(lines: Iterable[str]) -> str:
+    """The lines as a file. Names come from indexes and wheels, and none of them may start a line of its own."""
+    return "".join(printable(line) + "\n" for line in lines)
+
+
+def uncommented(text: str) -> list[str]:
+    """The lines of a lock without its header and its notes."""
+    return [line for line in text.splitlines() if line and not line.startswith("#") and COMMENT not in line]
+
+
+def check_version(text: str, name: object) -> None:
+    """Raise InputError if the header gives a newer lock format than this release knows."""
+    if (match := _FORMAT.search(text)) and int(match[1]) > LOCK_FORMAT:
+        message = f"{name} has lock format {match[1]}, and this abisolve reads up to {LOCK_FORMAT}: upgrade abisolve"
+        raise InputError(message)
+
+
+def read_headers(text: str, name: object = "the lock") -> list[Header]:
+    """Each target in the header of a lock that abisolve wrote. There are none in any other text."""
+    targets: list[str] = []
+    command = ""
+    if comments := _SEVERAL.search(text):
+        targets, command = [line[4:].strip() for line in comments[1].splitlines()], (comments[2] or "").strip()
+    elif comments := _COMMENTS.search(text):
+        targets, command = [comments[1]], (comments[2] or "").strip()
+    elif (start := text.find("\n[tool.abisolve]")) >= 0:
+        import tomli
+
+        with suppress(tomli.TOMLDecodeError, TypeError, AttributeError):
+            table = tomli.loads(text[start:])["tool"]["abisolve"]
+            targets = list(map(str, table.get("targets", [table.get("target")])))
+            command = str(table.get("command", ""))
+    matches = list(map(_TARGET.fullmatch, targets))
+    if targets[1:] and None in matches:
+        check_version(text, name)
+        unread = targets[matches.index(None)]
+        raise InputError(
+            f"its header names {unread!r}, which is not a target such as CPython 3.12 on win_amd64", str(name)
+        )
+    return [Header(match[1], match[2], match[3], match[4], command) for match in matches if match]

@@ -1,0 +1,243 @@
+"""The lock as pylock.toml. docs/lock-format.md describes abisolve's tables in it."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs
+
+from packaging.markers import UndefinedEnvironmentName
+from packaging.tags import Tag
+
+from abisolve.files.lockfile.header import LOCK_FORMAT, ONE_TARGET_FORMAT, command_of
+from abisolve.files.lockfile.lock_format import Choice, FileFormat, Writer, commit_url, parsing
+from abisolve.files.lockfile.merging import Placed, SharedEntry, shared_entries
+from abisolve.files.lockfile.note_syntax import parse_note, spell_note
+from abisolve.files.lockfile.parts import Parts
+from abisolve.model.errors import InputError
+from abisolve.model.filenames import normal_name, wheel_rank
+from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
+from abisolve.model.open_markers import condition_of, is_patch_open, lowest
+from abisolve.model.remarks import Rejection
+from abisolve.model.target import Interpreter
+from abisolve.model.urls import filename_of, local_path, to_url, without_credentials
+from abisolve.reporting.reports import tally
+from abisolve.reporting.team_locks import target_name
+from abisolve.reporting.wordings import worded
+from abisolve.util.text import check_format, parse_toml
+
+
+def _check_name(path: Path) -> None:
+    if not re.fullmatch(r"pylock\.([^.]+\.)?toml", path.name):
+        raise InputError(f"installers would not read {path}: name it pylock.toml or pylock.<name without dots>.toml")
+
+
+def _render(locks: Sequence[Lock], path: Path | None) -> str:
+    import tomli_w
+
+    names, tallies = [target_name(lock.target) for lock in locks], [tally(lock.assessment) for lock in locks]
+    about: dict[str, Any] = {"format": LOCK_FORMAT, "targets": names, "links": tallies}
+    if not locks[1:]:
+        about = {"format": ONE_TARGET_FORMAT, "target": names[0], "links": tallies[0]}
+    keys = "sys_platform", "platform_machine", "implementation_name"
+    environments = (" and ".join(f"{key} == '{lock.target.markers[key]}'" for key in keys) for lock in locks)
+    folder = path.parent if path else Path()
+    document = {
+        "lock-version": "1.0",
+        "created-by": "abisolve",
+        "requires-python": _python_range([lock.target.interpreter for lock in locks]),
+        "environments": list(dict.fromkeys(environments)),
+        "packages": [_package(shared, folder, bool(locks[1:])) for shared in shared_entries(locks, _can_join)],
+        "tool": {"abisolve": about | {"command": command_of(locks[0])}},
+    }
+    return tomli_w.dumps(document)
+
+
+def _python_range(pythons: Sequence[Interpreter]) -> str:
+    """The specifier that admits the minor versions of these, and no other."""
+    minors, oldest = {python.version.minor for python in pythons}, min(pythons, key=lambda python: python.version)
+    patch = f".{oldest.version.micro}" if oldest.version.micro and is_patch_open(oldest.markers) else ""
+    first, last = min(minors), max(minors)
+    gaps = (f",!=3.{minor}.*" for minor in range(first, last) if minor not in minors)
+    return f"==3.{first}.*" if first == last and not patch else f">=3.{first}{patch},<3.{last + 1}{''.join(gaps)}"
+
+
+def _can_join(placed: Sequence[Placed]) -> bool:
+    """Whether one entry can list these files, so that each target takes its own from among them."""
+    entries = {own.entry.file: own.entry for own in placed}
+    if len(entries) == 1:
+        return True
+    if any(file.source is None or entry.is_renamed for file, entry in entries.items()):
+        return False  # an entry has room for one archive
+    wheels = {file.filename for file in entries if file.is_wheel}
+    if len({(str(file.version), file.source) for file in entries}) > 1:
+        return False  # and for one index
+    if len({file.filename for file in entries}) < len(entries):
+        return False
+    return len(entries) - len(wheels) <= 1 and all(_is_preferred(own, wheels) for own in placed)
+
+
+def _is_preferred(placed: Placed, wheels: Iterable[str]) -> bool:
+    """Whether both installers would take a target's own file, and none of some wheels."""
+    own, tags = placed.entry.file.filename, placed.lock.target.interpreter.tags
+    ranks = {name: rank for name in wheels if not isinstance(rank := wheel_rank(name, tags), Rejection)}
+    rivals = [name for name in ranks if name != own]
+    if rivals and any("-linux_" in name for name in ranks):
+        return False  # pip ranks linux_x86_64 above manylinux, and uv below
+    return all(own in ranks and ranks[name] < ranks[own] for name in rivals)
+
+
+def _package(shared: SharedEntry, folder: Path, names_targets: bool) -> dict[str, Any]:
+    """One `[[packages]]` table."""
+    tables = [_file_table(entry, folder) for entry in {own.entry.file: own.entry for own in shared.placed}.values()]
+    package: dict[str, Any] = {key: tables[0][key] for key in ("name", "version") if key in tables[0]}
+    package |= {"marker": shared.marker} if shared.marker else {}
+    for table in tables:
+        package |= table
+    if "wheels" in package:
+        package["wheels"] = [wheel for table in tables for wheel in table.get("wheels", ())]
+    if own := _tool_table(shared, names_targets):
+        package["tool"] = {"abisolve": own}
+    return package
+
+
+def _file_table(entry: LockEntry, folder: Path) -> dict[str, Any]:
+    """The keys of a `[[packages]]` table for one file. Paths are written relative to the lock's `folder`."""
+    file = entry.file
+    package: dict[str, Any] = {"name": entry.name} | ({} if file.is_tree else {"version": str(file.version)})
+    address, _, fragment = file.url.partition("#")
+    inside = {"subdirectory": parts[0]} if (parts := parse_qs(fragment).get("subdirectory")) else {}
+    path = local_path(address)
+    place = {"path": Path(os.path.relpath(path, os.path.realpath(folder))).as_posix()} if path else {"url": address}
+    hashes = {"hashes": entry.hashes} if entry.hashes else {}
+    if file.is_tree and path:
+        package["directory"] = place | inside | ({"editable": True} if entry.requirement.startswith("-e ") else {})
+    elif file.is_tree:
+        kind, _, rest = address.partition("+")
+        url, _, commit = rest.rpartition("@")
+        package["vcs"] = {"type": kind, "url": url, "commit-id": commit} | inside
+    elif file.source is None or entry.is_renamed:
+        package["archive"] = place | inside | hashes
+    else:
+        artifact = {"name": file.filename} | place | hashes
+        package |= {"wheels": [artifact]} if file.is_wheel else {"sdist": artifact}
+        package |= {"index": without_credentials(entry.index_url)} if entry.is_signed and entry.index_url else {}
+    return package
+
+
+def _tool_table(shared: SharedEntry, names_targets: bool) -> dict[str, Any]:
+    """A package's `[tool.abisolve]`: who needs it, its notes, and the objects that do not link."""
+    shown = "path", "verdict", "optional", "missing_libraries", "missing_versions"
+    objects = [
+        (lock.target, verdict)
+        for _, lock, entry in shared.placed
+        for verdict in lock.assessment.report.objects
+        if verdict.distribution == entry.name
+    ]
+    others = [
+        ({"target": target_name(target)} if names_targets else {})
+        | {key.replace("_", "-"): value for key in shown if (value := getattr(verdict, key))}
+        | ({"reason": worded(verdict.reason)} if verdict.reason else {})
+        | ({"missing-symbol-count": len(verdict.missing_symbols)} if verdict.missing_symbols else {})
+        for target, verdict in objects
+        if verdict.verdict != "links"
+    ]
+    notes = list(map(spell_note, shared.notes))
+    table = {"via": shared.via, "notes": notes, "linking": len(objects) - len(others), "not-linking": others}
+    table["signed"] = any(placed.entry.is_signed for placed in shared.placed)
+    return {key: value for key, value in table.items() if value}
+
+
+def _read(path: Path, text: str, choice: Choice) -> StoredLock:
+    from packaging import pylock
+
+    document, python = parse_toml(text, path), choice.interpreter
+    with parsing(path, "a pylock.toml"):
+        if own := document.get("tool", {}).get("abisolve"):
+            check_format(own, LOCK_FORMAT, path, "a lock")
+        try:
+            lock = pylock.Pylock.from_dict(document)
+            if choice.is_for_rewriting:
+                pins = [_pin(own, [*(own.wheels or ()), own.sdist, own.archive], path) for own in lock.packages]
+                return StoredLock(pins)
+            tags = [Tag(*tag.split("-")) for tag in sorted(python.tags, key=python.tags.__getitem__)]
+            markers: Any = lowest(python.markers)
+            options = {
+                "environment": markers,
+                "tags": tags,
+                "extras": choice.extras,
+                "dependency_groups": choice.groups,
+            }
+            chosen = list(lock.select(**options))
+            # A project that only later patch releases get is judged too.
+            names = {package.name for package, _ in chosen}
+            later = {one.name: one for one in lock.packages if one.name not in names and _may_hold(one.marker, python)}
+            chosen += replace(lock, packages=[replace(one, marker=None) for one in later.values()]).select(**options)
+            return StoredLock([_pin(package, [file], path) for package, file in chosen])
+        except pylock.PylockValidationError as error:
+            raise ValueError(error) from error
+        except pylock.PylockSelectError as error:
+            raise InputError(f"{path} cannot be installed on this target: {error}") from error
+
+
+def _may_hold(marker: object, python: Interpreter) -> bool:
+    with suppress(KeyError, UndefinedEnvironmentName):  # it asks about extras or groups
+        return bool(condition_of(str(marker or ""), python.markers))
+    return False
+
+
+def _parts(path: Path, text: str, interpreter: Interpreter) -> Parts:
+    document, keys = parse_toml(text, path), ("extras", "dependency-groups", "default-groups")
+    with parsing(path, "a pylock.toml"):
+        extras, groups, defaults = (list(map(normal_name, document.get(key, ()))) for key in keys)
+    return Parts(extras, list(dict.fromkeys([*groups, *defaults])), defaults)
+
+
+def _pin(package: Any, files: Iterable[Any], path: Path) -> LockedPin:
+    artifacts, table = [], (package.tool or {}).get("abisolve", {})
+    for file in (file for file in files if hasattr(file, "hashes")):  # a folder or a repository has none
+        url = to_url(file.path, path.parent) if file.path else str(file.url)
+        filename = getattr(file, "name", "") or filename_of(url)
+        is_left_to_its_source = table.get("signed") and not package.is_direct  # which signs the URL anew
+        artifacts.append(Artifact("" if is_left_to_its_source else url, filename, file.hashes.get("sha256")))
+    notes = [parse_note(str(line)) for line in table.get("notes", ())]
+    index = None if package.is_direct else package.index or ""
+    version, marker = str(package.version or "0"), str(package.marker or "")
+    return LockedPin(package.name, version, artifacts, index, notes, marker=marker, tree=_tree(package, path))
+
+
+def _tree(package: Any, path: Path) -> str:
+    """The URL of a package's folder, or of its git repository at the locked commit. Empty for any other."""
+    if folder := package.directory:
+        return to_url(posixpath.join(folder.path, folder.subdirectory or ""), path.parent)
+    if (vcs := package.vcs) and vcs.type == "git" and vcs.url:
+        return commit_url(vcs.url, vcs.commit_id, vcs.subdirectory)
+    return ""
+
+
+def _comparable(text: str) -> object:
+    """The document without what differs from machine to machine: all of abisolve's tables but `via`."""
+    document = parse_toml(text, "the lock")
+    for package in document.get("packages", ()):
+        package["tool"] = package.get("tool", {}).get("abisolve", {}).get("via")
+    return document | {"tool": None}
+
+
+FORMAT = FileFormat(
+    "pylock",
+    claims=lambda path, text: path.suffix == ".toml",
+    read=_read,
+    writer=Writer(
+        lambda lock, path: {path: _render([lock], path)},
+        _comparable,
+        "pylock.toml",
+        names_files=True,
+        check_name=_check_name,
+        render_several=_render,
+    ),
+    parts=_parts,
+)

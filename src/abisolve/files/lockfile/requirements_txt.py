@@ -1,0 +1,107 @@
+"""The lock as requirements.txt. docs/lock-format.md describes it."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from abisolve.files.inputs.requirements import logical_lines
+from abisolve.files.lockfile.header import as_text, check_version, header_comments, joint_header_comments, uncommented
+from abisolve.files.lockfile.lock_format import FileFormat, Writer
+from abisolve.files.lockfile.merging import Placed, shared_entries
+from abisolve.files.lockfile.note_syntax import COMMENT, notes_in, spell_note
+from abisolve.model.errors import InputError
+from abisolve.model.filenames import normal_name, parse_version, split_filename
+from abisolve.model.lock import Lock, LockedPin, LockEntry, StoredLock
+from abisolve.model.request import Style
+from abisolve.model.urls import filename_of
+
+_PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*===?\s*([\w.+!-]+)(?=[\s;]|$)")
+_REPOSITORY = re.compile(r"([\w.-]+)\S* @ \w+\+\w+://|-e \w+\+\w+://\S*[#&]egg=([\w.-]+)")
+_ARCHIVE = re.compile(r"[^\s@]+\.(?:whl|tar\.gz|zip)(?=[\s#?;\[]|$)")
+_MARKER = re.compile(r"(?:^[^@;]*;|;\s)\s*(.*?)(?:\s+--|$)")
+
+
+def render_text(lock: Lock, *advice: str) -> str:
+    """The pip side of a lock as a requirements file."""
+    entries = (_entry_lines(entry, entry.hashes.items(), lock.style) for entry in lock.wheels)
+    return _file(header_comments(lock, *advice), lock.options, entries)
+
+
+def _render_several(locks: Sequence[Lock], path: Path | None) -> str:
+    """One file for several targets. A pin has the hash of each target's file, and of no other."""
+    # With one hash anywhere in the file, pip wants one for every line.
+    has_hashes = all(entry.hashes for lock in locks for entry in lock.wheels)
+    entries = []
+    for placed, marker, notes, via in shared_entries(locks, _can_join):
+        entry = max((own.entry for own in placed), key=lambda entry: " @ " in entry.requirement)
+        if marker and entry.requirement.startswith("-e "):
+            advice = "pip takes no marker on an editable; write a pylock.toml"
+            raise InputError(f"{entry.name} is editable on some targets only, and {advice}", entry.place)
+        hashes = sorted({pair for own in placed for pair in own.entry.hashes.items() if has_hashes})
+        entries.append(_entry_lines(entry._replace(marker=marker, notes=notes, via=via), hashes, locks[0].style))
+    options = list(dict.fromkeys(line for lock in locks for line in lock.options))
+    return _file(joint_header_comments(locks), options, entries)
+
+
+def _can_join(placed: Sequence[Placed]) -> bool:
+    """Whether one line leads each target to its own file: they have the same line, or the very same file."""
+    entries = [own.entry for own in placed]
+    # One target's extras would make the installer ask the others for packages that they do not have.
+    if len({(re.split("==| @ ", entry.requirement)[0], entry.config_settings) for entry in entries}) > 1:
+        return False
+    return len({entry.requirement for entry in entries}) == 1 or len({entry.file for entry in entries}) == 1
+
+
+def _file(header: Sequence[str], options: Sequence[str], entries: Iterable[Sequence[str]]) -> str:
+    lines = list(header)
+    if options:
+        lines += ["", *options, ""] if lines else [*options, ""]
+    return as_text([*lines, *(line for own in entries for line in own)])
+
+
+def _entry_lines(entry: LockEntry, hashes: Iterable[tuple[str, str]], style: Style) -> list[str]:
+    first = entry.requirement + (f" ; {entry.marker}" if entry.marker else "")
+    first += "".join(f" --config-settings={shlex.quote(setting)}" for setting in entry.config_settings)
+    requirement = [first, *(f"    --hash={kind}:{digest}" for kind, digest in hashes)]
+    lines = [f"{line} \\" for line in requirement[:-1]] + requirement[-1:]
+    via = entry.via if style.annotation != "none" else ()
+    if via and style.annotation == "line" and not requirement[1:]:
+        lines[-1] = f"{lines[-1]:24}  # via {', '.join(via)}"
+    elif len(via) == 1 or (via and style.annotation == "line"):
+        lines.append(f"    # via {', '.join(via)}")
+    elif via:
+        lines += ["    # via", *(f"    #   {source}" for source in via)]
+    return [*lines, *(f"    {COMMENT}{spell_note(note)}" for note in entry.notes)]
+
+
+def read_pins(text: str) -> Iterator[LockedPin]:
+    """The pins of an existing lock, with their notes. Lines that are not pins are passed over."""
+    physical = text.splitlines()
+    logical = list(logical_lines(text))
+    ends = [number - 1 for number, _ in logical[1:]] + [len(physical)]
+    for (number, line), end in zip(logical, ends, strict=False):
+        pin, file = _PIN.match(line), _ARCHIVE.search(line)
+        parts = (normal_name(pin[1]), pin[2]) if pin else split_filename(filename_of(file[0])) if file else None
+        if repository := _REPOSITORY.match(line):
+            parts = normal_name(repository[1] or repository[2]), "0"
+        if parts and (repository or not line.startswith("-")) and (version := parse_version(parts[1])):
+            hashes = frozenset(re.findall(r"--hash[= ]sha256:(\w{64})", line))
+            notes, marker = notes_in(physical[number:end]), _MARKER.search(line)
+            yield LockedPin(parts[0], str(version), notes=notes, hashes=hashes, marker=marker[1] if marker else "")
+
+
+def read_requirements(name: object, text: str) -> StoredLock:
+    """A requirements file's pins, and its text for those who need its options too."""
+    check_version(text, name)
+    return StoredLock(list(read_pins(text)), requirements=(str(name), text))
+
+
+FORMAT = FileFormat(
+    "requirements",
+    claims=lambda path, text: True,
+    read=lambda path, text, choice: read_requirements(path, text),
+    writer=Writer(
+        lambda lock, path: {path: render_text(lock)}, uncommented, "requirements.txt", render_several=_render_several
+    ),
+)

@@ -1,0 +1,242 @@
+"""A conda package, in either of its formats. Its payload is streamed, and nothing in it is run or unpacked."""
+
+import bz2
+import io
+import json
+import posixpath
+import re
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple, cast
+
+from abisolve.formats.archives import zips
+from abisolve.formats.archives.byte_source import ByteSource, SourceStream
+from abisolve.formats.archives.conda_prefix import as_installed
+from abisolve.formats.archives.listings import make_listing, normal_member_name, object_facts
+from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, used_fields
+from abisolve.formats.binary.image import Image
+from abisolve.model.errors import AccessError, CorruptError
+from abisolve.model.facts import (
+    MAX_SOURCE_BYTES,
+    PREFIX,
+    CondaInfo,
+    Listing,
+    ObjectFacts,
+    SharedObject,
+    is_object_name,
+    is_python_source,
+)
+from abisolve.util import zstd
+
+MAX_PAYLOAD_BYTES = 32 << 30
+_IN_MEMORY_BYTES = 8 << 20
+_STEP = 1 << 20
+_SITE = re.compile(r"(?:lib/python\d\.\d+t?/|[Ll]ib/)?site-packages/")
+_EXECUTABLE = re.compile(re.escape(PREFIX) + r"bin/python3\.\d+t?")
+_DISTRIBUTION = re.compile(r"([^/]+?-[^/-]+)(?:-py[\d.]+)?\.(?:dist|egg)-info(?:/|$)")
+_METADATA = re.compile(r"[^/]+\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)")
+_INFO = ("info/index.json", "info/paths.json", "info/files")
+
+
+def installed_path(name: str) -> str:
+    """Where a member is installed, relative to site-packages, as a wheel's paths are."""
+    path = normal_member_name(name)
+    return path[site.end() :] if (site := _SITE.match(path)) else PREFIX + path
+
+
+def _listing(sizes: Mapping[str, int], fingerprints: Mapping[str, str], links: Collection[str]) -> Listing:
+    """A conda package's listing. Unlike a wheel's, it has symbolic links and the Python executable."""
+    files = {path: size for path, size in sizes.items() if path not in links}
+    listing = make_listing(files, fingerprints.__getitem__)
+    executables = {path: fingerprints[path] for path in filter(_EXECUTABLE.fullmatch, files)}
+    return listing._replace(
+        objects={**listing.objects, **executables},
+        has_python=any(size > 1 and is_python_source(path) for path, size in files.items()),
+        # A link to a folder has no suffix to tell it by.
+        links={p: fingerprints[p] for p in links if is_object_name(p) or "." not in posixpath.basename(p)},
+        is_conda=True,
+    )
+
+
+def distributions_in(paths: Iterable[str]) -> tuple[str, ...]:
+    """The Python distributions whose metadata is among these paths, each as `name-version`."""
+    return tuple(sorted({match[1] for path in paths if "-info" in path and (match := _DISTRIBUTION.match(path))}))
+
+
+def _info_files(source: ByteSource, filename: str) -> tuple[dict[str, bytes], dict[str, tarfile.TarInfo]]:
+    """The files of `_INFO` that a package has, and the other members that were passed on the way to them."""
+    found: dict[str, bytes] = {}
+    payload_members: dict[str, tarfile.TarInfo] = {}
+    with _tar(source, filename, "info-") as archive:
+        for member in _members(archive):
+            name = member.name.removeprefix("./")
+            if name in _INFO and member.size <= zips.MAX_WHOLE_BYTES and (stream := archive.extractfile(member)):
+                found[name] = stream.read()
+            elif not member.isdir() and not name.startswith("info/"):
+                payload_members[installed_path(name)] = member
+            if found.keys() >= set(_INFO[:2]):
+                break
+    return found, payload_members
+
+
+def read_info(source: ByteSource, filename: str) -> tuple[Listing, CondaInfo]:
+    """What a package installs and depends on, from its `info` folder."""
+    found, payload_members = _info_files(source, filename)
+    try:
+        depends = tuple(map(str, json.loads(found["info/index.json"]).get("depends", ())))
+        if "info/paths.json" in found:
+            rows = {installed_path(row["_path"]): row for row in json.loads(found["info/paths.json"])["paths"]}
+            sizes = {path: int(row.get("size_in_bytes") or 0) for path, row in rows.items()}
+            links = {path for path, row in rows.items() if row["path_type"] == "softlink"}
+        else:  # packages from before 2017 list no paths
+            rows, sizes = {}, {path: member.size for path, member in payload_members.items()}
+            links = {path for path, member in payload_members.items() if member.issym()}
+        fingerprints = {path: str(rows.get(path, {}).get("sha256") or filename)[:32] for path in sizes}
+    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise CorruptError(f"its info folder is not valid ({error!r})") from error
+    return _listing(sizes, fingerprints, links), CondaInfo(depends, distributions_in(sizes))
+
+
+class Payload(NamedTuple):
+    """The facts that need a pass over the whole package."""
+
+    objects: dict[str, ObjectFacts]
+    links: dict[str, str]  # each target as it is written
+    metadata: bytes  # of its first Python distribution
+
+
+def read_payload(source: ByteSource, filename: str, listing: Listing, scratch: Path) -> Payload:
+    """Stream a package once for its objects, links and metadata. Large objects are spooled in `scratch`."""
+    objects: dict[str, ObjectFacts] = {}
+    links, metadata = {}, b""
+    with _tar(source, filename, "pkg-") as archive:
+        for member in _members(archive):
+            path = installed_path(member.name)
+            if member.issym():
+                links[path] = member.linkname
+            elif member.islnk():
+                if original := objects.get(installed_path(member.linkname)):
+                    objects[path] = original
+            elif path in listing.objects and (stream := archive.extractfile(member)):
+                objects[path] = _read_object(stream, member.size, scratch)
+            elif not metadata and _METADATA.fullmatch(path) and (stream := archive.extractfile(member)):
+                metadata = used_fields(stream.read(MAX_METADATA_BYTES + 1))
+    kept = {path: links[path] for path in listing.links if path in links}
+    return Payload(_installed(objects, source, filename), kept, metadata)
+
+
+def read_objects(source: ByteSource, filename: str, paths: Collection[str], scratch: Path) -> dict[str, ObjectFacts]:
+    """Stream a package only as far as some of its objects. One that is a hard link is left out."""
+    objects: dict[str, ObjectFacts] = {}
+    with _tar(source, filename, "pkg-") as archive:
+        for member in _members(archive):
+            path = installed_path(member.name)
+            if path in paths and member.isfile() and (stream := archive.extractfile(member)):
+                objects[path] = _read_object(stream, member.size, scratch)
+                if len(objects) == len(paths):
+                    break
+    return _installed(objects, source, filename)
+
+
+def _installed(objects: dict[str, ObjectFacts], source: ByteSource, filename: str) -> dict[str, ObjectFacts]:
+    """Some of a package's objects, as they are once an installer has rewritten the paths in them."""
+    if not any(isinstance(facts, SharedObject) and facts.format == "macho" for facts in objects.values()):
+        return objects
+    try:
+        rows = json.loads(_info_files(source, filename)[0].get("info/paths.json", '{"paths": []}'))["paths"]
+        placeholders = {installed_path(row["_path"]): row.get("prefix_placeholder") for row in rows}
+    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise CorruptError(f"its info folder is not valid ({error!r})") from error
+    return {
+        path: as_installed(facts, str(placeholders[path])) if placeholders.get(path) else facts
+        for path, facts in objects.items()
+    }
+
+
+class CondaSources:
+    """A conda package's files, as the `Files` of an extractor.
+
+    The Python files are copied to one temporary file, so that they can be read in any order. To open any other takes
+    another pass over the package.
+    """
+
+    def __init__(self, source: ByteSource, filename: str, spool: IO[bytes]) -> None:
+        self._source, self._filename, self._spool = source, filename, spool
+        self._spans: dict[str, tuple[int, int]] = {}
+        self._sizes: dict[str, int] = {}
+        with _tar(source, filename, "pkg-") as archive:
+            for member in _members(archive):
+                path = installed_path(member.name)
+                self._sizes[path] = member.size
+                is_wanted = member.isfile() and member.size <= MAX_SOURCE_BYTES and is_python_source(path)
+                if is_wanted and (stream := archive.extractfile(member)):
+                    self._spans[path] = spool.tell(), spool.write(stream.read())
+
+    def file_sizes(self) -> Mapping[str, int]:
+        return self._sizes
+
+    def read_files(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        for path in filter(self._spans.__contains__, paths):
+            self._spool.seek(self._spans[path][0])
+            yield path, self._spool.read(self._spans[path][1])
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[Image]:
+        with tempfile.TemporaryFile() as copy:
+            with _tar(self._source, self._filename, "pkg-") as archive:
+                found = (member for member in _members(archive) if member.isfile())
+                member = next((member for member in found if installed_path(member.name) == path), None)
+                if member is None or (stream := archive.extractfile(member)) is None:
+                    raise CorruptError(f"it lists {path} and does not hold it")
+                shutil.copyfileobj(stream, copy, _STEP)
+            yield _SpooledImage(copy, member.size)
+
+
+class _SpooledImage:
+    def __init__(self, spool: IO[bytes], size: int) -> None:
+        self._spool, self.size = spool, size
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._spool.seek(offset)
+        return self._spool.read(size)
+
+
+def _read_object(stream: IO[bytes], size: int, scratch: Path) -> ObjectFacts:
+    with io.BytesIO() if size <= _IN_MEMORY_BYTES else tempfile.TemporaryFile(dir=scratch) as spool:
+        shutil.copyfileobj(stream, spool, _STEP)
+        return object_facts(lambda: _SpooledImage(spool, size))
+
+
+def _members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """The members of a tar stream, within the limits on size."""
+    while member := archive.next():
+        archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header
+        if member.size > zips.MAX_MEMBER_BYTES or member.offset_data + member.size > MAX_PAYLOAD_BYTES:
+            raise CorruptError(f"it unpacks to more than the limit of {MAX_PAYLOAD_BYTES >> 30} GiB")
+        yield member
+
+
+@contextmanager
+def _tar(source: ByteSource, filename: str, part: str) -> Iterator[tarfile.TarFile]:
+    """The `info-` or the `pkg-` part of a package, as a tar stream. A .tar.bz2 has both in one."""
+    stream: Any
+    if filename.endswith(".conda"):
+        entries = [e for e in zips.read_directory(source) if e.name.startswith(part) and e.name.endswith(".tar.zst")]
+        if len(entries) != 1:
+            raise CorruptError(f"it does not have exactly one {part}*.tar.zst member")
+        source.prefetch(entries[0].offset, entries[0].end - entries[0].offset)
+        stream = zstd.reader(cast("IO[bytes]", SourceStream(zips.open_member(source, entries[0], in_memory=False))))
+    else:
+        source.prefetch(0, source.size)
+        stream = bz2.BZ2File(cast("IO[bytes]", SourceStream(source)))
+    try:
+        with stream, tarfile.open(fileobj=stream, mode="r|", bufsize=_STEP // 16) as archive:
+            yield archive
+    except (tarfile.TarError, EOFError, ValueError, OSError, *zstd.errors()) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise AccessError(f"cannot read {filename}: {error.strerror}") from error
+        raise CorruptError(f"it is not a valid conda package ({error})") from error

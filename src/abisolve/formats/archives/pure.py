@@ -1,0 +1,76 @@
+"""Whether an sdist or a source tree is pure Python, so that there is nothing in it to link. Nothing is run."""
+
+import os
+import re
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+
+from abisolve.formats.archives import zips
+from abisolve.formats.archives.byte_source import ByteSource
+from abisolve.formats.archives.sdist import tar_errors, tar_members
+
+Member = tuple[str, Callable[[], bytes]]  # a path from the project's root, and what reads that file
+
+_NATIVE_FILE = re.compile(
+    r".*\.(c|cc|cpp|cxx|cu|f|f90|go|m|mm|nim|pyx|rs|zig|a|dll|dylib|pyd|so(\.[\d.]+)?)|\.gitmodules", re.IGNORECASE
+)
+_NOT_INSTALLED = re.compile(r"(^|/)(tests?|testing|docs?|examples?|benchmarks?)/")
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "hatch_build.py", "pdm_build.py", "build.py")
+_MAX_BUILD_FILE = 1 << 20
+_BACKEND = re.compile(rb"""build-backend\s*=\s*["']([\w.]+)""")
+# These compile nothing unless a build file tells them to.
+_PLAIN_BACKENDS = (b"setuptools.build_meta", b"flit_core", b"flit.", b"hatchling", b"poetry", b"pdm", b"uv_build")
+# The words with which a build file compiles something, or fetches what was compiled elsewhere.
+_BUILDS_NATIVE_CODE = re.compile(
+    rb"ext.modules|Extension\(|cffi.modules|rust.extensions|build_ext|build_clib|cythonize|hooks\.cython|mypyc|nuitka"
+    rb"|is.pure|pure_python|infer_tag|urlopen|urlretrieve|requests\.get|\"pip\"|'pip'"
+)
+
+
+def is_pure_sdist(source: ByteSource, filename: str) -> bool:
+    """Whether an sdist can only give Python code."""
+    if filename.endswith(".zip"):
+        entries = zips.read_directory(source)
+        return _is_pure((entry.name.partition("/")[2], partial(zips.read_member, source, entry)) for entry in entries)
+
+    def read(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
+        return cast("IO[bytes]", archive.extractfile(member)).read(_MAX_BUILD_FILE)
+
+    with tar_errors():
+        return _is_pure((name, partial(read, archive, member)) for name, archive, member in tar_members(source))
+
+
+def is_pure_folder(folder: Path) -> bool:
+    """Whether a source tree can only give Python code."""
+    return _is_pure(_files_in(folder))
+
+
+def _is_pure(members: Iterable[Member]) -> bool:
+    """Whether there is a build file, and no sign of native code. A doubt counts as a sign."""
+    has_build_file = False
+    for path, read in members:
+        if _NATIVE_FILE.fullmatch(path) and not _NOT_INSTALLED.search(path):
+            return False
+        if path in _BUILD_FILES:
+            has_build_file, text = True, read()
+            backend = _BACKEND.search(text)
+            if backend and not backend[1].startswith(_PLAIN_BACKENDS):
+                return False
+            # A pyproject.toml names pip among the tools to develop with, and cannot run it.
+            if _BUILDS_NATIVE_CODE.search(text if path.endswith(".py") else re.sub(rb"""["']pip["']""", b"", text)):
+                return False
+    return has_build_file
+
+
+def _files_in(folder: Path) -> Iterator[Member]:
+    """A source tree's own files: none of a hidden folder, of an environment in it, or of npm's."""
+    for place, folders, names in os.walk(folder):
+        if "pyvenv.cfg" in names or "conda-meta" in folders:
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
+        for path in (Path(place, name) for name in names):
+            yield path.relative_to(folder).as_posix(), path.read_bytes

@@ -1,0 +1,114 @@
+"""Enter a deflate stream near its end.
+
+A block can be decoded without what came before it, except for copies out of the previous 32 KiB. So the
+tail is inflated twice, over a window of 0x00 and one of 0xFF, and a byte on which both runs agree is exact.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from abisolve.formats.archives.byte_source import ByteSource
+from abisolve.formats.archives.inflate import WINDOW, Inflater
+from abisolve.model.errors import CorruptError
+
+_SCAN_STEP = 16 << 10
+_SCAN_LIMIT = 256 << 10
+_HEADER_BYTES = 10  # 17 bits of counts, then up to 19 code lengths of 3 bits
+
+# Fixed-Huffman blocks, as (bits in stream order, count), that push the first real block to any bit offset.
+_EMPTY_BLOCK = 0b010, 10
+# These hold one 9-bit literal. It stands where the last byte before the tail does, so it too differs between the runs.
+_LOW_BYTE_BLOCK = 0b010 | 0b000010011 << 3, 19  # 0x90
+_HIGH_BYTE_BLOCK = 0b010 | 0b111111111 << 3, 19  # 0xFF
+
+
+class Tail:
+    """The last bytes of a member, as far as they can be known from its last compressed bytes."""
+
+    def __init__(self, low: Inflater, high: Inflater, skipped: int, length: int, size: int) -> None:
+        self._low, self._high = low, high
+        self._shift = size - length
+        self.start = self._shift + skipped
+
+    def read(self, offset: int, size: int) -> bytes | None:
+        """The exact bytes, or None if any of them depends on what lies before the tail."""
+        if offset < self.start:
+            return None
+        data = self._low.read(offset - self._shift, size)
+        return data if data == self._high.read(offset - self._shift, size) else None
+
+
+def enter(source: ByteSource, start: int, end: int, size: int) -> Tail | None:
+    """Find a block soon after `start` from which the stream runs exactly to `end`."""
+    for position in range(start, min(start + _SCAN_LIMIT, end), _SCAN_STEP):
+        for bit in block_starts(source.read(position, min(_SCAN_STEP + _HEADER_BYTES, end - position))):
+            byte = position + bit // 8
+            lead_in = partial(_lead_in, source.read(byte, 1)[0], bit % 8)
+            skipped = bit % 2
+            try:
+                low = Inflater(source, byte + 1, end, lead_in(_LOW_BYTE_BLOCK), bytes(WINDOW))
+                length = low.run_to_end(size + skipped)
+            except CorruptError:
+                continue
+            high = Inflater(source, byte + 1, end, lead_in(_HIGH_BYTE_BLOCK), b"\xff" * WINDOW)
+            return Tail(low, high, skipped, length, size)
+    return None
+
+
+def _lead_in(first_byte: int, bit: int, one_byte_block: tuple[int, int]) -> bytes:
+    """Bytes that end with `first_byte` from `bit` on. For an odd `bit` they add one byte of output.
+
+    Shifting the stream to a byte boundary instead would misalign every later stored block.
+    """
+    blocks = [one_byte_block] if bit % 2 else []
+    while sum(count for _, count in blocks) % 8 != bit:
+        blocks.append(_EMPTY_BLOCK)
+    value = length = 0
+    for bits, count in blocks:
+        value |= bits << length
+        length += count
+    value |= first_byte >> bit << length
+    return value.to_bytes(length // 8 + 1, "little")
+
+
+def block_starts(data: bytes) -> Iterator[int]:
+    """The bit offsets at which a plausible dynamic block starts, other than the last block.
+
+    Every offset is tested at once: bit i of each integer below speaks of offset i.
+    """
+    stream = int.from_bytes(data, "little")
+    everywhere = (1 << 8 * max(len(data) - _HEADER_BYTES, 0)) - 1
+    bit = [stream >> shift for shift in range(17 + 3 * 19)]
+    off = [everywhere ^ (everywhere & value) for value in bit]
+
+    plausible = off[0] & off[1] & bit[2]
+    plausible &= (off[4] | off[5] | off[6] | off[7]) & (off[9] | off[10] | off[11] | off[12])
+
+    # The code-length code must be complete: its 2 ** (7 - length) must add up to 128.
+    total = [0] * 8
+    present = everywhere
+    for field in range(19):
+        if field >= 4:
+            ends_here = everywhere
+            for place in range(4):
+                ends_here &= (bit if (field - 4) >> place & 1 else off)[13 + place]
+            present ^= present & ends_here
+        at = 17 + 3 * field
+        carry = 0
+        for place in range(7):
+            length = 7 - place
+            term = present
+            for digit in range(3):
+                term &= (bit if length >> digit & 1 else off)[at + digit]
+            term |= carry  # never both: one field adds a single power of two
+            total[place], carry = total[place] ^ term, total[place] & term
+        plausible ^= plausible & total[7] & carry
+        total[7] |= carry
+    plausible &= total[7]
+    for digits in total[:7]:
+        plausible ^= plausible & digits
+
+    while plausible:
+        lowest = plausible & -plausible
+        yield lowest.bit_length() - 1
+        plausible ^= lowest

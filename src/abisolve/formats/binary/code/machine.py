@@ -1,0 +1,73 @@
+"""What a reader of one architecture's code must offer."""
+
+from collections.abc import Callable, Iterable
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from abisolve.formats.binary.code.values import State
+from abisolve.formats.binary.mapped import MappedObject
+
+
+class Convention(NamedTuple):
+    """How functions are called. Registers go by their numbers."""
+
+    registers: int  # how many there are
+    arguments: tuple[int, ...]  # the registers of the first arguments. The others are on the stack
+    scratch: tuple[int, ...]  # those that a call may change
+    result: int
+    stack: int  # the stack pointer
+    pushed_bytes: int = 0  # by the call instruction
+    home_bytes: int = 0  # left free on the stack below the first argument there
+    stacks_variadics: bool = False  # the arguments that stand for `...` are never in registers
+
+
+class Flow(Enum):
+    """Where an instruction leads."""
+
+    NEXT = auto()
+    BRANCH = auto()  # to its target or to the next
+    JUMP = auto()
+    CALL = auto()
+    END = auto()  # a return, or a jump to somewhere unknown
+
+
+class Step(NamedTuple):
+    """One instruction, as a tracer sees it."""
+
+    flow: Flow
+    end: int  # where the path goes on
+    target: int | None = None  # of a jump or a call, if the instruction holds it
+    function: str | None = None  # the import that it calls
+    effect: Callable[[State], None] | None = None  # on the registers and the stack, apart from that of a call
+
+
+class MachineCode(Protocol):
+    """One object's code. The methods that take a span search it, and a few of their finds are spurious."""
+
+    mapped: MappedObject
+    convention: Convention
+    finds_every_address: bool  # `addresses_in` misses none that the code takes
+
+    def step(self, place: int) -> Step | None:
+        """The instruction at an address, or at another step's `end` or `target`. None if it is not understood."""
+
+    def addresses_in(self, span: range) -> Iterable[tuple[int, int]]:
+        """The place of each instruction that starts to take an address, with that address."""
+
+    def first_arguments_in(self, span: range) -> Iterable[tuple[int, int]]:
+        """As `addresses_in`, without those that go straight into an argument other than the first."""
+
+    def slot_loads_in(self, span: range) -> Iterable[tuple[int, int]]:
+        """The end of each instruction that reads a pointer in the object, with the pointer's address."""
+
+    def calls_in(self, span: range) -> Iterable[tuple[int, int]]:
+        """The end of each direct call, with its target."""
+
+    def calls_of(self, function: str, span: range) -> Iterable[int]:
+        """The end of each call of an imported function."""
+
+    def jumps_in(self, span: range) -> Iterable[tuple[int, int]]:
+        """The end of each jump or branch that could leave its function, with its target."""
+
+    def sizes_in(self, span: range) -> Iterable[int]:
+        """The numbers that could be the size of a buffer, passed after its address or after a null pointer."""

@@ -1,0 +1,129 @@
+"""Decode the dynamic symbol table in bulk: per-symbol parsing is about 80 times slower."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+
+from abisolve.formats.binary.elf.strings import Strings
+from abisolve.formats.binary.elf.versions import INDEX_MASK
+from abisolve.formats.binary.image import AddressSpace
+from abisolve.model.errors import CorruptError
+from abisolve.model.facts import VersionNeed
+from abisolve.model.symbols import HIDDEN, NEED_SHIFT, NOT_DEFAULT, UNUSED, VERSIONED, WEAK, SymbolTable
+
+MAX_SYMBOLS = 2_000_000
+_LOCAL, _WEAK = 0, 2
+_INVISIBLE = (1, 2)  # STV_INTERNAL, STV_HIDDEN
+_OLDEST_VERSION = 2
+_DT_RELA = 7
+_RELOCATIONS_PER_READ = 100_000
+_NAMES_TO_VERIFY = 16
+
+
+def read_symbols(
+    space: AddressSpace,
+    tags: Mapping[str, int],
+    strings: Strings,
+    definitions: Mapping[int, str],
+    needs: Mapping[int, VersionNeed],
+) -> tuple[SymbolTable, SymbolTable]:
+    """Return the exports and the imports."""
+    first_hashed, hashes = _read_hash_table(space, tags)
+    used = _relocated_symbols(space, tags)
+    # An object that exports nothing has an empty GNU hash table, which does not give the count.
+    count = max(first_hashed + len(hashes), max(used, default=0) + 1)
+    if count > MAX_SYMBOLS:
+        raise CorruptError(f"it has more than the limit of {MAX_SYMBOLS:,} symbols")
+
+    record = struct.Struct(space.order + ("IBBH16x" if space.is_64_bit else "I8xBBH"))
+    table = space.read(tags["DT_SYMTAB"], count * record.size, "symbol table")
+    for position in range(0, len(hashes), len(hashes) // _NAMES_TO_VERIFY + 1):
+        name = strings.raw(record.unpack_from(table, (first_hashed + position) * record.size)[0])
+        if _gnu_hash(name) | 1 != hashes[position] | 1:
+            raise CorruptError("its symbol names do not match its hash table")
+    versions: Iterable[int] = repeat(1, count)
+    if "DT_VERSYM" in tags:
+        versions = _numbers(space, "H", space.read(tags["DT_VERSYM"], 2 * count, "symbol version table"))
+
+    need_positions = {index: position for position, index in enumerate(needs)}
+    # An executable defines its copies of a library's data under the version that it needs.
+    version_names = {index: need.version for index, need in needs.items()} | dict(definitions)
+    exports, imports = {}, {}
+    for number, (fields, version) in enumerate(zip(record.iter_unpack(table), versions, strict=True)):
+        offset, info, other, section = fields
+        binding = info >> 4
+        if binding == _LOCAL or not offset or other & 3 in _INVISIBLE:
+            continue
+        symbol = strings.at(offset)
+        mark = WEAK if binding == _WEAK else 0
+        index = version & INDEX_MASK
+        if index in version_names:
+            symbol = f"{symbol}@{version_names[index]}"
+            mark |= VERSIONED
+        if section:
+            # glibc lets an unversioned import bind to the oldest version even if that is hidden.
+            if version > index >= _OLDEST_VERSION:
+                mark |= NOT_DEFAULT if index == _OLDEST_VERSION else HIDDEN
+            exports[symbol] = mark
+        else:
+            mark |= need_positions.get(index, 0) << NEED_SHIFT
+            imports[symbol] = mark if number in used else mark | UNUSED
+    return SymbolTable.of(exports), SymbolTable.of(imports)
+
+
+def _numbers(space: AddressSpace, code: str, data: bytes) -> array[int]:
+    numbers = array(code)
+    numbers.frombytes(data[: len(data) - len(data) % numbers.itemsize])
+    if (space.order == "<") != (sys.byteorder == "little"):
+        numbers.byteswap()
+    return numbers
+
+
+def _gnu_hash(name: str) -> int:
+    value = 5381
+    for character in name:
+        value = (value * 33 + ord(character)) & 0xFFFFFFFF
+    return value
+
+
+def _read_hash_table(space: AddressSpace, tags: Mapping[str, int]) -> tuple[int, Sequence[int]]:
+    """Return the number of symbols that have no GNU hash, and the hashes of those that follow."""
+    what = "symbol hash table"
+    if "DT_GNU_HASH" not in tags:
+        return (space.unpack("II", tags["DT_HASH"], what)[1] if "DT_HASH" in tags else 0), ()
+    bucket_count, first, bloom_words, _ = space.unpack("IIII", tags["DT_GNU_HASH"], what)
+    buckets = tags["DT_GNU_HASH"] + 16 + bloom_words * (8 if space.is_64_bit else 4)
+    last = max(_numbers(space, "I", space.read(buckets, 4 * bucket_count, what)), default=0)
+    if not last or last < first:
+        return first, ()
+    chains = buckets + 4 * bucket_count
+    hashes = _numbers(space, "I", space.read(chains, 4 * (last - first + 1), what))
+    while not hashes[-1] & 1 and len(hashes) <= MAX_SYMBOLS:
+        hashes.extend(space.unpack("I", chains + 4 * len(hashes), what))
+    return first, hashes
+
+
+def _relocated_symbols(space: AddressSpace, tags: Mapping[str, int]) -> set[int]:
+    """The symbols that some relocation refers to. The linker can leave others behind, to no effect."""
+    used: set[int] = set()
+    for start, length, relative, words in (
+        ("DT_RELA", "DT_RELASZ", "DT_RELACOUNT", 3),
+        ("DT_REL", "DT_RELSZ", "DT_RELCOUNT", 2),
+        ("DT_JMPREL", "DT_PLTRELSZ", "none", 3 if tags.get("DT_PLTREL") == _DT_RELA else 2),
+    ):
+        if start not in tags:
+            continue
+        size = words * (8 if space.is_64_bit else 4)
+        end = tags[start] + tags.get(length, 0)
+        step = size * _RELOCATIONS_PER_READ
+        for address in range(tags[start] + size * tags.get(relative, 0), end, step):
+            data = space.read(address, min(step, end - address), "relocation table")
+            infos = set(_numbers(space, "Q" if space.is_64_bit else "I", data)[1::words])
+            used.update(info >> (32 if space.is_64_bit else 8) for info in infos)
+            if len(used) > MAX_SYMBOLS:
+                return used
+    return used

@@ -1,0 +1,54 @@
+"""Open an object's code and data, whatever its format and its machine."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from abisolve.formats.binary.arm64.code import APPLE, STANDARD, Arm64Code
+from abisolve.formats.binary.code.machine import MachineCode
+from abisolve.formats.binary.formats import format_of
+from abisolve.formats.binary.image import Image
+from abisolve.formats.binary.mapped import MappedObject
+from abisolve.formats.binary.x86.code import MICROSOFT, SYSTEM_V, X86Code
+from abisolve.model.errors import CorruptError
+from abisolve.model.facts import SharedObject
+
+_READERS: dict[tuple[str, str], Callable[[MappedObject], MachineCode]] = {
+    ("elf", "x86_64"): partial(X86Code, convention=SYSTEM_V),
+    ("elf", "aarch64"): partial(Arm64Code, convention=STANDARD),
+    ("macho", "x86_64"): partial(X86Code, convention=SYSTEM_V),
+    ("macho", "aarch64"): partial(Arm64Code, convention=APPLE),
+    ("pe", "x86_64"): partial(X86Code, convention=MICROSOFT),
+}
+
+
+def has_readable_code(facts: SharedObject) -> bool:
+    """Whether `read_code` knows an object's machine, or that of one of its slices."""
+    return any((own.format, own.machine) in _READERS for own in (facts, *facts.other_slices))
+
+
+def read_code(image: Image) -> list[MachineCode]:
+    """An object's code: one for each slice that can be read. Raise CorruptError if there is none."""
+    found = [_READERS[own.format, own.machine](own) for own in _mapped(image) if (own.format, own.machine) in _READERS]
+    if not found:
+        raise CorruptError("its code cannot be read")
+    return found
+
+
+def _mapped(image: Image) -> Sequence[MappedObject]:
+    # Each format's module is imported when it is needed. ELF's brings pyelftools.
+    match format_of(image):
+        case "elf":
+            from abisolve.formats.binary.elf.mapped import MappedElf
+
+            return [MappedElf(image)]
+        case "macho":
+            from abisolve.formats.binary.macho.mapped import MappedMacho
+            from abisolve.formats.binary.macho.slices import read_slices
+
+            return [MappedMacho(part) for part in sorted(read_slices(image), key=lambda part: part.offset)]
+        case "pe":
+            from abisolve.formats.binary.pe.mapped import MappedPe
+
+            return [MappedPe(image)]
+        case None:
+            return []

@@ -1,0 +1,74 @@
+"""The code and the data of a DLL, by address from the start of its image."""
+
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+
+from abisolve.formats.binary.image import Image, Segment
+from abisolve.formats.binary.mapped import MAX_ENTRIES, MappedObject, Region
+from abisolve.formats.binary.pe.headers import EXCEPTIONS, EXECUTABLE, RELOCATIONS, WRITABLE, read_headers
+from abisolve.formats.binary.pe.imports import read_imports
+from abisolve.formats.binary.pe.memory import Memory
+from abisolve.model.errors import CorruptError
+
+_DISCARDABLE = 0x02000000  # MinGW's debug sections, and the relocations
+_DIR64 = 10
+_CHAINED = 0x20  # in the first byte of a function's unwind information
+_FUNCTION = struct.Struct("<I4xI")
+
+
+class MappedPe(MappedObject):
+    """An x86-64 DLL."""
+
+    format = "pe"
+
+    def __init__(self, image: Image) -> None:
+        """Raise CorruptError for anything but an x86-64 DLL within the limits."""
+        self._headers = headers = read_headers(image)
+        if headers.machine != "x86_64" or not headers.is_64_bit:
+            raise CorruptError("its code cannot be read")
+        relocations = headers.directories[RELOCATIONS].address
+        regions = [
+            Region(Segment(address, offset, size), bool(flags & EXECUTABLE), bool(flags & WRITABLE))
+            for _, address, offset, size, _, flags in headers.sections
+            if not flags & _DISCARDABLE or address <= relocations < address + size
+        ]
+        super().__init__(image, headers.machine, regions)
+
+    @cached_property
+    def pointers(self) -> dict[int, int]:
+        return {place: int.from_bytes(self.read(place, 8), "little") - self._headers.base for place in self._rebased()}
+
+    @cached_property
+    def imported(self) -> dict[int, str]:
+        # Through `read`, since a compressed file is slow to go back in.
+        sections = [own._replace(offset=own.address) for own in self._headers.sections]
+        tables = read_imports(Memory(self, self._headers._replace(sections=sections)), self._headers)
+        return {own.first_slot + 8 * number: name for own in tables for number, name in enumerate(own.symbols)}
+
+    @property
+    def size(self) -> int:
+        """The length of the image in memory. With it, this is an `Image` whose offsets are addresses."""
+        return max((own.address + own.size for own in self._headers.sections), default=0)
+
+    def _rebased(self) -> Iterator[int]:
+        """The places of the base relocations, which come in one block for each page."""
+        table, at = self._table(RELOCATIONS, 2), 0
+        while at + 8 <= len(table):
+            page, size = struct.unpack_from("<II", table, at)
+            block = table[at + 8 : at + size]
+            entries = struct.unpack_from(f"<{len(block) // 2}H", block)
+            yield from (page + (entry & 0xFFF) for entry in entries if entry >> 12 == _DIR64)
+            at += max(size, 8)
+
+    def _function_starts(self) -> list[int]:
+        table = self._table(EXCEPTIONS, _FUNCTION.size)
+        entries = _FUNCTION.iter_unpack(table[: len(table) // _FUNCTION.size * _FUNCTION.size])
+        # MSVC has an entry for each part of a function that saves more registers, chained to the first part's.
+        return [start for start, unwind in entries if not int.from_bytes(self.read(unwind, 1)) & _CHAINED]
+
+    def _table(self, directory: int, entry_size: int) -> bytes:
+        table = self.read(*self._headers.directories[directory])
+        if len(table) > MAX_ENTRIES * entry_size:
+            raise CorruptError(f"it has more than the limit of {MAX_ENTRIES:,} functions or relocations")
+        return table

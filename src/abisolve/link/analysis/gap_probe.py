@@ -1,0 +1,94 @@
+"""Look for a known gap in other releases of its two packages, at a fraction of the cost of judging them.
+
+A probe opens one root in a process that has imported nothing, so it reads only the libraries that the root names.
+It can show that a fault is still there, and never that a pair links.
+"""
+
+from collections.abc import Mapping
+
+from abisolve.link.analysis.blame import likely_provider
+from abisolve.link.analysis.package_set import LinkContext
+from abisolve.link.loader.interface import LoadedObject
+from abisolve.link.loader.tree import PackageObject, Tree
+from abisolve.model.faults import Fault
+from abisolve.model.object_names import is_same_object, stem
+from abisolve.model.package import Package
+
+
+class Probe:
+    """The test for one fault that has a gap. `packages` are those of the gap, as they were when the fault was seen."""
+
+    def __init__(self, context: LinkContext, fault: Fault, packages: Mapping[str, Package]) -> None:
+        assert fault.gap is not None
+        self._context, self._fault, self._gap, self._packages = context, fault, fault.gap, packages
+        # What the bare load lacks beyond the fault is supplied by some import, and proves nothing.
+        self._supplied_symbols: set[str] = set()
+        self._supplied_libraries: set[str] = set()
+        if found := self._open(self._tree({})):
+            node = found[1]
+            self._supplied_symbols = set(context.loader.unresolved(node).symbols) - set(fault.symbols)
+            self._supplied_libraries = {stem(name) for other in node.closure() for name in other.missing}
+
+    def repeated(self, user: Package, provider: Package) -> Fault | None:
+        """The fault as these two releases have it, or None if it does not show."""
+        tree = self._tree({user.name: user, provider.name: provider})
+        if (found := self._open(tree)) is None:
+            return None
+        root, node = found
+        fault = self._fault.lacking_only(())._replace(root=root, failing_object=node.path)
+        unresolved = self._context.loader.unresolved(node)
+        # A library that the provider no longer has in any version may have moved to one of its dependencies.
+        libraries = [
+            name
+            for name in unresolved.libraries
+            if any(member.package is provider for member in tree.like_named(name)) and self._is_packaged(name)
+        ]
+        versions = [
+            (need.version, need.library)
+            for need in unresolved.versions
+            if node.dependencies[need.library].owner == provider.name
+        ]
+        symbols = [] if libraries or versions else self._missing_symbols(node, user)
+        fault = fault._replace(libraries=tuple(libraries), versions=tuple(versions), symbols=tuple(symbols))
+        return fault if fault.missing else None
+
+    def _is_packaged(self, soname: str) -> bool:
+        """Whether a library can come only from a package, as the fault's own or as one that the host lacks."""
+        rule = self._context.rules.library(soname)
+        return stem(soname) in map(stem, self._fault.libraries) or not (
+            rule or stem(soname) in self._supplied_libraries
+        )
+
+    def _missing_symbols(self, node: LoadedObject, user: Package) -> list[str]:
+        """The symbols that an object expects of the provider, and that no import could be supplying."""
+        if any(stem(name) not in self._supplied_libraries for other in node.closure() for name in other.missing):
+            return []
+        loader = self._context.loader
+        symbols = [name for name in loader.unresolved(node).symbols if name not in self._supplied_symbols]
+        if self._supplied_symbols and user is not self._packages[user.name]:
+            symbols = [name for name in symbols if name in self._fault.symbols]
+        return [name for name in symbols if likely_provider(loader, node, name) == self._gap.provider]
+
+    def _tree(self, others: Mapping[str, Package]) -> Tree:
+        packages = {**self._packages, **others}.values()
+        return Tree(sorted(packages, key=lambda own: own.name == self._gap.provider), self._context.host.runtime)
+
+    def _open(self, tree: Tree) -> tuple[str, LoadedObject] | None:
+        """Open the root. Return its path and the failing object, if these releases have both."""
+        package = tree.packages[self._fault.package]
+        roots = [path for path in package.listing.objects if is_same_object(path, self._fault.root)]
+        root = self._fault.root if self._fault.root in roots else roots[0] if len(roots) == 1 else None
+        if root is None:
+            return None
+
+        def anywhere(soname: str) -> PackageObject | None:
+            provider = tree.packages[self._gap.provider]
+            return next(iter(tree.named(soname)), None) or tree.with_soname(provider, soname, thorough=False)
+
+        process = self._context.loader.start(tree)
+        for member in tree.matching(self._context.rules.package(self._gap.provider).preload_global or ()):
+            process.open(member, anywhere, globally=True)
+        for node in process.open(PackageObject(package, root), anywhere).closure():
+            if node.owner == self._gap.user and is_same_object(node.path, self._fault.failing_object):
+                return root, node
+        return None

@@ -1,0 +1,137 @@
+"""The objects of a package that run on a GPU or drive one, and what each is compiled for."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from abisolve.data.project_names import CUDA_RUNTIME_SONAME
+from abisolve.facts.extract.kernels import ArchitectureList, Kernels, KernelSample, may_have_kernels, with_a_list
+from abisolve.facts.extract.main_import import MainImport
+from abisolve.link.analysis.package_set import Environment
+from abisolve.model.facts import SharedObject
+from abisolve.model.faults import ImportRole
+from abisolve.model.kernels import CudaVersion, accelerator_of
+from abisolve.model.object_names import library_name, matches, module_path, unhashed
+from abisolve.model.package import Package, needed_by
+
+_ROLES: tuple[ImportRole, ...] = ("main", "standalone", "side")
+
+
+def needed_runtime(package: Package, path: str) -> int:
+    """The major version of the CUDA runtime among the libraries that an object needs, or 0."""
+    names = (unhashed(library_name(name)) for name in needed_by(package, path))
+    return max((int(match[1]) for name in names if (match := re.match(CUDA_RUNTIME_SONAME, name))), default=0)
+
+
+def oldest_cuda(package: Package, path: str, kernels: Kernels) -> CudaVersion | None:
+    """What a driver must support to load any of an object's code. None if it has none of CUDA's."""
+    needs = [own.cuda for own in kernels.codes if accelerator_of(own.architecture) == "cuda"]
+    runtime = needed_runtime(package, path) or kernels.cuda
+    return max((runtime, 0), min(needs, default=(0, 0))) if needs or runtime else None
+
+
+class GpuCode:
+    """One package's GPU code. A toolkit's libraries, even bundled ones, serve every GPU and are left out."""
+
+    def __init__(self, environment: Environment, package: Package) -> None:
+        self._environment, self._package = environment, package
+        self._roles = environment.roles(package)
+        self._rule = environment.rules.package(package.name)
+
+    @property
+    def exists(self) -> bool:
+        """Whether a GPU can matter to the package. This reads nothing that judging its links does not."""
+        return bool(self._rule.brings or self._with_kernels or self._with_runtime)
+
+    @property
+    def has_kernels(self) -> bool:
+        """Whether its files show kernels for any GPU."""
+        return any(self.sample(path).architectures for path in self.with_kernels)
+
+    @property
+    def with_kernels(self) -> list[str]:
+        """The objects that may have kernels, those with the fewest first. A framework's list stands for all of them."""
+        return list(self._listed) or self._with_kernels
+
+    @property
+    def with_cuda(self) -> list[str]:
+        """Those, and the objects that need a CUDA runtime."""
+        return list(self._listed or dict.fromkeys([*self._with_runtime, *self._with_kernels]))
+
+    def sample(self, path: str) -> Kernels:
+        """Some of an object's kernels, which proves that they are there."""
+        if path in self._listed:
+            return self._listed[path]
+        return self._package.fact(KernelSample, path) if path in self._with_kernels else Kernels(is_whole=True)
+
+    def whole(self, path: str) -> Kernels:
+        """All of them, which may take a download of the whole object."""
+        sample = self.sample(path)
+        return sample if sample.is_whole else self._package.fact(Kernels, path)
+
+    def runtime(self, path: str) -> int:
+        """The major version of the CUDA runtime that an object uses, be it a library or linked in. 0 if unknown."""
+        return needed_runtime(self._package, path) or self.sample(path).cuda
+
+    def by_role(self, paths: Sequence[str]) -> Iterator[list[str]]:
+        """Some objects in groups: those that the main import loads, then the standalone ones, then the side ones."""
+        if len(paths) == 1:  # which spares a read of the package's code
+            yield list(paths)
+        elif paths:
+            yield from ([path for path in paths if self.role(path) == role] for role in _ROLES)
+
+    def role(self, path: str) -> ImportRole:
+        """How an object stands to the main import, itself or through the package's objects that need it."""
+        if path in self._listed:
+            return "main"
+        if matches(path, self._rule.first_use):
+            return "standalone"
+        return min(map(self._roles.import_role, self._users(path)), key=_ROLES.index)
+
+    def is_indispensable(self, path: str) -> bool:
+        """Whether the package's import always loads an object, and would fail without it."""
+        if path in self._listed or not self._package.listing.has_python:
+            return self.role(path) == "main"
+        modules = set(map(module_path, self._users(path)))
+        return not modules.isdisjoint(self._package.fact(MainImport).certain)
+
+    def _users(self, path: str) -> list[str]:
+        """An object, and those of the same package that need it, at any depth."""
+        found = [path]
+        for own in found:
+            name = library_name(own)
+            users = (user for user in self._objects if name in map(library_name, needed_by(self._package, user)))
+            found += [user for user in users if user not in found]
+        return found
+
+    def _kernel_bytes(self, path: str) -> int:
+        facts = self._package.object(path)
+        return facts.kernel_bytes or 0 if isinstance(facts, SharedObject) else 0
+
+    @cached_property
+    def _objects(self) -> list[str]:
+        at_first_use = (path for path in self._package.listing.objects if matches(path, self._rule.first_use))
+        paths = dict.fromkeys([*self._roles.candidates, *at_first_use])
+        return [path for path in paths if not self._environment.rules.is_toolkit(unhashed(library_name(path)))]
+
+    @cached_property
+    def _with_kernels(self) -> list[str]:
+        self._package.prefetch(self._objects)
+        return sorted(
+            (path for path in self._objects if may_have_kernels(self._package.object(path))), key=self._kernel_bytes
+        )
+
+    @cached_property
+    def _with_runtime(self) -> list[str]:
+        return [path for path in self._objects if needed_runtime(self._package, path)]
+
+    @cached_property
+    def _listed(self) -> dict[str, Kernels]:
+        """The architectures that a framework lists, by the object that lists them. Its CUDA is that of its build."""
+        for path in with_a_list(self._package) if self._rule.brings else ():
+            build = self._environment.build(self._package)
+            if build.kind != "cpu" and (names := self._package.fact(ArchitectureList, path).names):
+                major, minor = (build.major or 0, build.minor or 0) if build.kind == "cuda" else (0, 0)
+                needs = {name: (major, minor if name.startswith("compute") else 0) for name in names}
+                return {path: Kernels(needs, major, is_whole=True)}
+        return {}

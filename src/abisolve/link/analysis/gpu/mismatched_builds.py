@@ -1,0 +1,44 @@
+"""Faults of packages that were built for different accelerators, which can link and still not work."""
+
+from collections.abc import Sequence
+from itertools import product
+
+from abisolve.data.project_names import TORCH
+from abisolve.link.analysis.gpu.accelerator_builds import build_of
+from abisolve.link.analysis.package_set import Environment
+from abisolve.model.faults import Fault, fault_against, fault_in
+from abisolve.model.package import Package, name_and_version, needed_by
+from abisolve.model.remarks import Cause
+
+
+def mismatches(environment: Environment, package: Package, paths: Sequence[str]) -> list[Fault]:
+    """Objects that extend the framework and were built for another accelerator than it was.
+
+    A package that only lives beside the framework, with a runtime of its own, is left alone.
+    """
+    if package.name == TORCH and package in environment.frameworks:
+        return _backend_mismatch(environment, package)
+    faults, rules = [], environment.rules
+    for framework, path in product(environment.frameworks, paths):
+        if not environment.extends(package, path, framework):
+            continue
+        build, theirs = build_of(package, [path], rules), environment.build(framework)
+        if build.kind != "cpu" and not build.agrees_with(theirs):
+            signs = [name for name in needed_by(package, path) if (rule := rules.library(name)) and rule.accelerator]
+            signs.sort(key=lambda name: not rules.is_toolkit(name))
+            shown, present = tuple(signs[:3] or [path]), name_and_version(framework)
+            cause = Cause.OTHER_ACCELERATOR(signs=shown, build=str(build), framework=present, theirs=str(theirs))
+            faults.append(fault_against(package, path, framework, cause))
+    return faults
+
+
+def _backend_mismatch(environment: Environment, framework: Package) -> list[Fault]:
+    """A fault if the framework is not the build that `--torch-backend` asks for."""
+    wanted = environment.context.backend
+    if wanted is None:
+        return []
+    build = environment.build(framework)
+    if build.agrees_with(wanted) and build.minor in (None, wanted.minor):
+        return []
+    path = (environment.roles(framework).modules or list(framework.listing.objects))[0]
+    return [fault_in(framework, path, Cause.OTHER_BACKEND(build=str(build), backend=str(wanted)))]

@@ -1,0 +1,125 @@
+"""Packages that link, and cannot run on a GPU: they have no kernels for it, or need a newer driver.
+
+A library holds kernels for single architectures beside portable ones, and chooses among them at run time. So the
+fault is that nothing which the package needs can run, and never that some kernel cannot.
+"""
+
+from collections.abc import Sequence
+
+from abisolve.data.gpu_support import lowest_driver, supports
+from abisolve.facts.extract.kernels import Kernels
+from abisolve.link.analysis.gpu.device_code import GpuCode, oldest_cuda
+from abisolve.link.analysis.gpu.kernel_support import is_specialised, runs_on
+from abisolve.link.analysis.package_set import Environment
+from abisolve.model.faults import Fault
+from abisolve.model.kernels import CudaVersion, KernelCode, accelerator_of, in_order
+from abisolve.model.package import Package
+from abisolve.model.remarks import GpuCause, Remark
+from abisolve.model.target import Gpu
+
+
+def examine(environment: Environment, package: Package, gpu: Gpu) -> list[Fault]:
+    """Why a package cannot run on a GPU."""
+    examination = _Examination(environment, package)
+    if package in environment.frameworks and (fault := examination.other_accelerator(gpu)):
+        return [fault]
+    old_driver = examination.old_driver(gpu.driver) if gpu.driver else None
+    # A driver that loads none of its code has been blamed, and says nothing of the architectures.
+    no_kernels = examination.no_kernels(gpu._replace(driver=None) if old_driver else gpu)
+    return [fault for fault in (no_kernels, old_driver) if fault]
+
+
+def gpu_fault(package: Package, path: str, cause: Remark, *, is_warning: bool = False) -> Fault:
+    """A fault of a whole package, which shows in one object. It has no root, so no module can be given up for it."""
+    return Fault(package.name, "", path, (package.name,), cause=cause, basis="gpu", is_warning=is_warning)
+
+
+class _Examination:
+    """The questions to one package. A failure that concerns only its side modules is a warning."""
+
+    def __init__(self, environment: Environment, package: Package) -> None:
+        self._environment, self._package = environment, package
+        self._code = GpuCode(environment, package)
+
+    def other_accelerator(self, gpu: Gpu) -> Fault | None:
+        """A framework that is built for another maker's GPUs, or for none. It still runs on the CPU."""
+        build, is_stated = self._environment.build(self._package), gpu.source != "detection"
+        is_meant = build.kind == "cpu" and (self._environment.context.backend or not is_stated)
+        if not gpu.architectures or gpu.own(build.kind) or is_meant:
+            return None
+        path = (self._environment.roles(self._package).modules or list(self._package.listing.objects))[0]
+        cause = GpuCause.OTHER_MAKER(build=str(build), gpus=gpu.architectures)
+        return gpu_fault(self._package, path, cause, is_warning=build.kind == "cpu" or not is_stated)
+
+    def old_driver(self, driver: str) -> Fault | None:
+        """A package none of whose CUDA code this driver can load."""
+        for paths in self._code.by_role(self._code.with_cuda):
+            needs = {}
+            for path in paths:
+                cuda = oldest_cuda(self._package, path, self._code.sample(path))
+                if cuda and supports(driver, cuda):
+                    return None
+                if cuda:
+                    needs[path] = cuda
+            if needs:
+                path = min(reversed(needs), key=needs.__getitem__)
+                return self._fault(path, GpuCause.OLD_DRIVER(**_driver_for(needs[path]), driver=driver))
+        return None
+
+    def no_kernels(self, gpu: Gpu) -> Fault | None:
+        """A package that has kernels for a GPU's maker, and none that run on the GPU."""
+        for accelerator in dict.fromkeys(map(accelerator_of, gpu.architectures)):
+            wanted = gpu.own(accelerator)
+            unserved = {name: paths[-1] for name in wanted if (paths := self._failing(name, gpu.driver))}
+            is_partly = gpu.is_one_enough(accelerator) and len(unserved) < len(wanted)
+            # AMD's processors have a small GPU inside them, which is not worth a warning.
+            if unserved and not (is_partly and accelerator == "rocm"):
+                path = next(iter(unserved.values()))
+                names = tuple(name for name in unserved if unserved[name] == path)
+                return self._fault(path, self._why_not(path, names, gpu.driver), is_warning=is_partly)
+        return None
+
+    def _failing(self, architecture: str, driver: str | None) -> Sequence[str]:
+        """The objects that decide whether it runs on an architecture, if none of them does."""
+        code = self._code
+
+        def may_run(path: str, kernels: Kernels) -> bool:
+            return any(not driver or supports(driver, own.cuda) for own in self._fitting(path, kernels, architecture))
+
+        def is_for_its_maker(path: str) -> bool:
+            return accelerator_of(architecture) in map(accelerator_of, code.sample(path).architectures)
+
+        def counts(path: str) -> bool:
+            """An object with only such kernels as sm_90a is a fast path for its own GPUs, as torchao's are."""
+            return not all(map(is_specialised, code.sample(path).architectures)) or code.is_indispensable(path)
+
+        for paths in code.by_role(code.with_kernels):
+            if any(may_run(path, code.sample(path)) for path in paths):
+                return ()
+            own = list(filter(is_for_its_maker, paths))
+            if deciding := list(filter(counts, own)):
+                wholes = ((path, code.whole(path)) for path in own)
+                return () if any(not whole.is_whole or may_run(path, whole) for path, whole in wholes) else deciding
+        return ()
+
+    def _fitting(self, path: str, kernels: Kernels, architecture: str) -> list[KernelCode]:
+        """Those of an object's kernels that run on an architecture, given a driver that is new enough."""
+        return [own for own in kernels.codes if runs_on(own.architecture, architecture, self._code.runtime(path))]
+
+    def _why_not(self, path: str, architectures: tuple[str, ...], driver: str | None) -> Remark:
+        kernels = self._code.whole(path)
+        if fitting := self._fitting(path, kernels, architectures[0]):
+            code, cuda = min(fitting, key=lambda own: own.cuda)
+            return GpuCause.NEWER_KERNELS(gpu=architectures[0], code=code, **_driver_for(cuda), driver=driver)
+        return GpuCause.NO_KERNELS(gpus=architectures, present=in_order(kernels.architectures))
+
+    def _fault(self, path: str, cause: Remark, *, is_warning: bool = False) -> Fault:
+        environment, package = self._environment, self._package
+        fault = gpu_fault(package, path, cause, is_warning=is_warning or self._code.role(path) == "side")
+        # Which of bitsandbytes' libraries is loaded depends on torch's build, so another torch may mend it.
+        choosers = environment.frameworks if environment.rules.package(package.name).by_backend else []
+        return fault._replace(involved=(package.name, *(framework.name for framework in choosers)))
+
+
+def _driver_for(cuda: CudaVersion) -> dict[str, str]:
+    return {"cuda": "{}.{}".format(*cuda), "needed": ".".join(map(str, lowest_driver(cuda)))}

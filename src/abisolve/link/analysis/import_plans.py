@@ -1,0 +1,225 @@
+"""Which imports come before a package's own objects are loaded, where no rule says."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
+
+from abisolve.facts.extract.code_hints import CodeHints
+from abisolve.facts.extract.main_import import MainImport
+from abisolve.link.analysis.import_simulation import ImportPlan, ImportSimulator, PackageImport
+from abisolve.link.analysis.package_set import Environment
+from abisolve.link.loader.interface import LoadedObject
+from abisolve.link.loader.tree import PackageObject
+from abisolve.model.facts import SharedObject
+from abisolve.model.object_names import is_named, library_name
+from abisolve.model.package import Package
+
+
+class Planner:
+    """Works out the imports that come before each package, by trying them in its `simulator`."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._rules = environment.rules
+        self._tree = environment.tree
+        self.simulator = ImportSimulator(environment, self.plan)
+        self._plans: dict[str, ImportPlan] = {}
+
+    def plan(self, package: Package) -> ImportPlan:
+        """What happens before a package's objects are loaded.
+
+        It starts from the rules, then adds each import that would supply something that is still lacking.
+        """
+        if package.name not in self._plans:
+            ruled = (other for other in self._environment.native_dependencies(package) if self._has_preloads(other))
+            plan = self._plans[package.name] = ImportPlan(tuple(PackageImport(other.name) for other in ruled))
+            while (better := self._improve(package, plan)) != plan:
+                plan = self._plans[package.name] = better
+        return self._plans[package.name]
+
+    def unconditional_imports(self, package: Package) -> list[PackageImport]:
+        """The dependencies that it imports outside any `try`, `if` or function, each after its own."""
+        seen, found = {package}, []
+
+        def visit(importer: Package) -> None:
+            if not self._environment.needs_source_scan(importer):
+                return
+            for other in self._environment.native_dependencies(importer):
+                if other not in seen and importer.fact(MainImport).certain & other.listing.directories:
+                    seen.add(other)
+                    visit(other)
+                    found.append(PackageImport(other.name, by_hints=self._environment.needs_source_scan(other)))
+
+        visit(package)
+        return found
+
+    def imported_before(self, package: Package) -> list[str]:
+        """The names of the packages in a package's plan."""
+        return [step.name for step in self.plan(package).first]
+
+    def suppliers(self, soname: str) -> Iterator[tuple[PackageImport, LoadedObject]]:
+        """The imports after which a package's library goes by this name."""
+        yield from self._loaded_by_import.get(soname if "/" in soname else library_name(soname), ())
+        for member in self._tree.like_named(soname):
+            package = member.package
+            if package.listing.has_python and not self._loaded_after(PackageImport(package.name), soname):
+                step = self._step_that_loads(package, soname, thorough=False)
+                if step and (node := self._loaded_after(step, soname)):
+                    yield step, node
+
+    def host_suppliers(self, soname: str) -> list[Package]:
+        """The packages whose objects load the host's library of this name, if nothing has been imported before them."""
+        return self._loaded_from_host.get(soname, [])
+
+    @cached_property
+    def _loaded_from_host(self) -> dict[str, list[Package]]:
+        found: dict[str, list[Package]] = {}
+        # The libraries of macOS and Windows are trusted to have all that is asked of them.
+        for package in self._environment.native if self._environment.context.host.runtime.system == "linux" else ():
+            for name, node in self.simulator.after((PackageImport(package.name, order="alone"),)).names.items():
+                if not node.member and not node.is_interpreter:
+                    found.setdefault(name, []).append(package)
+        return found
+
+    def _loaded_after(self, step: PackageImport, soname: str) -> LoadedObject | None:
+        """The library that goes by a name once a package has been imported."""
+        return self.simulator.after((step,)).loaded_as(soname)
+
+    @cached_property
+    def _loaded_by_import(self) -> dict[str, list[tuple[PackageImport, LoadedObject]]]:
+        """For each soname, the imports that load a package's library under it."""
+        found: dict[str, list[tuple[PackageImport, LoadedObject]]] = {}
+        for package in self._environment.native:
+            step = PackageImport(package.name)
+            inherited = self.simulator.after(self.plan(package).first).names
+            for name, node in self.simulator.after((step,)).names.items():
+                if node.member and name not in inherited:
+                    found.setdefault(name, []).append((step, node))
+        return found
+
+    def _has_preloads(self, package: Package) -> bool:
+        rule = self._rules.package(package.name)
+        return bool(rule.preload or rule.preload_global)
+
+    def _improve(self, package: Package, plan: ImportPlan) -> ImportPlan:
+        """The plan with one more step that supplies something, or the same plan if there is none."""
+        roles = self._environment.roles(package)
+        paths = roles.modules + [path for group in roles.groups for path in group]
+        if self._rules.package(package.name).opens is None:
+            paths += roles.declared + roles.other_libraries
+        package.prefetch(paths)
+        process = self.simulator.before_loading(package)
+        known = set(self.simulator.after(plan.first).places)
+        for path in paths:
+            self.simulator.open(process, PackageObject(package, path))
+        nodes = [node for place, node in process.places.items() if place not in known and node.member]
+        # What one object brings in by its own path is not there for another that is opened before it.
+        if any(node.owner != package.name for node in nodes):
+            start = self.simulator.before_loading(package)
+            for path in paths:
+                alone = self.simulator.open(start.fork(), PackageObject(package, path))
+                nodes += [node for node in alone.closure() if node.missing and node.member]
+        for step in chain(self._imports_for_libraries(package, nodes), self._imports_for_symbols(package, nodes)):
+            if step.name == package.name and not plan.by_hints:
+                return plan._replace(by_hints=True)
+            if step.name != package.name and step not in plan.first:
+                return plan._replace(first=(*plan.first, step))
+        return plan
+
+    def _imports_for_libraries(self, package: Package, nodes: list[LoadedObject]) -> Iterator[PackageImport]:
+        """The imports that would load a library that these objects lack, or take from the host."""
+        # Each soname, and whether it is missing.
+        wanted = {name: True for node in nodes for name in node.missing}
+        for node in nodes:
+            for name, found in node.dependencies.items():
+                # A library of the host gives way to one that a dependency has already loaded.
+                if not found.member and not found.is_interpreter and self._tree.like_named(name):
+                    wanted.setdefault(name, False)
+        dependencies = self._environment.native_dependencies(package)
+        for name, is_missing in wanted.items():
+            rule = self._rules.library(name)
+            if rule and not rule.toolkit:
+                yield from (PackageImport(project) for project in rule.projects if project in self._tree.packages)
+            for other in dependencies:
+                if step := self._step_that_loads(other, name, thorough=is_missing and rule is None):
+                    yield step
+                    break
+            else:
+                if is_missing and package.listing.has_python:
+                    yield from self._by_own_code(package, name)
+
+    def _by_own_code(self, package: Package, soname: str) -> Iterator[PackageImport]:
+        """The imports by which a package's own code could load a library.
+
+        It may open a dependency's library itself, or import a package that it does not declare.
+        """
+        dependencies = self._environment.native_dependencies(package)
+        for member in self._tree.like_named(soname):
+            if member.package in dependencies and is_named(member.path, package.fact(CodeHints).names):
+                yield PackageImport(package.name)
+        if self._tree.like_named(soname):
+            for other in self._undeclared(package):
+                step = PackageImport(other.name)
+                if self._loaded_after(step, soname):
+                    yield step
+
+    def _undeclared(self, package: Package) -> Iterator[Package]:
+        """The native packages that a package's code imports and its metadata does not require."""
+        imports, dependencies = package.fact(CodeHints).imports, self._environment.native_dependencies(package)
+        for other in self._environment.native:
+            if other is not package and other not in dependencies and not imports.isdisjoint(other.listing.directories):
+                yield other
+
+    def _step_that_loads(self, package: Package, soname: str, thorough: bool) -> PackageImport | None:
+        """The import of this package that loads a library, if one does. The plain import is tried first."""
+
+        def loads(step: PackageImport) -> bool:
+            node = self._loaded_after(step, soname)
+            return node is not None and node.member is not None
+
+        if loads(PackageImport(package.name)):
+            return PackageImport(package.name)
+        if self._environment.needs_source_scan(package) and self._tree.with_soname(package, soname, thorough):
+            step = PackageImport(package.name, by_hints=True)
+            return step if loads(step) else None
+        return None
+
+    def _imports_for_symbols(self, package: Package, nodes: list[LoadedObject]) -> Iterator[PackageImport]:
+        """The imports whose code loads, with RTLD_GLOBAL, a library that has a missing symbol."""
+        if self._rules.package(package.name).preload_global is not None:
+            return
+        loader = self._environment.context.loader
+        missing = frozenset(symbol for node in nodes for symbol in loader.unresolved(node).symbols)
+        if not missing:
+            return
+        others = [package, *self._environment.native_dependencies(package)]
+        if package.listing.has_python and len(others) < len(self._environment.native):
+            for other in self._undeclared(package):
+                others.append(other)
+                if self._has_preloads(other):
+                    yield PackageImport(other.name)
+        if loader.traits.modules_are_global:
+            for other in others[1:]:
+                if self._exports_any(other, missing):
+                    yield PackageImport(other.name, by_hints=self._environment.needs_source_scan(other))
+        importers = [p for p in others if p.listing.has_python and self._rules.package(p.name).preload_global is None]
+        if not importers:
+            return
+        for exporter in others:
+            if not self._exports_any(exporter, missing):
+                continue
+            for importer in importers:
+                if importer in (package, exporter) or exporter in self._environment.native_dependencies(importer):
+                    hints = importer.fact(CodeHints)
+                    if hints.global_names or hints.global_modules:
+                        yield PackageImport(importer.name, by_hints=True)
+
+    def _exports_any(self, package: Package, symbols: frozenset[str]) -> bool:
+        """Whether a package that has no `opens` rule exports any of these symbols."""
+        if self._rules.package(package.name).opens is not None:
+            return False
+        paths = self._environment.roles(package).candidates
+        package.prefetch(paths)
+        return any(
+            isinstance(facts, SharedObject) and facts.exports_any(symbols) for facts in map(package.object, paths)
+        )

@@ -1,0 +1,194 @@
+"""The state of a process as packages are imported into it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Literal, NamedTuple
+
+from abisolve.facts.extract.code_hints import CodeHints
+from abisolve.facts.extract.import_order import ImportOrder
+from abisolve.facts.extract.main_import import MainImport
+from abisolve.link.analysis.dll_folders import in_added_folder
+from abisolve.link.analysis.package_set import Environment
+from abisolve.link.loader.interface import LoadedObject, Process
+from abisolve.link.loader.tree import PackageObject
+from abisolve.model.filenames import normal_name
+from abisolve.model.object_names import basename, is_named, matches, module_path
+from abisolve.model.package import Package
+
+
+class PackageImport(NamedTuple):
+    """The import of one package."""
+
+    name: str
+    by_hints: bool = False  # also open what its Python code names; that costs a read of the code
+    # What comes before its objects: all of its plan, nothing at all, or the imports that its code makes before them.
+    order: Literal["planned", "alone", "written"] = "planned"
+
+
+class ImportPlan(NamedTuple):
+    """What happens before a package's own objects are loaded."""
+
+    first: tuple[PackageImport, ...]  # the packages that it imports
+    by_hints: bool = False  # its own code opens libraries too
+
+
+class ImportSimulator:
+    """Plays imports through on the loader model. `plan` says which other imports come before a package's own."""
+
+    def __init__(self, environment: Environment, plan: Callable[[Package], ImportPlan]) -> None:
+        self._environment = environment
+        self._plan = plan
+        self._rules, self._host, self._tree = environment.rules, environment.context.host, environment.tree
+        self._traits = environment.context.loader.traits
+        self._processes: dict[tuple[PackageImport, ...], Process] = {}
+
+    def after(self, steps: tuple[PackageImport, ...]) -> Process:
+        """The process once these packages have been imported. Fork it before use."""
+        if steps not in self._processes:
+            if steps:
+                process = self.after(steps[:-1]).fork()
+                self._import(process, steps[-1])
+            else:
+                process = self._environment.context.loader.start(self._tree)
+            self._processes[steps] = process
+        return self._processes[steps]
+
+    def before_loading(
+        self, package: Package, before: tuple[PackageImport, ...] = (), *, by_hints: bool = False
+    ) -> Process:
+        """The process just before one of a package's objects is loaded."""
+        plan = self._plan(package)
+        process = self.after(before + plan.first).fork()
+        self._preload(process, package, plan.by_hints or by_hints)
+        if by_hints:
+            for path in self._environment.roles(package).other_libraries:
+                if is_named(path, package.fact(CodeHints).names, in_full=True):
+                    self.open(process, PackageObject(package, path))
+        return process
+
+    def open(self, process: Process, member: PackageObject, *, globally: bool = False) -> LoadedObject:
+        """Open a root in a process, with the libraries that its package's code would have preloaded."""
+        return process.open(member, partial(self._loaded_before, member), globally=globally)
+
+    def _loaded_before(self, root: PackageObject, soname: str) -> PackageObject | None:
+        """The library of this name that is in the process by the time a root is opened, though no path leads to it."""
+        if self._traits.has_added_folders and (member := in_added_folder(self._environment, root.package, soname)):
+            return member
+        member = self._preloaded(root.package, soname)
+        if member and member.package is root.package and not self._may_load(root, member):
+            return None
+        return member
+
+    def _preloaded(self, package: Package, soname: str) -> PackageObject | None:
+        """The library of this name that a package could open by its path: its own, or one that a rule names."""
+        rules = self._rules
+        search = rules.package(package.name).search
+        thorough = rules.library(soname) is None and self._host.find(soname) is None
+        if member := self._tree.with_soname(package, soname, thorough):
+            return member
+        if self._traits.has_added_folders and (member := in_added_folder(self._environment, package, soname)):
+            return member
+        # A wheel that has only libraries is loaded by others, which see to what it needs.
+        anywhere = self._environment.roles(package).is_library_only
+        return next((member for member in self._tree.named(soname) if anywhere or matches(member.path, search)), None)
+
+    def _for_preload(self, package: Package, soname: str) -> PackageObject | None:
+        """As `_preloaded`, where the loader would know a library by its name once it was opened."""
+        return self._preloaded(package, soname) if self._traits.reuses_opened_libraries else None
+
+    def _may_load(self, root: PackageObject, library: PackageObject) -> bool:
+        """Whether a package may have loaded one of its own libraries before this root."""
+        package, roles = root.package, self._environment.roles(root.package)
+        rule = self._rules.package(package.name)
+        if rule.opens is not None or matches(library.path, rule.search) or roles.is_library_only:
+            return True
+        # A library that is no module is opened by other native code, which has seen to what it needs.
+        if root.path not in roles.modules and not roles.is_named_by_code(root.path):
+            return True
+        if self._traits.reuses_opened_libraries and roles.may_be_opened(library.path):
+            return True
+        for other in self._dependents_of(library):
+            if other in roles.other_libraries:
+                if roles.may_be_opened(other):
+                    return True
+            elif roles.import_role(other) == "main" or roles.import_role(root.path) != "main":
+                return True
+        return False
+
+    def _dependents_of(self, library: PackageObject) -> Iterator[str]:
+        """The objects of its own package whose search paths lead to a library."""
+        package = library.package
+        for path in self._environment.roles(package).candidates:
+            loaded = self.after(()).fork().open(PackageObject(package, path), None).closure()
+            if any(node.member == library for node in loaded[1:]):
+                yield path
+
+    def _import(self, process: Process, step: PackageImport) -> None:
+        """Import a package: the imports in its plan, then its preloads, then its modules."""
+        if step in process.imported:
+            return
+        process.imported.add(step)
+        package = self._tree.packages[step.name]
+        plan, roles = self._plan(package), self._environment.roles(package)
+        if step.order == "alone":
+            for path in roles.modules + (roles.other_libraries if self._environment.needs_source_scan(package) else []):
+                self.open(process, PackageObject(package, path))
+            return
+        if step.order == "written":
+            self._import_as_written(process, package)
+        for earlier in plan.first:
+            self._import(process, earlier)
+        by_hints = step.by_hints or plan.by_hints
+        self._preload(process, package, by_hints)
+        paths, globally = roles.modules, False
+        if by_hints:
+            hints = package.fact(CodeHints)
+            paths = [path for path in roles.other_libraries if is_named(path, hints.names)] + paths
+            globally = hints.global_modules and self._rules.package(package.name).preload_global is None
+        for path in paths:
+            self.open(process, PackageObject(package, path), globally=globally and path in roles.modules)
+
+    def _import_as_written(self, process: Process, package: Package) -> None:
+        """Open a package's modules and import other packages, in the order of its code.
+
+        The libraries that this code opens are taken to come just before its first module, or else last.
+        """
+        roles, order = self._environment.roles(package), package.fact(ImportOrder)
+        modules, named = {module_path(path): path for path in roles.modules}, package.fact(MainImport).names
+        libraries = [path for path in roles.declared + roles.other_libraries if is_named(path, named, in_full=True)]
+        for name in order.modules:
+            if name in modules:
+                for path in (*libraries, modules[name]):
+                    self.open(process, PackageObject(package, path))
+            for other in self._reached_by(name):
+                if other is not package:
+                    self._import(process, PackageImport(other.name))
+        for path in libraries if order.is_whole else ():
+            self.open(process, PackageObject(package, path))
+
+    def _reached_by(self, module: str) -> Iterator[Package]:
+        """The packages that the import of a top-level module may bring in, each after its dependencies."""
+        for package in self._tree.packages.values():
+            if module in package.listing.directories or normal_name(module) == package.name:
+                yield from (*reversed(self._environment.native_dependencies(package)), package)
+
+    def _preload(self, process: Process, package: Package, by_hints: bool) -> None:
+        """Open the libraries that a package loads before its modules, by its rule and, with `by_hints`, its code."""
+        rule = self._rules.package(package.name)
+        as_local, as_global = self._tree.matching(rule.preload), self._tree.matching(rule.preload_global or ())
+        if by_hints:
+            hints, own_names = package.fact(CodeHints), set(map(basename, package.listing.objects))
+            for other in (*reversed(self._environment.native_dependencies(package)), package):
+                roles = self._environment.roles(other)
+                in_full = other is not package and not roles.is_library_only
+                for path in roles.other_libraries + (roles.modules if other is package else []):
+                    if other is not package and basename(path) in own_names:
+                        continue  # the name is that of its own file
+                    if rule.preload_global is None and is_named(path, hints.global_names, in_full=in_full):
+                        as_global.append(PackageObject(other, path))
+                    elif other is not package and is_named(path, hints.names, in_full=in_full):
+                        as_local.append(PackageObject(other, path))
+        # The order of a package's preloads is not known, so they all see the global scope that results.
+        process.global_scope = list(process.global_scope)
+        for member in (*as_local, *as_global):
+            process.open(member, partial(self._for_preload, member.package), globally=member in as_global)

@@ -1,0 +1,84 @@
+"""Gather what each load showed into one report."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from abisolve.link.loader.interface import Unresolved
+from abisolve.link.loader.tree import PackageObject
+from abisolve.model.faults import Fault, LinkReport, ObjectVerdict, SystemRequirement, Unknown, Verdict
+from abisolve.model.object_names import unique
+from abisolve.model.package import Package
+from abisolve.model.remarks import Doubt, Remark
+
+Identity = tuple[str, str]  # `PackageObject.identity`
+
+
+class LoadResults:
+    """What the loads of one environment showed, under all its orders of installation."""
+
+    def __init__(self) -> None:
+        self.unresolved: dict[Identity, list[Unresolved]] = {}  # of each object and all that it needs
+        self.required: dict[Identity, dict[PackageObject, None]] = {}  # each with the roots that reach it
+        self.faults: list[Fault] = []
+        self.warnings: list[Fault] = []
+        # These two are sets that keep their order.
+        self.system: dict[SystemRequirement, None] = {}
+        self.unknown: dict[Unknown, None] = {}
+
+    def add(self, found: Fault | SystemRequirement) -> None:
+        """Record a fault, a warning or a system requirement that no load showed."""
+        if isinstance(found, SystemRequirement):
+            self.system[found] = None
+        else:
+            (self.warnings if found.is_warning else self.faults).append(found)
+
+    def add_for_each_root(self, package: Package, fault: Fault) -> None:
+        """Record a fault of one object as a fault of each root that loads it."""
+        roots = self.required.get(PackageObject(package, fault.failing_object).identity, {})
+        if not roots:
+            self.faults.append(fault)
+        for root in roots:
+            name = root.package.name
+            self.faults.append(fault._replace(package=name, root=root.path, involved=unique((name, *fault.involved))))
+
+    def report(self, packages: Iterable[Package], is_main: Callable[[Fault], bool]) -> LinkReport:
+        """The verdict on each object that was loaded, and the faults without repeats."""
+        members = [PackageObject(package, path) for package in packages for path in package.listing.objects]
+        # A library that fails for its own package fails for its users too. The narrower fault is the cause, and
+        # stands for the wider one unless it could be given up as a side module's.
+        causes: dict[Fault, list[Fault]] = defaultdict(list)
+        for fault in self.faults:
+            causes[fault._replace(package="", root="", involved=(), condition=None, gap=None)].append(fault)
+        faults = [
+            fault
+            for same in causes.values()
+            for fault in dict.fromkeys(same)
+            if not any(set(other.involved) < set(fault.involved) and is_main(other) for other in same)
+        ]
+        return LinkReport(
+            warnings=tuple(dict.fromkeys(self.warnings)),
+            objects=tuple(self._verdict(member) for member in members if member.identity in self.unresolved),
+            faults=tuple(faults),
+            system=tuple(self.system),
+            unknown=tuple(self.unknown),
+        )
+
+    def _verdict(self, member: PackageObject) -> ObjectVerdict:
+        found = self.unresolved[member.identity]
+        failures = [unresolved for unresolved in found if not unresolved.unreadable]
+        verdict: Verdict = "fails" if failures else "unknown" if found else "links"
+        return ObjectVerdict(
+            distribution=member.package.name,
+            version=member.package.version,
+            path=member.path,
+            verdict=verdict,
+            optional=bool(found) and member.identity not in self.required,
+            missing_symbols=unique(symbol for unresolved in found for symbol in unresolved.symbols),
+            missing_libraries=unique(name for unresolved in found for name in unresolved.libraries),
+            missing_versions=unique(need.version for unresolved in found for need in unresolved.versions),
+            reason=next(filter(None, map(_reason, failures or found)), None),
+        )
+
+
+def _reason(unresolved: Unresolved) -> Remark | None:
+    return Doubt.UNREADABLE(path="", reason=unresolved.unreadable) if unresolved.unreadable else unresolved.refusal

@@ -1,0 +1,145 @@
+"""What all loaders do alike: map an object, and then each library that it needs, once."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from abisolve.link.loader.interface import LoadedObject, Preloader
+from abisolve.link.loader.tree import PackageObject, Tree
+from abisolve.model.facts import ObjectFacts, SharedObject
+from abisolve.model.package import Host
+
+
+class MappingProcess(ABC):
+    """A `Process` that starts with the interpreter and its libraries mapped. A subclass says how to search."""
+
+    is_depth_first = False  # the libraries of an object's first library are mapped before those of its second
+
+    def __init__(self, tree: Tree, host: Host) -> None:
+        self._tree = tree
+        self._host = host
+        self.names: dict[str, LoadedObject] = {}
+        self.places: dict[str, LoadedObject] = {}
+        self.imported: set[object] = set()
+        self.global_scope: list[LoadedObject] = []
+        runtime = host.runtime
+        self._executable = self._map(runtime.executable_path, runtime.executable, None, None)
+        self.global_scope = self._load(self._executable, None)
+        for node in self.global_scope:
+            node.is_interpreter = True
+
+    def fork(self) -> Self:
+        child = copy.copy(self)
+        child.names, child.places = dict(self.names), dict(self.places)
+        child.imported, child.global_scope = set(self.imported), list(self.global_scope)
+        return child
+
+    def loaded_as(self, name: str) -> LoadedObject | None:
+        return self.names.get(name)
+
+    def open(self, member: PackageObject, preloader: Preloader | None, *, globally: bool = False) -> LoadedObject:
+        place = self._tree.absolute(member.path)
+        real = self._tree.resolve(place)
+        root = self.places.get(real)
+        if root is None:
+            member = self._tree.at(real) or member
+            root = self._map(place, member.package.object(member.path), member, None)
+            self._load(root, preloader)
+        if globally:
+            present = set(self.global_scope)
+            self.global_scope += [node for node in root.closure() if node not in present]
+        return root
+
+    @abstractmethod
+    def _own_name(self, node: LoadedObject) -> str | None:
+        """The name by which an object is found once it is mapped, however it got there."""
+
+    @abstractmethod
+    def _folders(self, requester: LoadedObject) -> Iterator[str]:
+        """The folders in which an object's libraries are looked for."""
+
+    @abstractmethod
+    def _search(self, name: str, requester: LoadedObject, preloader: Preloader | None) -> LoadedObject | None:
+        """The library for a name that no mapped object answers to."""
+
+    def _needed(self, node: LoadedObject, facts: SharedObject) -> Iterable[str]:
+        """The libraries to map for an object. Each is mapped before the next is asked for."""
+        return facts.needed
+
+    def _map(
+        self, place: str, facts: ObjectFacts, member: PackageObject | None, loader: LoadedObject | None
+    ) -> LoadedObject:
+        """Add one object to the process, without its dependencies."""
+        # $ORIGIN is the folder in which it was found, even if that was by a link.
+        node = self.places[self._tree.resolve(place)] = LoadedObject(place, facts, member, loader)
+        if name := self._own_name(node):
+            self.names.setdefault(name, node)
+        return node
+
+    def _load(self, root: LoadedObject, preloader: Preloader | None) -> list[LoadedObject]:
+        """Map all that a new object needs, and return its local scope."""
+        fresh, pending = [root], [root]
+        while pending:
+            found = self._map_dependencies(pending.pop(0), preloader)
+            fresh += found
+            pending = found + pending if self.is_depth_first else pending + found
+        scope = root.closure()
+        for node in fresh:
+            node.global_scope, node.local_scope = self.global_scope, scope
+        return scope
+
+    def _map_dependencies(self, node: LoadedObject, preloader: Preloader | None) -> list[LoadedObject]:
+        """Find the libraries that an object names. Return those that were not mapped before."""
+        facts, fresh = node.facts, []
+        if not isinstance(facts, SharedObject):
+            return []
+        if unloaded := [name for name in facts.needed if self.loaded_as(name) is None]:
+            self._tree.prefetch(unloaded)
+            node.folders = list(self._folders(node))
+        for name in self._needed(node, facts):
+            known = len(self.places)
+            if found := self.loaded_as(name) or self._search(name, node, preloader):
+                node.dependencies[name] = found
+                if len(self.places) > known:
+                    fresh.append(found)
+            elif name not in facts.weak_needed:
+                node.missing.append(name)
+        return fresh
+
+    def _search_folders(self, name: str, requester: LoadedObject, preloader: Preloader | None) -> LoadedObject | None:
+        """A library from the requester's folders, else one that Python code has preloaded, else the host's."""
+        for folder in requester.folders:
+            if found := self._try(f"{folder}/{name}", requester):
+                return found
+        return self._preloaded(name, requester, preloader) or self._try(self._host.find(name), requester)
+
+    def _preloaded(self, name: str, requester: LoadedObject, preloader: Preloader | None) -> LoadedObject | None:
+        member = preloader(name) if preloader else None
+        return self._try(self._tree.absolute(member.path), requester) if member else None
+
+    def _try(self, place: str | None, requester: LoadedObject) -> LoadedObject | None:
+        """The object at a place, mapped if it was not yet. None if the search should go on."""
+        if place is None:
+            return None
+        real = self._tree.resolve(place)
+        if real in self.places:
+            return self.places[real]
+        member = self._tree.at(real)
+        facts = member.package.object(member.path) if member else self._host.at(real)
+        if facts is None or self._is_passed_over(facts):
+            return None
+        return self._map(place, facts, member, requester)
+
+    def _is_passed_over(self, facts: ObjectFacts) -> bool:
+        """Whether the search goes on past a file. It does past one for another machine, and stops at a damaged one."""
+        return isinstance(facts, SharedObject) and facts.machine != self._host.runtime.machine
+
+    def _loaders_of(self, node: LoadedObject) -> Iterator[LoadedObject]:
+        """An object, the one that brought it in, and so on up to the executable."""
+        yield node
+        while node is not self._executable:
+            node = node.loader or self._executable
+            yield node

@@ -1,0 +1,161 @@
+"""A conda package's facts. Its list of files costs one small read, and anything more costs its whole payload."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from packaging.version import Version
+
+from abisolve.facts.store import codec
+from abisolve.formats.archives.byte_source import ByteSource
+from abisolve.index.remote import RemoteFile
+from abisolve.model.errors import CorruptError
+from abisolve.model.facts import CondaInfo, Links, Listing, Metadata, Unreadable
+from abisolve.model.filenames import CONDA_PREFIX, normal_name, parse_version, split_conda_filename
+from abisolve.model.files import PackageFile
+from abisolve.model.package import Fact
+from abisolve.model.urls import filename_of
+from abisolve.packages.stored import StoredPackage
+
+
+def conda_file(url: str, sha256: str | None, size: int | None = None) -> PackageFile:
+    """The file of the conda package at a URL."""
+    filename = filename_of(url)
+    name, label, _ = split_conda_filename(filename)
+    version = parse_version(label) or Version("0")
+    return PackageFile(url, CONDA_PREFIX + name, version, filename, sha256, size, conda_version=label)
+
+
+def provided(conda_name: str, label: str, distributions: Sequence[str]) -> dict[str, Version]:
+    """The Python projects in a package, the one that it is named after first."""
+    own, found = parse_version(label), {}
+    for name, _, text in (distribution.rpartition("-") for distribution in distributions):
+        stated = parse_version(text)
+        # A build from a checkout calls itself 0.18.0a0+9bed85d, or 0.0.0. The channel knows which release it is.
+        is_same = own and (
+            not stated or not any(stated.release) or Version(stated.base_version) == Version(own.base_version)
+        )
+        found[normal_name(name)] = (own if is_same else stated) or Version("0")
+    return dict(sorted(found.items(), key=lambda pair: pair[0] not in normal_name(conda_name)))
+
+
+if TYPE_CHECKING:
+    from abisolve.facts.extract.package_contents import Files
+
+
+class CondaPackage(StoredPackage):
+    """A conda package. It goes by the name of its Python project, if it has one, so that rules apply to it."""
+
+    _payload: Future[None] | None = None
+
+    @cached_property
+    def projects(self) -> dict[str, Version]:
+        return provided(*split_conda_filename(self.file.filename)[:2], self.info.distributions)
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.projects), self.file.name)
+
+    def as_files(self) -> list[PackageFile]:
+        """Itself under its name in a solve, then a stand-in for each further project that it holds."""
+        files = [replace(self.file, name=name, version=version) for name, version in self.projects.items()]
+        return files[:1] + [replace(f, url=f"{f.url}#{f.name}", filename="") for f in files[1:]] or [self.file]
+
+    @property
+    def info(self) -> CondaInfo:
+        return self._record(CondaInfo, lambda: self._read_info()[1])
+
+    @property
+    def listing(self) -> Listing:
+        return self._record(Listing, lambda: self._read_info()[0])
+
+    @property
+    def metadata(self) -> Metadata:
+        """For the analysis, which may take it from any symbol index: to read it costs the whole payload."""
+        return self._indexed_metadata or self.stated_metadata
+
+    @cached_property
+    def _indexed_metadata(self) -> Metadata | None:
+        return self._load(Metadata, "Metadata", self.archive.indexed) if self.projects else None
+
+    @property
+    def stated_metadata(self) -> Metadata:
+        return self._from_payload(Metadata) if self.projects else Metadata(self.name, self.version, None, (), ())
+
+    def link(self, path: str) -> str | None:
+        return self._from_payload(Links).targets.get(path)
+
+    def prefetch(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if not (self._stored(Links) if path in self.listing.links else self._is_stored(path)):
+                self._reading[path] = self._start()
+
+    def read_only(self, paths: Iterable[str]) -> None:
+        """Read some objects, of a package whose others are unlikely to be needed."""
+        from abisolve.formats.archives.conda_package import read_objects
+
+        wanted = {path for path in paths if path in self.listing.objects and not self._is_stored(path)}
+        if wanted:
+            folder = self._session.database.folder
+            found = self.archive.read(lambda source: read_objects(_whole(source), self.file.filename, wanted, folder))
+            self._keep_objects({path: codec.pack_object(facts) for path, facts in found.items()})
+
+    def _from_payload(self, kind: type[Fact]) -> Fact:
+        def read() -> Any:
+            self._start().result()
+            return self._records[kind.__name__]
+
+        return self._record(kind, read)
+
+    def _start(self) -> Future[None]:
+        listing = self.listing
+        with self._lock:
+            if self._payload is None:
+                self._payload = self._session.readers.submit(self._read_payload, listing)
+            return self._payload
+
+    def _read_info(self) -> tuple[Listing, CondaInfo]:
+        from abisolve.formats.archives.conda_package import read_info
+
+        def read(source: ByteSource) -> tuple[Listing, CondaInfo]:
+            if isinstance(source, RemoteFile):
+                source.fetch_end()
+            return read_info(source, self.file.filename)
+
+        records = self.archive.read(read)
+        self._keep(*records, identity=codec.pack([self.file.filename, None]))
+        return records
+
+    def _read_payload(self, listing: Listing) -> None:
+        from abisolve.formats.archives.conda_package import read_payload
+        from abisolve.formats.archives.metadata import parse_metadata
+
+        task = f"reading {self.file}"
+        self._session.report(task, 0, 1)
+        folder = self._session.database.folder
+        payload = self.archive.read(lambda source: read_payload(_whole(source), self.file.filename, listing, folder))
+        try:
+            metadata = parse_metadata(payload.metadata)
+        except CorruptError:
+            metadata = Metadata(self.file.name, self.version, None, (), ())
+        absent = Unreadable("the package lists it and does not hold it")
+        self._keep_objects({path: codec.pack_object(payload.objects.get(path, absent)) for path in listing.objects})
+        self._keep(metadata, Links(payload.links))
+        self._session.report(task, 1, 1)
+
+    def _with_files(self, use: Callable[[Files], Any]) -> Any:
+        from abisolve.formats.archives.conda_package import CondaSources
+
+        with tempfile.TemporaryFile(dir=self._session.database.folder) as spool:
+            return self.archive.read(lambda source: use(CondaSources(_whole(source), self.file.filename, spool)))
+
+
+def _whole(source: ByteSource) -> ByteSource:
+    if isinstance(source, RemoteFile):
+        source.download()
+    return source

@@ -1,0 +1,1 @@
+"""Projects that uv, Poetry, PDM or pixi manages, and `fix`."""

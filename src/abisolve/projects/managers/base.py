@@ -1,0 +1,281 @@
+"""What `fix` needs of a project manager, and all that the managers have in common."""
+
+import logging
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import tomli
+from packaging.requirements import Requirement
+
+from abisolve.files.inputs.environment_yml import EnvironmentFile
+from abisolve.files.inputs.locations import index_key
+from abisolve.files.inputs.pyproject import ProjectFile
+from abisolve.files.inputs.requirements import RequirementsFile
+from abisolve.files.lockfile import format_of
+from abisolve.files.lockfile.conflicts import has_conflict
+from abisolve.files.lockfile.parts import Combination
+from abisolve.index.sources import Sources
+from abisolve.model.bounds import BOUNDS_GROUP, Bound
+from abisolve.model.errors import InputError
+from abisolve.model.facts import Metadata
+from abisolve.model.filenames import normal_name
+from abisolve.model.lock import LockedPin
+from abisolve.model.locked_releases import Move, Release, moves_between
+from abisolve.model.target import Interpreter
+from abisolve.projects.managers.marks import MARK, spell_mark, with_mark
+from abisolve.projects.managers.running import Extra, Finished, run
+from abisolve.projects.managers.toml_text import Keys, Statement, TomlText
+from abisolve.projects.managers.watched import WatchedFile
+from abisolve.reporting.fix_messages import swapped
+from abisolve.util.text import read_text
+
+Build = Callable[[Path], Metadata]
+PROJECT_DEPENDENCIES = ("project", "dependencies")
+
+
+class Stated(NamedTuple):
+    """What a manifest asks for, in one combination of its extras and groups."""
+
+    given: RequirementsFile
+    conda: EnvironmentFile | None = None
+
+
+def add_requirements(project: ProjectFile, combination: Combination, given: RequirementsFile) -> None:
+    """Add the requirements of a project whose bounds are in a dependency group. Those only limit what is needed."""
+    groups = project.groups
+    if project.is_package:
+        given.requirements += project.requirements(combination.extras)
+    given.requirements += [line for name in combination.groups if name in groups for line in project.group(name)]
+    if BOUNDS_GROUP in groups:
+        given.constraints += project.group(BOUNDS_GROUP)
+
+
+class Manager(ABC):
+    """One project, with the program that locks it."""
+
+    name: ClassVar[str]  # of its program; its lock is NAME.lock
+    title: ClassVar[str]  # as its makers spell it
+    has_environments: ClassVar[bool] = False  # each is solved apart, names its own Python, and has its own bounds
+    offline_flags: ClassVar[Sequence[str]] = ()  # none: it cannot be kept from the network
+    dependencies_key: ClassVar[Keys] = PROJECT_DEPENDENCIES
+    writes_and_fails: ClassVar[bool] = False  # it may end with an error after it has written its lock
+
+    def __init__(self, manifest: Path, is_offline: bool = False) -> None:
+        self.manifest = manifest
+        self.lock = manifest.with_name(f"{self.name}.lock")
+        self._is_offline = is_offline
+        self._named: set[str] = set()  # the sources that `fix` was given
+        self.rewritten: list[Bound] = []  # the bounds that this run has added or removed
+
+    @cached_property
+    def watched_manifest(self) -> WatchedFile:
+        return WatchedFile(self.manifest)
+
+    @cached_property
+    def watched_lock(self) -> WatchedFile:
+        return WatchedFile(self.lock)
+
+    def use_sources(self, sources: Sources, has_project: Callable[[str, str], bool]) -> None:
+        """Take note of the options of this run. `has_project` says whether an index has a page for a project."""
+        settings = sources.settings
+        named = [*filter(None, [settings.index_url]), *settings.extra_index_url, *settings.find_links]
+        self._named = set(map(index_key, named))
+
+    @property
+    def kept_options(self) -> Sequence[str]:
+        """The options that the lock was made with and that the manager's settings lack. They are given again."""
+        return ()
+
+    def attempts(self) -> Iterable[Extra]:
+        """The ways to run the manager. The next is tried if one takes a package from the wrong source."""
+        return [Extra()]
+
+    def is_swap(self, move: Move, is_mending: bool) -> bool:
+        """Whether a package that an index serves has gone to another source, though the user asked for no such thing.
+
+        Unless `is_mending`, the manager is following the user's own changes to the manifest.
+        """
+        leaves_named = move.changes_source and any(index_key(old.source) in self._named for old in move.before)
+        return leaves_named or (is_mending and move.replaces_files)
+
+    def releases(self) -> list[Release]:
+        """All that the lock holds now, for any platform."""
+        if not (text := self.lock_text()).strip():
+            return []
+        list_releases = format_of(self.lock, text).releases
+        assert list_releases is not None
+        return list_releases(self.lock, text)
+
+    def lock_text(self) -> str:
+        """The text of the lock, or nothing if it is not there."""
+        text = read_text(self.lock) if self.lock.is_file() else ""
+        if has_conflict(text):
+            raise InputError(f"{self.lock} has a merge conflict; settle it, and lock again with {self.title}")
+        return text
+
+    @classmethod
+    def manifest_in(cls, folder: Path) -> Path:
+        """Where the manifest of a project in this folder would be."""
+        return folder / "pyproject.toml"
+
+    @classmethod
+    def is_named_by(cls, manifest: Path, document: Mapping[str, Any]) -> bool:
+        """Whether a manifest with no lock beside it is written for this manager."""
+        return cls.name in document.get("tool", {})
+
+    @abstractmethod
+    def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
+        """What the manifest asks for, abisolve's own bounds included."""
+
+    @abstractmethod
+    def lock_command(self) -> list[str]:
+        """The arguments that bring the lock up to date, and move no more pins than that takes."""
+
+    @abstractmethod
+    def upgrade_command(self, names: Sequence[str]) -> list[str]:
+        """The arguments that move some packages to their newest releases, and install nothing."""
+
+    @abstractmethod
+    def check_command(self) -> list[str]:
+        """The arguments that change nothing, and fail if the lock is out of date."""
+
+    @abstractmethod
+    def holds_bounds(self, path: Keys) -> bool:
+        """Whether a key of the manifest is one where this manager's bounds are written."""
+
+    @abstractmethod
+    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
+        """Write a bound, with its mark."""
+
+    def tidy(self, toml: TomlText, path: Keys) -> None:
+        """Remove what was made for the bounds at a key, if none is left."""
+        if isinstance(toml.value(path), list):
+            toml.tidy_array(path, keep_empty=path == self.dependencies_key)
+        toml.remove_if_empty(path[:-1])
+
+    def target_tag(self, interpreter: Interpreter) -> str:
+        """A target as a mark names it."""
+        markers = interpreter.markers
+        return f"py{markers['python_version']}-{markers['sys_platform']}-{markers['platform_machine']}"
+
+    def marker_for(self, pin: LockedPin | None) -> str:
+        """The marker that a bound on a locked package must have, wherever it was found."""
+        return ""
+
+    def bounds(self) -> list[Bound]:
+        """The bounds in the manifest that have abisolve's mark."""
+        return [bound for bound, _ in self._marked(TomlText(self.manifest))]
+
+    def rewrite(self, removed: Sequence[Bound], added: Sequence[Bound], interpreter: Interpreter) -> None:
+        """Change the manifest in one step. The removed bounds are from `bounds`, and their lines may have moved."""
+        with self.watched_manifest.changing():
+            toml = TomlText(self.manifest)
+            unwanted = {bound._replace(line=None) for bound in removed}
+            paths = []
+            for bound, statement in reversed(list(self._marked(toml))):
+                if bound.line is not None and bound._replace(line=None) in unwanted:
+                    toml.remove_lines(bound.line - 1, bound.line)
+                    paths.append(statement.path)
+            for bound in added:
+                self.add_bound(toml, bound, interpreter)
+            for path in dict.fromkeys(paths):
+                self.tidy(toml, path)
+            self.rewritten += [*removed, *added]
+            toml.save()
+
+    @property
+    def can_run(self) -> bool:
+        """Whether its program is installed, and may be run."""
+        return bool(shutil.which(self.name)) and (not self._is_offline or bool(self.offline_flags))
+
+    def is_up_to_date(self) -> bool:
+        """Whether the lock is there, and is of the manifest as it stands."""
+        return self.lock.is_file() and not self._run(self.check_command()).code
+
+    def relock(self, is_mending: bool = True) -> None:
+        """Bring the lock up to date."""
+        self._lock(self.lock_command(), is_mending)
+
+    def upgrade(self, names: Sequence[str]) -> None:
+        """Let some packages move."""
+        self._lock(self.upgrade_command(names), is_mending=True)
+
+    def _lock(self, arguments: Sequence[str], is_mending: bool) -> None:
+        """Run a command that writes the lock. Raise NoSolutionError if the packages cannot keep their sources."""
+        refusal = None
+        for extra in self.attempts():
+            data, releases = self.watched_lock.contents(), self.releases()
+            with self.watched_lock.changing():
+                finished = self._run(arguments, extra)
+            if finished.code:
+                if self.watched_lock.contents() != data and self._is_anothers_lock(finished):
+                    self.watched_lock.disown()
+                raise refusal or finished.error
+            moves = [move for move in moves_between(releases, self.releases()) if move.before and move.after]
+            moves = [move for move in moves if not any(one.is_direct for one in (*move.before, *move.after))]
+            if not (swaps := [move for move in moves if self.is_swap(move, is_mending)]):
+                return
+            refusal = refusal or swapped(self.title, swaps)
+            self.watched_lock.put_back(data)
+        assert refusal is not None
+        raise refusal
+
+    def _is_anothers_lock(self, failed: Finished) -> bool:
+        """Whether a lock that changed during a command which failed is someone else's work."""
+        try:
+            return failed.code > 0 and not self.writes_and_fails and bool(self.releases())
+        except InputError:  # half written, as on a full disk
+            return False
+
+    def _run(self, arguments: Sequence[str], extra: Extra | None = None) -> Finished:
+        if (program := shutil.which(self.name)) is None:
+            raise InputError(f"{self.title} locks this project, and `{self.name}` is not on the PATH; install it")
+        if not self.can_run:
+            raise InputError(f"{self.title} cannot be kept from the network; with --offline, only --check works")
+        flags = self.offline_flags if self._is_offline else ()
+        extra = extra or next(iter(self.attempts()))
+        words = [self.name, *flags, *arguments, *extra.arguments]
+        return run(os.path.abspath(program), words, self.manifest.parent, extra.variables)
+
+    def _marked(self, toml: TomlText) -> Iterator[tuple[Bound, Statement]]:
+        """Each line that holds one bound and a mark, with the statement that it belongs to."""
+        lines = toml.lines
+        for statement in toml.statements() if any(map(MARK.search, lines)) else ():
+            for number in range(statement.start, statement.end) if self.holds_bounds(statement.path) else ():
+                if (mark := MARK.search(lines[number])) and (entry := lines[number][: mark.start()].strip()):
+                    if entry.startswith("#"):
+                        continue
+                    try:
+                        bound = self._read_bound(entry, statement, toml.value(statement.path))
+                    except (ValueError, TypeError, LookupError):
+                        message = "%s:%d: this line has abisolve's mark and is not one bound, so it is left as yours"
+                        logging.getLogger("abisolve.projects.managers").warning(message, self.manifest, number + 1)
+                        continue
+                    yield with_mark(bound, mark)._replace(line=number + 1), statement
+
+    def _read_bound(self, entry: str, statement: Statement, value: Any) -> Bound:
+        """The bound that a line states, as an item of an array or as a key. Raise ValueError if it is neither."""
+        if isinstance(value, list):
+            (text,) = tomli.loads(f"items = [{entry}]")["items"]
+            requirement = Requirement(text)
+            return Bound(
+                normal_name(requirement.name), str(requirement.specifier), marker=str(requirement.marker or "")
+            )
+        tomli.loads(entry)  # the whole statement is on this line
+        table = value if isinstance(value, dict) else {"version": value}
+        specifier = "".join(str(table["version"]).split()).removeprefix("*")
+        return Bound(normal_name(statement.path[-1]), specifier, marker=table.get("markers", ""))
+
+    def _add_dependency(self, toml: TomlText, bound: Bound) -> None:
+        """Write a bound into `[project]`'s dependencies."""
+        if toml.value(self.dependencies_key[:-1]) is None or "dependencies" in (
+            toml.value(("project", "dynamic")) or ()
+        ):
+            advice = f"{bound.holder} needs {bound.name} and does not say so; add {bound} to the project's dependencies"
+            raise InputError(f"{advice}, which are not in this file", str(self.manifest))
+        toml.add_item(self.dependencies_key, str(bound), spell_mark(bound))

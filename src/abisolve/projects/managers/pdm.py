@@ -1,0 +1,104 @@
+"""PDM. It has no constraints, and its overrides would replace what others ask for. A bound is in a dependency group."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from abisolve.files.inputs.pdm import PdmTable
+from abisolve.files.inputs.pyproject import ProjectFile
+from abisolve.files.inputs.requirements import RequirementsFile
+from abisolve.files.lockfile.parts import Combination
+from abisolve.files.lockfile.pdm_lock import locked_groups
+from abisolve.index.sources import Sources
+from abisolve.model.bounds import BOUNDS_GROUP, Bound
+from abisolve.model.errors import InputError
+from abisolve.model.lock import LockedPin
+from abisolve.model.locked_releases import Move
+from abisolve.model.target import Interpreter
+from abisolve.model.urls import to_url
+from abisolve.projects.managers.base import PROJECT_DEPENDENCIES, Build, Manager, Stated, add_requirements
+from abisolve.projects.managers.marks import spell_mark
+from abisolve.projects.managers.running import Extra
+from abisolve.projects.managers.toml_text import Keys, TomlText
+from abisolve.util.text import read_text, read_toml
+
+_BOUNDS = ("dependency-groups", BOUNDS_GROUP)
+_DEFAULT = "default"
+
+
+class Pdm(Manager):
+    """A project that PDM locks."""
+
+    name, title = "pdm", "PDM"
+    writes_and_fails = True  # in a `post_lock` script
+    _index: str | None = None
+
+    @classmethod
+    def is_named_by(cls, manifest: Path, document: Mapping[str, Any]) -> bool:
+        return PdmTable(manifest).is_used or manifest.with_name(".pdm-python").is_file()
+
+    def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
+        project, given = ProjectFile(self.manifest, build, is_lenient=True), RequirementsFile()
+        table = PdmTable(self.manifest)
+        table.add_sources(given)
+        table.add_resolution(given, is_lenient=True)
+        add_requirements(project, combination, given)
+        return Stated(given)
+
+    def use_sources(self, sources: Sources, has_project: Callable[[str, str], bool]) -> None:
+        super().use_sources(sources, has_project)
+        self._index = sources.settings.index_url
+        other = self.lock.with_name("pylock.toml")
+        if not self.lock.is_file() and other.is_file() and read_toml(other).get("created-by") == self.name:
+            raise InputError(f"PDM keeps this project's lock in {other}, and `fix` mends a pdm.lock only")
+
+    def attempts(self) -> Iterable[Extra]:
+        usual = {"PDM_LOCKFILE": self.lock.name}
+        if self._index:
+            yield Extra(variables=usual | {"PDM_PYPI_URL": to_url(self._index)})
+        yield Extra(variables=usual)
+
+    def is_swap(self, move: Move, is_mending: bool) -> bool:
+        """The lock does not say which settings it was made with, so no change of source can be put down to the user."""
+        return move.changes_source or move.replaces_files
+
+    def lock_command(self) -> list[str]:
+        return ["lock", "--update-reuse", *self._groups()]
+
+    def upgrade_command(self, names: Sequence[str]) -> list[str]:
+        return ["update", "--no-sync", "--", *names]
+
+    def check_command(self) -> list[str]:
+        return ["lock", "--check"]
+
+    def is_up_to_date(self) -> bool:
+        return not self._groups() and super().is_up_to_date()  # `pdm lock --prod` leaves the bounds out
+
+    def _groups(self) -> list[str]:
+        """The options that add the group of the bounds to those of the lock. There are none if it is among them.
+
+        With no options, PDM keeps to the lock's groups. Once one is named, it takes every development group besides.
+        """
+        project = ProjectFile(self.manifest, is_lenient=True)
+        if BOUNDS_GROUP not in project.groups or not self.lock.is_file():
+            return []
+        if BOUNDS_GROUP in (locked := locked_groups(self.lock, read_text(self.lock))):
+            return []
+        groups = [name for name in (*locked, BOUNDS_GROUP) if name in (*project.groups, *project.stated_extras)]
+        options = [f"--group={name}" for name in groups]
+        options += [f"--without={name}" for name in project.groups if name not in groups]
+        return options if _DEFAULT in locked else [*options, "--no-default"]
+
+    def marker_for(self, pin: LockedPin | None) -> str:
+        """PDM installs the group, so a package that is for some systems only must stay so."""
+        return pin.marker if pin and re.search(r"platform|os_name", pin.marker) else ""
+
+    def holds_bounds(self, path: Keys) -> bool:
+        return path in (_BOUNDS, PROJECT_DEPENDENCIES)
+
+    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
+        if bound.is_dependency:
+            self._add_dependency(toml, bound)
+        else:
+            toml.add_item(_BOUNDS, str(bound), spell_mark(bound))

@@ -1,0 +1,100 @@
+"""pixi. An environment's bounds are in a feature of their own: conda's as constraints, and PyPI's as dependencies."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from abisolve.files.inputs.requirements import RequirementsFile
+from abisolve.files.lockfile.parts import Combination
+from abisolve.model.bounds import BOUNDS_GROUP, Bound
+from abisolve.model.target import Interpreter, subdir_of
+from abisolve.projects.managers.base import Build, Manager, Stated
+from abisolve.projects.managers.marks import spell_mark
+from abisolve.projects.managers.toml_text import Keys, Statement, TomlText, quoted
+
+_DEFAULT = "default"
+_CONDA, _PYPI = "constraints", "pypi-dependencies"
+
+
+class Pixi(Manager):
+    """A workspace that pixi locks."""
+
+    name = title = "pixi"
+    has_environments = True
+
+    @classmethod
+    def manifest_in(cls, folder: Path) -> Path:
+        return folder / ("pixi.toml" if (folder / "pixi.toml").is_file() else "pyproject.toml")
+
+    @classmethod
+    def is_named_by(cls, manifest: Path, document: Mapping[str, Any]) -> bool:
+        return manifest.name == "pixi.toml" or super().is_named_by(manifest, document)
+
+    def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
+        from abisolve.files.inputs.pixi import PixiManifest
+
+        given, manifest = RequirementsFile(), PixiManifest(self.manifest, is_lenient=True)
+        return Stated(
+            given, manifest.read(combination.groups[0], subdir_of(interpreter.platform), given, combination.variant)
+        )
+
+    def lock_command(self) -> list[str]:
+        return ["lock", self._manifest_option]
+
+    def upgrade_command(self, names: Sequence[str]) -> list[str]:
+        return ["update", "--no-install", self._manifest_option, "--", *names]
+
+    def check_command(self) -> list[str]:
+        return ["lock", "--check", "--dry-run", self._manifest_option]
+
+    @property
+    def _manifest_option(self) -> str:
+        """Within `pixi shell`, pixi might otherwise take the manifest of that shell."""
+        return f"--manifest-path={self.manifest.name}"
+
+    def target_tag(self, interpreter: Interpreter) -> str:
+        return subdir_of(interpreter.platform)
+
+    def holds_bounds(self, path: Keys) -> bool:
+        inner = path[len(self._root) :]
+        is_ours = len(inner) > 3 and inner[0] == "feature" and inner[1].partition("-")[0] == BOUNDS_GROUP
+        return path[: len(self._root)] == self._root and is_ours and inner[-2] in (_CONDA, _PYPI)
+
+    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
+        feature = BOUNDS_GROUP if bound.environment == _DEFAULT else f"{BOUNDS_GROUP}-{bound.environment}"
+        # A dependency is installed, so it stays on the platform where it was found.
+        subdir = bound.target if bound.line else subdir_of(interpreter.platform)  # one that is put back keeps its own
+        table = (_CONDA,) if bound.is_conda else ("target", subdir, _PYPI)
+        features = self._features_of(toml, bound.environment)
+        toml.add_key(
+            (*self._root, "feature", feature, *table, bound.name), quoted(bound.specifier or "*"), spell_mark(bound)
+        )
+        if feature not in (toml.value(features) or ()):
+            toml.add_name(features, feature)
+
+    def tidy(self, toml: TomlText, path: Keys) -> None:
+        super().tidy(toml, path)
+        feature = path[len(self._root) + 1]
+        features = self._features_of(toml, _environment_of(feature))
+        if toml.value((*self._root, "feature", feature)) is None and feature in (toml.value(features) or ()):
+            toml.remove_name(features, feature)
+            toml.remove_if_empty(features[:-1])
+            toml.remove_if_empty((*self._root, "environments"))
+
+    def _read_bound(self, entry: str, statement: Statement, value: Any) -> Bound:
+        bound, path = super()._read_bound(entry, statement, value), statement.path
+        is_conda, environment = path[-2] == _CONDA, _environment_of(path[len(self._root) + 1])
+        return bound._replace(name=path[-1] if is_conda else bound.name, is_conda=is_conda, environment=environment)
+
+    @property
+    def _root(self) -> Keys:
+        return ("tool", "pixi") if self.manifest.name == "pyproject.toml" else ()
+
+    def _features_of(self, toml: TomlText, environment: str) -> Keys:
+        """Where the list of an environment's features is."""
+        path = (*self._root, "environments", environment)
+        return (*path, "features") if isinstance(toml.value(path), dict) else path
+
+
+def _environment_of(feature: str) -> str:
+    return feature.partition("-")[2] or _DEFAULT

@@ -1,0 +1,26 @@
+"""The error that a user gets for each kind of `Refusal`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.reporting import fix_messages, install_plans, refusals, trial_messages
+
+_WORDINGS = {**refusals.REFUSALS, **install_plans.REFUSALS, **trial_messages.REFUSALS, **fix_messages.REFUSALS}
+
+
+def error_for(refusal: Refusal) -> NoSolutionError:
+    """A refusal in words, with the notes that were added to it on its way up."""
+    error = _WORDINGS[type(refusal)](refusal)
+    for note in getattr(refusal, "__notes__", ()):
+        error.add_note(note)
+    return error
+
+
+@contextmanager
+def refusals_as_errors() -> Iterator[None]:
+    """Raise a NoSolutionError in place of any Refusal."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise error_for(refusal) from None

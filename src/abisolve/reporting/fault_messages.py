@@ -1,0 +1,83 @@
+"""Faults in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from abisolve.model.facts import PREFIX
+from abisolve.model.faults import Fault
+from abisolve.model.results import LinkFault
+from abisolve.reporting.demangling import demangled
+from abisolve.reporting.wordings import worded
+from abisolve.util.words import counted, listed
+
+_SYMBOLS_SHOWN = 3
+
+
+def fault_summary(fault: Fault, versions: Mapping[str, object]) -> str:
+    """A fault in one clause. `versions` gives the version of each package that is involved."""
+    is_its_own = fault.root in ("", fault.failing_object)
+    subject = fault.failing_object if is_its_own else f"{fault.failing_object}, which {fault.root} loads,"
+    others = [f"{name} {versions[name]}" for name in fault.providers if name != fault.package]
+    lacking = f"{listed(others)} {'lack' if len(others) > 1 else 'lacks'}" if others else "nothing provides"
+    if fault.cause:
+        text = f"{subject} {worded(fault.cause)}"
+    elif fault.add:
+        text = f"{subject} needs {listed(fault.libraries)}, from {fault.add}, which is not among the packages"
+    elif fault.libraries:
+        where = f"the loader cannot find with {listed(others)}" if others else "the loader cannot find"
+        text = f"{subject} needs {listed(fault.libraries)}, which {where}"
+    elif fault.versions:
+        owner = "its own library" if fault.providers else "the host"
+        nodes = listed([f"{node} of {library}" for node, library in fault.versions[:_SYMBOLS_SHOWN]])
+        text = f"{subject} needs version {nodes}, which {lacking if others else f'{owner} lacks'}"
+    else:
+        text = f"{subject} needs {counted(len(fault.symbols), 'symbol')} that {lacking}"
+    return (f"{text} {worded(fault.condition)}" if fault.condition else text).replace(PREFIX, "$PREFIX/")
+
+
+def examples(fault: Fault, count: int = _SYMBOLS_SHOWN) -> list[str]:
+    """A few of the missing symbols, demangled. The shortest names say the most."""
+    shortest = sorted(fault.examples or fault.symbols, key=lambda symbol: (len(symbol), symbol))[:count]
+    return [demangled(symbol) for symbol in shortest]
+
+
+def with_example(fault: Fault, versions: Mapping[str, object]) -> str:
+    """A fault in one clause, with one of its missing symbols."""
+    return fault_summary(fault, versions) + "".join(f", such as {symbol}" for symbol in examples(fault, 1))
+
+
+def published(
+    fault: Fault, versions: Mapping[str, object], status: Literal["error", "lost", "allowed", "warning"]
+) -> LinkFault:
+    """A fault as the public API gives it."""
+    return LinkFault(
+        distribution=fault.package,
+        version=str(versions[fault.package]),
+        path=fault.root or fault.failing_object,
+        status=status,
+        basis=fault.basis,
+        message=fault_summary(fault, versions),
+        providers=fault.providers + ((fault.add,) if fault.add else ()),
+        symbols=fault.symbols,
+        libraries=fault.libraries,
+    )
+
+
+def fault_details(fault: Fault, versions: Mapping[str, object]) -> list[str]:
+    """A fault's summary, and then an indented line for each example and for its note."""
+    lead = (", such as" if len(fault.symbols) > len(examples(fault)) else ":") if fault.symbols else ""
+    notes = [f"({worded(fault.note)})"] if fault.note else []
+    return [fault_summary(fault, versions) + lead, *(f"  {line}" for line in examples(fault) + notes)]
+
+
+def most_telling(faults: Sequence[Fault], count: int) -> list[Fault]:
+    """Up to `count` faults to show.
+
+    One of each kind, and where a library fails for several roots, the library's own fault.
+    """
+    chosen: dict[object, Fault] = {}
+    ordered = sorted(faults, key=lambda fault: (not fault.cause, fault.failing_object != fault.root, not fault.note))
+    for fault in ordered:
+        kind = fault.package, fault.cause, fault.libraries, bool(fault.versions), bool(fault.symbols)
+        chosen.setdefault(kind, fault)
+    return list(chosen.values())[:count]

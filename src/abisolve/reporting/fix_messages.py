@@ -1,0 +1,190 @@
+"""What `fix` did or would do, and the report on a lock that holds several environments."""
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, groupby
+from typing import Any, Literal
+
+from abisolve.model.bounds import Bound, Changes
+from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.model.faults import Assessment, Fault
+from abisolve.model.files import PackageFile
+from abisolve.model.fix_request import ProjectBound
+from abisolve.model.lock import THE_TARGET
+from abisolve.model.locked_releases import Move, Release
+from abisolve.model.remarks import Remark
+from abisolve.model.request import Settings
+from abisolve.model.results import Report
+from abisolve.model.target import Target
+from abisolve.model.urls import display
+from abisolve.reporting.reports import public_report
+from abisolve.reporting.wordings import worded
+from abisolve.util.words import listed
+
+UNDECLARED_REASON = "a trial showed that it imports this, and its metadata does not say so"
+
+
+def joint_report(
+    judged: Sequence[tuple[Sequence[str], Target | None, Assessment]], strict: bool, notices: Iterable[Remark] = ()
+) -> Report:
+    """One report on several environments. Each comes with the names that tell it from the others."""
+    reports = [
+        (f"with {listed(names)}: " if names else "", public_report(own, strict, target))
+        for names, target, own in judged
+    ]
+
+    def joined(field: str) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(chain.from_iterable(getattr(report, field) for _, report in reports)))
+
+    summary = "\n".join(label + report.summary for label, report in reports)
+    return replace(
+        reports[0][1],
+        ok=all(report.ok for _, report in reports),
+        objects=joined("objects"),
+        faults=joined("faults"),
+        system_requirements=joined("system_requirements"),
+        doubts=joined("doubts"),
+        explanation="\n".join(label + report.explanation for label, report in reports if report.explanation),
+        summary="\n  ".join([summary, *map(worded, notices)]),
+    )
+
+
+def fix_command(lock: str, settings: Settings) -> str:
+    """The command that mends a project's lock, for the targets that the settings name."""
+    named = {
+        "--platform": settings.platform,
+        "--platforms": ",".join(settings.platforms),
+        "--python-version": settings.python_version,
+        "--python-versions": ",".join(settings.python_versions),
+        "--gpu-arch": ",".join(settings.gpu_arch),
+        "--cuda-driver": settings.cuda_driver,
+    }
+    options = [f"{flag}={value}" for flag, value in named.items() if value]
+    return shlex.join(["abisolve", "fix", f"./{lock}" if lock.startswith("-") else lock, *options])
+
+
+def relock_task(manager: str) -> str:
+    """The task that is shown while a manager runs."""
+    return f"locking with {manager}"
+
+
+def change_lines(changes: Changes, manifest: str, is_done: bool) -> Iterator[str]:
+    """A line for each bound that goes or comes, and one for the packages that are upgraded."""
+    for bound in changes.removed:
+        why = (
+            "it is replaced" if any(bound.subject == own.subject for own in changes.added) else "it is no longer needed"
+        )
+        yield f"{'removed' if is_done else 'remove'} {_title(bound)} from {manifest}: {why}"
+    for bound in changes.added:
+        yield f"{'added' if is_done else 'add'} {_title(bound)} to {manifest}: {_reason(bound)}"
+    if changes.upgraded:
+        yield f"upgrade {listed(changes.upgraded)} in the lock: newer releases work, and need no bound"
+
+
+def moved_lines(moves: Iterable[Move]) -> Iterator[str]:
+    """A line for each package that has moved in a lock, one for those that are new, and one for those that are gone."""
+    for place, group in groupby(moves, lambda move: move.place):
+        here, where = list(group), f", with {place}" if place else ""
+        yield from (f"moved: {_move(move)}{where}" for move in here if move.before and move.after)
+        new = [f"{move.name} {_versions(move.after)}".strip() for move in here if not move.before]
+        gone = [f"{move.name} {_versions(move.before)}".strip() for move in here if not move.after]
+        for label, names in (("now locked", new), ("no longer locked", gone)):
+            if names:
+                yield f"{label}: {', '.join(names)}{where}"
+
+
+def _move(move: Move) -> str:
+    """Such as `numpy 2.4.6 -> 1.26.4`, with the builds, the sources or the files where those are what differs."""
+    has_same_versions = _versions(move.before) == _versions(move.after)
+    old, new = (_versions(side, has_same_versions, move.changes_source) for side in (move.before, move.after))
+    return f"{move.name} {old} -> {new}" + (" with other files" if old == new else "")
+
+
+def _versions(releases: Sequence[Release], with_build: bool = False, with_source: bool = False) -> str:
+    def spelt(release: Release) -> str:
+        source = f"from {display(release.source)}" if with_source and release.source else ""
+        return " ".join(filter(None, [release.version, release.build if with_build else "", source]))
+
+    return " and ".join(dict.fromkeys(map(spelt, releases)))
+
+
+def swapped(manager: str, moves: Sequence[Move]) -> NoSolutionError:
+    """The error for a manager that takes packages from other sources than its lock has."""
+    lines = [f"{manager} would take packages from another source than the lock has:", *map(_move, moves)]
+    hint = f"name the lock's sources in {manager}'s settings; if they are to change, lock with {manager} first"
+    return NoSolutionError("\n  ".join(lines), hint)
+
+
+def public_bounds(stored: Sequence[Bound], changes: Changes) -> tuple[ProjectBound, ...]:
+    """Each bound that was in the manifest or is added to it."""
+
+    def public(bound: Bound, status: Literal["added", "removed", "kept"]) -> ProjectBound:
+        manager: Literal["pip", "conda"] = "conda" if bound.is_conda else "pip"
+        environment = bound.environment or None
+        return ProjectBound(
+            requirement=str(bound), manager=manager, environment=environment, status=status, reason=_reason(bound)
+        )
+
+    old = (public(bound, "removed" if bound in changes.removed else "kept") for bound in stored)
+    return *old, *(public(bound, "added") for bound in changes.added)
+
+
+def fix_summary(lock: str, report: Report, is_changed: bool, is_done: bool) -> str:
+    """What `fix` says last."""
+    if not is_changed:
+        return f"{lock} is left as it is; {report.summary}"
+    return f"{lock} {'is locked anew' if is_done else 'needs `abisolve fix`'}; {report.summary}"
+
+
+def restored_note(paths: Sequence[object], edited: Sequence[object]) -> str:
+    """The note on an error after which a project's files were put back. Someone else has changed the `edited` ones."""
+    if not edited:
+        return f"{listed(list(map(str, paths)))} are as they were"
+    names = f"{listed(list(map(str, edited)))} {'were' if len(edited) > 1 else 'was'}"
+    return f"{names} changed by someone else meanwhile; that change is kept, and abisolve's own are undone"
+
+
+def not_restored_note(manifest: object, failure: Exception) -> str:
+    """The note on an error after which the manifest could not be put back."""
+    return f"abisolve could not undo its changes to {manifest} ({failure}); its lines have the comment `# abisolve(`"
+
+
+def beyond_bounds(
+    assessment: Assessment,
+    faults: Sequence[Fault],
+    files: Mapping[str, PackageFile],
+    linking: Mapping[str, PackageFile],
+) -> NoSolutionError:
+    """The error for faults that no choice of versions mends. `linking` is the best set that abisolve could lock."""
+    report = public_report(assessment._replace(errors=faults), strict=False)
+    names = dict.fromkeys(name for fault in faults for name in fault.involved)
+    others = [linking[name] for name in names if name in linking and linking[name] != files[name]]
+    hint = f"--allow-unlinked {faults[0].package} accepts it as it is"
+    if moved := [file.name for file in others if file.is_conda and not files[file.name].is_conda]:
+        hint = f"conda's build links: move {listed(moved)} from [pypi-dependencies] to [dependencies]"
+    elif others:
+        hint = f"{others[0].filename} links, and a bound cannot choose among a release's files; depend on it by its URL"
+    return NoSolutionError(f"no bound on versions mends this:\n{report.explanation}", hint, report.faults)
+
+
+def unmoved(manager: str, assessments: Sequence[Assessment], changes: Changes | None = None) -> NoSolutionError:
+    """The error for a lock that fails whatever `fix` has its manager do."""
+    reports = [public_report(own._replace(errors=own.errors or own.lost), strict=False) for own in assessments]
+    lines = [f"{manager} does not lock the versions that would work; its last lock has this fault:"]
+    lines += [*(report.explanation for report in reports), *change_lines(changes or Changes(), "the manifest", False)]
+    faults = [fault for report in reports for fault in report.faults]
+    hint = "`abisolve lock -n` on the manifest shows a set that links"
+    return NoSolutionError("\n".join(lines), hint, faults, gave_up=True)
+
+
+def _title(bound: Bound) -> str:
+    kind = " (conda)" if bound.is_conda else ""
+    return f"{bound}{kind}" + (f" for the environment {bound.environment}" if bound.environment else "")
+
+
+def _reason(bound: Bound) -> str:
+    return f"{'needed' if bound.is_dependency else 'held'} by {bound.holder or THE_TARGET}: {bound.reason}"
+
+
+REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {}

@@ -1,0 +1,120 @@
+"""Why each file was chosen: the notes in a lock, and the lines on moved pins."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from abisolve.model.faults import Assessment
+from abisolve.model.files import PackageFile
+from abisolve.model.lock import THE_TARGET, Lock, Note, NoteKind
+from abisolve.model.results import PinChange
+from abisolve.reporting.error_summary import with_summary_only
+from abisolve.reporting.fault_messages import fault_summary, most_telling, with_example
+from abisolve.reporting.relock_changes import change_line
+from abisolve.reporting.reports import by_root, summary_lines, tally
+from abisolve.reporting.wordings import target_line, worded
+from abisolve.resolve.problem import Solution
+from abisolve.util.words import counted
+
+_QUALIFIERS = {"guess": ", on a guess", "gpu": ", to run on its GPU"}
+
+
+def notes_on(file: PackageFile, solution: Solution, assessment: Assessment, earlier: Sequence[Note]) -> Iterator[Note]:
+    """The notes for one file. `earlier` are those of the same pin, if it was kept from an earlier lock."""
+    name, versions, report = file.name, assessment.versions, assessment.report
+    yield from _still_held(earlier, versions) or _held(file, solution)
+    if fault := solution.inferred.get(name):
+        yield Note(f"added for {fault.libraries[0]}, which {fault.root} needs and {fault.package} does not ask for")
+    if name in solution.pure:
+        yield Note("the pure-Python wheel, since no native wheel of this release links")
+    for fault in by_root(fault for fault in assessment.lost if fault.package == name):
+        yield Note(fault_summary(fault, versions), NoteKind.LOST, fault.root)
+    for fault in by_root(fault for fault in assessment.allowed if fault.package == name):
+        yield Note(f"allowed not to link: {fault.root or fault.failing_object}: {fault_summary(fault, versions)}")
+    if warning := next((fault for fault in report.warnings if fault.package == name and not fault.is_detected), None):
+        yield Note(f"warning: {fault_summary(warning, versions)}")
+    yield from (Note(f"unknown: {worded(unknown.reason)}") for unknown in report.unknown if unknown.package == name)
+    if lacking := sorted({need.soname for need in assessment.to_install() if need.package == name}):
+        yield Note(f"needs from the system: {', '.join(lacking)}")
+
+
+def undeclared_note(user: str) -> Note:
+    """The note on a project that was added because `user` failed to import without it."""
+    return Note("a trial showed that, and its metadata does not say so", NoteKind.UNDECLARED, user)
+
+
+def shared_note(alone: PackageFile) -> Note:
+    """The note on a release that a target has in order to agree with the others."""
+    return Note("which it would get alone", NoteKind.SHARED, alone.release)
+
+
+TAKEN_FROM_CONDA = Note("since no wheel of it links", NoteKind.TAKEN_FROM_CONDA)
+
+
+def lock_summary(
+    lock: Lock,
+    target: str,
+    paths: Sequence[Path],
+    solution: Solution,
+    notices: Iterable[str],
+    changes: Iterable[PinChange],
+) -> str:
+    """What `lock` says when it is done. `paths` are the files that were written."""
+    place = f" in {' and '.join(map(str, paths))}" if paths else ""
+    headline = f"locked {counted(len(lock.conda) + len(lock.wheels), 'package')} for {target}{place}"
+    lines = [tally(lock.assessment), *moved_lines(solution), *notices, *summary_lines(lock.assessment)]
+    return "\n  ".join([headline, *map(change_line, changes), *lines, target_line(lock.target)])
+
+
+def target_details(lock: Lock, solution: Solution) -> list[str]:
+    """What `lock` says of one of several targets."""
+    shared = [
+        f"moved: {entry.name} {entry.file.release} (not {note.subject}), to agree with the other targets"
+        for entry in (*lock.conda, *lock.wheels)
+        for note in entry.notes
+        if note.kind is NoteKind.SHARED
+    ]
+    return [tally(lock.assessment), *moved_lines(solution), *shared, *summary_lines(lock.assessment)]
+
+
+def moved_lines(solution: Solution) -> Iterator[str]:
+    """A line for each project that links moved away from the file that pip would have chosen."""
+    files = solution.selection.files
+    for name, move in solution.moves.items():
+        cause = _held_by(name, solution) + _QUALIFIERS.get(move.conflict.faults[0].basis, "")
+        yield f"moved: {files[name]} (not {_label(move.before, files[name])}), held by {cause}"
+
+
+def _still_held(earlier: Sequence[Note], versions: Mapping[str, str]) -> list[Note]:
+    """The earlier notes on why a pin was held back, for as long as their cause is still locked.
+
+    A pin that is kept does not move in this solve, so they could not be made again.
+    """
+    locked = {THE_TARGET, *(f"{name} {version}" for name, version in versions.items())}
+    held = (NoteKind.HELD, NoteKind.HELD_ON_A_GUESS)
+    kept = (note for note in earlier if note.kind in held and note.subject in locked)
+    return [note._replace(text=with_summary_only(note.text)) for note in kept]
+
+
+def _held(file: PackageFile, solution: Solution) -> list[Note]:
+    """The note on why a file was chosen over the one that pip prefers, if it was."""
+    move = solution.moves.get(file.name)
+    if move is None:
+        return []
+    faults = move.conflict.faults
+    cause = with_example(most_telling(faults, 1)[0], move.conflict.versions)
+    kind = NoteKind.HELD_ON_A_GUESS if faults[0].basis == "guess" else NoteKind.HELD
+    return [Note(f"not {_label(move.before, file)}, where {cause}", kind, _held_by(file.name, solution))]
+
+
+def _held_by(name: str, solution: Solution) -> str:
+    """The release that holds a project back, or else the target."""
+    files, conflict = solution.selection.files, solution.moves[name].conflict
+    others = [file.name for file in conflict.files if file.name != name and file.name in files]
+    if not others:
+        return THE_TARGET
+    return str(files[others[0] if others[0] == conflict.files[0].name else others[-1]])
+
+
+def _label(before: PackageFile, chosen: PackageFile) -> str:
+    """The file that was passed over: its version, or its file name if the version is the same."""
+    return before.filename if before.version == chosen.version else before.release

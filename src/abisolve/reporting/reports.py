@@ -1,0 +1,158 @@
+"""An `Assessment` as the public report, and in words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from abisolve.model import results
+from abisolve.model.errors import NoSolutionError
+from abisolve.model.faults import Assessment, Basis, Fault, ObjectVerdict
+from abisolve.model.target import Target
+from abisolve.reporting.fault_messages import fault_details, fault_summary, most_telling, published, with_example
+from abisolve.reporting.system import install_advice, install_commands, system_lines
+from abisolve.reporting.wordings import target_line, worded
+from abisolve.util.words import counted, listed, some
+
+_FAULTS_A_PACKAGE = 4
+_OUTCOMES: dict[Basis, str] = {
+    "loader": "does not link",
+    "evidence": "links, and does not work",
+    "guess": "links, and does not work",
+    "gpu": "links, and cannot run on the GPU",
+}
+
+
+def by_root(faults: Iterable[Fault]) -> list[Fault]:
+    """The first fault of each object."""
+    first: dict[tuple[str, str], Fault] = {}
+    for fault in faults:
+        first.setdefault((fault.package, fault.root), fault)
+    return list(first.values())
+
+
+def public_report(assessment: Assessment, strict: bool, target: Target | None = None) -> results.Report:
+    """The `Report` that the API returns and `--json` prints."""
+    report, versions = assessment.report, assessment.versions
+    judged = {entry.distribution for entry in report.objects}
+    # A package whose objects cannot be seen at all still gets its verdict, under an empty path.
+    unseen = [
+        ObjectVerdict(name, versions.get(name, ""), "", "unknown", reason=reason)
+        for name, reason in report.unknown
+        if name not in judged
+    ]
+    rows: Iterable[dict[str, Any]] = (
+        entry._asdict() | {"reason": entry.reason and worded(entry.reason)} for entry in (*report.objects, *unseen)
+    )
+    return results.Report(
+        ok=not assessment.errors and not (strict and assessment.has_doubts),
+        objects=tuple(results.ObjectReport(**row) for row in rows),
+        faults=(
+            *(published(fault, versions, "error") for fault in assessment.errors),
+            *(published(fault, versions, "lost") for fault in assessment.lost),
+            *(published(fault, versions, "allowed") for fault in assessment.allowed),
+            *(published(fault, versions, "warning") for fault in report.warnings),
+        ),
+        system_requirements=tuple(
+            results.SystemLibrary(soname=soname, distributions=tuple(names), present=present)
+            for present in (False, True)
+            for soname, names in assessment.system_requirements(present=present).items()
+        ),
+        system_commands=tuple(install_commands(assessment).values()),
+        doubts=tuple(_doubts(assessment)),
+        explanation="\n".join(_explanations(assessment)),
+        summary="\n  ".join(
+            [tally(assessment), *summary_lines(assessment), *([target_line(target)] if target else [])]
+        ),
+    )
+
+
+def unproved(assessment: Assessment) -> NoSolutionError:
+    """The error for a solution that has a fault, or a doubt that `--strict` forbids."""
+    report = public_report(assessment, strict=True)
+    doubts = "\n  ".join(
+        ["--strict forbids a lock that is not proved in full:", *report.doubts, *install_advice(assessment)]
+    )
+    return NoSolutionError(report.explanation or doubts, faults=report.faults)
+
+
+def _doubts(assessment: Assessment) -> list[str]:
+    """A line for each thing that `--strict` forbids."""
+    lacking = assessment.system_requirements(present=False).items()
+    lost, versions = by_root(assessment.lost), assessment.versions
+    return [
+        *(f"{_title(assessment, fault.package)}: {fault_summary(fault, versions)}" for fault in lost),
+        *(f"{_title(assessment, unknown.package)}: {worded(unknown.reason)}" for unknown in assessment.report.unknown),
+        *(f"{listed(names)}: the system must supply {soname}" for soname, names in lacking),
+    ]
+
+
+def tally(assessment: Assessment) -> str:
+    """One line that counts the shared objects by their verdicts."""
+    if assessment.unchecked:
+        return f"links were not checked: {worded(assessment.unchecked)}"
+    if not assessment.versions:
+        return "nothing was checked: there are no packages"
+    objects = assessment.report.objects
+    lacking = assessment.system_requirements(present=False).keys()
+    faults = [*assessment.errors, *assessment.lost, *assessment.allowed]
+    faulty = {(fault.package, path) for fault in faults for path in (fault.root, fault.failing_object)}
+
+    def outcome(entry: ObjectVerdict) -> str:
+        if entry.optional:
+            return "unused and not loadable"
+        if entry.verdict == "links":
+            return "linking and not working" if (entry.distribution, entry.path) in faulty else "linking"
+        if entry.verdict == "unknown":
+            return "unknown"
+        own = entry.missing_symbols or entry.missing_versions or entry.reason or entry.missing_libraries - lacking
+        return "failing" if own else "waiting for a system library"
+
+    counts = Counter(map(outcome, objects))
+    checked = f"checked {counted(len(objects), 'shared object')}"
+    if not objects:
+        return checked
+    if counts["linking"] == len(objects) and not faults and not assessment.has_doubts:
+        return f"{checked}: all link"
+    return f"{checked}: " + ", ".join(f"{number} {label}" for label, number in counts.most_common())
+
+
+def summary_lines(assessment: Assessment) -> Iterator[str]:
+    """A line for each thing that is no error: lost modules, warnings, system libraries and unknowns."""
+    yield from _briefly(assessment, "lost", assessment.lost)
+    yield from _briefly(assessment, "allowed not to link", assessment.allowed)
+    yield from _briefly(assessment, "warning", assessment.report.warnings)
+    yield from system_lines(assessment)
+    reasons: dict[str, list[str]] = {}
+    for unknown in assessment.report.unknown:
+        reasons.setdefault(worded(unknown.reason), []).append(_title(assessment, unknown.package))
+    for reason, titles in reasons.items():
+        yield f"unknown: {', '.join(titles)}: {reason}"
+
+
+def _title(assessment: Assessment, name: str) -> str:
+    return f"{name} {assessment.versions[name]}" if name in assessment.versions else name
+
+
+def _briefly(assessment: Assessment, label: str, faults: Sequence[Fault]) -> Iterator[str]:
+    """One line for each package that has some of these faults."""
+    for name, own in _by_package(by_root(faults)).items():
+        more = f"; and {counted(len(own) - 1, 'more object')}" if own[1:] else ""
+        yield f"{label}: {_title(assessment, name)}: {with_example(own[0], assessment.versions)}{more}"
+
+
+def _explanations(assessment: Assessment) -> Iterator[str]:
+    """One paragraph for each package that has errors."""
+    for name, faults in _by_package(assessment.errors).items():
+        shown = most_telling(faults, _FAULTS_A_PACKAGE)
+        lines = [line for fault in shown for line in fault_details(fault, assessment.versions)]
+        if others := sorted({fault.root for fault in faults} - {"", *(fault.root for fault in shown)}):
+            lines.append(f"also failing: {some(others)}")
+        outcome = next(words for basis, words in _OUTCOMES.items() if any(fault.basis == basis for fault in faults))
+        yield "\n  ".join([f"{_title(assessment, name)} {outcome}:", *lines])
+
+
+def _by_package(faults: Iterable[Fault]) -> dict[str, list[Fault]]:
+    groups = defaultdict(list)
+    for fault in faults:
+        groups[fault.package].append(fault)
+    return groups

@@ -1,0 +1,194 @@
+"""What is said of several targets: which of them a thing is about, their joint report, and their refusals."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from abisolve.model.errors import NoSolutionError
+from abisolve.model.filenames import CONDA_PREFIX
+from abisolve.model.lock import Header, Lock, LockEntry
+from abisolve.model.results import PinChange, Report
+from abisolve.model.target import Interpreter, Target
+from abisolve.reporting.relock_changes import change_line
+from abisolve.reporting.wordings import python_and_platform
+from abisolve.util.words import counted, listed
+
+
+def target_name(target: Target) -> str:
+    """A target as a lock's header spells it. It is part of the lock format."""
+    return str(target.interpreter) + (f", torch backend {target.backend}" if target.backend else "")
+
+
+def labels_of(interpreter: Interpreter) -> tuple[str, str, str]:
+    """The labels that a note may name a target by: its platform, its Python, and both. They are part of the format."""
+    python = f"Python {str(interpreter).split()[1]}"
+    return interpreter.platform.name, python, f"{python} on {interpreter.platform.name}"
+
+
+def labels_for(positions: Collection[int], targets: Sequence[Target]) -> tuple[str, ...]:
+    """The fewest labels that name the targets at some positions. There are none if that is all of them."""
+    if len(set(positions)) == len(targets):
+        return ()
+    labels = [labels_of(target.interpreter) for target in targets]
+    found, left = [], set(positions)
+    for kind in range(3):
+        for label in dict.fromkeys(labels[at][kind] for at in sorted(left)):
+            named = {at for at, own in enumerate(labels) if own[kind] == label}
+            if named.issubset(positions):
+                found.append(label)
+                left -= named
+    return tuple(found)
+
+
+def where(positions: Collection[int], targets: Sequence[Target]) -> str:
+    """Such as `for win_amd64 and Python 3.9: `, to start a line with. Empty if it is about every target."""
+    labels = labels_for(positions, targets)
+    return f"for {listed(labels)}: " if labels else ""
+
+
+def each_once(lines: Sequence[Iterable[str]], targets: Sequence[Target]) -> tuple[str, ...]:
+    """The lines of all targets, each once and with the targets that have it."""
+    about: dict[str, list[int]] = {}
+    for position, own in enumerate(lines):
+        for line in own:
+            about.setdefault(line, []).append(position)
+    return tuple(where(positions, targets) + line for line, positions in about.items())
+
+
+def target_note(target: Target) -> str:
+    """The line that says which target some work or an error is for."""
+    return f"for {_unsolved_name(target)}"
+
+
+def _unsolved_name(target: Target) -> str:
+    return target_name(target).replace(str(target.interpreter), python_and_platform(target))
+
+
+def every_patch_note(python: Interpreter) -> str:
+    """The note on a refusal for a target that names no patch release."""
+    example = f"--python-version {python.markers['python_version']}.{python.version.micro + 4}"
+    return f"the lock must serve each patch release from {python.version} on; to name one, write it as in {example}"
+
+
+def limits_line(target: Target, limits: Mapping[str, Collection[Any]]) -> str:
+    """The line of `-v` for a solve that is to make a target agree with the others."""
+    ranges = [f"{name} {min(own)} to {max(own)}" for name, own in limits.items() if own]
+    return f"for {target_name(target)}, to agree with the others: {', '.join(ranges)}"
+
+
+def report_on_targets(reports: Sequence[tuple[str, Report]]) -> Report:
+    """One report from those of several targets, each of which comes with its name."""
+
+    def placed(field: str) -> tuple[Any, ...]:
+        return tuple(replace(item, target=name) for name, report in reports for item in getattr(report, field))
+
+    return Report(
+        ok=all(report.ok for _, report in reports),
+        objects=placed("objects"),
+        faults=placed("faults"),
+        system_requirements=placed("system_requirements"),
+        doubts=tuple(f"for {name}: {doubt}" for name, report in reports for doubt in report.doubts),
+        explanation="\n".join(f"for {name}: {report.explanation}" for name, report in reports if report.explanation),
+        summary="\n".join(f"for {name}: {report.summary}" for name, report in reports),
+        system_commands=tuple(dict.fromkeys(line for _, report in reports for line in report.system_commands)),
+        targets=tuple(name for name, _ in reports),
+    )
+
+
+def unjudged(error: NoSolutionError) -> Report:
+    """The report on a target for which a lock's files could not even be found."""
+    empty: dict[str, Any] = dict.fromkeys(("objects", "faults", "system_requirements", "doubts"), ())
+    return Report(
+        ok=False, explanation=str(error), summary="nothing was checked: the lock cannot be installed", **empty
+    )
+
+
+def refused_for(refusals: Sequence[tuple[Target, NoSolutionError]], count: int) -> NoSolutionError:
+    """The error for those of `count` targets that have no solution. A cause that several share is told once."""
+    by_message: dict[str, list[str]] = {}
+    for target, error in refusals:
+        by_message.setdefault(str(error), []).append(_unsolved_name(target))
+    blocks = [f"for {'; '.join(names)}:\n{message}".replace("\n", "\n  ") for message, names in by_message.items()]
+    hints = (f"{target_note(target)}, {error.hint}" for target, error in refusals if error.hint)
+    return NoSolutionError(
+        "\n".join([f"there is no solution for {len(refusals)} of the {count} targets", *blocks]),
+        next(hints, None),
+        [replace(fault, target=_unsolved_name(target)) for target, error in refusals for fault in error.faults],
+        all(error.gave_up for _, error in refusals),
+    )
+
+
+def no_common_version(name: str, alone: Sequence[tuple[Target, object]], gave_up: bool) -> NoSolutionError:
+    """The error for targets that markers cannot tell apart, and that cannot have the same versions."""
+    outcome = "the search for versions that link on each gave up" if gave_up else "no set of versions links on each"
+    lines = [f"alone, {target_name(target)} gets {name} {release}" for target, release in alone if release]
+    message = "\n  ".join([f"{_alike([target for target, _ in alone])}, and {outcome}:", *lines])
+    return NoSolutionError(f"{message}\n  give each a lock of its own, with -o", gave_up=gave_up)
+
+
+def not_told_apart(name: str, entries: Sequence[tuple[Target, LockEntry | None]]) -> NoSolutionError:
+    """The error for such targets, where one entry would not give each of them the file that was checked."""
+    lines = [f"{target_name(target)} needs {own.file.filename if own else f'no {name}'}" for target, own in entries]
+    lines.append("give each a lock of its own, with -o")
+    if all(own and own.file.source and " @ " in own.requirement for _, own in entries):
+        lines[-1] += "; a pylock.toml can list several files of one release, where a requirements file names one URL"
+    headline = f"{_alike([target for target, _ in entries])}, and one entry for {name} cannot serve each:"
+    return NoSolutionError("\n  ".join([headline, *lines]))
+
+
+def _alike(targets: Sequence[Target]) -> str:
+    return f"no marker tells {listed([str(target.interpreter) for target in targets])} apart"
+
+
+def dropped_notice(headers: Sequence[Header]) -> str:
+    """The notice on the targets of the earlier lock that the new one is not for."""
+    return f"no longer locked for {listed([header.interpreter for header in headers])}"
+
+
+def unsettled_notice(names: Sequence[str]) -> str:
+    """The notice on the forks that the search gave up on."""
+    return f"gave up on finding one version of {listed([own.removeprefix(CONDA_PREFIX) for own in names])} for all"
+
+
+def no_gpu_notice(backend: str) -> str:
+    """The notice on a backend that holds for the other targets only."""
+    return f"the torch backend {backend} is not used, since PyTorch builds none for a GPU there"
+
+
+def fork_lines(locks: Sequence[Lock]) -> Iterator[str]:
+    """A line for each package that has more than one version."""
+    found: dict[tuple[str, bool], dict[str, list[int]]] = {}
+    for position, lock in enumerate(locks):
+        for entry in (*lock.conda, *lock.wheels):
+            release = entry.file.conda_version or entry.file.version.public
+            found.setdefault((entry.name, entry.file.is_conda), {}).setdefault(release, []).append(position)
+    targets = [lock.target for lock in locks]
+    for (name, _), releases in sorted(found.items()):
+        if len(releases) > 1:
+            labels = {release: listed(labels_for(positions, targets)) for release, positions in releases.items()}
+            parts = (f"{release} for {label or 'some patch releases'}" for release, label in labels.items())
+            yield f"differs: {name} {'; '.join(parts)}"
+
+
+def change_with_targets(change: PinChange, everywhere: Collection[str]) -> str:
+    """The line for a change, with its targets unless it is a change for all."""
+    is_general = len(change.targets) in (0, len(everywhere))
+    return change_line(change) + ("" if is_general else f" (for {'; '.join(change.targets)})")
+
+
+def joint_summary(
+    locks: Sequence[Lock],
+    paths: Sequence[Path],
+    changes: Iterable[PinChange],
+    notices: Iterable[str],
+    details: Sequence[Sequence[str]],
+) -> str:
+    """What `lock` says when it is done. `details` are the lines on each target, of which the first is its tally."""
+    names = [target_name(lock.target) for lock in locks]
+    count = len({(entry.name, entry.file.is_conda) for lock in locks for entry in (*lock.conda, *lock.wheels)})
+    place = f" in {' and '.join(map(str, paths))}" if paths else ""
+    lines = [f"locked {counted(count, 'package')} for {len(locks)} targets{place}"]
+    lines += [*(change_with_targets(change, names) for change in changes), *fork_lines(locks), *notices]
+    lines += [f"for {name}: " + "\n    ".join(own) for name, own in zip(names, details, strict=True)]
+    return "\n  ".join(lines)

@@ -1,0 +1,264 @@
+"""The words for each kind of `Remark`."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from abisolve.model.remarks import (
+    Cause,
+    Circumstance,
+    Doubt,
+    Ignored,
+    Notice,
+    Origin,
+    Reason,
+    Rejection,
+    Remark,
+    RemarkKind,
+)
+from abisolve.model.target import Gpu, Target
+from abisolve.reporting import gpu_messages, install_remarks
+from abisolve.util.words import counted, listed, some
+
+
+def worded(remark: Remark) -> str:
+    """A remark in English. Most follow the name of an object or a file."""
+    return WORDINGS[remark.kind](**dict(remark.values))
+
+
+def python_and_platform(target: Target) -> str:
+    """Such as `CPython 3.12 on win_amd64`. It is the platform alone for as long as conda has yet to choose a Python."""
+    is_open = target.origins[0].kind is Origin.CONDA_TO_CHOOSE
+    return str(target.interpreter.platform if is_open else target.interpreter)
+
+
+def target_line(target: Target) -> str:
+    """What a run is for, and where that came from."""
+    origin, *passed_over = map(worded, target.origins)
+    gpu = [f"its GPU is {gpu_messages.gpu_name(target.gpu)}"] if target.gpu and target.gpu.is_known else []
+    return "; ".join([f"the target is {python_and_platform(target)}, {origin}", *passed_over, *gpu])
+
+
+def _aside(note: Remark | None) -> str:
+    return f" ({worded(note)})" if note else ""
+
+
+def _some(names: Sequence[str]) -> str:
+    return f"{names[0]} and {len(names) - 1} more" if names[2:] else listed(names)
+
+
+def _no_project(name: str, indexes: Sequence[tuple[str, int]], note: Remark | None) -> str:
+    places = [f"{index} (it answered 403)" if status == 403 else index for index, status in indexes]
+    return f"no project named {name} was found" + (f" on {listed(places, 'or')}" if places else "") + _aside(note)
+
+
+def _no_file(release: str, reasons: Sequence[Remark], more: bool, note: Remark | None) -> str:
+    others = ", and the older versions are of no use either" if more else ""
+    return f"each file of {release} {listed(sorted(map(worded, reasons)), 'or')}{others}{_aside(note)}"
+
+
+def _backend(name: str, gpu: Gpu, failures: Mapping[str, Exception]) -> str:
+    passed = "".join(f"; not {other}, where {str(error).splitlines()[0]}" for other, error in failures.items())
+    return f"chose the torch backend {name}, the best for {gpu_messages.gpu_name(gpu)}{passed}"
+
+
+_LAYOUT = "and uses a C++ interface that is laid out differently in"
+
+WORDINGS: dict[RemarkKind, Callable[..., str]] = {
+    **gpu_messages.WORDINGS,
+    **install_remarks.WORDINGS,
+    Cause.WRONG_MACHINE: "is built for {built_for}, and the target is {target}".format,
+    Cause.EXECUTABLE_STACK: "asks for an executable stack, which glibc 2.41 and later refuse".format,
+    Cause.DAMAGED: "cannot be loaded: {reason}".format,
+    Cause.OTHER_INTERPRETER: "is for another interpreter, and the package imports it".format,
+    Cause.OTHER_PYTHON_DLL: "needs {name}, which belongs to another version of Python".format,
+    Cause.NEWER_MACOS: "was built for macOS {built_for}, so it may use what macOS {target} lacks".format,
+    Cause.NAMED_TWICE: "has a duplicate {command} for {name}, which macOS {release} refuses".format,
+    Cause.NO_ALTERNATIVE_LINKS: "is one of {count} that its code chooses from, and none of them links".format,
+    Cause.OTHER_ACCELERATOR: lambda signs, build, framework, theirs: (
+        f"needs {listed(signs)}, so it is a {build} build, and {framework} is a {theirs} build"
+    ),
+    Cause.OTHER_BACKEND: "is part of a {build} build, and the backend is {backend}".format,
+    Cause.OVERWRITTEN: "is also installed, with other contents, by {by}".format,
+    Cause.MIXED_BUILDS: "shares {library} with modules that {by} overwrites, and theirs use another copy of it".format,
+    Cause.NEEDS_GLOBAL_LOAD: (
+        "links only if code first opens {library} with RTLD_GLOBAL, as it seems to; `--verify` would settle that"
+    ).format,
+    Cause.LINKS_ONLY_AS_DEPENDENCY: "links when {root} loads it, and not alone; `--verify` would settle that".format,
+    Cause.FAILING_PAYLOAD: "does not link, and lies outside all that the package imports".format,
+    Cause.BUILT_AGAINST: lambda framework, versions, present: (
+        f"was built against {framework} {listed(versions, 'or')}, {_LAYOUT} {present}"
+    ),
+    Cause.DECLARES_OTHER: lambda requirement, present: f"was built for {requirement}, {_LAYOUT} {present}",
+    Cause.REFUSES_VERSION: lambda framework, first, present: (
+        f"says that it is not for {framework} {first} or later, {_LAYOUT} {present}"
+    ),
+    Cause.OTHER_ERA: "dates from the time of {then}, so it may not fit the C++ layouts of {present} (a guess)".format,
+    Cause.OTHER_CUDA: "was built for {build}, and the import refuses {framework}, for {theirs}".format,
+    Cause.NEEDED_AT_FIRST_USE: "will need {soname} at its first use, and {package} has {instead}".format,
+    Cause.NUMPY_1: "was built against NumPy 1, and cannot start under {numpy}".format,
+    Cause.OLD_NUMPY_BINDINGS: "has bindings from before NumPy 2, which may misread the arrays of {numpy}".format,
+    Cause.OLD_EIGEN_BINDINGS: (
+        "passes Eigen matrices through a pybind11 from before NumPy 2, which crashes or misreads them under {numpy}"
+    ).format,
+    Cause.OLD_ARRAY_MAKER: (
+        "returns arrays through a pybind11 from before NumPy 2, which often have wrong values under {numpy}"
+    ).format,
+    Cause.UNGUARDED: (
+        "a module of {package} imports it with no guard; to do without that module, give --allow-unlinked {package}"
+    ).format,
+    Cause.NOT_EXPORTED: lambda names, module, provider: (
+        f"imports {_some(names)} from {module} through Cython, which {provider} does not export"
+    ),
+    Cause.OTHER_SIGNATURE: lambda names, module, signature, provider: (
+        f"imports {_some(names)} from {module} through Cython, and {provider} has another signature "
+        f"for {names[0]} than `{signature}`"
+    ),
+    Cause.TYPE_SHRANK: "was compiled for a {type} of {expected} bytes, and in {provider} it has {size}".format,
+    Cause.NO_SUCH_TYPE: "imports the type {type} through Cython, which {provider} lacks".format,
+    Cause.NO_SUCH_MODULE: "imports {module} as it starts, which {provider} lacks".format,
+    Cause.ABSENT_MODULE: lambda module, project: (
+        f"imports {module} as it starts, "
+        + (f"from {project}, which is not among the packages" if project else "and none of the packages has it")
+    ),
+    Cause.OTHER_REGISTRY: (
+        "derives a class from {base}, and looks for that in the pybind11 or nanobind registry {own}; "
+        "{provider} uses {theirs}"
+    ).format,
+    Cause.UNDER_LINKED: lambda count: (
+        f"is under-linked: it names no library for {counted(count, 'symbol')} that it uses"
+    ),
+    Cause.ABSENT_DEPENDENCY: lambda soname, projects: (
+        f"needs {soname}, and {listed(projects)}, which it requires, is not among the packages"
+    ),
+    Cause.FAILED_TRIAL: "was seen to fail in a trial: {error}".format,
+    Circumstance.IMPORTED_FIRST: (
+        "when {package} is imported first, so that the library of the same name that it loads is used"
+    ).format,
+    Circumstance.INSTALLED_LAST: "when {package} is installed last, and overwrites {path}".format,
+    Circumstance.SHADOWED: "{path}, on LD_LIBRARY_PATH, is loaded in place of the environment's own".format,
+    Circumstance.NO_FALLBACK: "it is in /usr/lib, where dyld looks only for code from an SDK before 14".format,
+    Circumstance.STRING_ABI: lambda is_new, library: (
+        f"it was built for the {'new' if is_new else 'old'} C++11 string ABI "
+        f"(_GLIBCXX_USE_CXX11_ABI={int(is_new)}), and {library} for the other one"
+    ),
+    Doubt.UNREADABLE: lambda path, reason: f"{path} cannot be read: {reason}" if path else reason,
+    Doubt.SDIST: "it is an sdist, so whatever it compiles was not checked".format,
+    Doubt.SOURCE_TREE: "it is a source tree, so whatever it compiles was not checked".format,
+    Doubt.EDITABLE: "it is installed as editable, and its source folder was not checked".format,
+    Doubt.NO_RECORD: "{folder} has no readable METADATA and RECORD to list its files".format,
+    Doubt.NO_CONDA_RECORD: "its record in conda-meta cannot be read".format,
+    Doubt.NOT_IN_PLAN: "it is needed and not in the plan; name the environment that has it with --python".format,
+    Doubt.NATIVE_CODE: lambda why: f"its native code was not checked: {worded(why)}",
+    Doubt.NO_ABI: "--no-abi was given".format,
+    Doubt.NO_LOADER: "the loader of {platform} is not modelled".format,
+    Doubt.NO_TABLES: "there are no tables for {platform}; save one with `abisolve host`".format,
+    Rejection.MALFORMED_NAME: "is a wheel variant or has a malformed name".format,
+    Rejection.OTHER_PLATFORM: "is for another Python or platform".format,
+    Rejection.NO_BINARY: "is ruled out by --no-binary".format,
+    Rejection.ONLY_BINARY: "is an sdist, which --only-binary rules out".format,
+    Rejection.BAD_LINK: "has a link that is not http or https".format,
+    Rejection.OTHER_PYTHON: lambda wanted, target="": (
+        f"requires Python {wanted}" + (target and f", and the target is {target}")
+    ),
+    Rejection.TOO_NEW: "is newer than --exclude-newer".format,
+    Rejection.MALFORMED_REQUIREMENT: "has a malformed requirement in its metadata: {line}".format,
+    Rejection.UNUSABLE_URL: "requires {name} by a URL that is of no use: {error}".format,
+    Rejection.OTHER_METADATA: "has the metadata of {release}".format,
+    Rejection.NOT_KEPT: "is not the version that is kept".format,
+    Rejection.NO_NATIVE_CODE: "has no native code that can be checked".format,
+    Rejection.NO_KERNELS: "has no GPU kernels at all".format,
+    Rejection.UNREADABLE_OBJECTS: "has objects that cannot be read".format,
+    Rejection.NO_PROJECT: _no_project,
+    Rejection.NO_VERSION: lambda newest, note: (
+        f"there is no such version{_aside(note)}" + (f"; the newest are {', '.join(newest)}" if newest else "")
+    ),
+    Rejection.NO_HASH: "no file of {release} has one of the given hashes".format,
+    Rejection.YANKED: lambda release, reason: f"{release} was yanked" + (f" ({reason})" if reason else ""),
+    Rejection.NO_FILE: _no_file,
+    Rejection.ONE_INDEX: lambda index, backend: (
+        (f"with --torch-backend {backend}" if backend else "by the project's settings")
+        + f" it is taken from {index} alone"
+    ),
+    Notice.PURE_WHEEL: "{file} is locked to its pure-Python wheel, since no native wheel links".format,
+    Notice.ADDED: "added {file}: {user} needs its {soname} and does not say so".format,
+    Notice.UNDECLARED: "added {file}: {user} imports it and does not say so".format,
+    Notice.NIGHTLIES: lambda names: (
+        f"the nightly pins ({', '.join(names)}) will expire: PyTorch's index keeps about 60 nightlies"
+    ),
+    Notice.YANKED: lambda file: f"{file} was yanked: {file.yanked or 'no reason was given'}",
+    Notice.UNDATED: lambda releases: f"there is no upload time for {listed(releases)}, so the cut-off did not apply",
+    Notice.NO_SUCH_EXTRA: "{file} has no extra named {extra}".format,
+    Notice.OVERRIDES: "overrides can contradict what packages declare: install this lock with --no-deps".format,
+    Notice.OMITTED: lambda names, hashes: (
+        f"left out as asked: {listed(names)}"
+        + ("; with hashes, pip refuses the lock unless that is installed already" if hashes else "")
+    ),
+    Notice.PIP_NEEDS_FLAG: lambda names: f"pip needs --no-require-hashes to install {listed(names)}, from source",
+    Notice.NO_HASHES: lambda names: (
+        f"the lock has no hashes, because pip refuses them beside {listed(names)}, from source"
+    ),
+    Notice.REPLACED: "{filename} was replaced under its name; the new file was checked and hashed".format,
+    Notice.BACKEND: _backend,
+    Notice.NOT_FROM_BACKEND: "{file} is from the usual indexes: the index of {backend} never built it".format,
+    Notice.TAKEN_FROM_CONDA: "{file} is taken from conda, since no wheel of it links".format,
+    Notice.VERIFIED: lambda count: (
+        f"verified: {counted(count, 'shared object')} really loaded" if count else "verified: the imports ran"
+    ),
+    Notice.UNSETTLED: "not settled by the trial: {item.distribution}: {item.path}: {item.error}".format,
+    Notice.FOR_THE_INSTALLER: "a lock cannot hold `{key}:` ({place}); give it to the installer with --{key}".format,
+    Reason.REQUIRED: lambda by: f"required by {some(by)}",
+    Reason.NEEDED_TO_LINK: "{user} needs a library of it".format,
+    Reason.NOT_REQUIRED: "nothing requires it now".format,
+    Reason.OMITTED: "left out as asked".format,
+    Reason.EXCLUDED: "{by} requires {requirement}".format,
+    Reason.FAILS: lambda release, others, is_trial: (
+        f"{release} {'failed in a trial' if is_trial else 'does not link'}"
+        + (f" with {listed(others)}" if others else "")
+    ),
+    Reason.OTHER_GPU: "{release} does not run on the target's GPU".format,
+    Reason.UPGRADED: "an upgrade was asked for".format,
+    Reason.GONE: lambda why: f"the old release cannot be had: {worded(why)}",
+    Reason.OTHER_FILE: "its file is now {filename}, with another hash".format,
+    Reason.OTHER_COMMIT: "{url} leads to another commit".format,
+    Reason.OTHER_CHANGES: "the old release does not go with the rest of the new lock".format,
+    Origin.OPTION: "named by {flag}".format,
+    Origin.HEADER: "as {lock} says; name another to change it".format,
+    Origin.VARIABLE: "from the active environment {folder} ({name})".format,
+    Origin.FILE: "as {path} says".format,
+    Origin.ENVIRONMENT: "from the environment {folder}".format,
+    Origin.RANGE: "the nearest that {path} allows ({allowed})".format,
+    Origin.PATH: "from {executable} on the PATH".format,
+    Origin.RUNNING: "from the Python that runs abisolve".format,
+    Origin.CONDA: "from conda's python {version}".format,
+    Origin.CONDA_TO_CHOOSE: "with the Python that conda chooses for {path}".format,
+    Origin.NOT_RUN: "{folder} is passed over, since no installed Python is behind it; --python would run it".format,
+    Origin.NOT_ALLOWED: lambda python, origin: f"the project does not allow {python}, {worded(origin)}",
+    Origin.NO_VERSION: "{path} has {text}, which names no version of CPython".format,
+    Notice.NOT_CHOSEN: lambda word, names, flag: (
+        f"left out: the {word}{'s' if names[1:] else ''} {listed(names)}; give --{flag} NAME or --all-{flag}s"
+    ),
+    Notice.OUT_OF_DATE: "{lock} is out of date; the bounds are those that {manifest} needs as it stands".format,
+    Notice.NOT_COMPARED: "{manager} was not run, so the lock was not compared with {manifest}".format,
+    Notice.KEPT_OPTIONS: lambda manager, options: (
+        f"kept from the lock: {' '.join(options)}, which {manager}'s settings do not have; `{manager} lock` drops that"
+    ),
+    Ignored.EVERYTHING: "left out: everything, since no requirement applies to this target".format,
+    Ignored.UPGRADE: "left out: --upgrade-package {name}, since no such project is in the lock".format,
+    Ignored.PLATFORMS: lambda names: (
+        f"left out: the platform{'s' if names[1:] else ''} {listed(names)}, since a lock is for one; "
+        "lock each with --platform and -o"
+    ),
+    Ignored.SIGNATURE: lambda names: (
+        f"left out: the signature{'s in the URLs' if len(names) > 1 else ' in the URL'} of {some(names)}, without "
+        "which an installer may be refused; a requirements.txt needs none for a file of an index, and keeps a `${NAME}`"
+    ),
+    Ignored.KEY: "left out: `{key}:` ({place}), which this lock cannot hold".format,
+    Ignored.UNKNOWN_KEY: "left out: `{key}:` ({place}), which is not a key of an environment file".format,
+    Ignored.SETTING: "left out: `{key}` ({place}), for which abisolve has no counterpart".format,
+    Ignored.SAME_SUBDIR: (
+        "left out: the platform {name}; a lock has one for each subdir, and {first} comes first ({place})"
+    ).format,
+    Ignored.SUBDIR: "left out: the subdir {subdir} ({place}); the channel is read for {target}".format,
+    Ignored.SELECTOR: (
+        "left out: the selector [{selector}] ({place}), which abisolve cannot read; its line applies"
+    ).format,
+}

@@ -1,0 +1,111 @@
+"""The channels of one request. An answer is kept for as long as they do not change."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from abisolve.facts.store.codec import pack, unpack
+from abisolve.files.inputs.environment_yml import CondaSpec
+from abisolve.model.errors import AccessError, InputError
+from abisolve.model.target import Platform, subdir_of
+from abisolve.model.urls import display, local_path
+from abisolve.packages.session import Session
+from abisolve.solve.conda import repodata
+from abisolve.solve.conda.channels import Condarc
+from abisolve.solve.conda.records import CondaRecord, CondaRequest
+
+
+def virtual_packages(
+    platform: Platform, cuda: str | None, stated: Mapping[str, str | None] | None = None
+) -> tuple[tuple[str, str, str], ...]:
+    """The name, version and build of `__glibc` and its like, for a target. `stated` versions replace its own."""
+    system = subdir_of(platform).partition("-")[0]
+    by_system: dict[str, dict[str, str | None]] = {
+        "linux": {"unix": "0", "linux": "5.10", "glibc": f"2.{platform.glibc}", "cuda": cuda},
+        "osx": {"unix": "0", "osx": ".".join(platform.name.replace("-", "_").split("_")[1:3])},
+        "win": {"win": "10", "cuda": cuda},
+    }
+    usual = {name: (stated or {}).get(name, own) for name, own in by_system[system].items()}
+    versions = {name: os.environ.get(f"CONDA_OVERRIDE_{name.upper()}", own) for name, own in usual.items()}
+    found = [(f"__{name}", version, "0") for name, version in versions.items() if version]
+    return (*found, ("__archspec", "1", platform.machine.lower().replace("amd64", "x86_64")))
+
+
+class Channels:
+    """The conda channels that a request searches, with their records."""
+
+    def __init__(
+        self, session: Session, names: Sequence[str], folder: Path, subdir: str, specs: Sequence[CondaSpec] = ()
+    ) -> None:
+        """The channels that `specs` name, as in `bioconda::samtools`, are searched after the others."""
+        self._session = session
+        self._folder = folder
+        self._condarc = Condarc(self._default_alias)
+        self.priority = self._condarc.priority
+        names = [*self._condarc.chosen(names), *(spec.channel for spec in specs if spec.channel)]
+        self.urls = list(dict.fromkeys(url for name in names for url in self._located(name)))
+        places = [(url, name) for url in self.urls for name in (subdir, "noarch")]
+        fetched = session.lookups.map(lambda place: repodata.fetch(session.http, session.database, *place), places)
+        self._repodata = [found for found in fetched if found]
+        for url in self.urls:
+            if all(found.channel != url for found in self._repodata):
+                kind = InputError if local_path(url) else AccessError
+                raise kind(f"{display(url)} is not a conda channel: it has no noarch/repodata.json")
+
+    def solve(self, conda_request: CondaRequest) -> list[CondaRecord]:
+        """The packages that conda would install."""
+        conda_request = conda_request._replace(
+            specs=tuple(map(self._with_url, conda_request.specs)), priority=self.priority
+        )
+        subject = (
+            conda_request._replace(banned=frozenset()),
+            sorted(conda_request.banned),
+            [r.stamp for r in self._repodata],
+        )
+        key = "conda:" + hashlib.sha256(repr((subject, self.urls)).encode()).hexdigest()
+        if rows := unpack(self._session.database.get(key, "records")):
+            return [CondaRecord(*row)._replace(depends=tuple(row[-1])) for row in rows]
+        from abisolve.solve.conda import rattler_solver
+
+        records = sorted(rattler_solver.solve_conda(conda_request, self._repodata))
+        self._session.database.put(key, [("records", pack(records))])
+        return records
+
+    def matching(self, spec: CondaSpec) -> list[CondaRecord]:
+        """The records that meet a spec, newest first."""
+        from abisolve.solve.conda import rattler_solver
+
+        return rattler_solver.matching(self._with_url(spec), self._repodata)
+
+    def _located(self, name: str) -> list[str]:
+        credentials = self._session.http.credentials
+        return [credentials.take_token(credentials.take(url)) for url in self._condarc.urls(name, self._folder)]
+
+    def _with_url(self, spec: CondaSpec) -> CondaSpec:
+        """`conda-forge::numpy` must name the channel as its records do, which may be by a mirror's URL."""
+        if not spec.channel:
+            return spec
+        urls, rest = self._located(spec.channel), spec.text.rpartition("::")[2]
+        choices = [spec._replace(text=f"{url}::{rest}") for url in urls]
+        if len(choices) == 1:
+            return choices[0]
+        from abisolve.solve.conda import rattler_solver
+
+        # Of a group such as `defaults`, it is the first channel that has the package.
+        for url, choice in zip(urls, choices, strict=True):
+            if any(record.url.startswith(f"{url}/") for record in rattler_solver.matching(choice, self._repodata)):
+                return choice
+        return choices[0]
+
+    def _default_alias(self) -> str:
+        """It is rattler's, and kept so that a warm run need not import rattler."""
+        alias = unpack(self._session.database.get("conda:alias", "url"))
+        if not isinstance(alias, str):
+            from abisolve.solve.conda.rattler_solver import default_alias
+
+            alias = default_alias()
+            self._session.database.put("conda:alias", [("url", pack(alias))])
+        return alias

@@ -1,0 +1,83 @@
+"""The older versions of a conda package that have the same conflict, found without solving for each."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from itertools import groupby
+from typing import cast
+
+from abisolve.files.inputs.environment_yml import CondaSpec
+from abisolve.model.facts import SharedObject
+from abisolve.model.faults import Fault
+from abisolve.model.files import PackageFile
+from abisolve.packages.conda_facts import CondaPackage, conda_file
+from abisolve.packages.repository import package_of
+from abisolve.packages.session import Session
+from abisolve.resolve.refusal import Unsolvable
+from abisolve.solve.conda.channel_records import Channels
+from abisolve.solve.conda.prefix import CondaSide
+from abisolve.solve.conda.records import CondaRecord
+
+_READ_AHEAD = 4
+
+
+def failing_too(
+    session: Session,
+    channels: Channels,
+    specs: Sequence[CondaSpec],
+    side: CondaSide,
+    file: PackageFile,
+    refusal: Unsolvable,
+) -> Iterator[str]:
+    """The versions below a file's, up to the first that may link, that fail with all that the file failed with."""
+    conflicts = [conflict for conflict in refusal.conflicts if file in conflict.files]
+    own = next((record for record in side.records if record.filename == file.filename), None)
+    if own is None:
+        return
+    records = _older_builds(channels, specs, own)
+    files = (conda_file(record.url, record.sha256, record.size) for record in records)
+    packages = [cast(CondaPackage, package_of(session, older)) for older in files]
+    faults = [fault for conflict in conflicts for fault in conflict.faults if fault.gap or _is_hosts(fault)]
+    paths = {path for fault in faults for path in (fault.root, fault.failing_object)}
+    reading: list[Future[None]] = []
+    for place, (record, package) in enumerate(zip(records, packages, strict=True)):
+        # The longer the scan has gone on, the more packages are read at once.
+        for later in packages[len(reading) : place + min(place + 2, _READ_AHEAD)]:
+            reading.append(session.readers.submit(later.read_only, paths))
+        reading[place].result()
+        other = package.as_files()[0]
+        if other.name != file.name or not all(
+            any(_still_needs(package, fault) for fault in conflict.faults) or refusal.learned.recurs(conflict, other)
+            for conflict in conflicts
+        ):
+            return
+        yield record.version
+
+
+def _is_hosts(fault: Fault) -> bool:
+    """Whether a fault is about version nodes that the host lacks."""
+    return bool(fault.versions) and not fault.providers
+
+
+def _still_needs(package: CondaPackage, fault: Fault) -> bool:
+    """Whether another release of the failing object needs one of the version nodes that the host lacks."""
+    if not _is_hosts(fault) or fault.failing_object not in package.listing.objects:
+        return False
+    facts = package.object(fault.failing_object)
+    needs = facts.version_needs if isinstance(facts, SharedObject) else ()
+    return any((need.version, need.library) in fault.versions for need in needs if not need.weak)
+
+
+def _older_builds(channels: Channels, specs: Sequence[CondaSpec], own: CondaRecord) -> list[CondaRecord]:
+    """For each older version that the specs allow, the build for the same Python that is most like this one."""
+
+    def python_abi(record: CondaRecord) -> list[str]:
+        return [text for text in record.depends if text.startswith("python_abi ")]
+
+    def unlikeness(record: CondaRecord) -> int:
+        return len({text.split()[0] for text in record.depends} ^ {text.split()[0] for text in own.depends})
+
+    first, *others = map(channels.matching, [s for s in specs if s.name == own.name] or [CondaSpec(own.name, "")])
+    allowed = [r for r in first if python_abi(r) == python_abi(own) and all(r in records for records in others)]
+    builds = [min(same, key=unlikeness) for _, same in groupby(allowed, key=lambda record: record.version)]
+    versions = [record.version for record in builds]
+    return builds[versions.index(own.version) + 1 :] if own.version in versions else []

@@ -1,0 +1,106 @@
+"""A set of conda packages, as what is already installed when the pip side is solved or judged."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from abisolve.files.inputs.environment_yml import CondaSpec
+from abisolve.model.errors import InputError
+from abisolve.model.facts import PREFIX, ObjectFacts, SharedObject
+from abisolve.model.filenames import split_conda_filename
+from abisolve.model.files import PackageFile
+from abisolve.model.package import Host, Runtime
+from abisolve.model.rules import Rules
+from abisolve.model.target import Interpreter, Target
+from abisolve.packages.conda_facts import CondaPackage
+from abisolve.packages.repository import package_of
+from abisolve.packages.session import Session
+from abisolve.solve.conda.records import CondaRecord
+from abisolve.targets.desktop import DesktopHost
+from abisolve.targets.interpreter import adjusted
+from abisolve.targets.tables import ENVIRONMENT, runtime_of
+
+
+class Prefix:
+    """A conda environment: its packages, under their names in a solve, and the target with its own python."""
+
+    def __init__(self, session: Session, target: Target, files: Iterable[PackageFile]) -> None:
+        readers = {split_conda_filename(file.filename)[0]: package_of(session, file) for file in files}
+        self.packages = {name: reader for name, reader in readers.items() if isinstance(reader, CondaPackage)}
+        self.files: dict[str, PackageFile] = {}
+        self.requires: dict[str, list[str]] = {}
+        self.conda_names: dict[str, str] = {}
+        self.names: dict[str, str] = {}  # from a conda package's name to its name in the solve
+        list(session.lookups.map(lambda package: package.info, self.packages.values()))
+        for conda_name, package in self.packages.items():
+            own, *others = package.as_files()
+            if own.name in self.files:  # two packages can hold one project's dist-info
+                package.projects, own, others = {}, package.file, []
+            self.names[conda_name] = own.name
+            for file in (own, *(other for other in others if other.name not in self.files)):
+                self.files[file.name], self.conda_names[file.name] = file, conda_name
+                self.requires[file.name] = [] if file is own else [own.name]
+        for conda_name, package in self.packages.items():
+            needed = (CondaSpec(text, "").name for text in package.info.depends)
+            self.requires[self.names[conda_name]] = [self.names[name] for name in needed if name in self.names]
+        self.target = self._with_its_python(target)
+
+    def _with_its_python(self, target: Target) -> Target:
+        python = self.packages.get("python")
+        if python is None:
+            return target
+        _, label, build = split_conda_filename(python.file.filename)
+        number = re.match(r"3\.\d+(\.\d+)?", label)
+        if number is None or "pypy" in build or "graalpy" in build:
+            raise InputError(f"only CPython 3 is supported, and the conda side has {python.file.filename}")
+        interpreter = adjusted(target.interpreter, number[0] + ("t" if build.endswith("t") else ""), None)
+        host = target.host and _host_of_prefix(target.host, python, interpreter, target.rules)
+        return replace(target, interpreter=interpreter, host=host, identity=f"{target.identity} {python.file.filename}")
+
+
+class CondaSide(NamedTuple):
+    """The conda packages of a solution."""
+
+    records: list[CondaRecord]
+    prefix: Prefix
+    channels: list[str]
+    taken: frozenset[str]  # the packages that are there in place of a wheel
+
+
+def _host_of_prefix(machine: Host, python: CondaPackage, interpreter: Interpreter, rules: Rules) -> Host:
+    """The system's libraries around a conda environment."""
+    if interpreter.platform.system == "linux":
+        return _PrefixHost(machine, python, interpreter)
+    # Its python is the one in the environment, even where that is of the version that runs abisolve.
+    return DesktopHost(replace(interpreter, executable=None), rules, is_conda=True)
+
+
+class _PrefixHost:
+    """The machine's libraries, under the environment's own python executable."""
+
+    def __init__(self, machine: Host, python: CondaPackage, interpreter: Interpreter) -> None:
+        self._machine, self._python, self._interpreter = machine, python, interpreter
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        outer = self._machine.runtime
+        for path in (path for path in self._python.listing.objects if path.startswith(f"{PREFIX}bin/python")):
+            if isinstance(facts := self._python.object(path), SharedObject):
+                runtime = runtime_of(
+                    self._interpreter, facts, library_path=outer.library_path, assumed_libraries=outer.assumed_libraries
+                )
+                return runtime._replace(executable_path=f"{ENVIRONMENT}/{path.removeprefix(PREFIX)}")
+        raise InputError(f"{self._python.file.filename} has no python executable that can be read")
+
+    def at(self, path: str) -> ObjectFacts | None:
+        return self._machine.at(path)
+
+    def find(self, soname: str) -> str | None:
+        return self._machine.find(soname)
+
+    def versions_of(self, name: str) -> list[str]:
+        return self._machine.versions_of(name)

@@ -1,0 +1,36 @@
+"""What the conda solver is asked, and what it answers."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import NamedTuple
+
+from abisolve.files.inputs.environment_yml import CondaSpec
+
+
+class CondaRecord(NamedTuple):
+    """One package in a channel's repodata."""
+
+    name: str
+    version: str
+    url: str
+    sha256: str | None
+    md5: str | None
+    size: int | None
+    depends: tuple[str, ...]
+
+    @property
+    def filename(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+class CondaRequest(NamedTuple):
+    """The specs of one conda solve, and all else that bears on its answer."""
+
+    specs: tuple[CondaSpec, ...]
+    virtual: tuple[tuple[str, str, str], ...]  # name, version and build
+    priority: str = "flexible"
+    before: datetime | None = None
+    kept: tuple[str, ...] = ()  # the URLs of packages that stay if they can
+    limits: tuple[str, ...] = ()  # match specs that hold if their package is needed
+    banned: frozenset[str] = frozenset()  # `name-version`, or `name-version-build`

@@ -1,0 +1,147 @@
+"""A channel's records, as a file that the solver maps into memory.
+
+They come through abisolve's own HTTP client, so that logins, proxies, certificates and --offline hold for them too.
+"""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from abisolve.facts.store.codec import pack, unpack
+from abisolve.facts.store.database import REPODATA_FOLDER, Database
+from abisolve.index import revalidation
+from abisolve.index.http import Http, Reply
+from abisolve.model.errors import AccessError
+from abisolve.model.urls import display, local_path
+from abisolve.util import zstd
+from abisolve.util.deflate import zlib
+
+MAX_REPODATA_BYTES = 4 << 30
+_LARGE = 1 << 20  # such a file is kept for a while even if its server does not say that it may be
+_STEP = 1 << 20
+
+
+class Repodata(NamedTuple):
+    """The repodata.json of one subdir of a channel, on this machine's disk."""
+
+    channel: str
+    subdir: str
+    path: Path
+    stamp: str  # it changes when the contents do
+
+
+def fetch(http: Http, database: Database, channel: str, subdir: str) -> Repodata | None:
+    """A subdir's repodata, from the cache if that is fresh or unchanged. None if the channel has no such subdir."""
+    url = f"{channel}/{subdir}/repodata.json"
+    name = hashlib.sha256(url.encode()).hexdigest()
+    path = database.folder / REPODATA_FOLDER / f"{name}.json"
+    if local := local_path(url):
+        found_locally = _local(local, path, database)
+        return found_locally and Repodata(channel, subdir, *found_locally)
+    state = unpack(database.get(f"repodata:{name}", "state")) or {}
+    if state.get("checksum") != _checksum(path):
+        state = {}
+    if not revalidation.is_usable(state, url, http.settings):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            found = _from_either_form(http, url, path, state)
+            if found is None:
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            raise AccessError(f"cannot keep {display(url)} in {path.parent}: {error.strerror}") from error
+        state = found or {"digest": None, "size": None, "expires": 0}
+        database.put(f"repodata:{name}", [("state", pack(state))])
+    return Repodata(channel, subdir, path, state["digest"]) if state["digest"] else None
+
+
+def _local(plain: Path, copy: Path, database: Database) -> tuple[Path, str] | None:
+    """The file and the stamp of a local channel's records. If they are compressed, that file is `copy`."""
+    source = next(filter(os.path.isfile, (plain, plain.with_suffix(".json.zst"))), None)
+    if source is None:
+        return None
+    status = source.stat()
+    stamp = f"{source} {status.st_size} {status.st_mtime_ns}"
+    if source == plain:
+        return plain, stamp
+    key = f"repodata:{copy.stem}"
+    if unpack(database.get(key, "state")) != [stamp, _checksum(copy)]:
+        try:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with open(source, "rb") as packed:
+                _write(zstd.reader(packed), copy, str(source))
+        except OSError as error:
+            raise AccessError(f"cannot unpack {source} into {copy.parent}: {error.strerror}") from error
+        database.put(key, [("state", pack([stamp, _checksum(copy)]))])
+    return copy, stamp
+
+
+def _from_either_form(http: Http, url: str, path: Path, old: dict[str, Any]) -> dict[str, Any] | None:
+    """As `_refreshed`, from the compressed file or, if that is absent or its server fails, from the plain one."""
+    try:
+        found = _refreshed(http, f"{url}.zst", path, old)
+    except AccessError as error:
+        if (error.status or 0) < 500 or not (found := _refreshed(http, url, path, old)):
+            raise
+    return found or _refreshed(http, url, path, old)
+
+
+def _refreshed(http: Http, url: str, path: Path, old: dict[str, Any]) -> dict[str, Any] | None:
+    """Bring the file at `path` up to date from a URL, and return its new state. None if the server has none."""
+
+    def consume(reply: Reply) -> dict[str, Any] | None:
+        if reply.status in (404, 410) or (reply.status == 403 and not reply.authenticated):
+            return None
+        if reply.status not in (200, 304):
+            raise reply.failure()
+        state = old if reply.status == 304 else _save(reply, path, old, packed=url.endswith(".zst"))
+        return state | revalidation.lifetime(reply, revalidation.MAX_AGE_SECONDS if state["size"] > _LARGE else 0)
+
+    return http.get(url, revalidation.conditional_headers(old), consume)
+
+
+def _save(reply: Reply, path: Path, old: dict[str, Any], packed: bool) -> dict[str, Any]:
+    """Unpack a reply into `path`, unless its bytes are the same as last time, and return the new state."""
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+        digest = hashlib.sha256()
+        for chunk in reply.chunks:
+            digest.update(chunk)
+            _append(spool, chunk, reply.url)
+        if digest.hexdigest() != old.get("digest"):
+            spool.seek(0)
+            _write(zstd.reader(spool) if packed else spool, path, reply.url)
+    kept = {"size": path.stat().st_size, "checksum": _checksum(path)}
+    return {"digest": digest.hexdigest(), "etag": reply.headers.get("etag"), **kept}
+
+
+def _checksum(path: Path) -> int | None:
+    """The CRC of a file in the cache, or None if there is no such file."""
+    if not path.is_file():
+        return None
+    checksum = 0
+    with open(path, "rb") as stream:
+        while chunk := stream.read(_STEP):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum
+
+
+def _write(source: IO[bytes], path: Path, url: str) -> None:
+    """Replace a file with the contents of a stream, atomically."""
+    scratch = path.with_suffix(f".{os.urandom(4).hex()}.tmp")
+    try:
+        with open(scratch, "wb") as target:
+            while chunk := source.read(_STEP):
+                _append(target, chunk, url)
+        os.replace(scratch, path)
+    except (*zstd.errors(), EOFError) as error:
+        raise AccessError(f"{display(url)} is damaged: {error}") from error
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _append(stream: IO[bytes], chunk: bytes, url: str) -> None:
+    """Write a chunk, within the limit on the size of repodata."""
+    if stream.tell() + len(chunk) > MAX_REPODATA_BYTES:
+        raise AccessError(f"{display(url)} is larger than the limit of {MAX_REPODATA_BYTES >> 30} GiB")
+    stream.write(chunk)

@@ -1,0 +1,48 @@
+"""Who needs whom, in a set of packages that no solver has been through."""
+
+from collections.abc import Collection, Mapping
+
+from abisolve.data.project_names import INSTALLERS
+from abisolve.model.facts import Metadata
+from abisolve.model.faults import Fault, LinkReport
+from abisolve.model.remarks import Cause
+from abisolve.model.requires import requirements_of
+from abisolve.model.rules import Rules
+
+
+def requires_among(
+    metadata: Mapping[str, Metadata], present: Collection[str], markers: Mapping[str, str]
+) -> dict[str, list[str]]:
+    """The names that each package requires, among those `present`.
+
+    Which extras were asked for is not known, so a package that is there for any of them counts.
+    """
+    return {
+        name: list(dict.fromkeys(r.name for r in requirements_of(own, ["", *own.extras], markers) if r.name in present))
+        for name, own in metadata.items()
+    }
+
+
+def with_absent_dependencies(
+    report: LinkReport,
+    metadata: Mapping[str, Metadata],
+    present: Collection[str],
+    markers: Mapping[str, str],
+    rules: Rules,
+) -> LinkReport:
+    """The report, with a fault for each missing library that an absent dependency may provide.
+
+    A library of unknown origin is not the system's to supply while a declared dependency is missing.
+    """
+    faults, system = list(report.faults), []
+    for need in report.system:
+        is_unexplained = not need.present and need.package in metadata and rules.library(need.soname) is None
+        declared = requirements_of(metadata[need.package], (), markers) if is_unexplained else ()
+        absent = [other.name for other in declared if other.name not in present and other.name not in INSTALLERS]
+        users = (o for o in report.objects if o.distribution == need.package and need.soname in o.missing_libraries)
+        if absent and (path := next((entry.path for entry in users if not entry.optional), None)):
+            cause = Cause.ABSENT_DEPENDENCY(soname=need.soname, projects=tuple(absent))
+            faults.append(Fault(need.package, path, path, (need.package,), libraries=(need.soname,), cause=cause))
+        else:
+            system.append(need)
+    return report._replace(faults=tuple(faults), system=tuple(system))

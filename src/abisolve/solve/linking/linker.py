@@ -1,0 +1,247 @@
+"""Judge sets and pairs of package files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from abisolve.model.errors import InputError
+from abisolve.model.faults import Fault, ImportRole, LinkReport, Unknown
+from abisolve.model.files import PackageFile
+from abisolve.model.installation import is_installed
+from abisolve.model.object_names import is_foreign, module_path, stem
+from abisolve.model.package import CandidatePackage, Package
+from abisolve.model.remarks import Doubt, Remark
+from abisolve.model.target import Gpu, Target
+from abisolve.model.views import Views
+from abisolve.packages.repository import Repository
+from abisolve.reporting.gpu_messages import gpu_name
+from abisolve.reporting.wordings import worded
+from abisolve.resolve.problem import Sighting
+from abisolve.solve.linking.dates import Series, contemporaries, dated
+from abisolve.solve.linking.gpu_faults import as_warnings, gpu_faults, with_gpu
+from abisolve.solve.linking.history import ReleaseHistory
+from abisolve.solve.linking.verdict_cache import VerdictCache
+from abisolve.targets.gpu_detection import detected
+from abisolve.util.words import listed
+
+if TYPE_CHECKING:
+    from abisolve.link.analysis.gap_probe import Probe
+    from abisolve.link.analysis.package_set import Environment, LinkContext
+
+_SMALL_BYTES = 20 << 20
+
+
+def linker_for(repository: Repository, target: Target) -> Linker | None:
+    """A linker, or None if the target's links are not checked."""
+    return Linker(repository, target) if target.host else None
+
+
+def unchecked(
+    files: Iterable[PackageFile], is_pure: Callable[[PackageFile], bool], why: Remark | None = None
+) -> tuple[Unknown, ...]:
+    """What the analysis cannot see: sources that may compile and, given a reason for it, every platform wheel."""
+    found = []
+    for file in files:
+        if not file.is_wheel and not file.is_conda:
+            if not is_pure(file):
+                found.append(Unknown(file.name, Doubt.SOURCE_TREE() if file.is_tree else Doubt.SDIST()))
+        elif why and not file.filename.endswith("-any.whl") and "/noarch/" not in file.url:
+            found.append(Unknown(file.name, Doubt.NATIVE_CODE(why=why)))
+    return tuple(found)
+
+
+class Linker:
+    """The solver's `LinkJudge`. The analysis is run, and its code imported, only when the cache has no answer."""
+
+    def __init__(self, repository: Repository, target: Target, absent_before: Collection[str] = ()) -> None:
+        """`absent_before` are the libraries that an installed environment lacks already."""
+        if target.unchecked:
+            raise InputError(f"links cannot be checked: {worded(target.unchecked)}")
+        self._repository = repository
+        self._target = target
+        self._absent_before = absent_before
+        self._cache = VerdictCache(repository.session, target)
+        self._views = Views(target.interpreter.platform)
+        self._probes: dict[Sighting, Probe] = {}
+        self._in_memory: set[CandidatePackage] = set()
+        self._import_roles: dict[tuple[PackageFile, str], ImportRole] = {}
+
+    def check(
+        self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
+    ) -> LinkReport:
+        """Judge these files as one environment. With `everything`, objects that nothing loads get a verdict too."""
+        binaries = [file for file in files.values() if file.is_binary]
+        history = ReleaseHistory(self._repository, files, self._absent_before)
+        # An environment is judged as it is without a look at any index.
+        asked = None if all(map(is_installed, binaries)) else history
+
+        def work() -> LinkReport:
+            from abisolve.link.analysis.judge import judge
+
+            with self._trying(f"{len(files)} packages together"):
+                packages = self._opened(binaries)
+                self._read_other_files(packages)
+                return judge(self._context, packages, requires, asked, everything=everything)
+
+        report = self._cache.judged((self._identities(binaries), requires, everything), work, history)
+        # A project is added to a lock only for what the files themselves need.
+        if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):
+            return self.check(files, requires, everything)
+        if report.on_gpu:
+            report = with_gpu(report, self._gpu_faults(binaries, requires, report.on_gpu))
+        warnings = (
+            dated(fault, files, self._repository) if fault.basis == "guess" else fault for fault in report.warnings
+        )
+        return report._replace(
+            unknown=report.unknown + unchecked(files.values(), self._repository.is_pure),
+            warnings=tuple(filter(None, warnings)),
+        )
+
+    def alone(self, file: PackageFile) -> Sequence[Fault]:
+        return [fault for fault in self.on_gpu(file) if not fault.is_warning]
+
+    def on_gpu(self, file: PackageFile) -> Sequence[Fault]:
+        """The faults and the warnings of one file on the GPU."""
+        return self._gpu_faults([file], {}, [file.name]) if self._objects(file) else ()
+
+    def has_kernels(self, file: PackageFile) -> bool:
+        from abisolve.facts.extract.kernels import may_have_kernels
+
+        package = self.package(file)
+        package.prefetch(package.listing.objects)
+        return any(may_have_kernels(package.object(path)) for path in package.listing.objects)
+
+    def pair(self, user: PackageFile, provider: PackageFile, earlier: Sequence[Fault]) -> Sequence[Fault]:
+        if not (user.is_binary and provider.is_binary):
+            return ()
+
+        def work() -> LinkReport:
+            from abisolve.link.analysis.judge import judge_pair
+
+            with self._trying(f"{user} with {provider}"):
+                first, second = self._opened([user, provider])
+                return LinkReport(faults=tuple(judge_pair(self._context, first, second, earlier)))
+
+        subject = self._identities([user, provider]), earlier
+        return self._cache.judged(subject, work, ReleaseHistory(self._repository, {})).faults
+
+    def probe(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
+        if not (user.is_binary and provider.is_binary):
+            return ()
+
+        def work() -> LinkReport:
+            from abisolve.link.analysis.gap_probe import Probe
+
+            with self._trying(f"{user} with {provider}"):
+                if seen not in self._probes:
+                    packages = {package.name: package for package in self._opened(seen.files)}
+                    self._probes[seen] = Probe(self._context, seen.fault, packages)
+                fault = self._probes[seen].repeated(*self._opened([user, provider]))
+            return LinkReport(faults=(fault,) if fault else ())
+
+        subject = "probe", self._identities([*seen.files, user, provider]), seen.fault
+        return self._cache.judged(subject, work, ReleaseHistory(self._repository, {})).faults
+
+    def environment(self, files: Iterable[PackageFile], requires: Mapping[str, Sequence[str]]) -> Environment:
+        """These files, for questions to the analysis that are not cached."""
+        from abisolve.link.analysis.package_set import Environment
+
+        return Environment(self._context, self._opened(file for file in files if file.is_binary), requires)
+
+    def package(self, file: PackageFile) -> Package:
+        """A file as the target sees it, and as it stands in an `environment`."""
+        return self._views.of(self._repository.package(file))
+
+    def contemporaries(self, file: PackageFile, provider: str) -> Sequence[Series]:
+        return contemporaries(file, provider, self._repository)
+
+    def has_object(self, file: PackageFile, path: str) -> bool:
+        return stem(module_path(path)) in {stem(module_path(own)) for own in self._objects(file)}
+
+    def is_native(self, file: PackageFile) -> bool:
+        if objects := self._objects(file):
+            return not all(is_foreign(path, self._target.interpreter.suffixes) for path in objects)
+        is_for_a_platform = file.is_wheel and not file.filename.endswith("-any.whl")
+        return is_for_a_platform and self._repository.package(file).listing.may_have_programs
+
+    def import_role(self, file: PackageFile, path: str) -> ImportRole:
+        if (file, path) not in self._import_roles:
+            role = self.environment([file], {}).roles(self.package(file)).failure_role(path)
+            self._import_roles[file, path] = role
+        return self._import_roles[file, path]
+
+    @cached_property
+    def _context(self) -> LinkContext:
+        from abisolve.link.analysis.package_set import LinkContext
+
+        return LinkContext(self._target)
+
+    @cached_property
+    def _gpu(self) -> Gpu:
+        return self._target.gpu or detected()
+
+    def _gpu_faults(
+        self, files: Sequence[PackageFile], requires: Mapping[str, Sequence[str]], names: Sequence[str]
+    ) -> Sequence[Fault]:
+        """The faults and warnings of some of these files on the GPU. They are cached apart from the links."""
+        gpu, target = self._gpu, self._target
+        if not gpu.is_known:
+            return ()
+
+        def work() -> LinkReport:
+            with self._trying(f"{listed(names)} on {gpu_name(gpu)}"):
+                return LinkReport(faults=tuple(gpu_faults(self.environment(files, requires), names, gpu, target)))
+
+        subject = gpu, target.is_auto, self._identities(files), requires, names
+        faults = self._cache.judged(subject, work, ReleaseHistory(self._repository, {})).faults
+        return faults if target.gpu else as_warnings(faults, gpu, target)
+
+    @contextmanager
+    def _trying(self, what: str) -> Iterator[None]:
+        """Show a judgment as a task while it runs."""
+        self._repository.session.report(f"trying {what}", 0, 1)
+        try:
+            yield
+        finally:
+            self._repository.session.report(f"trying {what}", 1, 1)
+
+    def _read_other_files(self, packages: Sequence[Package]) -> None:
+        """Read side by side the facts that pure packages have too. The analysis would ask for them one by one."""
+        from abisolve.facts.extract import EXTRACTORS
+
+        def read(package: Package) -> None:
+            for kind, extractor in EXTRACTORS.items():
+                if extractor.applies and extractor.applies(package):
+                    package.fact(kind)
+
+        list(self._repository.session.lookups.map(read, packages))
+
+    def _objects(self, file: PackageFile) -> Iterable[str]:
+        return self.package(file).listing.objects if file.is_binary else ()
+
+    def _identities(self, files: Sequence[PackageFile]) -> list[str]:
+        packages = list(map(self._repository.package, files))
+        unhashed = [package for package in packages if not package.file.sha256]
+        list(self._repository.session.lookups.map(lambda package: package.identity, unhashed))
+        return [package.identity for package in packages]
+
+    def _opened(self, files: Iterable[PackageFile]) -> list[Package]:
+        """The packages, with their lists of files read. This frees the tables of the releases that they replace."""
+        packages = list(map(self._repository.package, files))
+        fresh = [package for package in packages if package not in self._in_memory]
+        for package in fresh:
+            self._repository.read_ahead.objects_after(package.file)
+        list(self._repository.session.lookups.map(lambda package: package.listing, fresh))
+        names = {package.name for package in packages}
+        replaced = {package for package in self._in_memory if package.name in names}.difference(packages)
+        for package in replaced:
+            package.release()
+        for package in fresh:
+            # Nearly every small conda library is needed, and the loader would ask for them one by one.
+            if package.file.is_conda and (package.file.size or 0) < _SMALL_BYTES:
+                package.prefetch(package.listing.objects)
+        self._in_memory = (self._in_memory - replaced).union(packages)
+        return list(map(self._views.of, packages))

@@ -1,0 +1,365 @@
+"""Solve conda packages and wheels together: conda first, the wheels on top, and again with what that taught."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from abisolve.files.inputs.applicable_lines import for_target
+from abisolve.files.inputs.environment_yml import CondaSpec, EnvironmentFile, read_environment_file, read_platforms
+from abisolve.files.inputs.gather import upgrades
+from abisolve.files.inputs.requirements import RequirementsFile, RequirementsReader
+from abisolve.index.sources import Sources
+from abisolve.model.builds import labelled
+from abisolve.model.errors import InputError, NoSolutionError
+from abisolve.model.facts import CondaInfo
+from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
+from abisolve.model.files import PackageFile
+from abisolve.model.lock import NoteKind, StoredLock
+from abisolve.model.remarks import Circumstance, Ignored, Notice
+from abisolve.model.request import LockRequest, Settings
+from abisolve.model.target import Target, subdir_of
+from abisolve.model.urls import filename_of
+from abisolve.packages.conda_facts import conda_file
+from abisolve.packages.session import Session
+from abisolve.reporting.refusals import no_conda_solution
+from abisolve.resolve.guide import reachable
+from abisolve.resolve.problem import Conflict, Move, Pin, Problem
+from abisolve.resolve.refusal import Unsolvable
+from abisolve.solve.conda.channel_records import Channels, virtual_packages
+from abisolve.solve.conda.older import failing_too
+from abisolve.solve.conda.prefix import CondaSide, Prefix
+from abisolve.solve.conda.records import CondaRequest
+from abisolve.solve.locking.pip_side import Solved, solve_wheels
+from abisolve.solve.locking.request_inputs import Inputs, read_inputs
+from abisolve.solve.locking.torch_backends import with_best_backend
+from abisolve.targets.gpu import newest_cuda
+from abisolve.targets.gpu_detection import detected
+from abisolve.util.words import listed
+
+# Each try can be a large download.
+MAX_TRIES = 24
+_TRIES_FOR_A_SIDE_MODULE = 4
+_BUILDS_A_VERSION = 2
+
+
+class _Step(NamedTuple):
+    """A request to the conda solver, and the conflicts that led to it."""
+
+    conda_request: CondaRequest
+    causes: tuple[tuple[str, Conflict], ...] = ()  # by the conda package that was ruled out
+    taken: tuple[tuple[str, Conflict], ...] = ()  # by the project that is taken from conda
+    added: tuple[CondaSpec, ...] = ()  # the specs that take projects from conda
+
+
+def stated_platforms(request: LockRequest) -> list[str]:
+    """The subdirs that an environment file says it is for."""
+    path = Path(request.sources[0])
+    if path.suffix.lower() != ".toml":
+        return read_platforms(path)
+    from abisolve.files.inputs.pixi import DEFAULT, PixiManifest
+
+    environment = request.groups[0] if request.groups else DEFAULT
+    return PixiManifest(path, is_lenient=True).read(environment, "noarch", RequirementsFile()).platforms
+
+
+def read_conda_inputs(
+    request: LockRequest,
+    reader: RequirementsReader,
+    sources: Sources,
+    target: Target,
+    earlier: StoredLock,
+    locked: Collection[str],
+) -> tuple[Inputs, EnvironmentFile]:
+    """Read an environment file, and what its pip section includes. `locked` are the subdirs of all the targets."""
+    path, subdir = Path(request.sources[0]), subdir_of(target.interpreter.platform)
+    if len(request.sources) > 1 or request.settings.python:
+        raise InputError("an environment file is locked alone, and names its own python")
+    if request.verify:
+        raise InputError("--verify is for wheels alone; lock first, then run `abisolve verify` on the conda lock")
+    if path.suffix.lower() == ".toml":
+        from abisolve.files.inputs.pixi import DEFAULT, PixiManifest
+
+        if request.groups[1:] or request.extras or request.all_extras:
+            raise InputError("a lock is for one pixi environment; name it with one --group, and give no extras")
+        file = PixiManifest(path).read(request.groups[0] if request.groups else DEFAULT, subdir, reader.result)
+        own_request = replace(request, sources=(), groups=())
+    else:
+        file, own_request = read_environment_file(path, subdir), replace(request, sources=())
+    if file.platforms and subdir not in file.platforms:
+        raise InputError(f"{path} is for {listed(file.platforms)}, and the target is {subdir}; give --platform")
+    if others := tuple(name for name in dict.fromkeys(file.platforms) if name not in locked):
+        file.notices.insert(0, Ignored.PLATFORMS(names=others))
+    for number, line in file.pip:
+        reader.parse(line, str(path), str(path), first=number)
+    inputs = read_inputs(own_request, reader, sources, target, earlier)
+    if inputs.given.requirements:
+        file.specs.append(CondaSpec("pip", str(path)))
+    if version := request.settings.python_version:
+        file.specs.append(CondaSpec(f"python={version.removesuffix('t')}", "--python-version"))
+    return inputs._replace(request=request), file
+
+
+def solve_mixed(session: Session, inputs: Inputs, file: EnvironmentFile, target: Target) -> Solved:
+    """Solve an environment file."""
+    settings, folder = inputs.request.settings, Path(inputs.request.sources[0]).parent
+    session.http.trust(inputs.sources.trusted_hosts)
+    channels = channels_of(session, file, folder, target)
+    # Here a driver alone speaks of `__cuda`, and asks for nothing from PyTorch's index.
+    if not (settings.torch_backend or settings.torch_channel or settings.torch_index_url):
+        target = target.with_backend(None)
+    solved = with_best_backend(
+        session, inputs, target, lambda own: _MixedSolver(session, inputs, file, channels, own).solve()
+    )
+    return solved._replace(notices=(*file.notices, *solved.notices))
+
+
+def channels_of(session: Session, file: EnvironmentFile, folder: Path, target: Target) -> Channels:
+    """The channels that an environment file in a folder searches."""
+    channels = Channels(session, file.channels, folder, subdir_of(target.interpreter.platform), file.specs)
+    channels.priority = file.priority or channels.priority
+    return channels
+
+
+class _MixedSolver:
+    """The solve of one environment file, for one target."""
+
+    def __init__(
+        self, session: Session, inputs: Inputs, file: EnvironmentFile, channels: Channels, target: Target
+    ) -> None:
+        self._session, self._inputs, self._channels, self._target = session, inputs, channels, target
+        if inputs.given.requirements:
+            session.from_the_file.add(CondaInfo)  # it says which projects need no wheel
+        earlier = () if inputs.request.upgrade else inputs.earlier.items()
+        kept = tuple(pin.artifacts[0].url for name, pin in earlier if name.startswith(CONDA_PREFIX))
+        virtual = virtual_packages(target.interpreter.platform, _cuda(inputs.request.settings, target), file.system)
+        limits, before = tuple(spec.text for spec in file.constraints), inputs.sources.exclude_newer
+        self._start = _Step(CondaRequest(tuple(file.specs), virtual, before=before, kept=kept, limits=limits))
+        self._tries = 0  # how many are left
+        self._met_side_module = self._may_lose_modules = False
+
+    def _upgraded(self, side: CondaSide) -> _Step:
+        """-P takes a conda package's name, or that of its Python project, which shows only once it has been read."""
+        conda_request = self._start.conda_request
+        for line in upgrades(self._inputs.request):
+            name = normal_name(line.requirement.name)
+            own = side.prefix.conda_names.get(name) or next(
+                (n for n in side.prefix.names if normal_name(n) == name), None
+            )
+            if own:
+                kept = tuple(url for url in conda_request.kept if _conda_name(url) != own)
+                conda_request = conda_request._replace(
+                    kept=kept, limits=(*conda_request.limits, _match_spec(own, line.requirement.specifier))
+                )
+        return _Step(conda_request)
+
+    def solve(self) -> Solved:
+        if self._inputs.upgraded:
+            self._start = self._upgraded(self._side(self._start))
+        if found := self._as_before():
+            return found
+        first = self._side(self._start)
+        # A side module is given up only once other conda packages have failed to save it.
+        for may_lose_modules in (False, True):
+            self._may_lose_modules = may_lose_modules
+            try:
+                return self._on_top(first, self._start, may_lose_modules=may_lose_modules)
+            except Unsolvable as refusal:
+                failure = refusal
+            self._tries = MAX_TRIES
+            if found := self._search(self._start, first, failure):
+                return found
+            if not self._met_side_module:
+                break
+        is_spent, self._tries = self._tries <= 0, MAX_TRIES
+        # A project comes from conda only where no wheel of it can link.
+        for step in self._from_conda(first, failure):
+            if found := self._attempt(step):
+                return (found.conda and self._with_wheels_again(step, found.conda)) or found
+        raise no_conda_solution(failure, MAX_TRIES if is_spent else None)
+
+    def _as_before(self) -> Solved | None:
+        """The earlier lock's conda packages, where they still serve and the file alone would not lead to them.
+
+        Its notes tell which were taken in place of wheels, and which side modules were given up.
+        """
+        kept = self._start.conda_request.kept
+        pins = [self._inputs.earlier[CONDA_PREFIX + _conda_name(url)] for url in kept]
+        added = tuple(
+            CondaSpec(pin.name, "the earlier lock") for pin in pins if pin.subjects(NoteKind.TAKEN_FROM_CONDA)
+        )
+        lost = set().union(*(pin.subjects(NoteKind.LOST) for pin in pins))
+        if not (added or lost):
+            return None
+        step = self._start._replace(added=added)
+        try:
+            side = self._side(step)
+            if not {record.filename for record in side.records} <= set(map(filename_of, kept)):
+                return None
+            solved = self._on_top(side, step, may_lose_modules=bool(lost))
+        except (NoSolutionError, Unsolvable):
+            return None
+        roots = [normal_name(line.requirement.name) for line in solved.problem.requirements]
+        needed = {side.prefix.conda_names.get(name) for name in reachable(roots, solved.solution.selection.requires)}
+        upgraded = {side.prefix.conda_names.get(name) for name in solved.problem.upgraded}
+        loses_no_more = all(
+            fault.root in lost for fault in solved.assessment.lost if fault.package in side.prefix.files
+        )
+        return solved if loses_no_more and side.taken <= needed - upgraded else None
+
+    def _with_wheels_again(self, step: _Step, side: CondaSide) -> Solved | None:
+        """The wheels, on top of the packages that conda chose for its own builds of them, if they link there.
+
+        conda's pandas 2.0.3 leads at once to NumPy 1, where ruling out NumPy 2 build by build runs out of tries.
+        """
+        conda_request = self._start.conda_request._replace(kept=tuple(record.url for record in side.records))
+        causes = tuple((file.name, conflict) for _, conflict in step.taken for file in conflict.files if file.is_conda)
+        again = _Step(conda_request, causes)
+        try:
+            side = self._side(again)
+            return self._on_top(side, again, may_lose_modules=self._may_lose_modules)
+        except (NoSolutionError, Unsolvable):
+            return None
+
+    def _side(self, step: _Step) -> CondaSide:
+        records = self._channels.solve(step.conda_request._replace(specs=step.conda_request.specs + step.added))
+        prefix = Prefix(
+            self._session, self._target, (conda_file(record.url, record.sha256, record.size) for record in records)
+        )
+        # A package that holds no Python project only shares the wheel's name.
+        taken = frozenset(spec.name for spec in step.added if prefix.packages[spec.name].projects)
+        return CondaSide(records, prefix, self._channels.urls, taken)
+
+    def _on_top(self, side: CondaSide, step: _Step, *, may_lose_modules: bool) -> Solved:
+        prefix = side.prefix
+
+        def on_conda(problem: Problem) -> Problem:
+            pins = self._pins(prefix, problem.pins)
+            return replace(
+                problem,
+                pins=pins,
+                installed=prefix.files,
+                installed_requires=prefix.requires,
+                firm=not may_lose_modules,
+            )
+
+        has_hints = step is self._start and not self._inputs.narrowed
+        solved = solve_wheels(self._session, self._inputs, prefix.target, amend=on_conda, hints=has_hints)
+        moves = dict(solved.solution.moves)
+        for name, conflict in (*step.causes, *step.taken):
+            before = next(file for file in conflict.files if file.name == name)
+            if solved.solution.selection.files.get(name, before) != before and name not in moves:
+                moves[name] = Move(before, conflict)
+        notices = tuple(Notice.TAKEN_FROM_CONDA(file=prefix.files[prefix.names[name]]) for name in sorted(side.taken))
+        return solved._replace(solution=replace(solved.solution, moves=moves), notices=notices, conda=side)
+
+    def _pins(self, prefix: Prefix, earlier: Mapping[str, Pin]) -> dict[str, Pin]:
+        """The pins of the wheels, and of each conda package that was kept, under its name in the solve."""
+        pins = {name: pin for name, pin in earlier.items() if name not in prefix.files}
+        kept = set(map(filename_of, self._start.conda_request.kept))
+        return pins | {name: Pin(file.version) for name, file in prefix.files.items() if file.filename in kept}
+
+    def _attempt(self, step: _Step) -> Solved | None:
+        try:
+            side = self._side(step)
+        except NoSolutionError:
+            return None
+        self._tries -= 1
+        try:
+            return self._on_top(side, step, may_lose_modules=self._may_lose_modules)
+        except Unsolvable as refusal:
+            return self._search(step, side, refusal)
+
+    def _search(self, step: _Step, side: CondaSide, refusal: Unsolvable) -> Solved | None:
+        """Try other conda packages, depth first, until a set links or no tries are left."""
+        if refusal.only_side_modules:
+            self._met_side_module = True
+            # A module that fails only in some order of imports or installation is sound, and worth every try.
+            if not any(fault.condition for conflict in refusal.conflicts for fault in conflict.faults):
+                self._tries = min(self._tries, _TRIES_FOR_A_SIDE_MODULE)
+        changes = self._changes(step, side, refusal)
+        while self._tries > 0 and (following := next(changes, None)):
+            if found := self._attempt(following):
+                return found
+        return None
+
+    def _changes(self, step: _Step, side: CondaSide, refusal: Unsolvable) -> Iterator[_Step]:
+        """Ways out of a failure, the best first: an extension stays, and what it links against moves."""
+        conda_request, prefix = step.conda_request, side.prefix
+        conflict = next((c for c in refusal.conflicts if any(file.is_conda for file in c.files)), None)
+        if conflict and (file := _overwriter(conflict)):
+            # Its copy is the older one, as in a package from before the library was split off into another.
+            name, version, _ = split_conda_filename(file.filename)
+            newer = conda_request._replace(limits=(*conda_request.limits, f"{name} >{version}"))
+            yield step._replace(conda_request=newer, causes=(*step.causes, (file.name, conflict)))
+        for file in reversed(conflict.files) if conflict else ():
+            if file.is_conda and conflict:
+                name, version, build = split_conda_filename(file.filename)
+                tried = sum(text.startswith(f"{name}-{version}-") for text in conda_request.banned) + 1
+                bans = {f"{name}-{version}-{build}"}
+                if tried >= _BUILDS_A_VERSION or len(self._channels.matching(CondaSpec(f"{name}=={version}", ""))) == 1:
+                    specs = conda_request.specs + step.added
+                    older = failing_too(self._session, self._channels, specs, side, file, refusal)
+                    bans = {f"{name}-{failing}" for failing in (version, *older)}
+                changed = conda_request._replace(banned=conda_request.banned | bans)
+                yield step._replace(conda_request=changed, causes=(*step.causes, (file.name, conflict)))
+        for requirement in refusal.requirements if not conflict else ():
+            if (
+                requirement.name in prefix.files
+                and not requirement.file
+                and not requirement.admits(prefix.files[requirement.name])
+            ):
+                limit = _match_spec(prefix.conda_names[requirement.name], requirement.specifier)
+                if limit not in conda_request.limits:
+                    yield step._replace(conda_request=conda_request._replace(limits=(*conda_request.limits, limit)))
+
+    def _from_conda(self, side: CondaSide, refusal: Unsolvable) -> Iterator[_Step]:
+        """Each failing project alone, then all of them. Whether it is the same project shows in its dist-info."""
+        given = for_target(self._inputs.given, side.prefix.target.markers)
+        lines = given.requirements + given.constraints
+        options = []
+        for name, conflict in {c.files[0].name: c for c in reversed(refusal.conflicts) if c.files[0].source}.items():
+            parts = (
+                p for line in lines if normal_name(line.requirement.name) == name for p in line.requirement.specifier
+            )
+            specifier = SpecifierSet(list(parts))
+            spellings = name, name.replace("-", "_"), f"py{name}", f"python-{name}"
+            specs = (CondaSpec(_match_spec(spelling, specifier), "the pip section") for spelling in spellings)
+            if spec := next((spec for spec in specs if self._channels.matching(spec)), None):
+                options.append((spec, (name, conflict)))
+        for spec, cause in options:
+            yield self._start._replace(taken=(cause,), added=(spec,))
+        if len(options) > 1:
+            added, taken = zip(*options, strict=True)
+            yield self._start._replace(taken=taken, added=added)
+
+
+def _overwriter(conflict: Conflict) -> PackageFile | None:
+    """The conda package that lacks something only because it has overwritten another's library, if there is one."""
+    last, fault = conflict.files[-1], conflict.faults[0]
+    is_overwrite = fault.condition is not None and fault.condition.kind is Circumstance.INSTALLED_LAST
+    return last if is_overwrite and last.is_conda and fault.providers == (last.name,) else None
+
+
+def _conda_name(url: str) -> str:
+    return split_conda_filename(filename_of(url))[0]
+
+
+def _match_spec(name: str, specifier: SpecifierSet) -> str:
+    parts = sorted(f"{part.operator[:2]}{part.version.partition('+')[0]}" for part in specifier)
+    return f"{name} {','.join(part.removeprefix('==') if part.endswith('*') else part for part in parts)}".strip()
+
+
+def _cuda(settings: Settings, target: Target) -> str | None:
+    """The newest CUDA that the target can run, for conda's `__cuda`."""
+    build = labelled(target.backend or "")
+    if build and build.kind != "cuda":
+        return None
+    # A backend that is named without a driver may be meant for another machine than this one.
+    follows_driver = build is None or settings.cuda_driver or settings.torch_backend in (None, "auto")
+    by_driver = newest_cuda(target.gpu or detected()) if follows_driver else None
+    return by_driver or (build and f"{build.major}.{build.minor}")

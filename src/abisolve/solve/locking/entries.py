@@ -1,0 +1,212 @@
+"""The entries of a lock: each chosen file, written so that pip and uv both install exactly it."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.version import Version
+
+from abisolve.files.inputs.applicable_lines import direct_file
+from abisolve.model.errors import InputError
+from abisolve.model.filenames import CONDA_PREFIX, normal_name
+from abisolve.model.files import PackageFile
+from abisolve.model.lock import Lock, LockedPin, LockEntry, Note, NoteKind
+from abisolve.model.open_markers import ALWAYS, as_marker
+from abisolve.model.remarks import Ignored, Notice, Origin, Remark
+from abisolve.model.urls import at_commit, commit_of, is_signed, is_url, is_vcs, without_credentials
+from abisolve.packages.repository import archive_of
+from abisolve.reporting.lock_notes import TAKEN_FROM_CONDA, notes_on, shared_note, undeclared_note
+from abisolve.solve.locking.named_sources import NamedSources
+from abisolve.solve.locking.notices import notices_on
+from abisolve.solve.locking.option_lines import option_lines
+from abisolve.solve.locking.pin_markers import conditions_in
+from abisolve.solve.locking.pip_side import Solved
+from abisolve.solve.locking.request_inputs import Inputs
+
+if TYPE_CHECKING:
+    from abisolve.solve.conda.prefix import CondaSide
+
+
+def build_lock(
+    solved: Solved, inputs: Inputs, names_files: bool, together: Sequence[Solved] = ()
+) -> tuple[Lock, list[Remark]]:
+    """The lock of a solution, and the notices about it.
+
+    `names_files` says if its format gives each file's URL. `together` are the solutions of all the lock's targets.
+    """
+    request, side = inputs.request, solved.conda
+    named = NamedSources(solved.repository, together or [solved])
+    builder = _EntryBuilder(solved, inputs, named, names_files)
+    output = Path(request.output) if request.output is not None else None
+    target = solved.target
+    if side and "python" in side.prefix.packages:
+        target = replace(target, origins=(Origin.CONDA(version=target.interpreter.version),))
+    lock = Lock(
+        target=target,
+        wheels=builder.pip_entries(),
+        assessment=solved.assessment,
+        options=tuple(option_lines(solved.repository, named, output, request.style)),
+        style=request.style,
+        conda=builder.conda_entries(side) if side else (),
+        channels=tuple(side.channels if side else ()),
+        source=Path(request.sources[0]).name if side else "",
+        left_out=tuple(notice for notice in solved.notices if notice.kind is Ignored.PLATFORMS),
+    )
+    notices = [*solved.notices, *builder.notices, *notices_on(solved, inputs)]
+    # By a version or a `${VARIABLE}`, the installer comes to a signature of its own.
+    written = {entry.name: entry.requirement for entry in lock.wheels if entry.is_signed}
+    unsigned = [name for name, text in written.items() if names_files or ("://" in text and "${" not in text)]
+    pages = () if names_files else named.find_links.values()
+    unsigned += [page.written for page in pages if is_signed(page.value) and "${" not in page.written]
+    return lock, notices + [Ignored.SIGNATURE(names=unsigned)] * bool(unsigned)
+
+
+class _EntryBuilder:
+    """Makes the entries of one lock, and gathers the notices that arise on the way."""
+
+    def __init__(self, solved: Solved, inputs: Inputs, named: NamedSources, names_files: bool) -> None:
+        self._named = named
+        self._solved = solved
+        self._repository = solved.repository
+        self._style = inputs.request.style
+        self._names_files = names_files
+        self._earlier = inputs.earlier
+        self._conditions = conditions_in(solved)
+        given = solved.given
+        direct = (line for line in (*given.constraints, *given.requirements, *given.overrides) if line.requirement.url)
+        self._lines = {direct_file(line, solved.repository): line for line in direct}
+        self.notices: list[Remark] = []
+
+    def pip_entries(self) -> tuple[LockEntry, ...]:
+        """An entry for each wheel, sdist or source tree that is not to be left out."""
+        selection, problem = self._solved.solution.selection, self._solved.problem
+        omitted = sorted(selection.files.keys() & map(normal_name, self._style.omit))
+        files = [file for name, file in selection.files.items() if name not in omitted and not file.is_conda]
+        hashes = self._hashes([file for file in files if not file.is_tree]) if self._has_hashes(files) else {}
+        if omitted:
+            self.notices.append(Notice.OMITTED(names=omitted, hashes=bool(hashes)))
+        via = defaultdict(set)
+        for line in (*problem.requirements, *problem.constraints, *problem.overrides):
+            via[normal_name(line.requirement.name)].add(line.via)
+        for name, others in selection.requires.items():
+            for other in others:
+                via[other].add(name)
+        needed = set().union(*selection.requires.values())
+        return tuple(self._pip_entry(file, hashes.get(file), via[file.name], file.name in needed) for file in files)
+
+    def _pip_entry(self, file: PackageFile, sha256: str | None, via: set[str], is_needed: bool) -> LockEntry:
+        """One entry. `is_needed` says that another package requires it, so the user's marker is dropped."""
+        direct = self._lines.get(file)
+        lines = [line for line in self._solved.given.requirements if normal_name(line.requirement.name) == file.name]
+        lines = lines or ([direct] if direct else [])
+        markers = {str(line.requirement.marker or "") for line in lines}
+        has_marker = len(markers) == 1 and not is_needed and not lines[0].editable
+        condition = self._conditions.get(file.name, ALWAYS)
+        settings = tuple(dict.fromkeys(setting for line in lines for setting in line.config_settings))
+        notes = self._notes(file, self._earlier.get(file.name))
+        notes += self._solved.forks.get(file.name, ())
+        if direct and is_vcs(file.url):
+            # By this note a later run knows that the same branch is asked for, and keeps the commit.
+            notes.insert(0, Note(str(direct.written), NoteKind.COMMIT, commit_of(file.url)))
+        return LockEntry(
+            name=file.name,
+            file=replace(file, url=without_credentials(file.url)),
+            requires=dict.fromkeys(self._solved.solution.selection.requires[file.name], "*"),
+            hashes={"sha256": sha256} if sha256 else {},
+            notes=tuple(notes),
+            moved_from=self._moved_from(file),
+            requirement=self._text(file, has_hash=bool(sha256)),
+            marker=markers.pop() if has_marker else as_marker(condition),
+            condition=condition,
+            via=tuple(sorted(via - {""})),
+            config_settings=settings,
+            place=lines[0].place if lines else None,
+            is_renamed=self._is_renamed(file),
+            is_signed=is_signed(file.url),
+            index_url=file.source if file.source and file.source in self._repository.finder.locations.indexes else "",
+        )
+
+    def conda_entries(self, side: CondaSide) -> tuple[LockEntry, ...]:
+        """The conda entries, each after what it needs, as an explicit file must order them."""
+        from abisolve.files.inputs.environment_yml import CondaSpec
+
+        records, seen = {record.name: record for record in side.records}, set()
+
+        def visit(name: str) -> Iterator[LockEntry]:
+            if name in records and name not in seen:
+                seen.add(name)
+                record, file = records[name], side.prefix.files[side.prefix.names[name]]
+                needs = {CondaSpec(text, "").name: text.partition(" ")[2] for text in record.depends}
+                for other in needs:
+                    yield from visit(other)
+                hashes = {kind: digest for kind, digest in (("md5", record.md5), ("sha256", record.sha256)) if digest}
+                notes = [TAKEN_FROM_CONDA] if name in side.taken else []
+                notes += self._notes(file, self._earlier.get(CONDA_PREFIX + name))
+                notes += self._solved.forks.get(CONDA_PREFIX + name, ())
+                yield LockEntry(name, file, needs, hashes, tuple(notes), self._moved_from(file))
+
+        return tuple(entry for name in ("python", *records) for entry in visit(name))
+
+    def _notes(self, file: PackageFile, old: LockedPin | None) -> list[Note]:
+        pin = self._solved.problem.pins.get(file.name)
+        earlier = old.notes if old and pin and pin.version == file.version else ()
+        notes = list(notes_on(file, self._solved.solution, self._solved.assessment, earlier))
+        if alone := self._solved.alone.get(file.name):
+            notes.append(shared_note(alone))
+        else:
+            notes += [note for note in earlier if note.kind is NoteKind.SHARED]
+        return notes + [undeclared_note(user) for user, name in self._solved.undeclared if name == file.name]
+
+    def _moved_from(self, file: PackageFile) -> str | None:
+        move = self._solved.solution.moves.get(file.name)
+        return move.before.release if move else None
+
+    def _has_hashes(self, files: list[PackageFile]) -> bool:
+        """Whether the lock gets hashes. pip refuses them in a requirements file with a source tree."""
+        trees = [file.name for file in files if file.is_tree]
+        if trees and (self._names_files or self._style.hashes):
+            self.notices.append((Notice.PIP_NEEDS_FLAG if self._names_files else Notice.NO_HASHES)(names=trees))
+        return self._names_files or (self._style.hashes and not trees)
+
+    def _hashes(self, files: list[PackageFile]) -> dict[PackageFile, str]:
+        """The sha256 of each file, checked against the user's `--hash` options and the earlier lock."""
+        archives = [archive_of(self._repository.session, file) for file in files]
+        found = dict(zip(files, self._repository.session.readers.map(lambda a: a.sha256(), archives), strict=True))
+        problem = self._solved.problem
+        for line in (*problem.requirements, *problem.constraints):
+            file = self._solved.solution.selection.files.get(normal_name(line.requirement.name))
+            if file in found and line.hashes and found[file] not in line.hashes:
+                raise InputError(f"hash mismatch: {file.filename} has sha256:{found[file]}", line.place)
+        for file, archive in zip(files, archives, strict=True):
+            old = self._earlier.get(file.name)
+            changed = old and old.version == str(file.version) and old.all_hashes and found[file] not in old.all_hashes
+            if archive.was_replaced or (changed and not file.sha256):
+                self.notices.append(Notice.REPLACED(filename=file.filename))
+        return found
+
+    def _text(self, file: PackageFile, has_hash: bool) -> str:
+        """A file as a requirement: `name==version` where that suffices, and else a URL or a path."""
+        line = self._lines.get(file)
+        chosen = () if self._style.strip_extras else sorted(self._solved.solution.selection.extras[file.name])
+        extras = f"[{','.join(chosen)}]" if chosen else ""
+        if line is None or line.written is None:
+            # pip accepts a renamed wheel only by URL.
+            by_version = not self._names_files and not self._is_renamed(file) and self._named.lead_to(file, has_hash)
+            return file.name + extras + (f"=={file.version}" if by_version else f" @ {without_credentials(file.url)}")
+        written = line.written
+        if is_vcs(file.url) and is_vcs(written):
+            written = at_commit(written, commit_of(file.url))
+        if line.editable:
+            if is_url(written) and "egg=" not in written:
+                written += f"{'&' if '#' in written else '#'}egg={file.name}"
+            return f"-e {shlex.quote(written) if ' ' in written else written}"
+        return f"{file.name}{extras} @ {written}" if is_url(written) or written.startswith("${") else written + extras
+
+    def _is_renamed(self, file: PackageFile) -> bool:
+        """Whether a wheel's file name gives another version than its metadata does."""
+        return file.is_wheel and Version(self._repository.metadata(file).version) != file.version

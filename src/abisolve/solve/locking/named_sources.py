@@ -1,0 +1,87 @@
+"""The sources that a lock names, and the files that a version and a hash lead to among them."""
+
+from collections.abc import Sequence
+
+from packaging.specifiers import SpecifierSet
+
+from abisolve.index.finder import Project
+from abisolve.model.files import PackageFile
+from abisolve.packages.repository import Repository, archive_of
+from abisolve.solve.locking.pip_side import Solved
+
+
+class NamedSources:
+    """The extra indexes and the find-links of one target's lock, each by its URL.
+
+    Those of the request are named. One that only pip's settings give belongs to this machine, and is named only if
+    the lock needs it. `solutions` are those of all the targets, which share the lock's options.
+    """
+
+    def __init__(self, repository: Repository, solutions: Sequence[Solved]) -> None:
+        self._repository, self._solutions = repository, solutions
+        self._locked = {file.filename for solved in solutions for file in solved.solution.selection.files.values()}
+        finder, sources, location = repository.finder, repository.sources, repository.session.http.location
+        self._main = finder.locations.indexes[:1]
+        indexes = {location(option.value).rstrip("/"): option for option in sources.extra_indexes if self._main}
+        find_links = {location(option.value): option for option in sources.find_links}
+        # uv stops at an extra index that answers 403, so the files of such an index go by URL.
+        self.extra_indexes = {
+            url: option
+            for url, option in indexes.items()
+            if url not in finder.forbidding and (not option.is_ambient or self._saves_urls(url))
+        }
+        self.find_links = {url: own for url, own in find_links.items() if not own.is_ambient or self._taken_from(url)}
+
+    def lead_to(self, file: PackageFile, has_hash: bool) -> bool:
+        """Whether `name==version` leads both pip and uv to this file. `has_hash` says that the line has its hash."""
+        named = (*self.extra_indexes, *self._main, *self.find_links)
+        if file.source not in named:
+            return False
+        project = self._repository.finder.as_installers_see(file.name)
+        versions = SpecifierSet(f"=={file.version}").filter(project.versions, prereleases=True)
+        rivals = [other for version in versions for other in project.of_any_date(version)]
+        if has_hash and file.sha256 and file.is_wheel:
+            # Within a version, both prefer a link that has a locked hash. Only pip sees the sources of its settings.
+            rivals = [own for own in rivals if own.source in named]
+            rivals = [own for own in rivals if own.version != file.version or own.filename in self._locked]
+        same = [other for other in rivals if other.filename == file.filename]
+        if not rivals or rivals[0].filename != file.filename or any(self._differs(other, file) for other in same):
+            return False
+        if "-linux_" in file.filename and any(other.is_wheel and other not in same for other in rivals):
+            return False  # pip ranks linux_x86_64 above manylinux, and uv below
+        # uv looks no further than the first index that has the project, and starts with the extra ones.
+        first = next((index for index in (*self.extra_indexes, *self._main) if index in project.sources()), None)
+        return any(other.source == first or other.source in self.find_links for other in same)
+
+    def _taken_from(self, source: str) -> set[str]:
+        """The locked projects whose files come from a source."""
+        files = (file for solved in self._solutions for file in solved.solution.selection.files.values())
+        return {file.name for file in files if file.source == source}
+
+    def _saves_urls(self, index: str) -> bool:
+        """Whether naming an index spares at least as many URLs as it calls for, by hiding other files from uv."""
+        supplied = self._taken_from(index)
+        if not supplied:
+            return False
+        hidden = {
+            file.name
+            for solved in self._solutions
+            for file in solved.solution.selection.files.values()
+            if file.source in self._main and _hides(index, file, solved.repository.finder.as_installers_see(file.name))
+        }
+        return len(supplied) >= len(hidden)
+
+    def _differs(self, one: PackageFile, other: PackageFile) -> bool:
+        """Whether two files of one name may have different contents."""
+
+        def known(file: PackageFile) -> str | None:
+            archive = archive_of(self._repository.session, file)
+            return file.sha256 or (archive.sha256() if archive.path else None)
+
+        return one != other and (known(one) is None or known(one) != known(other))
+
+
+def _hides(index: str, file: PackageFile, project: Project) -> bool:
+    """Whether an index lists a project, and lacks this file of it."""
+    own = (other.filename for other in project.of_any_date(file.version) if other.source == index)
+    return index in project.sources() and file.filename not in own

@@ -1,0 +1,303 @@
+"""The exact files that a lock, a list of pins or an installer's plan stands for."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from abisolve.data.project_names import TORCH
+from abisolve.files.inputs.applicable_lines import active, direct_file, exact_versions
+from abisolve.files.inputs.gather import requirements_reader
+from abisolve.files.inputs.locations import index_option
+from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
+from abisolve.files.lockfile import format_of
+from abisolve.files.lockfile.conflicts import refuse_conflict
+from abisolve.files.lockfile.header import read_headers
+from abisolve.files.lockfile.lock_format import Choice
+from abisolve.files.lockfile.markers import holds
+from abisolve.files.lockfile.parts import Combination, Wanted, combinations, left_out
+from abisolve.files.lockfile.pip_report import read_plan
+from abisolve.files.lockfile.requirements_txt import read_requirements
+from abisolve.index.finder import Route
+from abisolve.index.sources import Sources
+from abisolve.model.errors import InputError, NoSolutionError
+from abisolve.model.faults import Assessment, LinkReport, Unknown
+from abisolve.model.filenames import normal_name, parse_version, wheel_rank
+from abisolve.model.files import PackageFile
+from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
+from abisolve.model.open_markers import lowest
+from abisolve.model.remarks import Doubt, Origin, Rejection, Remark
+from abisolve.model.request import CheckRequest
+from abisolve.model.requires import is_exact, requirements_of
+from abisolve.model.target import Target
+from abisolve.model.urls import to_url
+from abisolve.packages.releases import matching_releases
+from abisolve.packages.repositories import backend_choices, open_repository
+from abisolve.packages.repository import Repository, archive_of
+from abisolve.packages.session import Session
+from abisolve.reporting.wordings import worded
+from abisolve.resolve.solver import other_versions
+from abisolve.solve.linking.assessment import assess_files
+from abisolve.solve.linking.dependencies import requires_among, with_absent_dependencies
+from abisolve.solve.linking.linker import linker_for, unchecked
+from abisolve.solve.locking.narrowing import NarrowedSource
+from abisolve.util.text import read_text
+from abisolve.util.words import listed
+
+
+class PinnedFiles(NamedTuple):
+    """Files that are to be judged as they stand."""
+
+    target: Target
+    repository: Repository
+    files: Mapping[str, PackageFile]
+    lost: Collection[tuple[str, str]] = ()  # the objects that the lock gives up, each with its package
+    is_plan: bool = False  # it leaves out what is installed already
+    conda_requires: Mapping[str, Sequence[str]] = {}
+    stored: StoredLock = StoredLock()
+    combination: Combination = Combination()
+
+
+def read_subject(request: CheckRequest) -> str:
+    """The text of the lock that a request names, or nothing for a wheel or any other subject."""
+    if request.lock is None or str(request.lock).endswith(".whl"):
+        return ""
+    text = read_text(request.lock)
+    refuse_conflict(text, Path(request.lock))
+    return text
+
+
+def find_pinned(
+    request: CheckRequest, text: str, session: Session, sources: Sources, target: Target, may_be_empty: bool = False
+) -> tuple[list[PinnedFiles], list[Remark]]:
+    """The files of a request's lock, pins or plan, and notices on what was not chosen. `text` is from `read_subject`.
+
+    There is one set of files unless the request names extras, groups or environments that are never installed together.
+    """
+    wanted = Wanted(request.extras, request.groups, request.all_extras, request.all_groups)
+    subject = request.lock or ("the plan" if request.plan else "the pins")
+    path = Path(request.lock or "")
+    notices: list[Remark] = []
+    if request.lock and (list_parts := format_of(path, text).parts):
+        parts = list_parts(path, text, target.interpreter)
+        found = read_combinations(path, text, combinations(parts, wanted, path), session, sources, target)
+        notices = left_out(parts, wanted, path)
+        kinds = (("extra", parts.extras), ("group", parts.groups)) if notices else ()
+        choices = "".join(f"; --{kind} takes {listed(names, 'or')}" for kind, names in kinds if names)
+    elif request.extras or request.groups:
+        raise InputError("--extra and --group choose within a pylock.toml, or the lock of uv, Poetry, PDM or pixi")
+    else:
+        found, choices = [_files_of(_stored(request, text, target), subject, session, sources, target)], ""
+    if not any(own.files or own.is_plan for own in found) and not (may_be_empty or read_headers(text)):
+        raise InputError(f"there is nothing to check: {subject} has no package for {target.interpreter}{choices}")
+    return found, notices
+
+
+def read_combinations(
+    path: Path, text: str, chosen: Iterable[Combination], session: Session, sources: Sources, target: Target
+) -> list[PinnedFiles]:
+    """The files that a lock installs for each combination of its extras and groups."""
+    lock_format, found = format_of(path, text), []
+    indexes = lock_format.indexes(path)
+    for combination in chosen:
+        choice = Choice(target.interpreter, combination.extras, combination.groups)
+        for label, keys in lock_format.variants(path, text, choice):
+            stored = lock_format.read(path, text, choice._replace(variant=keys))
+            labelled = combination._replace(own=(*combination.own, *label), variant=keys)
+            found.append(_files_of(stored, path, session, sources, target, indexes)._replace(combination=labelled))
+    return found
+
+
+def routes_of(stored: StoredLock) -> list[Route]:
+    """A route for each pin that names its index."""
+    return [Route(pin.source, pin.name) for pin in stored.pins if pin.source]
+
+
+def _files_of(
+    stored: StoredLock,
+    subject: object,
+    session: Session,
+    sources: Sources,
+    target: Target,
+    project: RequirementsFile | None = None,
+) -> PinnedFiles:
+    """The files of a lock that was read. `project` has the indexes of the project around it."""
+    files: dict[str, PackageFile] = {}
+    pins = {pin.name: pin for pin in stored.pins if not stored.requirements or holds(pin.marker, target.markers)}
+    requires: Mapping[str, Sequence[str]] = {}
+    if stored.conda:
+        from abisolve.solve.conda.prefix import Prefix
+
+        prefix = Prefix(session, target, (_conda_file(pin.artifacts[0], session) for pin in stored.conda))
+        target, files, requires = prefix.target, dict(prefix.files), prefix.requires
+        if "python" in prefix.packages:
+            target = replace(target, origins=(Origin.FILE(path=str(subject)),))
+        pins |= {prefix.names[pin.name]: pin for pin in stored.conda if pin.name in prefix.names}
+    target = _with_its_backend(target, pins.get(TORCH), session, sources)
+    if stored.requirements:
+        repository, found = _look_up(*stored.requirements, session, sources, target)
+    else:
+        project = project or RequirementsFile()
+        options = [*project.options, *(index_option(pin.source) for pin in stored.pins if pin.source)]
+        sources = sources.with_files(options, [*routes_of(stored), *project.routes])
+        repository = open_repository(session, sources, target.with_backend(None))
+        for pin in stored.pins:
+            if _is_left_to_an_index(pin):
+                repository.expect(pin.name, SpecifierSet(f"==={pin.version}"))
+        found = {pin.name: _best_artifact(pin, repository, target, subject) for pin in stored.pins}
+    lost = {(name, path) for name, pin in pins.items() for path in pin.subjects(NoteKind.LOST)}
+    if files:  # conda's torch is of no backend of PyTorch's index
+        target = target.with_backend(None)
+    return PinnedFiles(target, repository, files | found, lost, stored.is_plan, requires, stored)
+
+
+def _with_its_backend(target: Target, torch: LockedPin | None, session: Session, sources: Sources) -> Target:
+    """The target, where `auto` stands for the backend of the locked torch, if the hardware allows that."""
+    label = torch.version.partition("+")[2] if torch else ""
+    if target.chooses_backend and torch and torch.all_hashes and not label and not sources.settings.torch_backend:
+        return target.with_backend(None)  # only a GPU was named, and the lock has a file of the usual indexes
+    choices = backend_choices(session, sources, target)
+    return next((choice for choice in choices if choice.backend == label), choices[0])
+
+
+def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
+    """Judge the files as one environment. With `everything`, objects that nothing loads get a verdict too."""
+    target, repository, files = pinned.target, pinned.repository, pinned.files
+    linker = linker_for(repository, target)
+    if linker is None:
+        report = LinkReport(unknown=unchecked(files.values(), repository.is_pure, target.unchecked))
+    else:
+        wheels = {name: file for name, file in files.items() if file.is_wheel}
+        metadata = dict(zip(wheels, repository.session.lookups.map(repository.metadata, wheels.values()), strict=True))
+        requires = {**pinned.conda_requires, **requires_among(metadata, files, target.markers)}
+        report = linker.check(files, requires, everything)
+        if pinned.is_plan:
+            needed = {need.name for own in metadata.values() for need in requirements_of(own, (), target.markers)}
+            absent = (Unknown(name, Doubt.NOT_IN_PLAN()) for name in sorted(needed.difference(files)))
+            report = report._replace(unknown=(*report.unknown, *absent))
+        else:
+            report = with_absent_dependencies(report, metadata, files, target.markers, target.rules)
+    wheels_only = NarrowedSource(repository, {}, (), {})  # a check builds nothing
+    others = other_versions(wheels_only, linker, target.markers) if linker else None
+    return assess_files(
+        report,
+        files,
+        target,
+        linker,
+        is_given_up=lambda fault: (fault.package, fault.root) in pinned.lost,
+        would_save=lambda fault: others.would_save(fault, files) if others else None,
+    )
+
+
+def _stored(request: CheckRequest, text: str, target: Target) -> StoredLock:
+    """The request's plan, pins, wheel or lock, read as a lock."""
+    if request.plan is not None:
+        return read_plan(request.plan, "the plan")
+    if request.lock is None:
+        return read_requirements("pins", "\n".join(request.pins))
+    path = Path(request.lock)
+    if path.suffix == ".whl":
+        return read_requirements(path, to_url(str(path)))
+    return format_of(path, text).read(path, text, Choice(target.interpreter))
+
+
+def _conda_file(artifact: Artifact, session: Session) -> PackageFile:
+    from abisolve.packages.conda_facts import conda_file
+
+    folder, _, filename = session.http.location(artifact.url).rpartition("/")
+    return conda_file(f"{session.http.credentials.take_token(folder)}/{filename}", artifact.sha256)
+
+
+def _look_up(
+    name: str, text: str, session: Session, sources: Sources, target: Target
+) -> tuple[Repository, dict[str, PackageFile]]:
+    """The repository that a requirements file names, and the file there for each of its pins."""
+    reader = requirements_reader(session)
+    reader.parse(text, name, name)
+    lines = active(reader.result.requirements, lowest(target.markers))
+    # A project that only later patch releases get is judged too.
+    pinned = {normal_name(line.requirement.name) for line in lines}
+    later = active(reader.result.requirements, target.markers)
+    lines += {name: line for line in later if (name := normal_name(line.requirement.name)) not in pinned}.values()
+    repository = open_repository(session, sources.with_files(reader.result.options), target, exact_versions(lines))
+    for line in lines:
+        if not line.requirement.url:
+            if not is_exact(line.requirement.specifier):
+                raise InputError(f"{line.requirement} is not an exact pin; `abisolve lock` makes one", line.place)
+            repository.expect(normal_name(line.requirement.name), line.requirement.specifier)
+    files: dict[str, PackageFile] = {}
+    for line in lines:
+        file = _pinned_file(line, repository)
+        if files.setdefault(file.name, file) != file:
+            message = f"{file.name} is pinned twice, to {files[file.name].version} and {file.version}"
+            raise InputError(message, line.place)
+    return repository, files
+
+
+def _pinned_file(line: RequirementLine, repository: Repository) -> PackageFile:
+    """The file that pip would install."""
+    requirement = line.requirement
+    if requirement.url:
+        offered = [direct_file(line, repository)]
+    else:
+        offered = [file for files in matching_releases(repository, requirement, prereleases=True) for file in files]
+    if not offered:
+        why = repository.why_none(normal_name(requirement.name), requirement.specifier)
+        raise NoSolutionError(f"{line.place} pins {requirement}, but {worded(why)}")
+    for file in offered:
+        if not line.hashes or file.is_tree:
+            return file
+        if (file.sha256 or archive_of(repository.session, file).sha256()) in line.hashes:
+            return file
+    raise NoSolutionError(
+        f"{line.place}: hash mismatch: no file of {offered[0]} for this target has one of the lock's hashes; "
+        "it was replaced under its name, or the lock is for another target"
+    )
+
+
+def _is_left_to_an_index(pin: LockedPin) -> bool:
+    """Whether a lock gives a release without the URLs of its files."""
+    return pin.source is not None and not any(artifact.url for artifact in pin.artifacts)
+
+
+def _best_artifact(pin: LockedPin, repository: Repository, target: Target, name: object) -> PackageFile:
+    """The file that an installer would take for the target, among those that the lock `name` lists."""
+    version = parse_version(str(pin.version)) or Version("0")
+    if not pin.artifacts and pin.source is None:
+        url = repository.session.http.location(pin.tree) if pin.tree else f"tree:{pin.name}"
+        return PackageFile(url, pin.name, version, pin.name, is_tree=True)
+    ranked = []
+    for artifact in pin.artifacts:
+        is_wheel = artifact.filename.endswith(".whl")
+        rank = wheel_rank(artifact.filename, target.interpreter.tags) if is_wheel else (0, ())
+        if not isinstance(rank, Rejection):
+            ranked.append(((is_wheel, *rank), artifact))
+    if pin.artifacts and not ranked:
+        raise NoSolutionError(f"{name} has no file of {pin.name} {version} for {target.interpreter}")
+    best = max(ranked, key=lambda pair: pair[0])[1] if ranked else None
+    if best is None or not best.url:
+        return _on_an_index(pin.name, version, best, repository, name)
+    url = repository.session.http.location(best.url)
+    return PackageFile(url, pin.name, version, best.filename, best.sha256, source=pin.source)
+
+
+def _on_an_index(
+    project: str, version: Version, wanted: Artifact | None, repository: Repository, name: object
+) -> PackageFile:
+    """The file of a release that has the name and the hash in the lock `name`. If that lists none, the best one."""
+    offered = repository.project(project).of_any_date(version)
+    if not offered:
+        why = repository.why_none(project, SpecifierSet(f"=={version}"))
+        raise NoSolutionError(f"{name} pins {project} {version}, but {worded(why)}")
+    if wanted is None:
+        return offered[0]
+    for file in offered:
+        if file.filename == wanted.filename and (wanted.sha256 in (None, file.sha256) or not file.sha256):
+            return replace(file, sha256=wanted.sha256 or file.sha256)
+    raise NoSolutionError(
+        f"{name} pins {wanted.filename}, and the indexes have no file of that name and hash; "
+        "it was replaced, or the lock was made with another index"
+    )

@@ -1,0 +1,101 @@
+"""The last judgment before an install: of the unpacked files themselves, whatever a solve was told of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+
+from abisolve.environment.collisions import unpacked_collisions
+from abisolve.environment.distribution import InstalledPackage
+from abisolve.environment.install.staging import Staged
+from abisolve.model.faults import LinkReport
+from abisolve.model.filenames import normal_name
+from abisolve.model.files import PackageFile
+from abisolve.model.installation import Provenance
+from abisolve.model.requires import requirements_of
+from abisolve.packages.session import Session
+from abisolve.reporting.install_plans import needs_permission, unforeseen_requirement, unpacked_and_faulty
+from abisolve.resolve.problem import Solution
+from abisolve.solve.linking.assessment import assess_files
+from abisolve.solve.locking.pip_side import Solved
+from abisolve.solve.locking.request_inputs import Inputs
+from abisolve.solve.on_top.fewest_changes import Keeping, forbidden_owners, with_provenance
+
+
+class WrongIndexError(Exception):
+    """The downloaded wheels have a fault that the solve did not see, and a symbol index may have misled it."""
+
+
+def check_unpacked(solved: Solved, inputs: Inputs, staged: Staged) -> None:
+    """Raise NoSolutionError if the real files are worse than the plan says. An isolated build gets the newest torch."""
+    assert inputs.keeping is not None
+    _refuse_collisions(staged.packages, solved, inputs.keeping)
+    files, settings = solved.solution.selection.files, inputs.request.settings
+    may_be_misled = not settings.no_symbol_index or bool(settings.symbol_index)
+    for file, requirement in _unmet_requirements(staged.packages, solved):
+        raise WrongIndexError if may_be_misled and file.is_wheel else unforeseen_requirement(file, requirement)
+    if solved.linker:
+        foreseen = {(fault.package, fault.root) for fault in solved.solution.report.faults}
+        real = _with_unpacked(staged.packages, solved.solution, solved.repository.session)
+        report = solved.linker.check(real, solved.solution.selection.requires)
+        report = _without_doubtful(report, staged.packages)
+        found = assess_files(report, real, solved.target, solved.linker, lambda f: (f.package, f.root) in foreseen)
+        faults = [fault for fault in (*found.errors, *found.lost) if (fault.package, fault.root) not in foreseen]
+        was_built = any(not files[name].is_wheel for fault in faults for name in fault.involved)
+        if faults and may_be_misled and not was_built:
+            raise WrongIndexError
+        if found.errors or (faults and settings.strict):
+            raise unpacked_and_faulty(found, was_built, is_isolated=not settings.no_build_isolation)
+
+
+def _refuse_collisions(packages: Mapping[str, InstalledPackage], solved: Solved, keeping: Keeping) -> None:
+    plan, files = solved.plan, solved.solution.selection.files
+    assert plan is not None
+    found = [
+        with_provenance(collision, keeping.inventory, solved.repository)
+        for name in sorted(packages.keys() & files.keys())
+        for collision in unpacked_collisions(files[name], packages[name], keeping.inventory, plan.projects_leaving)
+    ]
+    if forbidden := forbidden_owners(found, keeping):
+        raise needs_permission(plan._replace(collisions=found), solved.solution, forbidden, None, keeping.flag)
+
+
+def _with_unpacked(
+    packages: Mapping[str, InstalledPackage], solution: Solution, session: Session
+) -> dict[str, PackageFile]:
+    """A solution's files, with one that stands for each unpacked package. The session reads those from disk."""
+    files = dict(solution.selection.files)
+    for name, package in packages.items():
+        if name in files and not package.is_unlisted:
+            files[name] = package.file = _unpacked_file(files[name], package)
+            session.shared(package.file, lambda package=package: package)  # type: ignore[misc]
+    return files
+
+
+def _without_doubtful(report: LinkReport, packages: Mapping[str, InstalledPackage]) -> LinkReport:
+    """A report without the faults of editables that miss a library. They are judged away from their real place."""
+    editables = {name for name, package in packages.items() if package.provenance is Provenance.EDITABLE}
+    doubtful = editables.intersection(entry.distribution for entry in report.objects if entry.missing_libraries)
+    return report._replace(faults=tuple(fault for fault in report.faults if doubtful.isdisjoint(fault.involved)))
+
+
+def _unmet_requirements(
+    packages: Mapping[str, InstalledPackage], solved: Solved
+) -> Iterator[tuple[PackageFile, Requirement]]:
+    """The requirements in the unpacked packages' own metadata that the chosen files do not meet."""
+    selection, problem = solved.solution.selection, solved.problem
+    overridden = {normal_name(line.requirement.name) for line in problem.overrides}
+    for name in sorted(packages.keys() & selection.files.keys()):
+        metadata = solved.repository.sources.amendments.applied(packages[name].metadata)
+        for need in requirements_of(metadata, ["", *selection.extras[name]], problem.markers):
+            chosen = selection.files.get(need.name)
+            if need.name not in overridden and not (chosen and need.specifier.contains(chosen.version, True)):
+                yield selection.files[name], need
+
+
+def _unpacked_file(file: PackageFile, package: InstalledPackage) -> PackageFile:
+    """A wheel that stands for an unpacked package. It has no hash, so no symbol index is asked about it."""
+    filename = file.filename if file.is_wheel else package.file.filename
+    return replace(file, url=f"unpacked:{package.site}/{file.name}", filename=filename, sha256=None, is_tree=False)

@@ -1,0 +1,1 @@
+"""Judge an installed environment, and solve on top of it."""

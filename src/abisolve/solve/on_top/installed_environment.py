@@ -1,0 +1,89 @@
+"""The environment of the target's interpreter, as it is on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+from abisolve.environment.discovery import find_packages, main_site
+from abisolve.environment.distribution import InstalledPackage
+from abisolve.environment.install.environment_lock import finish_installs
+from abisolve.environment.missing_files import missing_file_faults, with_missing_files
+from abisolve.link.analysis.import_plans import Planner
+from abisolve.link.analysis.judge import judge
+from abisolve.link.analysis.package_set import Environment, LinkContext
+from abisolve.model.errors import InputError
+from abisolve.model.faults import Assessment, Fault, fault_against
+from abisolve.model.files import PackageFile
+from abisolve.model.package import Package, name_and_version
+from abisolve.model.remarks import Cause
+from abisolve.model.target import Target
+from abisolve.model.views import Views
+from abisolve.packages.repository import is_pure, package_of
+from abisolve.packages.session import Session
+from abisolve.reporting.wordings import worded
+from abisolve.solve.linking.assessment import assess
+from abisolve.solve.linking.dependencies import requires_among, with_absent_dependencies
+from abisolve.solve.linking.gpu_faults import gpu_faults, with_gpu
+from abisolve.solve.linking.linker import unchecked
+from abisolve.targets.hosts import machine_host
+
+
+class InstalledEnvironment:
+    """The installed packages, perhaps with some files that an installer is about to put over them."""
+
+    def __init__(self, session: Session, target: Target, added: Iterable[PackageFile] = ()) -> None:
+        python = target.interpreter
+        if target.unchecked:
+            raise InputError(f"this environment cannot be checked: {worded(target.unchecked)}")
+        if python.executable is None and not python.sites:
+            advice = "leave out --python-version, --platform and --host"
+            raise InputError(f"an installed environment is its own target: {advice}")
+        finish_installs(python.prefix, python.sites)
+        coming = {file.name: file for file in added}
+        found, unknown = find_packages(python.sites, python.prefix, session.disk)
+        self.on_disk = {own.name: own for own in found if own.name not in coming}
+        wheels = {name: package_of(session, file) for name, file in coming.items() if file.is_wheel}
+        views = Views(python.platform)
+        packages: dict[str, Package] = {**self.on_disk, **wheels}
+        self.packages = {name: views.of(package) for name, package in packages.items()}
+        self.versions = {name: own.version for name, own in self.on_disk.items()}
+        self.versions |= {name: file.release for name, file in coming.items()}
+        self._metadata = {name: own.metadata for name, own in self.packages.items() if not own.listing.is_conda}
+        requires = requires_among(self._metadata, self.packages, python.markers)
+        requires |= {name: own.depends or [] for name, own in self.on_disk.items() if own.is_conda}
+        self.site = main_site(python.sites)
+        # It runs on this very machine, so a GPU toolkit that is here counts.
+        host = machine_host(python, session.disk, target.rules, site_packages=self.site)
+        self._target = replace(target.with_backend(None), host=host)
+        self.environment = Environment(LinkContext(self._target), list(self.packages.values()), requires)
+        self.planner = Planner(self.environment)
+        self._unknown = (*unknown, *unchecked(coming.values(), partial(is_pure, session)))
+
+    def assess(self, everything: bool = False) -> Assessment:
+        """Judge it. With `everything`, objects that nothing loads get a verdict too."""
+        environment, target = self.environment, self._target
+        report = judge(environment.context, list(self.packages.values()), environment.requires, everything=everything)
+        report = with_missing_files(report, missing_file_faults(self.on_disk.values(), report, target.allow_unlinked))
+        report = with_absent_dependencies(report, self._metadata, self.versions, target.markers, target.rules)
+        if target.gpu and target.gpu.is_known:
+            report = with_gpu(report, gpu_faults(environment, report.on_gpu, target.gpu, target))
+        # With no dates there is nothing to guess from.
+        warnings = tuple(fault for fault in report.warnings if fault.basis != "guess")
+        report = report._replace(unknown=report.unknown + self._unknown, warnings=(*warnings, *self._overwrites()))
+        return assess(
+            report, self.versions, target, lambda name, path: environment.roles(self.packages[name]).failure_role(path)
+        )
+
+    def _overwrites(self) -> Iterable[Fault]:
+        """A warning for each two packages whose records claim one object, with different hashes."""
+        claims: dict[str, InstalledPackage] = {}
+        found: dict[tuple[str, str], Fault] = {}
+        for package in self.on_disk.values():
+            for path, digest in package.recorded.items():
+                first = claims.setdefault(path, package)
+                if first.recorded[path] != digest:
+                    fault = fault_against(first, path, package, Cause.OVERWRITTEN(by=name_and_version(package)))
+                    found.setdefault((first.name, package.name), fault._replace(is_warning=True))
+        return found.values()

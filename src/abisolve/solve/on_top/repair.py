@@ -1,0 +1,87 @@
+"""The smallest change that mends an installed environment: the one that installing its failing packages would make."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from packaging.requirements import Requirement
+
+from abisolve.environment.inventory import Inventory
+from abisolve.environment.uv_environments import add_uv_sources, names_indexes, uv_settings_of
+from abisolve.files.inputs.gather import requirements_reader
+from abisolve.index.sources import Sources
+from abisolve.model.errors import AbisolveError, InputError
+from abisolve.model.faults import Fault
+from abisolve.model.filenames import CONDA_PREFIX
+from abisolve.model.installation import Provenance
+from abisolve.model.repair_plan import RepairPlan, RepairStep
+from abisolve.model.request import Settings
+from abisolve.model.requires import is_exact
+from abisolve.model.target import Target
+from abisolve.packages.repositories import backend_choices, open_repository
+from abisolve.packages.session import Session
+from abisolve.resolve.problem import Problem, UserRequirement
+from abisolve.resolve.refusal import Unsolvable
+from abisolve.solve.on_top.fewest_changes import Keeping, OnTop, solve_on_top
+from abisolve.solve.on_top.installed_torch import targets_beside
+from abisolve.targets.folders import command_of
+
+
+def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequence[Fault]) -> RepairPlan | None:
+    """The plan that mends these faults, or None. Of two changes of one size, it takes the one to the providers."""
+    failing = sorted(name for name in {fault.package for fault in faults} if not name.startswith(CONDA_PREFIX))
+    if not failing or any(fault.shadow for fault in faults):
+        return None
+    inventory = Inventory(target.interpreter, session.disk)
+    providers = {name for fault in faults for name in fault.involved}.difference(failing)
+    keeping = Keeping(inventory, rather_replaced=providers, mended=[(fault.package, fault.root) for fault in faults])
+    requirements = [UserRequirement(Requirement(name), "the environment") for name in failing]
+    problem = Problem(requirements, target.markers, allow_unlinked=target.allow_unlinked)
+    python, plans = command_of(target.interpreter), []
+    # The command for another machine's environment is run there, where this program's pip is not.
+    has_pip = "pip" in inventory.packages or target.interpreter.executable is None
+    uv = uv_settings_of(target.interpreter.prefix) if target.interpreter.executable else {}
+    reader = requirements_reader(session)
+    try:
+        sources = add_uv_sources(uv, sources, target.markers, reader)
+        sources = sources.with_files(reader.result.options, reader.result.routes)
+    except InputError:
+        return None
+    for choice in targets_beside(inventory, sources, target):
+        # Where the backend's index cannot be reached, the usual ones may still have an extension that fits.
+        with suppress(Unsolvable, AbisolveError):
+            settled = backend_choices(session, sources, choice)[0]
+            repository = open_repository(session, sources, settled, installed=inventory.packages.values())
+            found = solve_on_top(problem, repository, settled, keeping, hints=False)
+            if _is_a_repair(found):
+                steps, options = _steps(found, settled), _options(sources.settings)
+                plans.append(RepairPlan(python, has_pip, steps, options, tuple(found.forbidden), names_indexes(uv)))
+                if not found.forbidden:
+                    break
+    return min(plans, key=lambda plan: len(plan.lost_builds), default=None)
+
+
+def _is_a_repair(found: OnTop) -> bool:
+    """Whether a solution mends the faults, and leaves alone what conda, the system or a source folder supplies."""
+    changes = found.plan.changes
+    is_for_pip = all(change.lost_build in (None, Provenance.INDEX, Provenance.DIRECT) for change in changes)
+    return bool(changes) and is_for_pip and not found.solution.report.faults
+
+
+def _steps(found: OnTop, target: Target) -> tuple[RepairStep, ...]:
+    """A step for each change, except those that another one pins exactly, as torch does NVIDIA's wheels."""
+    changed, steps = {change.file for change in found.plan.changes}, []
+    for file, before, _, need, *_ in found.plan.changes:
+        is_rebuild = before is not None and before.version == file.version
+        by_url = bool(not file.source or file.name in found.solution.pure or is_rebuild or target.backend)
+        if by_url or not (need and need.package in changed and is_exact(need.requirement.specifier)):
+            steps.append(RepairStep(file, is_rebuild, by_url))
+    return tuple(steps)
+
+
+def _options(settings: Settings) -> tuple[str, ...]:
+    """pip's options for the sources that the user named."""
+    options = [f"--index-url={settings.index_url}"] if settings.index_url else []
+    options += [f"--extra-index-url={url}" for url in settings.extra_index_url]
+    return (*options, *(f"-f{url}" for url in settings.find_links))

@@ -1,0 +1,73 @@
+"""Packages that work now, and that a change would leave waiting for a library which the system lacks.
+
+A lock leaves such a library to the system. Here the system is known, and the package has something to lose.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from abisolve.environment.inventory import Inventory
+from abisolve.model.faults import Fault, LinkReport, SystemRequirement
+from abisolve.model.files import PackageFile
+from abisolve.model.installation import Installed, is_installed
+from abisolve.model.object_names import module_path, module_tag, stem, unique
+from abisolve.resolve.guide import reachable
+from abisolve.solve.linking.linker import Linker
+
+
+class SystemRegressions:
+    """Compares the report on each solution with the one on the environment `before` it."""
+
+    def __init__(self, inventory: Inventory, before: LinkReport, linker: Linker) -> None:
+        self._installed = inventory.packages
+        self._before = before
+        self._linker = linker
+        linking = (entry for entry in before.objects if entry.verdict == "links")
+        self._linked = {(entry.distribution, _module(entry.path)) for entry in linking}
+
+    def faults(
+        self, report: LinkReport, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]
+    ) -> Iterator[Fault]:
+        """A fault for each object, or whole package, that would stop working."""
+        for need, name, path in _waiting(report):
+            if user := self._working_user(name, path, files, requires):
+                involved = unique([name, need.package, user])
+                if all(is_installed(files[other]) for other in involved):
+                    replaced = (other for other in self._installed if other in files and not is_installed(files[other]))
+                    involved = unique([*involved, *replaced])
+                cause = Installed.NEW_SYSTEM_LIBRARY(soname=need.soname, working=str(self._installed[user].file))
+                if not all(is_installed(files[other]) for other in involved):
+                    yield Fault(name, path, path or name, involved, libraries=(need.soname,), cause=cause)
+
+    def _working_user(
+        self, name: str, path: str, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]
+    ) -> str | None:
+        """The installed package that would stop working if this object did not load."""
+        # Nothing imports a wheel of libraries, such as cuDNN's. What they lack shows in the objects that load them.
+        if not (self._linker.package(files[name]).listing.has_python or module_tag(path)):
+            return None
+        if self._linker.import_role(files[name], path) != "main":
+            return name if (name, _module(path)) in self._linked else None
+        if name in self._installed:
+            return name if self._imported_before(name) else None
+        users = (user for user in sorted(self._installed.keys() & files) if name in reachable([user], requires))
+        return next(filter(self._imported_before, users), None)
+
+    def _imported_before(self, name: str) -> bool:
+        file = self._installed[name].file
+        waiting = (path for _, other, path in _waiting(self._before) if other == name)
+        return all(self._linker.import_role(file, path) != "main" for path in waiting)
+
+
+def _waiting(report: LinkReport) -> Iterator[tuple[SystemRequirement, str, str]]:
+    """Each absent system library, with each package and object that needs it. Python code has an empty path."""
+    for need in report.system:
+        if not need.present:
+            entries = [entry for entry in report.objects if need.soname in entry.missing_libraries]
+            yield from ((need, entry.distribution, entry.path) for entry in entries if not entry.optional)
+            if not any(entry.distribution == need.package for entry in entries):
+                yield need, need.package, ""
+
+
+def _module(path: str) -> str:
+    """What an object is called in every release."""
+    return stem(module_path(path))

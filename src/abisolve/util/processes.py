@@ -1,0 +1,137 @@
+"""Child processes and scratch folders that do not outlive a run, however it ends."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from abisolve.model.errors import disk_errors
+from abisolve.util.text import decode_local
+
+_OUTPUT_BYTES = 16_000
+_STOPPING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+_GLANCE_SECONDS = 0.2
+
+
+class _Terminated(BaseException):
+    """A signal that would have ended the process at once. Its argument is the signal's number."""
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder, which is removed even on SIGTERM or SIGHUP. The signal then takes its usual effect."""
+    with _unwinding():
+        with disk_errors("cannot make a temporary folder"):
+            folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="abisolve-")))
+        try:
+            yield folder
+        finally:
+            try:
+                shutil.rmtree(folder, ignore_errors=True)
+            finally:
+                # A signal may have cut that short, or a download that was still running may have added a file.
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _unwinding() -> Iterator[None]:
+    """Let `finally` clauses run before a signal ends the process. A program's own handlers are left alone."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [n for n in _STOPPING if is_main and signal.getsignal(n) == signal.SIG_DFL]
+    received: list[int] = []
+
+    def unwind(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:
+            raise _Terminated(number)
+
+    try:
+        for number in numbers:
+            signal.signal(number, unwind)
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and the signals that end a process until the block is done."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in (signal.SIGINT, *_STOPPING) if is_main and signal.getsignal(number) is not None]
+    received: list[int] = []
+    handlers = {number: signal.signal(number, lambda number, frame: received.append(number)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
+
+
+def run_child(
+    command: Sequence[str],
+    folder: Path,
+    variables: Mapping[str, str],
+    seconds: int | None = None,
+    inside: bool = True,
+    inherited: Sequence[int] = (),
+) -> tuple[int | None, str]:
+    """Run a command, and then kill whatever it started. Return its exit code and the end of its output.
+
+    `folder` takes its temporary files, and it runs there if `inside`. The code is None if it ran out of time.
+    The child keeps the `inherited` file descriptors open.
+    """
+    temporary = dict.fromkeys(("TMPDIR", "TEMP", "TMP") if sys.platform == "win32" else ("TMPDIR",), str(folder))
+    with tempfile.TemporaryFile(dir=folder) as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        options = {"cwd": folder if inside else None, "env": {**variables, **temporary}, "pass_fds": inherited}
+        with _with_descendants(command, **options, **streams) as child:
+            code = _wait(child, seconds)
+        output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
+        return code, decode_local(output.read())
+
+
+@contextmanager
+def _with_descendants(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """A child that Ctrl-C does not reach. It and all that it has started are killed when the block ends."""
+    if sys.platform == "win32":
+        from abisolve.util.win32 import CREATE_SUSPENDED, in_a_job
+
+        flags = CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
+        child = subprocess.Popen(command, creationflags=flags, **options)
+        try:
+            with in_a_job(child.pid):
+                yield child
+        finally:
+            child.kill()
+            child.wait()
+    else:
+        child = subprocess.Popen(command, start_new_session=True, **options)
+        try:
+            yield child
+        finally:
+            # macOS denies the permission where only dead processes are left in the group.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+
+
+def _wait(child: subprocess.Popen[bytes], seconds: int | None) -> int | None:
+    """A child's exit code, or None if it runs out of time. On Windows Ctrl-C would not end one long wait."""
+    end = time.monotonic() + (seconds or float("inf"))
+    while time.monotonic() < end:
+        with suppress(subprocess.TimeoutExpired):
+            return child.wait(_GLANCE_SECONDS)
+    return None
