@@ -1,8 +1,22 @@
 """A file that an index, a folder or the user offers for a project."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from packaging.version import Version
+
+
+class FileKind(Enum):
+    """What a `PackageFile` is. From INSTALLED on there is nothing to fetch, and the URL only tells files apart."""
+
+    ARCHIVE = auto()  # a wheel or an sdist, as its name says
+    TREE = auto()  # a folder or a repository, which has no hash
+    CONDA = auto()
+    INSTALLED = auto()  # a distribution in an environment, under the name of a wheel
+    UNPACKED = auto()  # a distribution that waits in a folder to be installed, under the name of a wheel
+    UNLOCATED_TREE = auto()  # a source tree that another tool's lock names without its location
+    CONDA_COMPANION = auto()  # a further Python project in a conda package, which the first project's file brings
+    FOREIGN = auto()  # a candidate of another resolver that has no wheel
 
 
 @dataclass(frozen=True)
@@ -19,8 +33,22 @@ class PackageFile:
     yanked: str | None = field(default=None, compare=False)  # the reason, which may be empty
     metadata_sha256: str | None = field(default=None, compare=False)  # empty: a side file with no hash
     source: str | None = field(default=None, compare=False)  # the index or page; None for a direct URL
-    is_tree: bool = field(default=False, compare=False)  # a folder or a repository, which has no hash
+    kind: FileKind = field(default=FileKind.ARCHIVE, compare=False)
+    is_tree: bool = field(default=False, compare=False)
     conda_version: str | None = field(default=None, compare=False)  # which need not be a valid Python one
+
+    def __post_init__(self) -> None:
+        """Until every maker states the kind."""
+        kind = self.kind
+        by_url = {"installed": FileKind.INSTALLED, "unpacked": FileKind.UNPACKED, "tree": FileKind.UNLOCATED_TREE}
+        if self.conda_version is not None:
+            kind = FileKind.CONDA if self.filename else FileKind.CONDA_COMPANION
+        elif self.url.partition(":")[0] in by_url:
+            kind = by_url[self.url.partition(":")[0]]
+        elif self.is_tree:
+            kind = FileKind.TREE
+        object.__setattr__(self, "kind", kind)
+        object.__setattr__(self, "is_tree", kind in (FileKind.TREE, FileKind.UNLOCATED_TREE))
 
     @property
     def is_wheel(self) -> bool:
@@ -29,13 +57,13 @@ class PackageFile:
 
     @property
     def is_conda(self) -> bool:
-        """Whether it is a conda package."""
-        return self.conda_version is not None
+        """Whether it comes from a conda channel."""
+        return self.kind in (FileKind.CONDA, FileKind.CONDA_COMPANION)
 
     @property
     def is_binary(self) -> bool:
-        """Whether its objects can be read. A stand-in for a conda package's second project has no file to read."""
-        return self.is_wheel or (self.is_conda and bool(self.filename))
+        """Whether its objects can be read."""
+        return self.is_wheel or self.kind is FileKind.CONDA
 
     @property
     def release(self) -> str:

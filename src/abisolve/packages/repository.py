@@ -17,7 +17,7 @@ from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import SDIST_SUFFIXES, normal_name, parse_version, split_filename, wheel_rank
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.package import CandidatePackage
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.urls import at_commit, display, escaped, filename_of, is_vcs, local_path, split_hash, to_url
@@ -184,7 +184,7 @@ class Repository:
         file = PackageFile(address, "", Version("0"), filename, sha256)
         if is_vcs(url) or (path is not None and path.is_dir()):
             metadata, commit = (stated, None) if stated else self._builder.tree(url, secret_url)
-            file = replace(file, url=at_commit(url, commit) if commit else url, is_tree=True)
+            file = replace(file, url=at_commit(url, commit) if commit else url, kind=FileKind.TREE)
         elif filename.endswith(SDIST_SUFFIXES):
             metadata = stated or self._builder.sdist(Archive(self.session, file))
         else:
