@@ -11,12 +11,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from abisolve.model.errors import InputError
-from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed
 from abisolve.model.remarks import Rejection
 from abisolve.model.requires import MalformedRequirement, is_exact, requirements_of
 from abisolve.resolve.expectations import Expectations
+from abisolve.resolve.fallbacks import form_of, is_fallback
 from abisolve.resolve.problem import OnDisk, PackageSource, Problem, Selection, UserRequirement
 from abisolve.resolve.reasons import Rejected, Reporter
 from abisolve.resolve.resolvelib_types import Candidate, Requirement
@@ -95,7 +95,7 @@ class CandidateFinder:
             if pin and pin.version == version and pin.hashes:
                 files.sort(key=lambda file: file.sha256 not in pin.hashes or file.filename.endswith("-any.whl"))
             # To keep an installed torch, torchvision must not go back to when it was pure Python, or an sdist.
-            if self.problem.on_disk and best and files and version < best.version and _form(files[0]) < _form(best):
+            if self.problem.on_disk and best and files and version < best.version and is_fallback(files[0], best):
                 continue
             # A yanked file serves only a requirement, or an earlier lock, that names exactly it.
             current = [file for file in files if file.yanked is None] or (
@@ -105,7 +105,7 @@ class CandidateFinder:
                 self.reporter.has_no_file(name, version)
             withdrawn += files[:1]
             found |= bool(current)
-            best = max(filter(None, [best, *current[:1]]), key=_form, default=None)
+            best = max(filter(None, [best, *current[:1]]), key=form_of, default=None)
             yield from current if every_file else current[:1]
         if not found and is_exact(specifier):
             yield from withdrawn
@@ -249,11 +249,6 @@ class CandidateFinder:
 
     def _expect(self, requirements: Sequence[Requirement]) -> None:
         self._expectations.add(requirements)
-
-
-def _form(file: PackageFile) -> int:
-    """How ready for the target a file is: an sdist, then a pure wheel, then a wheel for its platform."""
-    return 2 if is_platform_wheel(file.filename) else int(file.is_wheel)
 
 
 def _without_url(requirement: Pep508Requirement) -> Pep508Requirement:

@@ -12,6 +12,7 @@ from abisolve.model.faults import Fault
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.resolve.candidates import CandidateFinder
+from abisolve.resolve.fallbacks import Form, form_of
 from abisolve.resolve.learning import Edge, LearnedConflicts
 from abisolve.resolve.problem import Conflict
 from abisolve.resolve.resolvelib_types import Candidate
@@ -75,15 +76,17 @@ class Guide:
         failed, linker = self.learned.failed.get(file.name), self.learned.linker
         if failed is None or file.version > failed:
             return None
-        if not file.is_binary:
-            return Rejection.NO_NATIVE_CODE()
-        if file in self.learned.unknown:
+        if file.is_binary and file in self.learned.unknown:
             return Rejection.UNREADABLE_OBJECTS()
-        if linker.is_native(file):
+        form = form_of(file, linker.is_native)
+        if form is Form.NATIVE:
             is_for_the_cpu = file.name in self.learned.needs_other_kernels and not self._is_for_a_gpu(file)
             return Rejection.NO_KERNELS() if is_for_the_cpu else None
-        twins = self.finder.repository.files(file.name, file.version) if Fallback(file.name) in self._fallbacks else ()
-        return None if any(map(linker.is_native, twins)) else Rejection.NO_NATIVE_CODE()
+        if form is Form.PURE and Fallback(file.name) in self._fallbacks:
+            same_release = self.finder.repository.files(file.name, file.version)
+            if any(map(linker.is_native, same_release)):
+                return None
+        return Rejection.NO_NATIVE_CODE()
 
     def known_conflict(self, file: PackageFile, pins: Mapping[str, Candidate]) -> Conflict | None:
         """A conflict of a file with the pins, or of its own, that takes no reading. The smallest comes first."""
