@@ -26,8 +26,8 @@ from abisolve.model.facts import (
     may_be_read,
 )
 from abisolve.model.filenames import normal_name, parse_version
-from abisolve.model.files import PackageFile
-from abisolve.model.installation import INSTALLED_SCHEME, Provenance
+from abisolve.model.files import FileKind, PackageFile
+from abisolve.model.installation import Provenance
 from abisolve.model.package import Fact
 from abisolve.model.urls import at_commit, is_vcs
 from abisolve.targets.machine import DiskObjects
@@ -110,7 +110,8 @@ class InstalledPackage:
         """A stand-in for its wheel, so that a solve can choose to keep it."""
         version = self.project_version or parse_version(self.version) or Version("0")
         platform = "here" if any(map(is_object_name, self._sizes)) else "any"
-        return PackageFile(INSTALLED_SCHEME + self.name, self.name, version, f"{self.name}-{version}-{platform}.whl")
+        filename = f"{self.name}-{version}-{platform}.whl"
+        return PackageFile(f"installed:{self.name}", self.name, version, filename, kind=FileKind.INSTALLED)
 
     @property
     def is_unlisted(self) -> bool:

@@ -7,15 +7,13 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from abisolve.model.faults import Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.remarks import RemarkKind
-
-INSTALLED_SCHEME = "installed:"  # starts the URL of a file that stands for an installed distribution
 
 
 def is_installed(file: PackageFile) -> bool:
     """Whether a file stands for a distribution that is on disk already."""
-    return file.url.startswith(INSTALLED_SCHEME)
+    return file.kind is FileKind.INSTALLED
 
 
 class Provenance(Enum):

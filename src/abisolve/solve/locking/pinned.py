@@ -26,7 +26,7 @@ from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Assessment, LinkReport, Unknown
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
 from abisolve.model.open_markers import lowest
 from abisolve.model.remarks import Doubt, Origin, Rejection, Remark
@@ -268,7 +268,9 @@ def _best_artifact(pin: LockedPin, repository: Repository, target: Target, name:
     version = parse_version(str(pin.version)) or Version("0")
     if not pin.artifacts and pin.source is None:
         url = repository.session.http.location(pin.tree) if pin.tree else f"tree:{pin.name}"
-        return PackageFile(url, pin.name, version, pin.name, is_tree=True)
+        return PackageFile(
+            url, pin.name, version, pin.name, kind=FileKind.TREE if pin.tree else FileKind.UNLOCATED_TREE
+        )
     ranked = []
     for artifact in pin.artifacts:
         is_wheel = artifact.filename.endswith(".whl")

@@ -12,7 +12,7 @@ from abisolve.environment.distribution import InstalledPackage
 from abisolve.environment.install.staging import Staged
 from abisolve.model.faults import LinkReport
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.installation import Provenance
 from abisolve.model.requires import requirements_of
 from abisolve.packages.session import Session
@@ -98,4 +98,5 @@ def _unmet_requirements(
 def _unpacked_file(file: PackageFile, package: InstalledPackage) -> PackageFile:
     """A wheel that stands for an unpacked package. It has no hash, so no symbol index is asked about it."""
     filename = file.filename if file.is_wheel else package.file.filename
-    return replace(file, url=f"unpacked:{package.site}/{file.name}", filename=filename, sha256=None, is_tree=False)
+    url = f"unpacked:{package.site}/{file.name}"
+    return replace(file, url=url, filename=filename, sha256=None, kind=FileKind.UNPACKED)
