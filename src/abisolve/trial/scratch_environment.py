@@ -10,7 +10,7 @@ from abisolve.environment.install.installer import Installer, InstallError
 from abisolve.environment.inventory import Inventory
 from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import without_credentials
 from abisolve.packages.session import Session
@@ -44,7 +44,7 @@ class ScratchEnvironment:
 
         The files are fetched here, so that it gets the very bytes that were checked. Conda's can be given only once.
         """
-        real = [file for file in files if file.filename and not file.url.startswith("tree:")]
+        real = [file for file in files if file.kind not in (FileKind.CONDA_COMPANION, FileKind.UNLOCATED_TREE)]
         try:
             self._interpreter = self._interpreter or self._create([file for file in real if file.is_conda])
             self._change([file for file in real if not file.is_conda], self._interpreter)

@@ -13,6 +13,7 @@ from abisolve.model.installation import is_installed
 from abisolve.model.requires import requirements_of
 from abisolve.model.trial_results import Failure
 from abisolve.packages.repository import Repository
+from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.guide import reachable
 from abisolve.resolve.problem import Problem, Solution
 
@@ -181,10 +182,6 @@ def _alternatives(file: PackageFile, users: Sequence[PackageFile], solved: Solve
     found = []
     for version in sorted(specifier.filter(repository.versions(file.name), prereleases=True)):
         if version != file.version and (file.version.is_prerelease or not version.is_prerelease):
-            found += [one for one in repository.files(file.name, version) if _can_replace(one, file)][:1]
+            offers = repository.files(file.name, version)
+            found += [other for other in offers if other.yanked is None and not is_fallback(other, file)][:1]
     return found
-
-
-def _can_replace(other: PackageFile, file: PackageFile) -> bool:
-    is_pure = other.filename.endswith("-any.whl") and not file.filename.endswith("-any.whl")
-    return other.yanked is None and (not file.is_wheel or (other.is_wheel and not is_pure))

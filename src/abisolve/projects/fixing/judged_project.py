@@ -15,7 +15,7 @@ from abisolve.index.sources import Sources
 from abisolve.model.bounds import Bound
 from abisolve.model.errors import AccessError
 from abisolve.model.faults import Assessment, Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.packages.source_builds import SourceBuilder
@@ -35,7 +35,11 @@ class Locked(NamedTuple):
     @property
     def by_name(self) -> dict[str, PackageFile]:
         """Its packages, by their names in the manifest. A folder has no version to bound, and is left out."""
-        return {name_of(file): file for file in self.pinned.files.values() if file.filename and not file.is_tree}
+        return {
+            name_of(file): file
+            for file in self.pinned.files.values()
+            if file.kind is not FileKind.CONDA_COMPANION and not file.is_tree
+        }
 
     @property
     def involved(self) -> dict[str, PackageFile]:

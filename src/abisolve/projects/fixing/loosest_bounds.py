@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from abisolve.model.bounds import Bound
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.faults import Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.projects.fixing.forecast import Forecast, name_of, to_mend
 from abisolve.reporting.fault_messages import fault_summary, most_telling
 from abisolve.reporting.fix_messages import beyond_bounds
@@ -64,7 +64,9 @@ def _towards(goal: Solved, outcome: Solved, faults: Sequence[Fault], forecast: F
             yield explained(Bound(fault.add, "", is_dependency=True), fault.add, fault, files)
         for name in with_users(fault.involved[::-1], outcome):
             own, good = files[name], wanted.get(name)
-            if good is None or good.is_conda != own.is_conda or not good.filename or _public(good) == _public(own):
+            if good is None or good.is_conda != own.is_conda or _public(good) == _public(own):
+                continue
+            if good.kind is FileKind.CONDA_COMPANION:
                 continue
             later = forecast.releases_after(good, goal)
             specifier = (
@@ -80,7 +82,7 @@ def _without_release(
     fault, files = faults[0], _files(outcome)
     for name in fault.involved:
         own = files[name]
-        if own != _files(goal).get(name) and own.filename:
+        if own != _files(goal).get(name) and own.kind is not FileKind.CONDA_COMPANION:
             bound = explained(Bound(name_of(own), f"!={_public(own)}", own.is_conda), name, fault, files)
             try:
                 return bound, forecast.linking([*bounds, bound])
