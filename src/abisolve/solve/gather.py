@@ -1,0 +1,123 @@
+"""Read all the files of a request: requirements, constraints, overrides and projects."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, RequirementsReader, parse_line
+from abisolve.index.sources import Sources
+from abisolve.model.errors import InputError
+from abisolve.model.facts import Metadata
+from abisolve.model.filenames import normal_name
+from abisolve.model.request import LockRequest
+from abisolve.model.urls import is_url, local_path, to_url, with_slashes
+from abisolve.packages.session import Session
+from abisolve.util.text import MAX_TEXT_BYTES, decode, read_text
+from abisolve.util.words import listed
+
+if TYPE_CHECKING:
+    from abisolve.packages.source_builds import SourceBuilder
+
+
+def is_project_file(source: str) -> bool:
+    """Whether a source is a pyproject.toml, a setup.py, a setup.cfg or a script, and not a requirements file."""
+    return not is_url(source) and (
+        source.lower().endswith((".toml", ".py", ".pyw")) or os.path.basename(source) == "setup.cfg"
+    )
+
+
+def requirements_reader(session: Session, result: RequirementsFile | None = None) -> RequirementsReader:
+    """A reader of requirements files that can follow includes to servers."""
+
+    def fetch(url: str) -> str:
+        if path := local_path(url):
+            return read_text(path)
+        return decode(session.http.read(session.http.credentials.take(url), MAX_TEXT_BYTES))
+
+    return RequirementsReader(fetch, result)
+
+
+def gather(
+    request: LockRequest, reader: RequirementsReader, sources: Sources, markers: Mapping[str, str]
+) -> RequirementsFile:
+    """All that a request and its files say, added to what the reader has read already."""
+    paths = list(map(str, request.sources))
+    # PowerShell completes a folder's name with a backslash, which would join the line to the next.
+    lines = (text[:-1] + with_slashes(text[-1:]) for text in request.requirements)
+    reader.parse("\n".join(lines), "requirements")
+    for source in paths:
+        if not is_project_file(source):
+            reader.read(source)
+    for source in map(str, request.constraints):
+        reader.read(source, constraints=True)
+    given = reader.result
+    projects = list(map(Path, filter(is_project_file, paths)))
+    if projects or request.groups or request.extras or request.all_extras:
+        from abisolve.packages.source_builds import SourceBuilder
+
+        _add_projects(request, projects, SourceBuilder(sources.with_files(given.options)), markers, given)
+    # pip would refuse to install a lock that breaks the constraints of its own configuration.
+    separate = RequirementsReader(reader.fetch)
+    for source in sources.pip.words("constraint"):
+        separate.read(source, constraints=True, place="pip's `constraint` setting")
+    for source in map(str, request.overrides):
+        separate.read(source)
+    given.paths += separate.result.paths
+    given.constraints += [line._replace(via="") for line in separate.result.constraints]
+    given.constraints += [line for line in upgrades(request) if line.requirement.specifier]
+    given.overrides += [line._replace(via=f"--overrides{line.via[2:]}") for line in separate.result.requirements]
+    return given
+
+
+def _add_projects(
+    request: LockRequest, paths: list[Path], builder: SourceBuilder, markers: Mapping[str, str], given: RequirementsFile
+) -> None:
+    """Add to `given` the dependencies, extras and groups that the request takes from project files."""
+    from abisolve.files.inputs.pyproject import ProjectFile
+    from abisolve.files.inputs.uv_settings import UvSettings
+
+    settings: dict[Path, UvSettings] = {}
+
+    def add(
+        project: ProjectFile, lines: Iterable[RequirementLine], extras: Sequence[str], group: str | None = None
+    ) -> None:
+        path = project.path
+        given.paths.append(str(path))
+        if path not in settings:
+            settings[path] = UvSettings(path, markers, given)
+            project.add_settings(given)
+        settings[path].add(lines, extras, group)
+
+    build = partial(folder_metadata, builder)
+
+    if not paths and (request.extras or request.all_extras):
+        raise InputError("--extra and --all-extras need a pyproject.toml, a setup.py or a setup.cfg to lock")
+    wanted = [normal_name(name.strip()) for text in request.extras for name in text.split(",")]
+    projects = [ProjectFile(path, build) for path in paths]
+    packages = [project for project in projects if project.is_package or not request.groups]
+    offered = [extra for project in packages for extra in project.extras]
+    if unknown := [name for name in wanted if name not in offered]:
+        has = f"the extras are {listed(offered)}" if offered else "there are none"
+        raise InputError(f"{listed(list(map(str, paths)))} has no extra named {unknown[0]}; {has}")
+    for project in packages:
+        extras = project.extras if request.all_extras else wanted
+        add(project, project.requirements(extras), extras)
+    usual = next((path for path in paths if path.suffix.lower() == ".toml"), "pyproject.toml")
+    for place, _, name in (text.rpartition(":") for text in request.groups):
+        project = ProjectFile(Path(place or usual), build)
+        add(project, project.group(name), wanted, name)
+
+
+def folder_metadata(builder: SourceBuilder, folder: Path) -> Metadata:
+    """The metadata of the project in a folder."""
+    url = to_url(str(folder))
+    return builder.tree(url, url)[0]
+
+
+def upgrades(request: LockRequest) -> list[RequirementLine]:
+    """The requirements that `--upgrade-package` gives."""
+    return [parse_line(text, "--upgrade-package") for text in request.upgrade_packages]
