@@ -10,8 +10,8 @@ from typing import NamedTuple
 from abisolve.model.faults import Assessment
 from abisolve.model.files import PackageFile
 from abisolve.model.open_markers import ALWAYS, Condition
-from abisolve.model.remarks import Remark
 from abisolve.model.request import Style
+from abisolve.model.results import ObjectReport
 from abisolve.model.target import Target
 
 THE_TARGET = "the target"  # the subject of a note on a pin that no package holds back
@@ -72,8 +72,8 @@ class LockEntry(NamedTuple):
     file: PackageFile
     requires: Mapping[str, str]  # the names of its dependencies, each with a conda constraint or `*`
     hashes: Mapping[str, str]  # by algorithm
-    notes: tuple[Note, ...]
-    moved_from: str | None = None
+    moved_from: str | None
+    notes: tuple[Note, ...] = ()
     requirement: str = ""  # as a line of a requirements file starts
     marker: str = ""  # the user's own, where nothing else needs the package; or else its condition
     condition: Condition = ALWAYS  # on which of the target's machines it is needed
@@ -87,7 +87,7 @@ class LockEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class Lock:
-    """All that a lock format may write."""
+    """One target's lock: all that a format may write."""
 
     target: Target
     wheels: tuple[LockEntry, ...]  # all that pip installs, sdists and source trees too
@@ -97,16 +97,11 @@ class Lock:
     conda: tuple[LockEntry, ...] = ()  # in the order of installation
     channels: tuple[str, ...] = ()
     source: str = ""  # the name of the environment file
-    left_out: tuple[Remark, ...] = ()  # what the header must say besides
-
-
-class Change(NamedTuple):
-    """A difference between two locks. A version is None where that lock lacks the package."""
-
-    name: str
-    before: str | None
-    after: str | None
-    reason: Remark
+    # The rest is in words. reporting/lock_notes.py fills it in, along with the entries' notes.
+    tally: str = ""  # one line that counts the objects by their verdicts
+    objects: tuple[ObjectReport, ...] = ()
+    unchecked: str = ""  # why no links were checked, if none were
+    left_out: tuple[str, ...] = ()  # lines for the header, on what was asked for and is not in the lock
 
 
 class Artifact(NamedTuple):

@@ -1,12 +1,18 @@
 """Why each file was chosen: the notes in a lock, and the lines on moved pins."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from __future__ import annotations
 
-from abisolve.model.faults import Assessment
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from abisolve.model.faults import Assessment, ObjectVerdict
+from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.files import PackageFile
-from abisolve.model.lock import THE_TARGET, Lock, Note, NoteKind
-from abisolve.model.results import PinChange
+from abisolve.model.lock import THE_TARGET, Lock, LockedPin, LockEntry, Note, NoteKind
+from abisolve.model.remarks import Ignored
+from abisolve.model.results import ObjectReport, PinChange
 from abisolve.reporting.error_summary import with_summary_only
 from abisolve.reporting.fault_messages import fault_summary, most_telling, with_example
 from abisolve.reporting.relock_changes import change_line
@@ -15,17 +21,60 @@ from abisolve.reporting.wordings import target_line, worded
 from abisolve.resolve.problem import Solution
 from abisolve.util.words import counted
 
+if TYPE_CHECKING:
+    from abisolve.solve.locking.pip_side import Solved
+
 _QUALIFIERS = {"guess": ", on a guess", "gpu": ", to run on its GPU"}
 
 
-def notes_on(file: PackageFile, solution: Solution, assessment: Assessment, earlier: Sequence[Note]) -> Iterator[Note]:
-    """The notes for one file. `earlier` are those of the same pin, if it was kept from an earlier lock."""
-    name, versions, report = file.name, assessment.versions, assessment.report
-    yield from _still_held(earlier, versions) or _held(file, solution)
+def with_notes(lock: Lock, solved: Solved, earlier: Mapping[str, LockedPin]) -> Lock:
+    """A lock with all that it says in words. `earlier` has the pins of the lock that it replaces."""
+
+    def noted(entry: LockEntry, key: str) -> LockEntry:
+        notes = [note for note in entry.notes if note.kind is NoteKind.COMMIT]
+        notes += [*_notes_on(entry, solved, earlier.get(key)), *solved.forks.get(key, ())]
+        return entry._replace(notes=tuple(notes))
+
+    return replace(
+        lock,
+        wheels=tuple(noted(entry, entry.name) for entry in lock.wheels),
+        conda=tuple(noted(entry, CONDA_PREFIX + entry.name) for entry in lock.conda),
+        tally=tally(lock.assessment),
+        objects=tuple(map(_object_report, lock.assessment.report.objects)),
+        unchecked=worded(lock.target.unchecked) if lock.target.unchecked else "",
+        left_out=tuple(worded(notice) for notice in solved.notices if notice.kind is Ignored.PLATFORMS),
+    )
+
+
+def _object_report(verdict: ObjectVerdict) -> ObjectReport:
+    return replace(ObjectReport(**verdict._asdict()), reason=verdict.reason and worded(verdict.reason))
+
+
+def _notes_on(entry: LockEntry, solved: Solved, old_pin: LockedPin | None) -> Iterator[Note]:
+    """The notes on one entry: why its file was chosen, and what is not proved of it."""
+    file, name, solution = entry.file, entry.file.name, solved.solution
+    kept = solved.problem.pins.get(name)
+    old_notes = old_pin.notes if old_pin and kept and kept.version == file.version else ()
+    if file.is_conda and solved.conda and entry.name in solved.conda.taken:
+        yield Note("since no wheel of it links", NoteKind.TAKEN_FROM_CONDA)
+    yield from _still_held(old_notes, solved.assessment.versions) or _held(file, solution)
     if fault := solution.inferred.get(name):
         yield Note(f"added for {fault.libraries[0]}, which {fault.root} needs and {fault.package} does not ask for")
     if name in solution.pure:
         yield Note("the pure-Python wheel, since no native wheel of this release links")
+    yield from _doubt_notes(name, solved.assessment)
+    if alone := solved.alone.get(name):
+        yield Note("which it would get alone", NoteKind.SHARED, alone.release)
+    else:
+        yield from (note for note in old_notes if note.kind is NoteKind.SHARED)
+    for user, imported in solved.undeclared:
+        if imported == name:
+            yield Note("a trial showed that, and its metadata does not say so", NoteKind.UNDECLARED, user)
+
+
+def _doubt_notes(name: str, assessment: Assessment) -> Iterator[Note]:
+    """The notes on what does not link in a package, or may not."""
+    versions, report = assessment.versions, assessment.report
     for fault in by_root(fault for fault in assessment.lost if fault.package == name):
         yield Note(fault_summary(fault, versions), NoteKind.LOST, fault.root)
     for fault in by_root(fault for fault in assessment.allowed if fault.package == name):
@@ -35,19 +84,6 @@ def notes_on(file: PackageFile, solution: Solution, assessment: Assessment, earl
     yield from (Note(f"unknown: {worded(unknown.reason)}") for unknown in report.unknown if unknown.package == name)
     if lacking := sorted({need.soname for need in assessment.to_install() if need.package == name}):
         yield Note(f"needs from the system: {', '.join(lacking)}")
-
-
-def undeclared_note(user: str) -> Note:
-    """The note on a project that was added because `user` failed to import without it."""
-    return Note("a trial showed that, and its metadata does not say so", NoteKind.UNDECLARED, user)
-
-
-def shared_note(alone: PackageFile) -> Note:
-    """The note on a release that a target has in order to agree with the others."""
-    return Note("which it would get alone", NoteKind.SHARED, alone.release)
-
-
-TAKEN_FROM_CONDA = Note("since no wheel of it links", NoteKind.TAKEN_FROM_CONDA)
 
 
 def lock_summary(
@@ -61,7 +97,7 @@ def lock_summary(
     """What `lock` says when it is done. `paths` are the files that were written."""
     place = f" in {' and '.join(map(str, paths))}" if paths else ""
     headline = f"locked {counted(len(lock.conda) + len(lock.wheels), 'package')} for {target}{place}"
-    lines = [tally(lock.assessment), *moved_lines(solution), *notices, *summary_lines(lock.assessment)]
+    lines = [lock.tally, *moved_lines(solution), *notices, *summary_lines(lock.assessment)]
     return "\n  ".join([headline, *map(change_line, changes), *lines, target_line(lock.target)])
 
 
@@ -73,7 +109,7 @@ def target_details(lock: Lock, solution: Solution) -> list[str]:
         for note in entry.notes
         if note.kind is NoteKind.SHARED
     ]
-    return [tally(lock.assessment), *moved_lines(solution), *shared, *summary_lines(lock.assessment)]
+    return [lock.tally, *moved_lines(solution), *shared, *summary_lines(lock.assessment)]
 
 
 def moved_lines(solution: Solution) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What a relock changed, in words."""
 
-from abisolve.model.lock import Change
+from abisolve.model.change import Change
 from abisolve.model.results import PinChange
 from abisolve.reporting.wordings import worded
 

@@ -1,14 +1,16 @@
 """conda's explicit file, with a requirements.txt beside it for the wheels."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from abisolve.files.lockfile.conflicts import refuse_conflict
-from abisolve.files.lockfile.header import as_text, check_version, header_comments, uncommented
-from abisolve.files.lockfile.lock_format import Choice, FileFormat, Writer
+from abisolve.files.lockfile.header import check_version, header_comments
+from abisolve.files.lockfile.lock_format import Choice, FileFormat
 from abisolve.files.lockfile.note_syntax import COMMENT, notes_in, spell_note
 from abisolve.files.lockfile.requirements_txt import read_requirements, render_text
+from abisolve.files.lockfile.writer import Texts, Writer, as_text, without_comments
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_SUFFIXES, split_conda_filename
 from abisolve.model.lock import Artifact, Lock, LockedPin, StoredLock
@@ -20,16 +22,21 @@ from abisolve.util.text import read_text
 _INSTALL_WHEELS = "Then install its wheels: pip install --no-deps -r "
 
 
-def _render(lock: Lock, path: Path | None) -> dict[Path | None, str]:
+def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
+    (lock,) = locks
     if lock.wheels and path is None:
         raise InputError("an explicit lock with wheels is two files, so it cannot be printed; name one with -o")
     texts: dict[Path | None, str] = {}
     advice = []
     if path and (lock.wheels or (path.is_file() and _named_wheels_file(path, read_text(path)))):
         wheels = _choose_wheels_file(path)
-        texts[wheels] = render_text(replace(lock, left_out=()), f"The wheels of {path.name}.")
+        texts[wheels] = render_text([replace(lock, left_out=())], f"The wheels of {path.name}.")
         advice.append(_INSTALL_WHEELS + wheels.name)
-    lines = [*header_comments(lock, *advice), f"# platform: {subdir_of(lock.target.interpreter.platform)}", "@EXPLICIT"]
+    lines = [
+        *header_comments(locks, *advice),
+        f"# platform: {subdir_of(lock.target.interpreter.platform)}",
+        "@EXPLICIT",
+    ]
     for entry in lock.conda:
         digest = entry.hashes.get("sha256") or entry.hashes.get("md5")
         lines += [entry.file.url + (f"#{digest}" if digest else ""), *(COMMENT + spell_note(n) for n in entry.notes)]
@@ -77,5 +84,5 @@ FORMAT = FileFormat(
     "explicit",
     claims=lambda path, text: "@EXPLICIT" in text,
     read=_read,
-    writer=Writer(_render, uncommented, "conda.lock", is_conda=True),
+    writer=Writer(_render, without_comments, "conda.lock", is_conda=True, holds_several_targets=False),
 )

@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from abisolve.files.lockfile.header import as_text, check_version, header_comments, joint_header_comments
-from abisolve.files.lockfile.lock_format import Choice, FileFormat, Writer, parsing
+from abisolve.files.lockfile.header import check_version, header_comments
+from abisolve.files.lockfile.lock_format import Choice, FileFormat, parsing
 from abisolve.files.lockfile.note_syntax import COMMENT, notes_in, spell_note
+from abisolve.files.lockfile.writer import Texts, Writer, as_text
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
@@ -23,7 +24,7 @@ def _check_name(path: Path) -> None:
         raise InputError(f"micromamba would make an empty environment of {path}: its name must end in -lock.yml")
 
 
-def _render(locks: Sequence[Lock], path: Path | None) -> str:
+def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
     from abisolve.util.yaml_text import Inline, yaml_lines
 
     entries = {subdir_of(lock.target.interpreter.platform): [*lock.conda, *lock.wheels] for lock in locks}
@@ -35,14 +36,13 @@ def _render(locks: Sequence[Lock], path: Path | None) -> str:
         "platforms": Inline(list(entries)),
         "sources": Inline([locks[0].source]),
     }
-    header = joint_header_comments(locks) if locks[1:] else header_comments(locks[0])
-    lines = [*header, *yaml_lines({"version": 1, "metadata": metadata})]
+    lines = [*header_comments(locks), *yaml_lines({"version": 1, "metadata": metadata})]
     lines.append("package:" if any(entries.values()) else "package: []")
     for subdir, own in entries.items():
         for entry in own:
             name, *rest = yaml_lines([_package(entry, subdir)])
             lines += [name, *(f"  {COMMENT}{spell_note(note)}" for note in entry.notes), *rest]
-    return as_text(lines)
+    return {path: as_text(lines)}
 
 
 def _package(entry: LockEntry, subdir: str) -> dict[str, object]:
@@ -105,13 +105,5 @@ FORMAT = FileFormat(
     "conda-lock",
     claims=lambda path, text: path.suffix in (".yml", ".yaml"),
     read=_read,
-    writer=Writer(
-        lambda lock, path: {path: _render([lock], path)},
-        _comparable,
-        "conda-lock.yml",
-        is_conda=True,
-        names_files=True,
-        check_name=_check_name,
-        render_several=_render,
-    ),
+    writer=Writer(_render, _comparable, "conda-lock.yml", is_conda=True, names_files=True, check_name=_check_name),
 )

@@ -1,9 +1,9 @@
 """One target's pins in the lock that is being replaced, where either lock is for several."""
 
 from abisolve.files.lockfile.markers import holds
+from abisolve.files.lockfile.target_names import labels_of
 from abisolve.model.lock import LockedPin, Note, NoteKind, StoredLock
 from abisolve.model.target import Interpreter
-from abisolve.reporting.team_locks import labels_of
 
 _OF_ANY_TARGET = (NoteKind.COMMIT, NoteKind.UNDECLARED, NoteKind.TAKEN_FROM_CONDA)
 

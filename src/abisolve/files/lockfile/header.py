@@ -1,16 +1,13 @@
 """What a lock says of how it was made, in any of its formats."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from abisolve.files.lockfile.note_syntax import COMMENT
+from abisolve.files.lockfile.target_names import each_once, target_name
 from abisolve.model.errors import InputError
 from abisolve.model.lock import Header, Lock
 from abisolve.model.urls import without_credentials
-from abisolve.reporting.team_locks import each_once, target_name
-from abisolve.reporting.wordings import worded
-from abisolve.util.words import printable
 
 ONE_TARGET_FORMAT = 1
 LOCK_FORMAT = 2  # of a lock for several targets
@@ -28,39 +25,24 @@ def command_of(lock: Lock) -> str:
     return without_credentials(lock.style.command or "") if lock.style.header else ""
 
 
-def header_comments(lock: Lock, *advice: str) -> list[str]:
+def header_comments(locks: Sequence[Lock], *advice: str) -> list[str]:
     """The comment lines that a lock starts with."""
-    lines = []
-    # The header also tells an empty lock from a file that lost its contents.
-    if lock.style.header or not lock.assessment.versions:
-        lines.append(f"Locked by abisolve (lock format {ONE_TARGET_FORMAT}) for {target_name(lock.target)}.")
-        if lock.target.unchecked:
-            lines.append(f"Links were not checked: {worded(lock.target.unchecked)}.")
-        if command := command_of(lock):
-            lines += ["", f"   {command}", ""]
-    return [f"# {line}".rstrip() for line in (*lines, *map(worded, lock.left_out), *advice)]
-
-
-def joint_header_comments(locks: Sequence[Lock]) -> list[str]:
-    """The same for several targets. They are named even with no header, since the markers hold for them alone."""
-    targets = [lock.target for lock in locks]
-    unchecked = [[f"links were not checked: {worded(own.unchecked)}"] if own.unchecked else [] for own in targets]
-    lines = [f"Locked by abisolve (lock format {LOCK_FORMAT}) for these targets:"]
-    lines += [f"- {target_name(target)}" for target in targets]
-    lines += [f"{line[0].upper()}{line[1:]}." for line in each_once(unchecked, targets)]
-    if command := command_of(locks[0]):
+    first, targets = locks[0], [lock.target for lock in locks]
+    # Several targets are named even under --no-header, since the markers hold for them alone.
+    if len(locks) > 1:
+        unchecked = [[f"links were not checked: {lock.unchecked}"] if lock.unchecked else [] for lock in locks]
+        lines = [f"Locked by abisolve (lock format {LOCK_FORMAT}) for these targets:"]
+        lines += [f"- {target_name(target)}" for target in targets]
+        lines += [f"{line[0].upper()}{line[1:]}." for line in each_once(unchecked, targets)]
+    # An empty lock has its header too, which tells it from a file that lost its contents.
+    elif first.style.header or not first.assessment.versions:
+        lines = [f"Locked by abisolve (lock format {ONE_TARGET_FORMAT}) for {target_name(first.target)}."]
+        lines += [f"Links were not checked: {first.unchecked}."] if first.unchecked else []
+    else:
+        lines = []
+    if command := command_of(first):
         lines += ["", f"   {command}", ""]
-    return [f"# {line}".rstrip() for line in (*lines, *map(worded, locks[0].left_out))]
-
-
-def as_text(lines: Iterable[str]) -> str:
-    """The lines as a file. Names come from indexes and wheels, and none of them may start a line of its own."""
-    return "".join(printable(line) + "\n" for line in lines)
-
-
-def uncommented(text: str) -> list[str]:
-    """The lines of a lock without its header and its notes."""
-    return [line for line in text.splitlines() if line and not line.startswith("#") and COMMENT not in line]
+    return [f"# {line}".rstrip() for line in (*lines, *first.left_out, *advice)]
 
 
 def check_version(text: str, name: object) -> None:

@@ -1,13 +1,25 @@
 """The entries of one file for several targets, from the lock of each."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 from abisolve.files.lockfile.markers import conditional_markers, look_alikes
+from abisolve.files.lockfile.target_names import labels_for
+from abisolve.model.errors import Refusal
 from abisolve.model.lock import Lock, LockEntry, Note
 from abisolve.model.open_markers import Condition, either
-from abisolve.reporting.team_locks import labels_for, not_told_apart
+from abisolve.model.target import Target
+from abisolve.reporting.team_locks import not_told_apart
+
+
+@dataclass(eq=False)
+class NotToldApart(Refusal):
+    """Targets that no marker tells apart need different entries for a project."""
+
+    name: str
+    entries: Sequence[tuple[Target, LockEntry | None]]  # None where a target does not have the project
 
 
 class Placed(NamedTuple):

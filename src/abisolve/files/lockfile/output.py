@@ -1,7 +1,7 @@
 """The file that `lock` writes: its format, what it held before, and its replacement."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from abisolve.files.lockfile import WRITTEN_FORMATS, format_of, is_conda_input
@@ -9,6 +9,7 @@ from abisolve.files.lockfile.conflicts import first_side, has_conflict, refuse_c
 from abisolve.files.lockfile.earlier import pins_for
 from abisolve.files.lockfile.header import check_version, read_headers
 from abisolve.files.lockfile.lock_format import Choice, FileFormat
+from abisolve.files.lockfile.writer import Texts
 from abisolve.model.errors import InputError
 from abisolve.model.lock import Header, Lock, StoredLock
 from abisolve.model.request import LockRequest, StrPath
@@ -19,7 +20,6 @@ from abisolve.util.text import is_stream, read_text, write_atomically
 
 _OTHER_TOOLS = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock")
 _NEWLINES = {"lf": "\n", "crlf": "\r\n", "native": os.linesep}
-Texts = Mapping[Path | None, str]  # a lock can be two files; None stands for stdout
 
 
 class Output:
@@ -45,7 +45,7 @@ class Output:
 
     def refuse_targets(self, targets: Sequence[Target]) -> None:
         """Raise InputError if the format has no room for these targets."""
-        if targets[1:] and self.writer.render_several is None:
+        if len(targets) > 1 and not self.writer.holds_several_targets:
             advice = "name a conda-lock.yml with -o, or one platform with --platform"
             raise InputError(f"a lock in the format {self._format.name} is for one target; {advice}")
         seen: dict[str, Target] = {}
@@ -83,9 +83,7 @@ class Output:
 
     def render(self, locks: Sequence[Lock]) -> Texts:
         """The text of each file, from the lock of each target."""
-        if locks[1:] and self.writer.render_several:
-            return {self.path: self.writer.render_several(locks, self.path)}
-        return self.writer.render(locks[0], self.path)
+        return self.writer.render(locks, self.path)
 
     def refuse_inputs(self, paths: Iterable[StrPath]) -> None:
         """Raise InputError if the output is one of these files."""

@@ -14,10 +14,12 @@ from packaging.markers import UndefinedEnvironmentName
 from packaging.tags import Tag
 
 from abisolve.files.lockfile.header import LOCK_FORMAT, ONE_TARGET_FORMAT, command_of
-from abisolve.files.lockfile.lock_format import Choice, FileFormat, Writer, commit_url, parsing
+from abisolve.files.lockfile.lock_format import Choice, FileFormat, commit_url, parsing
 from abisolve.files.lockfile.merging import Placed, SharedEntry, shared_entries
 from abisolve.files.lockfile.note_syntax import parse_note, spell_note
 from abisolve.files.lockfile.parts import Parts
+from abisolve.files.lockfile.target_names import target_name
+from abisolve.files.lockfile.writer import Texts, Writer
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, wheel_rank
 from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
@@ -25,9 +27,6 @@ from abisolve.model.open_markers import condition_of, is_patch_open, lowest
 from abisolve.model.remarks import Rejection
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, local_path, to_url, without_credentials
-from abisolve.reporting.reports import tally
-from abisolve.reporting.team_locks import target_name
-from abisolve.reporting.wordings import worded
 from abisolve.util.text import check_format, parse_toml
 
 
@@ -36,10 +35,10 @@ def _check_name(path: Path) -> None:
         raise InputError(f"installers would not read {path}: name it pylock.toml or pylock.<name without dots>.toml")
 
 
-def _render(locks: Sequence[Lock], path: Path | None) -> str:
+def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
     import tomli_w
 
-    names, tallies = [target_name(lock.target) for lock in locks], [tally(lock.assessment) for lock in locks]
+    names, tallies = [target_name(lock.target) for lock in locks], [lock.tally for lock in locks]
     about: dict[str, Any] = {"format": LOCK_FORMAT, "targets": names, "links": tallies}
     if not locks[1:]:
         about = {"format": ONE_TARGET_FORMAT, "target": names[0], "links": tallies[0]}
@@ -54,7 +53,7 @@ def _render(locks: Sequence[Lock], path: Path | None) -> str:
         "packages": [_package(shared, folder, bool(locks[1:])) for shared in shared_entries(locks, _can_join)],
         "tool": {"abisolve": about | {"command": command_of(locks[0])}},
     }
-    return tomli_w.dumps(document)
+    return {path: tomli_w.dumps(document)}
 
 
 def _python_range(pythons: Sequence[Interpreter]) -> str:
@@ -135,13 +134,13 @@ def _tool_table(shared: SharedEntry, names_targets: bool) -> dict[str, Any]:
     objects = [
         (lock.target, verdict)
         for _, lock, entry in shared.placed
-        for verdict in lock.assessment.report.objects
+        for verdict in lock.objects
         if verdict.distribution == entry.name
     ]
     others = [
         ({"target": target_name(target)} if names_targets else {})
         | {key.replace("_", "-"): value for key in shown if (value := getattr(verdict, key))}
-        | ({"reason": worded(verdict.reason)} if verdict.reason else {})
+        | ({"reason": verdict.reason} if verdict.reason else {})
         | ({"missing-symbol-count": len(verdict.missing_symbols)} if verdict.missing_symbols else {})
         for target, verdict in objects
         if verdict.verdict != "links"
@@ -231,13 +230,6 @@ FORMAT = FileFormat(
     "pylock",
     claims=lambda path, text: path.suffix == ".toml",
     read=_read,
-    writer=Writer(
-        lambda lock, path: {path: _render([lock], path)},
-        _comparable,
-        "pylock.toml",
-        names_files=True,
-        check_name=_check_name,
-        render_several=_render,
-    ),
+    writer=Writer(_render, _comparable, "pylock.toml", names_files=True, check_name=_check_name),
     parts=_parts,
 )

@@ -3,13 +3,13 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from abisolve.files.inputs.requirements import logical_lines
-from abisolve.files.lockfile.header import as_text, check_version, header_comments, joint_header_comments, uncommented
-from abisolve.files.lockfile.lock_format import FileFormat, Writer
+from abisolve.files.lockfile.header import check_version, header_comments
+from abisolve.files.lockfile.lock_format import FileFormat
 from abisolve.files.lockfile.merging import Placed, shared_entries
 from abisolve.files.lockfile.note_syntax import COMMENT, notes_in, spell_note
+from abisolve.files.lockfile.writer import Writer, as_text, without_comments
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, parse_version, split_filename
 from abisolve.model.lock import Lock, LockedPin, LockEntry, StoredLock
@@ -20,28 +20,31 @@ _PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*===?\s*([\w.+!-]+)(?=[\s;]|$)"
 _REPOSITORY = re.compile(r"([\w.-]+)\S* @ \w+\+\w+://|-e \w+\+\w+://\S*[#&]egg=([\w.-]+)")
 _ARCHIVE = re.compile(r"[^\s@]+\.(?:whl|tar\.gz|zip)(?=[\s#?;\[]|$)")
 _MARKER = re.compile(r"(?:^[^@;]*;|;\s)\s*(.*?)(?:\s+--|$)")
+_Hashes = Iterable[tuple[str, str]]  # each an algorithm and a digest
 
 
-def render_text(lock: Lock, *advice: str) -> str:
-    """The pip side of a lock as a requirements file."""
-    entries = (_entry_lines(entry, entry.hashes.items(), lock.style) for entry in lock.wheels)
-    return _file(header_comments(lock, *advice), lock.options, entries)
+def render_text(locks: Sequence[Lock], *advice: str) -> str:
+    """The pip side of each target's lock, as one requirements file. `advice` ends its header."""
+    lines = header_comments(locks, *advice)
+    if options := list(dict.fromkeys(line for lock in locks for line in lock.options)):
+        lines += ["", *options, ""] if lines else [*options, ""]
+    entries = _merged(locks) if len(locks) > 1 else [(entry, entry.hashes.items()) for entry in locks[0].wheels]
+    for entry, hashes in entries:
+        lines += _entry_lines(entry, hashes, locks[0].style)
+    return as_text(lines)
 
 
-def _render_several(locks: Sequence[Lock], path: Path | None) -> str:
-    """One file for several targets. A pin has the hash of each target's file, and of no other."""
+def _merged(locks: Sequence[Lock]) -> Iterator[tuple[LockEntry, _Hashes]]:
+    """The entries for several targets. A pin has the hash of each target's file, and of no other."""
     # With one hash anywhere in the file, pip wants one for every line.
     has_hashes = all(entry.hashes for lock in locks for entry in lock.wheels)
-    entries = []
     for placed, marker, notes, via in shared_entries(locks, _can_join):
         entry = max((own.entry for own in placed), key=lambda entry: " @ " in entry.requirement)
         if marker and entry.requirement.startswith("-e "):
             advice = "pip takes no marker on an editable; write a pylock.toml"
             raise InputError(f"{entry.name} is editable on some targets only, and {advice}", entry.place)
         hashes = sorted({pair for own in placed for pair in own.entry.hashes.items() if has_hashes})
-        entries.append(_entry_lines(entry._replace(marker=marker, notes=notes, via=via), hashes, locks[0].style))
-    options = list(dict.fromkeys(line for lock in locks for line in lock.options))
-    return _file(joint_header_comments(locks), options, entries)
+        yield entry._replace(marker=marker, notes=notes, via=via), hashes
 
 
 def _can_join(placed: Sequence[Placed]) -> bool:
@@ -53,14 +56,7 @@ def _can_join(placed: Sequence[Placed]) -> bool:
     return len({entry.requirement for entry in entries}) == 1 or len({entry.file for entry in entries}) == 1
 
 
-def _file(header: Sequence[str], options: Sequence[str], entries: Iterable[Sequence[str]]) -> str:
-    lines = list(header)
-    if options:
-        lines += ["", *options, ""] if lines else [*options, ""]
-    return as_text([*lines, *(line for own in entries for line in own)])
-
-
-def _entry_lines(entry: LockEntry, hashes: Iterable[tuple[str, str]], style: Style) -> list[str]:
+def _entry_lines(entry: LockEntry, hashes: _Hashes, style: Style) -> list[str]:
     first = entry.requirement + (f" ; {entry.marker}" if entry.marker else "")
     first += "".join(f" --config-settings={shlex.quote(setting)}" for setting in entry.config_settings)
     requirement = [first, *(f"    --hash={kind}:{digest}" for kind, digest in hashes)]
@@ -101,7 +97,5 @@ FORMAT = FileFormat(
     "requirements",
     claims=lambda path, text: True,
     read=lambda path, text, choice: read_requirements(path, text),
-    writer=Writer(
-        lambda lock, path: {path: render_text(lock)}, uncommented, "requirements.txt", render_several=_render_several
-    ),
+    writer=Writer(lambda locks, path: {path: render_text(locks)}, without_comments, "requirements.txt"),
 )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from abisolve.files.inputs.environment_yml import CondaSpec
+from abisolve.model.errors import Refusal
 
 
 class CondaRecord(NamedTuple):
@@ -34,3 +36,10 @@ class CondaRequest(NamedTuple):
     kept: tuple[str, ...] = ()  # the URLs of packages that stay if they can
     limits: tuple[str, ...] = ()  # match specs that hold if their package is needed
     banned: frozenset[str] = frozenset()  # `name-version`, or `name-version-build`
+
+
+@dataclass(eq=False)
+class CondaUnsolvable(Refusal):
+    """No set of conda packages meets a request."""
+
+    explanation: str  # rattler gives its reasons only as text

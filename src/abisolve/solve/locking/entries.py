@@ -13,14 +13,14 @@ from packaging.version import Version
 
 from abisolve.files.inputs.applicable_lines import direct_file
 from abisolve.model.errors import InputError
-from abisolve.model.filenames import CONDA_PREFIX, normal_name
+from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.lock import Lock, LockedPin, LockEntry, Note, NoteKind
+from abisolve.model.lock import Lock, LockEntry, Note, NoteKind
 from abisolve.model.open_markers import ALWAYS, as_marker
 from abisolve.model.remarks import Ignored, Notice, Origin, Remark
 from abisolve.model.urls import at_commit, commit_of, is_signed, is_url, is_vcs, without_credentials
 from abisolve.packages.repository import archive_of
-from abisolve.reporting.lock_notes import TAKEN_FROM_CONDA, notes_on, shared_note, undeclared_note
+from abisolve.reporting.lock_notes import with_notes
 from abisolve.solve.locking.named_sources import NamedSources
 from abisolve.solve.locking.notices import notices_on
 from abisolve.solve.locking.option_lines import option_lines
@@ -33,14 +33,14 @@ if TYPE_CHECKING:
 
 
 def build_lock(
-    solved: Solved, inputs: Inputs, names_files: bool, together: Sequence[Solved] = ()
+    solved: Solved, inputs: Inputs, names_files: bool, together: Sequence[Solved]
 ) -> tuple[Lock, list[Remark]]:
     """The lock of a solution, and the notices about it.
 
     `names_files` says if its format gives each file's URL. `together` are the solutions of all the lock's targets.
     """
     request, side = inputs.request, solved.conda
-    named = NamedSources(solved.repository, together or [solved])
+    named = NamedSources(solved.repository, together)
     builder = _EntryBuilder(solved, inputs, named, names_files)
     output = Path(request.output) if request.output is not None else None
     target = solved.target
@@ -55,7 +55,6 @@ def build_lock(
         conda=builder.conda_entries(side) if side else (),
         channels=tuple(side.channels if side else ()),
         source=Path(request.sources[0]).name if side else "",
-        left_out=tuple(notice for notice in solved.notices if notice.kind is Ignored.PLATFORMS),
     )
     notices = [*solved.notices, *builder.notices, *notices_on(solved, inputs)]
     # By a version or a `${VARIABLE}`, the installer comes to a signature of its own.
@@ -63,7 +62,7 @@ def build_lock(
     unsigned = [name for name, text in written.items() if names_files or ("://" in text and "${" not in text)]
     pages = () if names_files else named.find_links.values()
     unsigned += [page.written for page in pages if is_signed(page.value) and "${" not in page.written]
-    return lock, notices + [Ignored.SIGNATURE(names=unsigned)] * bool(unsigned)
+    return with_notes(lock, solved, inputs.earlier), notices + [Ignored.SIGNATURE(names=unsigned)] * bool(unsigned)
 
 
 class _EntryBuilder:
@@ -108,11 +107,8 @@ class _EntryBuilder:
         has_marker = len(markers) == 1 and not is_needed and not lines[0].editable
         condition = self._conditions.get(file.name, ALWAYS)
         settings = tuple(dict.fromkeys(setting for line in lines for setting in line.config_settings))
-        notes = self._notes(file, self._earlier.get(file.name))
-        notes += self._solved.forks.get(file.name, ())
-        if direct and is_vcs(file.url):
-            # By this note a later run knows that the same branch is asked for, and keeps the commit.
-            notes.insert(0, Note(str(direct.written), NoteKind.COMMIT, commit_of(file.url)))
+        # By this note a later run knows that the same branch is asked for, and keeps the commit.
+        notes = [Note(str(direct.written), NoteKind.COMMIT, commit_of(file.url))] if direct and is_vcs(file.url) else []
         return LockEntry(
             name=file.name,
             file=replace(file, url=without_credentials(file.url)),
@@ -145,22 +141,9 @@ class _EntryBuilder:
                 for other in needs:
                     yield from visit(other)
                 hashes = {kind: digest for kind, digest in (("md5", record.md5), ("sha256", record.sha256)) if digest}
-                notes = [TAKEN_FROM_CONDA] if name in side.taken else []
-                notes += self._notes(file, self._earlier.get(CONDA_PREFIX + name))
-                notes += self._solved.forks.get(CONDA_PREFIX + name, ())
-                yield LockEntry(name, file, needs, hashes, tuple(notes), self._moved_from(file))
+                yield LockEntry(name, file, needs, hashes, self._moved_from(file))
 
         return tuple(entry for name in ("python", *records) for entry in visit(name))
-
-    def _notes(self, file: PackageFile, old: LockedPin | None) -> list[Note]:
-        pin = self._solved.problem.pins.get(file.name)
-        earlier = old.notes if old and pin and pin.version == file.version else ()
-        notes = list(notes_on(file, self._solved.solution, self._solved.assessment, earlier))
-        if alone := self._solved.alone.get(file.name):
-            notes.append(shared_note(alone))
-        else:
-            notes += [note for note in earlier if note.kind is NoteKind.SHARED]
-        return notes + [undeclared_note(user) for user, name in self._solved.undeclared if name == file.name]
 
     def _moved_from(self, file: PackageFile) -> str | None:
         move = self._solved.solution.moves.get(file.name)

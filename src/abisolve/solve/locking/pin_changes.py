@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from abisolve.model.change import Change
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, parse_version
-from abisolve.model.lock import Change, Lock, LockedPin, LockEntry, NoteKind, StoredLock
+from abisolve.model.lock import Lock, LockedPin, LockEntry, NoteKind, StoredLock
 from abisolve.model.remarks import Cause, Reason, Remark
 from abisolve.model.requires import requirements_of
 from abisolve.solve.locking.pip_side import Solved
