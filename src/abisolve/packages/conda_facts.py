@@ -17,7 +17,7 @@ from abisolve.index.remote import RemoteFile
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import CondaInfo, Links, Listing, Metadata, Unreadable
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, parse_version, split_conda_filename
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.package import Fact
 from abisolve.model.urls import filename_of
 from abisolve.packages.stored import StoredPackage
@@ -28,7 +28,9 @@ def conda_file(url: str, sha256: str | None, size: int | None = None) -> Package
     filename = filename_of(url)
     name, label, _ = split_conda_filename(filename)
     version = parse_version(label) or Version("0")
-    return PackageFile(url, CONDA_PREFIX + name, version, filename, sha256, size, conda_version=label)
+    return PackageFile(
+        url, CONDA_PREFIX + name, version, filename, sha256, size, kind=FileKind.CONDA, conda_version=label
+    )
 
 
 def provided(conda_name: str, label: str, distributions: Sequence[str]) -> dict[str, Version]:
@@ -64,7 +66,9 @@ class CondaPackage(StoredPackage):
     def as_files(self) -> list[PackageFile]:
         """Itself under its name in a solve, then a stand-in for each further project that it holds."""
         files = [replace(self.file, name=name, version=version) for name, version in self.projects.items()]
-        return files[:1] + [replace(f, url=f"{f.url}#{f.name}", filename="") for f in files[1:]] or [self.file]
+        first, *others = files or [self.file]
+        kind = FileKind.CONDA_COMPANION
+        return [first, *(replace(file, url=f"{file.url}#{file.name}", filename="", kind=kind) for file in others)]
 
     @property
     def info(self) -> CondaInfo:
