@@ -9,7 +9,7 @@ from packaging.version import Version
 from resolvelib import AbstractProvider
 from resolvelib.structs import IteratorMapping
 
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.problem import PackageSource, Problem
 from abisolve.resolve.reasons import Reporter
@@ -59,7 +59,8 @@ class ForeignSource:
             known = self._without_wheel[name]
             if candidate not in known:
                 known.append(candidate)
-            file = PackageFile(f"{name}#{known.index(candidate)}", name, Version("0"), "", source="provider")
+            url = f"{name}#{known.index(candidate)}"
+            file = PackageFile(url, name, Version("0"), "", source="provider", kind=FileKind.FOREIGN)
         self.candidates[file] = candidate
         return file
 
