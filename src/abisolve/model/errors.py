@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from abisolve.model.results import LinkFault
 
 
 class AbisolveError(Exception):
-    """The base of every error that is the request's or the world's fault, and not a bug."""
+    """The base of the errors that abisolve expects and reports. Any other exception is a bug."""
 
     exit_code = 1
 
@@ -72,3 +72,6 @@ class NoSolutionError(AbisolveError):
 
 class Refusal(Exception):
     """The reason that a request cannot be met, as data. reporting/errors.py turns it into a NoSolutionError."""
+
+    faults: Sequence[Any] = ()  # each a `Fault` of the files that were tried; to name that type would make a circle
+    gave_up = False  # the search reached a limit, so a solution may exist
