@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from abisolve.model.target import Gpu
-from abisolve.targets.gpu import allowed_backends
+from abisolve.targets.gpu import is_usually_for, possible_backends
 from kit import real
 from kit.channels import Channel
 from kit.native import library, module
@@ -155,7 +155,9 @@ def test_auto_reads_the_driver_and_goes_on_until_everything_links(index, pytorch
 
 def test_backends_are_ordered_by_number():
     offered = ["rocm7.2", "rocm7.14", "rocm6.2.4", "rocm6.2", "cu134", "xpu"]
-    assert allowed_backends(Gpu(None, ("gfx1200", "gfx1036")), offered) == ["rocm7.14", "rocm7.2", "rocm6.2.4", "cpu"]
+    gpu = Gpu(None, ("gfx1200", "gfx1036"))
+    usual = [name for name in possible_backends(gpu, offered) if is_usually_for(gpu, name)]
+    assert usual == ["rocm7.14", "rocm7.2", "rocm6.2.4", "cpu"]
 
 
 def nightly(day, label):

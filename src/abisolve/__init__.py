@@ -13,13 +13,7 @@ if TYPE_CHECKING:
     from abisolve.model.fix_request import FixRequest, FixResult, ProjectBound
     from abisolve.model.install_request import InstallRequest, InstallResult, PackageChange
     from abisolve.model.progress import Progress
-    from abisolve.model.request import (
-        CheckRequest,
-        InspectRequest,
-        LockRequest,
-        Settings,
-        Style,
-    )
+    from abisolve.model.request import CheckRequest, InspectRequest, LockRequest, Settings, Style
     from abisolve.model.results import (
         Inspection,
         LinkFault,
@@ -73,17 +67,18 @@ __all__ = [
     "lock",
 ]
 
+# The values are looked for in these modules, in this order. Each function is in the operation of its name.
+_VALUE_MODULES = ("model.request", "model.results", "model.progress", "model.install_request", "model.fix_request")
+
 if not TYPE_CHECKING:
-    _HOMES = {name: f"operations.{name}" for name in ("lock", "check", "fix", "inspect", "install")}
-    _HOMES |= {"LinkedProvider": "operations.provider", "Progress": "model.progress"}
-    _HOMES |= dict.fromkeys(("CheckRequest", "InspectRequest", "LockRequest", "Settings", "Style"), "model.request")
-    _HOMES |= dict.fromkeys(("FixRequest", "FixResult", "ProjectBound"), "model.fix_request")
-    _HOMES |= dict.fromkeys(("InstallRequest", "InstallResult", "PackageChange"), "model.install_request")
 
     def __getattr__(name: str) -> object:
+        """Import a public name at its first use, so that a command loads only the operation that it runs."""
         if name not in __all__:
             raise AttributeError(f"module 'abisolve' has no attribute {name!r}")
-        return getattr(import_module(f"abisolve.{_HOMES.get(name, 'model.results')}"), name)
+        paths = [f"operations.{name}"] if name.islower() else [*_VALUE_MODULES, "operations.provider"]
+        modules = (import_module(f"abisolve.{path}") for path in paths)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__() -> list[str]:
         return __all__

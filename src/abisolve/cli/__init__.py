@@ -1,4 +1,7 @@
-"""The command line. Data goes to stdout; progress and diagnostics go to stderr."""
+"""The command line: a module for each command. Data goes to stdout; progress and diagnostics go to stderr.
+
+Until `program` has undone a killed install, only the standard library may be imported.
+"""
 
 import argparse
 import atexit
@@ -15,45 +18,49 @@ from abisolve import AbisolveError, AccessError, InputError, __version__
 from abisolve.cli.console import log_to_stderr, prepare_streams, say
 from abisolve.environment import WORKSPACE_PREFIX
 
-_COMMANDS = (
-    "lock",
-    "install",
-    "check",
-    "verify",
-    "explain",
-    "inspect",
-    "which",
-    "matrix",
-    "fix",
-    "host",
-    "crawl",
-    "index",
-    "cache",
-    "completion",
-)
+# Each has a module of its name in this package, with `add_arguments` and `run`.
+_COMMANDS = {
+    "lock": "Resolve requirements to a lock in which every native extension links.",
+    "install": "Add packages to an environment so that they link, and keep what is installed.",
+    "check": "Judge a lock, a list of exact pins, or an installed environment. Nothing is added or installed.",
+    "verify": (
+        "Install a lock into a throw-away environment and really import and load it. This runs the packages' code."
+    ),
+    "explain": "Say why an import or a GPU's kernel fails, from its traceback, and which `pip install` mends it.",
+    "inspect": "List a wheel's shared objects, with what each needs, exports and imports, and its GPU kernels.",
+    "which": "Say which releases provide a symbol or a library, as far as the symbol indexes and the cache know.",
+    "matrix": "Compute which releases of an extension link against which releases of a provider, or run on which GPUs.",
+    "fix": "Make the lock of a uv, Poetry, PDM or pixi project link, by bounds in its own manifest.",
+    "host": "Save this machine's interpreter, libraries and GPU as a profile, for `--host FILE` elsewhere.",
+    "crawl": "Read the wheels of named projects into the cache, or into a symbol index. Run it again to resume.",
+    "index": "Export, import, merge or describe symbol indexes.",
+    "cache": "Describe, prune or empty the cache.",
+    "completion": "Print a script that completes abisolve's commands and options in a shell.",
+}
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
 def program() -> NoReturn:
-    """The entry point, which may treat the process as its own."""
+    """The entry point of the `abisolve` program. Unlike `main`, it changes settings of the process, and exits."""
     # A run makes few cycles, and looking for them among a million symbols took a fifth of its time.
     gc.set_threshold(300_000, 20, 100)
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # httpx's own command, slow to import
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # the `httpx` command, slow to import
     prepare_streams()
-    _restore_own_environment()
+    _undo_killed_install()
     code = main()
     # Every file is closed by now. Python would go on to free each object in turn, which takes a tenth of a warm run.
     atexit.register(_exit_at_once, code)
     sys.exit(code)
 
 
-def _restore_own_environment() -> None:
-    """Undo a killed install into abisolve's own environment. It may have left one of our dependencies in halves."""
+def _undo_killed_install() -> None:
+    """Undo a killed install into the environment that runs abisolve. A dependency may be half replaced."""
     sites = [folder for folder in sys.path if folder.endswith("-packages")]
     with suppress(OSError, AbisolveError):  # a command that reads the environment reports these
         folders = filter(os.path.isdir, (sys.prefix, *sites))
         if any(name.startswith(WORKSPACE_PREFIX) for folder in folders for name in os.listdir(folder)):
+            # Imported late, as almost no run needs the installer.
             from abisolve.environment.install.environment_lock import finish_installs
 
             finish_installs(sys.prefix, sites)
@@ -66,8 +73,8 @@ def _exit_at_once(code: int) -> NoReturn:
     os._exit(code)
 
 
-def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
-    """The argument parser. Only the command that is named is imported and given its options, to start quickly."""
+def _parser(words: Sequence[str] | None = None) -> argparse.ArgumentParser:
+    """The parser for a command line, or for all of them. Only a command that is named is imported, to start quickly."""
     parser = argparse.ArgumentParser(
         prog="abisolve",
         description="Lock Python environments so that every native extension links.",
@@ -76,23 +83,27 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"abisolve {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
-    for name in [name for name in words[:1] if name in _COMMANDS] or _COMMANDS:
-        module = import_module(f"abisolve.cli.{name}")
-        summary = (module.__doc__ or "").strip()
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        command.set_defaults(run=module.run, parser=command, make_parser=lambda: _parser([]))
-        module.add_arguments(command)
-        command.add_argument("--version", action="version", version=f"abisolve {__version__}", help=argparse.SUPPRESS)
-        # argparse would begin each error with a screenful of options.
-        operands = [action for action in command._actions if not action.option_strings]
-        formatter = command._get_formatter()
-        command.usage = f"%(prog)s [options] {' '.join(formatter._format_args(a, a.dest) for a in operands)}"
+    for name in words[:1] if words and words[0] in _COMMANDS else _COMMANDS:
+        command = commands.add_parser(name, help=_COMMANDS[name], description=_COMMANDS[name], allow_abbrev=False)
+        if words is None or name in words:
+            _add_options(command, name)
     return parser
+
+
+def _add_options(command: argparse.ArgumentParser, name: str) -> None:
+    module = import_module(f"abisolve.cli.{name}")
+    command.set_defaults(run=module.run, parser=command, make_parser=_parser)
+    module.add_arguments(command)
+    command.add_argument("--version", action="version", version=f"abisolve {__version__}", help=argparse.SUPPRESS)
+    # argparse would begin each error with a screenful of options.
+    formatter = command._get_formatter()
+    operands = [formatter._format_args(action, action.dest) for action in command._get_positional_actions()]
+    command.usage = f"%(prog)s [options] {' '.join(operands)}"
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
     """The arguments, with the settings file filled in. Their `typed` holds the command line alone."""
-    from abisolve.cli import config  # it brings most modules, which load faster once `program` has calmed the collector
+    from abisolve.cli import settings_file  # imported late, since it needs more than the standard library
 
     # argparse takes a value that starts with a dash for an option.
     if "--pip-args" in words[:-1]:
@@ -109,7 +120,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
         refused = ", ".join(flags) or "more than one file or name"
         raise InputError(f"{refused} is not supported; see `{arguments.parser.prog} --help`")
     arguments.typed = argparse.Namespace(**vars(arguments))
-    config.apply(arguments)
+    settings_file.apply(arguments)
     return arguments
 
 

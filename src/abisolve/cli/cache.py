@@ -1,9 +1,10 @@
-"""Describe, prune or empty the cache."""
+"""The options and the output of `abisolve cache`."""
 
 import argparse
 
 from abisolve.cli import options
 from abisolve.cli.console import say, show, show_json
+from abisolve.operations import cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.operations import cache
-
     settings = options.settings_from(arguments)
     if arguments.action == "clean":
         say(f"freed {cache.clean_cache(settings) / 1e6:.1f} MB")

@@ -1,4 +1,4 @@
-"""Judge a lock, a list of exact pins, or an installed environment. Nothing is added or installed."""
+"""The options and the output of `abisolve check`."""
 
 import argparse
 
@@ -6,15 +6,16 @@ import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.cli.options import MANY, SWITCH
-from abisolve.reporting.commands import NO_REPAIR_FOUND, check_lines
+from abisolve.reporting.commands import NO_REPAIR_FOUND, STRICT_FORBIDS, check_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     kinds = "requirements.txt, pylock.toml, the lock of uv, Poetry, PDM, pixi or conda, or pip's --report as .json"
     add("lock", metavar="LOCK", nargs="?", help=f"{kinds}; without it, the environment of --python is judged")
-    add("--extra", metavar="NAME", **MANY, help="with this extra of the lock")
-    add("--group", metavar="NAME", **MANY, help="with this group or pixi environment, and not the default ones")
+    add("--extra", dest="extras", metavar="NAME", **MANY, help="with this extra of the lock")
+    group = "with this group or pixi environment, and not the default ones"
+    add("--group", dest="groups", metavar="NAME", **MANY, help=group)
     add("--all-extras", **SWITCH, help="with every extra")
     add("--all-groups", **SWITCH, help="with every dependency group, or each pixi environment")
     add("--against", metavar="PROVIDER", **MANY, help="LOCK is a wheel: say which releases of this it links against")
@@ -23,16 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = abisolve.CheckRequest(
-        lock=arguments.lock,
-        extras=arguments.extra or (),
-        groups=arguments.group or (),
-        all_extras=bool(arguments.all_extras),
-        all_groups=bool(arguments.all_groups),
-        against=arguments.against or (),
-        everything=bool(arguments.json),
-        settings=options.settings_from(arguments, arguments.lock),
-    )
+    settings = options.settings_from(arguments, arguments.lock)
+    request = options.request_from(abisolve.CheckRequest, arguments, everything=arguments.json, settings=settings)
     with progress_bars() as progress:
         report = abisolve.check(request, progress)
     if arguments.json:
@@ -44,5 +37,5 @@ def run(arguments: argparse.Namespace) -> int:
     if report.explanation and not (arguments.lock or report.repair):
         say(NO_REPAIR_FOUND)
     if arguments.strict and report.doubts:
-        say("error: --strict forbids lacking system libraries, lost modules and unknowns")
+        say(STRICT_FORBIDS)
     return 0 if report.ok else 1

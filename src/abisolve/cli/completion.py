@@ -1,7 +1,9 @@
-"""Print a script that completes abisolve's commands and options in a shell."""
+"""The options and the output of `abisolve completion`."""
 
 import argparse
 import sys
+
+import shtab
 
 _PATH_METAVARS = {"SRC", "LOCK", "OUT", "FILE", "PATH", "URL|PATH", "EXE", "WHEEL"}
 
@@ -11,8 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import shtab
-
     parser = arguments.make_parser()
     _mark_paths(parser)
     sys.stdout.write(shtab.complete(parser, arguments.shell))
@@ -21,8 +21,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _mark_paths(parser: argparse.ArgumentParser) -> None:
     """Have the shell offer files for each argument that takes one, in all commands."""
-    import shtab
-
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
             for command in action.choices.values():

@@ -35,7 +35,7 @@ def prepare_streams() -> None:
 
 
 def say(*texts: str, stream: TextIO | None = None) -> None:
-    """Print messages, on stderr by default, each on its own line and with control characters escaped."""
+    """Print messages, on stderr by default, each on a new line and with control characters escaped."""
     for text in texts:
         print("\n".join(map(printable, text.split("\n"))), file=stream or sys.stderr)
 
@@ -96,7 +96,7 @@ class _Bars:
         self._rows: dict[str, rich.progress.TaskID] = {}
 
     def start(self) -> None:
-        from rich import console, progress
+        from rich import console, progress  # imported late, to keep rich out of a warm run
 
         columns = (
             progress.TextColumn("{task.description}", markup=False),

@@ -1,4 +1,4 @@
-"""Read the wheels of named projects into the cache, or into a symbol index. Run it again to resume."""
+"""The options and the output of `abisolve crawl`."""
 
 import argparse
 from dataclasses import fields, replace
@@ -7,6 +7,7 @@ from pathlib import Path
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.model.errors import InputError
+from abisolve.operations.crawl import CrawlRequest, crawl
 from abisolve.operations.crawling.lists import CrawlGroup, read_crawl_list
 from abisolve.reporting.commands import crawl_summary
 
@@ -37,8 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.operations.crawl import CrawlRequest, crawl
-
     groups = [group for path in arguments.list for group in read_crawl_list(path)]
     if arguments.projects:
         groups.append(CrawlGroup(projects=arguments.projects))
@@ -46,14 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("name the projects to crawl, or give a crawl list with --list")
     overridable = (field.name for field in fields(CrawlGroup) if field.name != "projects")
     chosen = {name: value for name in overridable if (value := getattr(arguments, name)) is not None}
-    request = CrawlRequest(
-        groups=[replace(group, **chosen) for group in groups],
-        output=arguments.output,
-        workers=arguments.workers,
-        connections=arguments.connections,
-        scheduler=arguments.scheduler,
-        settings=options.settings_from(arguments),
-    )
+    groups = [replace(group, **chosen) for group in groups]
+    request = options.request_from(CrawlRequest, arguments, groups=groups, settings=options.settings_from(arguments))
     with progress_bars() as progress:
         result = crawl(request, progress)
     if arguments.json:

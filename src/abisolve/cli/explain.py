@@ -1,4 +1,4 @@
-"""Say why an import or a GPU's kernel fails, from its traceback, and which `pip install` mends it."""
+"""The options and the output of `abisolve explain`."""
 
 import argparse
 import os
@@ -8,8 +8,9 @@ from pathlib import Path
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.model.results import plain
+from abisolve.operations.explain import explain, explain_lock
 from abisolve.reporting.commands import diagnosis_lines
-from abisolve.reporting.python_origin import python_and_origin
+from abisolve.reporting.wordings import python_and_origin
 from abisolve.targets.active_environment import named_or_active
 from abisolve.util.text import read_text
 
@@ -25,8 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.operations.explain import explain, explain_lock
-
     python = None if arguments.lock else named_or_active(arguments.python)
     is_given = arguments.text not in ([], ["-"])
     if not is_given and sys.stdin.isatty():

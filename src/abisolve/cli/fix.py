@@ -1,4 +1,4 @@
-"""Make the lock of a uv, Poetry, PDM or pixi project link, by bounds in its own manifest."""
+"""The options and the output of `abisolve fix`."""
 
 import argparse
 
@@ -6,6 +6,7 @@ import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.cli.options import SWITCH
+from abisolve.reporting.commands import STRICT_FORBIDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,13 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = abisolve.FixRequest(
-        path=arguments.path,
-        dry_run=bool(arguments.check),
-        verify=bool(arguments.verify),
-        verify_with=arguments.verify_with,
-        settings=options.settings_from(arguments),
-    )
+    settings = options.settings_from(arguments)
+    request = options.request_from(abisolve.FixRequest, arguments, dry_run=arguments.check, settings=settings)
     with progress_bars() as progress:
         result = abisolve.fix(request, progress)
     if result.report.explanation:
@@ -36,5 +32,5 @@ def run(arguments: argparse.Namespace) -> int:
         show(*result.changes)
     say(result.summary)
     if arguments.strict and result.report.doubts:
-        say("error: --strict forbids lacking system libraries, lost modules and unknowns")
+        say(STRICT_FORBIDS)
     return 0 if result.report.ok and not (arguments.check and result.changed) else 1

@@ -1,4 +1,4 @@
-"""Save this machine's interpreter, libraries and GPU as a profile, for `--host FILE` elsewhere."""
+"""The options and the output of `abisolve host`."""
 
 import argparse
 import sys
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from abisolve.cli import options
 from abisolve.cli.console import say
+from abisolve.operations.host import describe_host
 from abisolve.util.text import write_atomically
 
 
@@ -17,8 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.operations.host import describe_host
-
     text = describe_host(options.settings_from(arguments))
     if arguments.output_file == "-":
         sys.stdout.write(text)

@@ -1,10 +1,11 @@
-"""Export, import, merge or describe symbol indexes."""
+"""The options and the output of `abisolve index`."""
 
 import argparse
 from pathlib import Path
 
 from abisolve.cli import options
 from abisolve.cli.console import say, show, show_json
+from abisolve.operations import index
 from abisolve.reporting.commands import index_lines
 from abisolve.util.words import counted
 
@@ -28,8 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.operations import index
-
     settings = options.settings_from(arguments)
     if arguments.action == "import":
         say(f"imported {counted(index.import_indexes(arguments.locations, settings), 'wheel')}")

@@ -1,4 +1,4 @@
-"""List a wheel's shared objects, with what each needs, exports and imports, and its GPU kernels."""
+"""The options and the output of `abisolve inspect`."""
 
 import argparse
 

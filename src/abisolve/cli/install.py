@@ -1,4 +1,4 @@
-"""Add packages to an environment so that they link, and keep what is installed."""
+"""The options and the output of `abisolve install`."""
 
 import argparse
 import shlex
@@ -10,7 +10,7 @@ import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.cli.options import MANY, SWITCH
-from abisolve.reporting.python_origin import python_and_origin
+from abisolve.reporting.wordings import python_and_origin
 from abisolve.targets.active_environment import named_or_active
 
 
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("requirements", metavar="REQ", nargs="*", help="a requirement, a path or a URL, as pip takes it")
     add("-r", "--requirement", metavar="FILE", **MANY, help="install what this file lists")
     add("-e", "--editable", metavar="PATH", **MANY, help="install this project as editable")
-    add("-c", "--constraint", metavar="FILE", **MANY, help="versions that hold if a project is needed")
+    options.add_constraints(parser)
     add("-U", "--upgrade", **SWITCH, help="take the newest of each REQ that fits what is installed")
     add("--allow-replace", metavar="NAME", **MANY, help="let this build go, though no index could give it back")
     add("--require-hashes", **SWITCH, help="install only files whose hashes the requirements give")
@@ -36,16 +36,12 @@ def run(arguments: argparse.Namespace) -> int:
     python = named_or_active(arguments.python)
     arguments.python = python.executable
     editables = [f"-e {shlex.quote(path)}" for path in arguments.editable or ()]
-    request = abisolve.InstallRequest(
+    request = options.request_from(
+        abisolve.InstallRequest,
+        arguments,
         requirements=[*arguments.requirements, *editables],
-        sources=arguments.requirement or (),
-        constraints=arguments.constraint or (),
-        upgrade=bool(arguments.typed.upgrade),  # `upgrade` in a settings file is about the lock
-        allow_replace=arguments.allow_replace or (),
-        require_hashes=bool(arguments.require_hashes),
-        dry_run=bool(arguments.dry_run),
-        verify=bool(arguments.verify),
-        verify_with=arguments.verify_with,
+        sources=arguments.requirement,
+        upgrade=arguments.typed.upgrade,  # `upgrade` in a settings file is about the lock
         settings=options.settings_from(arguments),
     )
     tell = say if arguments.json else show

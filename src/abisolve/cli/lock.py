@@ -1,4 +1,4 @@
-"""Resolve requirements to a lock in which every native extension links."""
+"""The options and the output of `abisolve lock`."""
 
 import argparse
 import os
@@ -23,7 +23,7 @@ _USUAL_SOURCES = (
     "pixi.toml",
 )
 # These do not change what a second run would write.
-_NOT_IN_HEADER = {"upgrade", "upgrade_package", "dry_run", "check", "json", "quiet", "verbose", "refresh", "color"}
+_NOT_IN_HEADER = {"upgrade", "upgrade_packages", "dry_run", "check", "json", "quiet", "verbose", "refresh", "color"}
 _NOT_IN_HEADER |= {"cache_dir", "offline", "symbol_index", "no_symbol_index", "proxy", "timeout", "retries"}
 _NOT_IN_HEADER |= {"verify", "verify_with"}
 
@@ -34,13 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("sources", metavar="SRC", nargs="*", help=f"{kinds} (default: requirements.in, or the one that is here)")
     add("-o", "--output-file", metavar="OUT", help="the lock, or - for stdout; pylock.toml gets that format")
     add("--format", choices=list(WRITTEN_FORMATS)[::-1], help="where OUT's name does not say")
-    add("-c", "--constraint", metavar="FILE", **MANY, help="versions that hold if a project is needed")
+    options.add_constraints(parser)
     add("--overrides", "--override", metavar="FILE", **MANY, help="requirements that replace what packages declare")
-    add("--extra", metavar="NAME", **MANY, help="also lock this extra of the project")
+    add("--extra", dest="extras", metavar="NAME", **MANY, help="also lock this extra of the project")
     add("--all-extras", **SWITCH, help="also lock all its extras")
-    add("--group", metavar="NAME", **MANY, help="lock this dependency group, or this pixi environment")
+    add("--group", dest="groups", metavar="NAME", **MANY, help="lock this dependency group, or this pixi environment")
     add("-U", "--upgrade", action=argparse.BooleanOptionalAction, help="keep none of the pins in an existing lock")
-    add("-P", "--upgrade-package", metavar="NAME", **MANY, help="let this project move")
+    add("-P", "--upgrade-package", dest="upgrade_packages", metavar="NAME", **MANY, help="let this project move")
     add("--keep-installed", **SWITCH, help="solve on top of the active environment, or that of --python")
     add("-n", "--dry-run", **SWITCH, help="print the lock, and write nothing")
     add("--check", **SWITCH, help="write nothing, and fail if the lock would change")
@@ -55,25 +55,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     pip_compile.translate(arguments)
     is_pixi = os.path.isfile("pixi.toml") and not os.path.isfile("pyproject.toml")  # its groups are environments
-    sources = arguments.sources or ((["pixi.toml"] if is_pixi else []) if arguments.group else [_default_source()])
+    sources = arguments.sources or ((["pixi.toml"] if is_pixi else []) if arguments.groups else [_default_source()])
     output = _output(sources, arguments.output_file, arguments.format)
     if arguments.check and output is None:
         raise abisolve.InputError("--check needs a lock file to compare with; name it with -o")
-    request = abisolve.LockRequest(
+    request = options.request_from(
+        abisolve.LockRequest,
+        arguments,
         sources=sources,
-        constraints=arguments.constraint or (),
-        overrides=arguments.overrides or (),
-        extras=arguments.extra or (),
-        all_extras=bool(arguments.all_extras),
-        groups=arguments.group or (),
         output=output,
-        format=arguments.format,
-        dry_run=bool(arguments.dry_run or arguments.check),
-        upgrade=bool(arguments.upgrade),
-        upgrade_packages=arguments.upgrade_package or (),
-        verify=bool(arguments.verify),
-        verify_with=arguments.verify_with,
-        keep_installed=bool(arguments.keep_installed),
+        dry_run=arguments.dry_run or arguments.check,
         style=pip_compile.style_from(arguments, _command(arguments.parser, arguments.typed)),
         settings=options.settings_from(arguments, _subject(sources)),
     )
@@ -83,13 +74,11 @@ def run(arguments: argparse.Namespace) -> int:
         show_json(result.to_json())
     elif output is None or arguments.dry_run:
         sys.stdout.write("\n".join(filter(None, [result.text, result.wheels_text])))
-    if arguments.check and result.outdated:
+    is_stale = arguments.check and result.outdated
+    if is_stale:
         say(*(change_with_targets(change, result.report.targets) for change in result.changes))
-    if arguments.quiet or (arguments.check and result.outdated):
-        for doubt in result.report.doubts:
-            say(f"not proved: {doubt}")
-        for notice in result.ignored:
-            say(notice)
+    if arguments.quiet or is_stale:
+        say(*(f"not proved: {doubt}" for doubt in result.report.doubts), *result.ignored)
     else:
         say(result.summary)
     if arguments.verbose:
@@ -97,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
             for note in package.notes:
                 place = f" (for {'; '.join(package.targets)})" if package.targets else ""
                 say(f"  {package.name} {package.version}{place}: {note}")
-    if arguments.check and result.outdated:
+    if is_stale:
         say(f"error: {output} is {'out of date' if output and output.exists() else 'missing'}; run without --check")
         return 1
     return 0
@@ -113,7 +102,7 @@ def _default_source() -> str:
 
 
 def _subject(sources: list[str]) -> str | None:
-    """The file whose project gives the target. An environment file has none: it names its own Python."""
+    """The file whose project gives the target. An environment file has none: it names a Python itself."""
     source = sources[0] if sources else "pyproject.toml"
     return None if is_conda_input(source) else source
 

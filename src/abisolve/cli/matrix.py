@@ -1,4 +1,4 @@
-"""Compute which releases of an extension link against which releases of a provider, or run on which GPUs."""
+"""The options and the output of `abisolve matrix`."""
 
 import argparse
 import sys
@@ -7,6 +7,8 @@ from pathlib import Path
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.model.results import plain
+from abisolve.operations.matrix import gpu_matrix, matrix
+from abisolve.reporting import matrix as tables
 from abisolve.util.text import write_atomically
 
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
@@ -24,9 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.operations.matrix import gpu_matrix, matrix
-    from abisolve.reporting import matrix as tables
-
     settings, output = options.settings_from(arguments, "."), arguments.output
     with progress_bars() as progress:
         if arguments.provider:

@@ -3,10 +3,11 @@
 import argparse
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from abisolve import Settings
 
+R = TypeVar("R")
 CHANNELS = ("stable", "test", "nightly")
 SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 MANY: dict[str, Any] = {"action": "append"}
@@ -51,6 +52,12 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     add("--keyring-provider", metavar="HOW", help="auto, import, subprocess or disabled")
 
 
+def add_constraints(parser: argparse.ArgumentParser) -> None:
+    """Add `--constraint`."""
+    summary = "versions that hold if a project is needed"
+    parser.add_argument("-c", "--constraint", dest="constraints", metavar="FILE", **MANY, help=summary)
+
+
 def add_python(add: Any) -> None:
     """Add `--python`. `add` is the `add_argument` of a parser or a group."""
     add("--python", metavar="EXE", help="this interpreter or environment (default: the active one, or the project's)")
@@ -73,11 +80,7 @@ def add_common(parser: argparse.ArgumentParser, *, links: bool = True, several: 
     add("--host-toolkit", **SWITCH, help="count the host's CUDA or ROCm toolkit as present")
 
     add = parser.add_argument_group("torch and the GPU").add_argument
-    add(
-        "--torch-backend",
-        metavar="NAME",
-        help="pypi (the usual indexes), auto, cpu, cuNNN, rocmX.Y or xpu",
-    )
+    add("--torch-backend", metavar="NAME", help="pypi (the usual indexes), auto, cpu, cuNNN, rocmX.Y or xpu")
     add("--torch-channel", choices=CHANNELS, help="default: stable")
     add("--cuda-driver", metavar="VERSION", help="the NVIDIA driver that it must run with, such as 550.54.15")
     add("--gpu-arch", metavar="ARCH", **MANY, help="the GPUs that it must run on, such as A100, sm_90 or gfx942")
@@ -105,8 +108,13 @@ def add_cache(parser: argparse.ArgumentParser, *, indexes: bool = False) -> Any:
     return add
 
 
+def request_from(kind: type[R], arguments: argparse.Namespace, **values: object) -> R:
+    """A request whose fields are these values, or else the parsed options of the same names. None leaves a default."""
+    given = {field.name: getattr(arguments, field.name, None) for field in fields(kind)} | values  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in given.items() if value is not None})
+
+
 def settings_from(arguments: argparse.Namespace, subject: str | None = None) -> Settings:
     """The `Settings` that the parsed options give. The target is that of the project that `subject` lies in."""
-    given = {field.name: getattr(arguments, field.name, None) for field in fields(Settings)}
-    given["project"] = subject and ("." if subject == "-" or "://" in subject else subject)
-    return Settings(**{name: value for name, value in given.items() if value is not None})
+    project = subject and ("." if subject == "-" or "://" in subject else subject)
+    return request_from(Settings, arguments, project=project)

@@ -3,7 +3,6 @@
 import argparse
 import os
 import shlex
-from dataclasses import fields
 
 from abisolve import InputError, Style
 from abisolve.cli import options
@@ -44,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def translate(arguments: argparse.Namespace) -> None:
-    """Set our own options from their counterparts."""
+    """Set abisolve's options from the flags of pip-compile that mean the same."""
     if arguments.resolver not in (None, "backtracking"):
         raise InputError(f"--resolver={arguments.resolver} is not supported: the solver always backtracks")
     if moment := arguments.uploaded_prior_to:
@@ -67,10 +66,11 @@ def translate(arguments: argparse.Namespace) -> None:
 
 def style_from(arguments: argparse.Namespace, command: str) -> Style:
     """The `Style` that the parsed options give. `command` goes in the lock's header."""
-    given = {field.name: getattr(arguments, field.name, None) for field in fields(Style)}
-    given["command"] = os.environ.get("CUSTOM_COMPILE_COMMAND") or command
-    given["annotation"] = "none" if arguments.annotate is False else arguments.annotation_style
-    if not arguments.allow_unsafe:
-        usual = UNSAFE_FOR_PIP_COMPILE if arguments.allow_unsafe is False else None
-        given["omit"] = arguments.unsafe_package or usual
-    return Style(**{name: value for name, value in given.items() if value is not None})
+    unsafe = UNSAFE_FOR_PIP_COMPILE if arguments.allow_unsafe is False else None
+    return options.request_from(
+        Style,
+        arguments,
+        command=os.environ.get("CUSTOM_COMPILE_COMMAND") or command,
+        annotation="none" if arguments.annotate is False else arguments.annotation_style,
+        omit=None if arguments.allow_unsafe else arguments.unsafe_package or unsafe,
+    )

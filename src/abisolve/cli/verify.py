@@ -1,4 +1,4 @@
-"""Install a lock into a throw-away environment and really import and load it. This runs the packages' code."""
+"""The options and the output of `abisolve verify`."""
 
 import argparse
 
@@ -6,6 +6,7 @@ import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.model.results import plain
+from abisolve.operations.verify import verify
 from abisolve.reporting.commands import difference_lines, verification_summary
 
 
@@ -19,8 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abisolve.operations.verify import verify
-
     request = abisolve.CheckRequest(lock=arguments.lock, settings=options.settings_from(arguments, arguments.lock))
     with progress_bars() as progress:
         found = verify(request, arguments.time_limit, progress, arguments.verify_with)

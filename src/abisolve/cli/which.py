@@ -1,4 +1,4 @@
-"""Say which releases provide a symbol or a library, as far as the symbol indexes and the cache know."""
+"""The options and the output of `abisolve which`."""
 
 import argparse
 

@@ -47,7 +47,7 @@ _FIRST_ROCM: dict[str, Number] = {
 
 def lowest_driver(cuda: tuple[int, int]) -> Number:
     """The first driver that supports a version of CUDA. For one that is newer than the table, a lower bound."""
-    branches = (branch for branch, own in CUDA_BY_DRIVER_BRANCH.items() if own >= cuda)
+    branches = (branch for branch, newest in CUDA_BY_DRIVER_BRANCH.items() if newest >= cuda)
     branch = min(branches, default=max(CUDA_BY_DRIVER_BRANCH) + 1)
     return _FIRST_RELEASES.get(branch, (branch,))
 

@@ -174,14 +174,14 @@ class SystemPackage(NamedTuple):
 
 def package_with(soname: str) -> SystemPackage | None:
     """The package that holds a library, if it is known. A name with no version stands for any version."""
-    known = (own for own in _PACKAGES if own == soname or own.startswith(f"{soname}."))
-    return next((SystemPackage(*_PACKAGES[own]) for own in known), None)
+    known = (name for name in _PACKAGES if name == soname or name.startswith(f"{soname}."))
+    return next((SystemPackage(*_PACKAGES[name]) for name in known), None)
 
 
 def product_with(soname: str) -> str | None:
-    """What brings a library that is no matter of one package, such as a driver's."""
-    own = library_name(soname)
-    return next((name for name, patterns in _PRODUCTS.items() if any(fnmatchcase(own, p) for p in patterns)), None)
+    """The product that brings a library which no system package holds, such as a driver's. None if it is not known."""
+    file = library_name(soname)
+    return next((name for name, patterns in _PRODUCTS.items() if any(fnmatchcase(file, p) for p in patterns)), None)
 
 
 def formula_with(soname: str) -> str | None:

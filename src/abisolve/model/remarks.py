@@ -169,7 +169,7 @@ class Reason(RemarkKind):
 
 
 class Origin(RemarkKind):
-    """Where the target's Python came from, or why another was passed over."""
+    """Where a Python came from, or why another was passed over."""
 
     OPTION = auto()
     HEADER = auto()
@@ -184,6 +184,10 @@ class Origin(RemarkKind):
     NOT_ALLOWED = auto()
     NOT_RUN = auto()
     NO_VERSION = auto()
+    ACTIVATED = auto()
+    MODULE = auto()
+    PIP = auto()
+    FIRST_ON_PATH = auto()
 
 
 class Ignored(RemarkKind):

@@ -19,9 +19,18 @@ def with_report_at_top(result: object) -> dict[str, Any]:
     return {**document.pop("report"), **document}
 
 
+class Result:
+    """The base of what an operation returns."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The document that `--json` prints. If the result has a `report`, its keys are at the top level."""
+        document = plain(self)
+        return {**document.pop("report", {}), **document}
+
+
 @dataclass(frozen=True, kw_only=True)
 class ObjectReport:
-    """What the loader would say of one shared object. What its dependencies lack counts as its own."""
+    """What the loader would say of one shared object. It includes what the libraries that it needs lack."""
 
     distribution: str
     version: str
@@ -62,7 +71,7 @@ class SystemLibrary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class Report(Result):
     """The outcome of checking a set of packages."""
 
     ok: bool  # no fault is an error and, under `strict`, nothing is left in doubt
@@ -76,10 +85,6 @@ class Report:
     ranges: tuple[str, ...] = ()  # the requirements that a wheel should declare
     system_commands: tuple[str, ...] = ()  # each installs, with one package manager, what the system may lack
     targets: tuple[str, ...] = ()  # where the run has several
-
-    def to_json(self) -> dict[str, Any]:
-        """The document that `check --json` prints."""
-        return dict(plain(self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +115,7 @@ class PinChange:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LockResult:
+class LockResult(Result):
     """A lock that was made: its pins, its text, and the report on its links."""
 
     packages: tuple[LockedPackage, ...]
@@ -124,10 +129,6 @@ class LockResult:
     outdated: bool = False  # as `changed`, but for the header and the notes, which differ from machine to machine
     changes: tuple[PinChange, ...] = ()  # from the lock that was there; a first lock has none
     wheels_text: str | None = None  # the requirements file that goes with an explicit conda lock
-
-    def to_json(self) -> dict[str, Any]:
-        """The document that `lock --json` prints. The report's keys are at its top level."""
-        return with_report_at_top(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +148,7 @@ class ObjectTables:
     other_machines: tuple[str, ...] = ()  # Mach-O: those for which a universal file has code too
     minimum_os: str | None = None  # Mach-O: the version of macOS that it was built for
     weak_needed: tuple[str, ...] = ()  # Mach-O: those of `needed` that may be absent
-    reexported: tuple[str, ...] = ()  # Mach-O: those of `needed` whose exports count as its own
+    reexported: tuple[str, ...] = ()  # Mach-O: those of `needed` whose exports count as this file's
     delayed: tuple[str, ...] = ()  # PE: the DLLs that are loaded at the first call. They are not among `needed`
     architectures: tuple[str, ...] = ()  # of its GPU kernels: `sm_80` for a cubin, `compute_80` for PTX, or `gfx942`
     may_have_more_architectures: bool = False  # not all of its kernels were read
@@ -155,7 +156,7 @@ class ObjectTables:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inspection:
+class Inspection(Result):
     """The shared objects of one wheel."""
 
     distribution: str
@@ -163,7 +164,3 @@ class Inspection:
     filename: str
     objects: tuple[ObjectTables, ...]
     architectures: tuple[str, ...] = ()  # the GPUs that a framework says it was compiled for
-
-    def to_json(self) -> dict[str, Any]:
-        """The document that `inspect --json` prints."""
-        return dict(plain(self))

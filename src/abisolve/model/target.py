@@ -139,8 +139,8 @@ class Target:
     interpreter: Interpreter
     rules: Rules  # how packages load, and where libraries come from
     host: Host | None  # the system's libraries; None if links are not checked
-    unchecked: Remark | None  # and then the reason
-    identity: str  # a value that changes when the host does
+    unchecked: Remark | None  # why they are not
+    identity: str  # for cache keys: it changes when the host does
     system: System
     backend: str | None = None  # a torch backend, such as `cu126`
     chooses_backend: bool = False  # the backend is `auto`, and is still to be chosen

@@ -11,6 +11,7 @@ from abisolve.util.words import counted, some
 NO_REPAIR_FOUND = (
     "no `pip install` that mends it was found with these sources; `abisolve lock` says what stands in the way"
 )
+STRICT_FORBIDS = "error: --strict forbids lacking system libraries, lost modules and unknowns"
 SYSTEM_NAMES = {"linux": "Linux", "musl": "Linux with musl", "macos": "macOS", "windows": "Windows"}
 _MACHINE_NAMES: dict[str | None, dict[str, str]] = {
     "macho": {"aarch64": "arm64", "i686": "i386"},

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from abisolve.model.installation import Installed
 from abisolve.model.remarks import (
     Cause,
     Circumstance,
@@ -16,6 +17,7 @@ from abisolve.model.remarks import (
 )
 from abisolve.model.target import Gpu, Target
 from abisolve.reporting import gpu_messages, install_remarks
+from abisolve.targets.active_environment import ActivePython
 from abisolve.util.words import counted, listed, some
 
 
@@ -37,12 +39,17 @@ def target_line(target: Target) -> str:
     return "; ".join([f"the target is {python_and_platform(target)}, {origin}", *passed_over, *gpu])
 
 
+def python_and_origin(python: ActivePython) -> str:
+    """Such as `/srv/app/.venv/bin/python, from VIRTUAL_ENV`."""
+    return f"{python.executable}, {worded(python.origin)}"
+
+
 def _aside(note: Remark | None) -> str:
     return f" ({worded(note)})" if note else ""
 
 
 def _some(names: Sequence[str]) -> str:
-    return f"{names[0]} and {len(names) - 1} more" if names[2:] else listed(names)
+    return f"{names[0]} and {len(names) - 1} more" if len(names) > 2 else listed(names)
 
 
 def _no_project(name: str, indexes: Sequence[tuple[str, int]], note: Remark | None) -> str:
@@ -232,9 +239,14 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Origin.CONDA_TO_CHOOSE: "with the Python that conda chooses for {path}".format,
     Origin.NOT_RUN: "{folder} is passed over, since no installed Python is behind it; --python would run it".format,
     Origin.NOT_ALLOWED: lambda python, origin: f"the project does not allow {python}, {worded(origin)}",
+    Installed.ENVIRONMENT: lambda python: f"on top of {python_and_origin(python)}",
+    Origin.ACTIVATED: "from {name}".format,
+    Origin.MODULE: "which runs `python -m abisolve`".format,
+    Origin.PIP: "which runs the pip on the PATH".format,
+    Origin.FIRST_ON_PATH: "found on the PATH".format,
     Origin.NO_VERSION: "{path} has {text}, which names no version of CPython".format,
     Notice.NOT_CHOSEN: lambda word, names, flag: (
-        f"left out: the {word}{'s' if names[1:] else ''} {listed(names)}; give --{flag} NAME or --all-{flag}s"
+        f"left out: the {word}{'s' if len(names) > 1 else ''} {listed(names)}; give --{flag} NAME or --all-{flag}s"
     ),
     Notice.OUT_OF_DATE: "{lock} is out of date; the bounds are those that {manifest} needs as it stands".format,
     Notice.NOT_COMPARED: "{manager} was not run, so the lock was not compared with {manifest}".format,
@@ -244,7 +256,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Ignored.EVERYTHING: "left out: everything, since no requirement applies to this target".format,
     Ignored.UPGRADE: "left out: --upgrade-package {name}, since no such project is in the lock".format,
     Ignored.PLATFORMS: lambda names: (
-        f"left out: the platform{'s' if names[1:] else ''} {listed(names)}, since a lock is for one; "
+        f"left out: the platform{'s' if len(names) > 1 else ''} {listed(names)}, since a lock is for one; "
         "lock each with --platform and -o"
     ),
     Ignored.SIGNATURE: lambda names: (

@@ -1,6 +1,6 @@
 """macOS or Windows as the host.
 
-Their own libraries are known by name, from the rules, and are trusted to have what is asked of them. Those of macOS
+Their system libraries are known by name, from the rules, and are trusted to have what is asked of them. Those of macOS
 are in no file that could be read.
 """
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -14,16 +15,6 @@ from abisolve.targets.platforms import parse_platform
 from abisolve.util.text import parse_json, read_text
 
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
-_CONDA_PLATFORMS = {
-    "win-64": "win_amd64",
-    "win-32": "win32",
-    "win-arm64": "win_arm64",
-    "osx-arm64": "aarch64-apple-darwin",
-    "osx-64": "x86_64-apple-darwin",
-    "linux-64": "linux_x86_64",
-    "linux-aarch64": "linux_aarch64",
-    "linux-ppc64le": "linux_ppc64le",
-}
 _MAC_FOLDERS = ("/Users/", "/Library/", "/Applications/", "/opt/homebrew/")
 _PE_MACHINES = {b"\x64\x86": "win_amd64", b"\x4c\x01": "win32", b"\x64\xaa": "win_arm64"}
 _WHEEL_PLATFORM = re.compile(r"(?m)^Tag: \S+-(?!any)(\w+)[\w.]*\s*$")
@@ -48,8 +39,6 @@ def python_in(environment: Path) -> str | None:
 
 def locate(name: str) -> str | None:
     """What `--python` names: an environment's interpreter, its folder if that has lost it, or a command."""
-    import shutil
-
     # A folder may have the name of a command, as `env` and `python` often do.
     is_environment = any(os.path.exists(os.path.join(name, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
     return python_in(Path(name)) or (os.path.abspath(name) if is_environment else shutil.which(name))
@@ -80,7 +69,7 @@ def prefix_of(python: str | Path) -> Path:
 def installed_python(program: str, project: Path) -> str | None:
     """The installed Python that a command is, or that its virtual environment was made from.
 
-    None if there is none, or if it is among a project's own files: those may be a stranger's.
+    None if there is none, or if it is among a project's files, which may come from anyone.
     """
     config = _venv_config(prefix_of(program))
     version = ".".join((config.get("version") or config.get("version_info", "")).split(".")[:2])
@@ -100,7 +89,7 @@ def runs_project_files(program: str, project: Path) -> bool:
 
 
 def _is_within(path: str, project: Path) -> bool:
-    """Whether a path is among a project's files. One in the home folder itself would take in the user's Pythons."""
+    """Whether a path is among a project's files. If the project is the home folder, none is: Pythons live there."""
     real, folder, home = (Path(os.path.realpath(one)) for one in (path, project, os.path.expanduser("~")))
     return real.is_relative_to(folder) and not home.is_relative_to(folder)
 
@@ -116,7 +105,7 @@ def read_folder(prefix: Path) -> FolderPython | None:
         return None
     config, conda = _venv_config(prefix), _conda_python(prefix)
     version = _version(prefix, site, config.get("version") or config.get("version_info") or conda.get("version", ""))
-    name = _CONDA_PLATFORMS.get(conda.get("subdir", "")) or (_pe_platform(prefix) if is_windows else None)
+    name = conda.get("subdir", "").replace("win-32", "win32") or (_pe_platform(prefix) if is_windows else None)
     platform = _platform(name, site, config.get("home", ""))
     if version is None or platform is None or config.get("implementation", "CPython") != "CPython":
         return None

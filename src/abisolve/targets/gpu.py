@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from abisolve.data.gpu_names import architecture_of
 from abisolve.data.gpu_support import CUDA_BY_DRIVER_BRANCH, Number, is_usually_covered, supports
 from abisolve.model.builds import labelled
 from abisolve.model.errors import InputError
@@ -27,8 +28,6 @@ def parse_architecture(text: str) -> str:
         return f"sm_{match[1]}{match[2]}"
     if match := re.fullmatch(r"(gfx[0-9a-f]{3,4}|xpu)(:.*)?", name):
         return match[1]
-    from abisolve.data.gpu_names import architecture_of
-
     if known := architecture_of(name):
         return known
     raise InputError(
@@ -44,17 +43,12 @@ def newest_cuda(gpu: Gpu) -> str | None:
 
 
 def possible_backends(gpu: Gpu, offered: Iterable[str]) -> list[str]:
-    """The torch backends for a GPU's maker and its driver: the `allowed_backends`, with the others before the CPU.
+    """The torch backends that suit a GPU's maker and driver, best first: those usually built for it, the rest, the CPU.
 
     Only a build's files can say whether it has kernels for the GPU.
     """
     possible = sorted({name for name in offered if _is_possible(gpu, name)}, key=backend_rank, reverse=True)
     return [*sorted(possible, key=lambda name: not is_usually_for(gpu, name)), "cpu"]
-
-
-def allowed_backends(gpu: Gpu, offered: Iterable[str]) -> list[str]:
-    """The torch backends whose builds usually run on a GPU, best first. The CPU is always the last."""
-    return [name for name in possible_backends(gpu, offered) if is_usually_for(gpu, name)]
 
 
 def backend_rank(backend: str) -> tuple[int, Number]:

@@ -14,7 +14,7 @@ _INTEL = "0x8086"
 
 
 def with_own_gpu(target: Target) -> Target:
-    """The target of a command that runs where the code will run, so that this machine's GPU counts."""
+    """The target with this machine's GPU, unless it has one. It is for commands that run where the code will run."""
     return replace(target, gpu=target.gpu or detected())
 
 
@@ -70,7 +70,7 @@ def _output(program: str, *arguments: str) -> str:
     """What a program prints, or nothing if it is absent or fails."""
     if not shutil.which(program):
         return ""
-    import subprocess
+    import subprocess  # imported late, to keep it out of a warm run
 
     try:
         command = program, *arguments

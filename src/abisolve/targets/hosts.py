@@ -1,4 +1,4 @@
-"""The host that stands for a target's system libraries: this machine, or what the platform promises."""
+"""Hosts, which supply a target's system libraries: this machine, a saved profile, or what a platform promises."""
 
 import os
 import sys
@@ -30,7 +30,7 @@ def machine_host(
     site_packages: str | None = None,
     hidden: Collection[str] = (),
 ) -> Host | None:
-    """This machine, around an interpreter that is on it. For another system's, what that system promises.
+    """This machine, around an interpreter that is on it. For one of another system, what that system promises.
 
     The `hidden` paths count as absent, and on Linux so do the libraries whose names `is_ignored` accepts.
     """
@@ -38,10 +38,11 @@ def machine_host(
     # An environment that was only read, such as Alpine's on Debian, runs on another machine.
     is_here = system == _THIS_SYSTEM and bool(interpreter.executable or not interpreter.sites)
     if system != "linux":
-        # In a lock, the packages are laid out in an environment of their own.
+        # Only an installed environment has `site_packages`. A lock is judged in a new one, which is not conda's.
         is_conda = site_packages is not None and os.path.isdir(os.path.join(interpreter.prefix, "conda-meta"))
-        own_disk = disk if is_here else None
-        return DesktopHost(interpreter, rules, own_disk, site_packages, is_conda=is_conda, hidden=hidden)
+        return DesktopHost(
+            interpreter, rules, disk if is_here else None, site_packages, is_conda=is_conda, hidden=hidden
+        )
     if not is_here:
         return promised_host(interpreter, rules, any_newer=True)
     kind = MachineHost if interpreter.platform.glibc else MuslMachineHost

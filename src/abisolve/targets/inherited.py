@@ -1,8 +1,9 @@
-"""Take a lock's target over for `check` and for the next `lock`, wherever the request names none of its own."""
+"""Take the target from a lock's header, for `check` and for the next `lock`, wherever the request names none."""
 
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from abisolve.model.target import Platform
 from abisolve.targets import interpreter
 from abisolve.targets.platforms import parse_platform
 from abisolve.targets.python_choice import allows, choose_python
+
+VERSION = re.compile(r"3\.(\d\d?)(?:\.\d+)?(t?)")  # an item of --python-versions
 
 
 class Inherited(NamedTuple):
@@ -97,3 +100,34 @@ def _platform(settings: Settings, header: Header) -> tuple[dict[str, str | None]
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def locked_platforms(headers: Sequence[Header]) -> list[str]:
+    """The platforms of a lock that has several."""
+    names = list(dict.fromkeys(header.platform for header in headers))
+    return names if len(names) > 1 else []
+
+
+def locked_versions(settings: Settings, headers: Sequence[Header], is_rewritten: bool) -> list[str]:
+    """The versions of Python of a lock that has several. A new lock lacks those that its project has given up."""
+    versions = list(dict.fromkeys(header.python_version for header in headers))
+    platforms = {header.platform for header in headers}
+    # A conda lock has one Python for each platform, and they can differ.
+    if len(versions) <= 1 or len(headers) != len(versions) * len(platforms):
+        return []
+    typed = VERSION.finditer(headers[0].option("--python-versions") or "")
+    in_full = {f"3.{match[1]}{match[2]}": match[0] for match in typed}
+    allowed = choose_python(settings).range if is_rewritten else None
+    return [in_full.get(version, version) for version in versions if allows(allowed, version)]
+
+
+def list_option(flag: str, names: Sequence[str], header: Header) -> str:
+    """The option for a list that was taken over, as the lock's command spells it if that has as many items."""
+    typed = header.option(flag) or ""
+    return shlex.quote(f"{flag}={typed if len(typed.split(',')) >= len(names) else ','.join(names)}")
+
+
+def nearest_header(headers: Sequence[Header], settings: Settings) -> Header | None:
+    """The target of a lock that is most like the one that the settings name."""
+    name, version = parse_platform(settings.platform).name if settings.platform else "", settings.python_version
+    return max(headers, key=lambda header: (header.platform == name, header.python_version == version), default=None)

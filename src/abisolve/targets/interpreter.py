@@ -1,4 +1,4 @@
-"""An interpreter on a platform, as far as markers and wheel tags go."""
+"""Make an `Interpreter`: by asking a real one, or by describing another version or platform."""
 
 import json
 import os
@@ -43,8 +43,8 @@ def probed(executable: str) -> Interpreter:
 
 
 def _ask(command: str, name: str) -> Any:
-    """What probe.py prints when a command runs it."""
-    import subprocess
+    """What interpreter_script.py prints when a command runs it."""
+    import subprocess  # imported late, to keep it out of a warm run
 
     if is_windows_only(command):
         raise InputError(f"{name} is for Windows, and its folder does not say which CPython it has")
@@ -78,7 +78,7 @@ def _kind(platform: Platform) -> tuple[object, ...]:
 
 
 def _from_probe(facts: Mapping[str, Any]) -> Interpreter:
-    """An interpreter from what probe.py says of it."""
+    """An interpreter from what interpreter_script.py says of it."""
     markers = facts["markers"]
     platform = _platform_of(facts)
     sites = tuple(facts.get("sites", ()))
@@ -87,7 +87,7 @@ def _from_probe(facts: Mapping[str, Any]) -> Interpreter:
 
 
 def _platform_of(facts: Mapping[str, Any]) -> Platform:
-    """The platform whose wheels an interpreter takes, from what probe.py says of it."""
+    """The platform whose wheels an interpreter takes, from what interpreter_script.py says of it."""
     machine = facts["markers"]["platform_machine"]
     if not facts["wide"]:
         machine = {"x86_64": "i686", "aarch64": "armv7l", "armv8l": "armv7l"}.get(machine, machine)
@@ -125,7 +125,8 @@ def adjusted(base: Interpreter, python_version: str | None, platform: Platform |
     if platform is not None:
         markers |= {"platform_release": "", "platform_version": "", **platform.markers}
     platform = platform or base.platform
-    return described(markers, abiflags, platform, base.prefix)
+    suffixes = _module_suffixes(int(markers["python_version"].partition(".")[2]), abiflags, platform)
+    return Interpreter(markers, abiflags, suffixes, platform, prefix=base.prefix)
 
 
 def left_open(python: Interpreter, first_release: str | None) -> Interpreter:
@@ -137,12 +138,6 @@ def left_open(python: Interpreter, first_release: str | None) -> Interpreter:
         # macOS 10.15 is Darwin 19, 11 is 20, and 26 is 25.
         system["platform_release"] = f"{minor + 4 if major == 10 else major + 9 if major < 26 else major - 1}.0.0"
     return replace(python, markers={**python.markers, **patch, **system, OPEN: " ".join([*patch, *system])})
-
-
-def described(markers: Mapping[str, str], abiflags: str, platform: Platform, prefix: str = "") -> Interpreter:
-    """A CPython that is not run, with the module suffixes that its version has on its platform."""
-    minor = int(markers["python_version"].partition(".")[2])
-    return Interpreter(markers, abiflags, _module_suffixes(minor, abiflags, platform), platform, prefix=prefix)
 
 
 def _module_suffixes(minor: int, abiflags: str, platform: Platform) -> tuple[str, ...]:

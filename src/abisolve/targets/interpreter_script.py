@@ -48,8 +48,8 @@ def _base_executable() -> str:
     beside = os.path.join(sys.base_prefix, "python.exe")
     if sys.platform != "win32" or not os.path.isfile(beside):
         return sys.executable
-    own = getattr(sys, "_base_executable", beside)  # such as python3.13t.exe
-    return own if os.path.dirname(own) == sys.base_prefix else beside
+    named = getattr(sys, "_base_executable", beside)  # such as python3.13t.exe
+    return named if os.path.dirname(named) == sys.base_prefix else beside
 
 
 def _libc() -> "str | None":

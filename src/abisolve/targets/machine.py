@@ -1,4 +1,4 @@
-"""This machine as the host: the interpreter's own executable, and the libraries that its loader would find."""
+"""This machine as the host: the interpreter's executable, and the libraries that its loader would find."""
 
 import os
 import re

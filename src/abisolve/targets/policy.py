@@ -5,8 +5,6 @@ Those libraries never drop a symbol, so without the later nodes they are the old
 tools/make_manylinux_data.py writes that file, and tools/make_musl_data.py writes musl.json.gz.
 """
 
-import gzip
-import json
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +12,19 @@ from abisolve.model.errors import InputError
 from abisolve.model.object_names import MUSL_LIBRARY
 from abisolve.model.symbols import HIDDEN, VERSIONED, SymbolTable
 from abisolve.model.target import Interpreter
-from abisolve.targets.tables import TableHost, library_from_plain, runtime_of, stand_in
+from abisolve.targets.tables import TableHost, library_from_plain, read_data, runtime_of, stand_in
 
 DATA = Path(__file__).with_name("manylinux.json.gz")
 MUSL_DATA = Path(__file__).with_name("musl.json.gz")
 
 
-def policy_host(interpreter: Interpreter, any_newer: bool = False) -> TableHost | None:
+def policy_host(interpreter: Interpreter, any_newer: bool) -> TableHost | None:
     """The host that has only what a platform's policy promises, or None for a machine with no tables.
 
     With `any_newer`, the last policy serves a later glibc.
     """
     platform = interpreter.platform
-    tables = json.loads(gzip.decompress(DATA.read_bytes())).get(platform.machine)
+    tables = read_data(DATA).get(platform.machine)
     if tables is None or platform.glibc is None:
         return None
     policies = {int(minor): policy for minor, policy in tables["policies"].items()}
@@ -51,7 +49,7 @@ def musl_policy_host(interpreter: Interpreter) -> TableHost | None:
     platform = interpreter.platform
     if platform.machine not in ("x86_64", "aarch64"):
         return None
-    exports = SymbolTable.of(dict.fromkeys(json.loads(gzip.decompress(MUSL_DATA.read_bytes())), 0))
+    exports = SymbolTable.of(dict.fromkeys(read_data(MUSL_DATA), 0))
     runtime = runtime_of(interpreter, None, assumed_libraries=["libz.so.1"])
     return TableHost(runtime, {MUSL_LIBRARY: stand_in(platform)._replace(exports=exports)})
 

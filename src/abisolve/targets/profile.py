@@ -3,13 +3,14 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from abisolve.link.loader.glibc.process import GlibcProcess
 from abisolve.link.loader.tree import Tree
 from abisolve.model.errors import InputError
 from abisolve.model.facts import SharedObject
-from abisolve.model.request import StrPath
+from abisolve.model.request import Settings, StrPath
 from abisolve.model.rules import Rules
 from abisolve.model.target import Gpu, Interpreter
 from abisolve.targets.gpu import parse_gpu
@@ -20,12 +21,11 @@ from abisolve.targets.tables import TableHost, library_from_plain, library_to_pl
 from abisolve.util.text import check_format, parse_json, read_text
 
 FORMAT = 1
-# Beside the interpreter's own libraries, these are the ones whose age wheels trip over.
+# Their symbols are saved, like those of the libraries that Python loads: wheels often need a newer one of these.
 _IN_FULL = ("libgomp.so.1", "libatomic.so.1", "libgfortran.so.5")
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(NamedTuple):
     """A saved machine, as it was read back."""
 
     interpreter: Interpreter
@@ -69,18 +69,18 @@ def dump(interpreter: Interpreter, host: MachineHost, rules: Rules, gpu: Gpu) ->
     return json.dumps(document, indent=1) + "\n"
 
 
-def read_profile(name: StrPath, python_version: str | None, rules: Rules, toolkit: bool) -> Profile:
-    """Read a profile, for another Python version if one is given. Its GPU toolkit counts only with `toolkit`."""
+def read_profile(name: StrPath, settings: Settings, rules: Rules) -> Profile:
+    """Read a profile, for `--python-version` if that is given. Its GPU toolkit counts only with `--host-toolkit`."""
     text = read_text(name)
     document = parse_json(text, name, "a host profile")
     check_format(document, FORMAT, name, "a host profile")
     try:
         platform = manylinux(int(document["glibc"].split(".")[1]), document["machine"])
         saved = Interpreter(dict(document["markers"]), document["abiflags"], tuple(document["suffixes"]), platform)
-        interpreter = adjusted(saved, python_version, None)
+        interpreter = adjusted(saved, settings.python_version, None)
         has_same_executable = replace(interpreter, markers=saved.markers) == saved and document["executable"]
         libraries = {soname: library_from_plain(plain) for soname, plain in document["libraries"].items()}
-        present = [s for s in document["present"] if toolkit or not rules.is_toolkit(s)]
+        present = [s for s in document["present"] if settings.host_toolkit or not rules.is_toolkit(s)]
         executable = library_from_plain(document["executable"]) if has_same_executable else None
         gpu = parse_gpu(document["gpu"]["driver"], document["gpu"]["architectures"])._replace(source="profile")
         if not interpreter.tags or not str(interpreter):

@@ -29,7 +29,7 @@ class PythonChoice(NamedTuple):
     version: str | None  # the version to stand in for, as `--python-version` takes it; None for `real` itself
     origin: Remark
     passed_over: tuple[Remark, ...] = ()
-    is_stated: bool = False  # `.python-version` names it
+    is_stated: bool = False  # whether `.python-version` names it
     range: PythonRange | None = None  # what the project allows
 
     @property
@@ -55,7 +55,7 @@ def choose_python(settings: Settings) -> PythonChoice:
 
 
 def as_described(settings: Settings, choice: PythonChoice, chosen: Interpreter) -> Interpreter:
-    """The interpreter, with those markers left open that only this machine would otherwise give a value to."""
+    """For a target that is only described, the interpreter with its patch level and system release left open."""
     is_described = settings.platform or choice.version
     if not is_described or (settings.python and chosen.executable):
         return chosen
@@ -89,24 +89,27 @@ def _for_project(project: ProjectPython, needs_version: bool) -> PythonChoice:
         message = f"{pinned.path} asks for Python {pinned.text}, and {stated.path} for {stated.allowed}"
         raise InputError(f"{message}; change one of them, or give --python-version")
 
+    def choice(python: Interpreter, origin: Remark, stands_for: str | None = None) -> PythonChoice:
+        return PythonChoice(python, stands_for, origin, tuple(passed_over), origin.kind is Origin.FILE, stated)
+
     for python, origin in _active():
         if allows(stated, str(python.version)):
-            return PythonChoice(python, None, origin, tuple(passed_over), range=stated)
+            return choice(python, origin)
         passed_over.append(Origin.NOT_ALLOWED(python=python.markers["python_version"], origin=origin))
 
-    usual = list(_usual(project, passed_over))
+    installed = list(_installed(project, passed_over))
+    first, _ = installed[0]
     if pinned and version:
         origin = Origin.FILE(path=str(pinned.path))
-        if matching := [python for python, _ in usual if _is_version(python, version, stated)]:
-            return PythonChoice(matching[0], None, origin, tuple(passed_over), True, stated)
-        wanted = _first_allowed(stated, version) if stated else version
-        return PythonChoice(usual[0][0], wanted, origin, tuple(passed_over), True, stated)
-    for python, origin in usual:
+        if matching := [python for python, _ in installed if _is_version(python, version, stated)]:
+            return choice(matching[0], origin)
+        return choice(first, origin, _first_allowed(stated, version) if stated else version)
+    for python, origin in installed:
         if allows(stated, str(python.version)):
-            return PythonChoice(python, None, origin, tuple(passed_over), range=stated)
+            return choice(python, origin)
     assert stated is not None
     origin = Origin.RANGE(allowed=str(stated.allowed), path=str(stated.path))
-    return PythonChoice(usual[0][0], _nearest(stated, usual[0][0].version), origin, tuple(passed_over), range=stated)
+    return choice(first, origin, _nearest(stated, first.version))
 
 
 def _active() -> Iterator[tuple[Interpreter, Remark]]:
@@ -118,13 +121,13 @@ def _active() -> Iterator[tuple[Interpreter, Remark]]:
             yield python, Origin.VARIABLE(name=variable, folder=folder)
 
 
-def _usual(project: ProjectPython, passed_over: list[Remark]) -> Iterator[tuple[Interpreter, Remark]]:
-    """The project's own environment, and then the interpreter that would install the lock if there were none."""
+def _installed(project: ProjectPython, passed_over: list[Remark]) -> Iterator[tuple[Interpreter, Remark]]:
+    """The project's `.venv`, and then the interpreter that would install the lock if there were none."""
     if (folder := project.environment) and (program := python_in(folder)) and not is_windows_only(program):
         origin = Origin.ENVIRONMENT(folder=str(folder))
         if os.path.samefile(folder, sys.prefix):
             yield interpreter.running(), origin
-        # Nobody has named or activated it, and it may have come with the folder. So its own program is not run.
+        # Nobody has named or activated it, and it may have come with the folder. So its program is not run.
         elif base := installed_python(program, folder.parent):
             yield replace(interpreter.probed(base), prefix=os.path.abspath(folder), sites=()), origin
         else:
@@ -152,7 +155,7 @@ def _is_version(python: Interpreter, version: str, stated: PythonRange | None) -
 
 
 def _first_allowed(stated: PythonRange, version: str) -> str | None:
-    """The version itself if the range has it. For one such as 3.12, else its first release that the range has."""
+    """The first release of a version such as 3.12 that a range has. A version such as 3.12.4 is its only release."""
     number, threading = version.removesuffix("t"), "t" * version.endswith("t")
     releases = [number] if number.count(".") > 1 else [f"{number}.{patch}" for patch in _PATCH_VERSIONS]
     release = next((release for release in releases if stated.allowed.contains(release)), None)

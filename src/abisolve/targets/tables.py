@@ -1,7 +1,13 @@
-"""A host that is known only by its libraries' tables: a saved profile, or a manylinux or musllinux policy."""
+"""Tables of symbols that stand in for files which are not on this machine: a host's libraries, and CPython itself.
 
+tools/make_cpython_data.py writes cpython.json.gz, which holds the C API of each version of CPython.
+"""
+
+import gzip
+import json
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from abisolve.facts.store import codec
@@ -10,9 +16,9 @@ from abisolve.model.object_names import MUSL_LIBRARY
 from abisolve.model.package import FORMATS, Runtime
 from abisolve.model.symbols import SymbolTable
 from abisolve.model.target import Interpreter, Platform
-from abisolve.targets.cpython import absent_symbols
 
-VIRTUAL = "/@"  # the start of each path that stands for a place on some other machine, or in the future
+CPYTHON_DATA = Path(__file__).with_name("cpython.json.gz")
+VIRTUAL = "/@"  # starts each path that is not on disk: one on another machine, or in an environment yet to be made
 ENVIRONMENT = "/@env"
 HOST_FOLDER = "/@host/"
 _INTERPRETER_NEEDS = {
@@ -72,9 +78,20 @@ def runtime_of(
         executable=executable or stand_in(platform, needed),
         library_path=tuple(library_path),
         assumed_symbols=() if executable else ("Py", "_Py"),
-        absent_symbols=frozenset() if executable else absent_symbols(version),
+        absent_symbols=frozenset() if executable else _absent_symbols(version),
         assumed_libraries=frozenset(assumed_libraries),
     )
+
+
+def read_data(path: Path) -> Any:
+    """The contents of one of the compressed JSON files in this package."""
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
+def _absent_symbols(version: str) -> frozenset[str]:
+    """The symbols that other versions of CPython export and this one does not. One that none has is trusted."""
+    exports: dict[str, list[str]] = read_data(CPYTHON_DATA)
+    return frozenset().union(*exports.values()).difference(exports[version]) if version in exports else frozenset()
 
 
 def stand_in(platform: Platform, needed: tuple[str, ...] = ()) -> SharedObject:
@@ -86,7 +103,7 @@ def stand_in(platform: Platform, needed: tuple[str, ...] = ()) -> SharedObject:
 
 
 def python_dlls(interpreter: Interpreter) -> tuple[str, ...]:
-    """The names of an interpreter's own DLL on Windows, and of the one for the stable ABI."""
+    """The names of an interpreter's DLL on Windows, and of the one for the stable ABI."""
     digits, threading = interpreter.markers["python_version"].replace(".", ""), "t" * ("t" in interpreter.abiflags)
     if interpreter.markers["implementation_name"] == "pypy":
         return (f"libpypy{interpreter.markers['python_version']}-c.dll",)

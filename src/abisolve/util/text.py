@@ -28,15 +28,13 @@ def read_text(path: StrPath) -> str:
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else open(path, "rb") as stream:
             data = stream.read(MAX_TEXT_BYTES + 1)
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise InputError(f"cannot read {str(path)!r}: {error}") from error
     except OSError as error:
-        # Windows denies access to a folder, and calls a name with `?` or `*` in it an invalid argument.
-        if os.path.isdir(path):
+        if os.path.isdir(path):  # Windows only says that access is denied
             raise InputError(f"cannot read {path}: {os.strerror(errno.EISDIR)}") from error
-        kind = InputError if error.errno == errno.EINVAL else AccessError
+        # Windows calls a name with `?` or `*` in it an invalid argument.
+        kind = InputError if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EINVAL) else AccessError
         raise kind(f"cannot read {path}: {error.strerror}") from error
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
@@ -90,7 +88,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
 
 def parse_toml(text: str, name: object) -> dict[str, Any]:
     """The contents of a TOML text. Errors give its name and the line."""
-    import tomli
+    import tomli  # imported late: a warm run needs none, and this module must load when a dependency is broken
 
     try:
         return tomli.loads(text)
@@ -140,7 +138,7 @@ def _descriptor(path: Path) -> re.Match[str] | None:
 def _write_to_stream(path: Path, data: bytes) -> None:
     descriptor = _descriptor(path)
     if descriptor and descriptor["process"] in (None, str(os.getpid())):
-        # Opened anew it would have a position of its own, and later output would overwrite this.
+        # Opened anew it would have a separate position, and later output would overwrite this.
         with open(int(descriptor["number"]), "wb", closefd=False) as stream:
             stream.write(data)
     else:
@@ -170,7 +168,7 @@ def write_atomically(path: Path, data: bytes) -> None:
                     shutil.copystat(target, scratch)  # before the data, which may be for its owner alone
                 _write_out(stream, data)
             if is_alike or not os.access(target, os.W_OK):
-                replace_file(scratch, target)
+                _replace_file(scratch, target)
             else:
                 scratch.unlink()  # it has shown that the disk has room
                 with open(target, "r+b") as in_place:
@@ -196,7 +194,7 @@ def give_owner(path: Path, model: os.stat_result) -> bool:
     return True
 
 
-def replace_file(new: Path, old: Path) -> None:
+def _replace_file(new: Path, old: Path) -> None:
     """Rename a file over another. Windows refuses while either is open, as in a virus scanner, so there it waits."""
     for seconds in _WAITS_FOR_A_FILE if sys.platform == "win32" else ():
         with contextlib.suppress(PermissionError):

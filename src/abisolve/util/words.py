@@ -1,4 +1,4 @@
-"""Small turns of phrase that every layer's messages use."""
+"""Lists, plurals and escapes for messages."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ def listed(words: Sequence[str], conjunction: str = "and") -> str:
 
 def some(items: Sequence[str], shown: int = 8) -> str:
     """The first few items, and a count of the rest: `a, b and 3 more`."""
-    return ", ".join(items[:shown]) + (f" and {len(items) - shown} more" if items[shown:] else "")
+    return ", ".join(items[:shown]) + (f" and {len(items) - shown} more" if len(items) > shown else "")
 
 
 def counted(number: int, noun: str) -> str:

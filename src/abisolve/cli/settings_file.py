@@ -1,4 +1,4 @@
-"""Options from `[tool.abisolve]`, or from pip-tools' own table. The command line overrides them."""
+"""Options from `[tool.abisolve]`, or from that of pip-tools. The command line overrides them."""
 
 import argparse
 import os
@@ -13,6 +13,7 @@ from abisolve.targets.folders import locate, runs_project_files
 from abisolve.util.text import line_of, read_text, read_toml
 
 _PATHS = {"FILE", "PATH", "OUT", "SRC", "URL|PATH"}  # by metavar: these are relative to the file that names them
+# pip-tools names these keys for its function's parameters, and not for its flags.
 _ALIASES = {"src-files": "sources", "extras": "extra", "upgrade-packages": "upgrade-package"}
 _TARGET = ("python-version", "python-versions", "platform", "platforms", "host")
 # Either of a pair that is typed replaces the other in the file.
@@ -25,26 +26,26 @@ def apply(arguments: argparse.Namespace) -> None:
     """Fill in each option that the command line left unset."""
     if not hasattr(arguments, "no_config") or arguments.no_config:
         return
-    found = _find(arguments)
-    if found is None:
+    if (found := _find(arguments)) is None:
         return
     path, table = found
     lock_parser = argparse.ArgumentParser()
     lock.add_arguments(lock_parser)
-    own, known = _actions(arguments.parser), _actions(lock_parser)
+    of_command, of_lock = _actions(arguments.parser), _actions(lock_parser)
     places = {}  # of the options that the file has filled in
     for key, value in table.items():
         name = key.lower().replace("_", "-")
         name, place = _ALIASES.get(name, name), line_of(read_text(path), key, path)
-        if name not in known:
+        if name not in of_lock:
             raise InputError(f"{key} is not an option that abisolve supports", place)
         # `extra` and `group` say what to lock. A lock that is checked has already been made from them.
-        action = own.get(name) if arguments.command == "lock" or name not in ("extra", "group", "all-extras") else None
+        if arguments.command != "lock" and name in ("extra", "group", "all-extras"):
+            continue
         # An installed environment is its own target, and a target that is typed replaces the file's as a whole.
         is_typed = arguments.command in ("explain", "install") or arguments.typed.python or arguments.typed.host
         if (is_typed and name in _TARGET) or getattr(arguments.typed, _COUNTERPARTS.get(name, ""), None):
             continue
-        if action and getattr(arguments, action.dest) in (None, []):
+        if (action := of_command.get(name)) and getattr(arguments, action.dest) in (None, []):
             try:
                 setattr(arguments, action.dest, _value(action, name, value, path.parent))
             except (ValueError, argparse.ArgumentTypeError) as error:
@@ -54,7 +55,7 @@ def apply(arguments: argparse.Namespace) -> None:
 
 
 def _guard_running_code(arguments: argparse.Namespace, places: Mapping[str, str], folder: Path) -> None:
-    """See to the settings that run code. A command that only looks follows none, and any other says that it does."""
+    """Handle the settings that would run code: a read-only command obeys none, and any other says that it does."""
     typed = arguments.typed
     is_dry = getattr(arguments, "check", None) or getattr(arguments, "dry_run", None)
     only_looks = is_dry or arguments.command not in ("lock", "install", "fix", "verify")
@@ -95,7 +96,7 @@ def _in_project(arguments: argparse.Namespace) -> list[str]:
     """The manifest of the project that `fix` is for. Its settings hold from any folder."""
     if arguments.command != "fix":
         return []
-    from abisolve.projects.managers import find_manager
+    from abisolve.projects.managers import find_manager  # imported late, to keep the managers out of `lock`
 
     return [str(find_manager(Path(arguments.path)).manifest)]
 
