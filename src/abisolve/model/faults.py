@@ -181,3 +181,16 @@ def is_minor(faults: Sequence[Fault], linking: int, import_role: Callable[[str],
     # Where the main import cannot be followed to any native code, a few objects among many count as side ones.
     is_few = linking > 2 * len(roots) and all(len(fault.involved) == 1 for fault in faults)
     return all(import_role(root) in ((*SIDE_ROLES, "standalone") if is_few else SIDE_ROLES) for root in roots)
+
+
+def most_telling(faults: Sequence[Fault], count: int) -> list[Fault]:
+    """Up to `count` faults to show.
+
+    One of each kind, and where a library fails for several roots, the library's own fault.
+    """
+    chosen: dict[object, Fault] = {}
+    ordered = sorted(faults, key=lambda fault: (not fault.cause, fault.failing_object != fault.root, not fault.note))
+    for fault in ordered:
+        kind = fault.package, fault.cause, fault.libraries, bool(fault.versions), bool(fault.symbols)
+        chosen.setdefault(kind, fault)
+    return list(chosen.values())[:count]

@@ -18,6 +18,7 @@ from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import Settings
 from abisolve.model.results import Report
 from abisolve.model.urls import filename_of
+from abisolve.operations.pairs import required_linker
 from abisolve.packages.opening import open_session
 from abisolve.packages.repositories import open_repository
 from abisolve.reporting.refusals import no_candidates
@@ -27,7 +28,6 @@ from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolvelib_types import Candidate
 from abisolve.resolve.solver import solve_from
-from abisolve.solve.linking.linker import Linker
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned
 from abisolve.targets.choice import choose_target
 from abisolve.targets.python_choice import choose_python
@@ -59,7 +59,7 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
             session = stack.enter_context(open_session(sources, progress))
             self._target = choose_target(settings, python, session.disk).with_backend(None)
             self._repository = open_repository(session, sources, self._target)
-            self._linker = Linker(self._repository, self._target)
+            self._linker = required_linker(self._repository, self._target)
             stack.pop_all()
         self._source = ForeignSource(provider, self._wheel, require)
         self._linking: dict[Any, Any] = {}  # the last solution, by identifier

@@ -1,10 +1,11 @@
 """Faults in words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal
 
 from abisolve.model.facts import PREFIX
 from abisolve.model.faults import Fault
+from abisolve.model.faults import most_telling as most_telling
 from abisolve.model.results import LinkFault
 from abisolve.reporting.demangling import demangled
 from abisolve.reporting.wordings import worded
@@ -68,16 +69,3 @@ def fault_details(fault: Fault, versions: Mapping[str, object]) -> list[str]:
     lead = (", such as" if len(fault.symbols) > len(examples(fault)) else ":") if fault.symbols else ""
     notes = [f"({worded(fault.note)})"] if fault.note else []
     return [fault_summary(fault, versions) + lead, *(f"  {line}" for line in examples(fault) + notes)]
-
-
-def most_telling(faults: Sequence[Fault], count: int) -> list[Fault]:
-    """Up to `count` faults to show.
-
-    One of each kind, and where a library fails for several roots, the library's own fault.
-    """
-    chosen: dict[object, Fault] = {}
-    ordered = sorted(faults, key=lambda fault: (not fault.cause, fault.failing_object != fault.root, not fault.note))
-    for fault in ordered:
-        kind = fault.package, fault.cause, fault.libraries, bool(fault.versions), bool(fault.symbols)
-        chosen.setdefault(kind, fault)
-    return list(chosen.values())[:count]

@@ -34,5 +34,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     GpuCause.NOT_USUAL: lambda backend, gpus: (
         f"does not show its kernels, and builds for {backend} usually have none for {listed(gpus)}"
     ),
-    GpuCause.ONLY_DETECTED: "(on this machine; to lock for its GPU, give {options})".format,
+    GpuCause.ONLY_DETECTED: lambda driver, architectures, backend: (
+        f"(on this machine; to lock for its GPU, give {gpu_options(Gpu(driver, architectures), backend)})"
+    ),
 }

@@ -8,9 +8,9 @@ from functools import cache, partial
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from abisolve.model.faults import LinkReport
+from abisolve.model.faults import LinkReport, most_telling
 from abisolve.model.files import PackageFile
-from abisolve.reporting.fault_messages import most_telling, with_example
+from abisolve.reporting.fault_messages import with_example
 from abisolve.reporting.refusals import who_requires
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Conflict, PackageSource, Selection

@@ -25,11 +25,12 @@ class Hint(NamedTuple):
 class Unsolvable(Refusal):
     """No solution, with all that stood in the way. reporting/refusals.py words it; the conda side learns from it."""
 
-    def __init__(
-        self, cause: Impossible | GaveUp, finder: CandidateFinder, learned: LearnedConflicts, hint: Hint | None = None
-    ) -> None:
-        self.cause, self.finder, self.learned, self.hint = cause, finder, learned, hint
-        self.tried = list(learned.conflicts)  # the search for a hint adds to those
+    def __init__(self, cause: Impossible | GaveUp, finder: CandidateFinder, learned: LearnedConflicts) -> None:
+        self.cause, self.finder, self.learned = cause, finder, learned
+        self.hint: Hint | None = None
+        self.tried = list(learned.conflicts)  # a copy, since the search for a hint learns more
+        self.faults = [fault for conflict in self.tried for fault in conflict.faults]
+        self.gave_up = isinstance(cause, GaveUp)
         self._reasons = list(walk(cause.proof)) if isinstance(cause, Impossible) else self.tried
         self.conflicts = [reason for reason in self._reasons if isinstance(reason, Conflict)]
 

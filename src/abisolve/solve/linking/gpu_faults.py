@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from abisolve.model.faults import Fault, LinkReport
 from abisolve.model.remarks import GpuCause
 from abisolve.model.target import Gpu, Target
-from abisolve.reporting.gpu_messages import gpu_options
 from abisolve.targets.gpu import is_usually_for
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ def with_gpu(report: LinkReport, faults: Iterable[Fault]) -> LinkReport:
 
 def as_warnings(faults: Iterable[Fault], gpu: Gpu, target: Target) -> Sequence[Fault]:
     """The faults on a GPU that was only detected. A lock may well be for another machine, so they rule nothing out."""
-    advice = GpuCause.ONLY_DETECTED(options=gpu_options(gpu, target.backend))
+    advice = GpuCause.ONLY_DETECTED(driver=gpu.driver, architectures=gpu.architectures, backend=target.backend)
     return [
         fault._replace(is_warning=True, is_detected=True, condition=fault.condition if fault.is_warning else advice)
         for fault in faults
