@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from abisolve import InputError
-from abisolve.model.bounds import Bound
+from abisolve.model.bounds import Bound, Holder
 from abisolve.projects.managers import Pdm, Pixi, Poetry, Uv
 from abisolve.targets.interpreter import running
 
-BOUND = Bound("core", "<4", holder="addon 1.0", reason="why", target="here")
+BOUND = Bound("core", "<4", holder=Holder("addon", "1.0"), reason="why", target="here")
 PROJECT = '[project]\nname = "own"\ndescription = """\n[tool.uv]\nconstraint-dependencies = []\n"""\n'
 LAYOUTS = [
     (Uv, PROJECT),
@@ -51,7 +51,7 @@ def test_bounds_are_added_read_and_removed(kind, text, saving):
     data = SAVINGS[saving](text)
     manager = manager_of(kind, data)
     first = BOUND._replace(environment="default" if kind is Pixi else "")
-    added = [first, first._replace(name="ruamel-yaml", tags=frozenset(["trial"]), holder="")]
+    added = [first, first._replace(name="ruamel-yaml", tags=frozenset(["trial"]), holder=None)]
     manager.rewrite((), added, running())
     written = manager.manifest.read_bytes()
     assert {bound._replace(line=None) for bound in manager.bounds()} == set(added)

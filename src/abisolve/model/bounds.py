@@ -16,6 +16,16 @@ TRIAL = "trial"  # `--verify` found it
 SMOKE = "smoke"  # `--verify-with` found it
 
 
+class Holder(NamedTuple):
+    """The release that calls for a bound."""
+
+    name: str  # as the manifest spells it
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
 class Bound(NamedTuple):
     """A limit on one package, or a dependency that a package fails to declare."""
 
@@ -25,7 +35,7 @@ class Bound(NamedTuple):
     is_dependency: bool = False  # it adds the package, where a limit only holds it back
     environment: str = ""  # pixi's; other managers have one lock for all
     marker: str = ""
-    holder: str = ""  # the release that calls for it, as `name version`; empty if that is the target itself
+    holder: Holder | None = None  # None if the target itself calls for it
     reason: str = ""  # for people
     target: str = ""  # where it was found, such as `py3.11-linux-x86_64`
     tags: frozenset[str] = frozenset()

@@ -25,10 +25,9 @@ def open_bounds(project: Project, environments: Sequence[Locked], tags: Iterable
     names = {own.name for own in environments}
 
     def is_open(bound: Bound) -> bool:
-        name, _, version = bound.holder.partition(" ")
         if bound.environment not in names or not bound.tags <= _KNOWN_TAGS:
             return False
-        if bound.holder and (normal_name(name), version) not in releases:
+        if bound.holder and (normal_name(bound.holder.name), bound.holder.version) not in releases:
             return True
         return bound.target == target and bound.tags <= {LOCKED, *tags}
 
@@ -49,7 +48,8 @@ def plan(project: Project, environments: Sequence[Locked], stuck: Stuck, may_add
             held = _held(locked, own) | dict(stuck.get(locked.name, {}))
             limits = [Bound(name, f"<={file.release.partition('+')[0]}", file.is_conda) for name, file in held.items()]
             for bound in needed_bounds(project.forecast(locked, own), limits):
-                tags = frozenset([LOCKED] if held.keys() & {bound.name, bound.holder.partition(" ")[0]} else [])
+                is_held = bound.name in held or (bound.holder and bound.holder.name in held)
+                tags = frozenset([LOCKED] if is_held else [])
                 needed.append(placed(bound._replace(tags=tags), project, locked))
     needed = merged(needed)
     removed = [bound for bound in own if not any(_serves(bound, other) for other in needed)]
@@ -66,7 +66,7 @@ def placed(bound: Bound, project: Project, locked: Locked) -> Bound:
     target = manager.target_tag(project.target.interpreter)
     bound = bound._replace(environment=locked.name, target=target, marker=manager.marker_for(pin))
     # Where the lock has other releases of the holder for other targets, nothing is known of those.
-    holder = normal_name(bound.holder.partition(" ")[0])
+    holder = normal_name(bound.holder.name) if bound.holder else None
     is_forked = len({version.partition("+")[0] for name, version in stored.releases if name == holder}) > 1
     if is_forked:
         return for_target_alone(bound, project)
@@ -107,14 +107,17 @@ def superseding(changes: Changes, stored: Sequence[Bound]) -> Changes:
 
 
 def _joined(first: Bound, second: Bound) -> Bound:
-    """A bound that holds wherever either does. It has the reason of the one with the lower ceiling."""
-    parts = list(dict.fromkeys(part for own in (first, second) for part in own.specifier.split(",") if part))
+    """A bound that holds wherever either does. It has the holder and the reason of the one with the lower ceiling."""
+    # Of two that say the same, the second is the newer.
+    sources = {clause: bound for bound in (first, second) for clause in bound.specifier.split(",") if clause}
     ceilings = {
-        version: part for part in parts if part.startswith("<") and (version := parse_version(part.lstrip("<=")))
+        clause: (version, clause.startswith("<="))
+        for clause in sources
+        if clause.startswith("<") and (version := parse_version(clause.lstrip("<=")))
     }
-    lowest = ceilings[min(ceilings)] if ceilings else ""
-    parts = [part for part in parts if part == lowest or part not in ceilings.values()]
-    chosen = second if lowest in second.specifier else first
+    lowest = min(reversed(ceilings), key=ceilings.__getitem__, default="")
+    parts = [clause for clause in sources if clause == lowest or clause not in ceilings]
+    chosen = sources.get(lowest, second)
     markers = list(dict.fromkeys(str(Marker(own.marker)) if own.marker else "" for own in (first, second)))
     marker = (" or ".join(markers).replace('"', "'") if markers[1:] else second.marker) if all(markers) else ""
     return chosen._replace(specifier=",".join(parts), marker=marker, tags=first.tags | second.tags, line=None)
@@ -122,7 +125,8 @@ def _joined(first: Bound, second: Bound) -> Bound:
 
 def _held(locked: Locked, bounds: Sequence[Bound]) -> dict[str, PackageFile]:
     """The holders that the manager was seen not to move in an earlier run."""
-    names = {own.holder.partition(" ")[0] for own in bounds if LOCKED in own.tags and own.environment == locked.name}
+    tagged = [bound for bound in bounds if LOCKED in bound.tags and bound.environment == locked.name]
+    names = {bound.holder.name for bound in tagged if bound.holder}
     return {name: file for name, file in locked.by_name.items() if name in names}
 
 

@@ -7,7 +7,7 @@ is bounded towards that set. Then each bound that the others make needless is dr
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from abisolve.model.bounds import Bound
+from abisolve.model.bounds import Bound, Holder
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.faults import Fault
 from abisolve.model.files import FileKind, PackageFile
@@ -53,7 +53,7 @@ def explained(bound: Bound, name: str, fault: Fault, files: Mapping[str, Package
     others = [other for other in fault.involved if other != name and other in files]
     holder = files[fault.package if fault.package in others else others[-1]] if others else None
     reason = fault_summary(fault, {name: file.release for name, file in files.items()})
-    return bound._replace(holder=f"{name_of(holder)} {holder.release}" if holder else "", reason=reason)
+    return bound._replace(holder=Holder(name_of(holder), holder.release) if holder else None, reason=reason)
 
 
 def _towards(goal: Solved, outcome: Solved, faults: Sequence[Fault], forecast: Forecast) -> Iterator[Bound]:

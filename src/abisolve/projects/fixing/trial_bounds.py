@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from abisolve.model.bounds import SMOKE, TRIAL, Bound, Changes
+from abisolve.model.bounds import SMOKE, TRIAL, Bound, Changes, Holder
 from abisolve.model.lock import LockedPin
 from abisolve.model.remarks import Remark
 from abisolve.projects.fixing.bound_changes import merged, open_bounds, placed, superseding
@@ -45,7 +45,8 @@ def plan_by_trial(
             bound = Bound(name, ceiling(chosen[name], forecast.releases_after(chosen[name], best)))
             own.append(explained(bound, name, conflict.faults[0], {file.name: file for file in conflict.files}))
         for user, name in best.undeclared:
-            own.append(Bound(name, "", is_dependency=True, holder=str(chosen[user]), reason=UNDECLARED_REASON))
+            holder = Holder(user, chosen[user].release)
+            own.append(Bound(name, "", is_dependency=True, holder=holder, reason=UNDECLARED_REASON))
         needed += [placed(bound._replace(tags=tags), project, locked) for bound in own]
         notices += trial_notices(found)
     needed = merged(needed)

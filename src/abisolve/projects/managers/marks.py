@@ -7,7 +7,7 @@ The brackets hold the target, and then any tags. A release leaves a line alone i
 
 import re
 
-from abisolve.model.bounds import Bound
+from abisolve.model.bounds import Bound, Holder
 from abisolve.model.lock import THE_TARGET
 from abisolve.util.words import printable
 
@@ -27,7 +27,7 @@ def with_mark(bound: Bound, mark: re.Match[str]) -> Bound:
     target, *tags = (word.strip() for word in mark["words"].split(","))
     return bound._replace(
         is_dependency=mark["verb"] == "needed",
-        holder="" if mark["holder"] == THE_TARGET else mark["holder"],
+        holder=None if mark["holder"] == THE_TARGET else Holder(*mark["holder"].split(" ")),
         reason=mark["reason"] or "",
         target=target,
         tags=frozenset(tags),
