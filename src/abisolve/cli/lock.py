@@ -10,18 +10,11 @@ import abisolve
 from abisolve.cli import options, pip_compile
 from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.cli.options import MANY, SWITCH
-from abisolve.files.lockfile import WRITTEN_FORMATS, is_conda_input
+from abisolve.files.lockfile import WRITTEN_FORMATS
+from abisolve.managers import has_dependency_table, is_conda_input, manifest_here
 from abisolve.reporting.team_locks import change_with_targets
 
-_USUAL_SOURCES = (
-    "requirements.in",
-    "setup.py",
-    "pyproject.toml",
-    "setup.cfg",
-    "environment.yml",
-    "environment.yaml",
-    "pixi.toml",
-)
+_USUAL_SOURCES = ("requirements.in", "setup.py", "pyproject.toml", "setup.cfg", "environment.yml", "environment.yaml")
 # These do not change what a second run would write.
 _NOT_IN_HEADER = {"upgrade", "upgrade_packages", "dry_run", "check", "json", "quiet", "verbose", "refresh", "color"}
 _NOT_IN_HEADER |= {"cache_dir", "offline", "symbol_index", "no_symbol_index", "proxy", "timeout", "retries"}
@@ -54,8 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     pip_compile.translate(arguments)
-    is_pixi = os.path.isfile("pixi.toml") and not os.path.isfile("pyproject.toml")  # its groups are environments
-    sources = arguments.sources or ((["pixi.toml"] if is_pixi else []) if arguments.groups else [_default_source()])
+    sources = arguments.sources or _default_sources(has_groups=bool(arguments.groups))
     output = _output(sources, arguments.output_file, arguments.format)
     if arguments.check and output is None:
         raise abisolve.InputError("--check needs a lock file to compare with; name it with -o")
@@ -92,13 +84,24 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _default_source() -> str:
-    """The first usual input file in this folder. Many a pyproject.toml or setup.cfg holds only tools' settings."""
-    for name in filter(os.path.isfile, _USUAL_SOURCES):
-        signs = {"pyproject.toml": (b"project", b"build-system", b"tool.poetry"), "setup.cfg": (b"[options",)}.get(name)
-        if not signs or any(sign in Path(name).read_bytes() for sign in signs):
-            return name
+def _default_sources(has_groups: bool) -> list[str]:
+    """The input when none is named: the first usual file in this folder. Groups of a pyproject.toml need none."""
+    if has_groups:
+        manifest = None if os.path.isfile("pyproject.toml") else manifest_here()
+        return [manifest] if manifest else []
+    if name := next(filter(_states_requirements, _USUAL_SOURCES), None) or manifest_here():
+        return [name]
     raise abisolve.InputError("there is no requirements.in, pyproject.toml or environment.yml here; name a file")
+
+
+def _states_requirements(name: str) -> bool:
+    """Whether a usual input file is here. Many a pyproject.toml or setup.cfg holds only the settings of tools."""
+    if not os.path.isfile(name):
+        return False
+    if name == "pyproject.toml":
+        text = Path(name).read_bytes()
+        return b"project" in text or b"build-system" in text or has_dependency_table(text)
+    return name != "setup.cfg" or b"[options" in Path(name).read_bytes()
 
 
 def _subject(sources: list[str]) -> str | None:
