@@ -114,6 +114,7 @@ class Rejection(RemarkKind):
     OTHER_METADATA = auto()
     NOT_KEPT = auto()
     NO_NATIVE_CODE = auto()
+    NOT_A_WHEEL = auto()
     NO_KERNELS = auto()
     UNREADABLE_OBJECTS = auto()
     NO_PROJECT = auto()

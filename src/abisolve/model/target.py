@@ -102,6 +102,10 @@ class Gpu(NamedTuple):
     architectures: tuple[str, ...] = ()  # `sm_90`, `gfx942`, or `xpu` for any of Intel's
     source: Literal["options", "profile", "detection"] = "options"
 
+    def __str__(self) -> str:
+        driver = [f"NVIDIA driver {self.driver}"] if self.driver else []
+        return ", ".join([*driver, *self.architectures]) or "no GPU"
+
     @property
     def is_known(self) -> bool:
         """Whether there is a GPU or a driver at all."""

@@ -35,7 +35,7 @@ def python_and_platform(target: Target) -> str:
 def target_line(target: Target) -> str:
     """What a run is for, and where that came from."""
     origin, *passed_over = map(worded, target.origins)
-    gpu = [f"its GPU is {gpu_messages.gpu_name(target.gpu)}"] if target.gpu and target.gpu.is_known else []
+    gpu = [f"its GPU is {target.gpu}"] if target.gpu and target.gpu.is_known else []
     return "; ".join([f"the target is {python_and_platform(target)}, {origin}", *passed_over, *gpu])
 
 
@@ -64,7 +64,7 @@ def _no_file(release: str, reasons: Sequence[Remark], more: bool, note: Remark |
 
 def _backend(name: str, gpu: Gpu, failures: Mapping[str, Exception]) -> str:
     passed = "".join(f"; not {other}, where {str(error).splitlines()[0]}" for other, error in failures.items())
-    return f"chose the torch backend {name}, the best for {gpu_messages.gpu_name(gpu)}{passed}"
+    return f"chose the torch backend {name}, the best for {gpu}{passed}"
 
 
 _LAYOUT = "and uses a C++ interface that is laid out differently in"
@@ -172,6 +172,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Rejection.OTHER_METADATA: "has the metadata of {release}".format,
     Rejection.NOT_KEPT: "is not the version that is kept".format,
     Rejection.NO_NATIVE_CODE: "has no native code that can be checked".format,
+    Rejection.NOT_A_WHEEL: "is an sdist, which cannot be checked".format,
     Rejection.NO_KERNELS: "has no GPU kernels at all".format,
     Rejection.UNREADABLE_OBJECTS: "has objects that cannot be read".format,
     Rejection.NO_PROJECT: _no_project,
