@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.reporting.error_summary import error_summary
+from abisolve.model.trial_results import error_summary
 from kit.managers import Project
 from kit.native import library
 from kit.wheels import package

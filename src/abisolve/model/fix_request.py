@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from abisolve.model.request import Request, Settings, StrPath
-from abisolve.model.results import Report, with_report_at_top
+from abisolve.model.results import Report, Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class ProjectBound:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FixResult:
+class FixResult(Result):
     """What was done to a project or, after a dry run, what would be."""
 
     manager: str  # uv, poetry, pdm or pixi
@@ -43,7 +43,3 @@ class FixResult:
     changes: tuple[str, ...]  # for people
     report: Report  # on the lock as it is now
     summary: str  # for people
-
-    def to_json(self) -> dict[str, Any]:
-        """The document that `fix --json` prints. The report's keys are at its top level."""
-        return with_report_at_top(self)

@@ -1,14 +1,51 @@
-"""What a trial finds, and what it asks of the solver. The findings hold only names and text, to be cached."""
+"""What a trial finds. The findings hold only names and text, so that they can be cached."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-SMOKE = "the smoke line"  # the subject of a failure of the user's own code, which belongs to no package
+from abisolve.model.errors import InputError, Refusal
+from abisolve.model.faults import Fault
+from abisolve.model.files import PackageFile
+from abisolve.model.remarks import Cause
+
+SMOKE = "the smoke line"  # the subject of a failure of the user's code, which belongs to no package
 # Why a failure says nothing about the choice of files: the machine lacks a GPU, a display, a system library, time
 # or memory, a side module lacks an optional dependency, or Python code insists on another order of imports.
 Want = Literal["gpu", "display", "library", "time", "memory", "optional", "order"]
+
+_KIND = re.compile(
+    r"[A-Za-z_][\w.]*(?=: |:?$)|it took more than \d+ s|"
+    r"the process was ended by (?:signal \d+ \([\w /-]+\)|exception 0x\w+|a call of (?:abort|exit)\(\d*\))"
+)
+# As Python, the loaders and the common binding libraries say what is missing.
+_DETAIL = re.compile(
+    r"cannot import name '\w+'(?: from '[\w.]+')?|No module named '[\w.]+'|name '\w+' is not defined|"
+    r"(?:module '[\w.]+'|'[\w.]+' object) has no attribute '\w+'|unexpected keyword argument '\w+'|"
+    r"undefined symbol: \w+|Symbol not found: \w+|version `[\w.]+' not found|operator [\w:]+ does not exist|"
+    r"[\w+.-]+\.so[\d.]*: cannot open shared object|DLL load failed|binary incompatibility|multiarray failed to import"
+)
+
+
+def error_summary(error: str) -> str:
+    """The part of an error that may be stored: its type, and the name that it misses if it is of a known form.
+
+    The rest is text from the package, and may hold a secret.
+    """
+    kind, detail = _KIND.match(error), _DETAIL.search(error)
+    return (kind[0] if kind else "an error") + (f": {detail[0]}" if detail else "")
+
+
+def check_smoke(code: str | None) -> None:
+    """Raise InputError if a smoke line is not Python. No choice of versions would mend that."""
+    try:
+        compile(code or "", "--verify-with", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"--verify-with takes Python code: {error.args[0]}") from None
 
 
 class Failure(NamedTuple):
@@ -30,6 +67,21 @@ class Failure(NamedTuple):
     loaded: tuple[str, ...] = ()  # all that the process had begun to import
     after: tuple[tuple[str, str], ...] = ()  # each a package and its module, if it fails only once they are imported
 
+    @property
+    def attempt(self) -> str:
+        """What was tried: an import statement in backticks, the path of an object, or SMOKE."""
+        if self.is_object or self.subject == SMOKE:
+            return self.subject
+        return f"`import {', '.join([*(module for _, module in self.after), self.subject])}`"
+
+    def as_fault(self, involved: Sequence[str]) -> Fault:
+        """The fault from which a lock's note or a bound's reason is made. The failing package is first."""
+        cause = Cause.FAILED_TRIAL(error=error_summary(self.error))
+        package, *providers = involved
+        return Fault(
+            package, self.attempt, self.attempt, tuple(involved), tuple(providers), cause=cause, basis="evidence"
+        )
+
 
 class Observation(NamedTuple):
     """All that one trial showed."""
@@ -39,6 +91,36 @@ class Observation(NamedTuple):
     failures: tuple[Failure, ...] = ()
     false_alarms: tuple[tuple[str, str], ...] = ()  # each a package, and its object that loaded against the prediction
     libraries: tuple[str, ...] = ()  # the paths of the shared objects that were loaded, or that ctypes was asked for
+
+    @property
+    def unsettled(self) -> list[Failure]:
+        """The failures to tell the user of, if the trial is passed in spite of them."""
+        failed_imports = {failure.package for failure in self.failures if not (failure.is_object or failure.after)}
+        # The lock's notes name the objects that were known to fail, and an object fails along with its package.
+        return [
+            failure
+            for failure in self.failures
+            if not (failure.is_object and (failure.predicted == "fails" or failure.package in failed_imports))
+        ]
+
+
+@dataclass
+class NotExcused(Refusal):
+    """Failures that no choice of versions is to blame for: the smoke line's, or any under `--strict`."""
+
+    failures: Sequence[Failure]
+    files: Mapping[str, PackageFile]
+
+
+@dataclass
+class NoRemedy(Refusal):
+    """Failures that none of the other releases which were tried has mended."""
+
+    failures: Sequence[Failure]
+    files: Mapping[str, PackageFile]
+    tried: Sequence[PackageFile]
+    in_the_way: Sequence[tuple[str, Requirement]]  # each a place, and the user's limit there on a suspect
+    max_trials: int | None  # if they ran out
 
 
 class Limits(NamedTuple):

@@ -5,12 +5,12 @@ from dataclasses import replace
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.trial_results import Limits
 from abisolve.packages.session import Session
-from abisolve.reporting.trial_messages import trial_notices
+from abisolve.reporting.errors import refusals_as_errors
+from abisolve.reporting.trial_messages import TrialLog, trial_notices
 from abisolve.solve.locking.limits import limited_solver
 from abisolve.solve.locking.pip_side import Solved
 from abisolve.solve.locking.request_inputs import Inputs
 from abisolve.trial.bench import open_bench
-from abisolve.trial.overlay import open_overlay
 from abisolve.trial.search import mend
 
 
@@ -24,11 +24,9 @@ def verified(session: Session, inputs: Inputs, solved: Solved) -> Solved:
         except NoSolutionError:  # it would replace a build that must stay
             return None
 
-    if inputs.keeping:
-        opened = open_overlay(session, inputs.sources, solved.target, inputs.keeping.inventory)
-    else:
-        opened = open_bench(session, inputs.sources, solved.target)
-    with opened as bench:
-        best, found, moves = mend(bench, solved, solve_within, request.verify_with, request.settings.strict)
+    installed = inputs.keeping.inventory if inputs.keeping else None
+    log = TrialLog(session.report)
+    with refusals_as_errors(), open_bench(session, inputs.sources, solved.target, installed) as bench:
+        best, found, moves = mend(bench, solved, solve_within, request.verify_with, request.settings.strict, log)
     solution = replace(best.solution, moves={**best.solution.moves, **moves})
     return best._replace(solution=solution, notices=(*solved.notices, *trial_notices(found)))

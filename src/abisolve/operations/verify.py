@@ -1,22 +1,26 @@
 """`abisolve verify`: install a lock, or take an environment as it is, and really import and load what it holds."""
 
 import os
+from collections.abc import Mapping
 
 from abisolve.files.lockfile.header import read_headers
 from abisolve.model.errors import InputError
+from abisolve.model.faults import LinkReport
 from abisolve.model.progress import ProgressCallback
-from abisolve.model.query_results import Verification
+from abisolve.model.query_results import Difference, Verification
 from abisolve.model.request import CheckRequest
 from abisolve.model.target import Target
+from abisolve.model.trial_results import SMOKE, Observation, check_smoke
 from abisolve.packages.opening import open_targets
 from abisolve.packages.session import Session
+from abisolve.reporting.trial_messages import after_imports
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.targets.folders import locate
 from abisolve.targets.inherited import inherit
 from abisolve.targets.target_lists import refuse_other_machine, refuse_several
 from abisolve.trial.bench import open_bench
-from abisolve.trial.verification import SECONDS_A_LOAD, Checks, Examiner, check_smoke, compared
+from abisolve.trial.verification import SECONDS_A_LOAD, Checks, Examiner
 from abisolve.util.processes import scratch_folder
 
 
@@ -41,10 +45,11 @@ def verify(
                 cause = f"{request.settings.python} is {target.interpreter}, which cannot be run here"
                 raise InputError(f"{cause}; `abisolve check --python` judges it from its files")
             predicted = installed.assess().report
-            python = _command(str(request.settings.python))
+            # Its symbolic link is not followed: the link is what makes it the interpreter of that environment.
+            python = os.path.abspath(locate(str(request.settings.python)) or str(request.settings.python))
             with scratch_folder() as folder:
                 found = Examiner(session, installed, python, predicted, folder).observe(checks)
-            return compared(found, predicted, installed.versions)
+            return _compared(found, predicted, installed.versions)
         # A lock may hold several environments, such as one for each of two members that conflict.
         chosen = find_pinned(request, text, session, sources, target)[0]
         results = [_tried(pinned, session, target, checks) for pinned in chosen]
@@ -60,12 +65,28 @@ def _tried(pinned: PinnedFiles, session: Session, target: Target, checks: Checks
     """Install one environment of a lock, and load what it holds."""
     assessment = assess_pinned(pinned)
     with open_bench(session, pinned.repository.sources, target) as bench:
-        # The folders and repositories in a project's lock are for its own manager to build.
+        # The folders and repositories in a project's lock are for its manager to build.
         trees = {pin.name for pin in pinned.stored.pins if pin.tree}
         found = bench.run([file for file in pinned.files.values() if file.name not in trees], assessment.report, checks)
-    return compared(found, assessment.report, assessment.versions)
+    return _compared(found, assessment.report, assessment.versions)
 
 
-def _command(python: str) -> str:
-    """The absolute path of a command, an interpreter or an environment's own. Its link is what makes it that one's."""
-    return os.path.abspath(locate(python) or python)
+def _compared(found: Observation, predicted: LinkReport, versions: Mapping[str, str]) -> Verification:
+    """What a trial showed, set beside what the loader model predicted."""
+    faulty = {fault.root for fault in predicted.faults}
+    failures, untried = [], []
+    for failure in found.failures:
+        name = failure.package
+        others = [other for other in (*failure.named, *failure.trail, *failure.linked) if other != name]
+        providers = () if failure.want else tuple(others[:1])
+        error = after_imports(failure) + failure.error
+        item = Difference(
+            name, versions.get(name, ""), failure.subject, failure.predicted, error, providers, failure.want
+        )
+        is_unsettled = failure.want == "memory" or (not failure.is_abi and (failure.want or failure.is_object))
+        if is_unsettled and failure.subject != SMOKE:
+            untried.append(item)
+        elif not failure.is_object or failure.predicted == "links" or failure.subject in faulty:
+            failures.append(item)
+    alarms = (Difference(name, versions[name], path, "fails", None) for name, path in found.false_alarms)
+    return Verification(found.loaded, tuple(failures), tuple(alarms), tuple(untried))

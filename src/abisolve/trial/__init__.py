@@ -1,1 +1,4 @@
-"""Install for real, and load for real. This is the only part that runs the code of wheels."""
+"""Trials: install packages into a throw-away environment, import and load them, and move versions until that works.
+
+This is the only package that runs the code of wheels. Start at `search.mend` and `bench.open_bench`.
+"""

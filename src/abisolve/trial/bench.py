@@ -1,130 +1,122 @@
-"""Trials of one set of files after another, in one environment, with their results cached."""
+"""Trials of one set of files after another, in one throw-away environment."""
 
-import hashlib
-import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any
 
-from abisolve.facts.store.codec import pack, unpack
+from abisolve.environment.inventory import Inventory
 from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
+from abisolve.model.installation import is_installed
+from abisolve.model.requires import requirements_of
 from abisolve.model.target import Target
-from abisolve.model.trial_results import Failure, Observation
-from abisolve.packages.repository import archive_of
+from abisolve.model.trial_results import Observation
 from abisolve.packages.session import Session
-from abisolve.reporting.error_summary import error_summary
+from abisolve.resolve.guide import reachable
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
-from abisolve.targets.machine import library_path
-from abisolve.trial.loading import real_path
-from abisolve.trial.outcomes import trial_variables
+from abisolve.trial.overlay import Overlay
+from abisolve.trial.result_cache import ResultCache
 from abisolve.trial.scratch_environment import ScratchEnvironment
 from abisolve.trial.verification import Checks, Examiner
 from abisolve.util.processes import scratch_folder
-from abisolve.version import __version__
-
-_FORMAT = 3  # raise it when `Observation` changes, or what a trial does
-_HASH_ROUNDS = 100_000
 
 
 @contextmanager
-def open_bench(session: Session, sources: Sources, target: Target) -> Iterator["Bench"]:
-    """A bench for a target that is this machine. Nothing of it is left afterwards."""
-    if target.interpreter.executable is None or target.host is None:
+def open_bench(
+    session: Session, sources: Sources, target: Target, on_top_of: Inventory | None = None
+) -> Iterator["Bench"]:
+    """A bench for a target that is this machine. Nothing of it is left afterwards.
+
+    With `on_top_of`, the sets of files that are tried may include what is installed in that environment.
+    """
+    if on_top_of and target.host is None:
+        raise InputError("--verify needs the links to be checked: it cannot be given with --no-abi, or on this system")
+    if not on_top_of and (target.interpreter.executable is None or target.host is None):
         raise InputError("a lock can be verified only on its own target: name that interpreter with --python")
+    python = str(target.interpreter.executable)
     with scratch_folder() as folder:
-        yield Bench(session, sources, target, folder)
+        if on_top_of:
+            yield _OverlayBench(session, target, Overlay(session, python, folder, sources, on_top_of))
+        else:
+            environment = ScratchEnvironment(session, python, folder, sources)
+            yield Bench(session, target, environment, ResultCache(session, target, folder))
 
 
 class Bench:
     """Installs sets of files and runs their code. Nothing is installed for as long as the cache has the answers."""
 
-    def __init__(self, session: Session, sources: Sources, target: Target, folder: Path) -> None:
-        self.session = session
+    def __init__(
+        self, session: Session, target: Target, environment: ScratchEnvironment, cache: ResultCache | None
+    ) -> None:
         self.target = target
         self.may_replay = not session.http.settings.refresh  # whether cached results are used
         self.has_replayed = False
-        self._folder = folder
-        self._python = str(target.interpreter.executable)
-        self._environment = ScratchEnvironment(session, self._python, folder, sources)
-        self._held: tuple[frozenset[PackageFile], Examiner] | None = None
-        self._seen: dict[object, Observation] = {}
+        self._session = session
+        self._environment = environment
+        self._cache = cache
+        self._installed: tuple[frozenset[PackageFile], Examiner] | None = None
+        self._seen: dict[object, Observation] = {}  # in this run, with the whole text of each error
 
     def run(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> Observation:
         """Install these files, and really run the checks."""
-        if self._held is None or self._held[0] != frozenset(files):
-            self._held = None
-            python = self._environment.hold(files)
-            installed = InstalledEnvironment(self.session, replace(self.target, interpreter=python))
-            examiner = Examiner(self.session, installed, self._environment.python, predicted, self._folder)
-            self._held = frozenset(files), examiner
-        return self._held[1].observe(checks)
+        if self._installed is None or self._installed[0] != frozenset(files):
+            self._installed, environment = None, self._environment
+            installed = InstalledEnvironment(self._session, replace(self.target, interpreter=environment.hold(files)))
+            examiner = Examiner(self._session, installed, environment.python, predicted, environment.folder)
+            self._installed = frozenset(files), examiner
+        return self._installed[1].observe(checks)
 
     def observe(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> Observation:
-        """As `run`, unless the answer is known."""
-        trial = frozenset(files), checks
+        """As `run`, unless the result is known."""
+        trial, cache = (frozenset(files), checks), self._cache
         if trial not in self._seen:
-            key = self._key(files, predicted, checks)
-            if key and self.may_replay and (found := self._recalled(key)):
+            key = cache.key(files, predicted, checks) if cache else None
+            if cache and key and self.may_replay and (found := cache.get(key)):
                 self.has_replayed = True
                 return found
-            found = self._seen[trial] = self.run(files, predicted, checks)
-            if key and all(map(_is_repeatable, found.failures)):
-                self._keep(key, found)
+            self._seen[trial] = self.run(files, predicted, checks)
+            if cache and key:
+                cache.put(key, self._seen[trial])
         return self._seen[trial]
 
-    def _recalled(self, key: str) -> Observation | None:
-        """The cached result, if the machine's libraries that took part in it are unchanged."""
-        stored = unpack(self.session.database.get(key, "observation"))
-        if not stored or any(self.session.disk.stamp(path) != stamp for path, stamp in stored["stamps"]):
-            return None
-        imported, loaded, failures, alarms, _ = _tuples(stored["found"])
-        return Observation(imported, loaded, tuple(Failure(*row) for row in failures), alarms)
 
-    def _keep(self, key: str, found: Observation) -> None:
-        disk, scratch = self.session.disk, real_path(str(self._folder))
-        # Among the stamps are the places where the loader's model looked for a library, and found none.
-        paths = {path for path in (*found.libraries, *disk.stamps) if os.path.isabs(path)}
-        stamps = [(path, disk.stamp(path)) for path in sorted(paths) if not real_path(path).startswith(scratch)]
-        failures = tuple(failure._replace(error=error_summary(failure.error)) for failure in found.failures)
-        stored = {"stamps": stamps, "found": found._replace(failures=failures, libraries=())}
-        self.session.database.put(key, [("observation", pack(stored))])
+class _OverlayBench(Bench):
+    """Tries the installed packages that a change touches. What failed before, and was not asked for, does not count."""
 
-    @cached_property
-    def _surroundings(self) -> object:
-        """What stands for the environment variables, and for the libraries that the loader could find."""
-        # Native code reads variables unseen, so all count. A slow, salted hash makes guessing a password costly.
-        variables = repr(sorted(trial_variables().items())).encode()
-        salt = os.fsencode(self.session.database.folder)
-        libraries = sorted(str(path) for folder in library_path() for path in Path(folder).glob("*.so*"))
-        stamps = [(path, self.session.disk.stamp(path)) for path in ("/etc/ld.so.cache", *libraries)]
-        return hashlib.pbkdf2_hmac("sha256", variables, salt, _HASH_ROUNDS), stamps
+    def __init__(self, session: Session, target: Target, overlay: Overlay) -> None:
+        super().__init__(session, target, overlay, cache=None)  # what is installed has no hash
+        self._inventory = overlay.inventory
+        self._failed_before: dict[str, set[str]] = {}  # by package, the modules and objects
 
-    def _key(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> str | None:
-        """A digest of all that a result depends on. There is none with a source tree, whose contents have no hash."""
-        if any(file.is_tree for file in files):
-            return None
-        hashes = sorted(self.session.readers.map(lambda file: archive_of(self.session, file).sha256(), files))
-        status = os.stat(self._python)
-        python = self.target.identity, status.st_size, status.st_mtime_ns, sorted(self.target.markers.items())
-        verdicts = sorted((entry.path, entry.verdict, entry.optional) for entry in predicted.objects)
-        faults = sorted(fault.root for fault in predicted.faults)
-        subject = _FORMAT, __version__, self.target.rules.identity, python, hashes, verdicts, faults, tuple(checks)
-        return "trial:" + hashlib.sha256(repr((subject, self._surroundings)).encode()).hexdigest()
+    def observe(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> Observation:
+        changed = {file.name for file in files if not is_installed(file)}
+        bystanders = self._dependents(changed) - changed - set(checks.requested or ())
+        requested = tuple(sorted({*(checks.requested or ()), *bystanders}))
+        touched = tuple(sorted({"", *requested, *changed}))
+        checks = checks._replace(requested=requested, only=touched if checks.only is None else checks.only)
+        # The objects of a source folder are not at the paths that the verdicts give.
+        elsewhere = {name for name, package in self._inventory.packages.items() if package.located} - changed
+        predicted = predicted._replace(objects=tuple(o for o in predicted.objects if o.distribution not in elsewhere))
+        found = super().observe(files, predicted, checks)
+        self._try_as_before({failure.package for failure in found.failures} & bystanders, predicted)
+        new = (
+            f for f in found.failures if not (f.package in bystanders and f.subject in self._failed_before[f.package])
+        )
+        return found._replace(failures=tuple(new))
 
+    def _dependents(self, changed: Collection[str]) -> set[str]:
+        """The installed packages that require one of these, at any depth."""
+        users: dict[str, list[str]] = {}
+        for name, package in self._inventory.packages.items():
+            for need in requirements_of(package.metadata, (), self.target.markers):
+                users.setdefault(need.name, []).append(name)
+        return reachable(changed, users)
 
-def _is_repeatable(failure: Failure) -> bool:
-    """Whether a failure may be cached. The model's predictions are in the key.
-
-    What the machine lacks today it may have tomorrow, and a crash or a failed load leaves no list of its libraries.
-    """
-    return failure.predicted == "fails" or (failure.want in (None, "optional", "order") and not failure.is_abi)
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+    def _try_as_before(self, names: Collection[str], predicted: LinkReport) -> None:
+        """Learn what of these packages fails in the environment as it is."""
+        if fresh := tuple(sorted(set(names) - self._failed_before.keys())):
+            files = [package.file for package in self._inventory.packages.values()]
+            failures = self.run(files, predicted, Checks(requested=fresh, only=fresh)).failures
+            self._failed_before |= {name: {one.subject for one in failures if one.package == name} for name in fresh}

@@ -1,10 +1,10 @@
-"""Import one package, then load each of its objects in a child of its own; or run the user's smoke line.
+"""Import one package, then load each of its objects in a separate child; or run the user's smoke line.
 
 The environment's interpreter runs this file as a script, so it uses the standard library alone, as of Python 3.8.
 It reads a job from its first argument, and writes a line of JSON for each step to its second. A crash adds the
 Python stack there, as plain text.
 
-Each object is loaded in a fork of its own. Only Linux can fork safely after an import, so elsewhere the script stops at
+Each object is loaded in a separate fork. Only Linux can fork safely after an import, so elsewhere the script stops at
 the first object that it has had to load.
 """
 
@@ -140,7 +140,7 @@ def _search_beside(libraries: Iterable[str]) -> bool:
 def _load(path: str, module: str | None, libraries: dict[str, str], named: dict[str, str]) -> dict[str, Any]:
     """Import an object if it is a module, or else open it, and describe the error if that fails.
 
-    `named` are the libraries that the package's own code opens, on its way to the modules that need them.
+    `named` are the libraries that the package's code opens, on its way to the modules that need them.
     """
     failure = _imported(module) if module else {"error": "not a module"}
     if module and DLL_FAILURE.search(failure.get("error", "")) and _search_beside(named.values()):
@@ -172,12 +172,12 @@ def _mapped() -> list[str]:
 
 def _has_loaded_twin(path: str) -> bool:
     """Whether the package has loaded a build of this module for another processor. Both would bind the same types."""
-    own = real_path(path)
-    return any(other != own and PROCESSOR.sub("", other) == PROCESSOR.sub("", own) for other in _mapped())
+    module = real_path(path)
+    return any(other != module and PROCESSOR.sub("", other) == PROCESSOR.sub("", module) for other in _mapped())
 
 
-class _Witness:
-    """An import hook that finds nothing. It tells each top-level module at once, since the process may die of it."""
+class _ImportReporter:
+    """An import hook that finds nothing. It reports each top-level module at once, since the process may die of it."""
 
     def __init__(self, tell: Callable[..., None]) -> None:
         self._tell = tell
@@ -206,15 +206,15 @@ def _limit_time(seconds: int) -> None:
 
 def main(job: dict[str, Any], results: Any) -> None:
     """Carry out an `ImportJob`, write each outcome to `results`, and exit."""
-    own = os.getpid()
+    reporting_pid = os.getpid()
 
     def tell(**outcome: object) -> None:
-        if os.getpid() == own:  # and not a process that a package has forked
+        if os.getpid() == reporting_pid:  # and not a process that a package has forked
             print(json.dumps(outcome), file=results, flush=True)
 
     def load(path: str, module: str | None) -> None:
-        nonlocal own
-        own = os.getpid()
+        nonlocal reporting_pid
+        reporting_pid = os.getpid()
         _limit_time(job["seconds"])
         failure = _load(path, None if _has_loaded_twin(path) else module, job["libraries"], job["named"])
         tell(ended=path, mapped=_mapped(), module=module if module in sys.modules else None, **failure)
@@ -225,7 +225,7 @@ def main(job: dict[str, Any], results: Any) -> None:
 
     _quieten_crashes()
     faulthandler.enable(results, all_threads=False)
-    sys.meta_path.insert(0, _Witness(tell))
+    sys.meta_path.insert(0, _ImportReporter(tell))
     sys.addaudithook(audit)
     del sys.argv[1:]
     _limit_time(job["seconds"])

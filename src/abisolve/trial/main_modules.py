@@ -33,18 +33,18 @@ def main_modules(project: str, paths: Iterable[str]) -> list[str]:
         if (path.endswith(".py") or _EXTENSION.search(path)) and (name := module_name(path))
     }
     tops = [name for name in sorted(modules) if not any(parent in modules for parent in _parents(name))]
-    own = _letters(project)
-    if exact := [name for name in tops if _letters(name) == own and not name.startswith("_")]:
+    wanted = _letters(project)
+    if exact := [name for name in tops if _letters(name) == wanted and not name.startswith("_")]:
         return exact
     tops = [
         name
         for name in tops
-        if not any(_NOT_THE_PRODUCT.fullmatch(part) and _letters(part) != own for part in name.split("."))
+        if not any(_NOT_THE_PRODUCT.fullmatch(part) and _letters(part) != wanted for part in name.split("."))
         # A loose file in a folder with no __init__.py is as often data, or a plug-in, as it is a module.
         and (modules[name] or "." not in name)
     ]
     public = [name for name in tops if not any(part.startswith("_") for part in name.split("."))]
-    alike = [name for name in public if _letters(name) in own or own in _letters(name)]
+    alike = [name for name in public if _letters(name) in wanted or wanted in _letters(name)]
     found = alike or [name for name in public if modules[name]] or public or tops
     depth = min((name.count(".") for name in found), default=0)
     return [name for name in found if name.count(".") == depth]

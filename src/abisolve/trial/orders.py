@@ -18,7 +18,7 @@ _LIBRARY = re.compile(r"([^.]+(?:\.\d+)*)(?:\.so\.[\d.]+|\.dll)|(lib.+)\.so")
 
 
 class Import(NamedTuple):
-    """A module that imports in a process of its own."""
+    """A module that imports in a fresh process."""
 
     package: str
     module: str

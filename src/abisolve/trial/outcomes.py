@@ -1,4 +1,4 @@
-"""Have an environment's own interpreter import and load, and read what came of it."""
+"""Have an environment's interpreter import and load, and read what came of it."""
 
 import json
 import os
@@ -137,7 +137,7 @@ def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seco
 
 
 def _crash(code: int, has_stack: bool) -> str | None:
-    """What an exit code says has crashed a process. None if it ended of its own accord."""
+    """What an exit code says has crashed a process. None if it exited normally."""
     if code < 0:
         return f"signal {-code} ({signal.strsignal(-code)})"
     if code >= _FIRST_EXCEPTION:

@@ -1,4 +1,4 @@
-"""Trials on top of an installed environment, which they leave as it is.
+"""A throw-away copy of an installed environment, so that trials on top of that leave it as it is.
 
 The throw-away environment has the new files really installed, and a symbolic link to each file that stays. A folder on
 the path would not do: libraries find each other by relative paths, and two packages may share a folder.
@@ -8,86 +8,25 @@ On Windows a symbolic link takes a privilege, so the links are hard ones there, 
 import os
 import shutil
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 
 from abisolve.environment.inventory import Inventory
 from abisolve.index.sources import Sources
-from abisolve.model.errors import InputError, disk_errors
-from abisolve.model.faults import LinkReport
+from abisolve.model.errors import disk_errors
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
-from abisolve.model.requires import requirements_of
-from abisolve.model.target import Interpreter, Target
-from abisolve.model.trial_results import Observation
+from abisolve.model.target import Interpreter
 from abisolve.packages.session import Session
-from abisolve.resolve.guide import reachable
-from abisolve.trial.bench import Bench
 from abisolve.trial.scratch_environment import ScratchEnvironment
-from abisolve.trial.verification import Checks
-from abisolve.util.processes import scratch_folder
 
 
-@contextmanager
-def open_overlay(session: Session, sources: Sources, target: Target, inventory: Inventory) -> Iterator[Bench]:
-    """A bench for sets of files that include an environment's own. Nothing of it is left afterwards."""
-    if target.host is None:
-        raise InputError("--verify needs the links to be checked: it cannot be given with --no-abi, or on this system")
-    with scratch_folder() as folder:
-        yield _OverlayBench(session, sources, target, folder, inventory)
-
-
-class _OverlayBench(Bench):
-    """Tries the packages that a change touches. What failed before, and was not asked for, does not count."""
-
-    def __init__(self, session: Session, sources: Sources, target: Target, folder: Path, inventory: Inventory) -> None:
-        super().__init__(session, sources, target, folder)
-        self._inventory = inventory
-        self._environment = _Overlay(session, self._python, folder, sources, inventory)
-        self._failed_before: dict[str, set[str]] = {}  # by package, the modules and objects
-
-    def observe(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> Observation:
-        changed = {file.name for file in files if not is_installed(file)}
-        bystanders = self._dependents(changed) - changed - set(checks.requested or ())
-        requested = tuple(sorted({*(checks.requested or ()), *bystanders}))
-        touched = tuple(sorted({"", *requested, *changed}))
-        checks = checks._replace(requested=requested, only=touched if checks.only is None else checks.only)
-        # The objects of a source folder are not at the paths that the verdicts give.
-        elsewhere = {name for name, own in self._inventory.packages.items() if own.located} - changed
-        predicted = predicted._replace(objects=tuple(o for o in predicted.objects if o.distribution not in elsewhere))
-        found = super().observe(files, predicted, checks)
-        self._try_as_before({failure.package for failure in found.failures} & bystanders, predicted)
-        new = (
-            f for f in found.failures if not (f.package in bystanders and f.subject in self._failed_before[f.package])
-        )
-        return found._replace(failures=tuple(new))
-
-    def _dependents(self, changed: Collection[str]) -> set[str]:
-        """The installed packages that require one of these, at any depth."""
-        users: dict[str, list[str]] = {}
-        for name, package in self._inventory.packages.items():
-            for need in requirements_of(package.metadata, (), self.target.markers):
-                users.setdefault(need.name, []).append(name)
-        return reachable(changed, users)
-
-    def _try_as_before(self, names: Collection[str], predicted: LinkReport) -> None:
-        """Learn what of these packages fails in the environment as it is."""
-        if fresh := tuple(sorted(set(names) - self._failed_before.keys())):
-            files = [package.file for package in self._inventory.packages.values()]
-            failures = self.run(files, predicted, Checks(requested=fresh, only=fresh)).failures
-            self._failed_before |= {name: {one.subject for one in failures if one.package == name} for name in fresh}
-
-    def _key(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> None:
-        """No result is cached: what is installed has no hash."""
-
-
-class _Overlay(ScratchEnvironment):
+class Overlay(ScratchEnvironment):
     """A throw-away environment in which each installed distribution is held through links."""
 
     def __init__(self, session: Session, python: str, folder: Path, sources: Sources, inventory: Inventory) -> None:
         super().__init__(session, python, folder, sources)
-        self._inventory = inventory
+        self.inventory = inventory
         self._links: list[str] = []
 
     def hold(self, files: Collection[PackageFile]) -> Interpreter:
@@ -99,28 +38,28 @@ class _Overlay(ScratchEnvironment):
             interpreter = super().hold(new)
             self._link_sites(interpreter.sites[0], {file.name for file in new})
             self._link_outside(interpreter.sites[0], {file.name for file in new})
-            # On Windows the base interpreter finds conda's libraries in its own prefix.
-            if Path(self._inventory.python.prefix, "conda-meta").is_dir() and sys.platform != "win32":
-                self._link_entries(f"{self._inventory.python.prefix}/lib", f"{interpreter.prefix}/lib")
-                self._link_entries(self._inventory.python.prefix, interpreter.prefix, "conda-meta")
+            # On Windows the base interpreter finds conda's libraries beside itself.
+            if Path(self.inventory.python.prefix, "conda-meta").is_dir() and sys.platform != "win32":
+                self._link_entries(f"{self.inventory.python.prefix}/lib", f"{interpreter.prefix}/lib")
+                self._link_entries(self.inventory.python.prefix, interpreter.prefix, "conda-meta")
         return interpreter
 
     def _link_sites(self, destination: str, replaced: Collection[str]) -> None:
         """Link the files of all the environment's site-packages folders into one, less the `replaced` projects'."""
-        leaving = [package for name, package in self._inventory.packages.items() if name in replaced]
+        leaving = [package for name, package in self.inventory.packages.items() if name in replaced]
         gone = {os.path.normpath(package.site / path) for package in leaving for path in package.file_sizes()}
         for folder, _, _ in os.walk(destination, topdown=False):
             if folder != destination and not os.listdir(folder):
                 os.rmdir(folder)  # an empty folder would import as a namespace package
         hidden: set[str] = set()
-        for site in self._inventory.python.sites:
+        for site in self.inventory.python.sites:
             self._link_tree(site, destination, gone, hidden)
             # As on the real path, a package hides its namesakes in later folders. Namespaces are shared.
             hidden |= {path.parent.name for path in Path(site).glob("*/__init__.py")}
 
     def _link_outside(self, destination: str, replaced: Collection[str]) -> None:
         """Link the libraries that wheels put beside site-packages, as MKL's does in `lib` or `Library/bin`."""
-        for name, package in self._inventory.packages.items():
+        for name, package in self.inventory.packages.items():
             for path in () if name in replaced or package.is_conda else package.listing.objects:
                 link = os.path.normpath(f"{destination}/{path}")
                 if path.startswith("../") and Path(link).is_relative_to(self._prefix):
@@ -158,7 +97,7 @@ class _Overlay(ScratchEnvironment):
             Path(link).unlink(missing_ok=True)
         except PermissionError:
             # Windows deletes no link to a DLL that some program has loaded, and does move one.
-            os.replace(link, self._folder / f"in-use-{os.urandom(8).hex()}")
+            os.replace(link, self.folder / f"in-use-{os.urandom(8).hex()}")
 
 
 def _link_or_copy(path: str, link: str) -> None:

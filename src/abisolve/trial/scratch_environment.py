@@ -27,9 +27,9 @@ class ScratchEnvironment:
     def __init__(self, session: Session, python: str, folder: Path, sources: Sources) -> None:
         self._session = session
         self._base = python
-        self._folder = folder
+        self.folder = folder
         self._prefix = folder / "environment"
-        # A build with no isolation needs the packages of the target's own environment.
+        # A build with no isolation needs the packages of the target's environment.
         self._installer = Installer(session, sources, command_of(sources.python), folder)
         self._interpreter: Interpreter | None = None
         self._installed: set[PackageFile] = set()
@@ -59,11 +59,11 @@ class ScratchEnvironment:
         if conda:
             if not shutil.which("micromamba"):
                 raise InputError("a conda lock is verified with micromamba, which is not on the PATH")
-            lock = self._folder / "conda.lock"
+            lock = self.folder / "conda.lock"
             lock.write_text("\n".join(["@EXPLICIT", *(path.as_uri() for path in self._installer.download(conda)), ""]))
             # It would list the environment in the user's ~/.conda/environments.txt.
-            create = ["micromamba", "create", "-y", "-r", f"{self._folder}/root"]
-            self._run([*create, "-p", self._prefix, "-f", lock], HOME=str(self._folder), USERPROFILE=str(self._folder))
+            create = ["micromamba", "create", "-y", "-r", f"{self.folder}/root"]
+            self._run([*create, "-p", self._prefix, "-f", lock], HOME=str(self.folder), USERPROFILE=str(self.folder))
         else:
             self._run([self._base, "-m", "venv", "--without-pip", self._prefix])
         return probed(self.python)
@@ -84,7 +84,7 @@ class ScratchEnvironment:
         self._installed = set(files)
 
     def _run(self, command: Sequence[str | Path], **variables: str) -> None:
-        code, output = run_child(list(map(str, command)), self._folder, {**os.environ, **variables}, inside=False)
+        code, output = run_child(list(map(str, command)), self.folder, {**os.environ, **variables}, inside=False)
         if code:
             said = without_credentials(output).strip().splitlines()[-_LINES_SHOWN:]
             raise InstallError("\n  ".join(["cannot make a throw-away environment:", *said]), str(command[0]))

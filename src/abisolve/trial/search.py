@@ -1,37 +1,45 @@
-"""From a solution that fails its trial to the newest one that passes."""
+"""The search for the newest versions that pass a trial, when a solution fails it."""
 
-import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, Protocol
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.environment.install.installer import InstallError
-from abisolve.model.errors import NoSolutionError
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.trial_results import SMOKE, Failure, Limits, Observation
-from abisolve.reporting.trial_messages import given_up, no_remedy, not_excused, trial_line, trial_move, unsettled
-from abisolve.resolve.problem import Move
+from abisolve.model.trial_results import SMOKE, Failure, Limits, NoRemedy, NotExcused, Observation
+from abisolve.resolve.problem import Conflict, Move
+from abisolve.solve.locking.pip_side import Solved
 from abisolve.trial.bench import Bench
-from abisolve.trial.suspects import Remedy, Solved, Suspect, remedies, suspects_of
+from abisolve.trial.suspects import Remedy, Suspect, remedies, suspects_of
 from abisolve.trial.verification import Checks
 
-S = TypeVar("S", bound=Solved)
 MAX_TRIALS = 30  # in the search for versions that work. The bisection for newer ones is short, and is not limited
 _FOR_A_SIDE_MODULE = 4  # remedies; each of these trials loads all of a package's objects
 _FOLLOWERS = 3  # that are tried when raising a hold uncovers another failure
 _DEPTH = 5  # failures that lie one behind the other
-_log = logging.getLogger("abisolve.trial")
 
 
-class Mended(NamedTuple, Generic[S]):
+class TrialListener(Protocol):
+    """Hears of each trial of other releases."""
+
+    def started(self, releases: Sequence[PackageFile]) -> None: ...
+
+    def ended(self, releases: Sequence[PackageFile]) -> None: ...
+
+    def observed(self, releases: Sequence[PackageFile], failures: Sequence[Failure]) -> None: ...
+
+    def not_installable(self, releases: Sequence[PackageFile]) -> None: ...
+
+
+class Mended(NamedTuple):
     """A solution that passed its trial."""
 
-    solved: S
+    solved: Solved
     found: Observation  # the failures that are left are excused, or are of side modules
     moves: Mapping[str, Move]
 
@@ -48,12 +56,19 @@ class _Hold(NamedTuple):
         """A ceiling if the version is older than the one that failed, and otherwise a floor."""
         return SpecifierSet(f"{'<=' if self.version < self.suspect.file.version else '>='}{self.version.public}")
 
+    @property
+    def move(self) -> Move:
+        """The move away from the release that failed, from which the lock's note is made."""
+        before, user = self.suspect.file, self.suspect.user
+        files = (user, before) if user else (before,)
+        return Move(before, Conflict(files, (self.failure.as_fault([file.name for file in files]),)))
 
-class _State(NamedTuple, Generic[S]):
+
+class _State(NamedTuple):
     """A solution under some holds, with the failures that count in it."""
 
     holds: Mapping[str, _Hold]
-    solved: S
+    solved: Solved
     failures: Sequence[Failure]
 
     @property
@@ -61,15 +76,25 @@ class _State(NamedTuple, Generic[S]):
         """The solution's files."""
         return self.solved.solution.selection.files
 
+    @property
+    def moves(self) -> dict[str, Move]:
+        """The moves of the held projects that are still in the solution, and at another release."""
+        return {
+            name: hold.move
+            for name, hold in self.holds.items()
+            if self.files.get(name, hold.suspect.file) != hold.suspect.file
+        }
+
 
 def mend(
     bench: Bench,
-    solved: S,
-    solve_within: Callable[[Limits], S | None],
-    smoke: str | None = None,
-    strict: bool = False,
-) -> Mended[S]:
-    """Try a solution, and move versions until it passes. Raise NoSolutionError if none does.
+    solved: Solved,
+    solve_within: Callable[[Limits], Solved | None],
+    smoke: str | None,
+    strict: bool,
+    listener: TrialListener,
+) -> Mended:
+    """Try a solution, and move versions until it passes. Raise NoRemedy or NotExcused if none does.
 
     `solve_within` solves the same request with further limits on some projects, or gives None. A side module that
     nothing mends is given up, and what the machine lacks is passed over, unless `strict`.
@@ -77,41 +102,52 @@ def mend(
     requested = tuple(sorted({normal_name(line.requirement.name) for line in solved.problem.requirements}))
     checks = Checks(requested, smoke)
     try:
-        return _Mender(bench, solve_within, checks, strict).run(solved)
-    except NoSolutionError:
+        return _Mender(bench, solve_within, checks, strict, listener).run(solved)
+    except (NoRemedy, NotExcused):
         if not bench.has_replayed:
             raise
     # The cache lacks the errors' texts, and a failure may rest on something that it cannot see, such as a file.
     bench.may_replay = False
-    return _Mender(bench, solve_within, checks, strict).run(solved)
+    return _Mender(bench, solve_within, checks, strict, listener).run(solved)
 
 
-class _Mender(Generic[S]):
-    """A whole trial finds the failures. The search then tries only the packages that have failed so far."""
+class _Mender:
+    """One search for versions that pass.
 
-    def __init__(self, bench: Bench, solve: Callable[[Limits], S | None], checks: Checks, strict: bool) -> None:
+    A trial of everything finds the failures. The search then tries only the packages that have failed so far.
+    """
+
+    def __init__(
+        self,
+        bench: Bench,
+        solve: Callable[[Limits], Solved | None],
+        checks: Checks,
+        strict: bool,
+        listener: TrialListener,
+    ) -> None:
         self._bench = bench
         self._solve_within = solve
-        self._whole = checks
+        self._all_checks = checks
         self._strict = strict
-        self._watched: list[Failure] = []
-        self._given_up: set[tuple[str, str]] = set()
-        self._tried: list[PackageFile] = []
-        self._left = MAX_TRIALS
-        self._undeclared: list[tuple[str, str]] = []
+        self._listener = listener
+        self._watched: list[Failure] = []  # all that have been seen, and are to be mended
+        self._given_up: set[tuple[str, str]] = set()  # the side modules that nothing mends
+        self._tried: list[PackageFile] = []  # against the present failures
+        self._trials_left = MAX_TRIALS
+        self._undeclared: list[tuple[str, str]] = []  # each a project, and another that it imports
 
-    def run(self, solved: S) -> Mended[S]:
+    def run(self, solved: Solved) -> Mended:
         state = _State({}, solved, ())
         while True:
             # Loading each object takes far longer than the imports, and is of no use until they work.
-            found = self._observe(state.solved, self._whole._replace(objects=False))
+            found = self._observe(state.solved, self._all_checks._replace(objects=False))
             if not self._counted(found):
-                found = self._observe(state.solved, self._whole)
+                found = self._observe(state.solved, self._all_checks)
             if not (failures := self._counted(found)):
-                if left := [failure for failure in unsettled(found) if self._is_forbidden(failure)]:
-                    raise not_excused(left, state.files)
-                return Mended(state.solved, found, self._moves(state))
-            if self._declare(failures, state.files) and (completed := self._solve(state.holds)):
+                if left := [failure for failure in found.unsettled if self._is_forbidden(failure)]:
+                    raise NotExcused(left, state.files)
+                return Mended(state.solved, found, state.moves)
+            if self._add_undeclared(failures, state.files) and (completed := self._solve(state.holds)):
                 state = state._replace(solved=completed)
                 continue
             self._watched += failures
@@ -122,14 +158,23 @@ class _Mender(Generic[S]):
                 self._given_up |= {_identity(failure) for failure in sides}
                 self._watched = [failure for failure in self._watched if failure not in sides]
             else:
-                suspects = [suspect.file for suspect in suspects_of(failures[0], state.solved)]
-                limit = MAX_TRIALS if self._left <= 0 else None
-                raise no_remedy(failures, state.files, suspects, self._tried, state.solved.problem, limit)
+                raise self._no_remedy(state)
 
-    def _solve(self, holds: Mapping[str, _Hold]) -> S | None:
+    def _no_remedy(self, state: _State) -> NoRemedy:
+        suspects = {suspect.file.name for suspect in suspects_of(state.failures[0], state.solved)}
+        problem = state.solved.problem
+        in_the_way = [
+            (line.place, line.requirement)
+            for line in (*problem.requirements, *problem.constraints, *problem.overrides)
+            if normal_name(line.requirement.name) in suspects and line.requirement.specifier
+        ]
+        max_trials = MAX_TRIALS if self._trials_left <= 0 else None
+        return NoRemedy(state.failures, state.files, self._tried, in_the_way, max_trials)
+
+    def _solve(self, holds: Mapping[str, _Hold]) -> Solved | None:
         return self._solve_within(Limits({name: hold.limit for name, hold in holds.items()}, tuple(self._undeclared)))
 
-    def _declare(self, failures: Sequence[Failure], files: Mapping[str, PackageFile]) -> bool:
+    def _add_undeclared(self, failures: Sequence[Failure], files: Mapping[str, PackageFile]) -> bool:
         """Note the absent modules whose projects are known, for each later solution. Say if there are any."""
         count = len(self._undeclared)
         for failure in failures:
@@ -138,7 +183,7 @@ class _Mender(Generic[S]):
                 self._undeclared += {(failure.trail[0], project)}.difference(self._undeclared)
         return len(self._undeclared) > count
 
-    def _observe(self, solved: S, checks: Checks) -> Observation:
+    def _observe(self, solved: Solved, checks: Checks) -> Observation:
         solution = solved.solution
         return self._bench.observe(list(solution.selection.files.values()), solution.report, checks)
 
@@ -165,14 +210,14 @@ class _Mender(Generic[S]):
         """Whether a failure that moves no version still ends the run."""
         return failure.subject == SMOKE or (self._strict and not self._is_allowed(failure))
 
-    def _search(self, state: _State[S], seen: set[object], depth: int = 0) -> _State[S] | None:
+    def _search(self, state: _State, seen: set[object], depth: int = 0) -> _State | None:
         """A state with no failures. A change that uncovers another failure is followed, depth first."""
-        if self._declare(state.failures, state.files):
-            completed = self._under(state, state.holds)
+        if self._add_undeclared(state.failures, state.files):
+            completed = self._with_holds(state, state.holds)
             return self._search(completed, seen, depth) if completed and completed.failures else completed
         failure = state.failures[0]
         for remedy in islice(remedies(failure, state.solved), _FOR_A_SIDE_MODULE if failure.is_side else None):
-            if self._left <= 0:
+            if self._trials_left <= 0:
                 return None
             after = self._apply(state, remedy, failure)
             if after is None:
@@ -191,7 +236,7 @@ class _Mender(Generic[S]):
                     return mended
         return None
 
-    def _apply(self, state: _State[S], remedy: Remedy, failure: Failure) -> _State[S] | None:
+    def _apply(self, state: _State, remedy: Remedy, failure: Failure) -> _State | None:
         """The state after a remedy. If that has no solution, the nearest to it that has one."""
         while True:
             holds = {suspect.file.name: _Hold(suspect, version, failure) for suspect, version in remedy}
@@ -200,7 +245,7 @@ class _Mender(Generic[S]):
             # A limit is no way to be rid of the package that fails, or to change it unnoticed.
             kept = [name for name in (failure.package, *failure.trail[-1:]) if name and name not in holds]
             if solved and all(files.get(name) == state.files.get(name) for name in kept):
-                self._left -= 1
+                self._trials_left -= 1
                 self._tried += [files[name] for name in holds if name in files]
                 return self._trial({**state.holds, **holds}, solved)
             suspect, version = remedy[0]
@@ -209,25 +254,24 @@ class _Mender(Generic[S]):
                 return None
             remedy = [(suspect, later[len(later) // 2])]
 
-    def _trial(self, holds: Mapping[str, _Hold], solved: S) -> _State[S] | None:
+    def _trial(self, holds: Mapping[str, _Hold], solved: Solved) -> _State | None:
         """Try the packages that have failed so far. None if the solution cannot be installed, or proves nothing."""
         files = solved.solution.selection.files
         earlier = {package for failure in self._watched for package, _ in failure.after}
         names = tuple(sorted({failure.package for failure in self._watched} | earlier))
         objects = bool(earlier) or any(failure.is_object for failure in self._watched)
-        checks = self._whole._replace(only=names, objects=objects)
+        checks = self._all_checks._replace(only=names, objects=objects)
         held = [files[name] for name in holds if name in files]
-        task = trial_line(held)
-        self._bench.session.report(task, 0, 1)
+        self._listener.started(held)
         try:
             found = self._observe(solved, checks)
         except InstallError:
-            _log.info("%s", given_up(held))
+            self._listener.not_installable(held)
             return None
         finally:
-            self._bench.session.report(task, 1, 1)
+            self._listener.ended(held)
         failures = self._counted(found)
-        _log.info("%s", trial_line(held, failures))
+        self._listener.observed(held, failures)
         return _State(holds, solved, failures) if failures or self._is_proof(found, holds, files) else None
 
     def _is_proof(self, found: Observation, held: Collection[str], locked: Collection[str]) -> bool:
@@ -243,8 +287,8 @@ class _Mender(Generic[S]):
         expected = {one.package for one in self._watched if one.package in locked and not one.is_object}
         return expected <= {*found.imported, *(failure.package for failure in stopped)}
 
-    def _under(self, state: _State[S], holds: Mapping[str, _Hold]) -> _State[S] | None:
-        """The state under other holds, unless they set a package that has failed further back."""
+    def _with_holds(self, state: _State, holds: Mapping[str, _Hold]) -> _State | None:
+        """The state under other holds. None if they would take a package that has failed to an older release."""
         solved = self._solve(holds)
         if solved is None:
             return None
@@ -254,11 +298,11 @@ class _Mender(Generic[S]):
             return None
         return self._trial(holds, solved)
 
-    def _relaxed(self, state: _State[S]) -> _State[S]:
+    def _relaxed(self, state: _State) -> _State:
         """Drop each hold that is not needed, and raise the others to the newest release that works."""
         for name in list(state.holds):
             if len(state.holds) > 1:
-                after = self._under(state, {other: hold for other, hold in state.holds.items() if other != name})
+                after = self._with_holds(state, {other: hold for other, hold in state.holds.items() if other != name})
                 state = after if after and not after.failures else state
         done: set[str] = set()
         while name := next((name for name in state.holds if name not in done), ""):
@@ -273,13 +317,13 @@ class _Mender(Generic[S]):
                     between = between[:middle]
         return state
 
-    def _raised(self, state: _State[S], name: str, version: Version) -> _State[S] | None:
+    def _raised(self, state: _State, name: str, version: Version) -> _State | None:
         """The state with one hold raised, if that works.
 
-        An old SciPy keeps pandas old too, and so may hide a failure that is pandas's. pandas then gets its own hold.
+        An old SciPy keeps pandas old too, and so may hide a failure that is pandas's. pandas is then held too.
         """
         hold = state.holds[name]
-        after = self._under(state, {**state.holds, name: hold._replace(version=version)})
+        after = self._with_holds(state, {**state.holds, name: hold._replace(version=version)})
         if after is None or not after.failures:
             return after
         failure = after.failures[0]
@@ -292,18 +336,11 @@ class _Mender(Generic[S]):
             if was.name not in state.holds
         ]
         for follower in followers[:_FOLLOWERS]:
-            held = self._under(state, {**after.holds, follower.suspect.file.name: follower})
+            held = self._with_holds(state, {**after.holds, follower.suspect.file.name: follower})
             # If it only takes the raised project back again, nothing is gained.
             if held and not held.failures and held.files.get(name) == after.files.get(name):
                 return held
         return None
-
-    def _moves(self, state: _State[S]) -> dict[str, Move]:
-        return {
-            name: trial_move(hold.suspect.file, hold.suspect.user, hold.failure)
-            for name, hold in state.holds.items()
-            if state.files.get(name, hold.suspect.file) != hold.suspect.file
-        }
 
 
 def _identity(failure: Failure) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -12,26 +12,12 @@ from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.model.requires import requirements_of
 from abisolve.model.trial_results import Failure
-from abisolve.packages.repository import Repository
 from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.guide import reachable
-from abisolve.resolve.problem import Problem, Solution
+from abisolve.solve.locking.pip_side import Solved
 
 _SUSPECTS = 4  # that are tried one by one
-_OWN_STEPS = 3  # how often the failing package itself goes back, each time twice as far
-
-
-class Solved(Protocol):
-    """A solution, with what it was solved from."""
-
-    @property
-    def repository(self) -> Repository: ...
-
-    @property
-    def problem(self) -> Problem: ...
-
-    @property
-    def solution(self) -> Solution: ...
+_STEPS_OF_THE_FAILING = 3  # how often the failing package itself goes back, each time twice as far
 
 
 class Suspect(NamedTuple):
@@ -71,13 +57,13 @@ def _by_likelihood(failure: Failure, solved: Solved) -> Iterator[Remedy]:
     """The changes that might mend a failure.
 
     For a module that is gone, first the last release that had it. Then each suspect as it was when the package that it
-    broke was published, and all of them so together. Then each goes further back, in steps that double. The failing
-    package's own releases come last.
+    broke was published, and all of them so together. Then each goes further back, in steps that double. Other
+    releases of the failing package itself come last.
     """
     suspects = [suspect for suspect in suspects_of(failure, solved) if suspect.others]
-    own = [suspect for suspect in suspects if suspect.file.name == failure.package]
+    failing = [suspect for suspect in suspects if suspect.file.name == failure.package]
     others = [suspect for suspect in suspects if suspect.file.name != failure.package]
-    for suspect in [*others[:_SUSPECTS], *own]:
+    for suspect in [*others[:_SUSPECTS], *failing]:
         # The pin of an earlier lock may be too old for what has been upgraded around it.
         if suspect.file.name in solved.problem.pins and suspect.others[-1].version > suspect.file.version:
             yield [(suspect, suspect.others[-1].version)]
@@ -96,7 +82,8 @@ def _by_likelihood(failure: Failure, solved: Solved) -> Iterator[Remedy]:
             [(suspect, version)] for version in (steps if suspect.file.name in pointed or not rank else steps[:1])
         )
     if not failure.is_side:
-        yield from ([(suspect, version)] for suspect in own for version in _steps_back(suspect)[:_OWN_STEPS])
+        for suspect in failing:
+            yield from ([(suspect, version)] for version in _steps_back(suspect)[:_STEPS_OF_THE_FAILING])
 
 
 def _last_with(suspect: Suspect, module: str, solved: Solved) -> PackageFile | None:

@@ -1,19 +1,17 @@
-"""Import and load what an environment holds, and compare that with the verdicts."""
+"""Import and load the packages of one environment, and gather the outcomes into an `Observation`."""
 
 import posixpath
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from abisolve.facts.extract.code_hints import CodeHints
-from abisolve.model.errors import InputError
 from abisolve.model.faults import LinkReport
 from abisolve.model.object_names import basename, is_named
-from abisolve.model.query_results import Difference, Verification
-from abisolve.model.trial_results import SMOKE, Failure, Observation
+from abisolve.model.trial_results import Failure, Observation
+from abisolve.model.trial_results import check_smoke as check_smoke
 from abisolve.packages.session import Session
-from abisolve.reporting.trial_messages import after_imports
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.targets.folders import prefix_of
 from abisolve.trial import outcomes
@@ -31,18 +29,10 @@ class Checks(NamedTuple):
 
     # The packages that are imported beside the native ones. None: each that no other package requires.
     requested: tuple[str, ...] | None = None
-    smoke: str | None = None  # the user's own Python code
+    smoke: str | None = None  # the user's Python code
     seconds: int = SECONDS_A_LOAD
     only: tuple[str, ...] | None = None  # the packages to keep to; the empty name stands for the smoke line
     objects: bool = True  # whether each shared object is loaded too, and the packages are imported together
-
-
-def check_smoke(code: str | None) -> None:
-    """Raise InputError if a smoke line is not Python. No choice of versions would mend that."""
-    try:
-        compile(code or "", "--verify-with", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        raise InputError(f"--verify-with takes Python code: {error.args[0]}") from None
 
 
 class Examiner:
@@ -73,7 +63,7 @@ class Examiner:
         return posixpath.normpath(f"{self._site}/{path}")
 
     def observe(self, checks: Checks) -> Observation:
-        """Run each package's imports and loads in a process of its own, the smoke line, and the packages together."""
+        """Run each package's imports and loads in a separate process, the smoke line, and the packages together."""
         requested: Collection[str] | None = checks.requested
         if requested is None:
             requested = set(self._installed.on_disk).difference(*self._environment.requires.values())
@@ -130,14 +120,14 @@ class Examiner:
         environment, package = self._environment, self._installed.on_disk[name]
         earlier = self._installed.planner.imported_before(package) if package.listing.objects else []
         job = ImportJob(name, [top for other in earlier for top in self._tops(other)], self._tops(name))
-        own = {place: entry.path for place, entry in self._verdicts.items() if entry.distribution == name}
-        if not (with_objects and own):
+        objects = {place: entry.path for place, entry in self._verdicts.items() if entry.distribution == name}
+        if not (with_objects and objects):
             return job
         modules = set(environment.roles(package).modules)
         names = package.fact(CodeHints).names if package.listing.has_python else ()
         paths = (path for one in (package, *environment.native_dependencies(package)) for path in one.listing.objects)
         return job._replace(
-            objects=[(place, module_name(path) if path in modules else None) for place, path in own.items()],
+            objects=[(place, module_name(path) if path in modules else None) for place, path in objects.items()],
             named={basename(path): self._place(path) for path in paths if is_named(path, names)},
             libraries={basename(place): place for place in self._verdicts},
         )
@@ -159,8 +149,8 @@ class Examiner:
     def _failure(self, outcome: ImportOutcome, is_imported: bool) -> Failure:
         """`is_imported` says that a top-level module of the same package did import."""
         entry = self._verdicts.get(outcome.subject)
-        own = [entry] if entry else [one for one in self._verdicts.values() if one.distribution == outcome.package]
-        missing = [name for one in own for name in one.missing_libraries]
+        of_package = [verdict for verdict in self._verdicts.values() if verdict.distribution == outcome.package]
+        missing = [name for verdict in ([entry] if entry else of_package) for name in verdict.missing_libraries]
         failure = self._causes.failure(outcome, entry.path if entry else outcome.subject, missing)
         if entry:
             roles = self._environment.roles(self._installed.packages[outcome.package])
@@ -186,24 +176,3 @@ class Examiner:
             named=tuple(dict.fromkeys([*(package for package, _ in reversed(after)), *failure.named])),
             after=after,
         )
-
-
-def compared(found: Observation, predicted: LinkReport, versions: Mapping[str, str]) -> Verification:
-    """An observation as `verify` reports it."""
-    faulty = {fault.root for fault in predicted.faults}
-    failures, untried = [], []
-    for failure in found.failures:
-        name = failure.package
-        others = [other for other in (*failure.named, *failure.trail, *failure.linked) if other != name]
-        providers = () if failure.want else tuple(others[:1])
-        error = after_imports(failure) + failure.error
-        item = Difference(
-            name, versions.get(name, ""), failure.subject, failure.predicted, error, providers, failure.want
-        )
-        is_unsettled = failure.want == "memory" or (not failure.is_abi and (failure.want or failure.is_object))
-        if is_unsettled and failure.subject != SMOKE:
-            untried.append(item)
-        elif not failure.is_object or failure.predicted == "links" or failure.subject in faulty:
-            failures.append(item)
-    alarms = (Difference(name, versions[name], path, "fails", None) for name, path in found.false_alarms)
-    return Verification(found.loaded, tuple(failures), tuple(alarms), tuple(untried))

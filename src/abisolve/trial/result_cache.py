@@ -1,0 +1,87 @@
+"""The results of earlier trials, kept under a digest of all that they depend on."""
+
+import hashlib
+import os
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from abisolve.facts.store.codec import pack, unpack
+from abisolve.model.faults import LinkReport
+from abisolve.model.files import PackageFile
+from abisolve.model.target import Target
+from abisolve.model.trial_results import Failure, Observation, error_summary
+from abisolve.packages.repository import archive_of
+from abisolve.packages.session import Session
+from abisolve.targets.machine import library_path
+from abisolve.trial.loading import real_path
+from abisolve.trial.outcomes import trial_variables
+from abisolve.trial.verification import Checks
+from abisolve.version import __version__
+
+_FORMAT = 3  # raise it when `Observation` changes, or what a trial does
+_HASH_ROUNDS = 100_000
+
+
+class ResultCache:
+    """The trials of one target in abisolve's cache. Nothing under the `scratch` folder counts as the machine's."""
+
+    def __init__(self, session: Session, target: Target, scratch: Path) -> None:
+        self._session = session
+        self._target = target
+        self._scratch = real_path(str(scratch))
+
+    def key(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> str | None:
+        """A digest of all that a result depends on. There is none with a source tree, whose contents have no hash."""
+        if any(file.is_tree for file in files):
+            return None
+        hashes = sorted(self._session.readers.map(lambda file: archive_of(self._session, file).sha256(), files))
+        status = os.stat(str(self._target.interpreter.executable))
+        python = self._target.identity, status.st_size, status.st_mtime_ns, sorted(self._target.markers.items())
+        verdicts = sorted((entry.path, entry.verdict, entry.optional) for entry in predicted.objects)
+        faults = sorted(fault.root for fault in predicted.faults)
+        subject = _FORMAT, __version__, self._target.rules.identity, python, hashes, verdicts, faults, tuple(checks)
+        return "trial:" + hashlib.sha256(repr((subject, self._surroundings)).encode()).hexdigest()
+
+    def get(self, key: str) -> Observation | None:
+        """The cached result, if the machine's libraries that took part in it are unchanged."""
+        stored = unpack(self._session.database.get(key, "observation"))
+        if not stored or any(self._session.disk.stamp(path) != stamp for path, stamp in stored["stamps"]):
+            return None
+        imported, loaded, failures, alarms, _ = _tuples(stored["found"])
+        return Observation(imported, loaded, tuple(Failure(*row) for row in failures), alarms)
+
+    def put(self, key: str, found: Observation) -> None:
+        """Keep a result, unless the same trial could end otherwise tomorrow."""
+        if not all(map(_is_repeatable, found.failures)):
+            return
+        disk, scratch = self._session.disk, self._scratch
+        # Among the stamps are the places where the loader's model looked for a library, and found none.
+        paths = {path for path in (*found.libraries, *disk.stamps) if os.path.isabs(path)}
+        stamps = [(path, disk.stamp(path)) for path in sorted(paths) if not real_path(path).startswith(scratch)]
+        failures = tuple(failure._replace(error=error_summary(failure.error)) for failure in found.failures)
+        stored = {"stamps": stamps, "found": found._replace(failures=failures, libraries=())}
+        self._session.database.put(key, [("observation", pack(stored))])
+
+    @cached_property
+    def _surroundings(self) -> object:
+        """What stands for the environment variables, and for the libraries that the loader could find."""
+        # Native code reads variables unseen, so all count. A slow, salted hash makes guessing a password costly.
+        variables = repr(sorted(trial_variables().items())).encode()
+        salt = os.fsencode(self._session.database.folder)
+        libraries = sorted(str(path) for folder in library_path() for path in Path(folder).glob("*.so*"))
+        stamps = [(path, self._session.disk.stamp(path)) for path in ("/etc/ld.so.cache", *libraries)]
+        return hashlib.pbkdf2_hmac("sha256", variables, salt, _HASH_ROUNDS), stamps
+
+
+def _is_repeatable(failure: Failure) -> bool:
+    """Whether a failure may be cached. The model's predictions are in the key.
+
+    What the machine lacks today it may have tomorrow, and a crash or a failed load leaves no list of its libraries.
+    """
+    return failure.predicted == "fails" or (failure.want in (None, "optional", "order") and not failure.is_abi)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
