@@ -1,7 +1,8 @@
-"""A program that was written against a release keeps working: today's surface holds every line of the recorded one.
+"""A program that follows the user docs of a release keeps working.
 
-Only public names are used here. When a release adds to the surface, run this file with RECORD_SURFACE=1, which adds
-the new lines to the record and removes none.
+Each test lists what abisolve offers today: names, flags, JSON keys and so on. The record holds those that a release's
+docs showed, and each of its lines must still be true. Anything else is free to change. At a release, run this file with
+RECORD_SURFACE=1, which adds what the docs now show and removes nothing.
 """
 
 import argparse
@@ -9,13 +10,14 @@ import dataclasses
 import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
-from itertools import permutations
 from pathlib import Path
 
 import pytest
+import resolvelib
 import yaml
 
 import abisolve as api
@@ -26,60 +28,74 @@ from kit.wheels import addon, package, sdist, wheel
 ROOT = Path(__file__).parents[1]
 RECORD = ROOT / "tests/data/released-surface.txt"
 RECORDING = bool(os.environ.get("RECORD_SURFACE"))
-JSON_TYPES = {dict: "object", list: "array", str: "string", int: "integer", float: "number", bool: "boolean"}
+FOR_DEVELOPERS = ("architecture", "glossary", "measurements")
+
+
+def words_of_the_docs():
+    """The names and flags that the user docs show as code."""
+    pages = [ROOT / "README.md", *(page for page in ROOT.glob("docs/*.md") if page.stem not in FOR_DEVELOPERS)]
+    code = " ".join(span for page in pages for span in re.findall(r"```.*?```|`[^`]+`", page.read_text(), re.DOTALL))
+    return set(re.findall(r"[\w-]+", re.sub(r"--\[no-\]([\w-]+)", r"--\1 --no-\1", code)))
 
 
 def holds(area, facts):
-    today = {f"{area}: {fact}" for fact in facts}
+    """Check the record against today's facts. Each is a line, and the word by which the docs would show it, or None."""
+    shown = {None, *words_of_the_docs()}
+    today = {f"{area}: {line}": word for line, word in facts}
     recorded = set(RECORD.read_text().splitlines())
     # A `requires` line binds the other way round: it may go, and nothing that was released may gain one.
-    demands = {line for line in today | recorded if " requires " in line}
-    gone = sorted(line for line in recorded - today - demands if line.startswith(f"{area}: "))
+    demands = {line for line in {*today, *recorded} if " requires " in line}
+    gone = sorted(line for line in recorded - {*today} - demands if line.startswith(f"{area}: "))
     gained = sorted(line for line in demands - recorded if line.partition(" requires ")[0] in recorded)
     assert not gone + gained, "\n".join([*(f"gone: {x}" for x in gone), *(f"new demand: {x}" for x in gained)])
+    documented = {line for line, word in today.items() if word in shown}
     if RECORDING:
-        RECORD.write_text("".join(f"{line}\n" for line in sorted(recorded | today)))
+        RECORD.write_text("".join(f"{line}\n" for line in sorted(recorded | documented)))
     else:
-        assert any(line.startswith(f"{area}: ") for line in recorded)
+        assert recorded & documented
+
+
+def table_under(heading):
+    """The rows of the first table after some words in docs/commands.md, each as its cells."""
+    text = (ROOT / "docs/commands.md").read_text().partition(heading)[2]
+    rows = re.search(r"(?m)^\|-.*\n((?:\|.*\n)+)", text)[1]
+    return [row.strip("| ").split(" | ") for row in rows.splitlines()]
 
 
 def parameters(name, function):
-    own = [item for item in inspect.signature(function).parameters.values() if item.name != "self"]
-    for position, item in enumerate(own):
-        if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD):
-            yield f"{name}({item.name}) by position {position}"
-        if item.kind in (item.KEYWORD_ONLY, item.POSITIONAL_OR_KEYWORD):
-            yield f"{name}({item.name}) by keyword"
-        if dataclasses.is_dataclass(item.default):
-            is_plain = item.default == type(item.default)()
-            yield f"{name}({item.name}) defaults to {type(item.default).__name__}({'' if is_plain else '...'})"
-        elif item.default is not item.empty:
-            yield f"{name}({item.name}) defaults to {item.default!r}"
-        elif item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD):
-            yield f"{name} requires {item.name}"
+    items = [item for item in inspect.signature(function).parameters.values() if item.name != "self"]
+    for position, item in enumerate(items):
+        yield f"{name}({item.name}=)", item.name
+        if item.kind is item.POSITIONAL_OR_KEYWORD:
+            yield f"{name}({item.name}) by position {position}", item.name
+        if item.default is item.empty:
+            yield f"{name} requires {item.name}", None
 
 
 def members(name, kind):
-    for base in kind.__mro__[1:-1]:
-        if base.__name__ in api.__all__ or not base.__module__.startswith(("abisolve", "typing")):
-            yield f"{name} derives from {base.__name__}"
-    if inspect.isfunction(kind.__init__):
+    if name == "Settings":  # its fields are the common options
+        yield from ((f"{name}({field.name}=)", None) for field in dataclasses.fields(kind))
+        yield from (fact for fact in parameters(name, kind.__init__) if " requires " in fact[0])
+    elif name.endswith("Request") or name in ("Style", "LinkedProvider"):  # a program makes no others
         yield from parameters(name, kind.__init__)
-    if dataclasses.is_dataclass(kind):
-        yield from (f"{name}.{field.name} is a field" for field in dataclasses.fields(kind))
-        yield from [f"{name} is frozen"] * kind.__dataclass_params__.frozen
-    if issubclass(kind, Exception):
+    elif dataclasses.is_dataclass(kind):
+        yield from ((f"{name}.{field.name}", field.name) for field in dataclasses.fields(kind))
+    if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:
+        yield f"{name} is frozen", None
+    if issubclass(kind, api.AbisolveError):
         error = kind("message")
-        for key in {*dir(error)} - {*dir(Exception())} - {"__weakref__"}:
-            yield from [f"{name}('message').{key} is {getattr(error, key)!r}"] * (key[0] != "_")
+        yield f"{name} is an AbisolveError with the exit code {error.exit_code}", None
+        yield from ((f"{name}.{key}", key) for key in vars(error))
     for key, method in inspect.getmembers(kind, inspect.isfunction):
-        if key[0] != "_" or key in ("__enter__", "__exit__"):
-            yield f"{name}.{key}"
-            yield from parameters(f"{name}.{key}", method) if key[0] != "_" else ()
+        if key in ("__enter__", "__exit__"):
+            yield f"{name}.{key}", None
+        elif not key.startswith("_") and not hasattr(resolvelib.AbstractProvider, key):
+            yield f"{name}.{key}", key
+            yield from parameters(f"{name}.{key}", method)
 
 
 def test_the_library():
-    facts = [*api.__all__]
+    facts = [(name, None) for name in api.__all__]
     for name in api.__all__:
         if callable(value := getattr(api, name)):
             facts += (members if inspect.isclass(value) else parameters)(name, value)
@@ -107,7 +123,7 @@ def repeats(action):
 def options(parser_of, *command):
     name, actions = " ".join(["abisolve", *command]), parser_of(*command)._actions
     operands = [action for action in actions if not action.option_strings]
-    yield name
+    yield name, None
     for action in actions:
         if isinstance(action, argparse._SubParsersAction):
             for word in action.choices:
@@ -115,19 +131,34 @@ def options(parser_of, *command):
             continue
         spellings = action.option_strings or [f"operand {operands.index(action) + 1}"]
         if action.required and action.nargs != "*":
-            yield f"{name} requires {spellings[0]}"
+            yield f"{name} requires {spellings[0]}", None
+        value = "" if action.nargs == 0 else " VALUE..." if repeats(action) else " VALUE"
         for flag in spellings:
-            yield f"{name} {flag} takes {'no value' if action.nargs == 0 else 'a value'}"
-            yield from [f"{name} {flag} can be repeated"] * repeats(action)
-            yield from (f"{name} {flag} accepts {choice}" for choice in action.choices or ())
-            if action.default and action.default != argparse.SUPPRESS:
-                yield f"{name} {flag} defaults to {action.default}"
-        yield from (f"{name} {one} is {other}" for one, other in permutations(spellings, 2) if len(one) == 2)
+            yield f"{name} {flag}{value}", flag if action.option_strings else None
+            yield from ((f"{name} {flag} accepts {choice}", choice) for choice in action.choices or ())
+        if len(spellings) > 1 and len(spellings[0]) == 2:
+            yield f"{name} {spellings[0]} is {spellings[1]}", spellings[0]
 
 
 def test_the_commands(parser_of):
-    # The pair of a switch, as --upgrade and --no-upgrade, is one action; -U does not mean the second.
-    holds("cli", (fact for fact in options(parser_of) if " is --no-" not in fact))
+    holds("cli", options(parser_of))
+
+
+def test_lock_takes_each_common_option_of_the_docs(parser_of):
+    flags = {flag for _, cell in table_under("## Common options") for flag in re.findall(r"`(--[\w-]+)`", cell)}
+    assert len(flags) > 30
+    assert flags <= {flag for action in parser_of("lock")._actions for flag in action.option_strings}
+
+
+def test_the_exit_codes(lock, index):
+    index.add(wheel("demo"))
+    outcomes = {"Done": lock("demo"), "No solution": lock("absent"), "Bad input": lock("demo>>1")}
+    index.intercept = lambda handler: handler.reply(503)
+    outcomes["The network"] = lock("other", "--retries=0")
+    documented = {meaning: int(code) for code, meaning in table_under("| Exit code")}
+    for (start, outcome), (meaning, code) in zip(outcomes.items(), documented.items(), strict=True):
+        assert (meaning[: len(start)], code) == (start, outcome.code)
+    holds("exit", ((f"{outcome.code} is for: {start}", None) for start, outcome in outcomes.items()))
 
 
 def test_the_keys_of_the_settings_table(abisolve, parser_of):
@@ -136,19 +167,23 @@ def test_the_keys_of_the_settings_table(abisolve, parser_of):
         Path("settings.toml").write_text(f"[tool.abisolve]\n{key} = {json.dumps(value)}\n")
         return "settings.toml" in abisolve("lock", "--config=settings.toml", "--offline", "-o-").err
 
-    samples = [(key, ["1"]) for key in ("sources", "src-files", "extras", "upgrade-packages")] + [("Index_URL", "1")]
+    samples = []
     for action in parser_of("lock")._actions:
         value = True if action.nargs == 0 else ["1"] if repeats(action) else next(iter(action.choices or "1"))
         samples += [(flag[2:], value) for flag in action.option_strings if flag.startswith("--")]
     assert is_refused("no-such-key", True)
-    holds("tool.abisolve", (f"{key} = {json.dumps(value)}" for key, value in samples if not is_refused(key, value)))
+    accepted = [(key, value) for key, value in samples if not is_refused(key, value)]
+    holds("tool.abisolve", ((f"{key} = {json.dumps(value)}", f"--{key}") for key, value in accepted))
+    # The docs promise that pip-tools' table is read, and these are its spellings.
+    assert not any(is_refused(key, ["1"]) for key in ("sources", "src-files", "extras", "upgrade-packages"))
+    assert not is_refused("Index_URL", "1")
 
 
 def test_the_entry_points():
     scripts = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
     hooks = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
-    facts = [f"script {name} runs {target}" for name, target in scripts.items()]
-    holds("entry", facts + [f"pre-commit hook {hook['id']} runs {hook['entry']}" for hook in hooks])
+    facts = [(f"script {name}", name) for name in scripts]
+    holds("entry", facts + [(f"pre-commit hook {hook['id']} runs {hook['entry']}", hook["id"]) for hook in hooks])
 
 
 def test_the_environment_variables(abisolve, index, lock, monkeypatch, tmp_path):
@@ -195,16 +230,18 @@ def test_the_environment_variables(abisolve, index, lock, monkeypatch, tmp_path)
         with monkeypatch.context() as patch:
             patch.setenv(f"PIP_{name}", value)
             names.update([f"PIP_{name}"] * (lock("demo", "-o-").out != usual))
-    holds("variable", names)
+    # The docs promise pip's variables as a whole.
+    holds("variable", ((name, None if name.startswith("PIP_") else name) for name in names))
 
 
-def shape(path, value):
-    yield f"{path} is {JSON_TYPES.get(type(value), 'null')}"
+def keys(path, value):
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from shape(f"{path}.{'*' if path == 'index info $.projects' else key}", item)
+            if path != "index info $.projects":  # its keys are data
+                yield f"{path}.{key}", key
+                yield from keys(f"{path}.{key}", item)
     for item in value if isinstance(value, list) else ():
-        yield from shape(f"{path}[]", item)
+        yield from keys(f"{path}[]", item)
 
 
 def test_the_json_of_every_command(abisolve, cores):
@@ -228,7 +265,7 @@ def test_the_json_of_every_command(abisolve, cores):
     def run(command, *words):
         outcome = abisolve(*command.split(), *words, "--json")
         assert outcome.out, outcome.err
-        facts.extend(shape(f"{command} $", outcome.json))
+        facts.extend(keys(f"{command} $", outcome.json))
 
     run("crawl", "core", "absent", "--workers=1", "-o", "out")
     run("index info", "out")
@@ -244,4 +281,10 @@ def test_the_json_of_every_command(abisolve, cores):
     run("explain", "ImportError: addon/_ext.so: undefined symbol: core_b", "--python=env", "--no-symbol-index")
     real.unpack([sly, shy], site)
     run("verify", "--python=env")
+    run("install", "needy", "--python=env", "--dry-run")
+    for commands, cell in table_under("## JSON"):
+        if not cell.startswith("The fields of"):
+            printed = {key for line, key in facts if line.startswith(f"{commands.strip('`')} $")}
+            # What stands in brackets is values.
+            assert {*re.findall(r"`(\w+)`", re.sub(r" \(.*?\)", "", cell))} <= printed, commands
     holds("json", facts)
