@@ -41,7 +41,7 @@ def apply(arguments: argparse.Namespace) -> None:
         # `extra` and `group` say what to lock. A lock that is checked has already been made from them.
         if arguments.command != "lock" and name in ("extra", "group", "all-extras"):
             continue
-        # An installed environment is its own target, and a target that is typed replaces the file's as a whole.
+        # `explain` and `install` work on an installed environment, and a typed target replaces the file's as a whole.
         is_typed = arguments.command in ("explain", "install") or arguments.typed.python or arguments.typed.host
         if (is_typed and name in _TARGET) or getattr(arguments.typed, _COUNTERPARTS.get(name, ""), None):
             continue

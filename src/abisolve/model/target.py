@@ -50,7 +50,7 @@ class Platform(NamedTuple):
 
     @property
     def wheel_system(self) -> WheelSystem:
-        """Its operating system, where Linux with musl counts as one of its own."""
+        """Its operating system, where Linux with musl counts as a separate one."""
         return "musl" if self.loader == "musl" else self.system
 
     def __str__(self) -> str:

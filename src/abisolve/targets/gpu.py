@@ -65,10 +65,11 @@ def is_usually_for(gpu: Gpu, backend: str) -> bool:
 
 def _is_possible(gpu: Gpu, backend: str) -> bool:
     kind = _kind(backend)
+    has_such_gpu = bool(gpu.own(kind))
     if kind != "cuda":
-        return bool(gpu.own(kind))
+        return has_such_gpu
     major = _version(backend)[0]
-    return major >= _OLDEST_CUDA and (supports(gpu.driver, (major, 0)) if gpu.driver else bool(gpu.own(kind)))
+    return major >= _OLDEST_CUDA and (supports(gpu.driver, (major, 0)) if gpu.driver else has_such_gpu)
 
 
 def _kind(backend: str) -> str:

@@ -4,16 +4,18 @@ Other interpreters run this file as a script, with -I -S so that no installed pa
 It must therefore work on Python 3.6, with the standard library alone.
 """
 
+import json
 import os
+import platform
+import re
+import site
 import sys
+import sysconfig
+from importlib.machinery import EXTENSION_SUFFIXES
 
 
 def describe() -> "dict[str, object]":
     """The interpreter's markers, ABI and paths, as JSON values."""
-    import platform
-    import sysconfig
-    from importlib.machinery import EXTENSION_SUFFIXES
-
     version = sys.implementation.version
     level = "" if version.releaselevel == "final" else version.releaselevel[0] + str(version.serial)
     # Windows has no sys.abiflags, and its wheels have the flags all the same.
@@ -64,8 +66,7 @@ def _libc() -> "str | None":
 
 def _musl() -> "str | None":
     """musl's version. Its loader, which the executable names, prints that when it is run with no arguments."""
-    import re
-    import subprocess
+    import subprocess  # imported late, to keep it out of a warm run
 
     try:
         with open(sys.executable, "rb") as stream:
@@ -79,8 +80,7 @@ def _musl() -> "str | None":
 
 def _macos_version() -> str:
     """The version of macOS, such as `14.5`."""
-    import platform
-    import subprocess
+    import subprocess  # imported late, to keep it out of a warm run
 
     version = platform.mac_ver()[0]
     if not version.startswith("10.16"):
@@ -92,8 +92,6 @@ def _macos_version() -> str:
 
 def site_folders() -> "list[str]":
     """What the site module would put on the path. It also enters the virtual environment, as site does."""
-    import site
-
     folder = os.path.dirname(os.path.abspath(sys.executable))
     shared = True
     for config in (os.path.join(place, "pyvenv.cfg") for place in (folder, os.path.dirname(folder))):
@@ -111,7 +109,5 @@ def site_folders() -> "list[str]":
 
 
 if __name__ == "__main__":
-    import json
-
     sites = site_folders()
     print(json.dumps(dict(describe(), sites=sites)))
