@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -70,8 +71,6 @@ def _output(program: str, *arguments: str) -> str:
     """What a program prints, or nothing if it is absent or fails."""
     if not shutil.which(program):
         return ""
-    import subprocess  # imported late, to keep it out of a warm run
-
     try:
         command = program, *arguments
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=30, input="")

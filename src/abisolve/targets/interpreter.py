@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -44,8 +45,6 @@ def probed(executable: str) -> Interpreter:
 
 def _ask(command: str, name: str) -> Any:
     """What interpreter_script.py prints when a command runs it."""
-    import subprocess  # imported late, to keep it out of a warm run
-
     if is_windows_only(command):
         raise InputError(f"{name} is for Windows, and its folder does not say which CPython it has")
     try:

@@ -9,6 +9,7 @@ import os
 import platform
 import re
 import site
+import subprocess
 import sys
 import sysconfig
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -66,8 +67,6 @@ def _libc() -> "str | None":
 
 def _musl() -> "str | None":
     """musl's version. Its loader, which the executable names, prints that when it is run with no arguments."""
-    import subprocess  # imported late, to keep it out of a warm run
-
     try:
         with open(sys.executable, "rb") as stream:
             loader = re.search(rb"/[ -~]*ld-musl-[ -~]+", stream.read(65536))
@@ -80,8 +79,6 @@ def _musl() -> "str | None":
 
 def _macos_version() -> str:
     """The version of macOS, such as `14.5`."""
-    import subprocess  # imported late, to keep it out of a warm run
-
     version = platform.mac_ver()[0]
     if not version.startswith("10.16"):
         return version
