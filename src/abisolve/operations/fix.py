@@ -18,6 +18,7 @@ from abisolve.projects.fixing.judged_project import Locked, Project
 from abisolve.projects.fixing.relocking import apply, bring_up_to_date, has_faults, make_link
 from abisolve.projects.fixing.restoring import restored_on_failure
 from abisolve.projects.managers import find_manager
+from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fix_messages import change_lines, fix_summary, joint_report, moved_lines, public_bounds, unmoved
 from abisolve.reporting.team_locks import report_on_targets, target_name
 from abisolve.reporting.wordings import worded
@@ -67,7 +68,8 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         options = tuple(manager.kept_options)
         kept = Notice.KEPT_OPTIONS(manager=manager.name, options=options) if options else None
         try:
-            outcome = _preview(projects, request) if is_read_only else _mend(projects, request, stored)
+            with refusals_as_errors():
+                outcome = _preview(projects, request) if is_read_only else _mend(projects, request, stored)
         except AbisolveError as error:
             if kept:
                 error.add_note(worded(kept))

@@ -9,7 +9,7 @@ from abisolve.projects.fixing.bound_changes import merged, open_bounds, placed, 
 from abisolve.projects.fixing.judged_project import Locked, Project
 from abisolve.projects.fixing.loosest_bounds import ceiling, explained
 from abisolve.reporting.fix_messages import UNDECLARED_REASON
-from abisolve.reporting.trial_messages import trial_notices
+from abisolve.reporting.trial_messages import TrialLog, trial_notices
 from abisolve.solve.locking.limits import limited_solver
 from abisolve.trial.bench import Bench
 from abisolve.trial.search import mend
@@ -36,7 +36,7 @@ def plan_by_trial(
         }
         first = forecast.by_versions((), pins)
         solve_within = limited_solver(project.session, forecast.inputs((), pins), first)
-        best, found, moves = mend(bench, first, solve_within, smoke, forecast.strict)
+        best, found, moves = mend(bench, first, solve_within, smoke, forecast.strict, TrialLog(project.session.report))
         chosen, own = best.solution.selection.files, []
         for name, (before, conflict) in moves.items():
             if chosen[name].version > before.version:
