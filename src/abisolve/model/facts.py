@@ -94,7 +94,7 @@ class SharedObject(NamedTuple):
     has_flat_namespace: bool = False  # Mach-O: no import names its library, not even one from the system's
     minimum_os: str = ""  # Mach-O: the version of macOS that it was built for, such as `14.0`
     other_slices: tuple["SharedObject", ...] = ()  # Mach-O: a universal file's code for other machines
-    kernel_bytes: int | None = None  # the size of its sections of GPU kernels. An older index does not say
+    kernel_bytes: int | None = None  # the size of its sections of GPU kernels, if that is known
     reader_version: int = 1  # what `READER_VERSIONS` had for its format when it was read
 
     def for_machine(self, machine: str) -> "SharedObject":
@@ -112,6 +112,7 @@ class SharedObject(NamedTuple):
 # linker scripts and flattened symlinks. The loader refuses an `unloadable` one. Of any other, such as one beyond our
 # limits, nothing is known.
 Damage = Literal["not-elf", "unloadable", "unknown"]
+NOT_A_BINARY = "it is not an ELF, Mach-O or PE file"  # the reason of every `not-elf` file
 
 
 class Unreadable(NamedTuple):
@@ -149,10 +150,10 @@ class Listing(NamedTuple):
     has_python: bool = False  # whether any Python file is more than an empty __init__.py
     links: Mapping[str, str] = {}  # symbolic ones, as `objects`; only conda packages have them
     is_conda: bool = False
-    # These two spare a look at most packages' files. An older index lacks them, and the defaults spare nothing.
-    may_have_programs: bool = True
+    # These two tell without a request that most packages need no search for executables or for `ctypes` calls.
+    may_have_programs: bool = False
     python_bytes: int = 0
-    has_all_formats: bool = False  # an older index lists only the objects that are named as ELF's are
+    has_all_formats: bool = True  # always so. facts/store/migration.py looks for this key in a stored listing
 
 
 class Links(NamedTuple):

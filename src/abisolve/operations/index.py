@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from abisolve.facts.store.imported import import_index, imported_indexes
-from abisolve.facts.store.project_files import cached_projects, indexed_projects, joined, write_index
+from abisolve.facts.store.index_writer import write_index
+from abisolve.facts.store.project_files import cached_projects, indexed_projects, joined
 from abisolve.facts.store.symbol_index import FORMAT, MANIFEST
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.request import Settings
 from abisolve.packages.opening import session_for
-from abisolve.packages.symbol_indexes import open_index, shipped_folder
+from abisolve.packages.symbol_indexes import import_index, imported_indexes, open_index, shipped_folder
 
 
 def export_index(folder: Path, names: Iterable[str], nightly_days: int | None, settings: Settings) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 from abisolve.facts.store import codec
+from abisolve.facts.store.migration import migrated_record
 from abisolve.facts.store.symbol_index import IndexEntry
 from abisolve.index.http import OfflineError
 from abisolve.model.errors import AccessError, InputError
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from abisolve.facts.extract.package_contents import Files
 
 
-_OTHER_SUBDIR = re.compile(r"/(?:osx|win)-\w+/[^/]+$")
 _log = logging.getLogger(__name__)
 
 
@@ -161,13 +160,11 @@ class StoredPackage(ABC):
         """The record of a name from the cache or an index's entry, if either has it."""
         plain, place = codec.unpack(self.archive.load(name)), "cache"
         if plain is None and entry:
-            plain, place = entry.facts.records.get(name), "symbol index"
-            if plain is None:
-                plain, place = codec.unpack(self._session.database.get(self._source_key, name)), "cache"
-        # An older index lists only ELF objects, and a conda package's name does not say what system it is for.
-        if plain is None or (
-            kind is Listing and "has_all_formats" not in plain and _OTHER_SUBDIR.search(self.file.url)
-        ):
+            if name in entry.facts.records:
+                plain, place = migrated_record(name, entry.facts.records[name], self.file.url), "symbol index"
+            else:
+                plain = codec.unpack(self._session.database.get(self._source_key, name))
+        if plain is None:
             return None
         _log.debug("%s hit: %s of %s", place, name, self.file.filename)
         try:
@@ -178,8 +175,8 @@ class StoredPackage(ABC):
     def _record(self, kind: type[Fact], read: Callable[[], Fact], name: str = "", default: Fact | None = None) -> Fact:
         """A record as it is stored, or else from `read`, which caches it.
 
-        An older index must still stand in for files that cannot be had. The record is then that of an earlier version
-        of its extractor or, with none, the `default`.
+        If the file cannot be had, the record of an earlier version of its extractor stands in. With none, the `default`
+        does, for a file that a symbol index has.
         """
         name = name or kind.__name__
         with self._lock:

@@ -1,18 +1,21 @@
-"""Open symbol indexes: the one that ships, and those in folders or on web servers."""
+"""Open symbol indexes: the one that ships, those in folders or on web servers, and copies imported into the cache."""
 
 import hashlib
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from abisolve.facts.store.imported import import_index, imported_indexes
+from abisolve.facts.store.codec import pack, unpack
+from abisolve.facts.store.database import Database
 from abisolve.facts.store.symbol_index import MANIFEST, MAX_SHARD_BYTES, SymbolIndex, SymbolIndexes, shard_path
-from abisolve.model.errors import AbisolveError, InputError, disk_errors
+from abisolve.model.errors import AbisolveError, AccessError, InputError, disk_errors
 from abisolve.model.request import Settings
 from abisolve.model.urls import display, local_path, to_url
 from abisolve.packages.session import Session
 
 _PACKAGE = Path(__file__).parents[1]
+_ORIGIN = "origin"  # an imported index's row with its time and location. Each other row is a file of the index
 
 
 def shipped_folder() -> Path | None:
@@ -73,4 +76,27 @@ def _fetch(session: Session, url: str, path: str) -> bytes:
     data = session.http.read(f"{url}/{path}", MAX_SHARD_BYTES)
     if data != cached and is_intact(data):
         session.database.put(key, [("bytes", data)])
+    return data
+
+
+def import_index(database: Database, index: SymbolIndex) -> None:
+    """Copy an index into the cache, in place of any earlier copy from the same location.
+
+    A copy is never mixed with the facts that were read from the files, so it can be replaced or left out.
+    """
+    key = "import:" + hashlib.sha256(index.name.encode()).hexdigest()
+    database.replace(key, [*index.contents(), (_ORIGIN, pack([time.time(), index.name]))])
+
+
+def imported_indexes(database: Database) -> list[SymbolIndex]:
+    """The indexes that were copied into the cache, the latest first."""
+    keys = database.query("SELECT key FROM facts WHERE key > 'import:' AND key < 'import;' AND name = ?", MANIFEST)
+    origins = [(*origin, key) for (key,) in keys if (origin := unpack(database.get(key, _ORIGIN)))]
+    return [SymbolIndex(name, partial(_read_imported, database, key)) for _, name, key in sorted(origins, reverse=True)]
+
+
+def _read_imported(database: Database, key: str, path: str) -> bytes:
+    data = database.get(key, path)
+    if data is None:
+        raise AccessError("an imported symbol index was damaged or replaced while it was being read; run again")
     return data

@@ -39,7 +39,7 @@ class Extractor(NamedTuple):
     scans_code: bool  # it reads much of the Python code, and nothing else
     modules: Callable[[Package], Iterable[str]] | None = None  # for a fact about one module: those that a crawl reads
     applies: Callable[[Package], bool] | None = None  # for a fact of pure packages too: whether to look for it
-    is_optional: bool = True  # its defaults rule nothing out. A new fact must be so, since older indexes lack it
+    is_optional: bool = True  # its defaults rule nothing out, and stand in if it cannot be read. New facts must be so
     version: int = 1
 
 

@@ -33,7 +33,7 @@ class CodeHints(NamedTuple):
     global_modules: bool = False  # it passes RTLD_GLOBAL to sys.setdlopenflags
     imports: frozenset[str] = frozenset()  # top-level modules
     globs: frozenset[str] = frozenset()  # the names whose `*` is a real wildcard, and not a format string's placeholder
-    global_by_variable: bool | None = None  # it uses RTLD_GLOBAL and names no library there; None in an older index
+    global_by_variable: bool = False  # a line uses RTLD_GLOBAL, and does not spell out the library
     adds_dll_folders: bool = False  # other than the one that delvewheel adds
 
 

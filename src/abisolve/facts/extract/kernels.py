@@ -84,7 +84,7 @@ def _list_of(text: bytes) -> ArchitectureList:
 
 
 def may_have_kernels(facts: ObjectFacts) -> bool:
-    """Whether an object has kernels, or came from an index that does not say."""
+    """Whether an object has kernels, or that is not known."""
     return isinstance(facts, SharedObject) and facts.format != "macho" and facts.kernel_bytes != 0
 
 

@@ -63,7 +63,7 @@ def _is_worth_searching(package: Package, python_bytes: int) -> bool:
 def extract(contents: Contents) -> OpenedLibraries:
     """Follow the imports of a package in which anything calls a loader."""
     paths, sizes = contents.python_paths(), contents.files.file_sizes()
-    # The listing of an older index does not say how much code there is.
+    # `applies` goes by the listing, to spare a request. The fact itself depends on the files alone.
     if not _is_worth_searching(contents.package, sum(sizes[path] for path in paths)):
         return OpenedLibraries()
     sources = dict(contents.files.read_files(paths))

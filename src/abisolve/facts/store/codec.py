@@ -1,23 +1,23 @@
-"""Facts as bytes, for the cache. The database checks each value before it comes here."""
+"""Facts as JSON values and as bytes, for the cache and for symbol indexes. Their callers check the bytes for damage."""
 
 import json
-import re
 import struct
-from collections.abc import Mapping
+import sys
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate, pairwise
 from typing import Any
 
-from abisolve.facts.store import vocabularies
 from abisolve.model.facts import ObjectFacts, SharedObject, Unreadable, VersionNeed
 from abisolve.model.package import Fact
-from abisolve.model.symbols import SymbolTable
+from abisolve.model.symbols import SymbolTable, Vocabulary
+from abisolve.util import zstd
 from abisolve.util.deflate import zlib
 
-_REASONS_IN_0_1_0 = {
-    "not-elf": "it is not an ELF file",
-    "unloadable": "it is cut short|.* lies beyond|it is an ELF file of|it has no dynamic|its (ELF|program) header",
-}
 _SIZES = struct.Struct("<II")
+_LENGTH = struct.Struct("<I")
+_BLOCK_CHARACTERS = 256 << 10
 
 
 def pack(value: object) -> bytes:
@@ -30,7 +30,7 @@ def unpack(data: bytes | None) -> Any:
     return None if data is None else json.loads(zlib.decompress(data))
 
 
-def record_name(kind: type, version: int = 1, path: str = "") -> str:
+def record_name(kind: type, version: int, path: str = "") -> str:
     """A stored fact's name: `Kind`, then `@2` from version 2 on, then `:path` if it is about one module."""
     return kind.__name__ + (f"@{version}" if version > 1 else "") + (f":{path}" if path else "")
 
@@ -86,14 +86,8 @@ def unreadable_to_plain(facts: Unreadable) -> dict[str, Any]:
 
 
 def unreadable_from(plain: Mapping[str, Any]) -> Unreadable:
-    """An unreadable object from its JSON values.
-
-    An index of release 0.1.0 has no `damage`. Its reasons are a closed set, from which that follows.
-    """
-    reason = str(plain["unreadable"])
-    older = next((damage for damage, pattern in _REASONS_IN_0_1_0.items() if re.match(pattern, reason)), "unknown")
-    damage = plain.get("damage", older)
-    return Unreadable("it is not an ELF, Mach-O or PE file" if damage == "not-elf" else reason, damage)
+    """An unreadable object from its JSON values."""
+    return Unreadable(str(plain["unreadable"]), plain["damage"])
 
 
 def pack_object(facts: ObjectFacts) -> bytes:
@@ -105,7 +99,7 @@ def pack_object(facts: ObjectFacts) -> bytes:
     if isinstance(facts, Unreadable):
         parts = [pack(unreadable_to_plain(facts)), b"", b""]
     else:
-        tables = (vocabularies.pack(*table.columns, bitmaps=(), level=1) for table in (facts.exports, facts.imports))
+        tables = (pack_symbols(*table.columns, bitmaps=(), level=1) for table in (facts.exports, facts.imports))
         slices = list(map(pack_object, facts.other_slices))
         parts = [pack(header_of(facts) | {"slices": list(map(len, slices))}), *tables]
     return b"".join([_SIZES.pack(len(parts[0]), len(parts[1])), *parts, *slices])
@@ -123,8 +117,54 @@ def unpack_object(data: bytes | None) -> ObjectFacts | None:
     edges = list(accumulate(plain["slices"], initial=len(body) - sum(plain["slices"])))
     facts = object_from(plain, _lazy_table(body[first : first + second]), _lazy_table(body[first + second : edges[0]]))
     slices = (unpack_object(bytes(body[start:end])) for start, end in pairwise(edges))
-    return facts._replace(other_slices=tuple(own for own in slices if isinstance(own, SharedObject)))
+    return facts._replace(other_slices=tuple(part for part in slices if isinstance(part, SharedObject)))
 
 
 def _lazy_table(packed: memoryview) -> SymbolTable:
-    return SymbolTable(lambda: (vocabularies.unpack(packed)[0], None))
+    return SymbolTable(lambda: (unpack_symbols(packed)[0], None))
+
+
+def pack_symbols(names: Sequence[str], marks: Sequence[int], bitmaps: Sequence[bytes], level: int) -> bytes:
+    """Sorted names with their marks, and the bitmaps of any subsets, compressed in blocks at a zstd level."""
+    blocks = list(_blocks(names))
+    frames = [zstd.compress("\0".join(block).encode(), level) for block in blocks]
+    table = [[block[-1], len(block), len(frame)] for block, frame in zip(blocks, frames, strict=True)]
+    parts = [json.dumps(table).encode(), b"\n", struct.pack(f"<{len(marks)}H", *marks), *bitmaps]
+    head = zstd.compress(b"".join(parts), level)
+    return b"".join([_LENGTH.pack(len(head)), head, *frames])
+
+
+def _blocks(names: Sequence[str]) -> Iterator[Sequence[str]]:
+    start = passed = 0
+    for end, total in enumerate(accumulate(map(len, names)), 1):
+        if total - passed >= _BLOCK_CHARACTERS or end == len(names):
+            yield names[start:end]
+            start, passed = end, total
+
+
+def unpack_symbols(
+    data: bytes | memoryview, guard: Callable[[], AbstractContextManager[None]] = nullcontext
+) -> tuple[Vocabulary, bytes]:
+    """The names and the bitmaps that `pack_symbols` was given.
+
+    `guard` surrounds each later decoding of a block.
+    """
+    start = _LENGTH.size + _LENGTH.unpack_from(data)[0]
+    text, _, rest = zstd.decompress(data[_LENGTH.size : start]).partition(b"\n")
+    table = json.loads(text)
+    counts = [int(count) for _, count, _ in table]
+    edges = list(accumulate((length for _, _, length in table), initial=start))
+    marks = array("H", rest[: 2 * sum(counts)])
+    if sys.byteorder == "big":
+        marks.byteswap()
+    if len(marks) != sum(counts) or edges[-1] != len(data):
+        raise ValueError("a list of symbols is cut short")
+
+    def block(number: int) -> list[str]:
+        with guard():
+            names = zstd.decompress(data[edges[number] : edges[number + 1]]).decode().split("\0")
+            if len(names) != counts[number]:
+                raise ValueError("a block of symbols has the wrong count")
+            return names
+
+    return Vocabulary([str(last) for last, _, _ in table], counts, block, marks), rest[2 * len(marks) :]

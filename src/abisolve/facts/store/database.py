@@ -13,8 +13,8 @@ from abisolve.util.deflate import zlib
 
 T = TypeVar("T")
 
-# Raise this whenever the rows or their encoding change. Extractors and the readers of binaries have versions of their
-# own. Each format has a file of its own, so releases that share a folder do not disturb each other.
+# Raise this whenever the rows or their encoding change. Extractors and the readers of binaries have separate
+# versions. The number is in the file's name, so releases that share a folder do not disturb each other.
 FORMAT = 6
 REPODATA_FOLDER = "repodata"  # beside the database: the records of conda channels
 _TABLES = (
@@ -54,11 +54,11 @@ class Database:
     def values(self, key: str) -> dict[str, bytes]:
         """All of a key's values, by name."""
         self._used.add(key)
-        return {name: value for own, name, value in self._rows("key = ?", key) if own == key}
+        return {name: value for row_key, name, value in self._rows("key = ?", key) if row_key == key}
 
     def named(self, name: str) -> dict[str, bytes]:
         """All values of a name, by key."""
-        return {key: value for key, own, value in self._rows("name = ?", name) if own == name}
+        return {key: value for key, row_name, value in self._rows("name = ?", name) if row_name == name}
 
     def put(self, key: str, values: Iterable[tuple[str, bytes]]) -> None:
         """Store some of a key's values, each a name and its bytes, in one transaction."""

@@ -1,33 +1,53 @@
-"""The files of each project, as they pass between the cache and symbol indexes."""
+"""All the facts of each project's files, taken out of the cache or out of symbol indexes, to search or to publish."""
 
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
-from pathlib import Path
 
-from abisolve.facts.store import exchange
+from abisolve.facts.store import codec
 from abisolve.facts.store.database import Database
-from abisolve.facts.store.publish import publish
-from abisolve.facts.store.symbol_index import SymbolIndex, shard_path
-from abisolve.model.errors import AccessError
+from abisolve.facts.store.index_writer import write_index as write_index
+from abisolve.facts.store.symbol_index import SymbolIndex
 from abisolve.model.facts import FileFacts, Unreadable
-from abisolve.model.filenames import is_expired, release_of
-from abisolve.util.text import write_atomically
+from abisolve.model.filenames import release_of
 
-Projects = Iterable[tuple[str, Sequence[FileFacts]]]
+Projects = Iterable[tuple[str, Sequence[FileFacts]]]  # each project's name, with its files
+
+
+def wheels_in(database: Database) -> Iterator[tuple[str, str]]:
+    """The sha256 and the name of each wheel whose directory has been read."""
+    for key, value in database.named("identity").items():
+        if key.startswith("sha256:"):
+            yield key.removeprefix("sha256:"), codec.unpack(value)[0]
+
+
+def _cached_file(database: Database, sha256: str) -> FileFacts | None:
+    """A file's cached facts, or None without its metadata and listing. A lock reads only some of its objects."""
+    rows = database.values(f"sha256:{sha256}")
+    # The rows of facts are named after their classes, and all other rows start with a small letter.
+    records = {name: codec.unpack(value) for name, value in rows.items() if name[0].isupper()}
+    for name in list(records):
+        for earlier in codec.earlier_names(name):
+            records.pop(earlier, None)
+    identity = codec.unpack(rows.get("identity"))
+    if not identity or not {"Metadata", "Listing"} <= records.keys():
+        return None
+    paths = records["Listing"]["objects"]
+    objects = {path: facts for path in paths if (facts := codec.unpack_object(rows.get(f"object:{path}")))}
+    return FileFacts(sha256, identity[0], identity[1], records, objects)
 
 
 def cached_projects(database: Database, wanted: Callable[[str], bool] = bool, names: Collection[str] = ()) -> Projects:
     """Each project in the cache with its files, one at a time to bound memory. `wanted` chooses by sha256."""
     hashes = defaultdict(list)
-    for sha256, filename in exchange.wheels_in(database):
+    for sha256, filename in wheels_in(database):
         name = release_of(filename)[0]
         if wanted(sha256) and (not names or name in names):
             hashes[name].append(sha256)
     for name in sorted(hashes):
-        yield name, [file for sha256 in hashes[name] if (file := exchange.load_file(database, sha256))]
+        yield name, [file for sha256 in hashes[name] if (file := _cached_file(database, sha256))]
 
 
 def indexed_projects(indexes: Sequence[SymbolIndex], names: Collection[str] = ()) -> Projects:
@@ -62,28 +82,3 @@ def unreadable_objects(database: Database, hashes: Collection[str]) -> dict[str,
         for path, facts in file.objects.items()
         if isinstance(facts, Unreadable) and facts.damage != "not-elf"
     }
-
-
-def write_index(folder: Path, projects: Projects, nightly_days: int | None = None) -> int:
-    """Write or replace the index in a folder, and return its count of files.
-
-    Readers see the old index or the new one, because the manifest changes last.
-    """
-    count = 0
-
-    def current() -> Iterator[tuple[str, Sequence[FileFacts]]]:
-        nonlocal count
-        for name, files in projects:
-            kept = [file for file in files if not is_expired(file.filename, nightly_days)]
-            count += len(kept)
-            yield name, kept
-
-    try:
-        (folder / shard_path("")).parent.mkdir(parents=True, exist_ok=True)
-        written = publish(current(), lambda path, data: write_atomically(folder / path, data))
-        for path in folder.glob(shard_path("?" * 64)):
-            if path.relative_to(folder).as_posix() not in written:
-                path.unlink()
-    except OSError as error:
-        raise AccessError(f"cannot write {error.filename}: {error.strerror}") from error
-    return count

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
-from abisolve.facts.store import codec, vocabularies
+from abisolve.facts.store import codec
+from abisolve.facts.store.migration import migrated_file, migrated_unreadable
 from abisolve.model.errors import AccessError, InputError
 from abisolve.model.facts import FileFacts, ObjectFacts, SharedObject
 from abisolve.model.symbols import Subset, SymbolTable, Vocabulary
@@ -19,10 +20,7 @@ from abisolve.util import zstd
 FORMAT = 1
 MANIFEST = "index.json"
 MAX_SHARD_BYTES = 512 << 20
-_OTHER_SYSTEM = re.compile(r"-(?:macosx_|win)[^-]*\.whl$")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
-
-Fetch = Callable[[str], bytes]  # a path within the index -> its bytes
 
 
 def shard_path(digest: str) -> str:
@@ -31,16 +29,17 @@ def shard_path(digest: str) -> str:
 
 
 class SymbolIndex:
-    """One published index.
+    """One published symbol index: a manifest, a shard for each project, and shards of symbols.
 
     Shards are fetched as they are needed, and each is checked against the digest that named it.
     """
 
-    def __init__(self, name: str, fetch: Fetch, is_shipped: bool = False) -> None:
+    def __init__(self, name: str, fetch: Callable[[str], bytes], is_shipped: bool = False) -> None:
+        """`fetch` gives the bytes at a path within the index."""
         self.name = name
         self.is_shipped = is_shipped  # it is part of abisolve, and as reliable as its code
         self._fetch = fetch
-        self._projects: dict[str, _Project] = {}
+        self._projects: dict[str, _ProjectShard] = {}
         self._lock = threading.RLock()
 
     @cached_property
@@ -70,11 +69,11 @@ class SymbolIndex:
                 return {}
             if project not in self._projects:
                 text = zstd.decompress(self.shard(self.manifest[project]["shard"]))
-                self._projects[project] = _Project(self, text.split(b"\n"))
+                self._projects[project] = _ProjectShard(self, text.split(b"\n"))
             return self._projects[project].files
 
     def contents(self) -> Iterator[tuple[str, bytes]]:
-        """Each of the index's own files, with its path. The shards are checked."""
+        """The manifest and each shard, with its path. The shards are checked."""
         yield MANIFEST, self.manifest_bytes
         for project, row in self.manifest.items():
             self.files(project)
@@ -137,7 +136,7 @@ class SymbolIndexes:
         return self.get(project, found.sha256) if found else None
 
 
-class _Lazy(Mapping[Any, Any]):
+class _LazyMapping(Mapping[Any, Any]):
     """A mapping whose values are decoded when they are asked for.
 
     A project has hundreds of files, and a solve looks into a few.
@@ -159,7 +158,7 @@ class _Lazy(Mapping[Any, Any]):
         return len(self._positions)
 
 
-class _Project:
+class _ProjectShard:
     """One project's shard: lines of JSON that refer to each other by number. The last lists the files."""
 
     def __init__(self, index: SymbolIndex, lines: Sequence[bytes]) -> None:
@@ -173,20 +172,15 @@ class _Project:
         self._object = cache(self._read_object)
         self._table = cache(lambda shard, number: SymbolTable(partial(self._subset, shard, number)))
         self._vocabulary = cache(self._read_vocabulary)
-        self.files = _Lazy(dict(head["files"]), cache(self._file))
+        self.files = _LazyMapping(dict(head["files"]), cache(self._file))
 
     def _file(self, sha256: str, line: int) -> FileFacts:
         with self._index.parsing():
             row = json.loads(self._lines[line])
-            records = _Lazy(dict(row["records"]), lambda _, fields: self._record(fields))
-            objects = _Lazy(dict(row["objects"]), lambda _, at: self._object(at))
+            records = _LazyMapping(dict(row["records"]), lambda _, fields: self._record(fields))
+            objects = _LazyMapping(dict(row["objects"]), lambda _, at: self._object(at))
             file = FileFacts(sha256, str(row["filename"]), row["ending"], records, objects)
-            if _OTHER_SYSTEM.search(file.filename) and "has_all_formats" not in row["records"].get("Listing", ()):
-                # The release that wrote it read only ELF, so all that it says of the native code is wrong.
-                return file._replace(
-                    records={name: records[name] for name in ("Metadata",) if name in records}, objects={}
-                )
-            return file
+            return migrated_file(file, row["records"].get("Listing", ()))
 
     def _record(self, fields: Mapping[str, int]) -> dict[str, Any]:
         with self._index.parsing():
@@ -196,13 +190,13 @@ class _Project:
         with self._index.parsing():
             plain = json.loads(self._lines[line])
             if "unreadable" in plain:
-                return codec.unreadable_from(plain)
+                return codec.unreadable_from(migrated_unreadable(plain))
             facts = codec.object_from(plain["header"], self._table(*plain["exports"]), self._table(*plain["imports"]))
             slices = map(self._object, plain.get("slices", ()))
-            return facts._replace(other_slices=tuple(own for own in slices if isinstance(own, SharedObject)))
+            return facts._replace(other_slices=tuple(part for part in slices if isinstance(part, SharedObject)))
 
     def _read_vocabulary(self, shard: int) -> tuple[Vocabulary, bytes]:
-        return vocabularies.unpack(self._index.shard(self.symbol_shards[shard]), self._index.parsing)
+        return codec.unpack_symbols(self._index.shard(self.symbol_shards[shard]), self._index.parsing)
 
     def _subset(self, shard: int, number: int) -> Subset:
         """One table's symbols.

@@ -7,6 +7,7 @@ from abisolve.formats.binary.image import Image
 from abisolve.formats.binary.reader import read_object
 from abisolve.model.errors import CorruptError, NotBinaryError, UnloadableError
 from abisolve.model.facts import (
+    NOT_A_BINARY,
     READER_VERSIONS,
     Listing,
     ObjectFacts,
@@ -42,7 +43,6 @@ def make_listing(sizes: Mapping[str, int], fingerprint: Callable[[str], str]) ->
         has_python=any(size > 1 and path.endswith(".py") for path, size in sizes.items()),
         may_have_programs=bool(possible_programs(sizes)),
         python_bytes=sum(size for path, size in sizes.items() if is_python_source(path)),
-        has_all_formats=True,
     )
 
 
@@ -51,8 +51,8 @@ def object_facts(open_image: Callable[[], Image]) -> ObjectFacts:
     try:
         facts = read_object(open_image())
         return facts._replace(reader_version=READER_VERSIONS[facts.format])
-    except NotBinaryError as error:
-        return Unreadable(str(error), "not-elf")
+    except NotBinaryError:
+        return Unreadable(NOT_A_BINARY, "not-elf")
     except UnloadableError as error:
         return Unreadable(str(error), "unloadable")
     except CorruptError as error:

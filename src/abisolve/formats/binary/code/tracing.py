@@ -27,7 +27,7 @@ class Tracer:
         self._step = cache(code.step)
         self._steps = 0
         # Of the paths that meet, only the first goes on. In a loop that clang unrolled, that must be the earliest,
-        # whose values are known. Symbol indexes hold what the other order finds in x86-64 ELF files.
+        # whose values are known. x86-64 ELF is traced in the other order; to change that is to change CythonImports.
         self._takes_latest = (code.mapped.format, code.mapped.machine) == ("elf", "x86_64")
 
     def calls(self, start: int, enters: Callable[[Value], bool], stops: Callable[[Call], bool]) -> Iterator[Call]:

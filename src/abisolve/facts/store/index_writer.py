@@ -1,69 +1,80 @@
-"""Encode a symbol index. The same facts always give the same bytes."""
+"""Write a symbol index. The same facts always give the same bytes."""
 
 import hashlib
 import json
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from abisolve.facts.store import codec, vocabularies
+from abisolve.facts.store import codec
 from abisolve.facts.store.symbol_index import FORMAT, MANIFEST, shard_path
+from abisolve.model.errors import AccessError
 from abisolve.model.facts import FileFacts, ObjectFacts, SharedObject
+from abisolve.model.filenames import is_expired
 from abisolve.model.object_names import basename
 from abisolve.model.symbols import SymbolTable
 from abisolve.util import zstd
+from abisolve.util.text import write_atomically
 
 # A larger table gets a shard for all builds of its library, so that a solve never pays for one that it does not use.
-_OWN_SHARD_FROM = 1500
+_SEPARATE_SHARD_FROM = 1500
 _LEVEL = 15
 
-Write = Callable[[str, bytes], None]
 
+def write_index(
+    folder: Path, projects: Iterable[tuple[str, Sequence[FileFacts]]], nightly_days: int | None = None
+) -> int:
+    """Write or replace the index in a folder, without nightlies older than so many days. Return its count of files.
 
-def publish(projects: Iterable[tuple[str, Sequence[FileFacts]]], write: Write) -> set[str]:
-    """Write the shards, and the manifest last. Return their paths."""
-    sizes: dict[str, int] = {}
-    written = {MANIFEST}
-
-    def store(packed: bytes) -> str:
-        digest = hashlib.sha256(packed).hexdigest()
-        write(shard_path(digest), packed)
-        sizes[digest] = len(packed)
-        return digest
-
-    rows = {}
-    for name, files in projects:
-        if files:
-            sizes.clear()
-            lines = _encode(sorted(files, key=lambda file: (file.filename, file.sha256)), store)
-            shard = store(zstd.compress("\n".join(lines).encode(), _LEVEL))
-            rows[name] = {"shard": shard, "files": len(files), "bytes": sum(sizes.values())}
-            written.update(map(shard_path, sizes))
-    write(MANIFEST, json.dumps({"format": FORMAT, "projects": rows}, indent=1, sort_keys=True).encode() + b"\n")
-    return written
+    Readers see the old index or the new one, because the manifest changes last.
+    """
+    rows: dict[str, dict[str, Any]] = {}
+    written = set()
+    try:
+        (folder / shard_path("")).parent.mkdir(parents=True, exist_ok=True)
+        for name, files in projects:
+            kept = [file for file in files if not is_expired(file.filename, nightly_days)]
+            if not kept:
+                continue
+            sizes = {}
+            for shard in _shards(sorted(kept, key=lambda file: (file.filename, file.sha256))):
+                digest = hashlib.sha256(shard).hexdigest()
+                write_atomically(folder / shard_path(digest), shard)
+                written.add(digest)
+                sizes[digest] = len(shard)
+            rows[name] = {"shard": digest, "files": len(kept), "bytes": sum(sizes.values())}
+        manifest = json.dumps({"format": FORMAT, "projects": rows}, indent=1, sort_keys=True)
+        write_atomically(folder / MANIFEST, manifest.encode() + b"\n")
+        for path in folder.glob(shard_path("?" * 64)):
+            if path.stem not in written:
+                path.unlink()
+    except OSError as error:
+        raise AccessError(f"cannot write {error.filename}: {error.strerror}") from error
+    return sum(row["files"] for row in rows.values())
 
 
 def _json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), sort_keys=True)
 
 
-class _Pool(dict[str, int]):
+class _Lines(dict[str, int]):
     """The lines of a project's shard: values as JSON text, each once, with its line number."""
 
     def position(self, value: object) -> int:
         return self.setdefault(_json(value), len(self))
 
 
-def _encode(files: Sequence[FileFacts], store: Callable[[bytes], str]) -> list[str]:
-    """The lines of one project's shard. Its symbol shards go to `store`, which returns their digests."""
+def _shards(files: Sequence[FileFacts]) -> list[bytes]:
+    """The symbol shards of one project, and then its project shard."""
     shards: dict[str, _SymbolShard] = defaultdict(_SymbolShard)
-    lines = _Pool()
+    lines = _Lines()
 
     def reference(table: SymbolTable, path: str, kind: str, binary_format: str) -> list[int]:
         library = re.split(r"[.-]", basename(path))[0]
-        key = f"{binary_format} {kind} {library}" if len(table.columns[0]) >= _OWN_SHARD_FROM else binary_format
+        key = f"{binary_format} {kind} {library}" if len(table.columns[0]) >= _SEPARATE_SHARD_FROM else binary_format
         number = shards[key].add(table)
         table.release()
         return [list(shards).index(key), number]
@@ -86,7 +97,9 @@ def _encode(files: Sequence[FileFacts], store: Callable[[bytes], str]) -> list[s
         }
         row = {"filename": file.filename, "ending": file.ending, "records": fields, "objects": positions}
         rows[file.sha256] = lines.position(row)
-    return [*lines, _json({"files": rows, "symbols": [store(shard.encoded()) for shard in shards.values()]})]
+    symbols = [shard.encoded() for shard in shards.values()]
+    last_line = _json({"files": rows, "symbols": [hashlib.sha256(shard).hexdigest() for shard in symbols]})
+    return [*symbols, zstd.compress("\n".join([*lines, last_line]).encode(), _LEVEL)]
 
 
 class _SymbolShard:
@@ -109,4 +122,4 @@ class _SymbolShard:
             for (number,) in struct.iter_unpack("<I", members):
                 bitmap[places[number] >> 3] |= 1 << (places[number] & 7)
             bitmaps.append(bytes(bitmap))
-        return vocabularies.pack([name for name, _ in entries], [mark for _, mark in entries], bitmaps, _LEVEL)
+        return codec.pack_symbols([name for name, _ in entries], [mark for _, mark in entries], bitmaps, _LEVEL)
