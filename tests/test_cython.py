@@ -7,8 +7,8 @@ from contextlib import suppress
 import pytest
 
 from abisolve.facts.extract.cython import cimports, exports
-from abisolve.formats.binary.image import MemoryImage
-from abisolve.formats.binary.map_object import read_code
+from abisolve.formats.binary.machine_code import read_code
+from abisolve.formats.binary.random_access import MemoryImage
 from abisolve.model.errors import CorruptError
 from kit import real
 from kit.cython import HEADERS, RELEASES, cythonized

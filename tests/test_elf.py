@@ -1,4 +1,4 @@
-"""The ELF reader against pyelftools' own symbol parsing, and against damage."""
+"""The ELF reader against pyelftools' symbol parsing, and against damage."""
 
 import io
 import random
@@ -12,8 +12,8 @@ from elftools.elf.elffile import ELFFile
 
 from abisolve.facts.store.codec import pack_object, unpack_object
 from abisolve.facts.store.database import Database
-from abisolve.formats.binary.elf.reader import read_object
-from abisolve.formats.binary.image import MemoryImage
+from abisolve.formats.binary.elf.dynamic_tables import read_object
+from abisolve.formats.binary.random_access import MemoryImage
 from abisolve.model.errors import CorruptError
 from abisolve.model.symbols import WEAK
 from kit.native import library, module
@@ -40,9 +40,9 @@ def test_symbols_are_those_that_readelf_and_pyelftools_see(data):
     rows = [row for row in map(str.split, listing.splitlines()[3:]) if len(row) > 7 and row[4] != "LOCAL"]
     for table, undefined in ((facts.imports, True), (facts.exports, False)):
         # readelf leaves the version off the symbol that stands for a version node.
-        own = {f"{node}@{node}": node for node in facts.version_definitions}
+        nodes = {f"{node}@{node}": node for node in facts.version_definitions}
         expected = {(row[7].replace("@@", "@"), row[4] == "WEAK") for row in rows if (row[6] == "UND") == undefined}
-        assert {(own.get(symbol, symbol), bool(mark & WEAK)) for symbol, mark in table.items()} == expected
+        assert {(nodes.get(symbol, symbol), bool(mark & WEAK)) for symbol, mark in table.items()} == expected
 
     symbols = ELFFile(io.BytesIO(data)).get_section_by_name(".dynsym").iter_symbols()
     names = {symbol.name for symbol in symbols if symbol["st_info"]["bind"] != "STB_LOCAL"}

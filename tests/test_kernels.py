@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.formats.binary.image import MemoryImage
-from abisolve.formats.binary.kernels.reader import read_kernels
-from abisolve.formats.binary.reader import read_object
+from abisolve.formats.binary.kernels.architectures import read_kernels
+from abisolve.formats.binary.random_access import MemoryImage
+from abisolve.formats.binary.shared_object import read_object
 from abisolve.link.analysis.gpu.kernel_support import runs_on
 from kit import pe
 from kit.kernels import built_by_nvcc, bundle, by_cuobjdump, fatbin, needs_nvcc, section

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.formats.binary.image import MemoryImage
 from abisolve.formats.binary.macho import headers
 from abisolve.formats.binary.macho.binds import Bind, opcode_binds
-from abisolve.formats.binary.reader import read_object
+from abisolve.formats.binary.random_access import MemoryImage
+from abisolve.formats.binary.shared_object import read_object
 from abisolve.model.errors import CorruptError, NotBinaryError, UnloadableError
 from abisolve.model.symbols import NEED_SHIFT, PLACED, WEAK
 from kit.macho import SYSTEM, library, module, needs_macho_tools, needs_tools, run_tool, universal
@@ -52,7 +52,7 @@ def sample(**more):
         "placed far19 looked_up",
         {CORE: "placed optional"} | many,
         weak="optional spare",
-        weak_defines="own",
+        weak_defines="overridable",
         weak_needs={"/opt/libspare.dylib": "spare"},
         rpath=["@loader_path/../lib", "/opt/lib"],
         code="extern int variable; int *pointer = &variable; __thread int per_thread;",
@@ -74,7 +74,7 @@ def test_the_facts_are_those_that_llvm_lists(arch):
 
     trie = re.findall(r"^0x\w+ +_(\S+)( \[weak_def)?", run_tool("llvm-objdump", "-m", "--exports-trie", "sample"), re.M)
     assert dict(found.exports.items()) == {name: WEAK * bool(weak) for name, weak in trie}
-    assert {"own", "per_thread", "_ZN3c105ErrorD1Ev"} < set(found.exports)
+    assert {"overridable", "per_thread", "_ZN3c105ErrorD1Ev"} < set(found.exports)
 
     undefined = re.findall(r"(weak )?external _?(\S+) \((?:from (\S+)|dyn.*)\)", run_tool("llvm-nm", "-mu", "sample"))
     ours = {name: (path and Path(path).name.split(".")[0], weak) for name, (path, weak) in imports_of(found).items()}
@@ -104,7 +104,7 @@ def test_in_a_flat_namespace_no_import_is_placed_and_its_own_symbols_are_not_imp
 def test_chained_fixups(path):
     """A weak definition is taken from any loaded file. It may be missed only if the linker found it in a package."""
     found = read(path.read_bytes())
-    assert dict(found.exports.items()) == {"PyInit__ext": 0, "own": WEAK, "pointer": 0}
+    assert dict(found.exports.items()) == {"PyInit__ext": 0, "overridable": WEAK, "pointer": 0}
     assert imports_of(found) == {
         "placed": (CORE, False),
         "table": (CORE, False),

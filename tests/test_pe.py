@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.formats.binary.image import MemoryImage
 from abisolve.formats.binary.pe import headers
-from abisolve.formats.binary.reader import read_object
+from abisolve.formats.binary.random_access import MemoryImage
+from abisolve.formats.binary.shared_object import read_object
 from abisolve.model.errors import CorruptError, UnloadableError
 from abisolve.model.symbols import NEED_SHIFT, PLACED
 from kit.macho import needs_tools, run_tool

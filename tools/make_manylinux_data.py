@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from abisolve.formats.archives.byte_source import LocalFile
-from abisolve.formats.binary.elf.reader import read_object
+from abisolve.formats.binary.elf.dynamic_tables import read_object
 from abisolve.targets.policy import DATA
 from abisolve.targets.tables import library_to_plain
 

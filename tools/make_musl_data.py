@@ -10,7 +10,7 @@ import json
 import sys
 
 from abisolve.formats.archives.byte_source import LocalFile
-from abisolve.formats.binary.elf.reader import read_object
+from abisolve.formats.binary.elf.dynamic_tables import read_object
 from abisolve.targets.policy import MUSL_DATA
 
 # What musl 1.2.5 has and 1.2.3 lacks. The names for large files went in 1.2.4, and its loader still binds them.

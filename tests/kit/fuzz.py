@@ -8,8 +8,8 @@ from collections import Counter
 from pathlib import Path
 
 from abisolve.facts.store.codec import pack_object
-from abisolve.formats.binary.image import MemoryImage
-from abisolve.formats.binary.reader import read_object
+from abisolve.formats.binary.random_access import MemoryImage
+from abisolve.formats.binary.shared_object import read_object
 from abisolve.model.errors import CorruptError
 from kit import macho, pe
 

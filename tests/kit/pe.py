@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from abisolve.formats.binary.image import MemoryImage
 from abisolve.formats.binary.pe.headers import EXPORTS, read_headers
+from abisolve.formats.binary.random_access import MemoryImage
 from kit.macho import needs_tools, run_tool
 
 SUFFIX = ".pyd"
@@ -34,7 +34,7 @@ def _import_library(name, entries, arch):
 
 @cache
 def compiled(source, flags=(), against=(), exports=(), arch="x86_64", language="c"):
-    """`exports` holds the lines of a .def file. `against` holds each DLL's name, with the lines of its own."""
+    """`exports` holds the lines of a .def file. `against` holds each DLL's name, with the lines of its .def file."""
     with tempfile.TemporaryDirectory() as folder:
         options = [f"--target={arch}-pc-windows-msvc", "-w", "-fno-stack-protector", "-fno-builtin"]
         run_tool("clang", *options, "-c", "-x", language, "-", "-o", "in.obj", folder=folder, source=source)

@@ -8,10 +8,12 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from abisolve.facts.extract.numpy_use import NumpyUse, chunks
+from abisolve.facts.extract.numpy_use import NumpyUse
 from abisolve.facts.extract.package_contents import Contents
+from abisolve.formats.binary.random_access import chunks
 from abisolve.model.package import Package
 
+_STEP = 4 << 20
 _MAX_SIGNATURE = 4096
 _FROM_ARROW = re.compile(rb"\) -> ([^\0]{0,4096})")
 _EIGEN = re.compile(rb"numpy\.ndarray\[[\w.]+\[(\w+), (\w+)\](, flags)?")
@@ -35,7 +37,7 @@ def modules(package: Package) -> list[str]:
 def extract(contents: Contents) -> ArraySignatures:
     """Read the signatures that pybind11 keeps for docstrings, such as `({numpy.ndarray[numpy.int32]}) -> int`."""
     with contents.files.open(contents.path) as image:
-        signatures = {signature for data in chunks(image, _MAX_SIGNATURE) for signature in _signatures(data)}
+        signatures = {found for data in chunks(image, _STEP, _MAX_SIGNATURE) for found in _signatures(data)}
     parameters = b"\n".join(taken for taken, _ in signatures)
     results = b"\n".join(returned for _, returned in signatures)
     eigen = {_kind(*match) for match in _EIGEN.findall(parameters)}

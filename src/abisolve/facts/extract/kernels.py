@@ -7,7 +7,8 @@ from typing import NamedTuple
 from abisolve.data.project_names import ARCHITECTURE_LISTS
 from abisolve.data.rules_file import load_rules
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.formats.binary.kernels.reader import read_kernels
+from abisolve.formats.binary.kernels.architectures import read_kernels
+from abisolve.formats.binary.random_access import chunks
 from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.kernels import KernelCode
 from abisolve.model.object_names import library_name, unhashed
@@ -66,16 +67,13 @@ def _read(contents: Contents, sample_bytes: int | None) -> Kernels:
 def extract_list(contents: Contents) -> ArchitectureList:
     """Find the string that lists architectures. A lone name counts only if there is no longer list."""
     lone: set[bytes] = set()
-    carried = b""
     with contents.files.open(contents.path) as image:
-        for offset in range(0, image.size, _STEP):
-            data = carried + image.read(offset, min(_STEP, image.size - offset))
+        for data in chunks(image, _STEP, _OVERLAP):
             for found in _LIST.finditer(data):
                 if b" " in found[1]:
                     return _list_of(found[1])
                 if data[found.start() - 1 : found.start()] == b"\0":
                     lone.add(found[1])
-            carried = data[-_OVERLAP:]
     return _list_of(lone.pop()) if len(lone) == 1 else ArchitectureList()
 
 
@@ -96,8 +94,8 @@ def with_a_list(package: Package) -> list[str]:
 def to_sample(package: Package) -> Iterable[str]:
     """The objects whose first kernels a crawl reads. A toolkit's libraries are never judged by theirs."""
     rules = load_rules(())
-    own = (path for path in package.listing.objects if not rules.is_toolkit(unhashed(library_name(path))))
-    return [path for path in own if may_have_kernels(package.object(path))]
+    judged = (path for path in package.listing.objects if not rules.is_toolkit(unhashed(library_name(path))))
+    return [path for path in judged if may_have_kernels(package.object(path))]
 
 
 def to_read_whole(package: Package) -> Iterable[str]:

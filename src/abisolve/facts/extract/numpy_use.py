@@ -1,11 +1,10 @@
 """Which NumPy a wheel's objects were built for, told by the strings that its headers and binding tools leave."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from abisolve.data.project_names import NUMPY
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.formats.binary.image import Image
+from abisolve.formats.binary.random_access import Image, chunks
 from abisolve.model.facts import SharedObject
 from abisolve.model.filenames import parse_version
 from abisolve.model.requires import requirements_on
@@ -39,7 +38,7 @@ def extract(contents: Contents) -> NumpyUse:
     paths = _worth_reading(contents)
     package.prefetch(paths)
     for path in paths:
-        # NumPy's C API is reached through an import, and leaves no symbol of its own.
+        # NumPy's C API is reached through an import, and leaves no symbol.
         facts = package.object(path)
         if not isinstance(facts, SharedObject) or facts.imports.without(_IMPORTS) == _IMPORTS:
             continue
@@ -57,17 +56,10 @@ def extract(contents: Contents) -> NumpyUse:
     return NumpyUse(frozenset(at_import), frozenset(at_use))
 
 
-def chunks(image: Image, overlap: int) -> Iterator[bytes]:
-    """A file's bytes in pieces, each of which starts with the end of the one before."""
-    data = b""
-    for offset in range(0, image.size, _STEP):
-        yield (data := data[-overlap:] + image.read(offset, min(_STEP, image.size - offset)))
-
-
 def _signs(image: Image) -> set[bytes]:
     """Those of the byte signs that a file holds."""
     found: set[bytes] = set()
-    for data in chunks(image, _OVERLAP):
+    for data in chunks(image, _STEP, _OVERLAP):
         found.update(sign for sign in _SIGNS if sign not in found and sign in data)
         if {_NEW_HEADERS, _IMPORT_ARRAY} <= found:
             break

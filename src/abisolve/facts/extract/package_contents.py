@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from abisolve.formats.binary.image import Image
+from abisolve.formats.binary.random_access import Image
 from abisolve.model.facts import MAX_SOURCE_BYTES, is_object_name, is_python_source
 from abisolve.model.object_names import basename
 from abisolve.model.package import Package

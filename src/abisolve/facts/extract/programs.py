@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.formats.binary.reader import read_object
+from abisolve.formats.binary.shared_object import read_object
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import possible_programs
 from abisolve.model.package import Package

@@ -1,10 +1,10 @@
 """Read the version of the SDK or the linker that built a Mach-O or PE file."""
 
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.formats.binary.formats import format_of
 from abisolve.formats.binary.macho import headers as macho
 from abisolve.formats.binary.macho.slices import read_slices
 from abisolve.formats.binary.pe import headers as pe
+from abisolve.formats.binary.random_access import format_of
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
 from abisolve.model.package import Package

@@ -2,7 +2,7 @@
 
 import re
 
-from abisolve.formats.binary.mapped import MappedObject
+from abisolve.formats.binary.mapped_object import MappedObject
 
 SYMBOL_PREFIX = "_ZTI"
 _COMMON_SCOPES = ("pybind11", "nanobind", "std", "__gnu_cxx", "__cxxabiv1")

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 from typing import Protocol, Self
 
-from abisolve.formats.binary.image import Image
+from abisolve.formats.binary.random_access import Image
 from abisolve.model.errors import disk_errors
 
 

@@ -18,7 +18,7 @@ from abisolve.formats.archives.byte_source import ByteSource, SourceStream
 from abisolve.formats.archives.conda_prefix import as_installed
 from abisolve.formats.archives.listings import make_listing, normal_member_name, object_facts
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, used_fields
-from abisolve.formats.binary.image import Image
+from abisolve.formats.binary.random_access import Image
 from abisolve.model.errors import AccessError, CorruptError
 from abisolve.model.facts import (
     MAX_SOURCE_BYTES,

@@ -3,8 +3,8 @@
 import posixpath
 from collections.abc import Callable, Mapping
 
-from abisolve.formats.binary.image import Image
-from abisolve.formats.binary.reader import read_object
+from abisolve.formats.binary.random_access import Image
+from abisolve.formats.binary.shared_object import read_object
 from abisolve.model.errors import CorruptError, NotBinaryError, UnloadableError
 from abisolve.model.facts import (
     NOT_A_BINARY,

@@ -12,7 +12,7 @@ from abisolve.formats.archives.byte_source import ByteSource
 from abisolve.formats.archives.listings import make_listing, normal_member_name, object_facts, zip_fingerprint
 from abisolve.formats.archives.metadata import parse_metadata
 from abisolve.formats.archives.zips import ZipMember
-from abisolve.formats.binary.image import Image
+from abisolve.formats.binary.random_access import Image
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import Listing, Metadata, ObjectFacts
 

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple, cast
 
 from abisolve.formats.archives.byte_source import ByteSource, SourceStream
 from abisolve.formats.archives.ends import TwoEndedImage
-from abisolve.formats.binary.image import Image, MemoryImage
+from abisolve.formats.binary.random_access import Image, MemoryImage
 from abisolve.model.errors import CorruptError
 from abisolve.util.deflate import zlib
 

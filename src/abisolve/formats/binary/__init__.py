@@ -1,4 +1,5 @@
-"""Read the facts of a native file from its bytes. There is one package for each binary format.
+"""Read ELF, Mach-O and PE files. There is a package for each format, and one for each machine whose code is traced.
 
-`reader.read_object` chooses among them. How the files are then loaded is modelled in loader/.
+`shared_object.py` reads the libraries and symbols of any of them, and `machine_code.py` opens their code.
+`kernels/` reads which GPUs they are for. How the files are then loaded is modelled in link/loader/.
 """

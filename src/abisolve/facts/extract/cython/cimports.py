@@ -20,7 +20,7 @@ from abisolve.facts.extract.package_contents import Contents
 from abisolve.formats.binary.code.machine import MachineCode
 from abisolve.formats.binary.code.tracing import Tracer
 from abisolve.formats.binary.code.values import ADDRESS, NUMBER, Call, Value, returned_by
-from abisolve.formats.binary.map_object import read_code
+from abisolve.formats.binary.machine_code import read_code
 from abisolve.model.errors import CorruptError
 from abisolve.model.object_names import module_path
 from abisolve.model.package import Package

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from abisolve.formats.binary.code.machine import MachineCode
-from abisolve.formats.binary.map_object import has_readable_code
+from abisolve.formats.binary.machine_code import has_readable_code
 from abisolve.model.facts import SharedObject
 from abisolve.model.object_names import basename, module_path, module_tag
 from abisolve.model.package import Package

@@ -24,7 +24,7 @@ from abisolve.formats.binary.arm64.instructions import (
 )
 from abisolve.formats.binary.code.machine import Convention, Flow, Step
 from abisolve.formats.binary.code.values import State, unknown
-from abisolve.formats.binary.mapped import MappedObject
+from abisolve.formats.binary.mapped_object import MappedObject
 
 STANDARD = Convention(32, tuple(range(8)), (*range(19), LINK), 0, SP)
 APPLE = STANDARD._replace(stacks_variadics=True)
@@ -68,7 +68,7 @@ class Arm64Code:
         if caller and is_return(word):
             return Step(Flow.JUMP, end, caller)
         if caller and (flow is Flow.JUMP or is_register_jump(word)):
-            flow, end = Flow.CALL, caller  # the fragment ends in a call, which returns past the fragment's own
+            flow, end = Flow.CALL, caller  # the fragment ends in a call, which returns past the call of the fragment
         if flow is not Flow.CALL or target is None:
             return Step(flow, end, None if target is None else target & _ADDRESS_MASK)
         if not self._fragment(target):

@@ -92,8 +92,8 @@ def _load_or_store(word: int, state: State) -> None:
     if word & 0x3A000000 == 0x28000000:  # a pair
         size = 4 << (word >> 30 if is_vector else word >> 31)
         place = _indexed(base, signed(word, 15, 7) * size, word >> 23 & 3, state)
-        for number, own in enumerate((register, word >> 10 & 31)):
-            _transfer(own, place.plus(number * size), size, bool(word >> 22 & 1), is_vector, state)
+        for number, paired in enumerate((register, word >> 10 & 31)):
+            _transfer(paired, place.plus(number * size), size, bool(word >> 22 & 1), is_vector, state)
     elif word & 0x3B000000 == 0x39000000 or word & 0x3B200000 == 0x38000000:  # one, at an immediate offset
         operation = word >> 22 & 3
         size = 16 if is_vector and operation > 1 else 1 << (word >> 30)
@@ -139,5 +139,5 @@ def _transfer(register: int, place: Value, size: int, is_load: bool, is_vector: 
 def _forget(place: Value, size: int, state: State) -> None:
     """Drop what is known of the slots that a store overlaps."""
     base, offset = place
-    for own in [own for own in state.slots if own.base is base and offset - 8 < own.offset < offset + size]:
-        del state.slots[own]
+    for slot in [slot for slot in state.slots if slot.base is base and offset - 8 < slot.offset < offset + size]:
+        del state.slots[slot]

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from abisolve.formats.binary.code.values import State
-from abisolve.formats.binary.mapped import MappedObject
+from abisolve.formats.binary.mapped_object import MappedObject
 
 
 class Convention(NamedTuple):

@@ -1,1 +1,1 @@
-"""Read what the dynamic loader needs of an ELF file. `reader.read_object` is the entry point."""
+"""Read what the dynamic loader needs of an ELF file. Start at `dynamic_tables.py`."""

@@ -2,7 +2,7 @@
 
 import struct
 
-from abisolve.formats.binary.kernels.cursor import Cursor
+from abisolve.formats.binary.kernels.sections import Cursor
 from abisolve.model.errors import CorruptError
 from abisolve.model.kernels import KernelCode
 

@@ -4,7 +4,7 @@ import io
 import re
 import struct
 
-from abisolve.formats.binary.kernels.cursor import Cursor
+from abisolve.formats.binary.kernels.sections import Cursor
 from abisolve.model.errors import CorruptError
 from abisolve.model.kernels import KernelCode
 from abisolve.util import zstd

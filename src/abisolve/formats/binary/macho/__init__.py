@@ -1,1 +1,1 @@
-"""Read what dyld needs of a Mach-O file, thin or universal. `reader.read_object` is the entry point."""
+"""Read what dyld needs of a Mach-O file, thin or universal. Start at `dynamic_tables.py`."""

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from abisolve.formats.binary.elf.strings import Strings
-from abisolve.formats.binary.image import MAX_SYMBOLS
 from abisolve.formats.binary.macho.encoding import read_name, read_number, symbol_name
+from abisolve.formats.binary.random_access import MAX_SYMBOLS, check_count
+from abisolve.formats.binary.symbol_names import Strings
 from abisolve.model.errors import CorruptError
 
 # The ordinals that name no library. The libraries count from 1.
@@ -78,8 +78,7 @@ def chained_binds(data: bytes) -> Iterator[Bind]:
     version, _, start, names_start, count, import_format, names_format = struct.unpack_from("<7I", data)
     if version or names_format or import_format not in _CHAINED_FORMATS:
         raise CorruptError("its chained fixups are in an unknown format")
-    if count > MAX_SYMBOLS:
-        raise CorruptError(f"it has more than the limit of {MAX_SYMBOLS:,} symbols")
+    check_count(count, MAX_SYMBOLS, "symbols")
     layout, ordinal_bits, name_shift = _CHAINED_FORMATS[import_format]
     end = start + count * struct.calcsize(layout)
     if end > len(data):

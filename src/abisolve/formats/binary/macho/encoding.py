@@ -1,6 +1,6 @@
 """How dyld's tables spell numbers and names."""
 
-from abisolve.formats.binary.names import decoded
+from abisolve.formats.binary.symbol_names import decoded
 from abisolve.model.errors import CorruptError
 
 

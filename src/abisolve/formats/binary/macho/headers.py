@@ -4,9 +4,9 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from abisolve.formats.binary.image import Image, read_exactly
 from abisolve.formats.binary.macho.slices import machine_name
-from abisolve.formats.binary.names import decoded
+from abisolve.formats.binary.random_access import Image, read_exactly
+from abisolve.formats.binary.symbol_names import decoded
 from abisolve.model.errors import CorruptError, UnloadableError
 
 LC_SEGMENT, LC_SYMTAB, LC_DYSYMTAB, LC_SEGMENT_64, LC_FUNCTION_STARTS = 0x1, 0x2, 0xB, 0x19, 0x26
@@ -58,7 +58,6 @@ class Section(NamedTuple):
     offset: int
     flags: int  # the lowest byte is its type
     first_indirect: int  # of pointers and stubs: where their entries start in the indirect symbol table
-    stub_size: int
 
 
 class Segment(NamedTuple):
@@ -141,7 +140,7 @@ def _commands(data: bytes, count: int, order: str) -> Iterator[Command]:
 def _segment(command: Command) -> Segment:
     is_64_bit = command.kind == LC_SEGMENT_64
     layout, section_layout = (
-        ("16sQ8xQQ4xII4x", "16s16xQQI12xIII4x") if is_64_bit else ("16sI4xII4xII4x", "16s16x3I12x3I")
+        ("16sQ8xQQ4xII4x", "16s16xQQI12xII8x") if is_64_bit else ("16sI4xII4xII4x", "16s16x3I12x2I4x")
     )
     name, address, offset, size, protection, count = command.unpack(layout)
     start, step = 8 + struct.calcsize("<" + layout), struct.calcsize("<" + section_layout)

@@ -2,7 +2,7 @@
 
 import struct
 
-from abisolve.formats.binary.image import Image, read_exactly
+from abisolve.formats.binary.random_access import Image, read_exactly
 from abisolve.model.errors import NotBinaryError, UnloadableError
 
 _ENTRIES = {b"\xca\xfe\xba\xbe": struct.Struct(">IIII4x"), b"\xca\xfe\xba\xbf": struct.Struct(">IIQQ8x")}
@@ -26,7 +26,7 @@ class Slice:
 
 
 def machine_name(cpu: int, subtype: int) -> str:
-    """A processor as Linux names it. Only Apple's own programs can load arm64e code, so that is another machine."""
+    """A processor as Linux names it. Only Apple's programs can load arm64e code, so that is another machine."""
     name = _MACHINES.get(cpu, f"cpu-{cpu:#x}")
     return "arm64e" if name == "aarch64" and subtype & _SUBTYPE_MASK == _ARM64E else name
 

@@ -1,1 +1,1 @@
-"""Read what the Windows loader needs of a PE file. `reader.read_object` is the entry point."""
+"""Read what the Windows loader needs of a PE file. Start at `dynamic_tables.py`."""

@@ -3,8 +3,8 @@
 import struct
 from typing import NamedTuple
 
-from abisolve.formats.binary.image import Image, read_exactly
-from abisolve.formats.binary.names import decoded
+from abisolve.formats.binary.random_access import Image, check_count, read_exactly
+from abisolve.formats.binary.symbol_names import decoded
 from abisolve.model.errors import CorruptError, UnloadableError
 
 # Positions among the data directories.
@@ -61,8 +61,7 @@ def read_headers(image: Image) -> Headers:
         raise UnloadableError("it has a DOS header and no PE header")
     if not flags & _IS_IMAGE:
         raise UnloadableError("it is a PE file that is not marked as an image, which cannot be loaded")
-    if section_count > _MAX_SECTIONS:
-        raise CorruptError(f"it has more than the limit of {_MAX_SECTIONS:,} sections")
+    check_count(section_count, _MAX_SECTIONS, "sections")
     rest = read_exactly(image, start + _FILE_HEADER.size, optional_size + section_count * _SECTION.size, "PE header")
     layout = _OPTIONAL_HEADERS.get(rest[:2])
     if not layout:

@@ -4,9 +4,9 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
-from abisolve.formats.binary.image import Image, read_exactly
-from abisolve.formats.binary.names import decoded, name_allowance
 from abisolve.formats.binary.pe.headers import Headers, Section
+from abisolve.formats.binary.random_access import Image, read_exactly
+from abisolve.formats.binary.symbol_names import decoded, name_allowance
 from abisolve.model.errors import CorruptError
 
 _FIRST_STEP, _LARGEST_STEP = 4 << 10, 1 << 20

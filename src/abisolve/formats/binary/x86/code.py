@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from abisolve.formats.binary.code.machine import Convention, Flow, Step
-from abisolve.formats.binary.mapped import MappedObject
+from abisolve.formats.binary.mapped_object import MappedObject
 from abisolve.formats.binary.x86.effects import HARMLESS, apply
 from abisolve.formats.binary.x86.instructions import (
     LONGEST,
@@ -118,5 +118,6 @@ class X86Code:
 
     def _through_table(self, instruction: Instruction) -> str | None:
         place = instruction.operand
-        is_slot = instruction.opcode == 0xFF and isinstance(place, Memory) and place.base is None
-        return self.mapped.imported.get(place.offset) if is_slot and isinstance(place, Memory) else None
+        if instruction.opcode == 0xFF and isinstance(place, Memory) and place.base is None:
+            return self.mapped.imported.get(place.offset)
+        return None

@@ -77,9 +77,9 @@ def apply(instruction: Instruction, state: State) -> None:
     elif opcode in _WRITES_OPERAND or (opcode in (0xF6, 0xF7) and register & 7 < 4):
         _write(operand, unknown(), state)
     elif opcode in _VECTOR_STORES:
-        for distance in (0, 8) if isinstance(operand, Memory) else ():
-            assert isinstance(operand, Memory)
-            state.slots.pop(_place(operand._replace(offset=operand.offset + distance), state), None)
+        if isinstance(operand, Memory):
+            for distance in (0, 8):
+                state.slots.pop(_place(operand._replace(offset=operand.offset + distance), state), None)
     else:
         for written in (operand, RAX, RDX, *([] if opcode in _WITHOUT_REGISTER else [register])):
             _write(written, unknown(), state)

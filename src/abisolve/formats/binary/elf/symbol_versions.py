@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from abisolve.formats.binary.elf.strings import Strings
-from abisolve.formats.binary.image import AddressSpace
+from abisolve.formats.binary.elf.address_space import AddressSpace
+from abisolve.formats.binary.symbol_names import Strings
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import VersionNeed
 

@@ -1,35 +1,11 @@
-"""Random access to a native file's bytes, by offset or by load address."""
+"""The bytes of an ELF file, by the addresses at which they are loaded."""
 
 import struct
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from abisolve.model.errors import CorruptError, UnloadableError
-
-MAX_TABLE_BYTES = 256 << 20
-MAX_SYMBOLS = 2_000_000
-
-
-class Image(Protocol):
-    """Random access to one file's bytes, wherever they are."""
-
-    @property
-    def size(self) -> int:
-        """The file's length in bytes."""
-
-    def read(self, offset: int, size: int) -> bytes:
-        """`size` bytes from an offset."""
-
-
-class MemoryImage:
-    """An `Image` of bytes in memory."""
-
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self.size = len(data)
-
-    def read(self, offset: int, size: int) -> bytes:
-        return self._data[offset : offset + size]
+from abisolve.formats.binary.random_access import Image, read_exactly
+from abisolve.model.errors import CorruptError
 
 
 class Segment(NamedTuple):
@@ -38,15 +14,6 @@ class Segment(NamedTuple):
     address: int
     offset: int
     size: int
-
-
-def read_exactly(image: Image, offset: int, size: int, what: str) -> bytes:
-    """The bytes of a table that must lie within the file. `what` names it in errors."""
-    if size > MAX_TABLE_BYTES:
-        raise CorruptError(f"its {what} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
-    if offset + size > image.size:
-        raise UnloadableError(f"its {what} lies beyond the end of the file")
-    return image.read(offset, size) if size else b""
 
 
 class AddressSpace:

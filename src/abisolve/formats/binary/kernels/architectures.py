@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 
-from abisolve.formats.binary.formats import format_of
-from abisolve.formats.binary.image import Image
 from abisolve.formats.binary.kernels.cuda import read_container
-from abisolve.formats.binary.kernels.cursor import Cursor
 from abisolve.formats.binary.kernels.hip import read_bundle
-from abisolve.formats.binary.kernels.sections import Vendor, kernel_sections
+from abisolve.formats.binary.kernels.sections import Cursor, Vendor, kernel_sections
+from abisolve.formats.binary.random_access import Image, format_of
 from abisolve.model.errors import CorruptError
 from abisolve.model.kernels import KernelCode
 
@@ -18,7 +16,7 @@ _READERS: dict[Vendor, Callable[[Cursor, int], tuple[list[KernelCode], int | Non
 _MAX_KINDS = 1000  # of code in one object
 
 
-def read_kernels(image: Image, sample_bytes: int | None = None) -> tuple[set[KernelCode], bool]:
+def read_kernels(image: Image, sample_bytes: int | None) -> tuple[set[KernelCode], bool]:
     """Each kind of code in an object, and whether that is all of them.
 
     A section has no table of contents, so only a walk to its end shows all. With `sample_bytes`, the walk stops at the

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from abisolve.formats.binary.image import MAX_SYMBOLS
 from abisolve.formats.binary.pe.headers import Directory
 from abisolve.formats.binary.pe.memory import Memory
+from abisolve.formats.binary.random_access import MAX_SYMBOLS, check_count
 from abisolve.model.errors import CorruptError
 
 _DIRECTORY = struct.Struct("<16x6I")
@@ -27,8 +27,7 @@ def read_exports(memory: Memory, directory: Directory) -> Exports:
     what = "export table"
     fields = _DIRECTORY.unpack(memory.read(directory.address, _DIRECTORY.size, what))
     first_ordinal, count, name_count, targets_at, names_at, slots_at = fields
-    if max(count, name_count) > MAX_SYMBOLS:
-        raise CorruptError(f"it has more than the limit of {MAX_SYMBOLS:,} symbols")
+    check_count(max(count, name_count), MAX_SYMBOLS, "symbols")
     targets = struct.unpack(f"<{count}I", memory.read(targets_at, 4 * count, what))
     name_addresses = struct.unpack(f"<{name_count}I", memory.read(names_at, 4 * name_count, what))
     slots = struct.unpack(f"<{name_count}H", memory.read(slots_at, 2 * name_count, what))

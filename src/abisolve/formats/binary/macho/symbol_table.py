@@ -2,11 +2,11 @@
 
 import struct
 
-from abisolve.formats.binary.elf.strings import Strings
-from abisolve.formats.binary.image import MAX_SYMBOLS, Image, read_exactly
 from abisolve.formats.binary.macho.binds import FLAT_LOOKUP, MAIN_EXECUTABLE, Bind
-from abisolve.formats.binary.macho.exports import Exports
+from abisolve.formats.binary.macho.export_trie import Exports
 from abisolve.formats.binary.macho.headers import LC_DYSYMTAB, LC_SYMTAB, Headers
+from abisolve.formats.binary.random_access import MAX_SYMBOLS, Image, check_count, read_exactly
+from abisolve.formats.binary.symbol_names import Strings
 from abisolve.model.errors import CorruptError
 from abisolve.model.symbols import WEAK
 
@@ -41,8 +41,7 @@ def _read_group(image: Image, headers: Headers, group: int) -> list[tuple[str, i
     first, count = groups.unpack("II", 8 + 8 * group)
     if not count:
         return []
-    if count > MAX_SYMBOLS:
-        raise CorruptError(f"it has more than the limit of {MAX_SYMBOLS:,} symbols")
+    check_count(count, MAX_SYMBOLS, "symbols")
     if first + count > total:
         raise CorruptError("its external symbols lie outside its symbol table")
     record = struct.Struct(headers.order + ("I2xH8x" if headers.is_64_bit else "I2xH4x"))

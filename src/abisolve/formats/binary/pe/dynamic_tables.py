@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from abisolve.formats.binary.image import Image
-from abisolve.formats.binary.names import check_expansion, module_names
-from abisolve.formats.binary.pe.exports import read_exports
+from abisolve.formats.binary.pe.export_table import read_exports
 from abisolve.formats.binary.pe.headers import CLR_HEADER, EXECUTABLE, EXPORTS, Headers, read_headers
-from abisolve.formats.binary.pe.imports import read_delayed, read_imports
+from abisolve.formats.binary.pe.import_tables import read_delayed, read_imports
 from abisolve.formats.binary.pe.memory import Memory
+from abisolve.formats.binary.random_access import Image
+from abisolve.formats.binary.symbol_names import check_expansion, module_names
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
 from abisolve.model.symbols import NEED_SHIFT, PLACED, SymbolTable

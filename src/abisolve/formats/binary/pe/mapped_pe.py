@@ -4,11 +4,11 @@ import struct
 from collections.abc import Iterator
 from functools import cached_property
 
-from abisolve.formats.binary.image import Image, Segment
-from abisolve.formats.binary.mapped import MAX_ENTRIES, MappedObject, Region
+from abisolve.formats.binary.mapped_object import MAX_ENTRIES, MappedObject, Region
 from abisolve.formats.binary.pe.headers import EXCEPTIONS, EXECUTABLE, RELOCATIONS, WRITABLE, read_headers
-from abisolve.formats.binary.pe.imports import read_imports
+from abisolve.formats.binary.pe.import_tables import read_imports
 from abisolve.formats.binary.pe.memory import Memory
+from abisolve.formats.binary.random_access import Image
 from abisolve.model.errors import CorruptError
 
 _DISCARDABLE = 0x02000000  # MinGW's debug sections, and the relocations
@@ -29,7 +29,7 @@ class MappedPe(MappedObject):
             raise CorruptError("its code cannot be read")
         relocations = headers.directories[RELOCATIONS].address
         regions = [
-            Region(Segment(address, offset, size), bool(flags & EXECUTABLE), bool(flags & WRITABLE))
+            Region(address, offset, size, bool(flags & EXECUTABLE), bool(flags & WRITABLE))
             for _, address, offset, size, _, flags in headers.sections
             if not flags & _DISCARDABLE or address <= relocations < address + size
         ]
@@ -39,17 +39,16 @@ class MappedPe(MappedObject):
     def pointers(self) -> dict[int, int]:
         return {place: int.from_bytes(self.read(place, 8), "little") - self._headers.base for place in self._rebased()}
 
-    @cached_property
-    def imported(self) -> dict[int, str]:
+    def _slots(self) -> Iterator[tuple[int, str, bool]]:
         # Through `read`, since a compressed file is slow to go back in.
-        sections = [own._replace(offset=own.address) for own in self._headers.sections]
+        sections = [section._replace(offset=section.address) for section in self._headers.sections]
         tables = read_imports(Memory(self, self._headers._replace(sections=sections)), self._headers)
-        return {own.first_slot + 8 * number: name for own in tables for number, name in enumerate(own.symbols)}
+        return ((dll.first_slot + 8 * at, name, False) for dll in tables for at, name in enumerate(dll.symbols))
 
     @property
     def size(self) -> int:
         """The length of the image in memory. With it, this is an `Image` whose offsets are addresses."""
-        return max((own.address + own.size for own in self._headers.sections), default=0)
+        return max((section.address + section.size for section in self._headers.sections), default=0)
 
     def _rebased(self) -> Iterator[int]:
         """The places of the base relocations, which come in one block for each page."""

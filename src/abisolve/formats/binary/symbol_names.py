@@ -1,11 +1,36 @@
-"""The names in a native file, in any format."""
+"""The names of symbols and libraries in a native file: how they are decoded, and how long they may be."""
 
-from abisolve.formats.binary.image import MAX_TABLE_BYTES
+from abisolve.formats.binary.random_access import MAX_TABLE_BYTES
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
 from abisolve.model.symbols import SymbolTable
 
 _INIT_PREFIXES = ("PyInit_", "PyInitU_", "PyModExport_")
+
+
+class Strings:
+    """The names in a string table of ELF or Mach-O, by offset."""
+
+    def __init__(self, data: bytes) -> None:
+        # One character per byte, so that offsets into the table index the text.
+        self._text = data.decode("latin-1")
+        # Names may share bytes, so a small table could otherwise expand to gigabytes.
+        self._allowance = 16 * len(data) + (1 << 20)
+
+    def raw(self, offset: int) -> str:
+        """A name with one character for each byte, as it is hashed."""
+        end = self._text.find("\0", offset)
+        if end < 0:
+            raise CorruptError("a name lies outside its string table")
+        self._allowance -= end - offset
+        if self._allowance < 0:
+            raise CorruptError("its names are many times longer than the table that holds them")
+        return self._text[offset:end]
+
+    def at(self, offset: int) -> str:
+        """A name, decoded as UTF-8."""
+        name = self.raw(offset)
+        return name if name.isascii() else name.encode("latin-1").decode("utf-8", "backslashreplace")
 
 
 def decoded(name: bytes) -> str:

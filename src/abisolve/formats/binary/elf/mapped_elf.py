@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from abisolve.formats.binary.elf.reader import read_dynamic, read_headers
-from abisolve.formats.binary.image import AddressSpace, Image, MemoryImage, Segment
-from abisolve.formats.binary.mapped import MAX_ENTRIES, MappedObject, Region
+from abisolve.formats.binary.elf.address_space import AddressSpace, Segment
+from abisolve.formats.binary.elf.dynamic_tables import read_dynamic, read_headers
+from abisolve.formats.binary.mapped_object import MAX_ENTRIES, MappedObject, Region
+from abisolve.formats.binary.random_access import Image, MemoryImage
 from abisolve.model.errors import CorruptError
 
 _EXECUTE, _WRITE = 1, 2
@@ -38,31 +39,22 @@ class MappedElf(MappedObject):
             raise CorruptError("its code cannot be read")
         self._kinds = _MACHINES[header.e_machine]
         regions = [
-            Region(Segment(p.p_vaddr, p.p_offset, p.p_filesz), bool(p.p_flags & _EXECUTE), bool(p.p_flags & _WRITE))
+            Region(p.p_vaddr, p.p_offset, p.p_filesz, bool(p.p_flags & _EXECUTE), bool(p.p_flags & _WRITE))
             for p in programs
             if p.p_type == "PT_LOAD"
         ]
         super().__init__(image, self._kinds.name, regions)
         self._tags: dict[str, int] = {}
-        for dynamic in (program for program in programs if program.p_type == "PT_DYNAMIC"):
+        if dynamic := next((p for p in programs if p.p_type == "PT_DYNAMIC"), None):
             data = self.read(dynamic.p_vaddr, dynamic.p_filesz)
             space = AddressSpace(MemoryImage(data), [Segment(dynamic.p_vaddr, 0, len(data))], "<", is_64_bit=True)
             self._tags = dict(read_dynamic(space, [dynamic]))
-            break
         self._frames: int = next((p.p_vaddr for p in programs if p.p_type == "PT_GNU_EH_FRAME"), 0)
 
     @cached_property
     def pointers(self) -> dict[int, int]:
         relative = self._kinds.relative
         return {place: addend for place, kind, _, addend in self._relocations() if kind == relative}
-
-    @cached_property
-    def imported(self) -> dict[int, str]:
-        return {place: name for place, name, is_defined in self._slots() if not is_defined}
-
-    @cached_property
-    def symbol_slots(self) -> dict[int, str]:
-        return {place: name for place, name, _ in self._slots()}
 
     def _slots(self) -> Iterator[tuple[int, str, bool]]:
         symbols, strings = self._tags.get("DT_SYMTAB", 0), self._tags.get("DT_STRTAB", 0)

@@ -8,14 +8,14 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 
-from abisolve.formats.binary.elf.strings import Strings
-from abisolve.formats.binary.elf.versions import INDEX_MASK
-from abisolve.formats.binary.image import AddressSpace
+from abisolve.formats.binary.elf.address_space import AddressSpace
+from abisolve.formats.binary.elf.symbol_versions import INDEX_MASK
+from abisolve.formats.binary.random_access import MAX_SYMBOLS, check_count
+from abisolve.formats.binary.symbol_names import Strings
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import VersionNeed
 from abisolve.model.symbols import HIDDEN, NEED_SHIFT, NOT_DEFAULT, UNUSED, VERSIONED, WEAK, SymbolTable
 
-MAX_SYMBOLS = 2_000_000
 _LOCAL, _WEAK = 0, 2
 _INVISIBLE = (1, 2)  # STV_INTERNAL, STV_HIDDEN
 _OLDEST_VERSION = 2
@@ -36,8 +36,7 @@ def read_symbols(
     used = _relocated_symbols(space, tags)
     # An object that exports nothing has an empty GNU hash table, which does not give the count.
     count = max(first_hashed + len(hashes), max(used, default=0) + 1)
-    if count > MAX_SYMBOLS:
-        raise CorruptError(f"it has more than the limit of {MAX_SYMBOLS:,} symbols")
+    check_count(count, MAX_SYMBOLS, "symbols")
 
     record = struct.Struct(space.order + ("IBBH16x" if space.is_64_bit else "I8xBBH"))
     table = space.read(tags["DT_SYMTAB"], count * record.size, "symbol table")

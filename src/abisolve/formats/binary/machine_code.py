@@ -1,13 +1,12 @@
-"""Open an object's code and data, whatever its format and its machine."""
+"""Open an object's machine code for tracing, whatever its format and its machine."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from abisolve.formats.binary.arm64.code import APPLE, STANDARD, Arm64Code
 from abisolve.formats.binary.code.machine import MachineCode
-from abisolve.formats.binary.formats import format_of
-from abisolve.formats.binary.image import Image
-from abisolve.formats.binary.mapped import MappedObject
+from abisolve.formats.binary.mapped_object import MappedObject
+from abisolve.formats.binary.random_access import Image, format_of
 from abisolve.formats.binary.x86.code import MICROSOFT, SYSTEM_V, X86Code
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
@@ -23,31 +22,31 @@ _READERS: dict[tuple[str, str], Callable[[MappedObject], MachineCode]] = {
 
 def has_readable_code(facts: SharedObject) -> bool:
     """Whether `read_code` knows an object's machine, or that of one of its slices."""
-    return any((own.format, own.machine) in _READERS for own in (facts, *facts.other_slices))
+    return any((part.format, part.machine) in _READERS for part in (facts, *facts.other_slices))
 
 
 def read_code(image: Image) -> list[MachineCode]:
     """An object's code: one for each slice that can be read. Raise CorruptError if there is none."""
-    found = [_READERS[own.format, own.machine](own) for own in _mapped(image) if (own.format, own.machine) in _READERS]
+    found = [reader(part) for part in _mapped(image) if (reader := _READERS.get((part.format, part.machine)))]
     if not found:
         raise CorruptError("its code cannot be read")
     return found
 
 
 def _mapped(image: Image) -> Sequence[MappedObject]:
-    # Each format's module is imported when it is needed. ELF's brings pyelftools.
+    # These imports keep pyelftools, and the other formats' modules, out of a run that has the facts already.
     match format_of(image):
         case "elf":
-            from abisolve.formats.binary.elf.mapped import MappedElf
+            from abisolve.formats.binary.elf.mapped_elf import MappedElf
 
             return [MappedElf(image)]
         case "macho":
-            from abisolve.formats.binary.macho.mapped import MappedMacho
+            from abisolve.formats.binary.macho.mapped_macho import MappedMacho
             from abisolve.formats.binary.macho.slices import read_slices
 
             return [MappedMacho(part) for part in sorted(read_slices(image), key=lambda part: part.offset)]
         case "pe":
-            from abisolve.formats.binary.pe.mapped import MappedPe
+            from abisolve.formats.binary.pe.mapped_pe import MappedPe
 
             return [MappedPe(image)]
         case None:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from abisolve.formats.binary.image import Image, read_exactly
 from abisolve.formats.binary.macho import headers as macho
 from abisolve.formats.binary.macho.binds import SELF, WEAK_LOOKUP, Bind, chained_binds, opcode_binds
-from abisolve.formats.binary.macho.exports import Exports, read_trie
+from abisolve.formats.binary.macho.export_trie import Exports, read_trie
 from abisolve.formats.binary.macho.headers import Command, Headers, read_headers
 from abisolve.formats.binary.macho.slices import read_slices
-from abisolve.formats.binary.macho.symbols import defined_symbols, undefined_symbols
-from abisolve.formats.binary.names import check_expansion, module_names
+from abisolve.formats.binary.macho.symbol_table import defined_symbols, undefined_symbols
+from abisolve.formats.binary.random_access import Image, read_exactly
+from abisolve.formats.binary.symbol_names import check_expansion, module_names
 from abisolve.model.errors import CorruptError, UnloadableError
 from abisolve.model.facts import SharedObject
 from abisolve.model.symbols import MAX_POSITION, NEED_SHIFT, PLACED, WEAK, SymbolTable
@@ -49,7 +49,7 @@ def _read_slice(image: Image) -> SharedObject:
     needed = tuple(command.path() for command in libraries)
     identity = headers.first(macho.LC_ID_DYLIB)
     defined, binds = _read_tables(image, headers)
-    # A search through all files ends, at the latest, at the object's own definition.
+    # A search through all files ends, at the latest, at the definition in this object.
     binds = [
         bind for bind in binds if bind.ordinal > SELF or (bind.ordinal < SELF and bind.symbol not in defined.marks)
     ]

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
-from abisolve.formats.binary.image import Image, Segment
 from abisolve.formats.binary.macho import headers as macho
 from abisolve.formats.binary.macho.encoding import read_number
 from abisolve.formats.binary.macho.rebases import chained_rebases, opcode_rebases
-from abisolve.formats.binary.mapped import MAX_ENTRIES, MappedObject, Region
+from abisolve.formats.binary.mapped_object import MAX_ENTRIES, MappedObject, Region
+from abisolve.formats.binary.random_access import Image
 from abisolve.model.errors import CorruptError
 
 _WRITE, _EXECUTE = 2, 4
@@ -29,15 +29,16 @@ class MappedMacho(MappedObject):
         self._headers = headers = macho.read_headers(image)
         if not headers.is_64_bit or headers.order != "<":
             raise CorruptError("its code cannot be read")
-        segments = [own for own in headers.segments if own.size and own.name != "__DWARF"]
+        segments = [segment for segment in headers.segments if segment.size and segment.name != "__DWARF"]
         regions = [
             # The loader's tables are no constants: they hold every symbol's name.
-            Region(Segment(address, offset, size), bool(flags & _EXECUTE), bool(flags & _WRITE) or name == _TABLES)
+            Region(address, offset, size, bool(flags & _EXECUTE), bool(flags & _WRITE) or name == _TABLES)
             for name, address, offset, size, flags, _ in segments
         ]
         super().__init__(image, headers.machine, regions)
-        self._base = next((own.address for own in segments if not own.offset), 0)
-        self._tables = next((own.address - own.offset for own in segments if own.name == _TABLES), 0)
+        self._sections = [section for segment in headers.segments for section in segment.sections]
+        self._base = next((segment.address for segment in segments if not segment.offset), 0)
+        self._tables = next((segment.address - segment.offset for segment in segments if segment.name == _TABLES), 0)
 
     @cached_property
     def pointers(self) -> dict[int, int]:
@@ -46,31 +47,24 @@ class MappedMacho(MappedObject):
             found = chained_rebases(fixups, self._base, self._word)
         else:
             opcodes = self._table(macho.LC_DYLD_INFO, macho.LC_DYLD_INFO_ONLY)[: 4 * MAX_ENTRIES]
-            places = opcode_rebases(opcodes, [own.address for own in self._headers.segments])
+            places = opcode_rebases(opcodes, [segment.address for segment in self._headers.segments])
             found = ((place, self._word(place)) for place in places)
         pairs = list(islice(found, MAX_ENTRIES))
         if len(pairs) == MAX_ENTRIES:
             raise CorruptError(f"it has more than the limit of {MAX_ENTRIES:,} relocations")
         return {place: target for place, target in pairs if target is not None}
 
-    @cached_property
-    def imported(self) -> dict[int, str]:
-        return {
-            place: name for place, name, is_defined in islice(self._slots(), MAX_ENTRIES) if name and not is_defined
-        }
-
-    @cached_property
-    def symbol_slots(self) -> dict[int, str]:
-        return {place: name for place, name, _ in islice(self._slots(), MAX_ENTRIES) if name}
-
     def _slots(self) -> Iterator[tuple[int, str, bool]]:
+        return (slot for slot in islice(self._indirect_symbols(), MAX_ENTRIES) if slot[1])
+
+    def _indirect_symbols(self) -> Iterator[tuple[int, str, bool]]:
         """Each pointer to a symbol, by the table of indirect symbols, which linkers write with either kind of bind."""
         table, indirect = self._headers.first(macho.LC_SYMTAB), self._headers.first(macho.LC_DYSYMTAB)
         if not table or not indirect:
             return
         symbols, count, strings = table.unpack("III")
         start, length = indirect.unpack("II", 56)
-        for section in (own for segment in self._headers.segments for own in segment.sections):
+        for section in self._sections:
             if section.flags & 0xFF in _POINTER_SECTIONS:
                 size = 4 * min(section.size // 8, max(length - section.first_indirect, 0), MAX_ENTRIES)
                 numbers = self.read(self._tables + start + 4 * section.first_indirect, size)
@@ -85,8 +79,8 @@ class MappedMacho(MappedObject):
             distance, at = read_number(table, at)
             starts.append(starts[-1] + distance)
         # The last function ends with its section, and not with the segment, which holds the strings too.
-        sections = (own for segment in self._headers.segments for own in segment.sections)
-        return starts[1:] + [own.address + own.size for own in sections if starts[-1] - own.address in range(own.size)]
+        ends = [part.address + part.size for part in self._sections if starts[-1] - part.address in range(part.size)]
+        return starts[1:] + ends
 
     def _table(self, *kinds: int) -> bytes:
         """The first table that a command of these kinds points to."""

@@ -8,11 +8,11 @@ from elftools.construct import ConstructError
 from elftools.elf.enums import ENUM_D_TAG_COMMON
 from elftools.elf.structs import ELFStructs
 
-from abisolve.formats.binary.elf.strings import Strings
-from abisolve.formats.binary.elf.symbols import read_symbols
-from abisolve.formats.binary.elf.versions import read_definitions, read_needs
-from abisolve.formats.binary.image import AddressSpace, Image, Segment, read_exactly
-from abisolve.formats.binary.names import module_names
+from abisolve.formats.binary.elf.address_space import AddressSpace, Segment
+from abisolve.formats.binary.elf.dynamic_symbols import read_symbols
+from abisolve.formats.binary.elf.symbol_versions import read_definitions, read_needs
+from abisolve.formats.binary.random_access import Image, read_exactly
+from abisolve.formats.binary.symbol_names import Strings, module_names
 from abisolve.model.errors import CorruptError, NotBinaryError, UnloadableError
 from abisolve.model.facts import SharedObject
 

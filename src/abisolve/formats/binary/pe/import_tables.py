@@ -4,9 +4,9 @@ from collections.abc import Callable
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from abisolve.formats.binary.image import MAX_SYMBOLS
 from abisolve.formats.binary.pe.headers import DELAY_IMPORTS, IMPORTS, Headers
 from abisolve.formats.binary.pe.memory import Memory
+from abisolve.formats.binary.random_access import MAX_SYMBOLS
 from abisolve.model.errors import CorruptError
 from abisolve.model.symbols import MAX_POSITION
 
@@ -51,7 +51,7 @@ def read_imports(memory: Memory, headers: Headers) -> list[Imports]:
 
 
 def read_delayed(memory: Memory, headers: Headers) -> list[str]:
-    """The DLLs that the file's own code loads, at the first call into each."""
+    """The DLLs that the file loads by itself, at the first call into each."""
     what = "delay import table"
     rows = _descriptors(memory, "<II24x", headers.directories[DELAY_IMPORTS].address, lambda row: bool(row[1]), what)
     addresses = [

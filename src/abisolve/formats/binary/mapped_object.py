@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from abisolve.formats.binary.image import Image, Segment, read_exactly
+from abisolve.formats.binary.random_access import Image, check_count, read_exactly
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import BinaryFormat
 
@@ -19,7 +19,9 @@ _MAX_STRING = 4096
 class Region(NamedTuple):
     """A segment or a section that the loader maps."""
 
-    segment: Segment
+    address: int
+    offset: int  # in the file
+    size: int
     is_code: bool
     is_writable: bool
 
@@ -31,32 +33,35 @@ class MappedObject(ABC):
 
     def __init__(self, image: Image, machine: str, regions: Sequence[Region]) -> None:
         """Raise CorruptError for an object beyond the limits."""
-        if len(regions) > _MAX_REGIONS:
-            raise CorruptError(f"it has more than the limit of {_MAX_REGIONS} segments")
-        if sum(region.segment.size for region in regions) > MAX_MAPPED_BYTES:
+        check_count(len(regions), _MAX_REGIONS, "segments")
+        if sum(region.size for region in regions) > MAX_MAPPED_BYTES:
             raise CorruptError(f"its segments are larger than the limit of {MAX_MAPPED_BYTES >> 20} MiB")
         self.machine = machine
         self._regions = regions
-        self._contents = [(start, read_exactly(image, at, size, "segment")) for (start, at, size), _, _ in regions]
+        self._contents = [(start, read_exactly(image, at, size, "segment")) for start, at, size, _, _ in regions]
 
     @property
     @abstractmethod
     def pointers(self) -> dict[int, int]:
         """The addresses that hold a pointer into the object itself, each with its target."""
 
-    @property
-    @abstractmethod
+    @cached_property
     def imported(self) -> dict[int, str]:
         """The addresses that the loader fills with another object's symbol, each with its name."""
+        return {place: name for place, name, is_defined in self._slots() if not is_defined}
 
-    @property
+    @cached_property
     def symbol_slots(self) -> dict[int, str]:
         """As `imported`, and also for the symbols that the object defines and another could take over."""
-        return self.imported
+        return {place: name for place, name, _ in self._slots()}
+
+    @abstractmethod
+    def _slots(self) -> Iterator[tuple[int, str, bool]]:
+        """Each address that the loader fills with a symbol, its name, and whether the object defines that itself."""
 
     @abstractmethod
     def _function_starts(self) -> list[int]:
-        """The addresses at which its own tables say that a function starts."""
+        """The addresses at which the object's tables say that a function starts."""
 
     def read(self, address: int, size: int) -> bytes:
         """Up to `size` bytes at an address. Outside the regions there are none."""
@@ -75,11 +80,11 @@ class MappedObject(ABC):
 
     def code(self) -> list[range]:
         """The addresses of each executable region."""
-        return [range(start, start + size) for (start, _, size), is_code, _ in self._regions if is_code]
+        return [range(start, start + size) for start, _, size, is_code, _ in self._regions if is_code]
 
     def constants(self) -> list[tuple[int, bytes]]:
         """The address and the bytes of each region that cannot be written. Some linkers put the code in it too."""
-        return [own for own, region in zip(self._contents, self._regions, strict=True) if not region.is_writable]
+        return [part for part, region in zip(self._contents, self._regions, strict=True) if not region.is_writable]
 
     def function_at(self, address: int) -> range:
         """The addresses of the function that holds one. Empty if the object does not say."""

@@ -1,0 +1,66 @@
+"""Random access to the bytes of a native file, and the limits on what is read from one."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from abisolve.model.errors import CorruptError, UnloadableError
+from abisolve.model.facts import BinaryFormat
+
+MAX_TABLE_BYTES = 256 << 20
+MAX_SYMBOLS = 2_000_000
+_MAGIC: dict[BinaryFormat, tuple[bytes, ...]] = {
+    "elf": (b"\x7fELF",),
+    "macho": tuple(map(bytes.fromhex, ("cffaedfe", "cefaedfe", "feedfacf", "feedface", "cafebabe", "cafebabf"))),
+    "pe": (b"MZ",),
+}
+
+
+class Image(Protocol):
+    """Random access to one file's bytes, wherever they are."""
+
+    @property
+    def size(self) -> int:
+        """The file's length in bytes."""
+
+    def read(self, offset: int, size: int) -> bytes:
+        """`size` bytes from an offset."""
+
+
+class MemoryImage:
+    """An `Image` of bytes in memory."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.size = len(data)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._data[offset : offset + size]
+
+
+def read_exactly(image: Image, offset: int, size: int, what: str) -> bytes:
+    """The bytes of a table that must lie within the file. `what` names it in errors."""
+    if size > MAX_TABLE_BYTES:
+        raise CorruptError(f"its {what} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
+    if offset + size > image.size:
+        raise UnloadableError(f"its {what} lies beyond the end of the file")
+    return image.read(offset, size) if size else b""
+
+
+def chunks(image: Image, step: int, overlap: int) -> Iterator[bytes]:
+    """A file's bytes in pieces, each of which starts with the last `overlap` bytes of the one before."""
+    data = b""
+    for offset in range(0, image.size, step):
+        data = data[-overlap:] + image.read(offset, min(step, image.size - offset))
+        yield data
+
+
+def format_of(image: Image) -> BinaryFormat | None:
+    """The format that a file's first bytes claim."""
+    start = image.read(0, min(4, image.size))
+    return next((name for name, magic in _MAGIC.items() if start.startswith(magic)), None)
+
+
+def check_count(count: int, limit: int, what: str) -> None:
+    """Raise CorruptError if a file has more of something than the limit."""
+    if count > limit:
+        raise CorruptError(f"it has more than the limit of {limit:,} {what}")

@@ -1,0 +1,29 @@
+"""Read the `SharedObject` of an ELF, Mach-O or PE file."""
+
+from abisolve.formats.binary.kernels.sections import kernel_sections
+from abisolve.formats.binary.random_access import Image, format_of
+from abisolve.model.errors import NotBinaryError
+from abisolve.model.facts import NOT_A_BINARY, SharedObject
+
+
+def read_object(image: Image) -> SharedObject:
+    """Read one shared object or dynamic executable.
+
+    Raise NotBinaryError for a file of no known format, UnloadableError for one that its loader refuses, and
+    CorruptError for any other that cannot be read.
+    """
+    # These imports keep pyelftools, and the other formats' modules, out of a run that has the facts already.
+    match format_of(image):
+        case "elf":
+            from abisolve.formats.binary.elf.dynamic_tables import read_object as read
+        case "macho":
+            from abisolve.formats.binary.macho.dynamic_tables import read_object as read
+        case "pe":
+            from abisolve.formats.binary.pe.dynamic_tables import read_object as read
+        case None:
+            raise NotBinaryError(NOT_A_BINARY)
+    facts = read(image)
+    size = sum(section.size for section in kernel_sections(image, facts.format))
+    return facts._replace(
+        kernel_bytes=size, other_slices=tuple(part._replace(kernel_bytes=size) for part in facts.other_slices)
+    )
