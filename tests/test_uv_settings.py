@@ -131,6 +131,7 @@ def test_overrides_and_the_older_form_of_the_dev_group(locked, index):
         ('sources.lib = { svn = "x" }', "tool.uv.sources.lib"),
         ("sources.lib = 3", "tool.uv.sources.lib"),
         ("index = 3", "tool.uv.index"),
+        ('index = [{ name = "main" }]', "tool.uv.index is not as uv documents it (it lacks 'url')"),
     ],
 )
 def test_what_is_not_honoured_is_refused_by_name(locked, settings, named):

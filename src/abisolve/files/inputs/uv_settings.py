@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from packaging.markers import Marker
 
 from abisolve.files.inputs.cutoffs import cutoff_option
 from abisolve.files.inputs.locations import direct_location, located, with_login
+from abisolve.files.inputs.manifest_errors import blaming
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
 from abisolve.files.inputs.uv_amendments import overrides_of, stated_metadata
 from abisolve.index.finder import Route
@@ -78,13 +79,9 @@ class _Project:
         places = [line_of(read_text(path), key, path) for path in self._files if path.is_file()]
         return next((place for place in places if re.search(r":\d+$", place)), str(self.path))
 
-    @contextmanager
-    def reading(self, key: str) -> Iterator[None]:
+    def reading(self, key: str) -> AbstractContextManager[None]:
         """Blame a value of the wrong shape on its key."""
-        try:
-            yield
-        except (TypeError, AttributeError, LookupError, ValueError) as error:
-            raise InputError(f"{key} is not as uv documents it ({error})", self.place(key.split(".")[-1])) from error
+        return blaming(key, "uv", self.place(key.split(".")[-1]))
 
     def member_folders(self) -> list[Path]:
         """The folders of the workspace whose root this is."""
