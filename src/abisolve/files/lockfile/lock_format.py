@@ -10,8 +10,9 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
 from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.parts import Parts
+from abisolve.files.lockfile.writer import Writer
 from abisolve.model.errors import InputError
-from abisolve.model.lock import Lock, LockedPin, StoredLock
+from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.locked_releases import Release
 from abisolve.model.target import Interpreter
 
@@ -32,19 +33,6 @@ class Variant(NamedTuple):
 
     label: tuple[str, ...] = ()  # the names that tell it from the others
     keys: tuple[str, ...] = ()  # what the format's reader knows it by
-
-
-class Writer(NamedTuple):
-    """How a format is written."""
-
-    render: Callable[[Lock, Path | None], dict[Path | None, str]]  # the text of each file; None is stdout
-    # What `--check` compares: a file's contents without its header and its notes.
-    comparable: Callable[[str], object]
-    usual_name: str
-    is_conda: bool = False
-    names_files: bool = False  # it gives each file's URL and hash, where a requirements file gives a version
-    check_name: Callable[[Path], None] = lambda path: None  # raises InputError if installers would not read the file
-    render_several: Callable[[Sequence[Lock], Path | None], str] | None = None  # None: it holds one target
 
 
 class FileFormat(NamedTuple):
