@@ -25,9 +25,11 @@ from abisolve.packages.releases import matching_releases
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
+from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.wordings import worded
 
 
+@refusals_as_errors()
 def inspect(request: InspectRequest, progress: ProgressCallback | None = None) -> Inspection:
     """The dynamic tables of each shared object in one wheel."""
     with open_run(request.settings, progress) as (session, sources, target):
