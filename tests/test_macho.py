@@ -104,7 +104,7 @@ def test_in_a_flat_namespace_no_import_is_placed_and_its_own_symbols_are_not_imp
 def test_chained_fixups(path):
     """A weak definition is taken from any loaded file. It may be missed only if the linker found it in a package."""
     found = read(path.read_bytes())
-    assert dict(found.exports.items()) == {"PyInit__ext": 0, "overridable": WEAK, "pointer": 0}
+    assert dict(found.exports.items()) == {"PyInit__ext": 0, "own": WEAK, "pointer": 0}
     assert imports_of(found) == {
         "placed": (CORE, False),
         "table": (CORE, False),
