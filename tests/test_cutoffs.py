@@ -7,7 +7,7 @@ import pytest
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option, read_sources
 from abisolve.model.request import Settings
-from abisolve.packages.opening import open_session
+from abisolve.operations.sessions import open_session
 from abisolve.packages.repositories import open_repository
 from abisolve.targets.choice import choose_target
 from abisolve.targets.python_choice import choose_python

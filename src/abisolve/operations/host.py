@@ -2,7 +2,7 @@
 
 from abisolve.model.errors import InputError
 from abisolve.model.request import Settings
-from abisolve.packages.opening import open_run
+from abisolve.operations.sessions import open_run
 from abisolve.reporting.wordings import worded
 from abisolve.targets import profile
 from abisolve.targets.gpu_detection import detected

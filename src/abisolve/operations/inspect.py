@@ -20,7 +20,7 @@ from abisolve.model.request import InspectRequest
 from abisolve.model.results import Inspection, ObjectTables
 from abisolve.model.target import Target
 from abisolve.model.urls import local_path
-from abisolve.packages.opening import open_run
+from abisolve.operations.sessions import open_run
 from abisolve.packages.releases import matching_releases
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import package_of

@@ -9,7 +9,7 @@ from abisolve.model.query_results import GPU_COLUMNS, Cell, Matrix, State
 from abisolve.model.remarks import Rejection
 from abisolve.model.request import Settings
 from abisolve.model.target import Gpu
-from abisolve.packages.opening import open_run
+from abisolve.operations.sessions import open_run
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.reporting.demangling import demangled
 from abisolve.reporting.gpu_messages import gpu_name

@@ -19,7 +19,7 @@ from abisolve.model.request import Settings
 from abisolve.model.results import Report
 from abisolve.model.urls import filename_of
 from abisolve.operations.pairs import required_linker
-from abisolve.packages.opening import open_session
+from abisolve.operations.sessions import open_session
 from abisolve.packages.repositories import open_repository
 from abisolve.reporting.refusals import no_candidates
 from abisolve.reporting.reports import public_report

@@ -11,7 +11,7 @@ from abisolve.model.query_results import Difference, Verification
 from abisolve.model.request import CheckRequest
 from abisolve.model.target import Target
 from abisolve.model.trial_results import SMOKE, Observation, check_smoke
-from abisolve.packages.opening import open_targets
+from abisolve.operations.sessions import open_targets
 from abisolve.packages.session import Session
 from abisolve.reporting.trial_messages import after_imports
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject

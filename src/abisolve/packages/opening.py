@@ -1,81 +1,8 @@
-"""Open what an operation starts from: a session, the sources and the targets."""
+"""Moved to operations/sessions.py. This stands until its last importer has followed."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
-
-from abisolve.index.network import NetworkSettings
-from abisolve.index.sources import Sources, network_settings, read_sources
-from abisolve.model.errors import NoSolutionError
-from abisolve.model.progress import ProgressCallback
-from abisolve.model.request import Settings
-from abisolve.model.target import Target
-from abisolve.packages.session import Session
-from abisolve.packages.symbol_indexes import indexes_for
-from abisolve.reporting.wordings import target_line
-from abisolve.targets.choice import choose_target
-from abisolve.targets.inherited import Inherited
-from abisolve.targets.python_choice import choose_python
-from abisolve.targets.target_lists import refuse_several
+from importlib import import_module
+from typing import Any
 
 
-def cache_folder(settings: Settings) -> Path:
-    """Where the cache is."""
-    if chosen := settings.cache_dir or os.environ.get("ABISOLVE_CACHE_DIR"):
-        return Path(os.path.expanduser(chosen))
-    import platformdirs
-
-    return platformdirs.user_cache_path("abisolve")
-
-
-def open_session(
-    sources: Sources, progress: ProgressCallback | None = None, connections: int = NetworkSettings.connections
-) -> Session:
-    """The cache, the connections and the symbol indexes of one run. Use it in a `with` block."""
-    settings = sources.settings
-    session = Session(cache_folder(settings), network_settings(sources, connections), progress)
-    session.symbols = indexes_for(session, settings)
-    return session
-
-
-def session_for(settings: Settings) -> Session:
-    """A session for an operation that has no target. Use it in a `with` block."""
-    return open_session(read_sources(settings, choose_python(settings).real))
-
-
-class TargetRun(NamedTuple):
-    """One target of a run. Its `sources` hold its own settings."""
-
-    sources: Sources
-    target: Target
-
-
-@contextmanager
-def open_run(settings: Settings, progress: ProgressCallback | None = None) -> Iterator[tuple[Session, Sources, Target]]:
-    """The session, sources and target that an operation on one target starts from."""
-    refuse_several(settings)
-    with open_targets([Inherited(settings)], progress) as (session, runs):
-        yield session, *runs[0]
-
-
-@contextmanager
-def open_targets(
-    wanted: Sequence[Inherited], progress: ProgressCallback | None = None
-) -> Iterator[tuple[Session, list[TargetRun]]]:
-    """One session for some targets, so that each page and each file's facts are fetched once."""
-    choices = [choose_python(own.settings) for own in wanted]
-    sources = [read_sources(own.settings, choice.real) for own, choice in zip(wanted, choices, strict=True)]
-    with open_session(sources[0], progress) as session:
-        runs = []
-        for own, choice, own_sources in zip(wanted, choices, sources, strict=True):
-            target = choose_target(own.settings, choice, session.disk, own.platform)
-            runs.append(TargetRun(own_sources, replace(target, origins=(own.origin,)) if own.origin else target))
-        try:
-            yield session, runs
-        except NoSolutionError as error:
-            if not runs[1:]:
-                error.add_note(target_line(runs[0].target))
-            raise
+def __getattr__(name: str) -> Any:
+    return getattr(import_module("abisolve.operations.sessions"), name)

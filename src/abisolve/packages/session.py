@@ -1,12 +1,14 @@
 """The resources that one run shares: the cache, the connections and the threads."""
 
+from __future__ import annotations
+
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from abisolve.facts.store.database import Database
 from abisolve.facts.store.symbol_index import SymbolIndexes
@@ -18,6 +20,10 @@ from abisolve.index.remote import RemoteFile
 from abisolve.model.facts import Metadata
 from abisolve.model.progress import Progress, ProgressCallback
 from abisolve.targets.machine import DiskObjects
+
+if TYPE_CHECKING:
+    from abisolve.resolve.problem import PackageSource
+    from abisolve.resolve.reasons import Reporter
 
 T = TypeVar("T")
 OpenFile = LocalFile | RemoteFile
@@ -58,6 +64,7 @@ class Session:
         self.lookups = _InPlace() if network.offline else ThreadPoolExecutor(network.connections, "abisolve-lookup")
         self.readers = ThreadPoolExecutor(min(_READERS, network.connections), "abisolve-reader")
         self.progress = progress
+        self.decision_log: Callable[[PackageSource], Reporter] | None = None  # for -v
         self.lacks_facts = False  # some were done without, so no verdict of this run is cached
         self.has_changing_files = False  # a file or a source tree was used that no index gave a hash for
         self._files: OrderedDict[object, OpenFile] = OrderedDict()

@@ -1,0 +1,98 @@
+"""Open what an operation starts from: a session, the sources and the targets."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from abisolve.index.network import NetworkSettings
+from abisolve.index.sources import Sources, network_settings, read_sources
+from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.model.progress import ProgressCallback
+from abisolve.model.request import Settings
+from abisolve.model.target import Target
+from abisolve.packages.session import Session
+from abisolve.packages.symbol_indexes import indexes_for
+from abisolve.reporting.wordings import target_line
+from abisolve.targets.choice import choose_target
+from abisolve.targets.inherited import Inherited
+from abisolve.targets.python_choice import choose_python
+from abisolve.targets.target_lists import refuse_several
+
+
+def cache_folder(settings: Settings) -> Path:
+    """Where the cache is."""
+    if chosen := settings.cache_dir or os.environ.get("ABISOLVE_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    import platformdirs
+
+    return platformdirs.user_cache_path("abisolve")
+
+
+def open_session(
+    sources: Sources, progress: ProgressCallback | None = None, connections: int = NetworkSettings.connections
+) -> Session:
+    """The cache, the connections and the symbol indexes of one run. Use it in a `with` block."""
+    settings = sources.settings
+    session = Session(cache_folder(settings), network_settings(sources, connections), progress)
+    session.symbols = indexes_for(session, settings)
+    if logging.getLogger("abisolve.resolve").isEnabledFor(logging.INFO):
+        from abisolve.reporting.log import decision_log  # keeps the solver out of a warm run
+
+        session.decision_log = decision_log
+    return session
+
+
+def session_for(settings: Settings) -> Session:
+    """A session for an operation that has no target. Use it in a `with` block."""
+    return open_session(read_sources(settings, choose_python(settings).real))
+
+
+class TargetRun(NamedTuple):
+    """One target of a run, with the sources and settings that hold for it."""
+
+    sources: Sources
+    target: Target
+
+
+@contextmanager
+def open_run(settings: Settings, progress: ProgressCallback | None = None) -> Iterator[tuple[Session, Sources, Target]]:
+    """The session, sources and target that an operation on one target starts from."""
+    refuse_several(settings)
+    with open_targets([Inherited(settings)], progress) as (session, runs):
+        yield session, *runs[0]
+
+
+@contextmanager
+def open_targets(
+    wanted: Sequence[Inherited], progress: ProgressCallback | None = None
+) -> Iterator[tuple[Session, list[TargetRun]]]:
+    """One session for some targets, so that each page and each file's facts are fetched once.
+
+    A Refusal in the block leaves it as a NoSolutionError, which names the target if there is only one.
+    """
+    pythons = [choose_python(one.settings) for one in wanted]
+    sources = [read_sources(one.settings, python.real) for one, python in zip(wanted, pythons, strict=True)]
+    with open_session(sources[0], progress) as session:
+        runs = []
+        for one, python, its_sources in zip(wanted, pythons, sources, strict=True):
+            target = choose_target(one.settings, python, session.disk, one.platform)
+            runs.append(TargetRun(its_sources, replace(target, origins=(one.origin,)) if one.origin else target))
+        try:
+            yield session, runs
+        except Refusal as refusal:
+            from abisolve.reporting.errors import error_for  # keeps the solver out of a warm run
+
+            raise _naming_target(error_for(refusal), runs) from None
+        except NoSolutionError as error:
+            _naming_target(error, runs)
+            raise
+
+
+def _naming_target(error: NoSolutionError, runs: Sequence[TargetRun]) -> NoSolutionError:
+    if len(runs) == 1:
+        error.add_note(target_line(runs[0].target))
+    return error
