@@ -3,7 +3,7 @@
 import pytest
 
 from abisolve.model.bounds import Bound, Holder
-from abisolve.projects.fixing.bound_changes import merged
+from abisolve.projects.fixing.planning import merged
 from kit.managers import Project, bounds
 from kit.wheels import addon, core
 

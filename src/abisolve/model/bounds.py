@@ -1,6 +1,6 @@
 """The bounds that `fix` keeps in a project's manifest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -46,9 +46,9 @@ class Bound(NamedTuple):
         """What two bounds have in common if one can take the other's place."""
         return self.name, self.is_conda, self.is_dependency, self.environment
 
-    def is_like(self, other: "Bound") -> bool:
-        """Whether two bounds say the same, whatever their reasons."""
-        return (self.subject, self.specifier) == (other.subject, other.specifier)
+    def is_among(self, others: Iterable["Bound"]) -> bool:
+        """Whether one of the others says the same, whatever its marker and its comment."""
+        return any((self.subject, self.specifier) == (other.subject, other.specifier) for other in others)
 
     def admits(self, file: PackageFile | None) -> bool:
         """Whether a locked file of its package meets it. With no such file, a limit is met and a dependency is not."""
@@ -56,7 +56,7 @@ class Bound(NamedTuple):
             return not self.is_dependency
         try:
             return SpecifierSet(self.specifier).contains(file.version, prereleases=True)
-        except InvalidSpecifier:  # it is in conda's or Poetry's own syntax
+        except InvalidSpecifier:  # it is in conda's or Poetry's syntax
             return False
 
     def __str__(self) -> str:

@@ -22,7 +22,7 @@ class FixRequest(Request):
 
 @dataclass(frozen=True, kw_only=True)
 class ProjectBound:
-    """One of abisolve's own lines in a project's manifest."""
+    """A line that abisolve keeps in a project's manifest."""
 
     requirement: str  # such as `numpy<2`
     manager: Literal["pip", "conda"]

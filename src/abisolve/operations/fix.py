@@ -1,41 +1,53 @@
 """`abisolve fix`: make the lock of a uv, Poetry, PDM or pixi project link, by bounds in its manifest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from abisolve.model.bounds import Bound, Changes
-from abisolve.model.errors import AbisolveError, InputError
+from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.fix_request import FixRequest, FixResult
-from abisolve.model.locked_releases import moves_between
+from abisolve.model.locked_releases import Move, moves_between
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.results import Report
+from abisolve.model.trial_results import check_smoke
 from abisolve.packages.opening import open_targets
-from abisolve.projects.fixing.each_target import judge_each, make_each_link, preview_each
-from abisolve.projects.fixing.judged_project import Locked, Project
-from abisolve.projects.fixing.relocking import apply, bring_up_to_date, has_faults, make_link
-from abisolve.projects.fixing.restoring import restored_on_failure
+from abisolve.projects.fixing.dead_ends import NotMoved
+from abisolve.projects.fixing.planning import Stuck, merged, more_stuck, plan_bounds, preview
+from abisolve.projects.fixing.project import Project, Wording
+from abisolve.projects.fixing.relocking import apply, bring_up_to_date, upgrade_faulty
+from abisolve.projects.fixing.snapshot import Snapshot
+from abisolve.projects.fixing.trial_bounds import TrialPlanner
 from abisolve.projects.managers import find_manager
+from abisolve.projects.managers.base import Manager
+from abisolve.reporting import fix_messages
 from abisolve.reporting.errors import refusals_as_errors
-from abisolve.reporting.fix_messages import change_lines, fix_summary, joint_report, moved_lines, public_bounds, unmoved
-from abisolve.reporting.team_locks import report_on_targets, target_name
+from abisolve.reporting.fault_messages import fault_summary
+from abisolve.reporting.team_locks import report_on_targets, target_name, target_note
+from abisolve.reporting.trial_messages import TrialLog, trial_notices
 from abisolve.reporting.wordings import worded
+from abisolve.solve.locking.all_targets import for_each_target
+from abisolve.targets.inherited import Inherited
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
+from abisolve.trial.bench import open_bench
+from abisolve.util.processes import signals_as_interrupts, uninterrupted
 from abisolve.util.words import listed
 
-_MAX_TRIAL_ROUNDS = 4
+T = TypeVar("T")
+_MAX_ROUNDS = 12  # for each target; a round that makes no progress ends the run sooner
 
 
 class _Outcome(NamedTuple):
     """What was done to a project, or would be."""
 
-    environments: Sequence[Sequence[Locked]]  # for each target
     changes: Changes
     is_changed: bool
     notices: Sequence[Remark] = ()
-    moved: Sequence[str] = ()
+    moves: Sequence[Move] = ()
 
 
 def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixResult:
@@ -44,136 +56,204 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
     After an error or an interrupt, the manifest and the lock are as they were.
     """
     refuse_stray_items(request.settings, [request.path])
+    request = replace(request, verify=request.verify or request.verify_with is not None)
     manager = find_manager(Path(request.path), request.settings.offline)
-    if request.verify or request.verify_with is not None:
-        from abisolve.trial.verification import check_smoke
+    wording = Wording(fault_summary, partial(fix_messages.change_lines, manifest=str(manager.manifest), is_done=False))
 
-        if manager.has_environments:
-            raise InputError(
-                f"--verify is for wheels alone; run `abisolve verify --python` on {manager.title}'s environment"
-            )
-        check_smoke(request.verify_with)
-        request = replace(request, verify=True)
-    settings = replace(request.settings, project=None if manager.has_environments else manager.manifest)
-    wanted = targets_of(settings)
-    if manager.has_environments:
-        wanted = [one._replace(origin=Origin.CONDA_TO_CHOOSE(path=str(manager.manifest))) for one in wanted]
-    if wanted[1:] and request.verify:
-        raise InputError("--verify is for one target; run it on each kind of machine, without the lists of targets")
-
-    with open_targets(wanted, progress) as (session, runs):
-        projects, stored = [Project(manager, session, *run) for run in runs], manager.bounds()
+    with open_targets(_targets(request, manager), progress) as (session, runs):
+        projects = [Project(manager, session, sources, target, wording) for sources, target in runs]
+        stored = manager.bounds()
         manager.use_sources(projects[0].sources, projects[0].has_project)
-        is_read_only = request.dry_run or all(run.target.unchecked for run in runs)
         options = tuple(manager.kept_options)
-        kept = Notice.KEPT_OPTIONS(manager=manager.name, options=options) if options else None
+        notices = [Notice.KEPT_OPTIONS(manager=manager.name, options=options)] if options else []
+        is_read_only = request.dry_run or all(project.target.unchecked for project in projects)
         try:
             with refusals_as_errors():
                 outcome = _preview(projects, request) if is_read_only else _mend(projects, request, stored)
         except AbisolveError as error:
-            if kept:
-                error.add_note(worded(kept))
+            for notice in notices:
+                error.add_note(worded(notice))
             raise
 
-    if kept:
-        outcome = outcome._replace(notices=[*outcome.notices, kept])
-    report = _report(outcome, settings.strict)
+    report = _report(projects, request.settings.strict, [*outcome.notices, *notices])
     is_done = not request.dry_run
-    lines = [*change_lines(outcome.changes, str(manager.manifest), is_done), *outcome.moved]
+    lines = fix_messages.change_lines(outcome.changes, str(manager.manifest), is_done)
     return FixResult(
         manager=manager.name,
         manifest=str(manager.manifest),
         lock=str(manager.lock),
-        bounds=public_bounds(stored, outcome.changes),
+        bounds=fix_messages.public_bounds(stored, outcome.changes),
         changed=outcome.is_changed,
-        changes=tuple(lines),
+        changes=(*lines, *fix_messages.moved_lines(outcome.moves)),
         report=report,
-        summary=fix_summary(str(manager.lock), report, outcome.is_changed, is_done),
+        summary=fix_messages.fix_summary(str(manager.lock), report, outcome.is_changed, is_done),
     )
 
 
-def _report(outcome: _Outcome, strict: bool) -> Report:
-    """The report on the lock as it is now."""
-    names_target = not outcome.environments[1:]
-    reports = []
-    for environments in outcome.environments:
-        target = environments[0].pinned.target
-        judged = [
-            (own.pinned.combination.own, own.pinned.target if names_target else None, own.assessment)
-            for own in environments
-        ]
-        notices = outcome.notices if environments is outcome.environments[-1] else ()
-        reports.append((target_name(target), joint_report(judged, strict, notices)))
-    return reports[0][1] if names_target else report_on_targets(reports)
+def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bound]) -> _Outcome:
+    """Change the project. `stored` are the bounds that its manifest has at the start."""
+    manager = projects[0].manager
+    with _restored_on_failure(projects[0]) as snapshot:
+        before = manager.releases()
+        bring_up_to_date(projects)
+        _judge_first(projects)
+        with _trials(projects[0], request) if request.verify else nullcontext() as trials:
+            _make_link(projects, stored, trials)
+        notices = _notices_of(trials) if trials else []
+        bounds, moves = manager.bounds(), list(moves_between(before, manager.releases()))
+        if snapshot.edited and not manager.is_up_to_date():
+            notices.append(Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest))
+    return _Outcome(Changes(_lacking(bounds, stored), _lacking(stored, bounds)), snapshot.changed, notices, moves)
 
 
-def _judged(projects: Sequence[Project]) -> list[list[Locked]]:
-    """The judgment on each target. Raise InputError if the lock has packages, and none of them is judged."""
-    manager, judged = projects[0].manager, judge_each(projects)
-    if not any(locked.pinned.files for environments in judged for locked in environments) and manager.releases():
-        targets = listed([str(project.target.interpreter) for project in projects], "or")
-        raise InputError(f"there is nothing to check: {manager.lock} has no package for {targets}")
-    return judged
+def _make_link(projects: Sequence[Project], stored: Sequence[Bound], trials: TrialPlanner | None) -> None:
+    """Plan, apply and judge, until the lock links on every target and passes its trials.
+
+    The targets take turns. The bounds are those that the manager's newest answer needs, so a fault that is left comes
+    from old pins, which are upgraded. If the manager does not move them, the next round takes them as they are.
+    """
+    manager = projects[0].manager
+
+    def has_lost_a_bound() -> bool:
+        """Once a bound is gone, each target is asked whether it needs that bound itself, even if its lock links."""
+        kept = manager.bounds()
+        return not all(bound.is_among(kept) for bound in stored)
+
+    project, *waiting = projects
+    may_add, start_of_turn = has_lost_a_bound(), Snapshot(project)
+    stuck: Stuck = {}
+    for _ in range(_MAX_ROUNDS * len(projects)):
+        with _naming_the_target(project) if len(projects) > 1 else nullcontext():
+            apply(project, plan_bounds(project, stuck, may_add))
+            if project.faulty:
+                upgrade_faulty(project)
+            if project.faulty:
+                stuck = more_stuck(project, stuck)
+                continue
+        if len(projects) > 1 and start_of_turn.changed:  # all the others must see the new lock
+            _on_each(projects, Project.judge)
+            position = projects.index(project)
+            waiting = [*projects[position + 1 :], *projects[:position]]
+        if waiting:
+            project, may_add = waiting.pop(0), has_lost_a_bound()
+        elif trials and any(changes := trials.next_changes()):
+            apply(project, changes)
+            may_add = bool(changes.removed)
+        else:
+            return
+        stuck, start_of_turn = {}, Snapshot(project)
+    raise NotMoved(manager.title, [locked.assessment for project in projects for locked in project.faulty])
 
 
 def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
-    """What would be done. No file is written."""
-    project, manager = projects[0], projects[0].manager
+    """The changes that `_mend` would start with, on all targets together. No file is written."""
+    manager = projects[0].manager
     if not manager.lock.is_file():
         raise InputError(
             f"there is no {manager.lock} to check; `{manager.name} lock` makes one, as does `abisolve fix`"
         )
-    judged = _judged(projects)
-    if all(own.target.unchecked for own in projects):  # then no bound can be told to be needed, or needless
-        return _Outcome(judged, Changes(), False)
+    _judge_first(projects)
+    if all(project.target.unchecked for project in projects):  # then no bound can be told to be needed, or needless
+        return _Outcome(Changes(), False)
     is_outdated = manager.can_run and not manager.is_up_to_date()
     notices = [Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest)] if is_outdated else []
     if not manager.can_run:
         notices.append(Notice.NOT_COMPARED(manager=manager.title, manifest=manager.manifest))
-    changes = preview_each(projects, judged, may_add=is_outdated)
-    is_faulty = any(map(has_faults, judged))
-    if request.verify and not (any(changes) or is_faulty or is_outdated):
-        from abisolve.projects.fixing.trial_bounds import plan_by_trial
-        from abisolve.trial.bench import open_bench
+    plans = _on_each(projects, partial(preview, may_add=is_outdated))
+    changes = Changes(
+        added=merged(bound for plan in plans for bound in plan.added),
+        removed=list(dict.fromkeys(bound for plan in plans for bound in plan.removed)),
+        upgraded=sorted({name for plan in plans for name in plan.upgraded}),
+    )
+    must_change = any(changes) or is_outdated or any(project.faulty for project in projects)
+    if request.verify and not must_change:
+        with _trials(projects[0], request) as trials:
+            changes = trials.plan_afresh()
+        notices += [] if any(changes) else _notices_of(trials)
+    return _Outcome(changes, must_change or any(changes), notices)
 
-        with open_bench(project.session, project.sources, project.target) as bench:
-            changes, seen = plan_by_trial(project, bench, judged[0], request.verify_with, reconsider=True)
-        notices += [] if any(changes) else seen
-    return _Outcome(judged, changes, any(changes) or is_faulty or is_outdated, notices)
+
+def _targets(request: FixRequest, manager: Manager) -> list[Inherited]:
+    """The settings of each target. Raise InputError if `--verify` cannot be honoured."""
+    if request.verify and manager.has_environments:
+        raise InputError(
+            f"--verify is for wheels alone; run `abisolve verify --python` on {manager.title}'s environment"
+        )
+    check_smoke(request.verify_with)
+    wanted = targets_of(replace(request.settings, project=None if manager.has_environments else manager.manifest))
+    if request.verify and len(wanted) > 1:
+        raise InputError("--verify is for one target; run it on each kind of machine, without the lists of targets")
+    if manager.has_environments:
+        return [target._replace(origin=Origin.CONDA_TO_CHOOSE(path=str(manager.manifest))) for target in wanted]
+    return wanted
 
 
-def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bound]) -> _Outcome:
+def _on_each(projects: Sequence[Project], work: Callable[[Project], T]) -> list[T]:
+    """The result of some work on each target. With several, an error names all those that it is for."""
+    return for_each_target(
+        [project.target for project in projects], refusals_as_errors()(lambda at: work(projects[at]))
+    )
+
+
+def _judge_first(projects: Sequence[Project]) -> None:
+    """Judge the lock on each target. Raise InputError if it has packages, and none of them is for any target."""
     manager = projects[0].manager
-    with restored_on_failure(projects[0]) as snapshot:
-        before = manager.releases()
-        bring_up_to_date(projects)
-        last = make_each_link(projects, _judged(projects), stored)
-        notices: Sequence[Remark] = ()
-        if request.verify:
-            last[0], notices = _verified(projects[0], last[0], request.verify_with)
-        bounds, moved = manager.bounds(), list(moved_lines(moves_between(before, manager.releases())))
-        if snapshot.edited and not manager.is_up_to_date():
-            notices = [*notices, Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest)]
-
-    def lacking(these: Sequence[Bound], those: Sequence[Bound]) -> list[Bound]:
-        return [own for own in these if not any(own.is_like(other) and own.marker == other.marker for other in those)]
-
-    changes = Changes(lacking(bounds, stored), lacking(stored, bounds))
-    return _Outcome(last, changes, snapshot.changed, notices, moved)
+    _on_each(projects, Project.judge)
+    if not any(locked.pinned.files for project in projects for locked in project.environments) and manager.releases():
+        targets = listed([str(project.target.interpreter) for project in projects], "or")
+        raise InputError(f"there is nothing to check: {manager.lock} has no package for {targets}")
 
 
-def _verified(project: Project, environments: list[Locked], smoke: str | None) -> tuple[list[Locked], list[Remark]]:
-    """Add bounds until the very files of the lock pass a trial."""
-    from abisolve.projects.fixing.trial_bounds import plan_by_trial
-    from abisolve.trial.bench import open_bench
-
+@contextmanager
+def _trials(project: Project, request: FixRequest) -> Iterator[TrialPlanner]:
     with open_bench(project.session, project.sources, project.target) as bench:
-        # The first round starts without the bounds of earlier trials, so its files need not be the lock's.
-        changes, notices = plan_by_trial(project, bench, environments, smoke, reconsider=True)
-        for _ in range(_MAX_TRIAL_ROUNDS):
-            if any(changes):
-                environments = make_link(project, apply(project, changes, environments), bool(changes.removed))
-            changes, notices = plan_by_trial(project, bench, environments, smoke, reconsider=False)
-            if not any(changes):
-                return environments, notices
-    raise unmoved(project.manager.title, [], changes)
+        yield TrialPlanner(project, bench, request.verify_with, TrialLog(project.session.report))
+
+
+def _notices_of(trials: TrialPlanner) -> list[Remark]:
+    return [notice for found in trials.found for notice in trial_notices(found)]
+
+
+@contextmanager
+def _naming_the_target(project: Project) -> Iterator[None]:
+    try:
+        yield
+    except (AbisolveError, Refusal) as error:
+        error.add_note(target_note(project.target))
+        raise
+
+
+@contextmanager
+def _restored_on_failure(project: Project) -> Iterator[Snapshot]:
+    """Put a project's files back after an error, Ctrl-C, or a signal that would end the process."""
+    manager, snapshot = project.manager, Snapshot(project)
+    with signals_as_interrupts():
+        try:
+            yield snapshot
+        except BaseException as error:
+            with uninterrupted():
+                try:
+                    snapshot.restore()
+                    error.add_note(fix_messages.restored_note([manager.manifest, manager.lock], snapshot.edited))
+                except AbisolveError as failure:  # such as an edit that is saved half done
+                    error.add_note(fix_messages.not_restored_note(manager.manifest, failure))
+            raise
+
+
+def _lacking(bounds: Sequence[Bound], others: Sequence[Bound]) -> list[Bound]:
+    """The bounds that are not among the others, with the same marker."""
+    return [bound for bound in bounds if not bound.is_among(other for other in others if other.marker == bound.marker)]
+
+
+def _report(projects: Sequence[Project], strict: bool, notices: Sequence[Remark]) -> Report:
+    """The report on the lock as it was last judged. The notices come at its end."""
+    is_one_target = len(projects) == 1
+    reports = []
+    for project in projects:
+        judged = [
+            (locked.pinned.combination.own, locked.pinned.target if is_one_target else None, locked.assessment)
+            for locked in project.environments
+        ]
+        report = fix_messages.joint_report(judged, strict, notices if project is projects[-1] else ())
+        reports.append((target_name(project.environments[0].pinned.target), report))
+    return reports[0][1] if is_one_target else report_on_targets(reports)

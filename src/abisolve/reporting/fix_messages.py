@@ -1,15 +1,15 @@
 """What `fix` did or would do, and the report on a lock that holds several environments."""
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
 from typing import Any, Literal
 
+from abisolve.managers.swaps import SourcesSwapped
 from abisolve.model.bounds import Bound, Changes
 from abisolve.model.errors import NoSolutionError, Refusal
-from abisolve.model.faults import Assessment, Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.faults import Assessment
 from abisolve.model.fix_request import ProjectBound
 from abisolve.model.lock import THE_TARGET
 from abisolve.model.locked_releases import Move, Release
@@ -18,11 +18,10 @@ from abisolve.model.request import Settings
 from abisolve.model.results import Report
 from abisolve.model.target import Target
 from abisolve.model.urls import display
+from abisolve.projects.fixing.dead_ends import BeyondBounds, NotMoved
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
 from abisolve.util.words import listed
-
-UNDECLARED_REASON = "a trial showed that it imports this, and its metadata does not say so"
 
 
 def joint_report(
@@ -30,8 +29,8 @@ def joint_report(
 ) -> Report:
     """One report on several environments. Each comes with the names that tell it from the others."""
     reports = [
-        (f"with {listed(names)}: " if names else "", public_report(own, strict, target))
-        for names, target, own in judged
+        (f"with {listed(names)}: " if names else "", public_report(assessment, strict, target))
+        for names, target, assessment in judged
     ]
 
     def joined(field: str) -> tuple[Any, ...]:
@@ -64,17 +63,11 @@ def fix_command(lock: str, settings: Settings) -> str:
     return shlex.join(["abisolve", "fix", f"./{lock}" if lock.startswith("-") else lock, *options])
 
 
-def relock_task(manager: str) -> str:
-    """The task that is shown while a manager runs."""
-    return f"locking with {manager}"
-
-
 def change_lines(changes: Changes, manifest: str, is_done: bool) -> Iterator[str]:
     """A line for each bound that goes or comes, and one for the packages that are upgraded."""
     for bound in changes.removed:
-        why = (
-            "it is replaced" if any(bound.subject == own.subject for own in changes.added) else "it is no longer needed"
-        )
+        is_replaced = any(bound.subject == new.subject for new in changes.added)
+        why = "it is replaced" if is_replaced else "it is no longer needed"
         yield f"{'removed' if is_done else 'remove'} {_title(bound)} from {manifest}: {why}"
     for bound in changes.added:
         yield f"{'added' if is_done else 'add'} {_title(bound)} to {manifest}: {_reason(bound)}"
@@ -150,14 +143,9 @@ def not_restored_note(manifest: object, failure: Exception) -> str:
     return f"abisolve could not undo its changes to {manifest} ({failure}); its lines have the comment `# abisolve(`"
 
 
-def beyond_bounds(
-    assessment: Assessment,
-    faults: Sequence[Fault],
-    files: Mapping[str, PackageFile],
-    linking: Mapping[str, PackageFile],
-) -> NoSolutionError:
-    """The error for faults that no choice of versions mends. `linking` is the best set that abisolve could lock."""
-    report = public_report(assessment._replace(errors=faults), strict=False)
+def _beyond_bounds(refusal: BeyondBounds) -> NoSolutionError:
+    faults, files, linking = refusal.unmended, refusal.files, refusal.linking
+    report = public_report(refusal.assessment._replace(errors=faults), strict=False)
     names = dict.fromkeys(name for fault in faults for name in fault.involved)
     others = [linking[name] for name in names if name in linking and linking[name] != files[name]]
     hint = f"--allow-unlinked {faults[0].package} accepts it as it is"
@@ -168,11 +156,13 @@ def beyond_bounds(
     return NoSolutionError(f"no bound on versions mends this:\n{report.explanation}", hint, report.faults)
 
 
-def unmoved(manager: str, assessments: Sequence[Assessment], changes: Changes | None = None) -> NoSolutionError:
-    """The error for a lock that fails whatever `fix` has its manager do."""
-    reports = [public_report(own._replace(errors=own.errors or own.lost), strict=False) for own in assessments]
-    lines = [f"{manager} does not lock the versions that would work; its last lock has this fault:"]
-    lines += [*(report.explanation for report in reports), *change_lines(changes or Changes(), "the manifest", False)]
+def _not_moved(refusal: NotMoved) -> NoSolutionError:
+    reports = [
+        public_report(found._replace(errors=found.errors or found.lost), strict=False) for found in refusal.faulty
+    ]
+    lines = [f"{refusal.manager} does not lock the versions that would work; its last lock has this fault:"]
+    lines += [report.explanation for report in reports]
+    lines += change_lines(refusal.changes or Changes(), "the manifest", is_done=False)
     faults = [fault for report in reports for fault in report.faults]
     hint = "`abisolve lock -n` on the manifest shows a set that links"
     return NoSolutionError("\n".join(lines), hint, faults, gave_up=True)
@@ -187,4 +177,8 @@ def _reason(bound: Bound) -> str:
     return f"{'needed' if bound.is_dependency else 'held'} by {bound.holder or THE_TARGET}: {bound.reason}"
 
 
-REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {}
+REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {
+    BeyondBounds: _beyond_bounds,
+    NotMoved: _not_moved,
+    SourcesSwapped: lambda refusal: swapped(refusal.manager, refusal.moves),
+}

@@ -1,4 +1,4 @@
-"""Child processes and scratch folders that do not outlive a run, however it ends."""
+"""Child processes and scratch folders that do not outlive a run, and the handling of the signals that end one."""
 
 import os
 import shutil
@@ -8,9 +8,10 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from abisolve.model.errors import disk_errors
@@ -18,7 +19,7 @@ from abisolve.util.text import decode_local
 
 _OUTPUT_BYTES = 16_000
 _STOPPING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
-_GLANCE_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 class _Terminated(BaseException):
@@ -28,7 +29,7 @@ class _Terminated(BaseException):
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A temporary folder, which is removed even on SIGTERM or SIGHUP. The signal then takes its usual effect."""
-    with _unwinding():
+    with _postponed(_fatal_signals(), unwind=True):
         with disk_errors("cannot make a temporary folder"):
             folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="abisolve-")))
         try:
@@ -42,42 +43,52 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def _unwinding() -> Iterator[None]:
-    """Let `finally` clauses run before a signal ends the process. A program's own handlers are left alone."""
+def _handling(numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    """Give some signals another handler during a block. Only the main thread can, so in others this does nothing."""
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [n for n in _STOPPING if is_main and signal.getsignal(n) == signal.SIG_DFL]
-    received: list[int] = []
-
-    def unwind(number: int, frame: object) -> None:
-        received.append(number)
-        if len(received) == 1:
-            raise _Terminated(number)
-
+    earlier = {number: signal.getsignal(number) for number in numbers if is_main}
     try:
-        for number in numbers:
-            signal.signal(number, unwind)
+        for number in earlier:
+            signal.signal(number, handler)
         yield
     finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
-        if received:
-            signal.raise_signal(received[0])
+        for number, earlier_handler in earlier.items():
+            signal.signal(number, earlier_handler)
+
+
+def _fatal_signals() -> list[int]:
+    """The signals that would now end the process at once. Those that the program handles or ignores are left to it."""
+    return [number for number in _STOPPING if signal.getsignal(number) == signal.SIG_DFL]
 
 
 @contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C and the signals that end a process until the block is done."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [number for number in (signal.SIGINT, *_STOPPING) if is_main and signal.getsignal(number) is not None]
+def _postponed(numbers: Iterable[int], unwind: bool) -> Iterator[None]:
+    """Let the first of these signals take its effect only after the block. With `unwind`, it cuts the block short."""
     received: list[int] = []
-    handlers = {number: signal.signal(number, lambda number, frame: received.append(number)) for number in numbers}
+
+    def handler(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+        if unwind and len(received) == 1:
+            raise _Terminated(number)
+
     try:
-        yield
+        with _handling(numbers, handler):
+            yield
     finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
         if received:
             signal.raise_signal(received[0])
+
+
+def uninterrupted() -> AbstractContextManager[None]:
+    """Put off Ctrl-C and the signals that end a process until the block is done."""
+    # A handler that was not installed from Python shows as None, and could not be put back.
+    numbers = [number for number in (signal.SIGINT, *_STOPPING) if signal.getsignal(number) is not None]
+    return _postponed(numbers, unwind=False)
+
+
+def signals_as_interrupts() -> AbstractContextManager[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C during a block. A CI job that is cancelled gets one of them."""
+    return _handling(_fatal_signals(), signal.default_int_handler)
 
 
 def run_child(
@@ -87,16 +98,17 @@ def run_child(
     seconds: int | None = None,
     inside: bool = True,
     inherited: Sequence[int] = (),
+    cwd: Path | None = None,
 ) -> tuple[int | None, str]:
     """Run a command, and then kill whatever it started. Return its exit code and the end of its output.
 
-    `folder` takes its temporary files, and it runs there if `inside`. The code is None if it ran out of time.
-    The child keeps the `inherited` file descriptors open.
+    `folder` takes its temporary files, and it runs there if `inside`, or else in `cwd`.
+    The code is None if it ran out of time. The child keeps the `inherited` file descriptors open.
     """
     temporary = dict.fromkeys(("TMPDIR", "TEMP", "TMP") if sys.platform == "win32" else ("TMPDIR",), str(folder))
     with tempfile.TemporaryFile(dir=folder) as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        options = {"cwd": folder if inside else None, "env": {**variables, **temporary}, "pass_fds": inherited}
+        options = {"cwd": folder if inside else cwd, "env": {**variables, **temporary}, "pass_fds": inherited}
         with _with_descendants(command, **options, **streams) as child:
             code = _wait(child, seconds)
         output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
@@ -133,5 +145,5 @@ def _wait(child: subprocess.Popen[bytes], seconds: int | None) -> int | None:
     end = time.monotonic() + (seconds or float("inf"))
     while time.monotonic() < end:
         with suppress(subprocess.TimeoutExpired):
-            return child.wait(_GLANCE_SECONDS)
+            return child.wait(_POLL_SECONDS)
     return None

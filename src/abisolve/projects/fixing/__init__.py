@@ -1,1 +1,4 @@
-"""From a project whose lock does not link to bounds in its manifest, and a lock that does."""
+"""The steps of `fix`: plan the bounds that a project needs, apply them through its manager, and judge the new lock.
+
+operations/fix.py repeats them until the lock links.
+"""

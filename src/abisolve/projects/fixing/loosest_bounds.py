@@ -5,35 +5,36 @@ is bounded towards that set. Then each bound that the others make needless is dr
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from abisolve.model.bounds import Bound, Holder
-from abisolve.model.errors import NoSolutionError
-from abisolve.model.faults import Fault
+from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.model.faults import Fault, most_telling
 from abisolve.model.files import FileKind, PackageFile
+from abisolve.projects.fixing.dead_ends import BeyondBounds
 from abisolve.projects.fixing.forecast import Forecast, name_of, to_mend
-from abisolve.reporting.fault_messages import fault_summary, most_telling
-from abisolve.reporting.fix_messages import beyond_bounds
+from abisolve.projects.fixing.project import Wording
 from abisolve.solve.locking.pip_side import Solved
 
 _MAX_BOUNDS = 40
 
 
-def needed_bounds(forecast: Forecast, limits: Sequence[Bound] = ()) -> list[Bound]:
-    """The bounds that are needed besides some limits. Raise NoSolutionError if none would do."""
-    outcome = forecast.by_versions(limits)
-    if not to_mend(outcome.assessment, forecast.strict):
+def needed_bounds(forecast: Forecast, limits: Sequence[Bound], wording: Wording) -> list[Bound]:
+    """The bounds that are needed besides some limits. Raise a Refusal if none would do."""
+    answer = forecast.by_versions(limits)
+    if not to_mend(answer.assessment, forecast.strict):
         return []
     goal = forecast.linking(limits)
     bounds: list[Bound] = []
-    while faults := to_mend(outcome.assessment, forecast.strict):
-        bound = next(_towards(goal, outcome, faults, forecast), None)
+    while faults := to_mend(answer.assessment, forecast.strict):
+        bound = _towards(goal, answer, faults, forecast, wording)
         if bound is None:
-            bound, goal = _without_release(goal, outcome, faults, forecast, [*limits, *bounds])
-        if len(bounds) == _MAX_BOUNDS or any(map(bound.is_like, bounds)):
-            raise beyond_bounds(outcome.assessment, faults, _files(outcome), _files(goal))
+            bound, goal = _without_release(goal, answer, faults[0], forecast, [*limits, *bounds], wording)
+        if bound is None or len(bounds) == _MAX_BOUNDS or bound.is_among(bounds):
+            raise BeyondBounds(answer.assessment, faults, _files(answer), _files(goal))
         bounds.append(bound)
-        outcome = forecast.by_versions([*limits, *bounds])
+        answer = forecast.by_versions([*limits, *bounds])
     for bound in bounds[:-1]:  # without the last, there was a fault
         others = [other for other in bounds if other is not bound]
         if not to_mend(forecast.by_versions([*limits, *others]).assessment, forecast.strict):
@@ -48,47 +49,47 @@ def ceiling(file: PackageFile, later: Sequence[str]) -> str:
     return "<" + (re.sub(r"(\.0)+$", "", later[0]) if re.fullmatch(r"[\d.]+", later[0]) else later[0])
 
 
-def explained(bound: Bound, name: str, fault: Fault, files: Mapping[str, PackageFile]) -> Bound:
+def explained(bound: Bound, name: str, fault: Fault, files: Mapping[str, PackageFile], wording: Wording) -> Bound:
     """A bound on the package `name` of a solve, with its holder and its reason."""
     others = [other for other in fault.involved if other != name and other in files]
     holder = files[fault.package if fault.package in others else others[-1]] if others else None
-    reason = fault_summary(fault, {name: file.release for name, file in files.items()})
+    reason = wording.reason(fault, {name: file.release for name, file in files.items()})
     return bound._replace(holder=Holder(name_of(holder), holder.release) if holder else None, reason=reason)
 
 
-def _towards(goal: Solved, outcome: Solved, faults: Sequence[Fault], forecast: Forecast) -> Iterator[Bound]:
-    """Bounds that would each take one package of a fault to where the goal has it, the best first."""
-    wanted, files = _files(goal), _files(outcome)
+def _towards(
+    goal: Solved, answer: Solved, faults: Sequence[Fault], forecast: Forecast, wording: Wording
+) -> Bound | None:
+    """The best bound that takes one package of a fault from the manager's answer to the goal's version."""
+    wanted, files = _files(goal), _files(answer)
     for fault in most_telling(faults, len(faults)):
         if fault.add and fault.add in wanted and fault.add not in files:
-            yield explained(Bound(fault.add, "", is_dependency=True), fault.add, fault, files)
-        for name in with_users(fault.involved[::-1], outcome):
-            own, good = files[name], wanted.get(name)
-            if good is None or good.is_conda != own.is_conda or _public(good) == _public(own):
+            return explained(Bound(fault.add, "", is_dependency=True), fault.add, fault, files, wording)
+        for name in with_users(fault.involved[::-1], answer):
+            bad, good = files[name], wanted.get(name)
+            if good is None or good.is_conda != bad.is_conda or _public(good) == _public(bad):
                 continue
             if good.kind is FileKind.CONDA_COMPANION:
                 continue
             later = forecast.releases_after(good, goal)
-            specifier = (
-                ceiling(good, later) if _public(own) in later or own.version > good.version else f">={_public(good)}"
-            )
-            yield explained(Bound(name_of(good), specifier, good.is_conda), name, fault, files)
+            is_too_new = _public(bad) in later or bad.version > good.version
+            specifier = ceiling(good, later) if is_too_new else f">={_public(good)}"
+            return explained(Bound(name_of(good), specifier, good.is_conda), name, fault, files, wording)
+    return None
 
 
 def _without_release(
-    goal: Solved, outcome: Solved, faults: Sequence[Fault], forecast: Forecast, bounds: Sequence[Bound]
-) -> tuple[Bound, Solved]:
+    goal: Solved, answer: Solved, fault: Fault, forecast: Forecast, bounds: Sequence[Bound], wording: Wording
+) -> tuple[Bound | None, Solved]:
     """A bound against the release that fails, and the new goal. The old one has another file of that same release."""
-    fault, files = faults[0], _files(outcome)
+    files = _files(answer)
     for name in fault.involved:
-        own = files[name]
-        if own != _files(goal).get(name) and own.kind is not FileKind.CONDA_COMPANION:
-            bound = explained(Bound(name_of(own), f"!={_public(own)}", own.is_conda), name, fault, files)
-            try:
+        bad = files[name]
+        if bad != _files(goal).get(name) and bad.kind is not FileKind.CONDA_COMPANION:
+            bound = explained(Bound(name_of(bad), f"!={_public(bad)}", bad.is_conda), name, fault, files, wording)
+            with suppress(NoSolutionError, Refusal):
                 return bound, forecast.linking([*bounds, bound])
-            except NoSolutionError:
-                continue
-    raise beyond_bounds(outcome.assessment, faults, files, _files(goal))
+    return None, goal
 
 
 def with_users(names: Sequence[str], solved: Solved) -> list[str]:

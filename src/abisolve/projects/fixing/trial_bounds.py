@@ -4,52 +4,77 @@ from collections.abc import Sequence
 
 from abisolve.model.bounds import SMOKE, TRIAL, Bound, Changes, Holder
 from abisolve.model.lock import LockedPin
-from abisolve.model.remarks import Remark
-from abisolve.projects.fixing.bound_changes import merged, open_bounds, placed, superseding
-from abisolve.projects.fixing.judged_project import Locked, Project
+from abisolve.model.trial_results import Observation
+from abisolve.projects.fixing.dead_ends import NotMoved
 from abisolve.projects.fixing.loosest_bounds import ceiling, explained
-from abisolve.reporting.fix_messages import UNDECLARED_REASON
-from abisolve.reporting.trial_messages import TrialLog, trial_notices
+from abisolve.projects.fixing.planning import merged, placed, reconsidered, superseding
+from abisolve.projects.fixing.project import Locked, Project
 from abisolve.solve.locking.limits import limited_solver
 from abisolve.trial.bench import Bench
-from abisolve.trial.search import mend
+from abisolve.trial.search import TrialListener, mend
+
+_UNDECLARED_REASON = "a trial showed that it imports this, and its metadata does not say so"
 
 
-def plan_by_trial(
-    project: Project, bench: Bench, environments: Sequence[Locked], smoke: str | None, reconsider: bool
-) -> tuple[Changes, list[Remark]]:
-    """The changes that make each environment pass its trial, and notices on what the trials showed.
+class TrialPlanner:
+    """Plans the changes that make each environment of a project pass its trial."""
 
-    With `reconsider`, the trial starts without the bounds of earlier trials, and those that it does not need go.
-    """
-    tags = frozenset([TRIAL, SMOKE] if smoke else [TRIAL])
-    earlier = [bound for bound in open_bounds(project, environments, tags) if TRIAL in bound.tags] if reconsider else []
-    needed: list[Bound] = []
-    upgraded: list[str] = []
-    notices: list[Remark] = []
-    for locked in environments:
-        forecast, free = project.forecast(locked, earlier), {bound.name for bound in earlier}
-        files = {name: file for name, file in locked.pinned.files.items() if name not in free}
+    def __init__(self, project: Project, bench: Bench, smoke: str | None, listener: TrialListener) -> None:
+        self._project, self._bench, self._smoke, self._listener = project, bench, smoke, listener
+        self._tags = frozenset([TRIAL, SMOKE] if smoke else [TRIAL])
+        self._planned: list[Changes] = []
+        self.found: list[Observation] = []  # what the latest plan's trial of each environment showed
+
+    def next_changes(self) -> Changes:
+        """The next changes to apply. There are none once the very files of the lock have passed.
+
+        Raise NotMoved if the manager has not followed an earlier plan.
+        """
+        changes = Changes() if self._planned else self.plan_afresh()
+        if not any(changes):
+            changes = self._plan(without=())
+        if changes in self._planned:
+            raise NotMoved(self._project.manager.title, changes=changes)
+        self._planned.append(changes)
+        return changes
+
+    def plan_afresh(self) -> Changes:
+        """A plan that starts without the bounds of earlier trials, and removes those that it does not need."""
+        return self._plan([bound for bound in reconsidered(self._project, self._tags) if TRIAL in bound.tags])
+
+    def _plan(self, without: Sequence[Bound]) -> Changes:
+        self.found = []
+        plans = [self._try(locked, without) for locked in self._project.environments]
+        needed = merged(bound for plan in plans for bound in plan.added)
+        changes = Changes(
+            added=[bound for bound in needed if not bound.is_among(without)],
+            removed=[bound for bound in without if not bound.is_among(needed)],
+            upgraded=[name for plan in plans for name in plan.upgraded],
+        )
+        return superseding(changes, self._project.manager.bounds())
+
+    def _try(self, locked: Locked, without: Sequence[Bound]) -> Changes:
+        """The bounds and upgrades that one environment needs, starting from its pins."""
+        project, free = self._project, {bound.name for bound in without}
         pins = {
             name: LockedPin(name, file.release, hashes=frozenset(filter(None, [file.sha256])))
-            for name, file in files.items()
+            for name, file in locked.pinned.files.items()
+            if name not in free
         }
+        forecast = project.forecast(locked, without)
         first = forecast.by_versions((), pins)
         solve_within = limited_solver(project.session, forecast.inputs((), pins), first)
-        best, found, moves = mend(bench, first, solve_within, smoke, forecast.strict, TrialLog(project.session.report))
-        chosen, own = best.solution.selection.files, []
+        best, found, moves = mend(self._bench, first, solve_within, self._smoke, forecast.strict, self._listener)
+        self.found.append(found)
+        chosen, bounds, upgraded = best.solution.selection.files, [], []
         for name, (before, conflict) in moves.items():
             if chosen[name].version > before.version:
                 upgraded.append(name)
                 continue
             bound = Bound(name, ceiling(chosen[name], forecast.releases_after(chosen[name], best)))
-            own.append(explained(bound, name, conflict.faults[0], {file.name: file for file in conflict.files}))
+            files = {file.name: file for file in conflict.files}
+            bounds.append(explained(bound, name, conflict.faults[0], files, project.wording))
         for user, name in best.undeclared:
             holder = Holder(user, chosen[user].release)
-            own.append(Bound(name, "", is_dependency=True, holder=holder, reason=UNDECLARED_REASON))
-        needed += [placed(bound._replace(tags=tags), project, locked) for bound in own]
-        notices += trial_notices(found)
-    needed = merged(needed)
-    added = [bound for bound in needed if not any(map(bound.is_like, earlier))]
-    removed = [bound for bound in earlier if not any(map(bound.is_like, needed))]
-    return superseding(Changes(added, removed, upgraded), project.manager.bounds()), notices
+            bounds.append(Bound(name, "", is_dependency=True, holder=holder, reason=_UNDECLARED_REASON))
+        return Changes([placed(bound._replace(tags=self._tags), project, locked) for bound in bounds], (), upgraded)

@@ -1,0 +1,172 @@
+"""Plan a change to a project: which bounds come and go, and which old pins are upgraded. Nothing here writes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from packaging.markers import Marker
+
+from abisolve.model.bounds import LOCKED, SMOKE, TRIAL, Bound, Changes
+from abisolve.model.filenames import normal_name, parse_version
+from abisolve.model.files import PackageFile
+from abisolve.projects.fixing.dead_ends import NotMoved
+from abisolve.projects.fixing.loosest_bounds import needed_bounds, with_users
+from abisolve.projects.fixing.project import Locked, Project
+
+_KNOWN_TAGS = {LOCKED, TRIAL, SMOKE}
+# By environment, the packages that the manager has been seen not to move beyond these files.
+Stuck = Mapping[str, Mapping[str, PackageFile]]
+
+
+def plan_bounds(project: Project, stuck: Stuck, may_add: bool) -> Changes:
+    """The change to the manifest's bounds that makes the manager's newest answer link.
+
+    Unless `may_add`, a lock that links gets new bounds only in place of one that goes.
+    """
+    may_add = may_add or bool(project.faulty)
+    earlier = reconsidered(project)
+    needed: list[Bound] = []
+    for locked in project.environments:
+        if may_add or any(bound.environment == locked.name for bound in earlier):
+            held = _unmoved_holders(locked, earlier) | dict(stuck.get(locked.name, {}))
+            limits = [Bound(name, f"<={file.release.partition('+')[0]}", file.is_conda) for name, file in held.items()]
+            for bound in needed_bounds(project.forecast(locked, earlier), limits, project.wording):
+                is_held = bound.name in held or (bound.holder and bound.holder.name in held)
+                needed.append(placed(bound._replace(tags=frozenset([LOCKED] if is_held else [])), project, locked))
+    needed = merged(needed)
+    removed = [bound for bound in earlier if not any(_serves(bound, other) for other in needed)]
+    if not (removed or may_add):
+        return Changes()
+    added = [bound for bound in needed if not any(_serves(other, bound) for other in earlier)]
+    return superseding(Changes(added, removed), project.manager.bounds())
+
+
+def more_stuck(project: Project, stuck: Stuck) -> Stuck:
+    """What is stuck, with the packages of the faults that an upgrade has left. Raise NotMoved if that is no more."""
+    if all(locked.involved.items() <= stuck.get(locked.name, {}).items() for locked in project.faulty):
+        raise NotMoved(project.manager.title, [locked.assessment for locked in project.faulty])
+    return {**stuck, **{locked.name: {**stuck.get(locked.name, {}), **locked.involved} for locked in project.faulty}}
+
+
+def preview(project: Project, may_add: bool) -> Changes:
+    """The bounds that `fix` would start with, and the packages that it would then still have to upgrade."""
+    changes = plan_bounds(project, {}, may_add)
+    upgraded = {name for locked in project.faulty for name in _outdated(project, locked, changes)}
+    return changes._replace(upgraded=sorted(upgraded))
+
+
+def _outdated(project: Project, locked: Locked, changes: Changes) -> list[str]:
+    """The packages of each fault that no new bound moves, if they have newer releases."""
+    bounds = [bound for bound in changes.added if bound.environment == locked.name]
+    moving = {bound.name for bound in bounds if not bound.admits(locked.by_name.get(bound.name))}
+    moving |= {file.name for name, file in locked.by_name.items() if name in moving}
+    left = locked._replace(faults=[fault for fault in locked.faults if moving.isdisjoint([*fault.involved, fault.add])])
+    if not left.faults:
+        return []
+    newest = project.forecast(locked, changes.removed).by_versions(bounds).solution.selection.files
+    return [name for name, file in left.involved.items() if _differs(file, newest)]
+
+
+def outdated_with_users(project: Project, locked: Locked) -> set[str]:
+    """The packages of an environment's faults and those that depend on them, if they have newer releases."""
+    newest = project.forecast(locked, ()).by_versions(())
+    files = newest.solution.selection.files
+    names = with_users([file.name for file in locked.involved.values()], newest)
+    return {name for name, file in locked.by_name.items() if file.name in names and _differs(file, files)}
+
+
+def _differs(file: PackageFile, others: Mapping[str, PackageFile]) -> bool:
+    return others.get(file.name, file).version != file.version
+
+
+def reconsidered(project: Project, tags: Iterable[str] = ()) -> list[Bound]:
+    """The bounds in the manifest of which this run can tell whether they are needed. `tags` are those of its trials.
+
+    One from another target or from a trial stays for as long as its holder is in the lock.
+    """
+    target = project.manager.target_tag(project.target.interpreter)
+    releases = {release for locked in project.environments for release in locked.pinned.stored.releases}
+    names = {locked.name for locked in project.environments}
+
+    def is_reconsidered(bound: Bound) -> bool:
+        if bound.environment not in names or not bound.tags <= _KNOWN_TAGS:
+            return False
+        if bound.holder and (normal_name(bound.holder.name), bound.holder.version) not in releases:
+            return True
+        return bound.target == target and bound.tags <= {LOCKED, *tags}
+
+    return list(filter(is_reconsidered, project.manager.bounds()))
+
+
+def placed(bound: Bound, project: Project, locked: Locked) -> Bound:
+    """A bound with the environment, the target and the marker that it is written with."""
+    manager, stored = project.manager, locked.pinned.stored
+    pin = next((pin for pin in stored.pins if pin.name == bound.name), None)
+    target = manager.target_tag(project.target.interpreter)
+    bound = bound._replace(environment=locked.name, target=target, marker=manager.marker_for(pin))
+    # Where the lock has other releases of the holder for other targets, nothing is known of those.
+    holder = normal_name(bound.holder.name) if bound.holder else None
+    is_forked = len({version.partition("+")[0] for name, version in stored.releases if name == holder}) > 1
+    if is_forked:
+        return for_target_alone(bound, project)
+    if bound.is_dependency and not bound.tags & {TRIAL, SMOKE} and not manager.has_environments:
+        return bound._replace(marker=f"sys_platform == '{project.target.markers['sys_platform']}'")  # a library
+    return bound
+
+
+def for_target_alone(bound: Bound, project: Project) -> Bound:
+    """A bound with a marker for the target's Python and system."""
+    if project.manager.has_environments:
+        return bound
+    markers = project.target.markers
+    return bound._replace(
+        marker=" and ".join(f"{key} == '{markers[key]}'" for key in ("python_version", "sys_platform"))
+    )
+
+
+def merged(bounds: Iterable[Bound]) -> list[Bound]:
+    """One bound for each package, since a table has room for no more."""
+    found: dict[object, Bound] = {}
+    for bound in bounds:
+        other = found.get(bound.subject)
+        found[bound.subject] = _joined(other, bound) if other else bound
+    return list(found.values())
+
+
+def superseding(changes: Changes, stored: Sequence[Bound]) -> Changes:
+    """The changes, with each new bound joined to any that would stay on the same package, and replacing it."""
+    added, removed = [], list(changes.removed)
+    for bound in changes.added:
+        for other in stored:
+            if other not in removed and other.subject == bound.subject and other.tags <= _KNOWN_TAGS:
+                bound = _joined(other, bound)
+                removed.append(other)
+        added.append(bound)
+    return changes._replace(added=added, removed=removed)
+
+
+def _joined(first: Bound, second: Bound) -> Bound:
+    """A bound that holds wherever either does. It has the holder and the reason of the one with the lower ceiling."""
+    # Of two that say the same, the second is the newer.
+    sources = {clause: bound for bound in (first, second) for clause in bound.specifier.split(",") if clause}
+    ceilings = {
+        clause: (version, clause.startswith("<="))
+        for clause in sources
+        if clause.startswith("<") and (version := parse_version(clause.lstrip("<=")))
+    }
+    lowest = min(reversed(ceilings), key=ceilings.__getitem__, default="")
+    parts = [clause for clause in sources if clause == lowest or clause not in ceilings]
+    chosen = sources.get(lowest, second)
+    markers = list(dict.fromkeys(str(Marker(bound.marker)) if bound.marker else "" for bound in (first, second)))
+    marker = (" or ".join(markers).replace('"', "'") if len(markers) > 1 else second.marker) if all(markers) else ""
+    return chosen._replace(specifier=",".join(parts), marker=marker, tags=first.tags | second.tags, line=None)
+
+
+def _unmoved_holders(locked: Locked, bounds: Sequence[Bound]) -> dict[str, PackageFile]:
+    """The holders that the manager was seen not to move in an earlier run."""
+    tagged = [bound for bound in bounds if LOCKED in bound.tags and bound.environment == locked.name]
+    names = {bound.holder.name for bound in tagged if bound.holder}
+    return {name: file for name, file in locked.by_name.items() if name in names}
+
+
+def _serves(stored: Bound, needed: Bound) -> bool:
+    """Whether a line of the manifest can stay as it is for a bound that is needed."""
+    return stored.is_among([needed]) and needed.tags <= stored.tags
