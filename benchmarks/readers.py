@@ -20,7 +20,6 @@ import lief
 import pefile
 from common import ABISOLVE, HERE, run
 
-from abisolve.formats.archives import zips
 from abisolve.formats.archives.byte_source import LocalFile
 from abisolve.formats.archives.wheel import Wheel, read_objects
 from abisolve.model.facts import Unreadable
@@ -175,7 +174,7 @@ def compare(path):
     """Print how a wheel's objects differ. Return how many there are, their symbols, and how many differ."""
     objects = symbols = different = 0
     with LocalFile(path) as source, zipfile.ZipFile(path) as archive:
-        wheel = Wheel(source, zips.read_directory(source))
+        wheel = Wheel(source)
         for batch in wheel.batches(wheel.listing().objects):
             for name, found in read_objects(source, batch):
                 lines = differences(found, archive.read(batch[name].name))

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from abisolve.formats.archives import tail, zips
-from abisolve.formats.archives.ends import TwoEndedImage
-from abisolve.formats.archives.inflate import Inflater
+from abisolve.formats.archives import deflate_ends
+from abisolve.formats.archives.deflate_ends import TwoEndedImage
+from abisolve.formats.archives.seekable_deflate import Inflater
 from abisolve.formats.archives.wheel import Wheel, read_objects
 from abisolve.model.errors import CorruptError
 from kit.native import library
@@ -56,7 +56,7 @@ def test_a_tail_gives_exact_bytes_or_none(seed, level, memory):
     rng = random.Random(seed)
     data = mixture(rng, 400_000)
     stream = deflated(data, level, memory)
-    entered = tail.enter(Bytes(stream), rng.randrange(len(stream) // 2), len(stream), len(data))
+    entered = deflate_ends.enter(Bytes(stream), rng.randrange(len(stream) // 2), len(stream), len(data))
     for offset in range(0, len(data), 997) if entered else ():
         assert entered.read(offset, min(200, len(data) - offset)) in (None, data[offset : offset + 200])
 
@@ -67,8 +67,8 @@ def test_a_block_is_entered_at_every_bit_offset():
     stream = deflated(data, memory=3)
     offsets = set()
     for start in range(0, len(stream) // 2, 400):
-        offsets.add(next(tail.block_starts(stream[start : start + 4000])) % 8)
-        entered = tail.enter(Bytes(stream), start, len(stream), len(data))
+        offsets.add(next(deflate_ends.block_starts(stream[start : start + 4000])) % 8)
+        entered = deflate_ends.enter(Bytes(stream), start, len(stream), len(data))
         known = [(at, piece) for at in range(len(data) - 400, len(data)) if (piece := entered.read(at, 1))]
         assert known
         assert all(data[at : at + 1] == piece for at, piece in known)
@@ -80,7 +80,9 @@ def test_a_run_of_bytes_that_crosses_into_the_tail_is_never_guessed():
     rng = random.Random(4)
     data = b"".join(bytes([rng.randrange(1, 30)]) * rng.randrange(200, 900) for _ in range(3000))
     stream = deflated(data, memory=1)
-    entered = [tail.enter(Bytes(stream), start, len(stream), len(data)) for start in range(0, len(stream) // 2, 100)]
+    entered = [
+        deflate_ends.enter(Bytes(stream), start, len(stream), len(data)) for start in range(0, len(stream) // 2, 100)
+    ]
     assert all(entered)
     for one in entered:
         assert one.read(one.start, 1) in (None, data[one.start : one.start + 1])
@@ -139,7 +141,7 @@ def test_a_large_member_is_read_from_a_small_part_of_it(layout):
     ):
         member.write(large_library())
     source = Bytes(buffer.getvalue())
-    (batch,) = Wheel(source, zips.read_directory(source)).batches(["big/libbig.so"])
+    (batch,) = Wheel(source).batches(["big/libbig.so"])
     ((_, facts),) = read_objects(source, batch)
     assert (facts.soname, len([*facts.exports]), "absent" in facts.imports) == ("libbig.so", 201, True)
     assert len(source.touched) << 12 < source.size / 5
@@ -154,7 +156,7 @@ def test_a_damaged_wheel_never_crashes():
             data[rng.choice([-rng.randrange(500), rng.randrange(len(data))])] = rng.choice([0, 255, rng.randrange(256)])
         source = Bytes(bytes(data))
         try:
-            archive = Wheel(source, zips.read_directory(source))
+            archive = Wheel(source)
             assert archive.metadata("demo").name == "demo"
             for batch in archive.batches(archive.listing().objects):
                 list(read_objects(source, batch))

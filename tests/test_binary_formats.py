@@ -6,7 +6,6 @@ import zipfile
 
 import pytest
 
-from abisolve.formats.archives import zips
 from abisolve.formats.archives.wheel import Wheel, read_objects
 from kit import fuzz, macho, pe
 from kit.wheels import wheel
@@ -29,7 +28,7 @@ class Source:
 
 
 def objects_in(source):
-    archive = Wheel(source, zips.read_directory(source))
+    archive = Wheel(source)
     return dict(pair for batch in archive.batches(archive.listing().objects) for pair in read_objects(source, batch))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from abisolve.facts import extract
 from abisolve.facts.extract.code_hints import CodeHints
-from abisolve.formats.archives import listings
+from abisolve.formats.binary import shared_object
 from abisolve.model import facts
 from abisolve.model.symbols import SymbolTable
 from abisolve.operations.crawling import workers
@@ -59,8 +59,8 @@ def test_an_object_of_another_readers_version_is_read_again(stored_in, index, lo
     index.add(core("1.0", "core_a"), addon("1.0", "core_b"))
     options = stored_in("core", "addon")
     assert lock("addon", *options).code == 1
-    read = listings.read_object
-    monkeypatch.setattr(listings, "read_object", lambda image: read(image)._replace(imports=SymbolTable.of({})))
+    read = shared_object.read_object
+    monkeypatch.setattr(shared_object, "read_object", lambda image: read(image)._replace(imports=SymbolTable.of({})))
     monkeypatch.setitem(facts.READER_VERSIONS, "elf", 99)
     new_release(monkeypatch)
     assert lock("addon", *options).code == 0

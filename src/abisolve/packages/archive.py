@@ -1,4 +1,4 @@
-"""One file's identity and bytes, whether it is local or remote."""
+"""The bytes of a wheel, an sdist or a conda package, local or remote, and the key under which it is cached."""
 
 import hashlib
 import os
@@ -116,6 +116,26 @@ class Archive:
                 return reader(source)
             except CorruptError as error:
                 raise CorruptError(f"cannot read {display(self.file.url)}: {error}") from error
+
+    def read_whole(self, reader: Callable[[ByteSource], T]) -> T:
+        """Apply a reader that goes through all of the file. A remote one is downloaded first, in one request."""
+
+        def download_and_read(source: ByteSource) -> T:
+            if isinstance(source, RemoteFile):
+                source.download()
+            return reader(source)
+
+        return self.read(download_and_read)
+
+    def read_end(self, reader: Callable[[ByteSource], T]) -> T:
+        """Apply a reader that starts at the file's end, where a zip archive has its directory."""
+
+        def fetch_and_read(source: ByteSource) -> T:
+            if isinstance(source, RemoteFile):
+                source.fetch_end()
+            return reader(source)
+
+        return self.read(fetch_and_read)
 
     def copy_to(self, folder: Path) -> Path:
         """Copy the whole file into a folder, checked against its hash, and return the copy's path."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
@@ -13,7 +12,7 @@ from packaging.version import Version
 
 from abisolve.facts.store import codec
 from abisolve.formats.archives.byte_source import ByteSource
-from abisolve.index.remote import RemoteFile
+from abisolve.formats.archives.metadata import parse_metadata
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import CondaInfo, Links, Listing, Metadata, Unreadable
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, parse_version, split_conda_filename
@@ -21,6 +20,10 @@ from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.package import Fact
 from abisolve.model.urls import filename_of
 from abisolve.packages.stored import StoredPackage
+
+if TYPE_CHECKING:
+    from abisolve.facts.extract.package_contents import Files
+    from abisolve.formats.archives.conda_package import CondaArchive
 
 
 def conda_file(url: str, sha256: str | None, size: int | None = None) -> PackageFile:
@@ -35,19 +38,15 @@ def conda_file(url: str, sha256: str | None, size: int | None = None) -> Package
 
 def provided(conda_name: str, label: str, distributions: Sequence[str]) -> dict[str, Version]:
     """The Python projects in a package, the one that it is named after first."""
-    own, found = parse_version(label), {}
+    release, found = parse_version(label), {}
     for name, _, text in (distribution.rpartition("-") for distribution in distributions):
         stated = parse_version(text)
         # A build from a checkout calls itself 0.18.0a0+9bed85d, or 0.0.0. The channel knows which release it is.
-        is_same = own and (
-            not stated or not any(stated.release) or Version(stated.base_version) == Version(own.base_version)
+        is_same = release and (
+            not stated or not any(stated.release) or Version(stated.base_version) == Version(release.base_version)
         )
-        found[normal_name(name)] = (own if is_same else stated) or Version("0")
+        found[normal_name(name)] = (release if is_same else stated) or Version("0")
     return dict(sorted(found.items(), key=lambda pair: pair[0] not in normal_name(conda_name)))
-
-
-if TYPE_CHECKING:
-    from abisolve.facts.extract.package_contents import Files
 
 
 class CondaPackage(StoredPackage):
@@ -101,12 +100,9 @@ class CondaPackage(StoredPackage):
 
     def read_only(self, paths: Iterable[str]) -> None:
         """Read some objects, of a package whose others are unlikely to be needed."""
-        from abisolve.formats.archives.conda_package import read_objects
-
         wanted = {path for path in paths if path in self.listing.objects and not self._is_stored(path)}
         if wanted:
-            folder = self._session.database.folder
-            found = self.archive.read(lambda source: read_objects(_whole(source), self.file.filename, wanted, folder))
+            found = self.archive.read_whole(lambda source: self._open(source).read_objects(wanted))
             self._keep_objects({path: codec.pack_object(facts) for path, facts in found.items()})
 
     def _from_payload(self, kind: type[Fact]) -> Fact:
@@ -124,25 +120,14 @@ class CondaPackage(StoredPackage):
             return self._payload
 
     def _read_info(self) -> tuple[Listing, CondaInfo]:
-        from abisolve.formats.archives.conda_package import read_info
-
-        def read(source: ByteSource) -> tuple[Listing, CondaInfo]:
-            if isinstance(source, RemoteFile):
-                source.fetch_end()
-            return read_info(source, self.file.filename)
-
-        records = self.archive.read(read)
+        records = self.archive.read_end(lambda source: self._open(source).read_info())
         self._keep(*records, identity=codec.pack([self.file.filename, None]))
         return records
 
     def _read_payload(self, listing: Listing) -> None:
-        from abisolve.formats.archives.conda_package import read_payload
-        from abisolve.formats.archives.metadata import parse_metadata
-
         task = f"reading {self.file}"
         self._session.report(task, 0, 1)
-        folder = self._session.database.folder
-        payload = self.archive.read(lambda source: read_payload(_whole(source), self.file.filename, listing, folder))
+        payload = self.archive.read_whole(lambda source: self._open(source).read_payload(listing))
         try:
             metadata = parse_metadata(payload.metadata)
         except CorruptError:
@@ -153,13 +138,9 @@ class CondaPackage(StoredPackage):
         self._session.report(task, 1, 1)
 
     def _with_files(self, use: Callable[[Files], Any]) -> Any:
-        from abisolve.formats.archives.conda_package import CondaSources
+        return self.archive.read_whole(lambda source: self._open(source).with_files(use))
 
-        with tempfile.TemporaryFile(dir=self._session.database.folder) as spool:
-            return self.archive.read(lambda source: use(CondaSources(_whole(source), self.file.filename, spool)))
+    def _open(self, source: ByteSource) -> CondaArchive:
+        from abisolve.formats.archives.conda_package import CondaArchive  # keeps tarfile out of a warm run
 
-
-def _whole(source: ByteSource) -> ByteSource:
-    if isinstance(source, RemoteFile):
-        source.download()
-    return source
+        return CondaArchive(source, self.file.filename, self._session.database.folder)

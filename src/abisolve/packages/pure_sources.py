@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,23 +19,17 @@ def is_pure_sdist(archive: Archive) -> bool:
     """Whether an sdist is known to be pure Python. One that cannot be had is not."""
     with suppress(AbisolveError):
         if archive.load(_ROW) is None:
-            from abisolve.formats.archives import pure
-            from abisolve.formats.archives.byte_source import ByteSource
-            from abisolve.index.remote import RemoteFile
+            from abisolve.formats.archives import pure  # keeps tarfile, zipfile and tomli out of a warm run
 
-            def read(source: ByteSource) -> bool:
-                if isinstance(source, RemoteFile):
-                    source.download()
-                return pure.is_pure_sdist(source, archive.file.filename)
-
-            archive.save({_ROW: bytes([archive.read(read)])})
+            is_pure = archive.read_whole(lambda source: pure.is_pure_sdist(source, archive.file.filename))
+            archive.save({_ROW: bytes([is_pure])})
         return archive.load(_ROW) == b"\1"
     return False
 
 
 def is_pure_tree(session: Session, url: str, secret_url: str) -> bool:
     """Whether a folder or a commit is known to be pure Python. `secret_url` has the login, if there is one."""
-    import subprocess
+    # These imports keep tempfile, tarfile, zipfile and tomli out of a warm run.
     import tempfile
 
     from abisolve.formats.archives.pure import is_pure_folder
@@ -61,9 +56,7 @@ def _repository_of(url: str) -> str:
 
 
 def _check_out(repository: str, commit: str, folder: Path) -> None:
-    import subprocess
-
-    # A git hook that runs abisolve has variables which name the user's own repository.
+    # A git hook that runs abisolve has variables which name the user's repository.
     variables = {name: value for name, value in os.environ.items() if not re.match("GIT_(DIR|INDEX|WORK|OBJ)", name)}
     git = ["git", "-C", str(folder), "-c", "core.symlinks=false", "-c", f"core.hooksPath={os.devnull}"]
     for words in (["init"], ["fetch", "--depth=1", "--", repository, commit], ["checkout", "FETCH_HEAD"]):

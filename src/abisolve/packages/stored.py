@@ -1,4 +1,4 @@
-"""The loader model's view of a package file: facts from the cache, from a symbol index, or else from the file."""
+"""The facts of a wheel or a conda package: from the cache, from a symbol index, or else from the file itself."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from abisolve.packages.archive import Archive
 from abisolve.packages.session import Session
 
 if TYPE_CHECKING:
+    from abisolve.facts.extract import Extractor
     from abisolve.facts.extract.package_contents import Files
 
 
@@ -75,14 +76,11 @@ class StoredPackage(ABC):
         return None
 
     def fact(self, kind: type[Fact], path: str = "") -> Fact:
-        from abisolve.facts.extract import EXTRACTORS
-        from abisolve.facts.extract.package_contents import Contents
-
-        extractor = EXTRACTORS[kind]
+        extractor = _extractors()[kind]
         name = codec.record_name(kind, extractor.version, path)
 
         def read() -> Any:
-            record = self._with_files(lambda files: extractor.extract(Contents(self, files, path)))
+            record = self._with_files(lambda files: extractor.run(self, files, path))
             # An extractor uses the package's other facts, so what it finds is good only as long as their source is.
             self._session.database.put(self._source_key, [(name, codec.pack(codec.to_plain(record)))])
             return record
@@ -90,10 +88,8 @@ class StoredPackage(ABC):
         return self._record(kind, read, name, kind() if extractor.is_optional else None)
 
     def read_other_files(self) -> None:
-        """Read and cache the facts that are not about shared objects."""
-        from abisolve.facts.extract import EXTRACTORS
-
-        for kind, extractor in EXTRACTORS.items():
+        """Read and cache the facts that pure packages have too, such as their executables."""
+        for kind, extractor in _extractors().items():
             if extractor.applies and extractor.applies(self):
                 self.fact(kind)
 
@@ -109,9 +105,9 @@ class StoredPackage(ABC):
 
     def release(self) -> None:
         for facts in list(self._objects.values()):
-            for own in (facts, *facts.other_slices) if isinstance(facts, SharedObject) else ():
-                own.exports.release()
-                own.imports.release()
+            for part in (facts, *facts.other_slices) if isinstance(facts, SharedObject) else ():
+                part.exports.release()
+                part.imports.release()
 
     @property
     def _source_key(self) -> str:
@@ -205,3 +201,9 @@ class StoredPackage(ABC):
             facts = codec.unpack_object(data)
             assert facts is not None
             self._objects[path] = facts
+
+
+def _extractors() -> Mapping[type, Extractor]:
+    from abisolve.facts.extract import EXTRACTORS  # keeps the extractors out of a warm run
+
+    return EXTRACTORS

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from abisolve.facts.store import codec
 from abisolve.formats.archives.byte_source import ByteSource
+from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, parse_metadata
 from abisolve.index.http import Reply
 from abisolve.index.remote import ENDING_BYTES, RemoteFile, ending_digest
 from abisolve.model.errors import AccessError, CorruptError
@@ -63,11 +64,9 @@ class WheelPackage(StoredPackage):
 
         None if that is missing, wrong or not served, which is no error: the wheel has the same text.
         """
-        from abisolve.formats.archives.metadata import parse_metadata
-        from abisolve.formats.archives.zips import MAX_WHOLE_BYTES
 
         def consume(reply: Reply) -> bytes:
-            return reply.read(MAX_WHOLE_BYTES) if reply.status == 200 else b""
+            return reply.read(MAX_METADATA_BYTES) if reply.status == 200 else b""
 
         expected = self.file.metadata_sha256
         if expected is None or self.archive.path:
@@ -82,31 +81,26 @@ class WheelPackage(StoredPackage):
 
     def _read_directory(self) -> tuple[Metadata, Listing]:
         """Read the zip directory, and cache the metadata and the listing that it leads to."""
-        from abisolve.formats.archives import zips
-        from abisolve.formats.archives.wheel import Wheel
 
         def read(source: ByteSource) -> tuple[Metadata, Listing]:
-            if isinstance(source, RemoteFile):
-                source.fetch_end()
-            entries = zips.read_directory(source)
-            wheel = Wheel(source, entries)
+            wheel = _open_wheel(source)
             metadata, listing = self._records.get("Metadata") or wheel.metadata(self.name), wheel.listing()
             self.archive.size = source.size
             ending = ending_digest(source.size, source.read(max(source.size - ENDING_BYTES, 0), ENDING_BYTES))
             others = {"identity": codec.pack([self.file.filename, ending])}
             if listing.objects:
-                kept = [entry for entry in entries if may_be_read(entry.name)]
+                kept = [entry for entry in wheel.directory if may_be_read(entry.name)]
                 others["directory"] = codec.pack([source.size, kept])
             self._keep(metadata, listing, **others)
             if isinstance(source, RemoteFile) and source.sha256:
                 self._read_while_at_hand(listing)
             return metadata, listing
 
-        return self.archive.read(read)
+        return self.archive.read_end(read)
 
     def _read_while_at_hand(self, listing: Listing) -> None:
         """Leave no reason to ask again for a wheel that came whole: a small one, or any if ranges are refused."""
-        from abisolve.facts.extract.code_hints import CodeHints
+        from abisolve.facts.extract.code_hints import CodeHints  # keeps the extractors out of a warm run
 
         if not self._objects and self._records.keys() == {"Metadata", "Listing"}:  # it has nothing of an index's yet
             self.archive.overrule_indexes()
@@ -118,19 +112,14 @@ class WheelPackage(StoredPackage):
             self.fact(CodeHints)
 
     def _with_files(self, use: Callable[[Wheel], Any]) -> Any:
-        from abisolve.formats.archives import zips
-        from abisolve.formats.archives.wheel import Wheel
-
-        directory = codec.unpack(self.archive.load("directory"))
-        if directory is None:
-            return self.archive.read(lambda source: use(Wheel(source, zips.read_directory(source))))
-        self.archive.size, rows = directory
-        entries = list(map(zips.ZipMember._make, rows))
-        return self.archive.read(lambda source: use(Wheel(source, entries)))
+        rows = None
+        if directory := codec.unpack(self.archive.load("directory")):
+            self.archive.size, rows = directory
+        return self.archive.read(lambda source: use(_open_wheel(source, rows)))
 
     def _read_objects(self, batch: Mapping[str, ZipMember]) -> None:
         """Read and cache some objects. If one seems damaged, it is read again from a checked download."""
-        from abisolve.formats.archives.wheel import read_objects
+        from abisolve.formats.archives.wheel import read_objects  # as in `_open_wheel`
 
         def read(source: ByteSource) -> dict[str, tuple[bytes, bool]]:
             return {
@@ -145,3 +134,9 @@ class WheelPackage(StoredPackage):
         self._keep_objects({path: packed for path, (packed, _) in found.items()})
         total = len(self._objects.keys() | self._reading.keys())
         self._session.report(f"reading {self.file}", len(self._objects), total)
+
+
+def _open_wheel(source: ByteSource, directory: Iterable[Sequence[Any]] | None = None) -> Wheel:
+    from abisolve.formats.archives.wheel import Wheel  # keeps zipfile out of a warm run
+
+    return Wheel(source, directory)

@@ -6,7 +6,7 @@ A fact's fields hold JSON values or frozensets, and have defaults. Its class's n
 Raise an extractor's `version` whenever its output can change for any package, through a helper or another fact too.
 The stored facts of other versions are then read again. Where a wheel cannot be had, an earlier version's fact stands
 in, so a field keeps its type for as long as it keeps its name.
-A fact rules nothing out until a module of analysis/evidence/ turns it into faults.
+A fact rules nothing out until a module of link/analysis/evidence/ turns it into faults.
 """
 
 from collections.abc import Callable, Iterable
@@ -28,7 +28,7 @@ from abisolve.facts.extract import (
     unguarded_imports,
 )
 from abisolve.facts.extract.cython import cimports, detection, exports
-from abisolve.facts.extract.package_contents import Contents
+from abisolve.facts.extract.package_contents import Contents, Files
 from abisolve.model.package import Package
 
 
@@ -41,6 +41,10 @@ class Extractor(NamedTuple):
     applies: Callable[[Package], bool] | None = None  # for a fact of pure packages too: whether to look for it
     is_optional: bool = True  # its defaults rule nothing out, and stand in if it cannot be read. New facts must be so
     version: int = 1
+
+    def run(self, package: Package, files: Files, path: str) -> Any:
+        """The fact of a package, or of the module at a path in it."""
+        return self.extract(Contents(package, files, path))
 
 
 EXTRACTORS: dict[type, Extractor] = {

@@ -3,7 +3,7 @@
 import os
 import threading
 from pathlib import Path
-from typing import Protocol, Self
+from typing import IO, Protocol, Self, cast
 
 from abisolve.formats.binary.random_access import Image
 from abisolve.model.errors import disk_errors
@@ -54,10 +54,13 @@ class LocalFile:
         self.close()
 
 
-class SourceStream:
+def as_stream(source: Image, largest_read: int = 1 << 30) -> IO[bytes]:
     """An `Image` as the seekable file that zipfile and tarfile expect."""
+    return cast("IO[bytes]", _Stream(source, largest_read))
 
-    def __init__(self, source: Image, largest_read: int = 1 << 30) -> None:
+
+class _Stream:
+    def __init__(self, source: Image, largest_read: int) -> None:
         self._largest_read = largest_read
         self._source = source
         self._position = 0

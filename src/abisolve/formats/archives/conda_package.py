@@ -8,14 +8,13 @@ import re
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple, TypeVar
 
 from abisolve.formats.archives import zips
-from abisolve.formats.archives.byte_source import ByteSource, SourceStream
-from abisolve.formats.archives.conda_prefix import as_installed
+from abisolve.formats.archives.byte_source import ByteSource, as_stream
 from abisolve.formats.archives.listings import make_listing, normal_member_name, object_facts
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, used_fields
 from abisolve.formats.binary.random_access import Image
@@ -39,7 +38,10 @@ _SITE = re.compile(r"(?:lib/python\d\.\d+t?/|[Ll]ib/)?site-packages/")
 _EXECUTABLE = re.compile(re.escape(PREFIX) + r"bin/python3\.\d+t?")
 _DISTRIBUTION = re.compile(r"([^/]+?-[^/-]+)(?:-py[\d.]+)?\.(?:dist|egg)-info(?:/|$)")
 _METADATA = re.compile(r"[^/]+\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)")
-_INFO = ("info/index.json", "info/paths.json", "info/files")
+_INFO = ("info/index.json", "info/paths.json")
+_ENVIRONMENT = "@executable_path/.."  # as dyld spells the prefix of an environment, whose python is in `bin`
+
+T = TypeVar("T")
 
 
 def installed_path(name: str) -> str:
@@ -67,40 +69,6 @@ def distributions_in(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted({match[1] for path in paths if "-info" in path and (match := _DISTRIBUTION.match(path))}))
 
 
-def _info_files(source: ByteSource, filename: str) -> tuple[dict[str, bytes], dict[str, tarfile.TarInfo]]:
-    """The files of `_INFO` that a package has, and the other members that were passed on the way to them."""
-    found: dict[str, bytes] = {}
-    payload_members: dict[str, tarfile.TarInfo] = {}
-    with _tar(source, filename, "info-") as archive:
-        for member in _members(archive):
-            name = member.name.removeprefix("./")
-            if name in _INFO and member.size <= zips.MAX_WHOLE_BYTES and (stream := archive.extractfile(member)):
-                found[name] = stream.read()
-            elif not member.isdir() and not name.startswith("info/"):
-                payload_members[installed_path(name)] = member
-            if found.keys() >= set(_INFO[:2]):
-                break
-    return found, payload_members
-
-
-def read_info(source: ByteSource, filename: str) -> tuple[Listing, CondaInfo]:
-    """What a package installs and depends on, from its `info` folder."""
-    found, payload_members = _info_files(source, filename)
-    try:
-        depends = tuple(map(str, json.loads(found["info/index.json"]).get("depends", ())))
-        if "info/paths.json" in found:
-            rows = {installed_path(row["_path"]): row for row in json.loads(found["info/paths.json"])["paths"]}
-            sizes = {path: int(row.get("size_in_bytes") or 0) for path, row in rows.items()}
-            links = {path for path, row in rows.items() if row["path_type"] == "softlink"}
-        else:  # packages from before 2017 list no paths
-            rows, sizes = {}, {path: member.size for path, member in payload_members.items()}
-            links = {path for path, member in payload_members.items() if member.issym()}
-        fingerprints = {path: str(rows.get(path, {}).get("sha256") or filename)[:32] for path in sizes}
-    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise CorruptError(f"its info folder is not valid ({error!r})") from error
-    return _listing(sizes, fingerprints, links), CondaInfo(depends, distributions_in(sizes))
-
-
 class Payload(NamedTuple):
     """The facts that need a pass over the whole package."""
 
@@ -109,68 +77,128 @@ class Payload(NamedTuple):
     metadata: bytes  # of its first Python distribution
 
 
-def read_payload(source: ByteSource, filename: str, listing: Listing, scratch: Path) -> Payload:
-    """Stream a package once for its objects, links and metadata. Large objects are spooled in `scratch`."""
-    objects: dict[str, ObjectFacts] = {}
-    links, metadata = {}, b""
-    with _tar(source, filename, "pkg-") as archive:
-        for member in _members(archive):
-            path = installed_path(member.name)
-            if member.issym():
-                links[path] = member.linkname
-            elif member.islnk():
-                if original := objects.get(installed_path(member.linkname)):
-                    objects[path] = original
-            elif path in listing.objects and (stream := archive.extractfile(member)):
-                objects[path] = _read_object(stream, member.size, scratch)
-            elif not metadata and _METADATA.fullmatch(path) and (stream := archive.extractfile(member)):
-                metadata = used_fields(stream.read(MAX_METADATA_BYTES + 1))
-    kept = {path: links[path] for path in listing.links if path in links}
-    return Payload(_installed(objects, source, filename), kept, metadata)
+class CondaArchive:
+    """A .conda or .tar.bz2 file. Each method streams it anew, and keeps large members in files under `scratch`."""
 
+    def __init__(self, source: ByteSource, filename: str, scratch: Path) -> None:
+        self._source, self._filename, self._scratch = source, filename, scratch
 
-def read_objects(source: ByteSource, filename: str, paths: Collection[str], scratch: Path) -> dict[str, ObjectFacts]:
-    """Stream a package only as far as some of its objects. One that is a hard link is left out."""
-    objects: dict[str, ObjectFacts] = {}
-    with _tar(source, filename, "pkg-") as archive:
-        for member in _members(archive):
-            path = installed_path(member.name)
-            if path in paths and member.isfile() and (stream := archive.extractfile(member)):
-                objects[path] = _read_object(stream, member.size, scratch)
-                if len(objects) == len(paths):
+    def read_info(self) -> tuple[Listing, CondaInfo]:
+        """What it installs and depends on, from its `info` folder."""
+        found, payload_members = self._info_files()
+        with _info_errors():
+            depends = tuple(map(str, json.loads(found["info/index.json"]).get("depends", ())))
+            rows = _path_rows(found)
+            if "info/paths.json" in found:
+                sizes = {path: int(row.get("size_in_bytes") or 0) for path, row in rows.items()}
+                links = {path for path, row in rows.items() if row["path_type"] == "softlink"}
+            else:  # packages from before 2017 list no paths
+                sizes = {path: member.size for path, member in payload_members.items()}
+                links = {path for path, member in payload_members.items() if member.issym()}
+            fingerprints = {path: str(rows.get(path, {}).get("sha256") or self._filename)[:32] for path in sizes}
+        return _listing(sizes, fingerprints, links), CondaInfo(depends, distributions_in(sizes))
+
+    def read_payload(self, listing: Listing) -> Payload:
+        """Stream it once for its objects, links and metadata."""
+        objects: dict[str, ObjectFacts] = {}
+        links, metadata = {}, b""
+        with self.tar("pkg-") as archive:
+            for path, member in _members(archive):
+                if member.issym():
+                    links[path] = member.linkname
+                elif member.islnk():
+                    if original := objects.get(installed_path(member.linkname)):
+                        objects[path] = original
+                elif path in listing.objects and (stream := archive.extractfile(member)):
+                    objects[path] = self._read_object(stream, member.size)
+                elif not metadata and _METADATA.fullmatch(path) and (stream := archive.extractfile(member)):
+                    metadata = used_fields(stream.read(MAX_METADATA_BYTES + 1))
+        kept = {path: links[path] for path in listing.links if path in links}
+        return Payload(self._as_installed(objects), kept, metadata)
+
+    def read_objects(self, paths: Collection[str]) -> dict[str, ObjectFacts]:
+        """Stream it only as far as some of its objects. One that is a hard link is left out."""
+        objects: dict[str, ObjectFacts] = {}
+        with self.tar("pkg-") as archive:
+            for path, member in _members(archive):
+                if path in paths and member.isfile() and (stream := archive.extractfile(member)):
+                    objects[path] = self._read_object(stream, member.size)
+                    if len(objects) == len(paths):
+                        break
+        return self._as_installed(objects)
+
+    def with_files(self, use: Callable[["CondaFiles"], T]) -> T:
+        """Apply a function to its files."""
+        with tempfile.TemporaryFile(dir=self._scratch) as spool:
+            return use(CondaFiles(self, spool))
+
+    @contextmanager
+    def tar(self, part: str) -> Iterator[tarfile.TarFile]:
+        """Its `info-` or its `pkg-` part, as a tar stream. A .tar.bz2 has both in one."""
+        source = self._source
+        stream: Any
+        if self._filename.endswith(".conda"):
+            found = [e for e in zips.read_directory(source) if e.name.startswith(part) and e.name.endswith(".tar.zst")]
+            if len(found) != 1:
+                raise CorruptError(f"it does not have exactly one {part}*.tar.zst member")
+            source.prefetch(found[0].offset, found[0].end - found[0].offset)
+            stream = zstd.reader(as_stream(zips.open_member(source, found[0], in_memory=False)))
+        else:
+            source.prefetch(0, source.size)
+            stream = bz2.BZ2File(as_stream(source))
+        try:
+            with stream, tarfile.open(fileobj=stream, mode="r|", bufsize=_STEP // 16) as archive:
+                yield archive
+        except (tarfile.TarError, EOFError, ValueError, OSError, *zstd.errors()) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise AccessError(f"cannot read {self._filename}: {error.strerror}") from error
+            raise CorruptError(f"it is not a valid conda package ({error})") from error
+
+    def _info_files(self) -> tuple[dict[str, bytes], dict[str, tarfile.TarInfo]]:
+        """The files of `_INFO` that it has, and the other members that were passed on the way to them."""
+        found: dict[str, bytes] = {}
+        payload_members: dict[str, tarfile.TarInfo] = {}
+        with self.tar("info-") as archive:
+            for member in _headers(archive):
+                name = member.name.removeprefix("./")
+                if name in _INFO and member.size <= zips.MAX_WHOLE_BYTES and (stream := archive.extractfile(member)):
+                    found[name] = stream.read()
+                elif not member.isdir() and not name.startswith("info/"):
+                    payload_members[installed_path(name)] = member
+                if found.keys() >= set(_INFO):
                     break
-    return _installed(objects, source, filename)
+        return found, payload_members
 
+    def _read_object(self, stream: IO[bytes], size: int) -> ObjectFacts:
+        with io.BytesIO() if size <= _IN_MEMORY_BYTES else tempfile.TemporaryFile(dir=self._scratch) as spool:
+            shutil.copyfileobj(stream, spool, _STEP)
+            return object_facts(lambda: _SpooledImage(spool, size))
 
-def _installed(objects: dict[str, ObjectFacts], source: ByteSource, filename: str) -> dict[str, ObjectFacts]:
-    """Some of a package's objects, as they are once an installer has rewritten the paths in them."""
-    if not any(isinstance(facts, SharedObject) and facts.format == "macho" for facts in objects.values()):
+    def _as_installed(self, objects: dict[str, ObjectFacts]) -> dict[str, ObjectFacts]:
+        """Some of its objects, as they are once an installer has rewritten the paths in the Mach-O files."""
+        macho = {path: o for path, o in objects.items() if isinstance(o, SharedObject) and o.format == "macho"}
+        if macho:
+            with _info_errors():
+                rows = _path_rows(self._info_files()[0])
+            for path, facts in macho.items():
+                if placeholder := rows.get(path, {}).get("prefix_placeholder"):
+                    objects[path] = _without_placeholder(facts, str(placeholder))
         return objects
-    try:
-        rows = json.loads(_info_files(source, filename)[0].get("info/paths.json", '{"paths": []}'))["paths"]
-        placeholders = {installed_path(row["_path"]): row.get("prefix_placeholder") for row in rows}
-    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise CorruptError(f"its info folder is not valid ({error!r})") from error
-    return {
-        path: as_installed(facts, str(placeholders[path])) if placeholders.get(path) else facts
-        for path, facts in objects.items()
-    }
 
 
-class CondaSources:
+class CondaFiles:
     """A conda package's files, as the `Files` of an extractor.
 
     The Python files are copied to one temporary file, so that they can be read in any order. To open any other takes
     another pass over the package.
     """
 
-    def __init__(self, source: ByteSource, filename: str, spool: IO[bytes]) -> None:
-        self._source, self._filename, self._spool = source, filename, spool
+    def __init__(self, package: CondaArchive, spool: IO[bytes]) -> None:
+        self._package, self._spool = package, spool
         self._spans: dict[str, tuple[int, int]] = {}
         self._sizes: dict[str, int] = {}
-        with _tar(source, filename, "pkg-") as archive:
-            for member in _members(archive):
-                path = installed_path(member.name)
+        with package.tar("pkg-") as archive:
+            for path, member in _members(archive):
                 self._sizes[path] = member.size
                 is_wanted = member.isfile() and member.size <= MAX_SOURCE_BYTES and is_python_source(path)
                 if is_wanted and (stream := archive.extractfile(member)):
@@ -187,9 +215,8 @@ class CondaSources:
     @contextmanager
     def open(self, path: str) -> Iterator[Image]:
         with tempfile.TemporaryFile() as copy:
-            with _tar(self._source, self._filename, "pkg-") as archive:
-                found = (member for member in _members(archive) if member.isfile())
-                member = next((member for member in found if installed_path(member.name) == path), None)
+            with self._package.tar("pkg-") as archive:
+                member = next((one for name, one in _members(archive) if name == path and one.isfile()), None)
                 if member is None or (stream := archive.extractfile(member)) is None:
                     raise CorruptError(f"it lists {path} and does not hold it")
                 shutil.copyfileobj(stream, copy, _STEP)
@@ -205,13 +232,7 @@ class _SpooledImage:
         return self._spool.read(size)
 
 
-def _read_object(stream: IO[bytes], size: int, scratch: Path) -> ObjectFacts:
-    with io.BytesIO() if size <= _IN_MEMORY_BYTES else tempfile.TemporaryFile(dir=scratch) as spool:
-        shutil.copyfileobj(stream, spool, _STEP)
-        return object_facts(lambda: _SpooledImage(spool, size))
-
-
-def _members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+def _headers(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
     """The members of a tar stream, within the limits on size."""
     while member := archive.next():
         archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header
@@ -220,23 +241,41 @@ def _members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
         yield member
 
 
+def _members(archive: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:
+    """The members of a payload, each with the path at which it is installed."""
+    return ((installed_path(member.name), member) for member in _headers(archive))
+
+
+def _path_rows(info_files: Mapping[str, bytes]) -> dict[str, Any]:
+    """The rows of `info/paths.json` by installed path. There are none if the package lacks that file."""
+    rows = json.loads(info_files["info/paths.json"])["paths"] if "info/paths.json" in info_files else ()
+    return {installed_path(row["_path"]): row for row in rows}
+
+
 @contextmanager
-def _tar(source: ByteSource, filename: str, part: str) -> Iterator[tarfile.TarFile]:
-    """The `info-` or the `pkg-` part of a package, as a tar stream. A .tar.bz2 has both in one."""
-    stream: Any
-    if filename.endswith(".conda"):
-        entries = [e for e in zips.read_directory(source) if e.name.startswith(part) and e.name.endswith(".tar.zst")]
-        if len(entries) != 1:
-            raise CorruptError(f"it does not have exactly one {part}*.tar.zst member")
-        source.prefetch(entries[0].offset, entries[0].end - entries[0].offset)
-        stream = zstd.reader(cast("IO[bytes]", SourceStream(zips.open_member(source, entries[0], in_memory=False))))
-    else:
-        source.prefetch(0, source.size)
-        stream = bz2.BZ2File(cast("IO[bytes]", SourceStream(source)))
+def _info_errors() -> Iterator[None]:
+    """Turn what malformed JSON raises into CorruptError."""
     try:
-        with stream, tarfile.open(fileobj=stream, mode="r|", bufsize=_STEP // 16) as archive:
-            yield archive
-    except (tarfile.TarError, EOFError, ValueError, OSError, *zstd.errors()) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise AccessError(f"cannot read {filename}: {error.strerror}") from error
-        raise CorruptError(f"it is not a valid conda package ({error})") from error
+        yield
+    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise CorruptError(f"its info folder is not valid ({error!r})") from error
+
+
+def _without_placeholder(facts: SharedObject, placeholder: str) -> SharedObject:
+    """A Mach-O file's facts, with the environment in the place of the long path under which it was built.
+
+    conda-forge's libncursesw asks for libtinfow by such a path.
+    """
+
+    def moved(path: str) -> str:
+        return _ENVIRONMENT + path.removeprefix(placeholder) if f"{path}/".startswith(f"{placeholder}/") else path
+
+    return facts._replace(
+        soname=facts.soname and moved(facts.soname),
+        needed=tuple(map(moved, facts.needed)),
+        rpath=tuple(map(moved, facts.rpath)),
+        weak_needed=tuple(map(moved, facts.weak_needed)),
+        reexported=tuple(map(moved, facts.reexported)),
+        forwards={name: (moved(library), there) for name, (library, there) in facts.forwards.items()},
+        other_slices=tuple(_without_placeholder(part, placeholder) for part in facts.other_slices),
+    )

@@ -1,10 +1,9 @@
-"""What wheels, conda packages and installed distributions have in common: files by installed path."""
+"""The `Listing` of a package and the facts of its objects, whether it is a wheel, a conda package or installed."""
 
 import posixpath
 from collections.abc import Callable, Mapping
 
 from abisolve.formats.binary.random_access import Image
-from abisolve.formats.binary.shared_object import read_object
 from abisolve.model.errors import CorruptError, NotBinaryError, UnloadableError
 from abisolve.model.facts import (
     NOT_A_BINARY,
@@ -48,6 +47,8 @@ def make_listing(sizes: Mapping[str, int], fingerprint: Callable[[str], str]) ->
 
 def object_facts(open_image: Callable[[], Image]) -> ObjectFacts:
     """The facts of one shared object, or why it cannot be read."""
+    from abisolve.formats.binary.shared_object import read_object  # keeps the readers of binaries out of a warm run
+
     try:
         facts = read_object(open_image())
         return facts._replace(reader_version=READER_VERSIONS[facts.format])

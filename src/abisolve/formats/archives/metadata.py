@@ -38,7 +38,7 @@ def used_fields(data: bytes) -> bytes:
 
 def parse_fields(data: bytes) -> RawMetadata:
     """The fields that a lock depends on, none of which need be there."""
-    from packaging.metadata import parse_email
+    from packaging.metadata import parse_email  # keeps the email package out of a warm run
 
     return parse_email(used_fields(data).decode("utf-8", "replace"))[0]
 

@@ -66,7 +66,7 @@ def _is_pure(members: Iterable[Member]) -> bool:
 
 
 def _files_in(folder: Path) -> Iterator[Member]:
-    """A source tree's own files: none of a hidden folder, of an environment in it, or of npm's."""
+    """A source tree's files, without hidden folders, environments and node_modules."""
     for place, folders, names in os.walk(folder):
         if "pyvenv.cfg" in names or "conda-meta" in folders:
             folders.clear()

@@ -5,13 +5,13 @@ import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any, cast
+from typing import Any
 
 import tomli
 from packaging.requirements import Requirement
 
 from abisolve.formats.archives import zips
-from abisolve.formats.archives.byte_source import ByteSource, SourceStream
+from abisolve.formats.archives.byte_source import ByteSource, as_stream
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, parse_fields, parse_metadata
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import Metadata
@@ -40,7 +40,7 @@ def read_descriptions(source: ByteSource, filename: str) -> dict[str, bytes]:
 
 def tar_members(source: ByteSource) -> Iterator[tuple[str, tarfile.TarFile, tarfile.TarInfo]]:
     """Each regular file of an sdist, by its path from the project's root. It can be read until the next is taken."""
-    with tarfile.open(fileobj=cast("IO[bytes]", SourceStream(source)), mode="r|*") as archive:
+    with tarfile.open(fileobj=as_stream(source), mode="r|*") as archive:
         for member in archive:
             if member.offset_data + member.size > _MAX_SCANNED_BYTES:
                 raise CorruptError(f"it unpacks to more than the limit of {_MAX_SCANNED_BYTES >> 30} GiB")

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
@@ -38,9 +39,11 @@ def installed_path(name: str) -> str:
 class Wheel:
     """A wheel's members by installed path. It is also the `Files` of an extractor."""
 
-    def __init__(self, source: ByteSource, entries: Sequence[ZipMember]) -> None:
+    def __init__(self, source: ByteSource, directory: Iterable[Sequence[Any]] | None = None) -> None:
+        """`directory` has the fields of each `ZipMember`, from an earlier reading. Without it, they are read."""
         self._source = source
-        self._entries = {installed_path(entry.name): entry for entry in entries}
+        self.directory = zips.read_directory(source) if directory is None else list(map(ZipMember._make, directory))
+        self._entries = {installed_path(entry.name): entry for entry in self.directory}
 
     def metadata(self, project: str) -> Metadata:
         """Its core metadata. `project` chooses among several .dist-info folders."""

@@ -4,10 +4,10 @@ import lzma
 import struct
 import zipfile
 from collections.abc import Iterable, Sequence
-from typing import IO, NamedTuple, cast
+from typing import NamedTuple
 
-from abisolve.formats.archives.byte_source import ByteSource, SourceStream
-from abisolve.formats.archives.ends import TwoEndedImage
+from abisolve.formats.archives.byte_source import ByteSource, as_stream
+from abisolve.formats.archives.deflate_ends import TwoEndedImage
 from abisolve.formats.binary.random_access import Image, MemoryImage
 from abisolve.model.errors import CorruptError
 from abisolve.util.deflate import zlib
@@ -42,7 +42,7 @@ class ZipMember(NamedTuple):
 
 
 def _open(source: ByteSource) -> zipfile.ZipFile:
-    return zipfile.ZipFile(cast("IO[bytes]", SourceStream(source, MAX_DIRECTORY_BYTES)))
+    return zipfile.ZipFile(as_stream(source, MAX_DIRECTORY_BYTES))
 
 
 def read_directory(source: ByteSource) -> list[ZipMember]:
