@@ -1,23 +1,28 @@
-"""What a contributor adds goes in one place: a fact, a lock format, a framework, a remark. And the log."""
+"""What a contributor adds goes in one place: a fact, a need, a lock format, a framework, a remark. And the log."""
 
 from pathlib import Path
 from typing import NamedTuple
+
+import pytest
 
 from abisolve.facts import extract
 from abisolve.files import lockfile
 from abisolve.files.lockfile.lock_format import FileFormat
 from abisolve.index.sources import read_sources
+from abisolve.link.analysis import evidence
+from abisolve.model.faults import fault_against
 from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.remarks import RemarkKind
 from abisolve.model.request import Settings
 from abisolve.packages.opening import open_session
 from abisolve.packages.repositories import open_repository
 from abisolve.reporting.wordings import WORDINGS
+from abisolve.solve.linking.linker import Linker
 from abisolve.targets.choice import choose_target
 from abisolve.targets.python_choice import choose_python
 from kit.native import library, module
 from kit.torches import extension, torch
-from kit.wheels import addon, core, package, wheel
+from kit.wheels import addon, core, package, sdist, wheel
 
 
 def test_every_kind_of_remark_has_its_words():
@@ -38,14 +43,79 @@ def test_a_registered_fact_is_crawled_and_read_back_from_an_index(cores, abisolv
         sources = read_sources(settings, python.real)
         with open_session(sources) as session:
             repository = open_repository(session, sources, choose_target(settings, python, session.disk))
-            own = repository.package(repository.files("core", repository.versions("core")[0])[0])
-            return own.listing and own.fact(Modules)
+            stored = repository.package(repository.files("core", repository.versions("core")[0])[0])
+            return stored.listing and stored.fact(Modules)
 
     assert fact() == Modules(frozenset({"core/__init__.py"}))
     abisolve("index", "export", "index")
     cores.log.clear()
     assert fact(cache_dir="empty", symbol_index=["index"]) == Modules(frozenset({"core/__init__.py"}))
     assert not [request for request in cores.log if request.path.endswith(".whl")]
+
+
+class Hooks(NamedTuple):
+    """A made-up fact: by module, the lines `# uses host.name` and `# offers name`."""
+
+    lines: dict[str, list[str]] = {}  # noqa: RUF012
+
+
+def read_hooks(contents):
+    modules = contents.files.read_files(contents.python_paths())
+    return Hooks({path: data.decode().splitlines() for path, data in modules})
+
+
+def unmet_hooks(environment, user, paths):
+    host = environment.tree.packages.get("host")
+    for path in paths if host else ():
+        offered = {line for lines in host.fact(Hooks).lines.values() for line in lines}
+        used = [line.removeprefix("# uses host.") for line in user.fact(Hooks).lines[path] if "uses" in line]
+        if names := [name for name in used if f"# offers {name}" not in offered]:
+            yield fault_against(user, path, host, symbols=names)
+
+
+def host(version, *hooks):
+    return wheel("host", version, {"host/__init__.py": "".join(f"# offers {hook}\n" for hook in hooks)})
+
+
+@pytest.fixture
+def hooks(index, monkeypatch):
+    """A kind of need between pure wheels. `plug` uses a hook that only host 2.0 and 3.0 offer, of 40 releases."""
+    monkeypatch.setitem(extract.EXTRACTORS, Hooks, extract.Extractor(read_hooks, scans_code=True))
+    kind = evidence.NeedKind(unmet_hooks, files=lambda package: list(package.fact(Hooks).lines))
+    monkeypatch.setitem(evidence.KINDS, "hook", kind)
+    index.add(*(host(f"{n}.0", "on_start", *(["on_stop"] if n in (2, 3) else [])) for n in range(1, 41)))
+    index.add(wheel("plug", "1.0", {"plug/__init__.py": "# uses host.on_start\n# uses host.on_stop\n"}, ["host"]))
+    return index
+
+
+def test_a_registered_need_between_pure_wheels_moves_a_pin_by_probes(hooks, lock, monkeypatch):
+    judged_in_full, pair = [], Linker.pair
+
+    def counted_pair(linker, user, provider, earlier):
+        judged_in_full.append(str(provider))
+        return pair(linker, user, provider, earlier)
+
+    monkeypatch.setattr(Linker, "pair", counted_pair)
+    outcome = lock("plug")
+    assert outcome.pins == {"plug": "1.0", "host": "3.0"}
+    note = "held by plug 1.0: not 40.0, where plug/__init__.py needs 1 hook that host 40.0 lacks, such as on_stop"
+    assert note in outcome.text
+    assert judged_in_full == ["host 3.0"]
+
+
+def test_a_registered_need_is_refused_with_a_hint_and_checked(hooks, lock, abisolve):
+    outcome = lock("plug\nhost>=30")
+    assert outcome.code == 1
+    assert "plug/__init__.py needs 1 hook that host 40.0 lacks:\n    on_stop\n" in outcome.err
+    assert "write host==3.0 at requirements.in:2" in outcome.err
+    Path("pins.txt").write_text("plug==1.0\nhost==4.0\n")
+    [fault] = abisolve("check", "pins.txt", "--json").json["faults"]
+    assert (fault["path"], fault["providers"], fault["symbols"]) == ("plug/__init__.py", ["host"], ["on_stop"])
+
+
+def test_a_pure_wheel_goes_back_to_meet_a_need_but_not_to_an_sdist(hooks, lock):
+    hooks.add(sdist("plug", "0.9", ["host"]), wheel("plug", "0.8", requires=["host"]))
+    assert lock("plug\nhost>=39").pins == {"plug": "0.8", "host": "40.0"}
 
 
 def test_a_registered_lock_format_is_checked(cores, abisolve, monkeypatch):
@@ -55,8 +125,8 @@ def test_a_registered_lock_format_is_checked(cores, abisolve, monkeypatch):
         pins = [LockedPin(*line.split()) for line in text.splitlines()]
         return StoredLock(pins, requirements=(str(path), "\n".join(f"{pin.name}=={pin.version}" for pin in pins)))
 
-    own = FileFormat("columns", lambda path, text: path.suffix == ".columns", read)
-    monkeypatch.setattr(lockfile, "FORMATS", (own, *lockfile.FORMATS))
+    columns = FileFormat("columns", lambda path, text: path.suffix == ".columns", read)
+    monkeypatch.setattr(lockfile, "FORMATS", (columns, *lockfile.FORMATS))
     for version, code in (("3.0", 0), ("4.0", 1)):
         Path("lock.columns").write_text(f"addon 1.0\ncore {version}\n")
         assert abisolve("check", "lock.columns").code == code

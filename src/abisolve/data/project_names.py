@@ -23,10 +23,10 @@ TORCH = "torch"
 # Its index builds these too, but some or all of their files carry no local version to show it.
 TORCH_INDEX_BUILDS = (TORCH, "torchtriton", "pytorch-triton*", "triton-rocm", "triton-xpu", "rocm", "rocm-sdk-*")
 
-# The frameworks whose version an extension's own files may record.
-RECORDED_FRAMEWORKS = (TORCH, "tensorflow")
-# How a local version names a framework's major and minor version: PyG's +pt213cu126, flash-attn's +cu12torch2.9.
-FRAMEWORK_LABELS = {TORCH: r"pt(\d)(\d+)|torch(\d+)\.(\d+)"}
+# The frameworks whose version an extension's files may record. Each has the pattern by which a local version names
+# its major and minor version: PyG's +pt213cu126, flash-attn's +cu12torch2.9.
+RECORDED_FRAMEWORKS = {TORCH: r"pt(\d)(\d+)|torch(\d+)\.(\d+)"}
+BACKEND_FRAMEWORK = TORCH  # the one whose build must be that of the target's backend
 
 CUDA_TOOLKIT = "cuda-toolkit"
 # An exact pin on one of these says which CUDA a package was built for.

@@ -19,6 +19,7 @@ Verdict = Literal["links", "fails", "unknown"]
 #   unguarded   as `side`, but another of its modules imports it with no guard. See `Roles.failure_role`
 ImportRole = Literal["main", "side", "standalone", "unguarded"]
 SIDE_ROLES = ("side", "unguarded")
+SYMBOL = "symbol"
 
 
 class ObjectVerdict(NamedTuple):
@@ -44,14 +45,14 @@ class Gap(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """A failure of a required object that another choice of files might mend."""
+    """A failure of a required file that another choice of files might mend."""
 
     package: str
-    root: str  # the object of `package` that is opened; empty for a fault of the whole package
-    failing_object: str  # the object that lacks something: the root, or a library that it needs
+    root: str  # the file of `package` that is opened or imported; empty for a fault of the whole package
+    failing_object: str  # the file that lacks something: the root, or a library that it needs
     involved: tuple[str, ...]  # one of these must change; `package` is first, and providers come last
     providers: tuple[str, ...] = ()  # those of them that should have had what is missing; none: the host
-    symbols: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()  # the missing names, each of the kind that `need` gives
     libraries: tuple[str, ...] = ()
     versions: tuple[tuple[str, str], ...] = ()  # each a version node, and the library that should define it
     cause: Remark | None = None  # anything else that is wrong with the failing object
@@ -65,6 +66,8 @@ class Fault(NamedTuple):
     examples: tuple[str, ...] = ()  # the symbols to show, if not the shortest
     gap: Gap | None = None
     is_detected: bool = False  # it is about a GPU of this machine that nobody named, so no lock mentions it
+    need: str = SYMBOL  # the kind of need, as a noun: the loader's, or a key of `KINDS` in link/analysis/evidence/
+    is_native: bool = True  # the failing file is machine code, and not a Python module or the like
 
     @property
     def missing(self) -> tuple[object, ...]:
@@ -141,9 +144,12 @@ def fault_in(package: Package, path: str, cause: Remark, *, is_warning: bool = F
     return Fault(package.name, path, path, (package.name,), cause=cause, is_warning=is_warning)
 
 
-def fault_against(package: Package, path: str, other: Package, cause: Remark | None, basis: Basis = "loader") -> Fault:
-    """A fault of one object that another release of its package, or of one other package, might mend."""
-    return Fault(package.name, path, path, (package.name, other.name), (other.name,), cause=cause, basis=basis)
+def fault_against(
+    package: Package, path: str, provider: Package, cause: Remark | None = None, *, symbols: Iterable[str] = ()
+) -> Fault:
+    """A fault of one file that another release of its package, or of one provider, might mend."""
+    involved = package.name, provider.name
+    return Fault(package.name, path, path, involved, (provider.name,), tuple(symbols), cause=cause)
 
 
 def is_allowed(fault: Fault, allow_unlinked: Iterable[tuple[str, str]]) -> bool:

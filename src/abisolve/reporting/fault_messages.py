@@ -32,7 +32,7 @@ def fault_summary(fault: Fault, versions: Mapping[str, object]) -> str:
         nodes = listed([f"{node} of {library}" for node, library in fault.versions[:_SYMBOLS_SHOWN]])
         text = f"{subject} needs version {nodes}, which {lacking if others else f'{owner} lacks'}"
     else:
-        text = f"{subject} needs {counted(len(fault.symbols), 'symbol')} that {lacking}"
+        text = f"{subject} needs {counted(len(fault.symbols), fault.need)} that {lacking}"
     return (f"{text} {worded(fault.condition)}" if fault.condition else text).replace(PREFIX, "$PREFIX/")
 
 

@@ -40,7 +40,7 @@ class Guide:
     ) -> None:
         self.learned, self.finder, self.baseline = learned, finder, baseline
         self._fallbacks, self._held = fallbacks, held or {}
-        self._involved = set(learned.failed).union(*learned.edges)
+        self._involved = set(learned.failed).union(learned.failed_pure, *learned.edges)
         self._affected = reachable(self._involved, learned.graph)
         self._edges: dict[str, dict[str, list[Edge]]] = defaultdict(dict)  # by both of their ends
         for user, provider in learned.edges:
@@ -75,7 +75,9 @@ class Guide:
             return Rejection.NOT_KEPT()
         failed, linker = self.learned.failed.get(file.name), self.learned.linker
         if failed is None or file.version > failed:
-            return None
+            failed_pure = self.learned.failed_pure.get(file.name)
+            is_escape = failed_pure is not None and file.version <= failed_pure and form_of(file) is Form.SOURCE
+            return Rejection.NOT_A_WHEEL() if is_escape else None
         if file.is_binary and file in self.learned.unknown:
             return Rejection.UNREADABLE_OBJECTS()
         form = form_of(file, linker.is_native)

@@ -10,7 +10,7 @@ from packaging.version import Version
 from abisolve.model.faults import SIDE_ROLES, Fault, LinkReport, is_binding, is_minor
 from abisolve.model.files import PackageFile
 from abisolve.resolve.candidates import CandidateFinder
-from abisolve.resolve.gaps import MissingSymbols
+from abisolve.resolve.gaps import UnmetNeeds
 from abisolve.resolve.problem import Conflict, LinkJudge, Selection, Sighting
 from abisolve.resolve.reasons import GaveUp
 
@@ -35,6 +35,7 @@ class LearnedConflicts:
         self.added: dict[PackageFile, dict[str, Fault]] = {}  # the projects that a file needs and does not name
         self.edges: dict[Edge, None] = {}  # the search judges the pairs of files on these
         self.failed: dict[str, Version] = {}  # the newest version of each project whose native code took part
+        self.failed_pure: dict[str, Version] = {}  # the same for pure wheels, where no machine code was at fault
         self.unknown: set[PackageFile] = set()  # files with objects that cannot be read
         self.needs_other_kernels: set[str] = set()  # the projects of which a file could not run on the GPU
         self.graph: dict[str, set[str]] = defaultdict(set)  # the dependencies in all sets that were checked
@@ -47,9 +48,14 @@ class LearnedConflicts:
         self._judged_in_full = 0
         self._of_pair: dict[tuple[PackageFile, ...], list[Conflict]] = defaultdict(list)
         self._of_other_sizes: dict[PackageFile, list[Conflict]] = defaultdict(list)
-        self._missing: dict[Edge, MissingSymbols] = {}
+        self._missing: dict[Edge, UnmetNeeds] = {}
         self._sightings: dict[tuple[Fault, tuple[PackageFile, ...]], Sighting] = {}  # by a conflict's fault and files
         self._latest: dict[tuple[PackageFile, str], Sequence[Fault]] = {}  # of a file, against one project
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        """A value that changes when another project or link takes part, and with it the order of a search."""
+        return len(self.edges), len(self.failed), len(self.failed_pure)
 
     def check(self, selection: Selection) -> LinkReport:
         """The report on a whole set of files."""
@@ -127,7 +133,7 @@ class LearnedConflicts:
             if fault.add:
                 self.added.setdefault(files[fault.package], {}).setdefault(fault.add, fault)
                 self.edges[fault.package, fault.add] = None
-                self._involve(files[fault.package])
+                self._involve(files[fault.package], [fault])
             elif fault.certain or fault.package not in incomplete:
                 groups[fault.involved].append(fault)
         for involved, same in groups.items():
@@ -144,8 +150,8 @@ class LearnedConflicts:
     def suspect(self, user: PackageFile, provider: PackageFile) -> None:
         """Have the search treat two files as it does a pair that failed, but rule nothing out: this is for a guess."""
         self.edges[user.name, provider.name] = None
-        self._involve(user)
-        self._involve(provider)
+        self._involve(user, ())
+        self._involve(provider, ())
 
     def side_failures(self, file: PackageFile) -> list[str]:
         """A file's failing objects, if they fail through no other package and its main import loads none of them."""
@@ -171,7 +177,7 @@ class LearnedConflicts:
         gap = seen.fault.gap
         assert gap is not None
         edge, user, provider = (gap.user, gap.provider), files[gap.user], files[gap.provider]
-        self._missing.setdefault(edge, MissingSymbols(self.linker)).add(seen, user, provider)
+        self._missing.setdefault(edge, UnmetNeeds(self.linker)).add(seen, user, provider)
         self.edges[edge] = None
         if seen.fault.involved != edge:
             self._record(_narrowed(seen.fault, user, provider))
@@ -190,13 +196,17 @@ class LearnedConflicts:
             self.by_file[file].append(conflict)
             if not is_pair:
                 self._of_other_sizes[file].append(conflict)
-            self._involve(file, is_user=file is user)
+            self._involve(file, conflict.faults, is_user=file is user)
 
-    def _involve(self, file: PackageFile, is_user: bool = False) -> None:
-        is_newer = file.name not in self.failed or file.version > self.failed[file.name]
+    def _involve(self, file: PackageFile, faults: Sequence[Fault], is_user: bool = False) -> None:
+        """Note that a file took part in some faults, so that no lesser form of its project is taken in its place."""
+        if file.name in self.failed and file.version <= self.failed[file.name]:
+            return
         # A wheel whose only module is for another interpreter was meant to be native all the same.
-        if is_newer and (is_user or self.linker.is_native(file)):
+        if (is_user and any(fault.is_native for fault in faults)) or self.linker.is_native(file):
             self.failed[file.name] = file.version
+        elif not all(fault.is_native for fault in faults):
+            self.failed_pure[file.name] = max(file.version, self.failed_pure.get(file.name, file.version))
 
 
 def _narrowed(fault: Fault, user: PackageFile, provider: PackageFile) -> Conflict:

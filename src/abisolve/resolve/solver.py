@@ -152,13 +152,10 @@ class _Solver:
     def _find(self, held: Held | None = None) -> Selection:
         """Pairs are judged inside the search. Faults that take more packages show when it is done."""
         while True:
-            edges = len(self._learned.edges), len(self._learned.failed)
+            extent = self._learned.extent
             guide = self._guide(held)
             selection = search(guide)
-            if self._accepts(selection, guide) and edges == (
-                len(self._learned.edges),
-                len(self._learned.failed),
-            ):
+            if self._accepts(selection, guide) and extent == self._learned.extent:
                 return selection
 
     def _find_with_fallbacks(self) -> Selection:

@@ -41,9 +41,11 @@ def judge(
     for last in dict.fromkeys(earlier.package for earlier, _ in environment.tree.overwritten):
         reordered = Environment(context, sorted(packages, key=lambda package: package is last), requires)
         _Judge(reordered, history, results).run(reordered.native, everything)
-    others = (found for package in packages for found in evidence.examine_other_files(environment, package))
-    for found in (*overwrites(environment), *others):
-        results.add(found)
+    for fault in overwrites(environment):
+        results.add(fault)
+    for package in packages:
+        for found in (*evidence.system_needs(environment, package), *evidence.file_faults(environment, package)):
+            results.add(found)
 
     def is_main(fault: Fault) -> bool:
         return environment.roles(environment.tree.packages[fault.package]).import_role(fault.root) == "main"
@@ -68,22 +70,29 @@ def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: 
     environment = Environment(context, [user, provider], {user.name: [provider.name]})
     if faults := [fault for fault in overwrites(environment) if not fault.is_warning]:
         return faults
-    # Each release of NumPy 2 is ruled out by its list of files alone, and a Cython provider by one module.
-    earlier_signs = [fault for fault in earlier if fault.basis == "evidence"]
-    failed = unique(fault.failing_object for fault in earlier_signs)
-    signs = (
-        sign for kind in (evidence.numpy_api, evidence.cython_api) for sign in kind.examine(environment, user, failed)
-    )
-    again = {sign.failing_object: sign for sign in signs if not sign.is_warning}
-    if faults := [
-        again[fault.failing_object]._replace(root=fault.root)
-        for fault in earlier_signs
-        if fault.failing_object in again
-    ]:
+    if faults := _evidence_again(environment, user, provider, earlier):
         return faults
-    findings = LoadResults()
-    _Judge(environment, None, findings, only=user.name).run([user], everything=False)
-    return [fault for fault in findings.faults if fault.certain and fault.providers == (provider.name,)]
+    results = LoadResults()
+    _Judge(environment, None, results, only=user.name).run([user], everything=False)
+    for fault in evidence.file_faults(environment, user):
+        results.add(fault)
+    return [fault for fault in results.faults if fault.certain and fault.providers == (provider.name,)]
+
+
+def _evidence_again(
+    environment: Environment, user: Package, provider: Package, earlier: Sequence[Fault]
+) -> list[Fault]:
+    """The faults that the files which failed on evidence still have, found without the loader model.
+
+    Each release of NumPy 2 is ruled out by its list of files alone, and a Cython provider by one module.
+    """
+    earlier = [fault for fault in earlier if fault.basis == "evidence"]
+    if not earlier:
+        return []
+    needs = [need for need, kind in evidence.KINDS.items() if kind.goes_first]
+    paths = unique(fault.failing_object for fault in earlier)
+    again = {fault.failing_object: fault for fault in evidence.faults_again(needs, environment, user, provider, paths)}
+    return [again[fault.failing_object]._replace(root=fault.root) for fault in earlier if fault.failing_object in again]
 
 
 def _exports_any(member: PackageObject, symbols: Collection[str]) -> bool:
@@ -185,7 +194,7 @@ class _Judge:
         refused = {fault.failing_object for fault in blamed_on_others}
         members = self._installed(package, (path for path in roles.candidates if path not in refused))
         loaded = [m.path for m in members if m.identity in results.required or not results.unresolved.get(m.identity)]
-        for fault in evidence.examine(self._environment, package, loaded):
+        for fault in evidence.object_faults(self._environment, package, loaded):
             is_required = PackageObject(package, fault.root).identity in results.required
             is_needed = is_required or fault.root not in roles.other_libraries
             if is_needed or not fault.providers or roles.is_opened(fault.root, is_dependency=False):

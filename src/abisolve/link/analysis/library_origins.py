@@ -4,7 +4,7 @@ import posixpath
 from typing import NamedTuple
 
 from abisolve.data.project_names import CUDA_TOOLKIT
-from abisolve.link.analysis.gpu.accelerator_builds import build_of
+from abisolve.link.analysis.accelerators import build_of
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.package_set import Environment
 from abisolve.link.loader.interface import LoadedObject

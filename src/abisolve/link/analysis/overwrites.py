@@ -46,4 +46,4 @@ def _mixed_builds(environment: Environment, package: Package, other: Package, pa
     for path in (path for path in modules if split and path not in other.listing.objects):
         if library := min(split.intersection(needed_by(package, path)), default=None):
             cause = Cause.MIXED_BUILDS(library=library, by=name_and_version(other))
-            yield fault_against(package, path, other, cause, "evidence")
+            yield fault_against(package, path, other, cause)._replace(basis="evidence")

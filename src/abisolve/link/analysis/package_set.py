@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 
-from abisolve.link.analysis.gpu.accelerator_builds import build_of, claims
+from abisolve.link.analysis.accelerators import build_of, claims
 from abisolve.link.analysis.roles import Roles
 from abisolve.link.loader import LOADERS
 from abisolve.link.loader.tree import Tree

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from abisolve.model.errors import InputError
 from abisolve.model.faults import Fault, ImportRole, LinkReport, Unknown
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
@@ -17,8 +16,6 @@ from abisolve.model.remarks import Doubt, Remark
 from abisolve.model.target import Gpu, Target
 from abisolve.model.views import Views
 from abisolve.packages.repository import Repository
-from abisolve.reporting.gpu_messages import gpu_name
-from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Sighting
 from abisolve.solve.linking.dates import Series, contemporaries, dated
 from abisolve.solve.linking.gpu_faults import as_warnings, gpu_faults, with_gpu
@@ -28,8 +25,8 @@ from abisolve.targets.gpu_detection import detected
 from abisolve.util.words import listed
 
 if TYPE_CHECKING:
-    from abisolve.link.analysis.gap_probe import Probe
     from abisolve.link.analysis.package_set import Environment, LinkContext
+    from abisolve.link.analysis.probes import Probe
 
 _SMALL_BYTES = 20 << 20
 
@@ -58,8 +55,6 @@ class Linker:
 
     def __init__(self, repository: Repository, target: Target, absent_before: Collection[str] = ()) -> None:
         """`absent_before` are the libraries that an installed environment lacks already."""
-        if target.unchecked:
-            raise InputError(f"links cannot be checked: {worded(target.unchecked)}")
         self._repository = repository
         self._target = target
         self._absent_before = absent_before
@@ -133,13 +128,13 @@ class Linker:
             return ()
 
         def work() -> LinkReport:
-            from abisolve.link.analysis.gap_probe import Probe
+            from abisolve.link.analysis.probes import probe_for
 
             with self._trying(f"{user} with {provider}"):
                 if seen not in self._probes:
                     packages = {package.name: package for package in self._opened(seen.files)}
-                    self._probes[seen] = Probe(self._context, seen.fault, packages)
-                fault = self._probes[seen].repeated(*self._opened([user, provider]))
+                    self._probes[seen] = probe_for(self._context, seen.fault, packages)
+                fault = self._probes[seen](*self._opened([user, provider]))
             return LinkReport(faults=(fault,) if fault else ())
 
         subject = "probe", self._identities([*seen.files, user, provider]), seen.fault
@@ -192,7 +187,7 @@ class Linker:
             return ()
 
         def work() -> LinkReport:
-            with self._trying(f"{listed(names)} on {gpu_name(gpu)}"):
+            with self._trying(f"{listed(names)} on {gpu}"):
                 return LinkReport(faults=tuple(gpu_faults(self.environment(files, requires), names, gpu, target)))
 
         subject = gpu, target.is_auto, self._identities(files), requires, names

@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 
 from abisolve.files.inputs.applicable_lines import direct_file
 from abisolve.files.inputs.requirements import parse_line
-from abisolve.model.errors import NoSolutionError
+from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Fault, LinkReport
 from abisolve.model.filenames import is_platform_wheel, normal_name
 from abisolve.model.files import PackageFile
@@ -30,6 +30,8 @@ class Pairing:
     """Judges two files together, with the dependencies of both, whatever either says about the other."""
 
     def __init__(self, repository: Repository, target: Target) -> None:
+        if target.unchecked:
+            raise InputError(f"links cannot be checked: {worded(target.unchecked)}")
         self.repository = repository
         # The answer is about the two releases, so it is the same whatever GPU this machine has.
         self.linker = Linker(repository, replace(target, gpu=target.gpu or Gpu()))

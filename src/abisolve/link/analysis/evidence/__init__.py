@@ -1,48 +1,97 @@
-"""Faults that symbols cannot show.
+"""What one package's files need of another's, apart from the loader's symbols and libraries.
 
-To add a kind, write a module with a function `examine`, and list it below. What it needs of a wheel's files is a fact
-in extract/, and what it says is a `Cause`, worded in reporting/wordings.py. numpy_api.py is the smallest example.
+To add a kind of need, write a module with a function `examine`, and list it in `KINDS`. It reads facts from
+facts/extract/, and yields `fault_against(package, path, provider, symbols=names)` for the names that a file needs and
+its provider lacks. Such a fault is then judged in pairs, probed for in other releases, worded, noted in the lock and
+hinted at, as a missing symbol is. tests/test_seams.py adds one between two pure wheels.
+
+Where the need is not a list of names, as with a type's size, give a `Cause` in their place: numpy_api.py is the
+smallest example. That fault has no gap, so each pair of releases is examined for it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from abisolve.link.analysis.evidence import (
     absent_module,
     built_against,
     class_registries,
-    cuda_version,
     cython_api,
-    first_use,
     minimum_system,
     numpy_api,
     opened_libraries,
     programs,
 )
+from abisolve.link.analysis.gpu import cuda_version, first_use
 from abisolve.link.analysis.package_set import Environment
-from abisolve.model.faults import Fault, SystemRequirement
+from abisolve.model.faults import Fault, Gap, SystemRequirement
 from abisolve.model.package import Package
 
 
-def examine(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
-    """The faults from every kind of evidence.
+class NeedKind(NamedTuple):
+    """How one kind of need is checked."""
 
-    `paths` are the package's objects that get loaded. Conda's own metadata already covers its packages.
-    """
-    if not package.listing.is_conda:
-        for kind in (
-            numpy_api,
-            cython_api,
-            absent_module,
-            class_registries,
-            built_against,
-            cuda_version,
-            first_use,
-            minimum_system,
-        ):
-            yield from kind.examine(environment, package, paths)
+    # The faults of some of a package's files. The environment may hold only that package and one provider.
+    examine: Callable[[Environment, Package, Sequence[str]], Iterable[Fault]]
+    # The files that may have such a need, if they are not the shared objects that get loaded.
+    files: Callable[[Package], Sequence[str]] | None = None
+    # Whether a file that failed is examined beside the next release before the loader model runs. That is far cheaper.
+    # Turn it off where a missing symbol would be the better reason to give.
+    goes_first: bool = True
 
 
-def examine_other_files(environment: Environment, package: Package) -> Iterator[Fault | SystemRequirement]:
-    """What a package lacks apart from its shared objects. It may have none."""
-    for kind in (programs, opened_libraries):
-        yield from kind.examine(environment, package)
+# Each key is the noun for one such need, as in "needs 2 Python names that flask 3.0 lacks".
+KINDS: dict[str, NeedKind] = {
+    "NumPy API": NeedKind(numpy_api.examine),
+    "Cython name": NeedKind(cython_api.examine),
+    "module": NeedKind(absent_module.examine, goes_first=False),
+    "base class": NeedKind(class_registries.examine, goes_first=False),
+    "C++ layout": NeedKind(built_against.examine, goes_first=False),
+    "CUDA version": NeedKind(cuda_version.examine, goes_first=False),
+    "GPU library": NeedKind(first_use.examine, goes_first=False),
+    "macOS version": NeedKind(minimum_system.examine, goes_first=False),
+}
+
+
+def object_faults(environment: Environment, package: Package, loaded: Sequence[str]) -> Iterator[Fault]:
+    """The faults of those of a package's shared objects that get loaded. Conda's metadata covers its packages."""
+    for need, kind in KINDS.items():
+        if kind.files is None and not package.listing.is_conda:
+            yield from _examined(need, environment, package, loaded)
+
+
+def file_faults(environment: Environment, package: Package) -> Iterator[Fault]:
+    """The faults of a package's other files. It may be a pure wheel."""
+    for need, kind in KINDS.items():
+        if kind.files:
+            yield from _examined(need, environment, package, kind.files(package))
+
+
+def system_needs(environment: Environment, package: Package) -> Iterator[Fault | SystemRequirement]:
+    """What a package's executables and its Python code need of the system."""
+    yield from programs.examine(environment, package)
+    yield from opened_libraries.examine(environment, package)
+
+
+def faults_again(
+    needs: Iterable[str], environment: Environment, user: Package, provider: Package, paths: Collection[str]
+) -> Iterator[Fault]:
+    """The faults of some kinds that these files of a package have against a provider. No other file is examined."""
+    for need in needs:
+        files = KINDS[need].files
+        present = set(files(user) if files else user.listing.objects)
+        faults = _examined(need, environment, user, [path for path in paths if path in present])
+        yield from (fault for fault in faults if fault.providers == (provider.name,) and not fault.is_warning)
+
+
+def _examined(need: str, environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
+    """The faults of one kind, each marked with that kind. One that lists what a provider lacks gets a gap."""
+    kind = KINDS[need]
+    for fault in kind.examine(environment, package, paths):
+        has_gap = fault.symbols and len(fault.providers) == 1
+        yield fault._replace(
+            need=need,
+            basis="guess" if fault.basis == "guess" else "evidence",
+            is_native=kind.files is None,
+            gap=Gap(package.name, fault.providers[0], fault.involved) if has_gap else None,
+        )

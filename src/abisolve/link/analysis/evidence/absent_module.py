@@ -27,7 +27,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         if module in absent and _is_always_imported(environment, package, path):
             project = MODULE_PROJECTS.get(module.partition(".")[0])
             fault = fault_in(package, path, Cause.ABSENT_MODULE(module=module, project=project))
-            yield fault._replace(basis="evidence", add=project, libraries=(module,) if project else ())
+            yield fault._replace(add=project, libraries=(module,) if project else ())
 
 
 def _is_nowhere(environment: Environment, module: str) -> bool:

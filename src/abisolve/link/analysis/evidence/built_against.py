@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.specifiers import SpecifierSet
 
-from abisolve.data.project_names import FRAMEWORK_LABELS
+from abisolve.data.project_names import RECORDED_FRAMEWORKS
 from abisolve.facts.extract.build_record import BuildRecord
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.facts import SharedObject
@@ -25,14 +25,13 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         if not tied or series is None:
             continue
         name, present, record = framework.name, name_and_version(framework), package.fact(BuildRecord)
-        built = [text for text in record.built_for.get(name, ()) if "dev" not in text or "dev" in framework.version]
-        if name in FRAMEWORK_LABELS:
-            labels = re.findall(FRAMEWORK_LABELS[name], package.version.partition("+")[2])
+        built, first_refused = [], None
+        if name in RECORDED_FRAMEWORKS:
+            built = [text for text in record.built_for.get(name, ()) if "dev" not in text or "dev" in framework.version]
+            labels = re.findall(RECORDED_FRAMEWORKS[name], package.version.partition("+")[2])
             built += [".".join(filter(None, parts)) for parts in labels]
-        first_refused, declared = (
-            _series(record.below.get(name, "")),
-            _declared(package, name, environment.context.markers),
-        )
+            first_refused = _series(record.below.get(name, ""))
+        declared = _declared(package, name, environment.context.markers)
         if built and series not in map(_series, built):
             cause = Cause.BUILT_AGAINST(framework=name, versions=tuple(built), present=present)
         elif first_refused and series >= first_refused:
@@ -42,9 +41,9 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         else:
             # The wheel does not say. The result is a guess with no cause yet: solve/linking/dates.py knows the dates.
             if not built and any(_admits(declared, (series[0], series[1] + step)) for step in (-1, 1)):
-                yield fault_against(package, tied[0], framework, None, "guess")._replace(is_warning=True)
+                yield fault_against(package, tied[0], framework)._replace(basis="guess", is_warning=True)
             continue
-        yield from (fault_against(package, path, framework, cause, "evidence") for path in tied)
+        yield from (fault_against(package, path, framework, cause) for path in tied)
 
 
 def tied_objects(environment: Environment, package: Package, paths: Sequence[str], framework: Package) -> list[str]:

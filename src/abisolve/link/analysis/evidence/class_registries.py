@@ -42,7 +42,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
                     own=min(use.registries),
                     theirs=min(theirs.registries),
                 )
-                yield fault_against(package, path, provider, cause, "evidence")
+                yield fault_against(package, path, provider, cause)
                 break
 
 

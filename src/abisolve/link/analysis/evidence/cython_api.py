@@ -47,7 +47,7 @@ def _faults(environment: Environment, package: Package, paths: Sequence[str]) ->
             provider, exports = found
             for path, items in by_path.items():
                 if cause := _mismatch(module, items, exports, name_and_version(provider)):
-                    yield fault_against(package, path, provider, cause, "evidence")
+                    yield fault_against(package, path, provider, cause)
 
 
 def _source(environment: Environment, user: Package, module: str) -> tuple[Package, CythonExports] | None:

@@ -24,7 +24,7 @@ def _refused_by_later(package: Package, paths: Sequence[str]) -> Iterator[Fault]
     """An object that stops loading when macOS is upgraded."""
     for path in paths:
         if cause := refused_duplicate(PackageObject(package, path), FIRST_TO_REFUSE_DUPLICATES):
-            yield fault_in(package, path, cause, is_warning=True)._replace(basis="evidence")
+            yield fault_in(package, path, cause, is_warning=True)
             return
 
 
@@ -38,5 +38,5 @@ def _built_for_later(package: Package, paths: Sequence[str], macos: tuple[int, .
         built_for = facts.minimum_os if isinstance(facts, SharedObject) else ""
         if built_for and tuple(map(int, built_for.split(".")[:parts])) > target:
             cause = Cause.NEWER_MACOS(built_for=built_for, target=".".join(map(str, target)))
-            yield fault_in(package, path, cause, is_warning=True)._replace(basis="evidence")
+            yield fault_in(package, path, cause, is_warning=True)
             return

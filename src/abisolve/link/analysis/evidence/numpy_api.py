@@ -21,12 +21,12 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
     use = package.fact(NumpyUse)
     for path in paths:
         if path in use.at_import:
-            yield fault_against(package, path, numpy, Cause.NUMPY_1(numpy=name_and_version(numpy)), "evidence")
+            yield fault_against(package, path, numpy, Cause.NUMPY_1(numpy=name_and_version(numpy)))
         elif path in use.at_use:
             outcome, name = package.fact(ArraySignatures, path).outcome, name_and_version(numpy)
             if outcome == "fails":
-                yield fault_against(package, path, numpy, Cause.OLD_EIGEN_BINDINGS(numpy=name), "evidence")
+                yield fault_against(package, path, numpy, Cause.OLD_EIGEN_BINDINGS(numpy=name))
             # triton has such bindings for a debugging mode, and does not ask for numpy.
             elif NUMPY in environment.requires.get(package.name, ()):
                 kind = Cause.OLD_ARRAY_MAKER if outcome == "may-fail" else Cause.OLD_NUMPY_BINDINGS
-                yield fault_against(package, path, numpy, kind(numpy=name), "evidence")._replace(is_warning=True)
+                yield fault_against(package, path, numpy, kind(numpy=name))._replace(is_warning=True)

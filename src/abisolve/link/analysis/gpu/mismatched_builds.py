@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import product
 
-from abisolve.data.project_names import TORCH
-from abisolve.link.analysis.gpu.accelerator_builds import build_of
+from abisolve.data.project_names import BACKEND_FRAMEWORK
+from abisolve.link.analysis.accelerators import build_of
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.faults import Fault, fault_against, fault_in
 from abisolve.model.package import Package, name_and_version, needed_by
@@ -16,7 +16,7 @@ def mismatches(environment: Environment, package: Package, paths: Sequence[str])
 
     A package that only lives beside the framework, with a runtime of its own, is left alone.
     """
-    if package.name == TORCH and package in environment.frameworks:
+    if package.name == BACKEND_FRAMEWORK and package in environment.frameworks:
         return _backend_mismatch(environment, package)
     faults, rules = [], environment.rules
     for framework, path in product(environment.frameworks, paths):

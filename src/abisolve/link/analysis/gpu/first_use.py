@@ -35,5 +35,5 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
                     soname=soname, package=other_version[0].name, instead=other_version[1]
                 )
                 involved = package.name, other_version[0].name
-                yield Fault(package.name, path, path, involved, cause=cause, basis="evidence", is_warning=True)
+                yield Fault(package.name, path, path, involved, cause=cause, is_warning=True)
                 break

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from abisolve.facts.extract.build_record import BuildRecord
-from abisolve.link.analysis.gpu.accelerator_builds import claims
+from abisolve.link.analysis.accelerators import claims
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.builds import Build, labelled
 from abisolve.model.faults import Fault, fault_against
@@ -24,7 +24,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         build, theirs = _cuda(package), _cuda(framework)
         if build and theirs and (build.major != theirs.major if compared == "major" else build != theirs):
             cause = Cause.OTHER_CUDA(build=str(build), framework=name_and_version(framework), theirs=str(theirs))
-            yield fault_against(package, paths[0], framework, cause, "evidence")
+            yield fault_against(package, paths[0], framework, cause)
 
 
 def _cuda(package: Package) -> Build | None:

@@ -1,22 +1,41 @@
 """Look for a known gap in other releases of its two packages, at a fraction of the cost of judging them.
 
-A probe opens one root in a process that has imported nothing, so it reads only the libraries that the root names.
-It can show that a fault is still there, and never that a pair links.
+A probe looks at the one file that failed. It can show that a fault is still there, and never that a pair links.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from abisolve.link.analysis.blame import likely_provider
-from abisolve.link.analysis.package_set import LinkContext
+from abisolve.link.analysis.evidence import faults_again
+from abisolve.link.analysis.package_set import Environment, LinkContext
 from abisolve.link.loader.interface import LoadedObject
 from abisolve.link.loader.tree import PackageObject, Tree
-from abisolve.model.faults import Fault
+from abisolve.model.faults import SYMBOL, Fault
 from abisolve.model.object_names import is_same_object, stem
 from abisolve.model.package import Package
 
+# Takes a release of the gap's user and one of its provider, and gives the fault if they still have it.
+Probe = Callable[[Package, Package], Fault | None]
 
-class Probe:
-    """The test for one fault that has a gap. `packages` are those of the gap, as they were when the fault was seen."""
+
+def probe_for(context: LinkContext, fault: Fault, packages: Mapping[str, Package]) -> Probe:
+    """The probe for a fault that has a gap. `packages` are those of the gap, as they were when the fault was seen."""
+    if fault.need == SYMBOL:
+        return _LoaderProbe(context, fault, packages).repeated
+    return partial(_examined_again, context, fault)
+
+
+def _examined_again(context: LinkContext, seen: Fault, user: Package, provider: Package) -> Fault | None:
+    """The probe for every kind of need but the loader's: that kind examines the failing file alone."""
+    environment = Environment(context, [user, provider], {user.name: [provider.name]})
+    faults = faults_again([seen.need], environment, user, provider, [seen.failing_object])
+    root = seen.root if seen.package == user.name else seen.failing_object
+    return next((fault._replace(root=root) for fault in faults if fault.gap), None)
+
+
+class _LoaderProbe:
+    """Opens one root in a process that has imported nothing, so it reads only the libraries that the root names."""
 
     def __init__(self, context: LinkContext, fault: Fault, packages: Mapping[str, Package]) -> None:
         assert fault.gap is not None
@@ -71,7 +90,9 @@ class Probe:
 
     def _tree(self, others: Mapping[str, Package]) -> Tree:
         packages = {**self._packages, **others}.values()
-        return Tree(sorted(packages, key=lambda own: own.name == self._gap.provider), self._context.host.runtime)
+        return Tree(
+            sorted(packages, key=lambda package: package.name == self._gap.provider), self._context.host.runtime
+        )
 
     def _open(self, tree: Tree) -> tuple[str, LoadedObject] | None:
         """Open the root. Return its path and the failing object, if these releases have both."""
