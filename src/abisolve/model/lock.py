@@ -75,7 +75,7 @@ class LockEntry(NamedTuple):
     moved_from: str | None
     notes: tuple[Note, ...] = ()
     requirement: str = ""  # as a line of a requirements file starts
-    marker: str = ""  # the user's own, where nothing else needs the package; or else its condition
+    marker: str = ""  # as the user wrote it, where nothing else needs the package; or else its condition
     condition: Condition = ALWAYS  # on which of the target's machines it is needed
     via: tuple[str, ...] = ()
     config_settings: tuple[str, ...] = ()

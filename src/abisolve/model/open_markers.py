@@ -9,17 +9,18 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from packaging.markers import Marker
+from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.version import Version
 
-# Comparisons such as `python_full_version < '3.11.3'`. It holds where all those of any one inner set do.
+# A marker in normal form: an `or` of inner sets, each an `and` of comparisons such as `python_full_version < '3.11.3'`.
 Condition = frozenset[frozenset[str]]
 ALWAYS: Condition = frozenset([frozenset()])
 NEVER: Condition = frozenset()
 
-# The key, among a target's markers, of the names of those that it leaves open. Their values are the lowest possible.
+# Two keys that a target's markers may have besides the standard ones. The first lists the names of the markers that are
+# left open, each of which has its lowest possible value. The second ends the range of patch releases.
 OPEN = "open"
-_LAST_PATCH = "last_patch"  # likewise, where it does not stand for all later patch releases
+_LAST_PATCH = "last_patch"
 PATCH_MARKERS = ("python_full_version", "implementation_version")
 SYSTEM_MARKERS = ("platform_release", "platform_version")
 # pip 24.1 to 25 crash on `platform_release >= '24'` where that is no version, as on most Linux, even after
@@ -55,6 +56,17 @@ def condition_of(marker: str, markers: Mapping[str, str], extra: str = "") -> Co
     if any(name in marker for name in markers.get(OPEN, "").split()):
         return _of_tree(_parsed(marker)._markers, values)
     return ALWAYS if _parsed(marker).evaluate(values) else NEVER
+
+
+def may_hold(marker: str, markers: Mapping[str, str], *, if_unknown: bool = True) -> bool:
+    """Whether a locked pin's marker holds on any of a target's machines.
+
+    `if_unknown` is the answer for a marker that cannot be evaluated, such as one on a pylock.toml's extras or groups.
+    """
+    try:
+        return bool(condition_of(marker, markers))
+    except (ValueError, KeyError, UndefinedComparison, UndefinedEnvironmentName):
+        return if_unknown
 
 
 def either(conditions: Iterable[Condition]) -> Condition:

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from abisolve.facts.store.codec import pack, unpack
-from abisolve.files.lockfile.output import Output
 from abisolve.model import results
 from abisolve.model.request import LockRequest
 from abisolve.model.results import LockResult
+from abisolve.operations.lock_output import Output
 from abisolve.packages.session import Session
 from abisolve.solve.locking.request_inputs import TargetInputs
 from abisolve.targets.gpu_detection import detected

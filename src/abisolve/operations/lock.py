@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from abisolve.files.inputs.gather import is_project_file, requirements_reader
-from abisolve.files.lockfile.output import Output
 from abisolve.model.errors import InputError
 from abisolve.model.installation import Installed
 from abisolve.model.progress import ProgressCallback
@@ -16,6 +15,7 @@ from abisolve.model.request import LockRequest, Settings
 from abisolve.model.results import LockResult
 from abisolve.model.target import subdir_of
 from abisolve.operations.last_answer import Answers
+from abisolve.operations.lock_output import Output
 from abisolve.packages.opening import TargetRun, open_targets
 from abisolve.packages.session import Session
 from abisolve.solve.locking.request_inputs import TargetInputs, inputs_from, read_inputs

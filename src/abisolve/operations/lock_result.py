@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from abisolve.files.lockfile.note_syntax import spell_note
-from abisolve.files.lockfile.output import Output
 from abisolve.model.lock import Lock, LockEntry
 from abisolve.model.remarks import Ignored, Remark
 from abisolve.model.request import LockRequest
 from abisolve.model.results import LockedPackage, LockResult, PinChange
+from abisolve.operations.lock_output import Output
 from abisolve.reporting.lock_notes import lock_summary, target_details
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.team_locks import each_once, joint_summary, report_on_targets, target_name

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from abisolve.files.inputs.environment_yml import EnvironmentFile
-from abisolve.files.lockfile.output import Output
 from abisolve.model.lock import StoredLock
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
+from abisolve.operations.lock_output import Output
 from abisolve.operations.lock_result import Made
 from abisolve.packages.session import Session
 from abisolve.reporting.relock_changes import public_change

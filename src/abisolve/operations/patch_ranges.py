@@ -8,11 +8,19 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from abisolve.files.lockfile.markers import holds
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.files import PackageFile
 from abisolve.model.lock import LockEntry
-from abisolve.model.open_markers import Condition, as_marker, both, condition_of, either, is_patch_open, within_patches
+from abisolve.model.open_markers import (
+    Condition,
+    as_marker,
+    both,
+    condition_of,
+    either,
+    is_patch_open,
+    may_hold,
+    within_patches,
+)
 from abisolve.model.target import Target
 from abisolve.operations.lock_result import Made
 from abisolve.reporting.team_locks import every_patch_note
@@ -56,7 +64,7 @@ def _narrowed(read: TargetInputs, patches: range) -> TargetInputs:
     """One target's inputs for some of its patch releases, with the earlier pins that are for those."""
     markers = within_patches(read.target.markers, patches)
     target = replace(read.target, interpreter=replace(read.target.interpreter, markers=markers))
-    pins = [pin for pin in read.earlier.pins if holds(pin.marker, markers)]
+    pins = [pin for pin in read.earlier.pins if may_hold(pin.marker, markers)]
     inputs = read.inputs._replace(earlier={pin.name: pin for pin in pins})
     return read._replace(target=target, earlier=read.earlier._replace(pins=pins), inputs=inputs)
 

@@ -50,7 +50,7 @@ def _named_wheels_file(explicit: Path, text: str) -> Path | None:
 
 
 def _choose_wheels_file(explicit: Path) -> Path:
-    """Where the wheels go, beside an explicit lock. A file of the user's own is never overwritten."""
+    """Where the wheels go, beside an explicit lock. A file that the user wrote is never overwritten."""
     for path in (explicit.with_name("requirements.txt"), explicit.with_name(f"{explicit.stem}-requirements.txt")):
         if not path.exists() or f"The wheels of {explicit.name}." in read_text(path):
             return path
@@ -75,9 +75,9 @@ def _read(path: Path, text: str, choice: Choice) -> StoredLock:
     wheels = _named_wheels_file(path, text)
     if wheels is None or (choice.is_for_rewriting and not wheels.is_file()):
         return StoredLock(conda=pins)
-    own = read_text(wheels)
-    refuse_conflict(own, wheels)
-    return read_requirements(wheels, own)._replace(conda=pins)
+    wheels_text = read_text(wheels)
+    refuse_conflict(wheels_text, wheels)
+    return read_requirements(wheels, wheels_text)._replace(conda=pins)
 
 
 FORMAT = FileFormat(

@@ -11,10 +11,10 @@ from abisolve.model.urls import without_credentials
 
 ONE_TARGET_FORMAT = 1
 LOCK_FORMAT = 2  # of a lock for several targets
-_FORMAT = re.compile(r"(?m)^# .*abisolve.*\(lock format (\d{1,9})\)")
+_FORMAT_NUMBER = re.compile(r"(?m)^# .*abisolve.*\(lock format (\d{1,9})\)")
 _TARGET = re.compile(r"(\w+) (3\.\d+t?) on ([\w.-]+?)(?:, torch backend ([\w.]+?))?\.?")
-_COMMENTS = re.compile(r"(?m)^# Locked by abisolve \(lock format \d+\) for (.*?)\r?\n(?:# .*\n)?(?:#\s*\n# {4}(.*))?")
-_SEVERAL = re.compile(
+_ONE_TARGET = re.compile(r"(?m)^# Locked by abisolve \(lock format \d+\) for (.*?)\r?\n(?:# .*\n)?(?:#\s*\n# {4}(.*))?")
+_SEVERAL_TARGETS = re.compile(
     r"(?m)^# Locked by abisolve \(lock format \d+\) for these targets:\s*\n"
     r"((?:# - .*\n)+)(?:# .*\n)*(?:#\s*\n# {4}(.*))?"
 )
@@ -47,7 +47,7 @@ def header_comments(locks: Sequence[Lock], *advice: str) -> list[str]:
 
 def check_version(text: str, name: object) -> None:
     """Raise InputError if the header gives a newer lock format than this release knows."""
-    if (match := _FORMAT.search(text)) and int(match[1]) > LOCK_FORMAT:
+    if (match := _FORMAT_NUMBER.search(text)) and int(match[1]) > LOCK_FORMAT:
         message = f"{name} has lock format {match[1]}, and this abisolve reads up to {LOCK_FORMAT}: upgrade abisolve"
         raise InputError(message)
 
@@ -56,19 +56,19 @@ def read_headers(text: str, name: object = "the lock") -> list[Header]:
     """Each target in the header of a lock that abisolve wrote. There are none in any other text."""
     targets: list[str] = []
     command = ""
-    if comments := _SEVERAL.search(text):
+    if comments := _SEVERAL_TARGETS.search(text):
         targets, command = [line[4:].strip() for line in comments[1].splitlines()], (comments[2] or "").strip()
-    elif comments := _COMMENTS.search(text):
+    elif comments := _ONE_TARGET.search(text):
         targets, command = [comments[1]], (comments[2] or "").strip()
     elif (start := text.find("\n[tool.abisolve]")) >= 0:
-        import tomli
+        import tomli  # only a pylock.toml needs it
 
         with suppress(tomli.TOMLDecodeError, TypeError, AttributeError):
             table = tomli.loads(text[start:])["tool"]["abisolve"]
             targets = list(map(str, table.get("targets", [table.get("target")])))
             command = str(table.get("command", ""))
     matches = list(map(_TARGET.fullmatch, targets))
-    if targets[1:] and None in matches:
+    if len(targets) > 1 and None in matches:
         check_version(text, name)
         unread = targets[matches.index(None)]
         raise InputError(

@@ -1,16 +1,15 @@
 """Environment markers that tell the targets of a lock apart.
 
-The markers of one project's entries come from one tree of questions. So on any machine, a target or not, at most one
-of them holds, and exactly one if every target has the project.
+The markers of one project's entries are the leaves of one decision tree. So on any machine, a target or not, at most
+one of them holds, and exactly one if every target has the project.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, groupby
 
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.version import Version
 
-from abisolve.model.open_markers import ALWAYS, NEVER, Condition, as_marker, condition_of
+from abisolve.model.open_markers import ALWAYS, NEVER, Condition, as_marker, condition_of, may_hold
 
 Markers = Mapping[str, str]
 # The targets of one run differ in these. Every other marker follows from them.
@@ -29,19 +28,22 @@ def look_alikes(targets: Sequence[Markers]) -> list[list[int]]:
 
 
 def markers_for(groups: Sequence[Sequence[int]], targets: Sequence[Markers]) -> list[str]:
-    """A marker for each group of positions. No group may part look-alikes. One of all targets gets an empty marker."""
+    """A marker for each group of positions among the targets. A group of all targets gets an empty one.
+
+    Targets that are `look_alikes` must be in the same group.
+    """
     numbers = {position: number for number, group in enumerate(groups) for position in group}
     rows = [(markers, numbers.get(position)) for position, markers in enumerate(targets)]
     choices = (keys for count in range(len(KEYS) + 1) for keys in combinations(KEYS, count))
     tree = _tree(rows, next(keys for keys in choices if _suffice(keys, rows)))
-    found = []
-    for number in range(len(groups)):
-        found.append(_joined([" and ".join(comparisons) for comparisons, entry in tree if entry == number], "or"))
-    return found
+    return [
+        _joined([" and ".join(comparisons) for comparisons, entry in tree if entry == number], "or")
+        for number in range(len(groups))
+    ]
 
 
 def conditional_markers(groups: Sequence[Mapping[int, Condition]], targets: Sequence[Markers]) -> list[str]:
-    """As `markers_for`, where each position has a condition that must hold too."""
+    """As `markers_for`, where a target may need its entry only under a condition, such as on some patch releases."""
     plain = markers_for([list(group) for group in groups], targets)
     found = []
     for number, (group, marker) in enumerate(zip(groups, plain, strict=True)):
@@ -65,17 +67,13 @@ def conditional_markers(groups: Sequence[Mapping[int, Condition]], targets: Sequ
 
 
 def _joined(markers: Sequence[str], word: str) -> str:
+    """Markers joined by `and` or `or`, in brackets where they hold the other word. Empty ones are left out."""
     parts = list(filter(None, markers))
     other = " or " if word == "and" else " and "
     return f" {word} ".join(f"({part})" if len(parts) > 1 and other in part else part for part in parts)
 
 
-def holds(marker: str, target: Markers) -> bool:
-    """Whether a pin's marker can hold on a target. One that cannot be evaluated, as one on extras, always can."""
-    try:
-        return bool(condition_of(marker, target))
-    except (ValueError, KeyError, UndefinedComparison, UndefinedEnvironmentName):
-        return True
+holds = may_hold
 
 
 def _suffice(keys: Sequence[str], rows: Sequence[_Row]) -> bool:
@@ -85,6 +83,7 @@ def _suffice(keys: Sequence[str], rows: Sequence[_Row]) -> bool:
 
 
 def _tree(rows: Sequence[_Row], keys: Sequence[str]) -> _Tree:
+    """The decision tree that leads each target to its entry by these markers, asked in this order."""
     if len({entry for _, entry in rows}) == 1:
         return (((), rows[0][1]),)
     key, *rest = keys

@@ -1,17 +1,20 @@
-"""The entries of one file for several targets, from the lock of each."""
+"""One file for several targets: its entries from the lock of each, and each one's part of it when it is read back."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 from abisolve.files.lockfile.markers import conditional_markers, look_alikes
-from abisolve.files.lockfile.target_names import labels_for
+from abisolve.files.lockfile.target_names import labels_for, labels_of
 from abisolve.model.errors import Refusal
-from abisolve.model.lock import Lock, LockEntry, Note
-from abisolve.model.open_markers import Condition, either
-from abisolve.model.target import Target
+from abisolve.model.lock import Lock, LockedPin, LockEntry, Note, NoteKind, StoredLock
+from abisolve.model.open_markers import Condition, either, may_hold
+from abisolve.model.target import Interpreter, Target
 from abisolve.reporting.team_locks import not_told_apart
+
+_TRUE_ON_ANY_TARGET = (NoteKind.COMMIT, NoteKind.UNDECLARED, NoteKind.TAKEN_FROM_CONDA)
 
 
 @dataclass(eq=False)
@@ -22,49 +25,50 @@ class NotToldApart(Refusal):
     entries: Sequence[tuple[Target, LockEntry | None]]  # None where a target does not have the project
 
 
-class Placed(NamedTuple):
-    """An entry of the lock at some position."""
+class Member(NamedTuple):
+    """One target's entry for a project."""
 
-    position: int
+    position: int  # of the target, among those of the file
     lock: Lock
     entry: LockEntry
 
 
 class SharedEntry(NamedTuple):
-    """One project as some targets install it, which a format can write as one entry."""
+    """The entries of some targets for one project, which a format can write as one."""
 
-    placed: Sequence[Placed]
+    members: Sequence[Member]
     marker: str  # empty if it is for every target
     notes: tuple[Note, ...]
     via: tuple[str, ...]
 
 
-def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Placed]], bool]) -> Iterator[SharedEntry]:
-    """The fewest entries, by name. `can_join` says whether one entry would give each target its own file.
+def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Member]], bool]) -> Iterator[SharedEntry]:
+    """The fewest entries, by name. `can_join` says whether one entry would give each target the right file.
 
-    Raise NoSolutionError if targets that no marker tells apart need different entries.
+    Raise NotToldApart if that would take a marker that does not exist, as between glibc and musl.
     """
-    markers = [lock.target.markers for lock in locks]
+    targets = [lock.target for lock in locks]
+    markers = [target.markers for target in targets]
     tables = list(map(_by_name, locks))
     for key in sorted(set().union(*tables)):
-        groups: list[list[Placed]] = []
+        groups: list[list[Member]] = []
         conditions: dict[int, Condition] = {}
         for alike in look_alikes(markers):
-            own = [Placed(at, locks[at], tables[at][key]) for at in alike if key in tables[at]]
-            if not own:
+            members = [Member(at, locks[at], tables[at][key]) for at in alike if key in tables[at]]
+            if not members:
                 continue
-            if len(own) < len(alike) or not can_join(own):
-                raise not_told_apart(key[0], [(locks[at].target, tables[at].get(key)) for at in alike])
-            conditions |= dict.fromkeys(alike, either(placed.entry.condition for placed in own))
-            if group := next((group for group in groups if can_join([*group, *own])), None):
-                group += own
+            if len(members) < len(alike) or not can_join(members):
+                raise not_told_apart(key[0], [(targets[at], tables[at].get(key)) for at in alike])
+            conditions |= dict.fromkeys(alike, either(member.entry.condition for member in members))
+            if group := next((group for group in groups if can_join([*group, *members])), None):
+                group += members
             else:
-                groups.append(own)
-        positions = [{placed.position: conditions[placed.position] for placed in group} for group in groups]
+                groups.append(members)
+        positions = [{member.position: conditions[member.position] for member in group} for group in groups]
         for group, marker in zip(groups, conditional_markers(positions, markers), strict=True):
-            group.sort(key=lambda placed: placed.position)
-            via = tuple(sorted({source for placed in group for source in placed.entry.via}))
-            yield SharedEntry(group, marker, _notes(group, locks), via)
+            group.sort(key=lambda member: member.position)
+            via = tuple(sorted({source for member in group for source in member.entry.via}))
+            yield SharedEntry(group, marker, _labelled_notes(group, targets), via)
 
 
 def _by_name(lock: Lock) -> dict[tuple[str, int], LockEntry]:
@@ -73,11 +77,35 @@ def _by_name(lock: Lock) -> dict[tuple[str, int], LockEntry]:
     return {(name, number): entry for name, entries in projects for number, entry in enumerate(entries)}
 
 
-def _notes(group: Sequence[Placed], locks: Sequence[Lock]) -> tuple[Note, ...]:
-    """Each note once, with the targets that it is about."""
-    about: dict[Note, list[int]] = {}
-    for placed in group:
-        for note in placed.entry.notes:
-            about.setdefault(note, []).append(placed.position)
-    targets = [lock.target for lock in locks]
+def _labelled_notes(members: Sequence[Member], targets: Sequence[Target]) -> tuple[Note, ...]:
+    """Each note once, with the labels of the targets that it is about."""
+    about = defaultdict(list)
+    for member in members:
+        for note in member.entry.notes:
+            about[note].append(member.position)
     return tuple(note._replace(labels=labels_for(positions, targets)) for note, positions in about.items())
+
+
+def part_for_target(stored: StoredLock, python: Interpreter, *, is_known: bool, has_lost_targets: bool) -> StoredLock:
+    """The pins of an earlier lock that are for one target, with the notes that are still true there.
+
+    `is_known` says that the lock was made for this target. If it was not, the target gets the versions of the others,
+    without their files. `has_lost_targets` says that the new lock leaves some of the earlier targets out.
+    """
+    labels = set(labels_of(python))
+
+    def is_true(note: Note) -> bool:
+        if note.kind in _TRUE_ON_ANY_TARGET:
+            return True
+        if not is_known or (note.kind is NoteKind.SHARED and has_lost_targets):
+            return False
+        return not note.labels or not labels.isdisjoint(note.labels)
+
+    def with_true_notes(pins: Sequence[LockedPin]) -> list[LockedPin]:
+        return [pin._replace(notes=[note._replace(labels=()) for note in pin.notes if is_true(note)]) for pin in pins]
+
+    pins = [pin for pin in stored.pins if may_hold(pin.marker, python.markers)]
+    if not is_known:
+        # Of two pins on one project, the later counts.
+        pins = [pin._replace(artifacts=(), hashes=frozenset()) for pin in (*stored.pins, *pins)]
+    return stored._replace(pins=with_true_notes(pins), conda=with_true_notes(stored.conda), is_for_others=not is_known)

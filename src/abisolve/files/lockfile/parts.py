@@ -16,10 +16,10 @@ class Parts(NamedTuple):
 
     extras: Sequence[str] = ()
     groups: Sequence[str] = ()
-    default_groups: Sequence[str] = ()  # those that the lock's own tool installs unasked
+    default_groups: Sequence[str] = ()  # those that the lock's tool installs unasked
     conflicts: Sequence[Collection[Part]] = ()  # no two of one collection are ever installed together
-    group_word: str = "group"  # what the lock's own tool calls a group
-    base: str = ""  # the group that is the project's own dependencies, and is always there
+    group_word: str = "group"  # what the lock's tool calls a group
+    base: str = ""  # the group that is the project's plain dependencies, and is always there
 
 
 class Wanted(NamedTuple):
@@ -39,20 +39,23 @@ class Combination(NamedTuple):
 
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
-    own: tuple[str, ...] = ()  # those of both that tell it from the other combinations
+    own: tuple[str, ...] = ()  # its extras and groups that some other combination lacks
     variant: tuple[str, ...] = ()  # the keys of one `Variant`, where the lock has several for these
 
 
-def combinations(parts: Parts, wanted: Wanted, name: object) -> list[Combination]:
+def combinations(parts: Parts, wanted: Wanted, lock_name: object) -> list[Combination]:
     """Combinations that together cover all that is wanted. There is one unless some of it conflicts."""
-    chosen = _chosen(parts, wanted, name)
+    chosen = _chosen(parts, wanted, lock_name)
     found: list[list[Part]] = []
-    while not found or not all(any(part in parts for parts in found) for part in chosen):
+    covered: set[Part] = set()
+    while not found or not covered.issuperset(chosen):
+        # Each round takes all that fits together, and starts with what no earlier round had room for.
         together: list[Part] = []
-        for part in sorted(chosen, key=lambda part: any(part in parts for parts in found)):
+        for part in sorted(chosen, key=covered.__contains__):
             if not any(part in rivals and other in rivals for rivals in parts.conflicts for other in together):
                 together.append(part)
         found.append(together)
+        covered.update(together)
     return [
         Combination(
             _names(together, "extra"),
@@ -63,34 +66,34 @@ def combinations(parts: Parts, wanted: Wanted, name: object) -> list[Combination
     ]
 
 
-def left_out(parts: Parts, wanted: Wanted, name: object) -> list[Remark]:
+def left_out(parts: Parts, wanted: Wanted, lock_name: object) -> list[Remark]:
     """A notice on the extras that were not chosen, and one on the groups."""
-    chosen = _chosen(parts, wanted, name)
+    chosen = _chosen(parts, wanted, lock_name)
     kinds = ("extra", "extra", parts.extras), ("group", parts.group_word, parts.groups)
     return [
         Notice.NOT_CHOSEN(word=word, names=others, flag=kind)
         for kind, word, offered in kinds
-        if (others := tuple(own for own in offered if (kind, own) not in (*chosen, ("group", parts.base))))
+        if (others := tuple(one for one in offered if (kind, one) not in (*chosen, ("group", parts.base))))
     ]
 
 
-def _chosen(parts: Parts, wanted: Wanted, name: object) -> list[Part]:
-    extras = _known(wanted.extras, parts.extras, "extra", name)
-    groups = _known(wanted.groups, parts.groups, parts.group_word, name)
+def _chosen(parts: Parts, wanted: Wanted, lock_name: object) -> list[Part]:
+    extras = _known(wanted.extras, parts.extras, "extra", lock_name)
+    groups = _known(wanted.groups, parts.groups, parts.group_word, lock_name)
     return [
-        *(("extra", own) for own in (parts.extras if wanted.all_extras else extras)),
-        *(("group", own) for own in (parts.groups if wanted.all_groups else groups or parts.default_groups)),
+        *(("extra", extra) for extra in (parts.extras if wanted.all_extras else extras)),
+        *(("group", group) for group in (parts.groups if wanted.all_groups else groups or parts.default_groups)),
     ]
 
 
-def _known(texts: Sequence[str], offered: Sequence[str], word: str, name: object) -> list[str]:
+def _known(texts: Sequence[str], offered: Sequence[str], word: str, lock_name: object) -> list[str]:
     """The names that an option gives. Raise InputError for one that the lock lacks."""
-    names = list(dict.fromkeys(normal_name(own.strip()) for text in texts for own in text.split(",")))
-    if unknown := [own for own in names if own not in offered]:
+    names = list(dict.fromkeys(normal_name(word.strip()) for text in texts for word in text.split(",")))
+    if unknown := [one for one in names if one not in offered]:
         has = f"it has {listed(offered)}" if offered else "it has none"
-        raise InputError(f"{name} has no {word} named {listed(unknown, 'or')}; {has}")
+        raise InputError(f"{lock_name} has no {word} named {listed(unknown, 'or')}; {has}")
     return names
 
 
 def _names(parts: Sequence[Part], kind: str) -> tuple[str, ...]:
-    return tuple(sorted(name for own, name in parts if own == kind))
+    return tuple(sorted(name for part_kind, name in parts if part_kind == kind))

@@ -4,18 +4,16 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
-from packaging.markers import UndefinedEnvironmentName
 from packaging.tags import Tag
 
 from abisolve.files.lockfile.header import LOCK_FORMAT, ONE_TARGET_FORMAT, command_of
 from abisolve.files.lockfile.lock_format import Choice, FileFormat, commit_url, parsing
-from abisolve.files.lockfile.merging import Placed, SharedEntry, shared_entries
+from abisolve.files.lockfile.merging import Member, SharedEntry, shared_entries
 from abisolve.files.lockfile.note_syntax import parse_note, spell_note
 from abisolve.files.lockfile.parts import Parts
 from abisolve.files.lockfile.target_names import target_name
@@ -23,7 +21,7 @@ from abisolve.files.lockfile.writer import Texts, Writer
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, wheel_rank
 from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
-from abisolve.model.open_markers import condition_of, is_patch_open, lowest
+from abisolve.model.open_markers import is_patch_open, lowest, may_hold
 from abisolve.model.remarks import Rejection
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, local_path, to_url, without_credentials
@@ -36,11 +34,11 @@ def _check_name(path: Path) -> None:
 
 
 def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
-    import tomli_w
+    import tomli_w  # kept out of a warm run, which renders nothing
 
     names, tallies = [target_name(lock.target) for lock in locks], [lock.tally for lock in locks]
     about: dict[str, Any] = {"format": LOCK_FORMAT, "targets": names, "links": tallies}
-    if not locks[1:]:
+    if len(locks) == 1:
         about = {"format": ONE_TARGET_FORMAT, "target": names[0], "links": tallies[0]}
     keys = "sys_platform", "platform_machine", "implementation_name"
     environments = (" and ".join(f"{key} == '{lock.target.markers[key]}'" for key in keys) for lock in locks)
@@ -50,7 +48,7 @@ def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
         "created-by": "abisolve",
         "requires-python": _python_range([lock.target.interpreter for lock in locks]),
         "environments": list(dict.fromkeys(environments)),
-        "packages": [_package(shared, folder, bool(locks[1:])) for shared in shared_entries(locks, _can_join)],
+        "packages": [_package(shared, folder, len(locks) > 1) for shared in shared_entries(locks, _can_join)],
         "tool": {"abisolve": about | {"command": command_of(locks[0])}},
     }
     return {path: tomli_w.dumps(document)}
@@ -65,9 +63,9 @@ def _python_range(pythons: Sequence[Interpreter]) -> str:
     return f"==3.{first}.*" if first == last and not patch else f">=3.{first}{patch},<3.{last + 1}{''.join(gaps)}"
 
 
-def _can_join(placed: Sequence[Placed]) -> bool:
-    """Whether one entry can list these files, so that each target takes its own from among them."""
-    entries = {own.entry.file: own.entry for own in placed}
+def _can_join(members: Sequence[Member]) -> bool:
+    """Whether one entry can list these files, so that each target takes the right one from among them."""
+    entries = {member.entry.file: member.entry for member in members}
     if len(entries) == 1:
         return True
     if any(file.source is None or entry.is_renamed for file, entry in entries.items()):
@@ -77,30 +75,32 @@ def _can_join(placed: Sequence[Placed]) -> bool:
         return False  # and for one index
     if len({file.filename for file in entries}) < len(entries):
         return False
-    return len(entries) - len(wheels) <= 1 and all(_is_preferred(own, wheels) for own in placed)
+    return len(entries) - len(wheels) <= 1 and all(_is_preferred(member, wheels) for member in members)
 
 
-def _is_preferred(placed: Placed, wheels: Iterable[str]) -> bool:
-    """Whether both installers would take a target's own file, and none of some wheels."""
-    own, tags = placed.entry.file.filename, placed.lock.target.interpreter.tags
+def _is_preferred(member: Member, wheels: Iterable[str]) -> bool:
+    """Whether both installers would take the file that was locked for a target, and none of these other wheels."""
+    locked, tags = member.entry.file.filename, member.lock.target.interpreter.tags
     ranks = {name: rank for name in wheels if not isinstance(rank := wheel_rank(name, tags), Rejection)}
-    rivals = [name for name in ranks if name != own]
+    rivals = [name for name in ranks if name != locked]
     if rivals and any("-linux_" in name for name in ranks):
         return False  # pip ranks linux_x86_64 above manylinux, and uv below
-    return all(own in ranks and ranks[name] < ranks[own] for name in rivals)
+    return all(locked in ranks and ranks[name] < ranks[locked] for name in rivals)
 
 
 def _package(shared: SharedEntry, folder: Path, names_targets: bool) -> dict[str, Any]:
     """One `[[packages]]` table."""
-    tables = [_file_table(entry, folder) for entry in {own.entry.file: own.entry for own in shared.placed}.values()]
+    tables = [
+        _file_table(entry, folder) for entry in {member.entry.file: member.entry for member in shared.members}.values()
+    ]
     package: dict[str, Any] = {key: tables[0][key] for key in ("name", "version") if key in tables[0]}
     package |= {"marker": shared.marker} if shared.marker else {}
     for table in tables:
         package |= table
     if "wheels" in package:
         package["wheels"] = [wheel for table in tables for wheel in table.get("wheels", ())]
-    if own := _tool_table(shared, names_targets):
-        package["tool"] = {"abisolve": own}
+    if tool_table := _tool_table(shared, names_targets):
+        package["tool"] = {"abisolve": tool_table}
     return package
 
 
@@ -133,7 +133,7 @@ def _tool_table(shared: SharedEntry, names_targets: bool) -> dict[str, Any]:
     shown = "path", "verdict", "optional", "missing_libraries", "missing_versions"
     objects = [
         (lock.target, verdict)
-        for _, lock, entry in shared.placed
+        for _, lock, entry in shared.members
         for verdict in lock.objects
         if verdict.distribution == entry.name
     ]
@@ -147,46 +147,47 @@ def _tool_table(shared: SharedEntry, names_targets: bool) -> dict[str, Any]:
     ]
     notes = list(map(spell_note, shared.notes))
     table = {"via": shared.via, "notes": notes, "linking": len(objects) - len(others), "not-linking": others}
-    table["signed"] = any(placed.entry.is_signed for placed in shared.placed)
+    table["signed"] = any(member.entry.is_signed for member in shared.members)
     return {key: value for key, value in table.items() if value}
 
 
 def _read(path: Path, text: str, choice: Choice) -> StoredLock:
-    from packaging import pylock
+    from packaging import pylock  # slow to import, and of no use to a run on any other format
 
-    document, python = parse_toml(text, path), choice.interpreter
+    document = parse_toml(text, path)
     with parsing(path, "a pylock.toml"):
-        if own := document.get("tool", {}).get("abisolve"):
-            check_format(own, LOCK_FORMAT, path, "a lock")
+        if about := document.get("tool", {}).get("abisolve"):
+            check_format(about, LOCK_FORMAT, path, "a lock")
         try:
             lock = pylock.Pylock.from_dict(document)
             if choice.is_for_rewriting:
-                pins = [_pin(own, [*(own.wheels or ()), own.sdist, own.archive], path) for own in lock.packages]
-                return StoredLock(pins)
-            tags = [Tag(*tag.split("-")) for tag in sorted(python.tags, key=python.tags.__getitem__)]
-            markers: Any = lowest(python.markers)
-            options = {
-                "environment": markers,
-                "tags": tags,
-                "extras": choice.extras,
-                "dependency_groups": choice.groups,
-            }
-            chosen = list(lock.select(**options))
-            # A project that only later patch releases get is judged too.
-            names = {package.name for package, _ in chosen}
-            later = {one.name: one for one in lock.packages if one.name not in names and _may_hold(one.marker, python)}
-            chosen += replace(lock, packages=[replace(one, marker=None) for one in later.values()]).select(**options)
-            return StoredLock([_pin(package, [file], path) for package, file in chosen])
+                pins = [_pin(one, [*(one.wheels or ()), one.sdist, one.archive], path) for one in lock.packages]
+            else:
+                pins = [_pin(package, [file], path) for package, file in _selected(lock, choice)]
         except pylock.PylockValidationError as error:
             raise ValueError(error) from error
         except pylock.PylockSelectError as error:
             raise InputError(f"{path} cannot be installed on this target: {error}") from error
+    return StoredLock(pins)
 
 
-def _may_hold(marker: object, python: Interpreter) -> bool:
-    with suppress(KeyError, UndefinedEnvironmentName):  # it asks about extras or groups
-        return bool(condition_of(str(marker or ""), python.markers))
-    return False
+def _selected(lock: Any, choice: Choice) -> list[tuple[Any, Any]]:
+    """The packages that an installer takes from a `Pylock` on any of the target's machines, each with its file."""
+    python = choice.interpreter
+    options = {
+        "environment": lowest(python.markers),
+        "tags": [Tag(*tag.split("-")) for tag in sorted(python.tags, key=python.tags.__getitem__)],
+        "extras": choice.extras,
+        "dependency_groups": choice.groups,
+    }
+    on_oldest = list(lock.select(**options))
+    names = {package.name for package, _ in on_oldest}
+    on_later_patches = {
+        package.name: replace(package, marker=None)
+        for package in lock.packages
+        if package.name not in names and may_hold(str(package.marker or ""), python.markers, if_unknown=False)
+    }
+    return [*on_oldest, *replace(lock, packages=list(on_later_patches.values())).select(**options)]
 
 
 def _parts(path: Path, text: str, interpreter: Interpreter) -> Parts:
@@ -197,6 +198,7 @@ def _parts(path: Path, text: str, interpreter: Interpreter) -> Parts:
 
 
 def _pin(package: Any, files: Iterable[Any], path: Path) -> LockedPin:
+    """One of packaging's `Package`s, with some of its files. `path` is the lock's."""
     artifacts, table = [], (package.tool or {}).get("abisolve", {})
     for file in (file for file in files if hasattr(file, "hashes")):  # a folder or a repository has none
         url = to_url(file.path, path.parent) if file.path else str(file.url)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from abisolve.files.inputs.requirements import logical_lines
 from abisolve.files.lockfile.header import check_version, header_comments
 from abisolve.files.lockfile.lock_format import FileFormat
-from abisolve.files.lockfile.merging import Placed, shared_entries
+from abisolve.files.lockfile.merging import Member, shared_entries
 from abisolve.files.lockfile.note_syntax import COMMENT, notes_in, spell_note
 from abisolve.files.lockfile.writer import Writer, as_text, without_comments
 from abisolve.model.errors import InputError
@@ -38,18 +38,18 @@ def _merged(locks: Sequence[Lock]) -> Iterator[tuple[LockEntry, _Hashes]]:
     """The entries for several targets. A pin has the hash of each target's file, and of no other."""
     # With one hash anywhere in the file, pip wants one for every line.
     has_hashes = all(entry.hashes for lock in locks for entry in lock.wheels)
-    for placed, marker, notes, via in shared_entries(locks, _can_join):
-        entry = max((own.entry for own in placed), key=lambda entry: " @ " in entry.requirement)
+    for members, marker, notes, via in shared_entries(locks, _can_join):
+        entry = max((member.entry for member in members), key=lambda entry: " @ " in entry.requirement)
         if marker and entry.requirement.startswith("-e "):
             advice = "pip takes no marker on an editable; write a pylock.toml"
             raise InputError(f"{entry.name} is editable on some targets only, and {advice}", entry.place)
-        hashes = sorted({pair for own in placed for pair in own.entry.hashes.items() if has_hashes})
+        hashes = sorted({pair for member in members for pair in member.entry.hashes.items() if has_hashes})
         yield entry._replace(marker=marker, notes=notes, via=via), hashes
 
 
-def _can_join(placed: Sequence[Placed]) -> bool:
-    """Whether one line leads each target to its own file: they have the same line, or the very same file."""
-    entries = [own.entry for own in placed]
+def _can_join(members: Sequence[Member]) -> bool:
+    """Whether one line leads each target to the right file: they have the same line, or the very same file."""
+    entries = [member.entry for member in members]
     # One target's extras would make the installer ask the others for packages that they do not have.
     if len({(re.split("==| @ ", entry.requirement)[0], entry.config_settings) for entry in entries}) > 1:
         return False
@@ -57,12 +57,13 @@ def _can_join(placed: Sequence[Placed]) -> bool:
 
 
 def _entry_lines(entry: LockEntry, hashes: _Hashes, style: Style) -> list[str]:
+    """One pin: its requirement and hashes, then who needs it as pip-compile writes that, then its notes."""
     first = entry.requirement + (f" ; {entry.marker}" if entry.marker else "")
     first += "".join(f" --config-settings={shlex.quote(setting)}" for setting in entry.config_settings)
     requirement = [first, *(f"    --hash={kind}:{digest}" for kind, digest in hashes)]
     lines = [f"{line} \\" for line in requirement[:-1]] + requirement[-1:]
     via = entry.via if style.annotation != "none" else ()
-    if via and style.annotation == "line" and not requirement[1:]:
+    if via and style.annotation == "line" and len(requirement) == 1:
         lines[-1] = f"{lines[-1]:24}  # via {', '.join(via)}"
     elif len(via) == 1 or (via and style.annotation == "line"):
         lines.append(f"    # via {', '.join(via)}")

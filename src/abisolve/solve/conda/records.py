@@ -1,7 +1,5 @@
 """What the conda solver is asked, and what it answers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -24,6 +22,11 @@ class CondaRecord(NamedTuple):
     @property
     def filename(self) -> str:
         return self.url.rpartition("/")[2]
+
+    @property
+    def requires(self) -> dict[str, str]:
+        """The name of each dependency, with its constraint."""
+        return {CondaSpec(text, "").name: text.partition(" ")[2] for text in self.depends}
 
 
 class CondaRequest(NamedTuple):

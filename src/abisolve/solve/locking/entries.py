@@ -1,4 +1,4 @@
-"""The entries of a lock: each chosen file, written so that pip and uv both install exactly it."""
+"""The `Lock` of a solution. Each chosen file is written so that pip and uv both install exactly it."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from abisolve.model.remarks import Ignored, Notice, Origin, Remark
 from abisolve.model.urls import at_commit, commit_of, is_signed, is_url, is_vcs, without_credentials
 from abisolve.packages.repository import archive_of
 from abisolve.reporting.lock_notes import with_notes
+from abisolve.resolve.problem import Solution
 from abisolve.solve.locking.named_sources import NamedSources
 from abisolve.solve.locking.notices import notices_on
 from abisolve.solve.locking.option_lines import option_lines
@@ -35,38 +36,67 @@ if TYPE_CHECKING:
 def build_lock(
     solved: Solved, inputs: Inputs, names_files: bool, together: Sequence[Solved]
 ) -> tuple[Lock, list[Remark]]:
-    """The lock of a solution, and the notices about it.
+    """The lock of a solution, still without its notes, and the notices about it.
 
     `names_files` says if its format gives each file's URL. `together` are the solutions of all the lock's targets.
     """
     request, side = inputs.request, solved.conda
     named = NamedSources(solved.repository, together)
-    builder = _EntryBuilder(solved, inputs, named, names_files)
+    pip = _PipEntries(solved, inputs, named, names_files)
     output = Path(request.output) if request.output is not None else None
     target = solved.target
     if side and "python" in side.prefix.packages:
         target = replace(target, origins=(Origin.CONDA(version=target.interpreter.version),))
     lock = Lock(
         target=target,
-        wheels=builder.pip_entries(),
+        wheels=pip.entries(),
         assessment=solved.assessment,
         options=tuple(option_lines(solved.repository, named, output, request.style)),
         style=request.style,
-        conda=builder.conda_entries(side) if side else (),
+        conda=_conda_entries(side, solved.solution) if side else (),
         channels=tuple(side.channels if side else ()),
         source=Path(request.sources[0]).name if side else "",
     )
-    notices = [*solved.notices, *builder.notices, *notices_on(solved, inputs)]
-    # By a version or a `${VARIABLE}`, the installer comes to a signature of its own.
+    notices = [*solved.notices, *pip.notices, *notices_on(solved, inputs)]
+    if unsigned := _lost_signatures(lock, named, names_files):
+        notices.append(Ignored.SIGNATURE(names=unsigned))
+    return with_notes(lock, solved, inputs.earlier), notices
+
+
+def _lost_signatures(lock: Lock, named: NamedSources, names_files: bool) -> list[str]:
+    """The projects and the find-links whose URLs are written without the signature that they had.
+
+    Those that are written as a version or with a `${VARIABLE}` lose nothing: the installer gets a new signature.
+    """
     written = {entry.name: entry.requirement for entry in lock.wheels if entry.is_signed}
-    unsigned = [name for name, text in written.items() if names_files or ("://" in text and "${" not in text)]
-    pages = () if names_files else named.find_links.values()
-    unsigned += [page.written for page in pages if is_signed(page.value) and "${" not in page.written]
-    return with_notes(lock, solved, inputs.earlier), notices + [Ignored.SIGNATURE(names=unsigned)] * bool(unsigned)
+    if names_files:
+        return list(written)
+    pages = [page.written for page in named.find_links.values() if is_signed(page.value) and "${" not in page.written]
+    return [name for name, text in written.items() if "://" in text and "${" not in text] + pages
 
 
-class _EntryBuilder:
-    """Makes the entries of one lock, and gathers the notices that arise on the way."""
+def _conda_entries(side: CondaSide, solution: Solution) -> tuple[LockEntry, ...]:
+    """The conda entries, each after what it needs, as an explicit file must order them."""
+    unvisited = {record.name: record for record in side.records}
+
+    def visit(name: str) -> Iterator[LockEntry]:
+        if record := unvisited.pop(name, None):
+            for other in record.requires:
+                yield from visit(other)
+            file = side.prefix.files[side.prefix.names[name]]
+            hashes = {kind: digest for kind, digest in (("md5", record.md5), ("sha256", record.sha256)) if digest}
+            yield LockEntry(name, file, record.requires, hashes, _moved_from(file, solution))
+
+    return tuple(entry for name in ("python", *unvisited) for entry in visit(name))
+
+
+def _moved_from(file: PackageFile, solution: Solution) -> str | None:
+    move = solution.moves.get(file.name)
+    return move.before.release if move else None
+
+
+class _PipEntries:
+    """Makes the pip entries of one lock, and gathers the notices that arise on the way."""
 
     def __init__(self, solved: Solved, inputs: Inputs, named: NamedSources, names_files: bool) -> None:
         self._named = named
@@ -78,10 +108,10 @@ class _EntryBuilder:
         self._conditions = conditions_in(solved)
         given = solved.given
         direct = (line for line in (*given.constraints, *given.requirements, *given.overrides) if line.requirement.url)
-        self._lines = {direct_file(line, solved.repository): line for line in direct}
+        self._direct_lines = {direct_file(line, solved.repository): line for line in direct}
         self.notices: list[Remark] = []
 
-    def pip_entries(self) -> tuple[LockEntry, ...]:
+    def entries(self) -> tuple[LockEntry, ...]:
         """An entry for each wheel, sdist or source tree that is not to be left out."""
         selection, problem = self._solved.solution.selection, self._solved.problem
         omitted = sorted(selection.files.keys() & map(normal_name, self._style.omit))
@@ -96,11 +126,11 @@ class _EntryBuilder:
             for other in others:
                 via[other].add(name)
         needed = set().union(*selection.requires.values())
-        return tuple(self._pip_entry(file, hashes.get(file), via[file.name], file.name in needed) for file in files)
+        return tuple(self._entry(file, hashes.get(file), via[file.name], file.name in needed) for file in files)
 
-    def _pip_entry(self, file: PackageFile, sha256: str | None, via: set[str], is_needed: bool) -> LockEntry:
+    def _entry(self, file: PackageFile, sha256: str | None, via: set[str], is_needed: bool) -> LockEntry:
         """One entry. `is_needed` says that another package requires it, so the user's marker is dropped."""
-        direct = self._lines.get(file)
+        direct = self._direct_lines.get(file)
         lines = [line for line in self._solved.given.requirements if normal_name(line.requirement.name) == file.name]
         lines = lines or ([direct] if direct else [])
         markers = {str(line.requirement.marker or "") for line in lines}
@@ -115,7 +145,7 @@ class _EntryBuilder:
             requires=dict.fromkeys(self._solved.solution.selection.requires[file.name], "*"),
             hashes={"sha256": sha256} if sha256 else {},
             notes=tuple(notes),
-            moved_from=self._moved_from(file),
+            moved_from=_moved_from(file, self._solved.solution),
             requirement=self._text(file, has_hash=bool(sha256)),
             marker=markers.pop() if has_marker else as_marker(condition),
             condition=condition,
@@ -126,28 +156,6 @@ class _EntryBuilder:
             is_signed=is_signed(file.url),
             index_url=file.source if file.source and file.source in self._repository.finder.locations.indexes else "",
         )
-
-    def conda_entries(self, side: CondaSide) -> tuple[LockEntry, ...]:
-        """The conda entries, each after what it needs, as an explicit file must order them."""
-        from abisolve.files.inputs.environment_yml import CondaSpec
-
-        records, seen = {record.name: record for record in side.records}, set()
-
-        def visit(name: str) -> Iterator[LockEntry]:
-            if name in records and name not in seen:
-                seen.add(name)
-                record, file = records[name], side.prefix.files[side.prefix.names[name]]
-                needs = {CondaSpec(text, "").name: text.partition(" ")[2] for text in record.depends}
-                for other in needs:
-                    yield from visit(other)
-                hashes = {kind: digest for kind, digest in (("md5", record.md5), ("sha256", record.sha256)) if digest}
-                yield LockEntry(name, file, needs, hashes, self._moved_from(file))
-
-        return tuple(entry for name in ("python", *records) for entry in visit(name))
-
-    def _moved_from(self, file: PackageFile) -> str | None:
-        move = self._solved.solution.moves.get(file.name)
-        return move.before.release if move else None
 
     def _has_hashes(self, files: list[PackageFile]) -> bool:
         """Whether the lock gets hashes. pip refuses them in a requirements file with a source tree."""
@@ -174,7 +182,7 @@ class _EntryBuilder:
 
     def _text(self, file: PackageFile, has_hash: bool) -> str:
         """A file as a requirement: `name==version` where that suffices, and else a URL or a path."""
-        line = self._lines.get(file)
+        line = self._direct_lines.get(file)
         chosen = () if self._style.strip_extras else sorted(self._solved.solution.selection.extras[file.name])
         extras = f"[{','.join(chosen)}]" if chosen else ""
         if line is None or line.written is None:

@@ -1,4 +1,4 @@
-"""What the user should know of a solution, beside its links."""
+"""What the user should know about a solution, other than whether it links."""
 
 from collections.abc import Iterator
 

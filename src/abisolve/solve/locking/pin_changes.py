@@ -37,7 +37,7 @@ def changes_from_earlier(lock: Lock, solved: Solved, inputs: Inputs, earlier: St
 
 
 def _new_commit(entry: LockEntry, pin: LockedPin | None) -> Iterator[Change]:
-    """The move of a repository. A lock holds no version of a source tree, so its commits stand for those."""
+    """The move of a repository. A lock holds no version of a source tree, so commits take the place of versions."""
     before = pin.subjects(NoteKind.COMMIT) if pin else set()
     for note in entry.notes:
         if note.kind is NoteKind.COMMIT and before and note.subject not in before:
@@ -49,9 +49,8 @@ def _why_added(entry: LockEntry, lock: Lock, solved: Solved) -> Remark:
         return Reason.NEEDED_TO_LINK(user=fault.package)
     if entry.place:
         return Reason.REQUIRED(by=(entry.place,))
-    users = [
-        other.name for other in (lock.conda if entry.file.is_conda else lock.wheels) if entry.name in other.requires
-    ]
+    others = lock.conda if entry.file.is_conda else lock.wheels
+    users = [other.name for other in others if entry.name in other.requires]
     return Reason.REQUIRED(by=tuple(users or [lock.source or "the request"]))
 
 
@@ -60,11 +59,8 @@ def _why_changed(entry: LockEntry, pin: LockedPin, solved: Solved, inputs: Input
     file, old = entry.file, parse_version(pin.version)
     if not pin.version or pin.version == file.release or old == file.version:
         sha256 = entry.hashes.get("sha256")
-        return (
-            Reason.OTHER_FILE(filename=file.filename)
-            if sha256 and pin.all_hashes and sha256 not in pin.all_hashes
-            else None
-        )
+        is_replaced = sha256 and pin.all_hashes and sha256 not in pin.all_hashes
+        return Reason.OTHER_FILE(filename=file.filename) if is_replaced else None
     if old and not file.is_conda and (requirement := excluding(file.name, old, solved)):
         return requirement
     if move := solved.solution.moves.get(file.name):

@@ -1,4 +1,8 @@
-"""On which of a target's machines each locked project is needed."""
+"""On which of a target's machines each locked project is needed, where the target leaves some markers open.
+
+A project that is required only under `python_full_version < '3.11.3'` keeps that marker in a lock for 3.11, and so does
+whatever only that project needs.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -31,6 +35,7 @@ def conditions_in(solved: Solved) -> dict[str, Condition]:
     selection, found = solved.solution.selection, dict[_Node, Condition]()
 
     def spread(queue: list[tuple[_Node, Condition]]) -> None:
+        """Widen each node's condition by another, and pass that on to what the node needs."""
         while queue:
             node, condition = queue.pop()
             wider = either([found.get(node, NEVER), condition])
