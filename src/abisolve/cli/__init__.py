@@ -17,6 +17,7 @@ from typing import NoReturn
 from abisolve import AbisolveError, AccessError, InputError, __version__
 from abisolve.cli.console import log_to_stderr, prepare_streams, say
 from abisolve.environment import WORKSPACE_PREFIX
+from abisolve.reporting.errors import refusals_as_errors
 
 # Each has a module of its name in this package, with `add_arguments` and `run`.
 _COMMANDS = {
@@ -128,7 +129,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code. Errors are printed, and not raised."""
     try:
         arguments = _parse(list(sys.argv[1:] if argv is None else argv))
-        with log_to_stderr(getattr(arguments, "verbose", None) or 0):
+        with log_to_stderr(getattr(arguments, "verbose", None) or 0), refusals_as_errors():
             code: int = arguments.run(arguments)
         sys.stdout.flush()
         return code

@@ -34,21 +34,12 @@ class PackageFile:
     metadata_sha256: str | None = field(default=None, compare=False)  # empty: a side file with no hash
     source: str | None = field(default=None, compare=False)  # the index or page; None for a direct URL
     kind: FileKind = field(default=FileKind.ARCHIVE, compare=False)
-    is_tree: bool = field(default=False, compare=False)
     conda_version: str | None = field(default=None, compare=False)  # which need not be a valid Python one
 
-    def __post_init__(self) -> None:
-        """Until every maker states the kind."""
-        kind = self.kind
-        by_url = {"installed": FileKind.INSTALLED, "unpacked": FileKind.UNPACKED, "tree": FileKind.UNLOCATED_TREE}
-        if self.conda_version is not None:
-            kind = FileKind.CONDA if self.filename else FileKind.CONDA_COMPANION
-        elif self.url.partition(":")[0] in by_url:
-            kind = by_url[self.url.partition(":")[0]]
-        elif self.is_tree:
-            kind = FileKind.TREE
-        object.__setattr__(self, "kind", kind)
-        object.__setattr__(self, "is_tree", kind in (FileKind.TREE, FileKind.UNLOCATED_TREE))
+    @property
+    def is_tree(self) -> bool:
+        """Whether it is a folder or a repository."""
+        return self.kind in (FileKind.TREE, FileKind.UNLOCATED_TREE)
 
     @property
     def is_wheel(self) -> bool:

@@ -1,17 +1,23 @@
 """The error that a user gets for each kind of `Refusal`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from abisolve.model.errors import NoSolutionError, Refusal
-from abisolve.reporting import fix_messages, install_plans, refusals, trial_messages
 
-_WORDINGS = {**refusals.REFUSALS, **install_plans.REFUSALS, **trial_messages.REFUSALS, **fix_messages.REFUSALS}
+
+def wordings() -> dict[type[Refusal], Callable[[Any], NoSolutionError]]:
+    """The function that words each kind of refusal."""
+    # Imported late, since most runs refuse nothing.
+    from abisolve.reporting import fix_messages, install_plans, refusals, trial_messages
+
+    return {**refusals.REFUSALS, **install_plans.REFUSALS, **trial_messages.REFUSALS, **fix_messages.REFUSALS}
 
 
 def error_for(refusal: Refusal) -> NoSolutionError:
     """A refusal in words, with the notes that were added to it on its way up."""
-    error = _WORDINGS[type(refusal)](refusal)
+    error = wordings()[type(refusal)](refusal)
     for note in getattr(refusal, "__notes__", ()):
         error.add_note(note)
     return error
