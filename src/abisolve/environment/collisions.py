@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
-from abisolve.environment.distribution import InstalledPackage
+from abisolve.environment.distribution import InstalledPackage, fingerprint
 from abisolve.environment.inventory import Inventory, top_module
-from abisolve.environment.same_build import fingerprint
+from abisolve.environment.same_build import fingerprints
 from abisolve.model.errors import disk_errors
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import Collision
+from abisolve.model.installation import Collision, InstallPlan, Provenance
 from abisolve.model.object_names import basename
+from abisolve.packages.repository import Repository
 
 # Metadata and bytecode, and what wheels put at the top of site-packages by mistake.
 _STRAY = re.compile(
@@ -26,17 +28,39 @@ _NAMESPACE_BYTES = 2048
 _NAMESPACE_DECLARATION = re.compile(rb"extend_path|declare_namespace|\A(?:\s|#.*+)*+\Z")
 
 
+def wheel_collisions(plan: InstallPlan, inventory: Inventory, repository: Repository) -> list[Collision]:
+    """What the wheels of a plan would overwrite, by their lists of files. Nothing is downloaded whole."""
+    session, wheels = repository.session, [file for file in plan.files.values() if file.is_wheel]
+    found: list[Collision] = []
+    for file, members in zip(wheels, session.lookups.map(partial(fingerprints, session), wheels), strict=True):
+        found += collisions(file, members, members.__getitem__, inventory, plan.projects_leaving, repository)
+    return found
+
+
+def unpacked_collisions(
+    unpacked: Mapping[str, InstalledPackage], plan: InstallPlan, inventory: Inventory, repository: Repository
+) -> list[Collision]:
+    """What the files of a plan would overwrite, now that their scripts and what sdists have built are known too."""
+    found: list[Collision] = []
+    for name in sorted(unpacked.keys() & plan.files.keys()):
+        package = unpacked[name]
+        found += collisions(
+            plan.files[name], package.paths, package.fingerprint, inventory, plan.projects_leaving, repository
+        )
+    return found
+
+
 def collisions(
     file: PackageFile,
     paths: Iterable[str],
     fingerprint_of: Callable[[str], str],
     inventory: Inventory,
     replaced: Collection[str],
+    repository: Repository | None = None,
 ) -> Iterator[Collision]:
     """A collision for each owner of installed files that differ from a new package's files at the same paths.
 
-    Files that no record lists, as `make install` leaves them, go by the name of their top-level module, or else
-    by their own.
+    Files that no record lists, as `make install` leaves them, go by the name of their top-level module or file.
     """
     lost: dict[str, list[str]] = defaultdict(list)
     for path in filterfalse(_STRAY.search, paths):
@@ -50,17 +74,12 @@ def collisions(
                 for owner in owners:
                     lost[owner].append(rival)
     for owner, overwritten in sorted(lost.items()):
-        package = inventory.packages.get(owner)
-        yield Collision(
-            file, owner.removeprefix(CONDA_PREFIX), package.file if package else None, tuple(sorted(set(overwritten)))
-        )
-
-
-def unpacked_collisions(
-    file: PackageFile, package: InstalledPackage, inventory: Inventory, replaced: Collection[str]
-) -> Iterator[Collision]:
-    """The collisions of a file that has been unpacked, so that its scripts and what it has built are known too."""
-    return collisions(file, package.paths, lambda path: fingerprint(package.place(path)), inventory, replaced)
+        collision = Collision(file, owner.removeprefix(CONDA_PREFIX), None, tuple(sorted(set(overwritten))))
+        if package := inventory.packages.get(owner):
+            lost_build = None if repository and inventory.index_file(owner, repository) else package.provenance
+            yield collision._replace(before=package.file, lost_build=lost_build)
+        else:
+            yield collision._replace(lost_build=Provenance.UNRECORDED)
 
 
 def _owners(path: str, inventory: Inventory, replaced: Collection[str]) -> list[str]:
@@ -77,7 +96,7 @@ def _owners(path: str, inventory: Inventory, replaced: Collection[str]) -> list[
 def _is_no_loss(place: Path, is_recorded: bool) -> bool:
     """Whether a file is a script that some installer left behind, or the `__init__.py` of a namespace.
 
-    Each distribution in a namespace ships that in its own words.
+    Each distribution in a namespace ships that with different contents.
     """
     with disk_errors(f"cannot read {place}"), open(place, "rb") as stream:
         start = stream.read(_NAMESPACE_BYTES)

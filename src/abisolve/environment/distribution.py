@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from packaging.version import Version
 from abisolve.facts.extract import EXTRACTORS
 from abisolve.facts.extract.package_contents import Contents
 from abisolve.formats.archives.byte_source import LocalFile
-from abisolve.formats.archives.listings import make_listing
+from abisolve.formats.archives.listings import make_listing, zip_fingerprint
 from abisolve.model.errors import disk_errors
 from abisolve.model.facts import (
     Listing,
@@ -31,6 +32,17 @@ from abisolve.model.installation import Provenance
 from abisolve.model.package import Fact
 from abisolve.model.urls import at_commit, is_vcs
 from abisolve.targets.machine import DiskObjects
+
+_BLOCK_BYTES = 1 << 20
+
+
+def fingerprint(path: Path) -> str:
+    """The fingerprint of a file on disk, as a zip archive would give it."""
+    crc = size = 0
+    with disk_errors(f"cannot read {path}"), open(path, "rb") as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            crc, size = zlib.crc32(block, crc), size + len(block)
+    return zip_fingerprint(crc, size)
 
 
 class InstalledPackage:
@@ -63,6 +75,10 @@ class InstalledPackage:
     def place(self, path: str) -> Path:
         """Where one of its files is."""
         return self.located.get(path) or self.site / path
+
+    def fingerprint(self, path: str) -> str:
+        """The fingerprint of one of its files."""
+        return fingerprint(self.place(path))
 
     def _measure(self, paths: Iterable[str]) -> None:
         for path in paths:

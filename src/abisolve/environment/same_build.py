@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
 
 from abisolve.environment.distribution import InstalledPackage
 from abisolve.facts.store.codec import pack, unpack
 from abisolve.formats.archives.byte_source import ByteSource
 from abisolve.formats.archives.listings import zip_fingerprint
-from abisolve.model.errors import disk_errors
 from abisolve.model.facts import MAX_SOURCE_BYTES, is_object_name, is_python_source
 from abisolve.model.files import PackageFile
 from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
-
-_BLOCK_BYTES = 1 << 20
 
 
 def is_same_build(package: InstalledPackage, file: PackageFile, session: Session, shared: Collection[str]) -> bool:
@@ -30,12 +26,12 @@ def is_same_build(package: InstalledPackage, file: PackageFile, session: Session
     if not file.is_wheel:
         # What was compiled here took a compiler, flags and perhaps hours. Its sdist does not give that back.
         sources = () if any(map(is_object_name, installed)) else set(fingerprints(session, file).values())
-        code = (fingerprint(package.place(path)) for path in present if is_python_source(path))
+        code = (package.fingerprint(path) for path in present if is_python_source(path))
         return bool(sources) and all(found in sources or found == zip_fingerprint(0, 0) for found in code)
     members = {_moved(path): found for path, found in fingerprints(session, file).items() if _is_compared(path)}
     if members.keys() != set(map(_moved, installed)):
         return False
-    return all(fingerprint(package.place(path)) == members[_moved(path)] for path in present)
+    return all(package.fingerprint(path) == members[_moved(path)] for path in present)
 
 
 def fingerprints(session: Session, file: PackageFile) -> Mapping[str, str]:
@@ -46,15 +42,6 @@ def fingerprints(session: Session, file: PackageFile) -> Mapping[str, str]:
         found = archive.read(lambda source: dict(_members(source, file)))
         archive.save({"fingerprints": pack(found)})
     return found
-
-
-def fingerprint(path: Path) -> str:
-    """The fingerprint of a file on disk, as a zip archive would give it."""
-    crc = size = 0
-    with disk_errors(f"cannot read {path}"), open(path, "rb") as stream:
-        while block := stream.read(_BLOCK_BYTES):
-            crc, size = zlib.crc32(block, crc), size + len(block)
-    return zip_fingerprint(crc, size)
 
 
 def _members(source: ByteSource, file: PackageFile) -> Iterator[tuple[str, str]]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from abisolve.model.request import Request, Settings, StrPath
-from abisolve.model.results import Report, with_report_at_top
+from abisolve.model.results import Report, Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class PackageChange:
 
 
 @dataclass(frozen=True, kw_only=True)
-class InstallResult:
+class InstallResult(Result):
     """What an install changes, and the report on the links of all that the request needs."""
 
     python: str  # the environment's interpreter
@@ -49,7 +49,3 @@ class InstallResult:
     plan: str  # for people
     installer: Literal["pip", "uv"] | None  # None while nothing has been changed
     summary: str  # of the outcome, for people
-
-    def to_json(self) -> dict[str, Any]:
-        """The document that `install --json` prints. The report's keys are at its top level."""
-        return with_report_at_top(self)

@@ -1,6 +1,6 @@
 """What a solve on top of an installed environment changes there, and what it leaves."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 
 from abisolve.model.faults import Fault
 from abisolve.model.files import FileKind, PackageFile
-from abisolve.model.remarks import RemarkKind
+from abisolve.model.remarks import Remark, RemarkKind
 
 
 def is_installed(file: PackageFile) -> bool:
@@ -35,15 +35,24 @@ class Need(NamedTuple):
 
 
 class PlannedChange(NamedTuple):
-    """One file that an installer is to put in."""
+    """A `Change` with its file."""
 
+    name: str
+    before: str | None
+    after: str | None
+    reason: Remark
     file: PackageFile
-    before: PackageFile | None = None  # the installed distribution that it replaces
-    # If no index could give that one back, where it came from.
-    lost_build: Provenance | None = None
-    need: Need | None = None  # a requirement that it does not meet or, for a new project, one that pins the file
-    unmet: Requirement | None = None  # a requirement of its own that the other packages will not meet
-    damage: Fault | None = None  # the files that it has lost
+    damage: Fault | None = None
+
+
+class Why(RemarkKind):
+    """The reason for a change in an install plan. reporting/install_plans.py has the words."""
+
+    REQUIRED = auto()  # by the user, or by a package that is not itself replaced
+    DOES_NOT_LINK = auto()
+    LOST_FILES = auto()
+    REQUIRES_OLD = auto()  # the installed release has a requirement that the new environment would not meet
+    FOLLOWS = auto()  # it is only an effect of another change
 
 
 class HeldBack(NamedTuple):
@@ -69,6 +78,11 @@ class InstallPlan(NamedTuple):
     """The difference between an environment and a solution on top of it."""
 
     changes: Sequence[PlannedChange]
+    files: Mapping[str, PackageFile]  # by project, the file to install
+    replaced: Mapping[str, PackageFile]  # by project, the installed distribution that goes
+    lost_builds: Mapping[str, Provenance]  # where those came from that no index could give back
+    pinned: Collection[str]  # the projects whose new version is pinned exactly by another of the `files`
+    damaged: Collection[str]  # the installed projects that have lost files
     kept: Sequence[PackageFile]  # the installed distributions that the request needs, the nearest first
     held_back: Sequence[HeldBack]
     old_faults: Sequence[Fault] = ()  # they were there before, and the request does not call for mending them
@@ -78,12 +92,11 @@ class InstallPlan(NamedTuple):
     @property
     def projects_leaving(self) -> set[str]:
         """The installed projects whose files are of no more use."""
-        return {change.file.name for change in self.replacements} | {old.name for old, _ in self.leftovers}
+        return set(self.replaced) | {old.name for old, _ in self.leftovers}
 
-    @property
-    def replacements(self) -> list[PlannedChange]:
-        """The changes that remove an installed distribution."""
-        return [change for change in self.changes if change.before]
+    def is_rebuild(self, name: str) -> bool:
+        """Whether a project gets another file of the version that is installed."""
+        return name in self.replaced and self.replaced[name].version == self.files[name].version
 
 
 class Installed(RemarkKind):

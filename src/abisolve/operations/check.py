@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abisolve.files.lockfile import is_project_lock
 from abisolve.files.lockfile.header import read_headers
+from abisolve.managers import is_project_lock
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Remark
 from abisolve.model.request import CheckRequest
 from abisolve.model.results import Report
-from abisolve.packages.opening import TargetRun, open_targets
+from abisolve.operations.sessions import TargetRun, open_targets
 from abisolve.packages.session import Session
 from abisolve.reporting.fix_messages import fix_command, joint_report
 from abisolve.reporting.repairs import repair_command

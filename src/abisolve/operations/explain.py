@@ -7,8 +7,8 @@ from pathlib import Path
 
 from abisolve.data.project_names import NUMPY
 from abisolve.files.inputs.import_errors import Clues, read_clues
-from abisolve.files.lockfile import is_project_lock
 from abisolve.files.lockfile.header import read_headers
+from abisolve.managers import is_project_lock
 from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, system_of_tag
 from abisolve.model.lock import Header
@@ -17,8 +17,8 @@ from abisolve.model.progress import ProgressCallback
 from abisolve.model.query_results import Diagnosis, SymbolProvider
 from abisolve.model.request import CheckRequest, Settings
 from abisolve.model.target import Gpu, Target
+from abisolve.operations.sessions import open_run, open_targets
 from abisolve.operations.which import which
-from abisolve.packages.opening import open_run, open_targets
 from abisolve.reporting import diagnoses
 from abisolve.reporting.demangling import demangled, unversioned
 from abisolve.reporting.fix_messages import fix_command

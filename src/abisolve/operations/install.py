@@ -13,14 +13,14 @@ from abisolve.environment.install.destination import destination_of
 from abisolve.environment.install.environment_lock import locked
 from abisolve.environment.install.installer import Installer
 from abisolve.environment.inventory import Inventory
-from abisolve.environment.uv_environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
 from abisolve.files.inputs.applicable_lines import direct_file, for_target
-from abisolve.files.inputs.gather import gather, requirements_reader
 from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.files.lockfile.header import read_headers
 from abisolve.index.sources import Sources
+from abisolve.managers.uv.environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
+from abisolve.model.files import PackageFile
 from abisolve.model.install_request import InstallRequest, InstallResult, PackageChange
 from abisolve.model.installation import Installed, InstallPlan, PlannedChange
 from abisolve.model.lock import StoredLock
@@ -29,7 +29,8 @@ from abisolve.model.remarks import Ignored, Notice, Remark
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
 from abisolve.model.urls import split_hash, without_credentials
-from abisolve.packages.opening import open_run
+from abisolve.operations.sessions import open_run
+from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.install_plans import (
     outcome_line,
     plan_lines,
@@ -37,6 +38,7 @@ from abisolve.reporting.install_plans import (
 )
 from abisolve.reporting.reports import public_report, unproved
 from abisolve.reporting.wordings import worded
+from abisolve.solve.gather import gather, requirements_reader
 from abisolve.solve.locking.keep_installed import solve_beside
 from abisolve.solve.locking.notices import notices_on
 from abisolve.solve.locking.pip_side import Solved
@@ -84,6 +86,7 @@ def _install(
     """One attempt. No other install works on the environment from when it is read until it has changed."""
     python, wanted = str(request.settings.python), _as_lock_request(request)
     with (
+        refusals_as_errors(),
         open_run(wanted.settings, progress) as (session, sources, target),
         locked(target.interpreter.prefix, target.interpreter.sites) as lock,
     ):
@@ -115,7 +118,7 @@ def _install(
             return result
         with scratch_folder() as folder:
             installer = Installer(session, inputs.sources, python, folder, _lines_by_project(solved), lock)
-            files = [change.file for change in plan.changes]
+            files = list(plan.files.values())
             name = installer.install(destination, inventory, files, check=partial(check_unpacked, solved, inputs))
     importlib.invalidate_caches()  # the caller may be a notebook that imports them next
     return replace(result, installer=name, summary=outcome_line(plan, name, _imported_here(plan, inventory)))
@@ -182,7 +185,7 @@ def _planned(python: str, plan: InstallPlan, solved: Solved, inputs: Inputs) -> 
     notices = [*_notices(solved, inputs), *plan_warnings(plan, solved.assessment)]
     return InstallResult(
         python=python,
-        changes=tuple(map(_public_change, plan.changes)),
+        changes=tuple(_public_change(change, plan.files[change.name]) for change in plan.changes),
         report=public_report(solved.assessment, inputs.request.settings.strict),
         notices=tuple(map(worded, notices)),
         plan="\n".join(plan_lines(plan, solved.solution, solved.assessment, notices)),
@@ -191,11 +194,10 @@ def _planned(python: str, plan: InstallPlan, solved: Solved, inputs: Inputs) -> 
     )
 
 
-def _public_change(change: PlannedChange) -> PackageChange:
-    file = change.file
+def _public_change(change: PlannedChange, file: PackageFile) -> PackageChange:
     return PackageChange(
         name=file.name,
-        before=change.before.release if change.before else None,
+        before=change.before,
         after=file.release,
         filename=file.filename,
         url=without_credentials(file.url),
@@ -230,5 +232,5 @@ def _other_pythons(sources: Sources, uv: Mapping[str, Any], target: Target) -> I
 def _imported_here(plan: InstallPlan, inventory: Inventory) -> list[str]:
     """The replaced projects that this very process has imported. It goes on using their old code."""
     loaded = {getattr(getattr(module, "__spec__", None), "origin", None) for module in list(sys.modules.values())}
-    packages = (inventory.packages[change.file.name] for change in plan.replacements)
+    packages = (inventory.packages[name] for name in plan.replaced)
     return [own.name for own in packages if any(str(own.place(path)) in loaded for path in own.file_sizes())]

@@ -8,14 +8,21 @@ from abisolve.model.errors import AccessError, NoSolutionError, Refusal
 from abisolve.model.faults import Assessment, Fault
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import Installed, InstallPlan, PlannedChange
-from abisolve.model.remarks import Remark
+from abisolve.model.install_refusals import (
+    LostForGood,
+    NeedsPermission,
+    UnforeseenRequirement,
+    UnpackedAndFaulty,
+    Unproved,
+)
+from abisolve.model.installation import Installed, InstallPlan, Need, Why
+from abisolve.model.remarks import Remark, RemarkKind
 from abisolve.reporting.fault_messages import most_telling, with_example
 from abisolve.reporting.lock_notes import moved_lines
 from abisolve.reporting.refusals import no_solution
 from abisolve.reporting.reports import summary_lines, tally, unproved
 from abisolve.reporting.wordings import worded
-from abisolve.resolve.problem import Solution
+from abisolve.resolve.problem import Conflict, Solution
 from abisolve.resolve.refusal import Unsolvable
 from abisolve.util.words import counted, listed, some
 
@@ -27,13 +34,12 @@ def plan_lines(
     plan: InstallPlan, solution: Solution, assessment: Assessment, notices: Iterable[Remark]
 ) -> Iterator[str]:
     """What `install` is about to do. Whatever must go comes first."""
-    yield from map(worded, _losses(plan, solution))
-    if added := [str(change.file) for change in plan.changes if not change.before]:
+    yield from map(worded, _losses(plan))
+    if added := [str(file) for name, file in plan.files.items() if name not in plan.replaced]:
         yield f"add {', '.join(added)}"
     if kept := [str(file) for file in plan.kept if not file.name.startswith(CONDA_PREFIX)]:
         yield f"keep {some(kept)}"
-    replaced = {change.file.name for change in plan.replacements}
-    moves = {name: move for name, move in solution.moves.items() if name not in replaced}
+    moves = {name: move for name, move in solution.moves.items() if name not in plan.replaced}
     for name, move in list(moves.items()):
         if (fault := move.conflict.faults[0]).cause and fault.cause.kind is Installed.NEW_SYSTEM_LIBRARY:
             why = f"in {move.conflict.files[0]}, {with_example(fault, move.conflict.versions)}"
@@ -51,7 +57,7 @@ def plan_warnings(plan: InstallPlan, assessment: Assessment) -> list[Remark]:
 
 def plan_notices(plan: InstallPlan, solution: Solution, assessment: Assessment) -> list[Remark]:
     """What the user should know of a lock that was solved on top of an environment."""
-    return [*_losses(plan, solution), *plan_warnings(plan, assessment)]
+    return [*_losses(plan), *plan_warnings(plan, assessment)]
 
 
 def outcome_line(plan: InstallPlan, installer: str | None, imported: Sequence[str]) -> str:
@@ -61,7 +67,7 @@ def outcome_line(plan: InstallPlan, installer: str | None, imported: Sequence[st
     """
     if not plan.changes:
         return "nothing to do: the environment meets the request"
-    replaced = len(plan.replacements)
+    replaced = len(plan.replaced)
     added = counted(len(plan.changes) - replaced, "package")
     owners = list(dict.fromkeys(collision.owner for collision in plan.collisions))
     overwritten = f", over files of {listed(owners)}" if owners else ""
@@ -74,85 +80,92 @@ def outcome_line(plan: InstallPlan, installer: str | None, imported: Sequence[st
     return f"installed with {installer}: {added} added, {replacing}{restart}"
 
 
-def needs_permission(
-    plan: InstallPlan, solution: Solution, names: Collection[str], obstacle: Unsolvable | None, flag: str
-) -> NoSolutionError:
-    """The error for a plan that replaces builds which no index could give back. `flag` would permit it.
-
-    `obstacle` is the refusal of the solve that kept them.
-    """
-    leaving = {change.file.name: change.before for change in plan.replacements}
-    leaving |= {collision.owner: collision.before for collision in plan.collisions}
-    builds = listed([str(leaving[name] or name).removeprefix(CONDA_PREFIX) for name in names])
+def _needs_permission(refusal: NeedsPermission) -> NoSolutionError:
+    plan, obstacle = refusal.plan, refusal.obstacle
+    leaving = {**plan.replaced, **{collision.owner: collision.before for collision in plan.collisions}}
+    builds = listed([str(leaving[name] or name).removeprefix(CONDA_PREFIX) for name in refusal.names])
     lines = [f"the request cannot be met with {builds}, which no index could give back. It would:"]
-    lines += [f"  {worded(remark)}" for remark in _losses(plan, solution)]
-    kept = no_solution(obstacle) if obstacle and obstacle.conflicts else None
+    lines += [f"  {worded(remark)}" for remark in _losses(plan)]
+    kept = no_solution(obstacle) if isinstance(obstacle, Unsolvable) and obstacle.conflicts else None
     if kept:
         lines += f"That is because {kept}".splitlines()[:_OBSTACLE_LINES]
-    flags = " ".join(f"{flag} {name}" for name in sorted(names))
+    flags = " ".join(f"{refusal.flag} {name}" for name in sorted(refusal.names))
     return NoSolutionError("\n".join(lines), f"to go ahead all the same, add {flags}", kept.faults if kept else ())
 
 
-def lost_for_good(damage: Fault, installed: PackageFile) -> NoSolutionError:
-    """The error for a needed package that has lost files, and that no index has."""
+def _lost_for_good(refusal: LostForGood) -> NoSolutionError:
     return NoSolutionError(
-        f"the request needs {installed}, and {with_example(damage, {})}",
+        f"the request needs {refusal.installed}, and {with_example(refusal.damage, {})}",
         "no index in use has that project: install it again from where it came",
     )
 
 
 def without_backend(error: NoSolutionError, backend: str, failure: AccessError | None) -> NoSolutionError:
-    """An error from the usual indexes, with why that of the installed torch's backend was not searched."""
+    """The error for a `WithoutBackend`. `error` is that of the refusal inside it."""
     why = f"could not be read: {failure}" if failure else f"is used with --torch-backend {backend}"
     message = f"{error}\nThe installed torch is a build for {backend}, whose index {why}"
     return NoSolutionError(message, error.hint, error.faults, error.gave_up)
 
 
-def unpacked_and_faulty(assessment: Assessment, was_built: bool, is_isolated: bool) -> NoSolutionError:
-    """The error for files that were downloaded or built, and do not link."""
-    error = unproved(assessment)
-    hint = "to build against what is installed, add --no-build-isolation" if was_built and is_isolated else None
-    how = "built here" if was_built else "downloaded"
+def _unpacked_and_faulty(refusal: UnpackedAndFaulty) -> NoSolutionError:
+    error = unproved(refusal.assessment)
+    was_isolated = refusal.was_built and refusal.is_isolated
+    hint = "to build against what is installed, add --no-build-isolation" if was_isolated else None
+    how = "built here" if refusal.was_built else "downloaded"
     return NoSolutionError(f"nothing was installed: as it was {how}, {error}", hint, error.faults)
 
 
-def unforeseen_requirement(file: PackageFile, requirement: object) -> NoSolutionError:
-    """The error for a file whose own metadata differs from that which the solve was given."""
+def _unforeseen_requirement(refusal: UnforeseenRequirement) -> NoSolutionError:
     cause = "which its index or its sdist did not say"
-    return NoSolutionError(f"nothing was installed: {file.filename} requires {requirement}, {cause}")
+    return NoSolutionError(f"nothing was installed: {refusal.file.filename} requires {refusal.requirement}, {cause}")
 
 
-def _losses(plan: InstallPlan, solution: Solution) -> list[Remark]:
+def needs_permission(
+    plan: InstallPlan, solution: Solution, names: Collection[str], obstacle: Unsolvable | None, flag: str
+) -> NoSolutionError:
+    """The error for a `NeedsPermission`."""
+    return _needs_permission(NeedsPermission(plan, names, obstacle, flag))
+
+
+def lost_for_good(damage: Fault, installed: PackageFile) -> NoSolutionError:
+    """The error for a `LostForGood`."""
+    return _lost_for_good(LostForGood(damage, installed))
+
+
+def _losses(plan: InstallPlan) -> list[Remark]:
     """A remark for each installed distribution that goes. Those that only follow another come last."""
-    replaced = {change.file for change in plan.replacements}
-    reasons = {change.file: _reason(change, solution, replaced) for change in plan.replacements}
     remarks = []
-    for file, before, provenance, _, _, damage in sorted(plan.replacements, key=lambda change: reasons[change.file]):
-        is_rebuild = before is not None and before.version == file.version and not damage
+    replacements = (change for change in plan.changes if change.before)
+    for change in sorted(replacements, key=lambda change: _why(change.reason)):
+        before, file = plan.replaced[change.name], plan.files[change.name]
+        is_rebuild = plan.is_rebuild(change.name) and change.name not in plan.damaged and not change.damage
         after = f"{file.release} from {file.filename}" if is_rebuild else file.release
-        remarks.append(Installed.REPLACED(before=before, after=after, provenance=provenance, why=reasons[file][1]))
+        provenance, (_, why) = plan.lost_builds.get(file.name), _why(change.reason)
+        if change.damage and change.reason.kind in (Why.REQUIRES_OLD, Why.FOLLOWS):
+            why = with_example(change.damage, {})
+        remarks.append(Installed.REPLACED(before=before, after=after, provenance=provenance, why=why))
     remarks += [Installed.LEFTOVER(old=old, new=new) for old, new in plan.leftovers]
     return remarks + [Installed.COLLISION(collision=collision) for collision in plan.collisions]
 
 
-def _reason(change: PlannedChange, solution: Solution, replaced: Collection[PackageFile]) -> tuple[int, str]:
-    """The requirement or the fault that calls for a replacement, after its distance from the request."""
-    need, move = change.need, solution.moves.get(change.file.name)
-    required = fault = ""
+def _why(reason: Remark) -> tuple[int, str]:
+    """How far the reason for a replacement is from the request, and its words."""
+    distance, wording = _REASONS[reason.kind]
+    return distance, wording(**dict(reason.values))
+
+
+def _required(need: Need) -> str:
+    return f"{need.package or need.place} requires {'this file' if need.requirement.url else need.requirement}"
+
+
+def _does_not_link(conflict: Conflict) -> str:
+    return f"in {conflict.files[0]}, {with_example(most_telling(conflict.faults, 1)[0], conflict.versions)}"
+
+
+def _follows(need: Need | None, conflict: Conflict | None) -> str:
     if need:
-        required = f"{need.package or need.place} requires {'this file' if need.requirement.url else need.requirement}"
-    if move:
-        example = with_example(most_telling(move.conflict.faults, 1)[0], move.conflict.versions)
-        fault = f"in {move.conflict.files[0]}, {example}"
-    if need and need.package not in replaced:
-        return 0, required
-    if move and any(file.name == change.file.name for file in move.conflict.files):
-        return 1, fault
-    if change.damage:
-        return 1, with_example(change.damage, {})
-    if change.unmet:
-        return 2, f"it requires {change.unmet}"
-    return 3, required or fault
+        return _required(need)
+    return _does_not_link(conflict) if conflict else ""
 
 
 def _old_faults(plan: InstallPlan, versions: Mapping[str, str]) -> Iterator[Remark]:
@@ -164,4 +177,18 @@ def _old_faults(plan: InstallPlan, versions: Mapping[str, str]) -> Iterator[Rema
         yield Installed.MORE_OLD_FAULTS(count=len(first) - _OLD_FAULTS_SHOWN)
 
 
-REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {}
+_REASONS: dict[RemarkKind, tuple[int, Callable[..., str]]] = {
+    Why.REQUIRED: (0, _required),
+    Why.DOES_NOT_LINK: (1, _does_not_link),
+    Why.LOST_FILES: (1, lambda fault: with_example(fault, {})),
+    Why.REQUIRES_OLD: (2, "it requires {requirement}".format),
+    Why.FOLLOWS: (3, _follows),
+}
+
+REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {
+    Unproved: lambda refusal: unproved(refusal.assessment),
+    NeedsPermission: _needs_permission,
+    LostForGood: _lost_for_good,
+    UnpackedAndFaulty: _unpacked_and_faulty,
+    UnforeseenRequirement: _unforeseen_requirement,
+}

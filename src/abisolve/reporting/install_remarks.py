@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from abisolve.model.installation import Collision, HeldBack, Installed, Provenance
 from abisolve.model.remarks import RemarkKind
-from abisolve.reporting.python_origin import python_and_origin
 from abisolve.util.words import counted, some
 
 LOST_BUILDS = {
@@ -31,7 +30,6 @@ def _collision(collision: Collision) -> str:
 
 
 WORDINGS: dict[RemarkKind, Callable[..., str]] = {
-    Installed.ENVIRONMENT: lambda python: f"on top of {python_and_origin(python)}",
     Installed.REPLACED: lambda before, after, provenance, why: (
         f"replace {before}{f' ({LOST_BUILDS[provenance]})' if provenance else ''} with {after}{why and f': {why}'}"
     ),

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abisolve.environment.inventory import Inventory
-from abisolve.environment.uv_environments import is_uvs
 from abisolve.index.pip_settings import PipSettings
+from abisolve.managers.uv.environments import is_uvs
 from abisolve.model.errors import AccessError, InputError
 
 _ASK_FOR_FOLDERS = (

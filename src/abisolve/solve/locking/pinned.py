@@ -10,10 +10,8 @@ from packaging.version import Version
 
 from abisolve.data.project_names import TORCH
 from abisolve.files.inputs.applicable_lines import active, direct_file, exact_versions
-from abisolve.files.inputs.gather import requirements_reader
 from abisolve.files.inputs.locations import index_option
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
-from abisolve.files.lockfile import format_of
 from abisolve.files.lockfile.conflicts import refuse_conflict
 from abisolve.files.lockfile.header import read_headers
 from abisolve.files.lockfile.lock_format import Choice
@@ -23,6 +21,7 @@ from abisolve.files.lockfile.pip_report import read_plan
 from abisolve.files.lockfile.requirements_txt import read_requirements
 from abisolve.index.finder import Route
 from abisolve.index.sources import Sources
+from abisolve.managers import format_of
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Assessment, LinkReport, Unknown
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
@@ -40,8 +39,9 @@ from abisolve.packages.repository import Repository, archive_of
 from abisolve.packages.session import Session
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.solver import other_versions
-from abisolve.solve.linking.assessment import assess_files
-from abisolve.solve.linking.dependencies import requires_among, with_absent_dependencies
+from abisolve.solve.gather import requirements_reader
+from abisolve.solve.linking.as_it_stands import assess_as_it_stands
+from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import linker_for, unchecked
 from abisolve.solve.locking.narrowing import NarrowedSource
 from abisolve.util.text import read_text
@@ -166,29 +166,28 @@ def _with_its_backend(target: Target, torch: LockedPin | None, session: Session,
 def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
     """Judge the files as one environment. With `everything`, objects that nothing loads get a verdict too."""
     target, repository, files = pinned.target, pinned.repository, pinned.files
-    linker = linker_for(repository, target)
+    linker, versions = linker_for(repository, target), {name: file.release for name, file in files.items()}
     if linker is None:
         report = LinkReport(unknown=unchecked(files.values(), repository.is_pure, target.unchecked))
-    else:
-        wheels = {name: file for name, file in files.items() if file.is_wheel}
-        metadata = dict(zip(wheels, repository.session.lookups.map(repository.metadata, wheels.values()), strict=True))
-        requires = {**pinned.conda_requires, **requires_among(metadata, files, target.markers)}
-        report = linker.check(files, requires, everything)
-        if pinned.is_plan:
-            needed = {need.name for own in metadata.values() for need in requirements_of(own, (), target.markers)}
-            absent = (Unknown(name, Doubt.NOT_IN_PLAN()) for name in sorted(needed.difference(files)))
-            report = report._replace(unknown=(*report.unknown, *absent))
-        else:
-            report = with_absent_dependencies(report, metadata, files, target.markers, target.rules)
+        return Assessment(report, versions, unchecked=target.unchecked)
+    wheels = {name: file for name, file in files.items() if file.is_wheel}
+    metadata = dict(zip(wheels, repository.session.lookups.map(repository.metadata, wheels.values()), strict=True))
+    requires = {**pinned.conda_requires, **requires_among(metadata, files, target.markers)}
+    report = linker.check(files, requires, everything)
+    if pinned.is_plan:
+        needed = {need.name for stated in metadata.values() for need in requirements_of(stated, (), target.markers)}
+        absent = (Unknown(name, Doubt.NOT_IN_PLAN()) for name in sorted(needed.difference(files)))
+        report = report._replace(unknown=(*report.unknown, *absent))
     wheels_only = NarrowedSource(repository, {}, (), {})  # a check builds nothing
-    others = other_versions(wheels_only, linker, target.markers) if linker else None
-    return assess_files(
+    others = other_versions(wheels_only, linker, target.markers)
+    return assess_as_it_stands(
         report,
-        files,
         target,
-        linker,
-        is_given_up=lambda fault: (fault.package, fault.root) in pinned.lost,
-        would_save=lambda fault: others.would_save(fault, files) if others else None,
+        versions,
+        {} if pinned.is_plan else metadata,
+        lambda name, path: linker.import_role(files[name], path),
+        given_up=pinned.lost,
+        would_save=lambda fault: others.would_save(fault, files),
     )
 
 

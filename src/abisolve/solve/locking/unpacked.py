@@ -13,15 +13,15 @@ from abisolve.environment.install.staging import Staged
 from abisolve.model.faults import LinkReport
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import FileKind, PackageFile
+from abisolve.model.install_refusals import NeedsPermission, UnforeseenRequirement, UnpackedAndFaulty
 from abisolve.model.installation import Provenance
 from abisolve.model.requires import requirements_of
 from abisolve.packages.session import Session
-from abisolve.reporting.install_plans import needs_permission, unforeseen_requirement, unpacked_and_faulty
 from abisolve.resolve.problem import Solution
 from abisolve.solve.linking.assessment import assess_files
 from abisolve.solve.locking.pip_side import Solved
 from abisolve.solve.locking.request_inputs import Inputs
-from abisolve.solve.on_top.fewest_changes import Keeping, forbidden_owners, with_provenance
+from abisolve.solve.on_top.fewest_changes import Keeping, forbidden_owners
 
 
 class WrongIndexError(Exception):
@@ -29,13 +29,13 @@ class WrongIndexError(Exception):
 
 
 def check_unpacked(solved: Solved, inputs: Inputs, staged: Staged) -> None:
-    """Raise NoSolutionError if the real files are worse than the plan says. An isolated build gets the newest torch."""
+    """Raise a Refusal if the real files are worse than the plan says. An isolated build gets the newest torch."""
     assert inputs.keeping is not None
     _refuse_collisions(staged.packages, solved, inputs.keeping)
     files, settings = solved.solution.selection.files, inputs.request.settings
     may_be_misled = not settings.no_symbol_index or bool(settings.symbol_index)
     for file, requirement in _unmet_requirements(staged.packages, solved):
-        raise WrongIndexError if may_be_misled and file.is_wheel else unforeseen_requirement(file, requirement)
+        raise WrongIndexError if may_be_misled and file.is_wheel else UnforeseenRequirement(file, requirement)
     if solved.linker:
         foreseen = {(fault.package, fault.root) for fault in solved.solution.report.faults}
         real = _with_unpacked(staged.packages, solved.solution, solved.repository.session)
@@ -47,19 +47,15 @@ def check_unpacked(solved: Solved, inputs: Inputs, staged: Staged) -> None:
         if faults and may_be_misled and not was_built:
             raise WrongIndexError
         if found.errors or (faults and settings.strict):
-            raise unpacked_and_faulty(found, was_built, is_isolated=not settings.no_build_isolation)
+            raise UnpackedAndFaulty(found, was_built, is_isolated=not settings.no_build_isolation)
 
 
 def _refuse_collisions(packages: Mapping[str, InstalledPackage], solved: Solved, keeping: Keeping) -> None:
-    plan, files = solved.plan, solved.solution.selection.files
+    plan = solved.plan
     assert plan is not None
-    found = [
-        with_provenance(collision, keeping.inventory, solved.repository)
-        for name in sorted(packages.keys() & files.keys())
-        for collision in unpacked_collisions(files[name], packages[name], keeping.inventory, plan.projects_leaving)
-    ]
+    found = unpacked_collisions(packages, plan, keeping.inventory, solved.repository)
     if forbidden := forbidden_owners(found, keeping):
-        raise needs_permission(plan._replace(collisions=found), solved.solution, forbidden, None, keeping.flag)
+        raise NeedsPermission(plan._replace(collisions=found), forbidden, None, keeping.flag)
 
 
 def _with_unpacked(

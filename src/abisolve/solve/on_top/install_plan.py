@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from abisolve.environment.inventory import Inventory
-from abisolve.model.faults import LinkReport, Unknown
+from abisolve.model.faults import Fault, LinkReport, Unknown
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import HeldBack, InstallPlan, Need, PlannedChange, Provenance, is_installed
+from abisolve.model.installation import HeldBack, InstallPlan, Need, PlannedChange, Provenance, Why, is_installed
+from abisolve.model.remarks import Remark
 from abisolve.model.requires import is_exact, requirements_of
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Problem, Solution
@@ -24,42 +25,75 @@ def plan_of(
     inventory: Inventory,
     lost: Mapping[str, Provenance | None],
     needed: Iterable[str],
+    damaged: Mapping[str, Fault] = {},
 ) -> InstallPlan:
     """The plan of a solution, of which the request has `needed` some projects.
 
     `lost` has each replaced project, with its provenance if no index could give it back.
+    `damaged` has the fault of each installed project that has lost files.
     """
     files, requires, _ = solution.selection
-    changes = []
-    for name in (name for name in files if name not in inventory.packages):
-        pins = (
-            need
-            for need in _requirements_on(name, solution, problem, repository)
-            if is_exact(need.requirement.specifier)
-        )
-        changes.append(PlannedChange(files[name], need=next(pins, None)))
-    for name in sorted(lost):
-        before = inventory.packages[name].file
-        needs = _requirements_on(name, solution, problem, repository)
-        against = [need for need in needs if not _admits(need.requirement, before)]
-        # The user's line, or a new package's, is a cause. That of another replaced package may be just an effect.
-        cause = min(against, key=lambda need: need.package is not None and need.package.name in lost, default=None)
-        changes.append(
-            PlannedChange(files[name], before, lost[name], cause, _first_unmet(before, files, problem, repository))
-        )
+    replaced = {name: inventory.packages[name].file for name in sorted(lost)}
+    coming = {name: files[name] for name in (*(name for name in files if name not in inventory.packages), *replaced)}
+    changes, pinned = [], set()
+    for name, file in coming.items():
+        before = replaced.get(name)
+        need = _deciding_need(_requirements_on(name, solution, problem, repository), before, replaced)
+        unmet = _first_unmet(before, files, problem, repository) if before else None
+        reason = _reason(name, need, solution, replaced, damaged.get(name), unmet)
+        changes.append(PlannedChange(name, before.release if before else None, file.release, reason, file))
+        if need and need.package in coming.values() and is_exact(need.requirement.specifier):
+            pinned.add(name)
 
     kept = [files[name] for name in sorted(needed) if is_installed(files[name])]
     below = {name for file in kept if not file.name.startswith(CONDA_PREFIX) for name in requires[file.name]}
     kept.sort(key=lambda file: file.name in below)
     requested = dict.fromkeys(normal_name(line.requirement.name) for line in problem.requirements)
     held_back = (_held_back(files[name], solution, problem, repository) for name in requested)
-    return InstallPlan(changes, kept, list(filter(None, held_back)))
+    lost_builds = {name: provenance for name, provenance in lost.items() if provenance}
+    return InstallPlan(
+        changes, coming, replaced, lost_builds, pinned, set(damaged), kept, list(filter(None, held_back))
+    )
+
+
+def _deciding_need(needs: Iterable[Need], before: PackageFile | None, replaced: Collection[str]) -> Need | None:
+    """The requirement that rules out an installed distribution or, for a new project, the one that pins it."""
+    if before is None:
+        return next((need for need in needs if is_exact(need.requirement.specifier)), None)
+    against = [need for need in needs if not _admits(need.requirement, before)]
+    # The user's line, or a new package's, is a cause. That of another replaced package may be just an effect.
+    return min(against, key=lambda need: _is_effect(need, replaced), default=None)
+
+
+def _is_effect(need: Need, replaced: Collection[str]) -> bool:
+    return need.package is not None and need.package.name in replaced
+
+
+def _reason(
+    name: str,
+    need: Need | None,
+    solution: Solution,
+    replaced: Collection[str],
+    damage: Fault | None,
+    unmet: Requirement | None,
+) -> Remark:
+    """The requirement or the fault that calls for a change. Of several, the one nearest to the request."""
+    if need and not _is_effect(need, replaced):
+        return Why.REQUIRED(need=need)
+    move = solution.moves.get(name)
+    if move and any(file.name == name for file in move.conflict.files):
+        return Why.DOES_NOT_LINK(conflict=move.conflict)
+    if damage:
+        return Why.LOST_FILES(fault=damage)
+    if unmet:
+        return Why.REQUIRES_OLD(requirement=unmet)
+    return Why.FOLLOWS(need=need, conflict=move and move.conflict)
 
 
 def relevant_part(report: LinkReport, plan: InstallPlan, before: LinkReport, unknown: Iterable[Unknown]) -> LinkReport:
     """A report on a whole environment, less what is old news of packages that the request does not touch."""
-    names = {file.name for file in plan.kept} | {change.file.name for change in plan.changes}
     kept = {file.name for file in plan.kept}
+    names = kept.union(plan.files)
     return LinkReport(
         objects=tuple(entry for entry in report.objects if entry.distribution in names),
         faults=report.faults,
@@ -97,7 +131,7 @@ def _held_back(file: PackageFile, solution: Solution, problem: Problem, reposito
     newest = next(offered, None)
     if newest is None:
         return None
-    staying = {name: own for name, own in solution.selection.files.items() if is_installed(own)}
+    staying = {name: chosen for name, chosen in solution.selection.files.items() if is_installed(chosen)}
     # An sdist is not built just to say why it was passed over.
     unmet = _first_unmet(newest, staying, problem, repository) if newest.is_wheel else None
     return HeldBack(file, newest, unmet, staying[unmet.name] if unmet else None)

@@ -7,24 +7,21 @@ from dataclasses import replace
 from functools import partial
 
 from abisolve.environment.discovery import find_packages, main_site
-from abisolve.environment.distribution import InstalledPackage
 from abisolve.environment.install.environment_lock import finish_installs
-from abisolve.environment.missing_files import missing_file_faults, with_missing_files
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.judge import judge
 from abisolve.link.analysis.package_set import Environment, LinkContext
 from abisolve.model.errors import InputError
-from abisolve.model.faults import Assessment, Fault, fault_against
+from abisolve.model.faults import Assessment, ImportRole
 from abisolve.model.files import PackageFile
-from abisolve.model.package import Package, name_and_version
-from abisolve.model.remarks import Cause
+from abisolve.model.package import Package
 from abisolve.model.target import Target
 from abisolve.model.views import Views
 from abisolve.packages.repository import is_pure, package_of
 from abisolve.packages.session import Session
 from abisolve.reporting.wordings import worded
-from abisolve.solve.linking.assessment import assess
-from abisolve.solve.linking.dependencies import requires_among, with_absent_dependencies
+from abisolve.solve.linking.as_it_stands import assess_as_it_stands
+from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.gpu_faults import gpu_faults, with_gpu
 from abisolve.solve.linking.linker import unchecked
 from abisolve.targets.hosts import machine_host
@@ -65,25 +62,14 @@ class InstalledEnvironment:
         """Judge it. With `everything`, objects that nothing loads get a verdict too."""
         environment, target = self.environment, self._target
         report = judge(environment.context, list(self.packages.values()), environment.requires, everything=everything)
-        report = with_missing_files(report, missing_file_faults(self.on_disk.values(), report, target.allow_unlinked))
-        report = with_absent_dependencies(report, self._metadata, self.versions, target.markers, target.rules)
         if target.gpu and target.gpu.is_known:
             report = with_gpu(report, gpu_faults(environment, report.on_gpu, target.gpu, target))
         # With no dates there is nothing to guess from.
         warnings = tuple(fault for fault in report.warnings if fault.basis != "guess")
-        report = report._replace(unknown=report.unknown + self._unknown, warnings=(*warnings, *self._overwrites()))
-        return assess(
-            report, self.versions, target, lambda name, path: environment.roles(self.packages[name]).failure_role(path)
+        report = report._replace(unknown=report.unknown + self._unknown, warnings=warnings)
+        return assess_as_it_stands(
+            report, target, self.versions, self._metadata, self._import_role, on_disk=self.on_disk.values()
         )
 
-    def _overwrites(self) -> Iterable[Fault]:
-        """A warning for each two packages whose records claim one object, with different hashes."""
-        claims: dict[str, InstalledPackage] = {}
-        found: dict[tuple[str, str], Fault] = {}
-        for package in self.on_disk.values():
-            for path, digest in package.recorded.items():
-                first = claims.setdefault(path, package)
-                if first.recorded[path] != digest:
-                    fault = fault_against(first, path, package, Cause.OVERWRITTEN(by=name_and_version(package)))
-                    found.setdefault((first.name, package.name), fault._replace(is_warning=True))
-        return found.values()
+    def _import_role(self, name: str, path: str) -> ImportRole:
+        return self.environment.roles(self.packages[name]).failure_role(path)

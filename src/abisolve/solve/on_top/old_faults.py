@@ -8,13 +8,47 @@ from abisolve.environment.inventory import Inventory
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.model.faults import Assessment, Fault, LinkReport
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import is_installed
+from abisolve.model.installation import Installed, is_installed
+from abisolve.model.remarks import Cause, RemarkKind
 from abisolve.model.target import Target
 from abisolve.packages.repository import Repository
-from abisolve.resolve.problem import Selection, Sighting
-from abisolve.solve.linking.linker import Linker
+from abisolve.resolve.problem import OnDisk, Problem, Selection, Sighting
+from abisolve.resolve.solver import other_versions, solve
+from abisolve.solve.linking.as_it_stands import assess_as_it_stands
+from abisolve.solve.linking.dependencies import with_absent_dependencies
+from abisolve.solve.linking.linker import Linker, linker_for
 from abisolve.solve.on_top.leftovers import Leftovers
 from abisolve.solve.on_top.system_regressions import SystemRegressions
+
+
+def assess_before(inventory: Inventory, repository: Repository, target: Target) -> Assessment:
+    """The faults that an environment has before a solve on top of it. `repository` must offer its distributions.
+
+    They are what `check` finds. The links come from a linker here, so that the solve shares its cached verdicts.
+    """
+    packages, markers = inventory.packages, target.markers
+    on_disk = {name: OnDisk(package.file, True, False, package.depends) for name, package in packages.items()}
+    files, requires, _ = solve(Problem((), markers, on_disk=on_disk), repository, None).selection
+    linker = linker_for(repository, target)
+    others = other_versions(repository, linker, markers) if linker else None
+    return assess_as_it_stands(
+        linker.check(files, requires) if linker else LinkReport(),
+        target,
+        {name: file.release for name, file in files.items()},
+        {name: package.metadata for name, package in packages.items() if not package.is_conda},
+        lambda name, path: linker.import_role(files[name], path) if linker else "main",
+        on_disk=packages.values(),
+        would_save=lambda fault: others.would_save(fault, files) if others else None,
+    )
+
+
+def damaged_packages(before: Assessment) -> dict[str, Fault]:
+    """The fault of each installed package that has lost files."""
+    return {fault.package: fault for fault in before.report.faults if _has_cause(fault, Installed.MISSING_FILES)}
+
+
+def _has_cause(fault: Fault, kind: RemarkKind) -> bool:
+    return fault.cause is not None and fault.cause.kind is kind
 
 
 class TolerantLinker(Linker):
@@ -43,6 +77,8 @@ class TolerantLinker(Linker):
         # A source folder's objects are judged away from their real place, so their faults may not be real.
         errors = (fault for fault in before.errors if not inventory.packages[fault.package].located)
         self._errors = {(fault.package, fault.root) for fault in errors}.union(mended)
+        lacking = (fault.package for fault in before.report.faults if _has_cause(fault, Cause.ABSENT_DEPENDENCY))
+        self._lacking_dependencies = {name: inventory.packages[name].metadata for name in lacking}
         self._unlisted = {package.file for package in inventory.packages.values() if package.is_unlisted}
 
     def check(
@@ -71,13 +107,20 @@ class TolerantLinker(Linker):
         """The packages whose libraries these ones get by importing them, whether or not they require them."""
         environment = self.environment(selection.files.values(), selection.requires)
         planner, wanted = Planner(environment), set(names)
-        return {name for own in environment.native if own.name in wanted for name in planner.imported_before(own)}
+        return {name for user in environment.native if user.name in wanted for name in planner.imported_before(user)}
 
     def _check_all_that_counts(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> LinkReport:
         gone = self.leftovers.among(files, requires, self.needed)
-        return super().check({name: file for name, file in files.items() if file not in gone}, requires, everything)
+        report = super().check({name: file for name, file in files.items() if file not in gone}, requires, everything)
+        # The solver adds every dependency of a package that it needs or replaces. The others may still lack theirs.
+        staying = {
+            name: metadata
+            for name, metadata in self._lacking_dependencies.items()
+            if name in files and is_installed(files[name])
+        }
+        return with_absent_dependencies(report, staying, files, self._target.markers, self._target.rules)
 
     def _new(self, faults: Iterable[Fault], files: Collection[PackageFile]) -> tuple[Fault, ...]:
         staying = {file.name for file in files if is_installed(file)}

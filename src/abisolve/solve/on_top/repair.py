@@ -8,21 +8,20 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 
 from abisolve.environment.inventory import Inventory
-from abisolve.environment.uv_environments import add_uv_sources, names_indexes, uv_settings_of
-from abisolve.files.inputs.gather import requirements_reader
 from abisolve.index.sources import Sources
+from abisolve.managers.uv.environments import add_uv_sources, names_indexes, uv_settings_of
 from abisolve.model.errors import AbisolveError, InputError
 from abisolve.model.faults import Fault
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import Provenance
-from abisolve.model.repair_plan import RepairPlan, RepairStep
+from abisolve.model.repair_plan import RepairPlan
 from abisolve.model.request import Settings
-from abisolve.model.requires import is_exact
 from abisolve.model.target import Target
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import Problem, UserRequirement
 from abisolve.resolve.refusal import Unsolvable
+from abisolve.solve.gather import requirements_reader
 from abisolve.solve.on_top.fewest_changes import Keeping, OnTop, solve_on_top
 from abisolve.solve.on_top.installed_torch import targets_beside
 from abisolve.targets.folders import command_of
@@ -55,8 +54,9 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
             repository = open_repository(session, sources, settled, installed=inventory.packages.values())
             found = solve_on_top(problem, repository, settled, keeping, hints=False)
             if _is_a_repair(found):
-                steps, options = _steps(found, settled), _options(sources.settings)
-                plans.append(RepairPlan(python, has_pip, steps, options, tuple(found.forbidden), names_indexes(uv)))
+                by_url, options = _named_by_url(found, settled), _options(sources.settings)
+                forbidden = tuple(found.forbidden)
+                plans.append(RepairPlan(python, has_pip, found.plan, by_url, options, forbidden, names_indexes(uv)))
                 if not found.forbidden:
                     break
     return min(plans, key=lambda plan: len(plan.lost_builds), default=None)
@@ -64,20 +64,17 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
 
 def _is_a_repair(found: OnTop) -> bool:
     """Whether a solution mends the faults, and leaves alone what conda, the system or a source folder supplies."""
-    changes = found.plan.changes
-    is_for_pip = all(change.lost_build in (None, Provenance.INDEX, Provenance.DIRECT) for change in changes)
-    return bool(changes) and is_for_pip and not found.solution.report.faults
+    is_for_pip = {Provenance.INDEX, Provenance.DIRECT}.issuperset(found.plan.lost_builds.values())
+    return bool(found.plan.changes) and is_for_pip and not found.solution.report.faults
 
 
-def _steps(found: OnTop, target: Target) -> tuple[RepairStep, ...]:
-    """A step for each change, except those that another one pins exactly, as torch does NVIDIA's wheels."""
-    changed, steps = {change.file for change in found.plan.changes}, []
-    for file, before, _, need, *_ in found.plan.changes:
-        is_rebuild = before is not None and before.version == file.version
-        by_url = bool(not file.source or file.name in found.solution.pure or is_rebuild or target.backend)
-        if by_url or not (need and need.package in changed and is_exact(need.requirement.specifier)):
-            steps.append(RepairStep(file, is_rebuild, by_url))
-    return tuple(steps)
+def _named_by_url(found: OnTop, target: Target) -> set[str]:
+    """The projects for which pip, given a name and a version, would not take the chosen file."""
+    return {
+        name
+        for name, file in found.plan.files.items()
+        if not file.source or name in found.solution.pure or found.plan.is_rebuild(name) or target.backend
+    }
 
 
 def _options(settings: Settings) -> tuple[str, ...]:

@@ -54,7 +54,10 @@ class SystemRegressions:
 
     def _imported_before(self, name: str) -> bool:
         file = self._installed[name].file
-        waiting = (path for _, other, path in _waiting(self._before) if other == name)
+        waiting = [path for _, other, path in _waiting(self._before) if other == name]
+        # A lost file or an absent dependency may be why a library is missing. Then it is not the system's to supply.
+        objects = (entry for entry in self._before.objects if entry.distribution == name and not entry.optional)
+        waiting += [entry.path for entry in objects if entry.missing_libraries]
         return all(self._linker.import_role(file, path) != "main" for path in waiting)
 
 
