@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import abisolve as api
-from abisolve.trial import search
+from abisolve.trial import version_search
 from abisolve.trial.main_modules import main_modules
 from kit.native import SUFFIX, module
 from kit.wheels import addon, package, sdist, wheel
@@ -262,7 +262,7 @@ def test_an_object_that_is_allowed_not_to_link_is_no_failure(cores, lock):
 
 
 def test_the_search_has_a_limit(index, refused, monkeypatch):
-    monkeypatch.setattr(search, "MAX_TRIALS", 2)
+    monkeypatch.setattr(version_search, "MAX_TRIALS", 2)
     index.add(*history("base", 9, 0), app())
     assert "gave up after 2 trials" in refused(1, "app", "--verify")
 

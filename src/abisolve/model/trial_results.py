@@ -59,20 +59,25 @@ class Failure(NamedTuple):
     want: Want | None = None
     is_object: bool = False
     is_abi: bool = False  # the loader refused it, or the process died
-    is_side: bool = False  # its package imports without it
+    is_side_module: bool = False  # its package imports without it
     absent: str | None = None  # a top-level module that no package has
-    trail: tuple[str, ...] = ()  # the packages whose code was running, innermost first
+    traceback: tuple[str, ...] = ()  # the packages whose code was running, innermost first
     named: tuple[str, ...] = ()  # those that the error points to
     linked: tuple[str, ...] = ()  # those whose libraries the failing package needs
     loaded: tuple[str, ...] = ()  # all that the process had begun to import
-    after: tuple[tuple[str, str], ...] = ()  # each a package and its module, if it fails only once they are imported
+    imported_before: tuple[tuple[str, str], ...] = ()  # packages and their modules, if it fails only after those
+
+    @property
+    def where(self) -> tuple[str, str]:
+        """The package, and its module or object."""
+        return self.package, self.subject
 
     @property
     def attempt(self) -> str:
         """What was tried: an import statement in backticks, the path of an object, or SMOKE."""
         if self.is_object or self.subject == SMOKE:
             return self.subject
-        return f"`import {', '.join([*(module for _, module in self.after), self.subject])}`"
+        return f"`import {', '.join([*(module for _, module in self.imported_before), self.subject])}`"
 
     def as_fault(self, involved: Sequence[str]) -> Fault:
         """The fault from which a lock's note or a bound's reason is made. The failing package is first."""
@@ -83,8 +88,8 @@ class Failure(NamedTuple):
         )
 
 
-class Observation(NamedTuple):
-    """All that one trial showed."""
+class TrialResult(NamedTuple):
+    """The result of one trial."""
 
     imported: tuple[str, ...] = ()  # the packages whose top-level modules were imported
     loaded: int = 0  # a count of shared objects
@@ -95,7 +100,9 @@ class Observation(NamedTuple):
     @property
     def unsettled(self) -> list[Failure]:
         """The failures to tell the user of, if the trial is passed in spite of them."""
-        failed_imports = {failure.package for failure in self.failures if not (failure.is_object or failure.after)}
+        failed_imports = {
+            failure.package for failure in self.failures if not (failure.is_object or failure.imported_before)
+        }
         # The lock's notes name the objects that were known to fail, and an object fails along with its package.
         return [
             failure
@@ -105,15 +112,15 @@ class Observation(NamedTuple):
 
 
 @dataclass
-class NotExcused(Refusal):
-    """Failures that no choice of versions is to blame for: the smoke line's, or any under `--strict`."""
+class Unsettled(Refusal):
+    """Failures that no version causes, and that still end the run: the smoke line's, or any under `--strict`."""
 
     failures: Sequence[Failure]
     files: Mapping[str, PackageFile]
 
 
 @dataclass
-class NoRemedy(Refusal):
+class NoWorkingVersions(Refusal):
     """Failures that none of the other releases which were tried has mended."""
 
     failures: Sequence[Failure]

@@ -33,7 +33,7 @@ from abisolve.reporting.wordings import worded
 from abisolve.solve.locking.all_targets import for_each_target
 from abisolve.targets.inherited import Inherited
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
-from abisolve.trial.bench import open_bench
+from abisolve.trial.runner import open_runner
 from abisolve.util.processes import signals_as_interrupts, uninterrupted
 from abisolve.util.words import listed
 
@@ -206,8 +206,8 @@ def _judge_first(projects: Sequence[Project]) -> None:
 
 @contextmanager
 def _trials(project: Project, request: FixRequest) -> Iterator[TrialPlanner]:
-    with open_bench(project.session, project.sources, project.target) as bench:
-        yield TrialPlanner(project, bench, request.verify_with, TrialLog(project.session.report))
+    with open_runner(project.session, project.sources, project.target) as runner:
+        yield TrialPlanner(project, runner, request.verify_with, TrialLog(project.session.report))
 
 
 def _notices_of(trials: TrialPlanner) -> list[Remark]:

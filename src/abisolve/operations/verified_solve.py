@@ -10,8 +10,8 @@ from abisolve.reporting.trial_messages import TrialLog, trial_notices
 from abisolve.solve.locking.limits import limited_solver
 from abisolve.solve.locking.pip_side import Solved
 from abisolve.solve.locking.request_inputs import Inputs
-from abisolve.trial.bench import open_bench
-from abisolve.trial.search import mend
+from abisolve.trial.runner import open_runner
+from abisolve.trial.version_search import mend
 
 
 def verified(session: Session, inputs: Inputs, solved: Solved) -> Solved:
@@ -26,7 +26,7 @@ def verified(session: Session, inputs: Inputs, solved: Solved) -> Solved:
 
     installed = inputs.keeping.inventory if inputs.keeping else None
     log = TrialLog(session.report)
-    with refusals_as_errors(), open_bench(session, inputs.sources, solved.target, installed) as bench:
-        best, found, moves = mend(bench, solved, solve_within, request.verify_with, request.settings.strict, log)
+    with refusals_as_errors(), open_runner(session, inputs.sources, solved.target, installed) as runner:
+        best, found, moves = mend(runner, solved, solve_within, request.verify_with, request.settings.strict, log)
     solution = replace(best.solution, moves={**best.solution.moves, **moves})
     return best._replace(solution=solution, notices=(*solved.notices, *trial_notices(found)))

@@ -10,7 +10,7 @@ from abisolve.model.progress import ProgressCallback
 from abisolve.model.query_results import Difference, Verification
 from abisolve.model.request import CheckRequest
 from abisolve.model.target import Target
-from abisolve.model.trial_results import SMOKE, Observation, check_smoke
+from abisolve.model.trial_results import SMOKE, TrialResult, check_smoke
 from abisolve.operations.sessions import open_targets
 from abisolve.packages.session import Session
 from abisolve.reporting.trial_messages import after_imports
@@ -19,8 +19,8 @@ from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.targets.folders import locate
 from abisolve.targets.inherited import inherit
 from abisolve.targets.target_lists import refuse_other_machine, refuse_several
-from abisolve.trial.bench import open_bench
-from abisolve.trial.verification import SECONDS_A_LOAD, Checks, Examiner
+from abisolve.trial.runner import open_runner
+from abisolve.trial.verification import SECONDS_PER_LOAD, Checker, Checks
 from abisolve.util.processes import scratch_folder
 
 
@@ -31,7 +31,7 @@ def verify(
     if request.lock is None and not request.settings.python:
         raise InputError("give a lock to verify, or --python EXE to verify an installed environment")
     check_smoke(smoke)
-    text, checks = read_subject(request), Checks(smoke=smoke, seconds=seconds or SECONDS_A_LOAD)
+    text, checks = read_subject(request), Checks(smoke=smoke, seconds=seconds or SECONDS_PER_LOAD)
     refuse_several(request.settings)
     headers = read_headers(text, request.lock)
     # Of several targets, only the one that this machine is can be run.
@@ -48,7 +48,7 @@ def verify(
             # Its symbolic link is not followed: the link is what makes it the interpreter of that environment.
             python = os.path.abspath(locate(str(request.settings.python)) or str(request.settings.python))
             with scratch_folder() as folder:
-                found = Examiner(session, installed, python, predicted, folder).observe(checks)
+                found = Checker(session, installed, python, predicted, folder).run(checks)
             return _compared(found, predicted, installed.versions)
         # A lock may hold several environments, such as one for each of two members that conflict.
         chosen = find_pinned(request, text, session, sources, target)[0]
@@ -64,20 +64,22 @@ def verify(
 def _tried(pinned: PinnedFiles, session: Session, target: Target, checks: Checks) -> Verification:
     """Install one environment of a lock, and load what it holds."""
     assessment = assess_pinned(pinned)
-    with open_bench(session, pinned.repository.sources, target) as bench:
+    with open_runner(session, pinned.repository.sources, target) as runner:
         # The folders and repositories in a project's lock are for its manager to build.
         trees = {pin.name for pin in pinned.stored.pins if pin.tree}
-        found = bench.run([file for file in pinned.files.values() if file.name not in trees], assessment.report, checks)
+        found = runner.run_uncached(
+            [file for file in pinned.files.values() if file.name not in trees], assessment.report, checks
+        )
     return _compared(found, assessment.report, assessment.versions)
 
 
-def _compared(found: Observation, predicted: LinkReport, versions: Mapping[str, str]) -> Verification:
+def _compared(found: TrialResult, predicted: LinkReport, versions: Mapping[str, str]) -> Verification:
     """What a trial showed, set beside what the loader model predicted."""
     faulty = {fault.root for fault in predicted.faults}
     failures, untried = [], []
     for failure in found.failures:
         name = failure.package
-        others = [other for other in (*failure.named, *failure.trail, *failure.linked) if other != name]
+        others = [other for other in (*failure.named, *failure.traceback, *failure.linked) if other != name]
         providers = () if failure.want else tuple(others[:1])
         error = after_imports(failure) + failure.error
         item = Difference(

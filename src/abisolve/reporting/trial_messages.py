@@ -10,7 +10,7 @@ from abisolve.model.files import PackageFile
 from abisolve.model.query_results import Difference
 from abisolve.model.remarks import Notice, Remark
 from abisolve.model.results import LinkFault
-from abisolve.model.trial_results import SMOKE, Failure, NoRemedy, NotExcused, Observation
+from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, TrialResult, Unsettled
 from abisolve.reporting.fault_messages import published
 from abisolve.reporting.refusals import versions_of
 from abisolve.util.words import counted, listed, printable
@@ -35,7 +35,11 @@ def with_want(error: str | None, want: str | None) -> str:
 
 def after_imports(failure: Failure) -> str:
     """The words before an error that happens only after other imports."""
-    return f"after `import {', '.join(module for _, module in failure.after)}`: " if failure.after else ""
+    return (
+        f"after `import {', '.join(module for _, module in failure.imported_before)}`: "
+        if failure.imported_before
+        else ""
+    )
 
 
 class TrialLog:
@@ -58,7 +62,7 @@ class TrialLog:
         _log.info("passed over %s: the set cannot be installed", _listed(releases))
 
 
-def trial_notices(found: Observation) -> Iterator[Remark]:
+def trial_notices(found: TrialResult) -> Iterator[Remark]:
     """What a trial that was passed has shown, and what it left open."""
     yield Notice.VERIFIED(count=found.loaded)
     for failure in found.unsettled:
@@ -66,18 +70,18 @@ def trial_notices(found: Observation) -> Iterator[Remark]:
         yield Notice.UNSETTLED(item=Difference(failure.package, "", failure.subject, failure.predicted, error))
 
 
-def _not_excused(refusal: NotExcused) -> NoSolutionError:
+def _unsettled(refusal: Unsettled) -> NoSolutionError:
     failures, files = refusal.failures, refusal.files
     is_smoke = any(failure.subject == SMOKE for failure in failures)
     headline = "the lock fails in a trial" if is_smoke else "--strict forbids what a trial has not settled"
     return NoSolutionError("\n  ".join([headline, *_failure_lines(failures, files)]), faults=_faults(failures, files))
 
 
-def _no_remedy(refusal: NoRemedy) -> NoSolutionError:
+def _no_working_versions(refusal: NoWorkingVersions) -> NoSolutionError:
     failures, files, limit = refusal.failures, refusal.files, refusal.max_trials
     outcome = f"gave up after {counted(limit, 'trial')}" if limit else "no other versions were found to mend it"
     lines = [f"the lock fails in a trial, and {outcome}", *_failure_lines(failures, files)]
-    if failures[0].after:
+    if failures[0].imported_before:
         lines.append(f"if they are never imported in that order, give --allow-unlinked {failures[0].package}")
     if failures[0].absent:
         lines.append(f"no package in the lock has {failures[0].absent}; add the project that does to the requirements")
@@ -91,7 +95,7 @@ def _failure_lines(failures: Sequence[Failure], files: Mapping[str, PackageFile]
     for failure in failures[:_FAILURES_SHOWN]:
         owner = f"{files[failure.package]}: " if failure.package in files else ""
         inner = "".join(
-            f", in {files[name]}" for name in failure.trail[:1] if name != failure.package and name in files
+            f", in {files[name]}" for name in failure.traceback[:1] if name != failure.package and name in files
         )
         yield f"{owner}{failure.attempt} fails{inner}: {with_want(failure.error, failure.want)}"
     if len(failures) > _FAILURES_SHOWN:
@@ -116,4 +120,7 @@ def _short(failure: Failure) -> str:
     return error if len(error) <= _NOTE_LENGTH else f"{error[:_NOTE_LENGTH]} ..."
 
 
-REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {NotExcused: _not_excused, NoRemedy: _no_remedy}
+REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {
+    Unsettled: _unsettled,
+    NoWorkingVersions: _no_working_versions,
+}

@@ -1,4 +1,4 @@
-"""Trials: install packages into a throw-away environment, import and load them, and move versions until that works.
+"""Trials, for `--verify`: install a solution in a temporary environment, import it, and change versions if that fails.
 
-This is the only package that runs the code of wheels. Start at `search.mend` and `bench.open_bench`.
+This is the only package that runs the code of wheels. `runner` does one trial, and `version_search` repeats it.
 """

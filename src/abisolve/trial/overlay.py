@@ -1,7 +1,7 @@
-"""A throw-away copy of an installed environment, so that trials on top of that leave it as it is.
+"""A temporary copy of an installed environment, so that `install --verify` can try a change without making it.
 
-The throw-away environment has the new files really installed, and a symbolic link to each file that stays. A folder on
-the path would not do: libraries find each other by relative paths, and two packages may share a folder.
+The copy has the new files really installed, and a symbolic link to each file that stays. A folder on
+`sys.path` would not do: libraries find each other by relative paths, and two packages may share a folder.
 On Windows a symbolic link takes a privilege, so the links are hard ones there, or copies from another drive.
 """
 
@@ -22,22 +22,22 @@ from abisolve.trial.scratch_environment import ScratchEnvironment
 
 
 class Overlay(ScratchEnvironment):
-    """A throw-away environment in which each installed distribution is held through links."""
+    """A temporary environment that has links to the files of each installed distribution."""
 
     def __init__(self, session: Session, python: str, folder: Path, sources: Sources, inventory: Inventory) -> None:
         super().__init__(session, python, folder, sources)
         self.inventory = inventory
         self._links: list[str] = []
 
-    def hold(self, files: Collection[PackageFile]) -> Interpreter:
-        new = [file for file in files if not is_installed(file)]
+    def sync(self, files: Collection[PackageFile]) -> Interpreter:
+        new = {file.name: file for file in files if not is_installed(file)}
         with disk_errors("cannot copy the environment for a trial"):
             # No installer may see a link: it could write through it.
             while self._links:
                 self._unlink(self._links.pop())
-            interpreter = super().hold(new)
-            self._link_sites(interpreter.sites[0], {file.name for file in new})
-            self._link_outside(interpreter.sites[0], {file.name for file in new})
+            interpreter = super().sync(new.values())
+            self._link_sites(interpreter.sites[0], new)
+            self._link_outside(interpreter.sites[0], new)
             # On Windows the base interpreter finds conda's libraries beside itself.
             if Path(self.inventory.python.prefix, "conda-meta").is_dir() and sys.platform != "win32":
                 self._link_entries(f"{self.inventory.python.prefix}/lib", f"{interpreter.prefix}/lib")

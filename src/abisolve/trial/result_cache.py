@@ -11,16 +11,16 @@ from abisolve.facts.store.codec import pack, unpack
 from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Target
-from abisolve.model.trial_results import Failure, Observation, error_summary
+from abisolve.model.trial_results import Failure, TrialResult, error_summary
 from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
 from abisolve.targets.machine import library_path
-from abisolve.trial.loading import real_path
-from abisolve.trial.outcomes import trial_variables
+from abisolve.trial.child_process import trial_variables
+from abisolve.trial.child_script import real_path
 from abisolve.trial.verification import Checks
 from abisolve.version import __version__
 
-_FORMAT = 3  # raise it when `Observation` changes, or what a trial does
+_FORMAT = 3  # raise it when `TrialResult` changes, or what a trial does
 _HASH_ROUNDS = 100_000
 
 
@@ -42,17 +42,17 @@ class ResultCache:
         verdicts = sorted((entry.path, entry.verdict, entry.optional) for entry in predicted.objects)
         faults = sorted(fault.root for fault in predicted.faults)
         subject = _FORMAT, __version__, self._target.rules.identity, python, hashes, verdicts, faults, tuple(checks)
-        return "trial:" + hashlib.sha256(repr((subject, self._surroundings)).encode()).hexdigest()
+        return "trial:" + hashlib.sha256(repr((subject, self._machine_state)).encode()).hexdigest()
 
-    def get(self, key: str) -> Observation | None:
+    def get(self, key: str) -> TrialResult | None:
         """The cached result, if the machine's libraries that took part in it are unchanged."""
         stored = unpack(self._session.database.get(key, "observation"))
         if not stored or any(self._session.disk.stamp(path) != stamp for path, stamp in stored["stamps"]):
             return None
         imported, loaded, failures, alarms, _ = _tuples(stored["found"])
-        return Observation(imported, loaded, tuple(Failure(*row) for row in failures), alarms)
+        return TrialResult(imported, loaded, tuple(Failure(*row) for row in failures), alarms)
 
-    def put(self, key: str, found: Observation) -> None:
+    def put(self, key: str, found: TrialResult) -> None:
         """Keep a result, unless the same trial could end otherwise tomorrow."""
         if not all(map(_is_repeatable, found.failures)):
             return
@@ -65,8 +65,8 @@ class ResultCache:
         self._session.database.put(key, [("observation", pack(stored))])
 
     @cached_property
-    def _surroundings(self) -> object:
-        """What stands for the environment variables, and for the libraries that the loader could find."""
+    def _machine_state(self) -> object:
+        """A digest of the environment variables, and the stamps of the libraries that the loader could find."""
         # Native code reads variables unseen, so all count. A slow, salted hash makes guessing a password costly.
         variables = repr(sorted(trial_variables().items())).encode()
         salt = os.fsencode(self._session.database.folder)

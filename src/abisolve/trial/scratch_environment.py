@@ -1,4 +1,4 @@
-"""A throw-away environment, which is changed by differences from one set of files to the next."""
+"""The temporary environment of a run's trials. Between two trials, only the packages that differ are changed."""
 
 import os
 import shutil
@@ -39,10 +39,10 @@ class ScratchEnvironment:
         """The environment's interpreter, once that is there."""
         return python_in(self._prefix) or str(self._prefix)
 
-    def hold(self, files: Collection[PackageFile]) -> Interpreter:
-        """Make it hold exactly these files, and return its interpreter.
+    def sync(self, files: Collection[PackageFile]) -> Interpreter:
+        """Install exactly these files, remove all others, and return the environment's interpreter.
 
-        The files are fetched here, so that it gets the very bytes that were checked. Conda's can be given only once.
+        Conda packages are installed by the first call alone.
         """
         real = [file for file in files if file.kind not in (FileKind.CONDA_COMPANION, FileKind.UNLOCATED_TREE)]
         try:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from abisolve.model.bounds import SMOKE, TRIAL, Bound, Changes, Holder
 from abisolve.model.lock import LockedPin
-from abisolve.model.trial_results import Observation
+from abisolve.model.trial_results import TrialResult
 from abisolve.projects.fixing.dead_ends import NotMoved
 from abisolve.projects.fixing.loosest_bounds import ceiling, explained
 from abisolve.projects.fixing.planning import merged, placed, reconsidered, superseding
 from abisolve.projects.fixing.project import Locked, Project
 from abisolve.solve.locking.limits import limited_solver
-from abisolve.trial.bench import Bench
-from abisolve.trial.search import TrialListener, mend
+from abisolve.trial.runner import TrialRunner
+from abisolve.trial.version_search import TrialListener, mend
 
 _UNDECLARED_REASON = "a trial showed that it imports this, and its metadata does not say so"
 
@@ -19,11 +19,11 @@ _UNDECLARED_REASON = "a trial showed that it imports this, and its metadata does
 class TrialPlanner:
     """Plans the changes that make each environment of a project pass its trial."""
 
-    def __init__(self, project: Project, bench: Bench, smoke: str | None, listener: TrialListener) -> None:
-        self._project, self._bench, self._smoke, self._listener = project, bench, smoke, listener
+    def __init__(self, project: Project, runner: TrialRunner, smoke: str | None, listener: TrialListener) -> None:
+        self._project, self._runner, self._smoke, self._listener = project, runner, smoke, listener
         self._tags = frozenset([TRIAL, SMOKE] if smoke else [TRIAL])
         self._planned: list[Changes] = []
-        self.found: list[Observation] = []  # what the latest plan's trial of each environment showed
+        self.found: list[TrialResult] = []  # what the latest plan's trial of each environment showed
 
     def next_changes(self) -> Changes:
         """The next changes to apply. There are none once the very files of the lock have passed.
@@ -64,7 +64,7 @@ class TrialPlanner:
         forecast = project.forecast(locked, without)
         first = forecast.by_versions((), pins)
         solve_within = limited_solver(project.session, forecast.inputs((), pins), first)
-        best, found, moves = mend(self._bench, first, solve_within, self._smoke, forecast.strict, self._listener)
+        best, found, moves = mend(self._runner, first, solve_within, self._smoke, forecast.strict, self._listener)
         self.found.append(found)
         chosen, bounds, upgraded = best.solution.selection.files, [], []
         for name, (before, conflict) in moves.items():

@@ -1,4 +1,4 @@
-"""What an error says of its cause: the packages that took part."""
+"""Read the error of a failed import: which packages took part in it, and its text without paths or secrets."""
 
 import os
 import re
@@ -13,9 +13,9 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.trial_results import Failure
 from abisolve.model.urls import without_credentials
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
-from abisolve.trial.excuses import excuse
+from abisolve.trial.child_process import ImportOutcome
 from abisolve.trial.main_modules import module_name
-from abisolve.trial.outcomes import ImportOutcome
+from abisolve.trial.missing_resources import missing_resource
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|PWD?\b|CRED|KEY|AUTH|COOKIE|\bPIN\b", re.IGNORECASE)
 _SHORTEST_SECRET = 4
@@ -25,8 +25,8 @@ _WORD = re.compile(r"[A-Za-z_][\w-]*(?:\.\w+)*")
 _NUMPY_API = re.compile(r"_ARRAY_API|compiled against (?:ABI|API) version")
 
 
-class Causes:
-    """Turns the outcomes of one environment into failures, which name packages and hold none of its paths."""
+class FailureReader:
+    """Turns a child process's outcomes, which name modules and paths, into failures, which name packages."""
 
     def __init__(self, installed: InstalledEnvironment, site: str, prefix: str) -> None:
         self._installed = installed
@@ -37,7 +37,7 @@ class Causes:
         self._folders = re.compile("|".join(r"(?:/|\\+)".join([*parts, ""]) for parts in folders))
 
     def failure(self, outcome: ImportOutcome, subject: str, missing: Sequence[str] = ()) -> Failure:
-        """The failure that an outcome stands for. `missing` are the libraries that it was predicted not to find."""
+        """The failure for an outcome. `missing` are the libraries that the loader model did not find for it."""
         error = self._folders.sub("", outcome.error or "")
         frames = (module_name(frame) or "" if "/" in frame else frame for frame in outcome.frames)
         loaded = self._owners(outcome.imported)
@@ -54,12 +54,12 @@ class Causes:
             error=error,
             # It is cached, and 16 bits are too few to give a secret away.
             fingerprint=zlib.crc32(re.sub(r"0x\w+|\d+|\S*/\S*", "", error).encode(errors="replace")) & 0xFFFF,
-            # The user's check is to pass on this machine, whatever that lacks.
+            # The smoke line, which has no package, must pass whatever this machine lacks.
             want=outcome.want
-            or (excuse(outcome, self._environment, missing, self._prefix) if outcome.package else None),
+            or (missing_resource(outcome, self._environment, missing, self._prefix) if outcome.package else None),
             is_abi=outcome.is_abi,
             absent=top if top and top not in self._modules and self._without_secrets(top) == top else None,
-            trail=_distinct([*self._owners(frames), outcome.package]),
+            traceback=_distinct([*self._owners(frames), outcome.package]),
             named=_distinct([*blamed, *(name for name in mentioned if name in loaded)]),
             linked=self._linked(outcome.package),
             loaded=loaded,

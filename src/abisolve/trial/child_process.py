@@ -1,4 +1,4 @@
-"""Have an environment's interpreter import and load, and read what came of it."""
+"""Run child_script.py with an environment's interpreter, and read the outcomes that it writes."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from abisolve.model.trial_results import SMOKE, Want
 from abisolve.model.urls import with_slashes
-from abisolve.trial import loading
+from abisolve.trial import child_script
 from abisolve.util.processes import run_child
 
 _STACK_LINE = re.compile(r'\s+File "(.+)", line ')
@@ -29,7 +29,7 @@ class ImportJob(NamedTuple):
 
     package: str
     first: Sequence[str] = ()  # modules of other packages to import before
-    tops: Sequence[str] = ()
+    modules: Sequence[str] = ()
     objects: Sequence[tuple[str, str | None]] = ()  # an absolute path, and its name if it is a module
     named: Mapping[str, str] = {}  # the libraries that its code names, by their file names
     libraries: Mapping[str, str] = {}  # those of the whole environment
@@ -37,7 +37,7 @@ class ImportJob(NamedTuple):
 
 
 class ImportOutcome(NamedTuple):
-    """What came of one import, one load or the smoke line."""
+    """The result of one import, one load or the smoke line."""
 
     package: str
     subject: str  # an absolute path, the name of a top-level module, or SMOKE
@@ -76,20 +76,20 @@ def run(python: str, job: ImportJob, seconds: int, scratch: Path, *, may_write: 
         left = [(path, module) for path, module in job.objects if path not in tried]
         if len(left) == len(job.objects):
             break  # the imports end the process
-        job = job._replace(first=(*job.first, *job.tops), tops=(), objects=left)
+        job = job._replace(first=(*job.first, *job.modules), modules=(), objects=left)
     return found
 
 
 def _run(python: str, job: ImportJob, seconds: int, scratch: Path, may_write: bool) -> list[ImportOutcome]:
     """Carry out a job in one child."""
     # Except on Windows the child times each step itself, and this limit is for one that hangs in another way.
-    steps = (len(job.tops) or 1) + (bool(job.objects) if sys.platform == "win32" else len(job.objects) + 1)
+    steps = (len(job.modules) or 1) + (bool(job.objects) if sys.platform == "win32" else len(job.objects) + 1)
     with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
         given, results = Path(folder, "job.json"), Path(folder, "results")
         given.write_text(json.dumps(job._asdict() | {"seconds": seconds, "subject": SMOKE}))
         results.touch()
         bytecode = [] if may_write else ["-X", f"pycache_prefix={scratch / 'bytecode'}"]
-        command = [python, "-I", *bytecode, loading.__file__, str(given), str(results)]
+        command = [python, "-I", *bytecode, child_script.__file__, str(given), str(results)]
         code, output = run_child(command, Path(folder), trial_variables(), seconds * steps)
         lines = results.read_text("utf-8", "replace").splitlines()
     return list(_outcomes(job, lines, _OUT_OF_TIME if code is None else code, output, seconds))
@@ -100,15 +100,15 @@ def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seco
     imported: dict[str, None] = {}
     stack: list[str] = []
     opened: list[str] = []
-    # Until it says otherwise, the child is importing what has to come first.
-    subject: str | None = next(iter(job.tops), job.package or SMOKE)
+    first_subject = next(iter(job.modules), job.package or SMOKE)  # takes the blame for a crash outside any step
+    subject: str | None = first_subject
 
-    def death(subject: str, code: int, last_words: str) -> ImportOutcome:
+    def died(subject: str, code: int, printed: str) -> ImportOutcome:
         if code == _OUT_OF_TIME:
             return ImportOutcome(job.package, subject, f"it took more than {seconds} s", want="time")
         crash = _crash(code, has_stack=bool(stack))
         name = crash or f"a call of exit({code})"
-        said = " ".join(last_words.strip().splitlines()[-_LAST_LINES:])
+        said = " ".join(printed.strip().splitlines()[-_LAST_LINES:])
         error = f"the process was ended by {name}" + (said and f", after: {said}")
         want: Want | None = "memory" if code in _OUT_OF_MEMORY else None
         return ImportOutcome(job.package, subject, error, bool(crash), want, frames=stack, imported=list(imported))
@@ -125,15 +125,15 @@ def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seco
             subject, stack = row["started"], []
         elif "ended" in row:
             subject, error = None, row.get("error")
-            row |= {"opened": opened, "is_abi": bool(loading.ABI_FAULT.search(error or ""))}
+            row |= {"opened": opened, "is_abi": bool(child_script.ABI_FAULT.search(error or ""))}
             opened = []
             yield ImportOutcome(job.package, row.pop("ended"), imported=list(imported) if error else (), **row)
         elif "status" in row and subject:
-            yield death(subject, row["status"], "")  # the output is that of all the objects together
+            yield died(subject, row["status"], "")  # the output is that of all the objects together
             subject = None
         elif "done" in row:
             return
-    yield death(subject or next(iter(job.tops), job.package or SMOKE), code, output)
+    yield died(subject or first_subject, code, output)
 
 
 def _crash(code: int, has_stack: bool) -> str | None:

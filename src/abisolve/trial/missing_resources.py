@@ -1,4 +1,7 @@
-"""Whether a failure is the machine's doing. It must be of that kind, and the machine must really lack the thing."""
+"""Recognise failures that come from the machine lacking a GPU, a display or a system library.
+
+No other version would mend those. The error's words are not enough: the machine must really lack the thing.
+"""
 
 import os
 import re
@@ -9,8 +12,8 @@ from abisolve.link.analysis.package_set import Environment
 from abisolve.model.object_names import unhashed
 from abisolve.model.trial_results import Want
 from abisolve.targets.gpu_detection import detected
-from abisolve.trial.loading import ABI_FAULT, DLL_FAILURE, absent_library
-from abisolve.trial.outcomes import ImportOutcome
+from abisolve.trial.child_process import ImportOutcome
+from abisolve.trial.child_script import ABI_FAULT, DLL_FAILURE, absent_library
 
 _GPU = re.compile(
     r"\bno (?:\w+[ -]){0,3}(?:GPUs?|NVIDIA driver)\b|\bno (?:CUDA|HIP|ROCm|OpenCL)[\w -]{0,12} (?:device|driver)|"
@@ -40,10 +43,12 @@ _NOT_A_NAME = re.compile(
 )
 
 
-def excuse(outcome: ImportOutcome, environment: Environment, missing: Sequence[str], prefix: str) -> Want | None:
+def missing_resource(
+    outcome: ImportOutcome, environment: Environment, missing: Sequence[str], prefix: str
+) -> Want | None:
     """What the machine lacks, if that is why an import or a load failed.
 
-    `missing` are the libraries that it was predicted not to find, and `prefix` is the environment's folder.
+    `missing` are the libraries that the loader model did not find, and `prefix` is the environment's folder.
     """
     text = f"{outcome.error}\n{outcome.outermost}"
     # Windows does not say which DLL it misses, so there the files have to.
@@ -51,7 +56,7 @@ def excuse(outcome: ImportOutcome, environment: Environment, missing: Sequence[s
         rule = environment.rules.library(soname)
         is_in_a_package = unhashed(soname) != soname or re.search(rf"{re.escape(prefix)}/\S*: cannot open", text)
         if is_in_a_package or environment.tree.like_named(soname) or (rule and rule.projects and not rule.toolkit):
-            return None  # it is a package's to supply
+            return None  # a package should supply it, and not the machine
         if environment.context.host.find(soname):
             return None
         return "gpu" if rule and (rule.accelerator or rule.toolkit) else "library"

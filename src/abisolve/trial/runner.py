@@ -1,4 +1,4 @@
-"""Trials of one set of files after another, in one throw-away environment."""
+"""Run trials: install a set of files in a temporary environment, and run the checks there."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -12,22 +12,22 @@ from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.model.requires import requirements_of
 from abisolve.model.target import Target
-from abisolve.model.trial_results import Observation
+from abisolve.model.trial_results import TrialResult
 from abisolve.packages.session import Session
 from abisolve.resolve.guide import reachable
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.trial.overlay import Overlay
 from abisolve.trial.result_cache import ResultCache
 from abisolve.trial.scratch_environment import ScratchEnvironment
-from abisolve.trial.verification import Checks, Examiner
+from abisolve.trial.verification import Checker, Checks
 from abisolve.util.processes import scratch_folder
 
 
 @contextmanager
-def open_bench(
+def open_runner(
     session: Session, sources: Sources, target: Target, on_top_of: Inventory | None = None
-) -> Iterator["Bench"]:
-    """A bench for a target that is this machine. Nothing of it is left afterwards.
+) -> Iterator["TrialRunner"]:
+    """A runner for a target that is this machine. Its environment is deleted afterwards.
 
     With `on_top_of`, the sets of files that are tried may include what is installed in that environment.
     """
@@ -38,73 +38,75 @@ def open_bench(
     python = str(target.interpreter.executable)
     with scratch_folder() as folder:
         if on_top_of:
-            yield _OverlayBench(session, target, Overlay(session, python, folder, sources, on_top_of))
+            yield _OverlayRunner(session, target, Overlay(session, python, folder, sources, on_top_of))
         else:
             environment = ScratchEnvironment(session, python, folder, sources)
-            yield Bench(session, target, environment, ResultCache(session, target, folder))
+            yield TrialRunner(session, target, environment, ResultCache(session, target, folder))
 
 
-class Bench:
-    """Installs sets of files and runs their code. Nothing is installed for as long as the cache has the answers."""
+class TrialRunner:
+    """Tries one set of files after another in the same environment. Nothing is installed for a cached result."""
 
     def __init__(
         self, session: Session, target: Target, environment: ScratchEnvironment, cache: ResultCache | None
     ) -> None:
         self.target = target
-        self.may_replay = not session.http.settings.refresh  # whether cached results are used
-        self.has_replayed = False
+        self.may_use_cache = not session.http.settings.refresh
+        self.has_used_cache = False
         self._session = session
         self._environment = environment
         self._cache = cache
-        self._installed: tuple[frozenset[PackageFile], Examiner] | None = None
-        self._seen: dict[object, Observation] = {}  # in this run, with the whole text of each error
+        self._installed: tuple[frozenset[PackageFile], Checker] | None = None
+        self._seen: dict[object, TrialResult] = {}  # in this run, with the whole text of each error
 
-    def run(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> Observation:
-        """Install these files, and really run the checks."""
+    def run_uncached(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> TrialResult:
+        """Install these files, and run the checks. `predicted` is the loader model's report on the files."""
         if self._installed is None or self._installed[0] != frozenset(files):
             self._installed, environment = None, self._environment
-            installed = InstalledEnvironment(self._session, replace(self.target, interpreter=environment.hold(files)))
-            examiner = Examiner(self._session, installed, environment.python, predicted, environment.folder)
-            self._installed = frozenset(files), examiner
-        return self._installed[1].observe(checks)
+            installed = InstalledEnvironment(self._session, replace(self.target, interpreter=environment.sync(files)))
+            checker = Checker(self._session, installed, environment.python, predicted, environment.folder)
+            self._installed = frozenset(files), checker
+        return self._installed[1].run(checks)
 
-    def observe(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> Observation:
-        """As `run`, unless the result is known."""
+    def run(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> TrialResult:
+        """As `run_uncached`, unless this run or an earlier one has the result."""
         trial, cache = (frozenset(files), checks), self._cache
         if trial not in self._seen:
             key = cache.key(files, predicted, checks) if cache else None
-            if cache and key and self.may_replay and (found := cache.get(key)):
-                self.has_replayed = True
+            if cache and key and self.may_use_cache and (found := cache.get(key)):
+                self.has_used_cache = True
                 return found
-            self._seen[trial] = self.run(files, predicted, checks)
+            self._seen[trial] = self.run_uncached(files, predicted, checks)
             if cache and key:
                 cache.put(key, self._seen[trial])
         return self._seen[trial]
 
 
-class _OverlayBench(Bench):
-    """Tries the installed packages that a change touches. What failed before, and was not asked for, does not count."""
+class _OverlayRunner(TrialRunner):
+    """Tries files on top of an installed environment, and also imports the installed packages that depend on them.
+
+    A failure of such a dependent does not count if it fails in the same place without the new files.
+    """
 
     def __init__(self, session: Session, target: Target, overlay: Overlay) -> None:
         super().__init__(session, target, overlay, cache=None)  # what is installed has no hash
         self._inventory = overlay.inventory
         self._failed_before: dict[str, set[str]] = {}  # by package, the modules and objects
 
-    def observe(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> Observation:
+    def run(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> TrialResult:
         changed = {file.name for file in files if not is_installed(file)}
-        bystanders = self._dependents(changed) - changed - set(checks.requested or ())
-        requested = tuple(sorted({*(checks.requested or ()), *bystanders}))
+        dependents = self._dependents(changed) - changed - set(checks.requested or ())
+        requested = tuple(sorted({*(checks.requested or ()), *dependents}))
         touched = tuple(sorted({"", *requested, *changed}))
         checks = checks._replace(requested=requested, only=touched if checks.only is None else checks.only)
         # The objects of a source folder are not at the paths that the verdicts give.
         elsewhere = {name for name, package in self._inventory.packages.items() if package.located} - changed
-        predicted = predicted._replace(objects=tuple(o for o in predicted.objects if o.distribution not in elsewhere))
-        found = super().observe(files, predicted, checks)
-        self._try_as_before({failure.package for failure in found.failures} & bystanders, predicted)
-        new = (
-            f for f in found.failures if not (f.package in bystanders and f.subject in self._failed_before[f.package])
-        )
-        return found._replace(failures=tuple(new))
+        objects = tuple(entry for entry in predicted.objects if entry.distribution not in elsewhere)
+        predicted = predicted._replace(objects=objects)
+        found = super().run(files, predicted, checks)
+        self._try_as_before({failure.package for failure in found.failures} & dependents, predicted)
+        old = {(name, subject) for name in dependents for subject in self._failed_before.get(name, ())}
+        return found._replace(failures=tuple(failure for failure in found.failures if failure.where not in old))
 
     def _dependents(self, changed: Collection[str]) -> set[str]:
         """The installed packages that require one of these, at any depth."""
@@ -115,8 +117,8 @@ class _OverlayBench(Bench):
         return reachable(changed, users)
 
     def _try_as_before(self, names: Collection[str], predicted: LinkReport) -> None:
-        """Learn what of these packages fails in the environment as it is."""
+        """Find out which modules and objects of these packages fail in the unchanged environment."""
         if fresh := tuple(sorted(set(names) - self._failed_before.keys())):
             files = [package.file for package in self._inventory.packages.values()]
-            failures = self.run(files, predicted, Checks(requested=fresh, only=fresh)).failures
+            failures = self.run_uncached(files, predicted, Checks(requested=fresh, only=fresh)).failures
             self._failed_before |= {name: {one.subject for one in failures if one.package == name} for name in fresh}

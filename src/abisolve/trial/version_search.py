@@ -11,15 +11,15 @@ from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.environment.install.installer import InstallError
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.trial_results import SMOKE, Failure, Limits, NoRemedy, NotExcused, Observation
+from abisolve.model.trial_results import SMOKE, Failure, Limits, NoWorkingVersions, TrialResult, Unsettled
 from abisolve.resolve.problem import Conflict, Move
 from abisolve.solve.locking.pip_side import Solved
-from abisolve.trial.bench import Bench
-from abisolve.trial.suspects import Remedy, Suspect, remedies, suspects_of
+from abisolve.trial.possible_causes import PossibleCause, VersionChange, changes_to_try, possible_causes
+from abisolve.trial.runner import TrialRunner
 from abisolve.trial.verification import Checks
 
 MAX_TRIALS = 30  # in the search for versions that work. The bisection for newer ones is short, and is not limited
-_FOR_A_SIDE_MODULE = 4  # remedies; each of these trials loads all of a package's objects
+_FOR_A_SIDE_MODULE = 4  # changes; each of these trials loads all of a package's objects
 _FOLLOWERS = 3  # that are tried when raising a hold uncovers another failure
 _DEPTH = 5  # failures that lie one behind the other
 
@@ -40,26 +40,26 @@ class Mended(NamedTuple):
     """A solution that passed its trial."""
 
     solved: Solved
-    found: Observation  # the failures that are left are excused, or are of side modules
+    found: TrialResult  # the failures that are left are excused, or are of side modules
     moves: Mapping[str, Move]
 
 
 class _Hold(NamedTuple):
     """A limit on one project, and the failure that called for it."""
 
-    suspect: Suspect
+    cause: PossibleCause
     version: Version
     failure: Failure
 
     @property
     def limit(self) -> SpecifierSet:
         """A ceiling if the version is older than the one that failed, and otherwise a floor."""
-        return SpecifierSet(f"{'<=' if self.version < self.suspect.file.version else '>='}{self.version.public}")
+        return SpecifierSet(f"{'<=' if self.version < self.cause.file.version else '>='}{self.version.public}")
 
     @property
     def move(self) -> Move:
         """The move away from the release that failed, from which the lock's note is made."""
-        before, user = self.suspect.file, self.suspect.user
+        before, user = self.cause.file, self.cause.user
         files = (user, before) if user else (before,)
         return Move(before, Conflict(files, (self.failure.as_fault([file.name for file in files]),)))
 
@@ -82,19 +82,19 @@ class _State(NamedTuple):
         return {
             name: hold.move
             for name, hold in self.holds.items()
-            if self.files.get(name, hold.suspect.file) != hold.suspect.file
+            if self.files.get(name, hold.cause.file) != hold.cause.file
         }
 
 
 def mend(
-    bench: Bench,
+    runner: TrialRunner,
     solved: Solved,
     solve_within: Callable[[Limits], Solved | None],
     smoke: str | None,
     strict: bool,
     listener: TrialListener,
 ) -> Mended:
-    """Try a solution, and move versions until it passes. Raise NoRemedy or NotExcused if none does.
+    """Try a solution, and move versions until it passes. Raise NoWorkingVersions or Unsettled if none does.
 
     `solve_within` solves the same request with further limits on some projects, or gives None. A side module that
     nothing mends is given up, and what the machine lacks is passed over, unless `strict`.
@@ -102,16 +102,16 @@ def mend(
     requested = tuple(sorted({normal_name(line.requirement.name) for line in solved.problem.requirements}))
     checks = Checks(requested, smoke)
     try:
-        return _Mender(bench, solve_within, checks, strict, listener).run(solved)
-    except (NoRemedy, NotExcused):
-        if not bench.has_replayed:
+        return _Search(runner, solve_within, checks, strict, listener).run(solved)
+    except (NoWorkingVersions, Unsettled):
+        if not runner.has_used_cache:
             raise
     # The cache lacks the errors' texts, and a failure may rest on something that it cannot see, such as a file.
-    bench.may_replay = False
-    return _Mender(bench, solve_within, checks, strict, listener).run(solved)
+    runner.may_use_cache = False
+    return _Search(runner, solve_within, checks, strict, listener).run(solved)
 
 
-class _Mender:
+class _Search:
     """One search for versions that pass.
 
     A trial of everything finds the failures. The search then tries only the packages that have failed so far.
@@ -119,13 +119,13 @@ class _Mender:
 
     def __init__(
         self,
-        bench: Bench,
+        runner: TrialRunner,
         solve: Callable[[Limits], Solved | None],
         checks: Checks,
         strict: bool,
         listener: TrialListener,
     ) -> None:
-        self._bench = bench
+        self._runner = runner
         self._solve_within = solve
         self._all_checks = checks
         self._strict = strict
@@ -145,7 +145,7 @@ class _Mender:
                 found = self._observe(state.solved, self._all_checks)
             if not (failures := self._counted(found)):
                 if left := [failure for failure in found.unsettled if self._is_forbidden(failure)]:
-                    raise NotExcused(left, state.files)
+                    raise Unsettled(left, state.files)
                 return Mended(state.solved, found, state.moves)
             if self._add_undeclared(failures, state.files) and (completed := self._solve(state.holds)):
                 state = state._replace(solved=completed)
@@ -154,22 +154,22 @@ class _Mender:
             state, self._tried = state._replace(failures=failures), []
             if mended := self._search(state, {_signature(failures[0])}):
                 state = self._relaxed(mended)
-            elif sides := [failure for failure in failures if failure.is_side and not self._strict]:
-                self._given_up |= {_identity(failure) for failure in sides}
+            elif sides := [failure for failure in failures if failure.is_side_module and not self._strict]:
+                self._given_up |= {failure.where for failure in sides}
                 self._watched = [failure for failure in self._watched if failure not in sides]
             else:
-                raise self._no_remedy(state)
+                raise self._no_working_versions(state)
 
-    def _no_remedy(self, state: _State) -> NoRemedy:
-        suspects = {suspect.file.name for suspect in suspects_of(state.failures[0], state.solved)}
+    def _no_working_versions(self, state: _State) -> NoWorkingVersions:
+        causes = {cause.file.name for cause in possible_causes(state.failures[0], state.solved)}
         problem = state.solved.problem
         in_the_way = [
             (line.place, line.requirement)
             for line in (*problem.requirements, *problem.constraints, *problem.overrides)
-            if normal_name(line.requirement.name) in suspects and line.requirement.specifier
+            if normal_name(line.requirement.name) in causes and line.requirement.specifier
         ]
         max_trials = MAX_TRIALS if self._trials_left <= 0 else None
-        return NoRemedy(state.failures, state.files, self._tried, in_the_way, max_trials)
+        return NoWorkingVersions(state.failures, state.files, self._tried, in_the_way, max_trials)
 
     def _solve(self, holds: Mapping[str, _Hold]) -> Solved | None:
         return self._solve_within(Limits({name: hold.limit for name, hold in holds.items()}, tuple(self._undeclared)))
@@ -179,32 +179,34 @@ class _Mender:
         count = len(self._undeclared)
         for failure in failures:
             project = MODULE_PROJECTS.get(failure.absent or "")
-            if project and project not in files and failure.trail and not failure.is_side:
-                self._undeclared += {(failure.trail[0], project)}.difference(self._undeclared)
+            if project and project not in files and failure.traceback and not failure.is_side_module:
+                self._undeclared += {(failure.traceback[0], project)}.difference(self._undeclared)
         return len(self._undeclared) > count
 
-    def _observe(self, solved: Solved, checks: Checks) -> Observation:
+    def _observe(self, solved: Solved, checks: Checks) -> TrialResult:
         solution = solved.solution
-        return self._bench.observe(list(solution.selection.files.values()), solution.report, checks)
+        return self._runner.run(list(solution.selection.files.values()), solution.report, checks)
 
-    def _counted(self, found: Observation) -> list[Failure]:
+    def _counted(self, found: TrialResult) -> list[Failure]:
         """The failures that another choice of files should mend, with those of side modules last."""
 
         def counts(failure: Failure) -> bool:
-            if failure.want or _identity(failure) in self._given_up:
+            if failure.want or failure.where in self._given_up:
                 return False
             if failure.is_object:
                 return failure.is_abi and failure.predicted == "links"  # the solver has weighed the others
             return not self._is_allowed(failure)
 
-        # The shortest trail is nearest to the cause: if scipy does not import, neither does what imports it.
-        return sorted(filter(counts, found.failures), key=lambda failure: (failure.is_side, len(failure.trail)))
+        # The shortest traceback is nearest to the cause: if scipy does not import, neither does what imports it.
+        return sorted(
+            filter(counts, found.failures), key=lambda failure: (failure.is_side_module, len(failure.traceback))
+        )
 
     def _is_allowed(self, failure: Failure) -> bool:
         """Whether `--allow-unlinked` covers a failure. It never covers the smoke line."""
-        allowed = {name for name, _ in self._bench.target.allow_unlinked}
-        is_of_links = failure.predicted == "fails" or bool(failure.after)
-        return failure.subject != SMOKE and is_of_links and not allowed.isdisjoint(failure.trail)
+        allowed = {name for name, _ in self._runner.target.allow_unlinked}
+        is_of_links = failure.predicted == "fails" or bool(failure.imported_before)
+        return failure.subject != SMOKE and is_of_links and not allowed.isdisjoint(failure.traceback)
 
     def _is_forbidden(self, failure: Failure) -> bool:
         """Whether a failure that moves no version still ends the run."""
@@ -216,10 +218,12 @@ class _Mender:
             completed = self._with_holds(state, state.holds)
             return self._search(completed, seen, depth) if completed and completed.failures else completed
         failure = state.failures[0]
-        for remedy in islice(remedies(failure, state.solved), _FOR_A_SIDE_MODULE if failure.is_side else None):
+        for change in islice(
+            changes_to_try(failure, state.solved), _FOR_A_SIDE_MODULE if failure.is_side_module else None
+        ):
             if self._trials_left <= 0:
                 return None
-            after = self._apply(state, remedy, failure)
+            after = self._apply(state, change, failure)
             if after is None:
                 continue
             if not after.failures:
@@ -236,28 +240,28 @@ class _Mender:
                     return mended
         return None
 
-    def _apply(self, state: _State, remedy: Remedy, failure: Failure) -> _State | None:
-        """The state after a remedy. If that has no solution, the nearest to it that has one."""
+    def _apply(self, state: _State, change: VersionChange, failure: Failure) -> _State | None:
+        """The state after a change. If that has no solution, the nearest to it that has one."""
         while True:
-            holds = {suspect.file.name: _Hold(suspect, version, failure) for suspect, version in remedy}
+            holds = {cause.file.name: _Hold(cause, version, failure) for cause, version in change}
             solved = self._solve({**state.holds, **holds})
             files = solved.solution.selection.files if solved else {}
             # A limit is no way to be rid of the package that fails, or to change it unnoticed.
-            kept = [name for name in (failure.package, *failure.trail[-1:]) if name and name not in holds]
+            kept = [name for name in (failure.package, *failure.traceback[-1:]) if name and name not in holds]
             if solved and all(files.get(name) == state.files.get(name) for name in kept):
                 self._trials_left -= 1
                 self._tried += [files[name] for name in holds if name in files]
                 return self._trial({**state.holds, **holds}, solved)
-            suspect, version = remedy[0]
-            later = [other.version for other in suspect.older if other.version > version]
-            if len(remedy) > 1 or not later:
+            cause, version = change[0]
+            later = [other.version for other in cause.older if other.version > version]
+            if len(change) > 1 or not later:
                 return None
-            remedy = [(suspect, later[len(later) // 2])]
+            change = [(cause, later[len(later) // 2])]
 
     def _trial(self, holds: Mapping[str, _Hold], solved: Solved) -> _State | None:
         """Try the packages that have failed so far. None if the solution cannot be installed, or proves nothing."""
         files = solved.solution.selection.files
-        earlier = {package for failure in self._watched for package, _ in failure.after}
+        earlier = {package for failure in self._watched for package, _ in failure.imported_before}
         names = tuple(sorted({failure.package for failure in self._watched} | earlier))
         objects = bool(earlier) or any(failure.is_object for failure in self._watched)
         checks = self._all_checks._replace(only=names, objects=objects)
@@ -274,7 +278,7 @@ class _Mender:
         self._listener.observed(held, failures)
         return _State(holds, solved, failures) if failures or self._is_proof(found, holds, files) else None
 
-    def _is_proof(self, found: Observation, held: Collection[str], locked: Collection[str]) -> bool:
+    def _is_proof(self, found: TrialResult, held: Collection[str], locked: Collection[str]) -> bool:
         """Whether the absence of failures shows anything.
 
         It does not if an import hangs, if a release has nothing to import, or if a held release itself stops for
@@ -282,7 +286,7 @@ class _Mender:
         """
         stopped = [failure for failure in found.failures if not failure.is_object and failure.want != "optional"]
         for failure in stopped:
-            if failure.want in ("time", "memory") or any(name in held for name in failure.trail[:1]):
+            if failure.want in ("time", "memory") or any(name in held for name in failure.traceback[:1]):
                 return False
         expected = {one.package for one in self._watched if one.package in locked and not one.is_object}
         return expected <= {*found.imported, *(failure.package for failure in stopped)}
@@ -308,7 +312,7 @@ class _Mender:
         while name := next((name for name in state.holds if name not in done), ""):
             done.add(name)
             hold = state.holds[name]
-            between = [other.version for other in hold.suspect.older if other.version > hold.version]
+            between = [other.version for other in hold.cause.older if other.version > hold.version]
             while between:
                 middle = len(between) // 2
                 if better := self._raised(state, name, between[middle]):
@@ -330,23 +334,19 @@ class _Mender:
         if _signature(failure) == _signature(hold.failure):
             return None
         followers = [
-            _Hold(suspect, was.version, failure)
-            for suspect in suspects_of(failure, after.solved)
-            if (was := state.files.get(suspect.file.name)) and was.version < suspect.file.version
+            _Hold(cause, was.version, failure)
+            for cause in possible_causes(failure, after.solved)
+            if (was := state.files.get(cause.file.name)) and was.version < cause.file.version
             if was.name not in state.holds
         ]
         for follower in followers[:_FOLLOWERS]:
-            held = self._with_holds(state, {**after.holds, follower.suspect.file.name: follower})
+            held = self._with_holds(state, {**after.holds, follower.cause.file.name: follower})
             # If it only takes the raised project back again, nothing is gained.
             if held and not held.failures and held.files.get(name) == after.files.get(name):
                 return held
         return None
 
 
-def _identity(failure: Failure) -> tuple[str, str]:
-    return failure.package, failure.subject
-
-
 def _signature(failure: Failure) -> object:
     """What two trials have in common if they fail in the same way."""
-    return _identity(failure), failure.fingerprint
+    return failure.where, failure.fingerprint

@@ -1,4 +1,4 @@
-"""Which other releases might mend a failure, likeliest first."""
+"""The packages that may have caused a failure, and the other releases of them to try, likeliest first."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,11 +16,11 @@ from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.guide import reachable
 from abisolve.solve.locking.pip_side import Solved
 
-_SUSPECTS = 4  # that are tried one by one
-_STEPS_OF_THE_FAILING = 3  # how often the failing package itself goes back, each time twice as far
+_MAX_CAUSES = 4  # how many packages are tried one by one
+_MAX_STEPS_BACK = 3  # how often the failing package itself goes back, each time twice as far
 
 
-class Suspect(NamedTuple):
+class PossibleCause(NamedTuple):
     """A package that may have caused a failure."""
 
     file: PackageFile
@@ -45,103 +45,113 @@ class Suspect(NamedTuple):
 
 
 # For each project, the release to take. An older one is a ceiling, and a newer one a floor.
-Remedy = Sequence[tuple[Suspect, Version]]
+VersionChange = Sequence[tuple[PossibleCause, Version]]
 
 
-def remedies(failure: Failure, solved: Solved) -> list[Remedy]:
+def changes_to_try(failure: Failure, solved: Solved) -> list[VersionChange]:
     """The changes to try, in order. Those that replace an installed distribution come after all the others."""
-    return sorted(_by_likelihood(failure, solved), key=lambda remedy: any(is_installed(s.file) for s, _ in remedy))
+    return sorted(
+        _by_likelihood(failure, solved), key=lambda change: any(is_installed(cause.file) for cause, _ in change)
+    )
 
 
-def _by_likelihood(failure: Failure, solved: Solved) -> Iterator[Remedy]:
+def _by_likelihood(failure: Failure, solved: Solved) -> Iterator[VersionChange]:
     """The changes that might mend a failure.
 
-    For a module that is gone, first the last release that had it. Then each suspect as it was when the package that it
-    broke was published, and all of them so together. Then each goes further back, in steps that double. Other
-    releases of the failing package itself come last.
+    For a module that is gone, first the last release that had it. Then each possible cause as it was when the package
+    that it broke was published, and then all of those together. Then each goes further back, in steps that double.
+    Other releases of the failing package itself come last.
     """
-    suspects = [suspect for suspect in suspects_of(failure, solved) if suspect.others]
-    failing = [suspect for suspect in suspects if suspect.file.name == failure.package]
-    others = [suspect for suspect in suspects if suspect.file.name != failure.package]
-    for suspect in [*others[:_SUSPECTS], *failing]:
+    causes = [cause for cause in possible_causes(failure, solved) if cause.others]
+    failing = [cause for cause in causes if cause.file.name == failure.package]
+    others = [cause for cause in causes if cause.file.name != failure.package]
+    for cause in [*others[:_MAX_CAUSES], *failing]:
         # The pin of an earlier lock may be too old for what has been upgraded around it.
-        if suspect.file.name in solved.problem.pins and suspect.others[-1].version > suspect.file.version:
-            yield [(suspect, suspect.others[-1].version)]
-    for suspect in others[:_SUSPECTS] if failure.absent else ():
-        if last := _last_with(suspect, str(failure.absent), solved):
-            yield [(suspect, last.version)]
-    dated = [(suspect, then.version) for suspect in others if (then := suspect.contemporary)]
-    yield from ([move] for move in dated[:_SUSPECTS])
+        if cause.file.name in solved.problem.pins and cause.others[-1].version > cause.file.version:
+            yield [(cause, cause.others[-1].version)]
+    for cause in others[:_MAX_CAUSES] if failure.absent else ():
+        if last := _last_with(cause, str(failure.absent), solved):
+            yield [(cause, last.version)]
+    dated = [(cause, then.version) for cause in others if (then := cause.contemporary)]
+    yield from ([move] for move in dated[:_MAX_CAUSES])
     if len(dated) > 1:
         yield dated
     # A failure that points to no package is not worth a search through the history of each dependency.
-    pointed = {*failure.named, *failure.trail, *failure.linked}
-    for rank, suspect in enumerate(others[:_SUSPECTS]):
-        steps = _steps_back(suspect)
-        yield from (
-            [(suspect, version)] for version in (steps if suspect.file.name in pointed or not rank else steps[:1])
-        )
-    if not failure.is_side:
-        for suspect in failing:
-            yield from ([(suspect, version)] for version in _steps_back(suspect)[:_STEPS_OF_THE_FAILING])
+    pointed = {*failure.named, *failure.traceback, *failure.linked}
+    for rank, cause in enumerate(others[:_MAX_CAUSES]):
+        steps = _steps_back(cause)
+        yield from ([(cause, version)] for version in (steps if cause.file.name in pointed or not rank else steps[:1]))
+    if not failure.is_side_module:
+        for cause in failing:
+            yield from ([(cause, version)] for version in _steps_back(cause)[:_MAX_STEPS_BACK])
 
 
-def _last_with(suspect: Suspect, module: str, solved: Solved) -> PackageFile | None:
-    """The newest of a suspect's older wheels that has a module, by bisection over their lists of files."""
+def _last_with(cause: PossibleCause, module: str, solved: Solved) -> PackageFile | None:
+    """The newest of a package's older wheels that has a module, by bisection over their lists of files."""
 
     def lacks(file: PackageFile) -> bool:
         return module.replace(".", "/") not in solved.repository.package(file).listing.directories
 
-    oldest = suspect.contemporary.version if suspect.contemporary else Version("0")
-    wheels = [file for file in suspect.older if file.is_wheel and file.version >= oldest]
+    oldest = cause.contemporary.version if cause.contemporary else Version("0")
+    wheels = [file for file in cause.older if file.is_wheel and file.version >= oldest]
     if not wheels or lacks(wheels[0]):
         return None
     return wheels[bisect_left(wheels, True, key=lacks) - 1]
 
 
-def _steps_back(suspect: Suspect) -> list[Version]:
-    """The releases 1, 2, 4, 8 and so on before a suspect's contemporary, or else before itself, and the oldest."""
-    start = (suspect.contemporary or suspect.file).version
-    versions = [other.version for other in reversed(suspect.older) if other.version < start]
+def _steps_back(cause: PossibleCause) -> list[Version]:
+    """The releases 1, 2, 4, 8 and so on before a package's contemporary, or else before itself, and the oldest."""
+    start = (cause.contemporary or cause.file).version
+    versions = [other.version for other in reversed(cause.older) if other.version < start]
     steps = [versions[2**power - 1] for power in range(len(versions).bit_length())]
     return list(dict.fromkeys([*steps, *versions[-1:]]))
 
 
-def suspects_of(failure: Failure, solved: Solved) -> list[Suspect]:
+def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     """The packages that may have caused a failure.
 
     In order: those that the error names, those in its traceback, those whose libraries are needed, and then the
     dependencies that were imported, nearest first.
     """
     selection = solved.solution.selection
-    files, trail = selection.files, [name for name in failure.trail if name in selection.files]
+    files, traceback = selection.files, [name for name in failure.traceback if name in selection.files]
     requested = [normal_name(line.requirement.name) for line in solved.problem.requirements]
-    near = [name for user in trail for name in selection.requires[user]]
-    below = sorted(reachable(trail or requested, selection.requires), key=lambda name: _uploaded(files, name))
-    pool = [*sorted(near, key=lambda name: _uploaded(files, name), reverse=True), *requested, *reversed(below)]
+    direct = [name for user in traceback for name in selection.requires[user]]
+    indirect = sorted(reachable(traceback or requested, selection.requires), key=lambda name: _uploaded(files, name))
+    pool = [*sorted(direct, key=lambda name: _uploaded(files, name), reverse=True), *requested, *reversed(indirect)]
     if failure.absent:
-        names = [*pool, *trail]
-    elif failure.named or trail or not failure.error.startswith("NameError"):
-        names = [*failure.named, *trail[:1], *failure.linked, *trail, *(n for n in pool if n in failure.loaded)]
+        names = [*pool, *traceback]
+    elif failure.named or traceback or not failure.error.startswith("NameError"):
+        names = [
+            *failure.named,
+            *traceback[:1],
+            *failure.linked,
+            *traceback,
+            *(name for name in pool if name in failure.loaded),
+        ]
         # Native code can use a library that it never imports.
-        names += [name for name in near if not files[name].filename.endswith("-any.whl")]
+        names += [name for name in direct if not files[name].filename.endswith("-any.whl")]
     else:
-        names = []  # a slip in the smoke line
+        names = []  # a typo in the smoke line
 
-    def suspect(name: str) -> Suspect:
-        callers = trail[trail.index(name) + 1 :] if name in trail else trail
+    def described(name: str) -> PossibleCause:
+        callers = traceback[traceback.index(name) + 1 :] if name in traceback else traceback
         user = files[callers[0]] if callers else None
-        return Suspect(files[name], user, _alternatives(files[name], [files[one] for one in callers], solved))
+        return PossibleCause(
+            files[name], user, _alternatives(files[name], [files[caller] for caller in callers], solved)
+        )
 
-    found = [suspect(name) for name in dict.fromkeys(names) if name in files]
+    found = [described(name) for name in dict.fromkeys(names) if name in files]
     if failure.absent:
-        return [one for one in found if one.file.name in trail or _once_brought(one, failure.absent, solved)]
+        return [
+            cause for cause in found if cause.file.name in traceback or _used_to_supply(cause, failure.absent, solved)
+        ]
     return found
 
 
-def _once_brought(suspect: Suspect, module: str, solved: Solved) -> bool:
+def _used_to_supply(cause: PossibleCause, module: str, solved: Solved) -> bool:
     """Whether an older release had a module, as setuptools had pkg_resources, or required the project of that name."""
-    samples = [suspect.contemporary] if suspect.contemporary else [*suspect.older[-1:], *suspect.older[:1]]
+    samples = [cause.contemporary] if cause.contemporary else [*cause.older[-1:], *cause.older[:1]]
     for package in (solved.repository.package(file) for file in samples if file.is_wheel):
         needs = requirements_of(package.metadata, (), solved.problem.markers)
         if any(need.name == normal_name(module) for need in needs) or module in package.listing.directories:

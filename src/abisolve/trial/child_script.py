@@ -1,4 +1,4 @@
-"""Import one package, then load each of its objects in a separate child; or run the user's smoke line.
+"""The script of a trial's child process. It imports one package and loads its objects, or runs the user's smoke line.
 
 The environment's interpreter runs this file as a script, so it uses the standard library alone, as of Python 3.8.
 It reads a job from its first argument, and writes a line of JSON for each step to its second. A crash adds the
@@ -170,7 +170,7 @@ def _mapped() -> list[str]:
     return sorted(map(real_path, paths))
 
 
-def _has_loaded_twin(path: str) -> bool:
+def _has_loaded_variant(path: str) -> bool:
     """Whether the package has loaded a build of this module for another processor. Both would bind the same types."""
     module = real_path(path)
     return any(other != module and PROCESSOR.sub("", other) == PROCESSOR.sub("", module) for other in _mapped())
@@ -187,7 +187,7 @@ class _ImportReporter:
             self._tell(importing=name)
 
 
-def _quieten_crashes() -> None:
+def _silence_crashes() -> None:
     """Let a crash leave no core file, and open no dialog."""
     if sys.platform == "win32":
         ctypes.WinDLL("kernel32").SetErrorMode(_NO_DIALOGS)
@@ -216,14 +216,14 @@ def main(job: dict[str, Any], results: Any) -> None:
         nonlocal reporting_pid
         reporting_pid = os.getpid()
         _limit_time(job["seconds"])
-        failure = _load(path, None if _has_loaded_twin(path) else module, job["libraries"], job["named"])
+        failure = _load(path, None if _has_loaded_variant(path) else module, job["libraries"], job["named"])
         tell(ended=path, mapped=_mapped(), module=module if module in sys.modules else None, **failure)
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "ctypes.dlopen" and arguments[0]:
             tell(opening=os.fsdecode(arguments[0]))
 
-    _quieten_crashes()
+    _silence_crashes()
     faulthandler.enable(results, all_threads=False)
     sys.meta_path.insert(0, _ImportReporter(tell))
     sys.addaudithook(audit)
@@ -231,7 +231,7 @@ def main(job: dict[str, Any], results: Any) -> None:
     _limit_time(job["seconds"])
     for name in job["first"]:
         _imported(name)
-    for name in job["tops"]:
+    for name in job["modules"]:
         tell(started=name)
         tell(ended=name, **_imported(name), mapped=_mapped())
         _limit_time(job["seconds"])
