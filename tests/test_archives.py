@@ -56,7 +56,7 @@ def test_a_tail_gives_exact_bytes_or_none(seed, level, memory):
     rng = random.Random(seed)
     data = mixture(rng, 400_000)
     stream = deflated(data, level, memory)
-    entered = deflate_ends.enter(Bytes(stream), rng.randrange(len(stream) // 2), len(stream), len(data))
+    entered = deflate_ends.tail_from(Bytes(stream), rng.randrange(len(stream) // 2), len(stream), len(data))
     for offset in range(0, len(data), 997) if entered else ():
         assert entered.read(offset, min(200, len(data) - offset)) in (None, data[offset : offset + 200])
 
@@ -68,7 +68,7 @@ def test_a_block_is_entered_at_every_bit_offset():
     offsets = set()
     for start in range(0, len(stream) // 2, 400):
         offsets.add(next(deflate_ends.block_starts(stream[start : start + 4000])) % 8)
-        entered = deflate_ends.enter(Bytes(stream), start, len(stream), len(data))
+        entered = deflate_ends.tail_from(Bytes(stream), start, len(stream), len(data))
         known = [(at, piece) for at in range(len(data) - 400, len(data)) if (piece := entered.read(at, 1))]
         assert known
         assert all(data[at : at + 1] == piece for at, piece in known)
@@ -81,7 +81,8 @@ def test_a_run_of_bytes_that_crosses_into_the_tail_is_never_guessed():
     data = b"".join(bytes([rng.randrange(1, 30)]) * rng.randrange(200, 900) for _ in range(3000))
     stream = deflated(data, memory=1)
     entered = [
-        deflate_ends.enter(Bytes(stream), start, len(stream), len(data)) for start in range(0, len(stream) // 2, 100)
+        deflate_ends.tail_from(Bytes(stream), start, len(stream), len(data))
+        for start in range(0, len(stream) // 2, 100)
     ]
     assert all(entered)
     for one in entered:

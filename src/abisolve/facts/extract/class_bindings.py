@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from abisolve.facts.extract.package_contents import Contents
 from abisolve.facts.extract.type_infos import SYMBOL_PREFIX, class_at, class_name, qualified_parts
-from abisolve.formats.binary.code.machine import MachineCode
 from abisolve.formats.binary.machine_code import has_readable_code, read_code
+from abisolve.formats.binary.machine_code.code_reader import MachineCode
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
 from abisolve.model.package import Package

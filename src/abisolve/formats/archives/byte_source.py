@@ -1,4 +1,4 @@
-"""Where an archive's bytes come from."""
+"""Random access to the bytes of an archive, which may be local or remote."""
 
 import os
 import threading
@@ -9,18 +9,11 @@ from abisolve.formats.binary.random_access import Image
 from abisolve.model.errors import disk_errors
 
 
-class ByteSource(Protocol):
-    """Random access to a file, from several threads at once."""
-
-    @property
-    def size(self) -> int:
-        """The file's length in bytes."""
-
-    def read(self, offset: int, size: int) -> bytes:
-        """Up to `size` bytes from an offset."""
+class ByteSource(Image, Protocol):
+    """An `Image` of an archive, which several threads can read at once."""
 
     def prefetch(self, offset: int, size: int) -> None:
-        """Announce a stretch that will be read in small pieces, so that it costs one request."""
+        """Announce a range that will be read in small pieces, so that it costs one request."""
 
     def close(self) -> None:
         """Free the file or the connection."""

@@ -46,7 +46,7 @@ class TwoEndedImage:
         return self._head.read(offset, size)
 
     def _grow_tail(self, offset: int) -> bool:
-        """Enter the stream further back. Return False instead if streaming from the head promises to cost less."""
+        """Start the tail further back. Return False instead if streaming from the head promises to cost less."""
         produced, consumed = self._head.reach
         known, covered = (self._tail_length, self.size - self._tail.start) if self._tail else (0, 0)
         unread = self._end - self._start - consumed - self._tail_length
@@ -65,7 +65,7 @@ class TwoEndedImage:
         self._tail_length += step
         start = self._end - self._tail_length
         self._source.prefetch(start, step)
-        self._tail = enter(self._source, start, self._end, self.size) or self._tail
+        self._tail = tail_from(self._source, start, self._end, self.size) or self._tail
         return True
 
 
@@ -85,8 +85,8 @@ class Tail:
         return data if data == self._high.read(offset - self._shift, size) else None
 
 
-def enter(source: ByteSource, start: int, end: int, size: int) -> Tail | None:
-    """Find a block soon after `start` from which the stream runs exactly to `end`."""
+def tail_from(source: ByteSource, start: int, end: int, size: int) -> Tail | None:
+    """The tail from the first block after `start` that inflates exactly to `end`. None if no such block is near."""
     for position in range(start, min(start + _SCAN_LIMIT, end), _SCAN_STEP):
         for bit in block_starts(source.read(position, min(_SCAN_STEP + _HEADER_BYTES, end - position))):
             byte = position + bit // 8
@@ -121,7 +121,7 @@ def _lead_in(first_byte: int, bit: int, one_byte_block: tuple[int, int]) -> byte
 def block_starts(data: bytes) -> Iterator[int]:
     """The bit offsets at which a plausible dynamic block starts, other than the last block.
 
-    Every offset is tested at once: bit i of each integer below speaks of offset i.
+    Every offset is tested at once: bit i of each integer below is for offset i.
     """
     stream = int.from_bytes(data, "little")
     everywhere = (1 << 8 * max(len(data) - _HEADER_BYTES, 0)) - 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from abisolve.formats.size_limits import check_size
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import Metadata
 
@@ -22,16 +23,13 @@ _USED_FIELD = re.compile(
 
 def used_fields(data: bytes) -> bytes:
     """The headers that a lock depends on. The email parser would take 300 bytes of memory for each other line."""
-    if len(data) > MAX_METADATA_BYTES:
-        raise CorruptError(f"its metadata is larger than the limit of {MAX_METADATA_BYTES >> 20} MiB")
+    check_size(len(data), MAX_METADATA_BYTES, "its metadata is")
     text = b"\n" + data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     end = _END_OF_HEADERS.search(text)
     fields = bytearray()
     for match in _USED_FIELD.finditer(text, 0, end.start() if end else len(text)):
-        if len(fields) + match.end() - match.start() > MAX_FIELD_BYTES:
-            raise CorruptError(
-                f"the names and requirements in its metadata are larger than the limit of {MAX_FIELD_BYTES >> 20} MiB"
-            )
+        size = len(fields) + match.end() - match.start()
+        check_size(size, MAX_FIELD_BYTES, "the names and requirements in its metadata are")
         fields += match[0]
     return bytes(fields[1:])
 

@@ -49,7 +49,7 @@ def is_pure_folder(folder: Path) -> bool:
 
 
 def _is_pure(members: Iterable[Member]) -> bool:
-    """Whether there is a build file, and no sign of native code. A doubt counts as a sign."""
+    """Whether there is a build file, and no sign of native code. In doubt, the answer is no."""
     has_build_file = False
     for path, read in members:
         if _NATIVE_FILE.fullmatch(path) and not _NOT_INSTALLED.search(path):

@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from abisolve.formats.archives import zips
 from abisolve.formats.archives.byte_source import ByteSource, as_stream
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, parse_fields, parse_metadata
+from abisolve.formats.size_limits import check_size
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import Metadata
 
@@ -30,8 +31,7 @@ def read_descriptions(source: ByteSource, filename: str) -> dict[str, bytes]:
     with tar_errors():
         for name, archive, member in tar_members(source):
             if name in DESCRIPTIONS and (stream := archive.extractfile(member)):
-                if member.size > MAX_METADATA_BYTES:
-                    raise CorruptError(f"its {name} is larger than the limit of {MAX_METADATA_BYTES >> 20} MiB")
+                check_size(member.size, MAX_METADATA_BYTES, f"its {name} is")
                 found[name] = stream.read()
             if len(found) == len(DESCRIPTIONS):
                 break

@@ -1,4 +1,4 @@
-"""A wheel, local or remote. Nothing in it is run or unpacked."""
+"""A wheel, local or remote. Its members are fetched on demand, and none is run or unpacked."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence

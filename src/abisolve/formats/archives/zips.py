@@ -9,6 +9,7 @@ from typing import NamedTuple
 from abisolve.formats.archives.byte_source import ByteSource, as_stream
 from abisolve.formats.archives.deflate_ends import TwoEndedImage
 from abisolve.formats.binary.random_access import Image, MemoryImage
+from abisolve.formats.size_limits import check_size
 from abisolve.model.errors import CorruptError
 from abisolve.util.deflate import zlib
 
@@ -101,8 +102,7 @@ def _data_start(source: ByteSource, entry: ZipMember) -> int:
 
 def read_member(source: ByteSource, entry: ZipMember) -> bytes:
     """A whole member, checked against its CRC."""
-    if max(entry.size, entry.compressed) > MAX_WHOLE_BYTES:
-        raise CorruptError(f"it is larger than the limit of {MAX_WHOLE_BYTES >> 20} MiB")
+    check_size(max(entry.size, entry.compressed), MAX_WHOLE_BYTES, "it is")
     source.prefetch(entry.offset, entry.end - entry.offset)
     data = source.read(_data_start(source, entry), entry.compressed)
     try:
@@ -133,8 +133,7 @@ class _StoredImage:
 
 def open_member(source: ByteSource, entry: ZipMember, in_memory: bool = True) -> Image:
     """Random access to a member, at the least cost in bytes fetched."""
-    if entry.size > MAX_MEMBER_BYTES:
-        raise CorruptError(f"it is larger than the limit of {MAX_MEMBER_BYTES >> 30} GiB")
+    check_size(entry.size, MAX_MEMBER_BYTES, "it is")
     if entry.size > max(MAX_WHOLE_BYTES, MAX_RATIO * entry.compressed):
         raise CorruptError(f"it inflates by more than the limit of {MAX_RATIO} times")
     if (entry.is_small and in_memory) or entry.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

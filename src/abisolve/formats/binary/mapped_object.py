@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from abisolve.formats.binary.random_access import Image, check_count, read_exactly
-from abisolve.model.errors import CorruptError
+from abisolve.formats.binary.random_access import Image, read_exactly
+from abisolve.formats.size_limits import check_count, check_size
 from abisolve.model.facts import BinaryFormat
 
 MAX_MAPPED_BYTES = 64 << 20
@@ -34,8 +34,7 @@ class MappedObject(ABC):
     def __init__(self, image: Image, machine: str, regions: Sequence[Region]) -> None:
         """Raise CorruptError for an object beyond the limits."""
         check_count(len(regions), _MAX_REGIONS, "segments")
-        if sum(region.size for region in regions) > MAX_MAPPED_BYTES:
-            raise CorruptError(f"its segments are larger than the limit of {MAX_MAPPED_BYTES >> 20} MiB")
+        check_size(sum(region.size for region in regions), MAX_MAPPED_BYTES, "its segments are")
         self.machine = machine
         self._regions = regions
         self._contents = [(start, read_exactly(image, at, size, "segment")) for start, at, size, _, _ in regions]
@@ -52,7 +51,7 @@ class MappedObject(ABC):
 
     @cached_property
     def symbol_slots(self) -> dict[int, str]:
-        """As `imported`, and also for the symbols that the object defines and another could take over."""
+        """As `imported`, and also those of symbols that the object defines, which another object may override."""
         return {place: name for place, name, _ in self._slots()}
 
     @abstractmethod
@@ -87,7 +86,7 @@ class MappedObject(ABC):
         return [part for part, region in zip(self._contents, self._regions, strict=True) if not region.is_writable]
 
     def function_at(self, address: int) -> range:
-        """The addresses of the function that holds one. Empty if the object does not say."""
+        """The addresses of the function that contains an address. Empty if the object does not say."""
         starts = self._starts
         after = bisect_right(starts, address)
         if not after:

@@ -1,13 +1,13 @@
-"""Random access to the bytes of a native file, and the limits on what is read from one."""
+"""Random access to the bytes of a binary file."""
 
+import struct
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
-from abisolve.model.errors import CorruptError, UnloadableError
+from abisolve.formats.size_limits import MAX_TABLE_BYTES, check_size
+from abisolve.model.errors import UnloadableError
 from abisolve.model.facts import BinaryFormat
 
-MAX_TABLE_BYTES = 256 << 20
-MAX_SYMBOLS = 2_000_000
 _MAGIC: dict[BinaryFormat, tuple[bytes, ...]] = {
     "elf": (b"\x7fELF",),
     "macho": tuple(map(bytes.fromhex, ("cffaedfe", "cefaedfe", "feedfacf", "feedface", "cafebabe", "cafebabf"))),
@@ -23,7 +23,7 @@ class Image(Protocol):
         """The file's length in bytes."""
 
     def read(self, offset: int, size: int) -> bytes:
-        """`size` bytes from an offset."""
+        """Up to `size` bytes from an offset."""
 
 
 class MemoryImage:
@@ -39,8 +39,7 @@ class MemoryImage:
 
 def read_exactly(image: Image, offset: int, size: int, what: str) -> bytes:
     """The bytes of a table that must lie within the file. `what` names it in errors."""
-    if size > MAX_TABLE_BYTES:
-        raise CorruptError(f"its {what} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
+    check_size(size, MAX_TABLE_BYTES, f"its {what} is")
     if offset + size > image.size:
         raise UnloadableError(f"its {what} lies beyond the end of the file")
     return image.read(offset, size) if size else b""
@@ -60,7 +59,6 @@ def format_of(image: Image) -> BinaryFormat | None:
     return next((name for name, magic in _MAGIC.items() if start.startswith(magic)), None)
 
 
-def check_count(count: int, limit: int, what: str) -> None:
-    """Raise CorruptError if a file has more of something than the limit."""
-    if count > limit:
-        raise CorruptError(f"it has more than the limit of {limit:,} {what}")
+def whole_records(layout: str, table: bytes) -> Iterator[tuple[Any, ...]]:
+    """The fields of each record in a table of one `struct` layout. A last record that is cut short is left out."""
+    return struct.iter_unpack(layout, table[: len(table) - len(table) % struct.calcsize(layout)])

@@ -1,6 +1,6 @@
 """The names of symbols and libraries in a native file: how they are decoded, and how long they may be."""
 
-from abisolve.formats.binary.random_access import MAX_TABLE_BYTES
+from abisolve.formats.size_limits import MAX_TABLE_BYTES
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
 from abisolve.model.symbols import SymbolTable

@@ -17,10 +17,10 @@ from abisolve.data.project_names import NUMPY
 from abisolve.facts.extract.cython.detection import Startup, cython_modules
 from abisolve.facts.extract.cython.string_table import lists_at, read_table
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.formats.binary.code.machine import MachineCode
-from abisolve.formats.binary.code.tracing import Tracer
-from abisolve.formats.binary.code.values import ADDRESS, NUMBER, Call, Value, returned_by
 from abisolve.formats.binary.machine_code import read_code
+from abisolve.formats.binary.machine_code.code_reader import MachineCode
+from abisolve.formats.binary.machine_code.tracing import Tracer
+from abisolve.formats.binary.machine_code.values import ADDRESS, NUMBER, Call, Value, returned_by
 from abisolve.model.errors import CorruptError
 from abisolve.model.object_names import module_path
 from abisolve.model.package import Package

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from abisolve.formats.binary.code.machine import MachineCode
 from abisolve.formats.binary.machine_code import has_readable_code
+from abisolve.formats.binary.machine_code.code_reader import MachineCode
 from abisolve.model.facts import SharedObject
 from abisolve.model.object_names import basename, module_path, module_tag
 from abisolve.model.package import Package

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from abisolve.facts.extract.cython.detection import Startup
 from abisolve.facts.extract.cython.string_table import NAME, RUNS_ON, function_names, read_table
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.formats.binary.code.machine import MachineCode
 from abisolve.formats.binary.machine_code import read_code
+from abisolve.formats.binary.machine_code.code_reader import MachineCode
 from abisolve.formats.binary.mapped_object import MappedObject
 from abisolve.model.errors import CorruptError
 from abisolve.model.object_names import module_path

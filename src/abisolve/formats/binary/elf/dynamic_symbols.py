@@ -8,10 +8,10 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 
-from abisolve.formats.binary.elf.address_space import AddressSpace
+from abisolve.formats.binary.elf.headers import ElfFile
 from abisolve.formats.binary.elf.symbol_versions import INDEX_MASK
-from abisolve.formats.binary.random_access import MAX_SYMBOLS, check_count
 from abisolve.formats.binary.symbol_names import Strings
+from abisolve.formats.size_limits import MAX_SYMBOLS, check_count
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import VersionNeed
 from abisolve.model.symbols import HIDDEN, NEED_SHIFT, NOT_DEFAULT, UNUSED, VERSIONED, WEAK, SymbolTable
@@ -25,28 +25,28 @@ _NAMES_TO_VERIFY = 16
 
 
 def read_symbols(
-    space: AddressSpace,
+    elf: ElfFile,
     tags: Mapping[str, int],
     strings: Strings,
     definitions: Mapping[int, str],
     needs: Mapping[int, VersionNeed],
 ) -> tuple[SymbolTable, SymbolTable]:
     """Return the exports and the imports."""
-    first_hashed, hashes = _read_hash_table(space, tags)
-    used = _relocated_symbols(space, tags)
+    first_hashed, hashes = _read_hash_table(elf, tags)
+    used = _relocated_symbols(elf, tags)
     # An object that exports nothing has an empty GNU hash table, which does not give the count.
     count = max(first_hashed + len(hashes), max(used, default=0) + 1)
     check_count(count, MAX_SYMBOLS, "symbols")
 
-    record = struct.Struct(space.order + ("IBBH16x" if space.is_64_bit else "I8xBBH"))
-    table = space.read(tags["DT_SYMTAB"], count * record.size, "symbol table")
+    record = struct.Struct(elf.order + ("IBBH16x" if elf.is_64_bit else "I8xBBH"))
+    table = elf.read(tags["DT_SYMTAB"], count * record.size, "symbol table")
     for position in range(0, len(hashes), len(hashes) // _NAMES_TO_VERIFY + 1):
         name = strings.raw(record.unpack_from(table, (first_hashed + position) * record.size)[0])
         if _gnu_hash(name) | 1 != hashes[position] | 1:
             raise CorruptError("its symbol names do not match its hash table")
     versions: Iterable[int] = repeat(1, count)
     if "DT_VERSYM" in tags:
-        versions = _numbers(space, "H", space.read(tags["DT_VERSYM"], 2 * count, "symbol version table"))
+        versions = _numbers(elf, "H", elf.read(tags["DT_VERSYM"], 2 * count, "symbol version table"))
 
     need_positions = {index: position for position, index in enumerate(needs)}
     # An executable defines its copies of a library's data under the version that it needs.
@@ -74,10 +74,10 @@ def read_symbols(
     return SymbolTable.of(exports), SymbolTable.of(imports)
 
 
-def _numbers(space: AddressSpace, code: str, data: bytes) -> array[int]:
+def _numbers(elf: ElfFile, code: str, data: bytes) -> array[int]:
     numbers = array(code)
     numbers.frombytes(data[: len(data) - len(data) % numbers.itemsize])
-    if (space.order == "<") != (sys.byteorder == "little"):
+    if (elf.order == "<") != (sys.byteorder == "little"):
         numbers.byteswap()
     return numbers
 
@@ -89,24 +89,24 @@ def _gnu_hash(name: str) -> int:
     return value
 
 
-def _read_hash_table(space: AddressSpace, tags: Mapping[str, int]) -> tuple[int, Sequence[int]]:
+def _read_hash_table(elf: ElfFile, tags: Mapping[str, int]) -> tuple[int, Sequence[int]]:
     """Return the number of symbols that have no GNU hash, and the hashes of those that follow."""
     what = "symbol hash table"
     if "DT_GNU_HASH" not in tags:
-        return (space.unpack("II", tags["DT_HASH"], what)[1] if "DT_HASH" in tags else 0), ()
-    bucket_count, first, bloom_words, _ = space.unpack("IIII", tags["DT_GNU_HASH"], what)
-    buckets = tags["DT_GNU_HASH"] + 16 + bloom_words * (8 if space.is_64_bit else 4)
-    last = max(_numbers(space, "I", space.read(buckets, 4 * bucket_count, what)), default=0)
+        return (elf.unpack("II", tags["DT_HASH"], what)[1] if "DT_HASH" in tags else 0), ()
+    bucket_count, first, bloom_words, _ = elf.unpack("IIII", tags["DT_GNU_HASH"], what)
+    buckets = tags["DT_GNU_HASH"] + 16 + bloom_words * (8 if elf.is_64_bit else 4)
+    last = max(_numbers(elf, "I", elf.read(buckets, 4 * bucket_count, what)), default=0)
     if not last or last < first:
         return first, ()
     chains = buckets + 4 * bucket_count
-    hashes = _numbers(space, "I", space.read(chains, 4 * (last - first + 1), what))
+    hashes = _numbers(elf, "I", elf.read(chains, 4 * (last - first + 1), what))
     while not hashes[-1] & 1 and len(hashes) <= MAX_SYMBOLS:
-        hashes.extend(space.unpack("I", chains + 4 * len(hashes), what))
+        hashes.extend(elf.unpack("I", chains + 4 * len(hashes), what))
     return first, hashes
 
 
-def _relocated_symbols(space: AddressSpace, tags: Mapping[str, int]) -> set[int]:
+def _relocated_symbols(elf: ElfFile, tags: Mapping[str, int]) -> set[int]:
     """The symbols that some relocation refers to. The linker can leave others behind, to no effect."""
     used: set[int] = set()
     for start, length, relative, words in (
@@ -116,13 +116,13 @@ def _relocated_symbols(space: AddressSpace, tags: Mapping[str, int]) -> set[int]
     ):
         if start not in tags:
             continue
-        size = words * (8 if space.is_64_bit else 4)
+        size = words * (8 if elf.is_64_bit else 4)
         end = tags[start] + tags.get(length, 0)
         step = size * _RELOCATIONS_PER_READ
         for address in range(tags[start] + size * tags.get(relative, 0), end, step):
-            data = space.read(address, min(step, end - address), "relocation table")
-            infos = set(_numbers(space, "Q" if space.is_64_bit else "I", data)[1::words])
-            used.update(info >> (32 if space.is_64_bit else 8) for info in infos)
+            data = elf.read(address, min(step, end - address), "relocation table")
+            infos = set(_numbers(elf, "Q" if elf.is_64_bit else "I", data)[1::words])
+            used.update(info >> (32 if elf.is_64_bit else 8) for info in infos)
             if len(used) > MAX_SYMBOLS:
                 return used
     return used

@@ -1,1 +1,1 @@
-"""The GPU kernels that an object carries in a section of its own."""
+"""Read the GPU kernels that an object holds: NVIDIA's fat binaries and AMD's bundles. Start at `architectures.py`."""

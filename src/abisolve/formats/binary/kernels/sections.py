@@ -27,7 +27,7 @@ _MAX_NAMES_BYTES = 1 << 20
 
 
 class KernelSection(NamedTuple):
-    """A stretch of a file that holds kernels."""
+    """A section of a file that holds kernels."""
 
     vendor: Vendor
     offset: int
@@ -35,7 +35,7 @@ class KernelSection(NamedTuple):
 
 
 def kernel_sections(image: Image, binary_format: BinaryFormat | None) -> list[KernelSection]:
-    """An object's sections of kernels. One whose section table is gone or spoilt still loads, and shows none."""
+    """An object's sections of kernels. One whose section table is gone or damaged still loads, and shows none."""
     try:
         found = [(name, offset, size) for name, offset, size in _sections(image, binary_format) if name in _NAMES]
     except CorruptError:

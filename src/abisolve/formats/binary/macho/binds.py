@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from abisolve.formats.binary.macho.encoding import read_name, read_number, symbol_name
-from abisolve.formats.binary.random_access import MAX_SYMBOLS, check_count
 from abisolve.formats.binary.symbol_names import Strings
+from abisolve.formats.size_limits import MAX_SYMBOLS, check_count, check_size
 from abisolve.model.errors import CorruptError
 
 # The ordinals that name no library. The libraries count from 1.
@@ -32,8 +32,7 @@ class Bind(NamedTuple):
 
 def opcode_binds(data: bytes, is_lazy: bool = False) -> set[Bind]:
     """What a stream of bind opcodes binds. In the lazy stream, DONE ends one entry and not the whole."""
-    if len(data) > _MAX_OPCODE_BYTES:
-        raise CorruptError(f"its bind opcodes are larger than the limit of {_MAX_OPCODE_BYTES >> 20} MiB")
+    check_size(len(data), _MAX_OPCODE_BYTES, "its bind opcodes are")
     binds: set[Bind] = set()
     symbol, ordinal, is_weak, is_noted = None, SELF, False, False
     at = 0
@@ -46,8 +45,7 @@ def opcode_binds(data: bytes, is_lazy: bool = False) -> set[Bind]:
                 raise CorruptError("its bind opcodes bind a symbol before they name one")
             if not is_noted:
                 binds.add(Bind(symbol, ordinal, is_weak))
-                if len(binds) > MAX_SYMBOLS:
-                    raise CorruptError(f"it has more than the limit of {MAX_SYMBOLS:,} symbols")
+                check_count(len(binds), MAX_SYMBOLS, "symbols")
             operands, is_noted = _BIND_OPERANDS[opcode], True
         elif opcode in _OPERANDS:
             operands = _OPERANDS[opcode]

@@ -28,28 +28,28 @@ def read_object(image: Image) -> SharedObject:
     """Read one dylib, bundle or executable. A universal file is its arm64 slice, with x86_64 in `other_slices`."""
     slices = read_slices(image)
     found: dict[int, SharedObject] = {}
-    refusals = []
+    errors = []
     for number, part in sorted(enumerate(slices), key=lambda pair: pair[1].offset):
         try:
             found[number] = _read_slice(part)
         except UnloadableError as error:
-            refusals.append(error)
-    if refusals and found:  # dyld may well load the other slice
-        raise CorruptError(f"one of its slices is damaged: {refusals[0]}")
-    if refusals:
-        raise refusals[0]
+            errors.append(error)
+    if errors and found:  # dyld may still load the other slice
+        raise CorruptError(f"one of its slices is damaged: {errors[0]}")
+    if errors:
+        raise errors[0]
     return found[0]._replace(other_slices=tuple(found[number] for number in range(1, len(found))))
 
 
 def _read_slice(image: Image) -> SharedObject:
     headers = read_headers(image)
-    libraries = headers.all(*_LIBRARY_COMMANDS)
+    libraries = headers.commands_of(*_LIBRARY_COMMANDS)
     if len(libraries) > MAX_POSITION:
         raise CorruptError(f"it needs more than the limit of {MAX_POSITION:,} libraries")
     needed = tuple(command.path() for command in libraries)
     identity = headers.first(macho.LC_ID_DYLIB)
     defined, binds = _read_tables(image, headers)
-    # A search through all files ends, at the latest, at the definition in this object.
+    # A symbol that is looked up in every loaded file cannot be missing if this one defines it.
     binds = [
         bind for bind in binds if bind.ordinal > SELF or (bind.ordinal < SELF and bind.symbol not in defined.marks)
     ]
@@ -60,7 +60,7 @@ def _read_slice(image: Image) -> SharedObject:
         machine=headers.machine,
         soname=identity.path() if identity else None,
         needed=needed,
-        rpath=tuple(command.path() for command in headers.all(macho.LC_RPATH)),
+        rpath=tuple(command.path() for command in headers.commands_of(macho.LC_RPATH)),
         runpath=None,
         version_definitions=(),
         version_needs=(),
@@ -113,7 +113,7 @@ def _optional_lookups(image: Image, headers: Headers, binds: Iterable[Bind], nee
     symbols = {bind.symbol for bind in binds if bind.ordinal == WEAK_LOOKUP}
     packaged = {ordinal for ordinal, path in enumerate(needed, 1) if _PACKAGED.match(path)}
     if symbols and packaged:
-        with suppress(CorruptError):  # dyld does not look at this table, so it may be spoilt
+        with suppress(CorruptError):  # dyld does not look at this table, so it may be damaged
             symbols -= {bind.symbol for bind in undefined_symbols(image, headers) if bind.ordinal in packaged}
     return symbols
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from abisolve.formats.binary.macho.encoding import read_name, read_number, symbol_name
-from abisolve.formats.binary.random_access import MAX_SYMBOLS, MAX_TABLE_BYTES
+from abisolve.formats.size_limits import MAX_SYMBOLS, MAX_TABLE_BYTES
 from abisolve.model.errors import CorruptError
 from abisolve.model.symbols import WEAK
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from abisolve.formats.binary.macho.slices import machine_name
 from abisolve.formats.binary.random_access import Image, read_exactly
 from abisolve.formats.binary.symbol_names import decoded
-from abisolve.model.errors import CorruptError, UnloadableError
+from abisolve.formats.size_limits import check_size
+from abisolve.model.errors import UnloadableError
 
 LC_SEGMENT, LC_SYMTAB, LC_DYSYMTAB, LC_SEGMENT_64, LC_FUNCTION_STARTS = 0x1, 0x2, 0xB, 0x19, 0x26
 LC_LOAD_DYLIB, LC_LOAD_WEAK_DYLIB, LC_REEXPORT_DYLIB, LC_LOAD_UPWARD_DYLIB = 0xC, 0x80000018, 0x8000001F, 0x80000023
@@ -61,7 +62,7 @@ class Section(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """A stretch of the file that dyld maps, such as `__TEXT`. `size` counts only the bytes that are in the file."""
+    """A part of the file that dyld maps, such as `__TEXT`. `size` counts only the bytes that are in the file."""
 
     name: str
     address: int
@@ -88,18 +89,18 @@ class Headers(NamedTuple):
     commands: list[Command]
     segments: list[Segment]
 
-    def all(self, *kinds: int) -> list[Command]:
+    def commands_of(self, *kinds: int) -> list[Command]:
         """The commands of these kinds, in order."""
         return [command for command in self.commands if command.kind in kinds]
 
     def first(self, *kinds: int) -> Command | None:
         """The first command of any of these kinds."""
-        return next(iter(self.all(*kinds)), None)
+        return next(iter(self.commands_of(*kinds)), None)
 
     def build_version(self) -> BuildVersion | None:
         """The versions of macOS that it names, if it names any."""
-        builds = [command.unpack("III") for command in self.all(LC_BUILD_VERSION)]
-        builds += [(_MACOS, *command.unpack("II")) for command in self.all(LC_VERSION_MIN_MACOSX)]
+        builds = [command.unpack("III") for command in self.commands_of(LC_BUILD_VERSION)]
+        builds += [(_MACOS, *command.unpack("II")) for command in self.commands_of(LC_VERSION_MIN_MACOSX)]
         for platform, *versions in builds:
             if platform == _MACOS:
                 return BuildVersion(*((version >> 16, version >> 8 & 0xFF, version & 0xFF) for version in versions))
@@ -116,11 +117,10 @@ def read_headers(image: Image) -> Headers:
     if file_type not in _LOADABLE_TYPES:
         kind = _TYPE_NAMES.get(file_type, file_type)
         raise UnloadableError(f"it is a Mach-O file of type {kind}, which cannot be loaded")
-    if _MAX_COMMAND_BYTES < size <= image.size:
-        raise CorruptError(f"its load commands are larger than the limit of {_MAX_COMMAND_BYTES >> 20} MiB")
-    commands = list(
-        _commands(read_exactly(image, 32 if is_64_bit else 28, size, "list of load commands"), count, order)
-    )
+    if size <= image.size:  # else it is cut short, which `read_exactly` reports
+        check_size(size, _MAX_COMMAND_BYTES, "its load commands are")
+    table = read_exactly(image, 32 if is_64_bit else 28, size, "list of load commands")
+    commands = list(_commands(table, count, order))
     segments = [_segment(command) for command in commands if command.kind in (LC_SEGMENT, LC_SEGMENT_64)]
     if any(segment.size and segment.offset + segment.size > image.size for segment in segments):
         raise UnloadableError("it is cut short: a loaded segment lies beyond the end of the file")

@@ -5,8 +5,9 @@ import struct
 from abisolve.formats.binary.macho.binds import FLAT_LOOKUP, MAIN_EXECUTABLE, Bind
 from abisolve.formats.binary.macho.export_trie import Exports
 from abisolve.formats.binary.macho.headers import LC_DYSYMTAB, LC_SYMTAB, Headers
-from abisolve.formats.binary.random_access import MAX_SYMBOLS, Image, check_count, read_exactly
+from abisolve.formats.binary.random_access import Image, read_exactly
 from abisolve.formats.binary.symbol_names import Strings
+from abisolve.formats.size_limits import MAX_SYMBOLS, check_count
 from abisolve.model.errors import CorruptError
 from abisolve.model.symbols import WEAK
 

@@ -23,7 +23,7 @@ def read_object(image: Image) -> SharedObject:
     try:
         delayed = _spellings(read_delayed(memory, headers))
     except CorruptError:
-        delayed = {}  # the loader does not look at this table, so a file that a packer spoilt it in still loads
+        delayed = {}  # the loader does not look at this table, so a file loads even if a packer damaged it
     defined = read_exports(memory, headers.directories[EXPORTS])
     # The loader ignores the import table of an assembly that has no native code.
     imports = [] if runtime_flags & _IL_ONLY else read_imports(memory, headers)

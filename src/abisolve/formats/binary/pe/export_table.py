@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from abisolve.formats.binary.pe.headers import Directory
 from abisolve.formats.binary.pe.memory import Memory
-from abisolve.formats.binary.random_access import MAX_SYMBOLS, check_count
+from abisolve.formats.size_limits import MAX_SYMBOLS, check_count
 from abisolve.model.errors import CorruptError
 
 _DIRECTORY = struct.Struct("<16x6I")

@@ -3,8 +3,9 @@
 import struct
 from typing import NamedTuple
 
-from abisolve.formats.binary.random_access import Image, check_count, read_exactly
+from abisolve.formats.binary.random_access import Image, read_exactly
 from abisolve.formats.binary.symbol_names import decoded
+from abisolve.formats.size_limits import check_count
 from abisolve.model.errors import CorruptError, UnloadableError
 
 # Positions among the data directories.
@@ -23,7 +24,7 @@ _MAX_SECTIONS = 1024
 
 
 class Section(NamedTuple):
-    """A stretch of memory that the loader maps. Its first `size` bytes come from the file, and the rest are zeros."""
+    """A range of memory that the loader maps. Its first `size` bytes come from the file, and the rest are zeros."""
 
     name: str
     address: int  # as every address here, from the start of the image

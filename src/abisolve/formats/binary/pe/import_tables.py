@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from abisolve.formats.binary.pe.headers import DELAY_IMPORTS, IMPORTS, Headers
 from abisolve.formats.binary.pe.memory import Memory
-from abisolve.formats.binary.random_access import MAX_SYMBOLS
+from abisolve.formats.size_limits import MAX_SYMBOLS, check_count
 from abisolve.model.errors import CorruptError
 from abisolve.model.symbols import MAX_POSITION
 
@@ -30,12 +30,12 @@ def read_imports(memory: Memory, headers: Headers) -> list[Imports]:
     # Old linkers write no lookup table. The slots then hold the same entries until they are bound.
     starts = [lookups or first_slot for lookups, _, first_slot in rows]
     lists = {}
-    room = MAX_SYMBOLS
+    count = 0
     for start in sorted(starts):
-        lists[start] = [entry for (entry,) in islice(takewhile(any, memory.records(layout, start, what)), room + 1)]
-        room -= len(lists[start])
-        if room < 0:
-            raise CorruptError(f"it has more than the limit of {MAX_SYMBOLS:,} symbols")
+        records = takewhile(any, memory.records(layout, start, what))
+        lists[start] = [entry for (entry,) in islice(records, MAX_SYMBOLS - count + 1)]
+        count += len(lists[start])
+        check_count(count, MAX_SYMBOLS, "symbols")
     addresses = [entry + _HINT_BYTES for entries in lists.values() for entry in entries if entry < by_ordinal]
     names = memory.names([*addresses, *(row[1] for row in rows)], "list of imported names")
 

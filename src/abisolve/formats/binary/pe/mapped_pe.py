@@ -8,13 +8,13 @@ from abisolve.formats.binary.mapped_object import MAX_ENTRIES, MappedObject, Reg
 from abisolve.formats.binary.pe.headers import EXCEPTIONS, EXECUTABLE, RELOCATIONS, WRITABLE, read_headers
 from abisolve.formats.binary.pe.import_tables import read_imports
 from abisolve.formats.binary.pe.memory import Memory
-from abisolve.formats.binary.random_access import Image
+from abisolve.formats.binary.random_access import Image, whole_records
+from abisolve.formats.size_limits import check_count
 from abisolve.model.errors import CorruptError
 
 _DISCARDABLE = 0x02000000  # MinGW's debug sections, and the relocations
 _DIR64 = 10
 _CHAINED = 0x20  # in the first byte of a function's unwind information
-_FUNCTION = struct.Struct("<I4xI")
 
 
 class MappedPe(MappedObject):
@@ -61,13 +61,11 @@ class MappedPe(MappedObject):
             at += max(size, 8)
 
     def _function_starts(self) -> list[int]:
-        table = self._table(EXCEPTIONS, _FUNCTION.size)
-        entries = _FUNCTION.iter_unpack(table[: len(table) // _FUNCTION.size * _FUNCTION.size])
+        entries = whole_records("<I4xI", self._table(EXCEPTIONS, 12))
         # MSVC has an entry for each part of a function that saves more registers, chained to the first part's.
         return [start for start, unwind in entries if not int.from_bytes(self.read(unwind, 1)) & _CHAINED]
 
     def _table(self, directory: int, entry_size: int) -> bytes:
         table = self.read(*self._headers.directories[directory])
-        if len(table) > MAX_ENTRIES * entry_size:
-            raise CorruptError(f"it has more than the limit of {MAX_ENTRIES:,} functions or relocations")
+        check_count(len(table) // entry_size, MAX_ENTRIES, "functions or relocations")
         return table

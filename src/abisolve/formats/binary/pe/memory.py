@@ -1,4 +1,4 @@
-"""A PE file as the loader maps it, read as far as it is looked at."""
+"""The bytes of a PE file by the addresses at which they are loaded, read on demand."""
 
 import struct
 from bisect import bisect_right
@@ -16,7 +16,7 @@ class Memory:
     """The bytes at each address.
 
     Names and lists have no stated length, so they are read in growing steps. A step never starts before what is
-    asked for: in a compressed file, each byte further from the end has its price.
+    asked for: in a compressed file, going further back from the end means fetching more.
     """
 
     def __init__(self, image: Image, headers: Headers) -> None:

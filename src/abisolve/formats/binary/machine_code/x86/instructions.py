@@ -1,8 +1,13 @@
-"""Split x86-64 code into instructions, each with its operands."""
+"""Decode x86-64 instructions. The registers and the two calling conventions are named here too."""
 
 from typing import NamedTuple
 
-RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11 = range(12)
+from abisolve.formats.binary.machine_code.code_reader import Convention
+
+RAX, RCX, RDX, _RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11 = range(12)
+_VOLATILE = RAX, RCX, RDX, R8, R9, R10, R11
+SYSTEM_V = Convention(16, (RDI, RSI, RDX, RCX, R8, R9), (*_VOLATILE, RSI, RDI), RAX, RSP, pushed_bytes=8)
+MICROSOFT = Convention(16, (RCX, RDX, R8, R9), _VOLATILE, RAX, RSP, pushed_bytes=8, home_bytes=32)
 LONGEST = 15  # bytes in an instruction
 
 _PREFIXES = frozenset(b"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3")

@@ -1,6 +1,6 @@
 """The fields of arm64 instructions that hold an address or lead elsewhere. Each instruction is one 32-bit word."""
 
-from abisolve.formats.binary.code.machine import Flow
+from abisolve.formats.binary.machine_code.code_reader import Flow
 
 LINK = 30
 SP = 31  # in most fields, this number stands for the constant zero

@@ -1,7 +1,7 @@
 """What an x86-64 instruction does to the values in the registers and on the stack."""
 
-from abisolve.formats.binary.code.values import ADDRESS, NUMBER, State, Value, narrowed, unknown
-from abisolve.formats.binary.x86.instructions import RAX, RCX, RDI, RDX, RSI, RSP, Instruction, Memory
+from abisolve.formats.binary.machine_code.values import ADDRESS, NUMBER, State, Value, narrowed, unknown
+from abisolve.formats.binary.machine_code.x86.instructions import RAX, RCX, RDI, RDX, RSI, RSP, Instruction, Memory
 
 # Comparisons, padding, and vector operations that leave the general registers alone.
 HARMLESS = frozenset([*range(0x38, 0x3E), 0x84, 0x85, 0xA8, 0xA9, 0x11E, 0x11F, 0x177, 0x1A3, 0x322, 0x318, 0x338])

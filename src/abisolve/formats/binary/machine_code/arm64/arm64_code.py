@@ -1,16 +1,16 @@
 """An object's arm64 code.
 
-Apple's compiler moves any run of instructions that repeats into a fragment, and calls that. A fragment keeps to no
-convention, so it is read as if it stood in the place of its call. A place within one holds the place to return to in
-its upper bits.
+Apple's compiler moves any run of instructions that repeats into a fragment, and calls that ("outlining"). A fragment
+follows no calling convention, so it is read as if it stood in the place of its call. Inside a fragment, the upper bits
+of a `place` hold the address to return to.
 """
 
 import re
 from collections.abc import Iterator
 from functools import cache, partial
 
-from abisolve.formats.binary.arm64.effects import apply
-from abisolve.formats.binary.arm64.instructions import (
+from abisolve.formats.binary.machine_code.arm64.effects import apply
+from abisolve.formats.binary.machine_code.arm64.instructions import (
     LINK,
     NOP,
     SP,
@@ -22,8 +22,8 @@ from abisolve.formats.binary.arm64.instructions import (
     relative_address,
     signed,
 )
-from abisolve.formats.binary.code.machine import Convention, Flow, Step
-from abisolve.formats.binary.code.values import State, unknown
+from abisolve.formats.binary.machine_code.code_reader import Convention, Flow, Step
+from abisolve.formats.binary.machine_code.values import State, unknown
 from abisolve.formats.binary.mapped_object import MappedObject
 
 STANDARD = Convention(32, tuple(range(8)), (*range(19), LINK), 0, SP)
@@ -75,7 +75,7 @@ class Arm64Code:
             return Step(flow, end, target & _ADDRESS_MASK, self._callee(target))
         if end >> _ADDRESS_BITS * _MAX_NESTING:
             return None
-        return Step(Flow.JUMP, end, end << _ADDRESS_BITS | target & _ADDRESS_MASK, None, _lose_link)
+        return Step(Flow.JUMP, end, end << _ADDRESS_BITS | target & _ADDRESS_MASK, None, _forget_link_register)
 
     def addresses_in(self, span: range) -> Iterator[tuple[int, int]]:
         return ((start, target) for start, _, _, target in self._addresses(span))
@@ -181,5 +181,5 @@ class Arm64Code:
         return set(map(self._callee, [address, *targets]))
 
 
-def _lose_link(state: State) -> None:
+def _forget_link_register(state: State) -> None:
     state.registers[LINK] = unknown()

@@ -1,10 +1,10 @@
-"""What a reader of one architecture's code must offer."""
+"""`MachineCode`, the interface that the x86-64 and arm64 readers implement."""
 
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from abisolve.formats.binary.code.values import State
+from abisolve.formats.binary.machine_code.values import State
 from abisolve.formats.binary.mapped_object import MappedObject
 
 
@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
 
 class MachineCode(Protocol):
-    """One object's code. The methods that take a span search it, and a few of their finds are spurious."""
+    """One object's code. The methods that take a span search it, and a few of their results are false matches."""
 
     mapped: MappedObject
     convention: Convention

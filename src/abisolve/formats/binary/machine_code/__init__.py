@@ -1,13 +1,17 @@
-"""Open an object's machine code for tracing, whatever its format and its machine."""
+"""Read the constants that an object's machine code passes to other functions. The code is never run.
+
+`read_code` gives a `MachineCode`, which `x86/` and `arm64/` implement, and `tracing.py` follows values through it.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from abisolve.formats.binary.arm64.code import APPLE, STANDARD, Arm64Code
-from abisolve.formats.binary.code.machine import MachineCode
+from abisolve.formats.binary.machine_code.arm64.arm64_code import APPLE, STANDARD, Arm64Code
+from abisolve.formats.binary.machine_code.code_reader import MachineCode
+from abisolve.formats.binary.machine_code.x86.instructions import MICROSOFT, SYSTEM_V
+from abisolve.formats.binary.machine_code.x86.x86_code import X86Code
 from abisolve.formats.binary.mapped_object import MappedObject
 from abisolve.formats.binary.random_access import Image, format_of
-from abisolve.formats.binary.x86.code import MICROSOFT, SYSTEM_V, X86Code
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
 

@@ -1,7 +1,7 @@
 """What an arm64 instruction does to the values in the registers and on the stack."""
 
-from abisolve.formats.binary.arm64.instructions import SP, added, bitmask, relative_address, signed
-from abisolve.formats.binary.code.values import ADDRESS, NUMBER, State, Value, narrowed, unknown
+from abisolve.formats.binary.machine_code.arm64.instructions import SP, added, bitmask, relative_address, signed
+from abisolve.formats.binary.machine_code.values import ADDRESS, NUMBER, State, Value, narrowed, unknown
 
 _ZERO = Value(NUMBER)
 

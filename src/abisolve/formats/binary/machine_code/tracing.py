@@ -8,12 +8,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from abisolve.formats.binary.code.machine import Flow, MachineCode
-from abisolve.formats.binary.code.values import ADDRESS, Call, Result, State, Value, unknown
+from abisolve.formats.binary.machine_code.code_reader import Flow, MachineCode
+from abisolve.formats.binary.machine_code.values import ADDRESS, Call, Result, State, Value, unknown
 
 _MAX_STEPS = 500_000  # in all the traces of one object
 _MAX_DEPTH = 2
-_PATIENCE = 100  # calls in a row that are of no interest, after which a path is given up
+_MAX_IDLE_CALLS = 100  # calls in a row that are not followed, after which a path is given up
 _ARGUMENTS = 6
 _NAMED_ARGUMENTS = {"PyErr_Format": 2}  # of the variadic functions whose other arguments are of interest
 _NEXT, _BRANCH, _JUMP, _CALL = Flow.NEXT, Flow.BRANCH, Flow.JUMP, Flow.CALL  # an enum's attributes are slow to get
@@ -30,15 +30,15 @@ class Tracer:
         # whose values are known. x86-64 ELF is traced in the other order; to change that is to change CythonImports.
         self._takes_latest = (code.mapped.format, code.mapped.machine) == ("elf", "x86_64")
 
-    def calls(self, start: int, enters: Callable[[Value], bool], stops: Callable[[Call], bool]) -> Iterator[Call]:
-        """The calls on the paths from an address, each of which ends at a call that `stops` it, or at a return.
+    def calls(self, start: int, follows: Callable[[Value], bool], stops: Callable[[Call], bool]) -> Iterator[Call]:
+        """The calls of imported functions on the paths from an address. A path ends at a return, or where `stops`.
 
-        A call is of interest if its first argument `enters`. Only then is a function of the object itself followed.
+        `follows` is asked about each call's first argument. Only if it agrees is a function of the object entered.
         """
-        return self._walk(start, State([unknown() for _ in range(self._convention.registers)], {}), enters, stops, 0)
+        return self._walk(start, State([unknown() for _ in range(self._convention.registers)], {}), follows, stops, 0)
 
     def _walk(
-        self, start: int, state: State, enters: Callable[[Value], bool], stops: Callable[[Call], bool], depth: int
+        self, start: int, state: State, follows: Callable[[Value], bool], stops: Callable[[Call], bool], depth: int
     ) -> Iterator[Call]:
         convention = self._convention
         first, second = convention.arguments[:2]
@@ -63,8 +63,8 @@ class Tracer:
                 elif flow is _JUMP and target is not None:
                     address = target
                 elif flow is _CALL:
-                    idle = 0 if enters(registers[first]) else idle + 1
-                    if idle > _PATIENCE:
+                    idle = 0 if follows(registers[first]) else idle + 1
+                    if idle > _MAX_IDLE_CALLS:
                         break
                     if call := function and self._call(function, state):
                         yield call
@@ -73,7 +73,7 @@ class Tracer:
                     elif target is not None and depth < _MAX_DEPTH and not idle:
                         inner = state.copy()
                         inner.registers[convention.stack] = registers[convention.stack].plus(-convention.pushed_bytes)
-                        yield from self._walk(target, inner, enters, stops, depth + 1)
+                        yield from self._walk(target, inner, follows, stops, depth + 1)
                     for number in convention.scratch:
                         registers[number] = unknown()
                     if call:

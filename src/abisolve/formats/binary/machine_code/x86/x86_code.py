@@ -4,29 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import cache, partial
 
-from abisolve.formats.binary.code.machine import Convention, Flow, Step
+from abisolve.formats.binary.machine_code.code_reader import Convention, Flow, Step
+from abisolve.formats.binary.machine_code.x86 import instructions as x86
+from abisolve.formats.binary.machine_code.x86.effects import HARMLESS, apply
+from abisolve.formats.binary.machine_code.x86.instructions import MICROSOFT, SYSTEM_V, Instruction, Memory
 from abisolve.formats.binary.mapped_object import MappedObject
-from abisolve.formats.binary.x86.effects import HARMLESS, apply
-from abisolve.formats.binary.x86.instructions import (
-    LONGEST,
-    R8,
-    R9,
-    R10,
-    R11,
-    RAX,
-    RCX,
-    RDI,
-    RDX,
-    RSI,
-    RSP,
-    Instruction,
-    Memory,
-    decode,
-)
-
-_VOLATILE = RAX, RCX, RDX, R8, R9, R10, R11
-SYSTEM_V = Convention(16, (RDI, RSI, RDX, RCX, R8, R9), (*_VOLATILE, RSI, RDI), RAX, RSP, pushed_bytes=8)
-MICROSOFT = Convention(16, (RCX, RDX, R8, R9), _VOLATILE, RAX, RSP, pushed_bytes=8, home_bytes=32)
 
 _BRANCHES = frozenset([*range(0x70, 0x80), *range(0x180, 0x190)])
 _LOAD = re.compile(rb"(?s)\x8d(?<=[\x48\x4c]\x8d)[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))")
@@ -107,7 +89,7 @@ class X86Code:
             yield end, end + int.from_bytes(match[1], "little", signed=True)
 
     def _decode(self, address: int) -> Instruction | None:
-        return decode(self.mapped.read(address, LONGEST), address)
+        return x86.decode(self.mapped.read(address, x86.LONGEST), address)
 
     def _stub_at(self, address: int) -> str | None:
         """The name of the imported function to which a stub at this address jumps, if it is one."""

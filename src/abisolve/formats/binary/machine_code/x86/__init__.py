@@ -1,0 +1,1 @@
+"""Read x86-64 machine code. Start at `x86_code.py`."""
