@@ -8,7 +8,7 @@ from pathlib import Path
 from abisolve.files.lockfile.conflicts import refuse_conflict
 from abisolve.files.lockfile.header import check_version, header_comments
 from abisolve.files.lockfile.lock_format import Choice, FileFormat
-from abisolve.files.lockfile.note_syntax import COMMENT, notes_in, spell_note
+from abisolve.files.lockfile.note_syntax import COMMENT, note_comments, notes_in
 from abisolve.files.lockfile.requirements_txt import read_requirements, render_text
 from abisolve.files.lockfile.writer import Texts, Writer, as_text, without_comments
 from abisolve.model.errors import InputError
@@ -32,14 +32,11 @@ def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
         wheels = _choose_wheels_file(path)
         texts[wheels] = render_text([replace(lock, left_out=())], f"The wheels of {path.name}.")
         advice.append(_INSTALL_WHEELS + wheels.name)
-    lines = [
-        *header_comments(locks, *advice),
-        f"# platform: {subdir_of(lock.target.interpreter.platform)}",
-        "@EXPLICIT",
-    ]
+    subdir = subdir_of(lock.target.interpreter.platform)
+    lines = [*header_comments(locks, *advice), f"# platform: {subdir}", "@EXPLICIT"]
     for entry in lock.conda:
         digest = entry.hashes.get("sha256") or entry.hashes.get("md5")
-        lines += [entry.file.url + (f"#{digest}" if digest else ""), *(COMMENT + spell_note(n) for n in entry.notes)]
+        lines += [entry.file.url + (f"#{digest}" if digest else ""), *note_comments(entry.notes)]
     return {path: as_text(lines), **texts}
 
 

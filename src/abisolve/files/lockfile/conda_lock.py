@@ -11,7 +11,7 @@ from typing import Any
 
 from abisolve.files.lockfile.header import check_version, header_comments
 from abisolve.files.lockfile.lock_format import Choice, FileFormat, parsing
-from abisolve.files.lockfile.note_syntax import COMMENT, notes_in, spell_note
+from abisolve.files.lockfile.note_syntax import note_comments, notes_in
 from abisolve.files.lockfile.writer import Texts, Writer, as_text
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
@@ -44,11 +44,9 @@ def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
     lines.append("package:" if any(by_subdir.values()) else "package: []")
     for subdir, entries in by_subdir.items():
         for entry in entries:
-            row = {
-                key: Inline(value) if isinstance(value, dict) else value for key, value in _row(entry, subdir).items()
-            }
-            name, *rest = yaml_lines([row])
-            lines += [name, *(f"  {COMMENT}{spell_note(note)}" for note in entry.notes), *rest]
+            row = _row(entry, subdir)
+            name, *rest = yaml_lines([row | {key: Inline(row[key]) for key in ("dependencies", "hash")}])
+            lines += [name, *note_comments(entry.notes, "  "), *rest]
     return {path: as_text(lines)}
 
 

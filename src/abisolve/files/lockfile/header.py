@@ -1,4 +1,4 @@
-"""What a lock says of how it was made, in any of its formats."""
+"""The header of a lock: its format number, its targets, and the command that made it."""
 
 import re
 from collections.abc import Sequence
@@ -8,15 +8,16 @@ from abisolve.files.lockfile.target_names import each_once, target_name
 from abisolve.model.errors import InputError
 from abisolve.model.lock import Header, Lock
 from abisolve.model.urls import without_credentials
+from abisolve.util.text import parse_toml
 
 ONE_TARGET_FORMAT = 1
 LOCK_FORMAT = 2  # of a lock for several targets
 _FORMAT_NUMBER = re.compile(r"(?m)^# .*abisolve.*\(lock format (\d{1,9})\)")
 _TARGET = re.compile(r"(\w+) (3\.\d+t?) on ([\w.-]+?)(?:, torch backend ([\w.]+?))?\.?")
-_ONE_TARGET = re.compile(r"(?m)^# Locked by abisolve \(lock format \d+\) for (.*?)\r?\n(?:# .*\n)?(?:#\s*\n# {4}(.*))?")
-_SEVERAL_TARGETS = re.compile(
-    r"(?m)^# Locked by abisolve \(lock format \d+\) for these targets:\s*\n"
-    r"((?:# - .*\n)+)(?:# .*\n)*(?:#\s*\n# {4}(.*))?"
+_COMMENTS = re.compile(
+    r"(?m)^# Locked by abisolve \(lock format \d+\) for "
+    r"(?:these targets:\s*\n(?P<several>(?:# - .*\n)+)(?:# .*\n)*|(?P<one>.*?)\r?\n(?:# .*\n)?)"
+    r"(?:#\s*\n# {4}(?P<command>.*))?"
 )
 
 
@@ -54,19 +55,7 @@ def check_version(text: str, name: object) -> None:
 
 def read_headers(text: str, name: object = "the lock") -> list[Header]:
     """Each target in the header of a lock that abisolve wrote. There are none in any other text."""
-    targets: list[str] = []
-    command = ""
-    if comments := _SEVERAL_TARGETS.search(text):
-        targets, command = [line[4:].strip() for line in comments[1].splitlines()], (comments[2] or "").strip()
-    elif comments := _ONE_TARGET.search(text):
-        targets, command = [comments[1]], (comments[2] or "").strip()
-    elif (start := text.find("\n[tool.abisolve]")) >= 0:
-        import tomli  # only a pylock.toml needs it
-
-        with suppress(tomli.TOMLDecodeError, TypeError, AttributeError):
-            table = tomli.loads(text[start:])["tool"]["abisolve"]
-            targets = list(map(str, table.get("targets", [table.get("target")])))
-            command = str(table.get("command", ""))
+    targets, command = _targets_and_command(text)
     matches = list(map(_TARGET.fullmatch, targets))
     if len(targets) > 1 and None in matches:
         check_version(text, name)
@@ -75,3 +64,15 @@ def read_headers(text: str, name: object = "the lock") -> list[Header]:
             f"its header names {unread!r}, which is not a target such as CPython 3.12 on win_amd64", str(name)
         )
     return [Header(match[1], match[2], match[3], match[4], command) for match in matches if match]
+
+
+def _targets_and_command(text: str) -> tuple[list[str], str]:
+    """The names of the targets and the command, from a lock's first comments or from a pylock.toml's last table."""
+    if comments := _COMMENTS.search(text):
+        several = [line.removeprefix("# - ").strip() for line in (comments["several"] or "").splitlines()]
+        return several or [comments["one"]], (comments["command"] or "").strip()
+    if (start := text.find("\n[tool.abisolve]")) >= 0:
+        with suppress(InputError, TypeError, AttributeError):
+            table = parse_toml(text[start:], "the lock")["tool"]["abisolve"]
+            return list(map(str, table.get("targets", [table.get("target")]))), str(table.get("command", ""))
+    return [], ""

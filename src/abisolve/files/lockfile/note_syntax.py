@@ -36,6 +36,11 @@ def parse_note(line: str) -> Note:
     return Note(line)
 
 
+def note_comments(notes: Iterable[Note], indent: str = "") -> list[str]:
+    """The lines for some notes, in a lock that has them as comments."""
+    return [indent + COMMENT + spell_note(note) for note in notes]
+
+
 def notes_in(lines: Iterable[str]) -> list[Note]:
-    """The notes among some lines of a lock that has them as comments."""
+    """The notes among some lines of a lock; the reverse of `note_comments`."""
     return [parse_note(line.removeprefix(COMMENT)) for line in map(str.strip, lines) if line.startswith(COMMENT)]

@@ -20,6 +20,7 @@ from abisolve.files.lockfile.target_names import target_name
 from abisolve.files.lockfile.writer import Texts, Writer
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, wheel_rank
+from abisolve.model.files import PackageFile
 from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
 from abisolve.model.open_markers import is_patch_open, lowest, may_hold
 from abisolve.model.remarks import Rejection
@@ -63,9 +64,13 @@ def _python_range(pythons: Sequence[Interpreter]) -> str:
     return f"==3.{first}.*" if first == last and not patch else f">=3.{first}{patch},<3.{last + 1}{''.join(gaps)}"
 
 
+def _by_file(members: Iterable[Member]) -> dict[PackageFile, LockEntry]:
+    return {member.entry.file: member.entry for member in members}
+
+
 def _can_join(members: Sequence[Member]) -> bool:
     """Whether one entry can list these files, so that each target takes the right one from among them."""
-    entries = {member.entry.file: member.entry for member in members}
+    entries = _by_file(members)
     if len(entries) == 1:
         return True
     if any(file.source is None or entry.is_renamed for file, entry in entries.items()):
@@ -90,9 +95,7 @@ def _is_preferred(member: Member, wheels: Iterable[str]) -> bool:
 
 def _package(shared: SharedEntry, folder: Path, names_targets: bool) -> dict[str, Any]:
     """One `[[packages]]` table."""
-    tables = [
-        _file_table(entry, folder) for entry in {member.entry.file: member.entry for member in shared.members}.values()
-    ]
+    tables = [_file_table(entry, folder) for entry in _by_file(shared.members).values()]
     package: dict[str, Any] = {key: tables[0][key] for key in ("name", "version") if key in tables[0]}
     package |= {"marker": shared.marker} if shared.marker else {}
     for table in tables:

@@ -8,7 +8,7 @@ from abisolve.files.inputs.requirements import logical_lines
 from abisolve.files.lockfile.header import check_version, header_comments
 from abisolve.files.lockfile.lock_format import FileFormat
 from abisolve.files.lockfile.merging import Member, shared_entries
-from abisolve.files.lockfile.note_syntax import COMMENT, notes_in, spell_note
+from abisolve.files.lockfile.note_syntax import note_comments, notes_in
 from abisolve.files.lockfile.writer import Writer, as_text, without_comments
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, parse_version, split_filename
@@ -69,7 +69,7 @@ def _entry_lines(entry: LockEntry, hashes: _Hashes, style: Style) -> list[str]:
         lines.append(f"    # via {', '.join(via)}")
     elif via:
         lines += ["    # via", *(f"    #   {source}" for source in via)]
-    return [*lines, *(f"    {COMMENT}{spell_note(note)}" for note in entry.notes)]
+    return lines + note_comments(entry.notes, "    ")
 
 
 def read_pins(text: str) -> Iterator[LockedPin]:

@@ -1,4 +1,4 @@
-"""What a format provides if abisolve writes it, and what the formats that are lines of text share."""
+"""The interface of a lock format that abisolve writes, and helpers for those that are lines of text."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
