@@ -1,1 +1,1 @@
-"""The conda side of a solve: channels, their records, and py-rattler's solver."""
+"""The conda packages of a solve: the channels, their records, py-rattler's solver, and the environment that results."""

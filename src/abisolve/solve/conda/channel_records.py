@@ -1,11 +1,13 @@
-"""The channels of one request. An answer is kept for as long as they do not change."""
+"""The conda channels of one request: what they hold, and what conda would install from them."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from abisolve.facts.store.codec import pack, unpack
 from abisolve.files.inputs.environment_yml import CondaSpec
@@ -17,19 +19,24 @@ from abisolve.solve.conda import repodata
 from abisolve.solve.conda.channels import Condarc
 from abisolve.solve.conda.records import CondaRecord, CondaRequest
 
+if TYPE_CHECKING:
+    from abisolve.solve.conda.rattler_solver import Rattler
+
 
 def virtual_packages(
     platform: Platform, cuda: str | None, stated: Mapping[str, str | None] | None = None
 ) -> tuple[tuple[str, str, str], ...]:
-    """The name, version and build of `__glibc` and its like, for a target. `stated` versions replace its own."""
+    """The name, version and build of `__glibc` and its like, for a target. `stated` versions win over the usual."""
     system = subdir_of(platform).partition("-")[0]
     by_system: dict[str, dict[str, str | None]] = {
         "linux": {"unix": "0", "linux": "5.10", "glibc": f"2.{platform.glibc}", "cuda": cuda},
         "osx": {"unix": "0", "osx": ".".join(platform.name.replace("-", "_").split("_")[1:3])},
         "win": {"win": "10", "cuda": cuda},
     }
-    usual = {name: (stated or {}).get(name, own) for name, own in by_system[system].items()}
-    versions = {name: os.environ.get(f"CONDA_OVERRIDE_{name.upper()}", own) for name, own in usual.items()}
+    versions = {
+        name: os.environ.get(f"CONDA_OVERRIDE_{name.upper()}", (stated or {}).get(name, usual))
+        for name, usual in by_system[system].items()
+    }
     found = [(f"__{name}", version, "0") for name, version in versions.items() if version]
     return (*found, ("__archspec", "1", platform.machine.lower().replace("amd64", "x86_64")))
 
@@ -46,7 +53,7 @@ class Channels:
         self._condarc = Condarc(self._default_alias)
         self.priority = self._condarc.priority
         names = [*self._condarc.chosen(names), *(spec.channel for spec in specs if spec.channel)]
-        self.urls = list(dict.fromkeys(url for name in names for url in self._located(name)))
+        self.urls = list(dict.fromkeys(url for name in names for url in self._urls_of(name)))
         places = [(url, name) for url in self.urls for name in (subdir, "noarch")]
         fetched = session.lookups.map(lambda place: repodata.fetch(session.http, session.database, *place), places)
         self._repodata = [found for found in fetched if found]
@@ -55,53 +62,46 @@ class Channels:
                 kind = InputError if local_path(url) else AccessError
                 raise kind(f"{display(url)} is not a conda channel: it has no noarch/repodata.json")
 
-    def solve(self, conda_request: CondaRequest) -> list[CondaRecord]:
-        """The packages that conda would install."""
-        conda_request = conda_request._replace(
-            specs=tuple(map(self._with_url, conda_request.specs)), priority=self.priority
-        )
-        subject = (
-            conda_request._replace(banned=frozenset()),
-            sorted(conda_request.banned),
-            [r.stamp for r in self._repodata],
-        )
+    def solve(self, request: CondaRequest) -> list[CondaRecord]:
+        """The packages that conda would install. The answer is cached for as long as the channels do not change."""
+        request = request._replace(specs=tuple(map(self._with_url, request.specs)), priority=self.priority)
+        subject = request._replace(banned=frozenset()), sorted(request.banned), [file.stamp for file in self._repodata]
         key = "conda:" + hashlib.sha256(repr((subject, self.urls)).encode()).hexdigest()
         if rows := unpack(self._session.database.get(key, "records")):
             return [CondaRecord(*row)._replace(depends=tuple(row[-1])) for row in rows]
-        from abisolve.solve.conda import rattler_solver
-
-        records = sorted(rattler_solver.solve_conda(conda_request, self._repodata))
+        records = sorted(self._rattler.solve(request))
         self._session.database.put(key, [("records", pack(records))])
         return records
 
     def matching(self, spec: CondaSpec) -> list[CondaRecord]:
         """The records that meet a spec, newest first."""
-        from abisolve.solve.conda import rattler_solver
+        return self._rattler.matching(self._with_url(spec))
 
-        return rattler_solver.matching(self._with_url(spec), self._repodata)
+    @cached_property
+    def _rattler(self) -> Rattler:
+        from abisolve.solve.conda.rattler_solver import Rattler  # slow to import, and a warm run needs none of it
 
-    def _located(self, name: str) -> list[str]:
+        return Rattler(self._repodata)
+
+    def _urls_of(self, name: str) -> list[str]:
+        """The URLs of a channel or a group. Their credentials are left with the HTTP client."""
         credentials = self._session.http.credentials
         return [credentials.take_token(credentials.take(url)) for url in self._condarc.urls(name, self._folder)]
 
     def _with_url(self, spec: CondaSpec) -> CondaSpec:
-        """`conda-forge::numpy` must name the channel as its records do, which may be by a mirror's URL."""
+        """A spec such as `conda-forge::numpy`, with its channel as the records name it, which may be a mirror's URL."""
         if not spec.channel:
             return spec
-        urls, rest = self._located(spec.channel), spec.text.rpartition("::")[2]
+        urls, rest = self._urls_of(spec.channel), spec.text.rpartition("::")[2]
         choices = [spec._replace(text=f"{url}::{rest}") for url in urls]
-        if len(choices) == 1:
-            return choices[0]
-        from abisolve.solve.conda import rattler_solver
-
-        # Of a group such as `defaults`, it is the first channel that has the package.
-        for url, choice in zip(urls, choices, strict=True):
-            if any(record.url.startswith(f"{url}/") for record in rattler_solver.matching(choice, self._repodata)):
-                return choice
+        if len(choices) > 1:  # of a group such as `defaults`, it is the first channel that has the package
+            for url, choice in zip(urls, choices, strict=True):
+                if any(record.url.startswith(f"{url}/") for record in self._rattler.matching(choice)):
+                    return choice
         return choices[0]
 
     def _default_alias(self) -> str:
-        """It is rattler's, and kept so that a warm run need not import rattler."""
+        """The `channel_alias` where none is set. It comes from rattler, and is cached to save importing that."""
         alias = unpack(self._session.database.get("conda:alias", "url"))
         if not isinstance(alias, str):
             from abisolve.solve.conda.rattler_solver import default_alias

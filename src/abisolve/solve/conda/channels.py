@@ -1,4 +1,4 @@
-"""From channels' names to their URLs, as .condarc has it."""
+"""conda's settings files: which channels to search, and the URL of each."""
 
 import os
 import re

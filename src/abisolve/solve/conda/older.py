@@ -1,4 +1,7 @@
-"""The older versions of a conda package that have the same conflict, found without solving for each."""
+"""The older versions of a conda package that fail to link just as the chosen one does.
+
+Ruling them out together saves a conda solve, and the download of a whole environment, for each.
+"""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -28,15 +31,15 @@ def failing_too(
     file: PackageFile,
     refusal: Unsolvable,
 ) -> Iterator[str]:
-    """The versions below a file's, up to the first that may link, that fail with all that the file failed with."""
+    """The versions below a file's, up to the first that may link, that have every conflict which the file has."""
     conflicts = [conflict for conflict in refusal.conflicts if file in conflict.files]
-    own = next((record for record in side.records if record.filename == file.filename), None)
-    if own is None:
+    chosen = next((record for record in side.records if record.filename == file.filename), None)
+    if chosen is None:
         return
-    records = _older_builds(channels, specs, own)
+    records = _older_builds(channels, specs, chosen)
     files = (conda_file(record.url, record.sha256, record.size) for record in records)
     packages = [cast(CondaPackage, package_of(session, older)) for older in files]
-    faults = [fault for conflict in conflicts for fault in conflict.faults if fault.gap or _is_hosts(fault)]
+    faults = [fault for conflict in conflicts for fault in conflict.faults if fault.gap or _is_on_host(fault)]
     paths = {path for fault in faults for path in (fault.root, fault.failing_object)}
     reading: list[Future[None]] = []
     for place, (record, package) in enumerate(zip(records, packages, strict=True)):
@@ -53,31 +56,33 @@ def failing_too(
         yield record.version
 
 
-def _is_hosts(fault: Fault) -> bool:
+def _is_on_host(fault: Fault) -> bool:
     """Whether a fault is about version nodes that the host lacks."""
     return bool(fault.versions) and not fault.providers
 
 
 def _still_needs(package: CondaPackage, fault: Fault) -> bool:
     """Whether another release of the failing object needs one of the version nodes that the host lacks."""
-    if not _is_hosts(fault) or fault.failing_object not in package.listing.objects:
+    if not _is_on_host(fault) or fault.failing_object not in package.listing.objects:
         return False
     facts = package.object(fault.failing_object)
     needs = facts.version_needs if isinstance(facts, SharedObject) else ()
     return any((need.version, need.library) in fault.versions for need in needs if not need.weak)
 
 
-def _older_builds(channels: Channels, specs: Sequence[CondaSpec], own: CondaRecord) -> list[CondaRecord]:
-    """For each older version that the specs allow, the build for the same Python that is most like this one."""
+def _older_builds(channels: Channels, specs: Sequence[CondaSpec], chosen: CondaRecord) -> list[CondaRecord]:
+    """For each older version that the specs allow, the build for the same Python that is most like the chosen."""
 
     def python_abi(record: CondaRecord) -> list[str]:
         return [text for text in record.depends if text.startswith("python_abi ")]
 
     def unlikeness(record: CondaRecord) -> int:
-        return len({text.split()[0] for text in record.depends} ^ {text.split()[0] for text in own.depends})
+        return len({text.split()[0] for text in record.depends} ^ {text.split()[0] for text in chosen.depends})
 
-    first, *others = map(channels.matching, [s for s in specs if s.name == own.name] or [CondaSpec(own.name, "")])
-    allowed = [r for r in first if python_abi(r) == python_abi(own) and all(r in records for records in others)]
+    on_package = [spec for spec in specs if spec.name == chosen.name] or [CondaSpec(chosen.name, "")]
+    first, *others = map(channels.matching, on_package)
+    for_python = (record for record in first if python_abi(record) == python_abi(chosen))
+    allowed = [record for record in for_python if all(record in records for records in others)]
     builds = [min(same, key=unlikeness) for _, same in groupby(allowed, key=lambda record: record.version)]
     versions = [record.version for record in builds]
-    return builds[versions.index(own.version) + 1 :] if own.version in versions else []
+    return builds[versions.index(chosen.version) + 1 :] if chosen.version in versions else []

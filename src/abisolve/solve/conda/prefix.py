@@ -26,24 +26,28 @@ from abisolve.targets.tables import ENVIRONMENT, runtime_of
 
 
 class Prefix:
-    """A conda environment: its packages, under their names in a solve, and the target with its own python."""
+    """A conda environment, as the pip side sees it.
+
+    A conda package goes by the name of the Python project that it holds, so `files` and `requires` are keyed by those
+    names. `packages` is keyed by the names in the channel. `target` has the environment's python.
+    """
 
     def __init__(self, session: Session, target: Target, files: Iterable[PackageFile]) -> None:
         readers = {split_conda_filename(file.filename)[0]: package_of(session, file) for file in files}
         self.packages = {name: reader for name, reader in readers.items() if isinstance(reader, CondaPackage)}
         self.files: dict[str, PackageFile] = {}
         self.requires: dict[str, list[str]] = {}
-        self.conda_names: dict[str, str] = {}
         self.names: dict[str, str] = {}  # from a conda package's name to its name in the solve
-        list(session.lookups.map(lambda package: package.info, self.packages.values()))
+        self.conda_names: dict[str, str] = {}  # the other way round
+        list(session.lookups.map(lambda package: package.info, self.packages.values()))  # read them all at once
         for conda_name, package in self.packages.items():
-            own, *others = package.as_files()
-            if own.name in self.files:  # two packages can hold one project's dist-info
-                package.projects, own, others = {}, package.file, []
-            self.names[conda_name] = own.name
-            for file in (own, *(other for other in others if other.name not in self.files)):
+            main, *others = package.as_files()
+            if main.name in self.files:  # two packages can hold one project's dist-info
+                package.projects, main, others = {}, package.file, []
+            self.names[conda_name] = main.name
+            for file in (main, *(other for other in others if other.name not in self.files)):
                 self.files[file.name], self.conda_names[file.name] = file, conda_name
-                self.requires[file.name] = [] if file is own else [own.name]
+                self.requires[file.name] = [] if file is main else [main.name]
         for conda_name, package in self.packages.items():
             needed = (CondaSpec(text, "").name for text in package.info.depends)
             self.requires[self.names[conda_name]] = [self.names[name] for name in needed if name in self.names]
@@ -80,7 +84,7 @@ def _host_of_prefix(machine: Host, python: CondaPackage, interpreter: Interprete
 
 
 class _PrefixHost:
-    """The machine's libraries, under the environment's own python executable."""
+    """The machine's libraries, with the environment's python executable."""
 
     def __init__(self, machine: Host, python: CondaPackage, interpreter: Interpreter) -> None:
         self._machine, self._python, self._interpreter = machine, python, interpreter

@@ -1,4 +1,4 @@
-"""The only module that uses py-rattler."""
+"""conda's dependency solving, done by py-rattler. No other module imports that library."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Any
 
 import rattler
-from rattler import exceptions
+from rattler import ChannelPriority, exceptions
 
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.index.finder import no_upload_times
@@ -29,67 +29,82 @@ def default_alias() -> str:
     return rattler.Channel("name").base_url.removesuffix("/name/")
 
 
-def solve_conda(conda_request: CondaRequest, channels: Sequence[Repodata]) -> list[CondaRecord]:
-    """The packages that meet a request. Raise NoSolutionError if there are none."""
-    specs = [_match_spec(spec) for spec in conda_request.specs]
-    with _opened(channels) as sources:
-        kept = [record for url in conda_request.kept for record in _same_package(url, sources)]
-        groups = [[s for s, c in zip(sources, channels, strict=True) if c.channel == url] for url in _urls(channels)]
-        work = rattler.solve(
-            [_Filtered(group, conda_request.banned) for group in groups] if conda_request.banned else sources,
-            specs,
-            platforms=[rattler.Subdir(subdir) for subdir in dict.fromkeys(c.subdir for c in channels)],
-            locked_packages=[record for record in kept if not _is_banned(record, conda_request.banned)],
-            virtual_packages=[
-                rattler.GenericVirtualPackage(
-                    rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build)
-                )
-                for name, version, build in conda_request.virtual
-            ],
-            constraints=[_match_spec(CondaSpec(text, "the pip section")) for text in conda_request.limits],
-            channel_priority=getattr(
-                rattler.ChannelPriority, conda_request.priority.title(), rattler.ChannelPriority.Flexible
-            ),
-            exclude_newer=conda_request.before and conda_request.before - timedelta(milliseconds=1),
-            timestamp_policy="allow-missing",
-            channel_relations="disabled",
-            timeout=_TIME_LIMIT,
-        )
-        try:
-            # In a thread of its own, because the caller may be running an event loop.
-            with ThreadPoolExecutor(1) as pool:
-                records = pool.submit(asyncio.run, work).result()
-        except exceptions.SolverError as error:
-            lines = str(error).strip().splitlines()[:_LINES_SHOWN]
-            raise NoSolutionError("\n  ".join(["the conda packages have no solution:", *lines])) from None
-        except exceptions.GatewayError as error:
-            raise AccessError(f"a channel's repodata.json is not valid: {error}") from error
-    if conda_request.before:
-        _refuse_undated_channels(records, channels)
-    return list(map(_record, records))
+class Rattler:
+    """rattler's solver and its search of records, over the repodata of some channels."""
+
+    def __init__(self, repodata: Sequence[Repodata]) -> None:
+        self._repodata = repodata
+        self._urls = list(dict.fromkeys(file.channel for file in repodata))
+
+    def solve(self, request: CondaRequest) -> list[CondaRecord]:
+        """The packages that meet a request. Raise NoSolutionError if there are none."""
+        specs = list(map(_match_spec, request.specs))
+        with self._opened() as sources:
+            kept = [record for url in request.kept for record in _same_package(url, sources)]
+            work = rattler.solve(
+                self._without(request.banned, sources) if request.banned else sources,
+                specs,
+                platforms=list(map(rattler.Subdir, dict.fromkeys(file.subdir for file in self._repodata))),
+                locked_packages=[record for record in kept if not _is_banned(record, request.banned)],
+                virtual_packages=[_virtual_package(*package) for package in request.virtual],
+                constraints=[_match_spec(CondaSpec(text, "the pip section")) for text in request.limits],
+                channel_priority=getattr(ChannelPriority, request.priority.title(), ChannelPriority.Flexible),
+                exclude_newer=request.before and request.before - timedelta(milliseconds=1),
+                timestamp_policy="allow-missing",
+                channel_relations="disabled",
+                timeout=_TIME_LIMIT,
+            )
+            try:
+                # In another thread, because the caller may be running an event loop.
+                with ThreadPoolExecutor(1) as pool:
+                    records = pool.submit(asyncio.run, work).result()
+            except exceptions.SolverError as error:
+                lines = str(error).strip().splitlines()[:_LINES_SHOWN]
+                raise NoSolutionError("\n  ".join(["the conda packages have no solution:", *lines])) from None
+            except exceptions.GatewayError as error:
+                raise AccessError(f"a channel's repodata.json is not valid: {error}") from error
+        if request.before:
+            self._refuse_undated_channels(records)
+        return list(map(_record, records))
+
+    def matching(self, spec: CondaSpec) -> list[CondaRecord]:
+        """The records that meet a spec, newest first."""
+        wanted = _match_spec(spec)
+        with self._opened() as sources:
+            records = [record for source in sources for record in source.load_matching_records([wanted])]
+        records.sort(key=lambda record: (record.version, record.build_number), reverse=True)
+        return list(map(_record, records))
+
+    @contextmanager
+    def _opened(self) -> Iterator[list[rattler.SparseRepoData]]:
+        with ExitStack() as stack:
+            sources = []
+            for url, subdir, path, _ in self._repodata:
+                try:
+                    sources.append(stack.enter_context(rattler.SparseRepoData(rattler.Channel(url), subdir, path)))
+                except (OSError, exceptions.IoError) as error:
+                    raise AccessError(f"{display(url)}/{subdir}/repodata.json is not valid: {error}") from error
+            yield sources
+
+    def _without(self, banned: frozenset[str], sources: Sequence[rattler.SparseRepoData]) -> list[_Filtered]:
+        """Each channel, less the banned packages."""
+        pairs = list(zip(self._repodata, sources, strict=True))
+        return [_Filtered([source for file, source in pairs if file.channel == url], banned) for url in self._urls]
+
+    def _refuse_undated_channels(self, records: Sequence[rattler.RepoDataRecord]) -> None:
+        """Raise InputError if a record is from a channel on which no record has a timestamp."""
+        for url in self._urls:
+            base = rattler.Channel(url).base_url.rstrip("/")
+            taken = [record for record in records if record.url.rsplit("/", 2)[0] == base]
+            if taken and not any(record.timestamp for record in taken):
+                texts = (file.path.read_bytes() for file in self._repodata if file.channel == url)
+                if not any(b'timestamp"' in text for text in texts):
+                    raise no_upload_times(url, taken[0].file_name)
 
 
-def _refuse_undated_channels(records: Sequence[rattler.RepoDataRecord], channels: Sequence[Repodata]) -> None:
-    """Raise InputError if a record is from a channel on which no record has a timestamp."""
-    for url in _urls(channels):
-        base = rattler.Channel(url).base_url.rstrip("/")
-        taken = [record for record in records if record.url.rsplit("/", 2)[0] == base]
-        if taken and not any(record.timestamp for record in taken):
-            texts = (channel.path.read_bytes() for channel in channels if channel.channel == url)
-            if not any(b'timestamp"' in text for text in texts):
-                raise no_upload_times(url, taken[0].file_name)
-
-
-def matching(spec: CondaSpec, channels: Sequence[Repodata]) -> list[CondaRecord]:
-    """The records that meet a spec, newest first."""
-    wanted = _match_spec(spec)
-    with _opened(channels) as sources:
-        records = [record for source in sources for record in source.load_matching_records([wanted])]
-    return [_record(record) for record in sorted(records, key=lambda r: (r.version, r.build_number), reverse=True)]
-
-
-def _urls(channels: Sequence[Repodata]) -> list[str]:
-    return list(dict.fromkeys(channel.channel for channel in channels))
+def _virtual_package(name: str, version: str, build: str) -> rattler.GenericVirtualPackage:
+    parts = rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build)
+    return rattler.GenericVirtualPackage(*parts)
 
 
 def _match_spec(spec: CondaSpec) -> rattler.MatchSpec:
@@ -97,18 +112,6 @@ def _match_spec(spec: CondaSpec) -> rattler.MatchSpec:
         return rattler.MatchSpec(spec.text)
     except exceptions.InvalidMatchSpecError as error:
         raise InputError(f"malformed match spec {spec.text!r}: {error}", spec.place) from None
-
-
-@contextmanager
-def _opened(channels: Sequence[Repodata]) -> Iterator[list[rattler.SparseRepoData]]:
-    with ExitStack() as stack:
-        sources = []
-        for url, subdir, path, _ in channels:
-            try:
-                sources.append(stack.enter_context(rattler.SparseRepoData(rattler.Channel(url), subdir, path)))
-            except (OSError, exceptions.IoError) as error:
-                raise AccessError(f"{display(url)}/{subdir}/repodata.json is not valid: {error}") from error
-        yield sources
 
 
 def _same_package(url: str, sources: Sequence[rattler.SparseRepoData]) -> list[rattler.RepoDataRecord]:
@@ -125,17 +128,16 @@ def _is_banned(record: rattler.RepoDataRecord, banned: frozenset[str]) -> bool:
 
 
 class _Filtered:
-    """One channel, less the records that were ruled out."""
+    """One channel less the banned packages, as a source of records for rattler."""
 
     def __init__(self, sources: Sequence[rattler.SparseRepoData], banned: frozenset[str]) -> None:
         self._sources = {source.subdir: source for source in sources}
         self._banned = banned
-        self._names = tuple(f"{text}-" for text in banned)
 
     async def fetch_package_records(self, platform: Any, name: rattler.PackageName) -> list[rattler.RepoDataRecord]:
         source = self._sources.get(str(platform))
         records = source.load_records(name) if source else []
-        if not any(text.startswith(f"{name.normalized}-") for text in self._names):
+        if not any(text.startswith(f"{name.normalized}-") for text in self._banned):
             return records
         return [record for record in records if not _is_banned(record, self._banned)]
 
@@ -145,9 +147,6 @@ class _Filtered:
 
 
 def _record(record: rattler.RepoDataRecord) -> CondaRecord:
-    sha256, md5 = (digest and digest.hex() for digest in (record.sha256, record.md5))
-    version = split_conda_filename(record.file_name)[1]
-    url = escaped(record.url)
-    return CondaRecord(
-        record.name.normalized, version, url, sha256 or None, md5 or None, record.size, tuple(record.depends)
-    )
+    sha256, md5 = (digest.hex() if digest else None for digest in (record.sha256, record.md5))
+    name, version = record.name.normalized, split_conda_filename(record.file_name)[1]
+    return CondaRecord(name, version, escaped(record.url), sha256, md5, record.size, tuple(record.depends))

@@ -1,26 +1,27 @@
-"""A channel's records, as a file that the solver maps into memory.
+"""A channel's repodata.json, kept in the cache as a file that the solver maps into memory.
 
-They come through abisolve's own HTTP client, so that logins, proxies, certificates and --offline hold for them too.
+It comes through abisolve's HTTP client, so that logins, proxies, certificates and --offline hold for it too.
 """
 
 import hashlib
 import os
 import tempfile
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from abisolve.facts.store.codec import pack, unpack
 from abisolve.facts.store.database import REPODATA_FOLDER, Database
 from abisolve.index import revalidation
 from abisolve.index.http import Http, Reply
-from abisolve.model.errors import AccessError
+from abisolve.index.revalidation import State
+from abisolve.model.errors import AccessError, disk_errors
 from abisolve.model.urls import display, local_path
 from abisolve.util import zstd
 from abisolve.util.deflate import zlib
 
 MAX_REPODATA_BYTES = 4 << 30
-_LARGE = 1 << 20  # such a file is kept for a while even if its server does not say that it may be
-_STEP = 1 << 20
+_LARGE_BYTES = 1 << 20  # such a file is kept for a while even if its server does not say that it may be
+_CHUNK_BYTES = 1 << 20
 
 
 class Repodata(NamedTuple):
@@ -44,13 +45,11 @@ def fetch(http: Http, database: Database, channel: str, subdir: str) -> Repodata
     if state.get("checksum") != _checksum(path):
         state = {}
     if not revalidation.is_usable(state, url, http.settings):
-        try:
+        with disk_errors(f"cannot keep {display(url)} in {path.parent}"):
             path.parent.mkdir(parents=True, exist_ok=True)
             found = _from_either_form(http, url, path, state)
             if found is None:
                 path.unlink(missing_ok=True)
-        except OSError as error:
-            raise AccessError(f"cannot keep {display(url)} in {path.parent}: {error.strerror}") from error
         state = found or {"digest": None, "size": None, "expires": 0}
         database.put(f"repodata:{name}", [("state", pack(state))])
     return Repodata(channel, subdir, path, state["digest"]) if state["digest"] else None
@@ -67,17 +66,15 @@ def _local(plain: Path, copy: Path, database: Database) -> tuple[Path, str] | No
         return plain, stamp
     key = f"repodata:{copy.stem}"
     if unpack(database.get(key, "state")) != [stamp, _checksum(copy)]:
-        try:
+        with disk_errors(f"cannot unpack {source} into {copy.parent}"):
             copy.parent.mkdir(parents=True, exist_ok=True)
             with open(source, "rb") as packed:
                 _write(zstd.reader(packed), copy, str(source))
-        except OSError as error:
-            raise AccessError(f"cannot unpack {source} into {copy.parent}: {error.strerror}") from error
         database.put(key, [("state", pack([stamp, _checksum(copy)]))])
     return copy, stamp
 
 
-def _from_either_form(http: Http, url: str, path: Path, old: dict[str, Any]) -> dict[str, Any] | None:
+def _from_either_form(http: Http, url: str, path: Path, old: State) -> State | None:
     """As `_refreshed`, from the compressed file or, if that is absent or its server fails, from the plain one."""
     try:
         found = _refreshed(http, f"{url}.zst", path, old)
@@ -87,21 +84,22 @@ def _from_either_form(http: Http, url: str, path: Path, old: dict[str, Any]) -> 
     return found or _refreshed(http, url, path, old)
 
 
-def _refreshed(http: Http, url: str, path: Path, old: dict[str, Any]) -> dict[str, Any] | None:
+def _refreshed(http: Http, url: str, path: Path, old: State) -> State | None:
     """Bring the file at `path` up to date from a URL, and return its new state. None if the server has none."""
 
-    def consume(reply: Reply) -> dict[str, Any] | None:
+    def consume(reply: Reply) -> State | None:
         if reply.status in (404, 410) or (reply.status == 403 and not reply.authenticated):
             return None
         if reply.status not in (200, 304):
             raise reply.failure()
         state = old if reply.status == 304 else _save(reply, path, old, packed=url.endswith(".zst"))
-        return state | revalidation.lifetime(reply, revalidation.MAX_AGE_SECONDS if state["size"] > _LARGE else 0)
+        default_seconds = revalidation.MAX_AGE_SECONDS if state["size"] > _LARGE_BYTES else 0
+        return state | revalidation.lifetime(reply, default_seconds)
 
     return http.get(url, revalidation.conditional_headers(old), consume)
 
 
-def _save(reply: Reply, path: Path, old: dict[str, Any], packed: bool) -> dict[str, Any]:
+def _save(reply: Reply, path: Path, old: State, packed: bool) -> State:
     """Unpack a reply into `path`, unless its bytes are the same as last time, and return the new state."""
     with tempfile.TemporaryFile(dir=path.parent) as spool:
         digest = hashlib.sha256()
@@ -121,7 +119,7 @@ def _checksum(path: Path) -> int | None:
         return None
     checksum = 0
     with open(path, "rb") as stream:
-        while chunk := stream.read(_STEP):
+        while chunk := stream.read(_CHUNK_BYTES):
             checksum = zlib.crc32(chunk, checksum)
     return checksum
 
@@ -131,7 +129,7 @@ def _write(source: IO[bytes], path: Path, url: str) -> None:
     scratch = path.with_suffix(f".{os.urandom(4).hex()}.tmp")
     try:
         with open(scratch, "wb") as target:
-            while chunk := source.read(_STEP):
+            while chunk := source.read(_CHUNK_BYTES):
                 _append(target, chunk, url)
         os.replace(scratch, path)
     except (*zstd.errors(), EOFError) as error:
