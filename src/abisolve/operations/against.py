@@ -16,11 +16,11 @@ from abisolve.model.files import PackageFile
 from abisolve.model.request import CheckRequest
 from abisolve.model.target import Target
 from abisolve.operations.inspect import find_wheel
+from abisolve.operations.pairs import Pairing
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.session import Session
 from abisolve.reporting.diagnoses import against_lines
 from abisolve.reporting.reports import public_report
-from abisolve.solve.linking.pairs import Pairing
 
 _RELEASES = 40
 

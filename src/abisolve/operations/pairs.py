@@ -1,4 +1,4 @@
-"""Judge two releases together, for `matrix` and `check --against`."""
+"""Whether one release links against another, for `matrix` and `check --against`."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -27,7 +27,7 @@ from abisolve.solve.linking.linker import Linker
 
 
 def required_linker(repository: Repository, target: Target) -> Linker:
-    """A linker, for an operation that is of no use without one."""
+    """A linker for a target. Raise InputError if links cannot be checked on it."""
     if target.unchecked:
         raise InputError(f"links cannot be checked: {worded(target.unchecked)}")
     return Linker(repository, target)
@@ -41,7 +41,7 @@ class Pairing:
         # The answer is about the two releases, so it is the same whatever GPU this machine has.
         self.linker = required_linker(repository, replace(target, gpu=target.gpu or Gpu()))
         self._markers = target.markers
-        self._dependencies = cache(self._solved)
+        self._dependencies = cache(self._solve_dependencies)
 
     def releases(self, text: str, latest: int) -> list[PackageFile]:
         """The best native wheel of each of a requirement's `latest` releases, newest first."""
@@ -77,7 +77,8 @@ class Pairing:
         return files, requires
 
     def judged(self, user: PackageFile, provider: PackageFile) -> LinkReport:
-        """The report on these two, without their dependencies' faults. The pair alone shows most faults."""
+        """The report on these two, without the faults of their dependencies."""
+        # Most faults show in the pair alone, which saves solving for the dependencies.
         if faults := self.linker.pair(user, provider, ()):
             return LinkReport(faults=tuple(faults))
         report = self.linker.check(*self.environment(user, provider))
@@ -88,7 +89,7 @@ class Pairing:
 
         return report._replace(faults=of_the_pair(report.faults), warnings=of_the_pair(report.warnings))
 
-    def _solved(self, file: PackageFile, without: str) -> Mapping[str, PackageFile]:
+    def _solve_dependencies(self, file: PackageFile, without: str) -> Mapping[str, PackageFile]:
         """A file's dependencies but for one project, by metadata alone. Empty if they cannot be solved."""
         needs = requirements_of(self.repository.metadata(file), (), self._markers)
         stated = [UserRequirement(need, str(file)) for need in needs if need.name != without]

@@ -1,4 +1,4 @@
-"""Link constraints for another installer's resolvelib provider."""
+"""`LinkedProvider`: a wrapper that makes another installer's resolvelib provider choose wheels that link."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _MAX_ROUNDS = 200_000
 
 
 class LinkedProvider(AbstractProvider[Any, Any, Any]):
-    """Wraps a provider. Once a result has failed to link, it offers first the candidates of a set that does.
+    """Wraps a provider. After a result that fails to link, it puts the candidates of a set that does link first.
 
     `locate` gives a candidate's wheel as a URL or a path, or None if it has none.
     `require` makes the wrapped provider's requirement for any version of a project.
@@ -62,11 +62,11 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
             self._linker = required_linker(self._repository, self._target)
             stack.pop_all()
         self._source = ForeignSource(provider, self._wheel, require)
-        self._linking: dict[Any, Any] = {}  # the last solution, by identifier
+        self._solution: dict[Any, Any] = {}  # the last set of candidates that links, by identifier
         self._added: dict[Any, list[str]] = {}  # the projects that its candidates need and do not name
         self._dependencies: dict[int, Any] = {}  # by id, to tell them from the roots
         self._roots: dict[int, Any] = {}  # of the resolution since the last check
-        self._refused: list[Any] | None = None  # the outline of roots that have no solution
+        self._refused: list[Any] | None = None  # the fingerprint of roots that have no solution
 
     def __enter__(self) -> Self:
         return self
@@ -82,7 +82,7 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
     ) -> tuple[Result[Any, Any, Any], Report]:
         """Resolve as the wrapped provider would. If that result does not link, give the best one that does."""
         roots, resolver = list(requirements), Resolver(self, reporter or BaseReporter())
-        self._linking, self._added, self._refused = {}, {}, None
+        self._solution, self._added, self._refused = {}, {}, None
         result = resolver.resolve(roots, max_rounds=_MAX_ROUNDS)
         report = self._report(result.mapping.values())
         if not report.ok:
@@ -104,10 +104,10 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
         roots, self._roots = list(self._roots.values()) or [self._require(wheel.name) for wheel in wheels], {}
         if not report.ok:
             try:
-                is_mended = self._solve(roots, candidates)
+                has_other_set = self._solve(roots, candidates)
             except Unsolvable:
-                is_mended = False
-            self._refused = None if is_mended else self._outline(roots)
+                has_other_set = False
+            self._refused = None if has_other_set else self._fingerprint(roots)
         return report
 
     def identify(self, requirement_or_candidate: Any) -> Any:
@@ -128,14 +128,14 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
     ) -> Callable[[], Iterable[Any]]:
         roots = {id(item): item for item in requirements[identifier] if id(item) not in self._dependencies}
         self._roots |= roots
-        if roots and self._refused and self._refused == self._outline(self._roots.values()):
+        if roots and self._refused and self._refused == self._fingerprint(self._roots.values()):
             self._roots = {}
             return lambda: iter(())
         found = self._inner.find_matches(identifier, requirements, incompatibilities)
         matches = found if callable(found) else list(found).__iter__
-        if identifier not in self._linking:
+        if identifier not in self._solution:
             return matches
-        best = self._linking[identifier]
+        best = self._solution[identifier]
         return lambda: chain(islice((c for c in matches() if c == best), 1), (c for c in matches() if c != best))
 
     def is_satisfied_by(self, requirement: Any, candidate: Any) -> bool:
@@ -143,7 +143,7 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
 
     def get_dependencies(self, candidate: Any) -> list[Any]:
         identifier, dependencies = self.identify(candidate), list(self._inner.get_dependencies(candidate))
-        if identifier in self._added and self._linking[identifier] == candidate:
+        if identifier in self._added and self._solution[identifier] == candidate:
             dependencies += map(self._require, self._added[identifier])
         self._dependencies.update((id(item), item) for item in dependencies)
         return dependencies
@@ -154,21 +154,21 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
         return public_report(assessment, self._repository.sources.settings.strict)
 
     def _solve(self, roots: Sequence[Any], candidates: Iterable[Any]) -> bool:
-        """Run the search of `lock` from these candidates, and keep its answer. Say whether that is another set."""
+        """Run the search of `lock` from these candidates, and keep its answer. Return whether that is another set."""
         finder = ForeignFinder(self._source, roots, self._target.markers, self._target.allow_unlinked)
         files = {file.name: file for file in map(self._source.file_of, candidates)}
         learned = LearnedConflicts(self._linker, finder)
         baseline = finder.selection({name: Candidate(file) for name, file in files.items()}, {})
         chosen = solve_from(baseline, finder, learned, hints=False).selection.files
-        self._linking, self._added = {}, {}
+        self._solution, self._added = {}, {}
         for file in chosen.values():
             candidate = self._source.candidates[file]
-            self._linking[self.identify(candidate)] = candidate
+            self._solution[self.identify(candidate)] = candidate
             self._added[self.identify(candidate)] = list(learned.added.get(file, ()))
         return chosen != files
 
-    def _outline(self, roots: Iterable[Any]) -> list[Any]:
-        """What tells one request from another, when its requirements cannot be compared: each root's best match."""
+    def _fingerprint(self, roots: Iterable[Any]) -> list[Any]:
+        """Each root's best match. Another installer's requirements cannot be compared, so this stands for them."""
         return [next(self._source.matches([root]), None) for root in roots]
 
     def _wheel(self, candidate: Any) -> PackageFile | None:

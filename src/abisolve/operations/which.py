@@ -20,40 +20,39 @@ from abisolve.packages.session import Session
 from abisolve.reporting.demangling import demangled, is_mangled, unversioned, without_declaration
 
 _FORMATS: dict[WheelSystem, BinaryFormat] = {"linux": "elf", "musl": "elf", "macos": "macho", "windows": "pe"}
-_Line = tuple[str, WheelSystem, str]  # the releases of a project for one system, and of one build such as `cu126`
+_Series = tuple[str, WheelSystem, str]  # the releases of a project for one system, and of one build such as `cu126`
 
 
 def which(
-    query: str, projects: Sequence[str], settings: Settings, system: WheelSystem | None = None
+    query: str, projects: Sequence[str], settings: Settings, only_system: WheelSystem | None = None
 ) -> list[SymbolProvider]:
     """The releases that provide a symbol or a library, among those in the symbol indexes and the cache."""
     query = query.strip()
     if not re.search(r"\w", query):
         raise InputError(f"{query!r} is not a symbol or a soname")
-    names = set(map(normal_name, projects))
-    known: dict[_Line, set[Version]] = defaultdict(set)
-    found: dict[tuple[_Line, str], dict[Version, set[str]]] = defaultdict(lambda: defaultdict(set))
+    known: dict[_Series, set[Version]] = defaultdict(set)  # the releases that are known to have it, or to lack it
+    found: dict[tuple[_Series, str], dict[Version, set[str]]] = defaultdict(lambda: defaultdict(set))
     search = _libraries if is_object_name(query) else partial(_symbols, cache(_fits))
     with session_for(settings) as session:
-        for project, file in _files(session, names):
+        for project, file in _files(session, set(map(normal_name, projects))):
             version = parse_version(release_of(file.filename)[1])
             if version is None:
                 continue
             release = Version(version.public)
-            for own in _systems(file) & ({system} if system else _FORMATS.keys()):
-                line = project, own, version.local or ""
+            for system in _systems(file) & ({only_system} if only_system else _FORMATS.keys()):
+                series = project, system, version.local or ""
                 # A file that was read in part can prove that it has a symbol, but not that it lacks one.
                 if "Listing" in file.records and len(file.objects) == len(file.records["Listing"]["objects"]):
-                    known[line].add(release)
-                for name, path in search(file, _FORMATS[own], query):
-                    known[line].add(release)
-                    found[line, name][release].add(path)
+                    known[series].add(release)
+                for name, path in search(file, _FORMATS[system], query):
+                    known[series].add(release)
+                    found[series, name][release].add(path)
     providers = []
-    for (line, name), by_release in sorted(found.items()):
-        project, own, build = line
+    for (series, name), by_release in sorted(found.items()):
+        project, system, build = series
         paths = tuple(sorted(set().union(*by_release.values())))
-        ranges = tuple(_runs(known[line], set(by_release)))
-        providers.append(SymbolProvider(project, build, name, demangled(name), paths, ranges, own))
+        ranges = tuple(_runs(known[series], set(by_release)))
+        providers.append(SymbolProvider(project, build, name, demangled(name), paths, ranges, system))
     return providers
 
 
@@ -61,7 +60,7 @@ def _files(session: Session, names: Collection[str]) -> Iterator[tuple[str, File
     """Each file of the symbol indexes and the cache once, with its project."""
     seen: set[str] = set()
     indexed = indexed_projects(session.symbols.indexes, names)
-    for project, files in chain(indexed, cached_projects(session.database, lambda h: h not in seen, names)):
+    for project, files in chain(indexed, cached_projects(session.database, lambda sha: sha not in seen, names)):
         for file in files:
             seen.add(file.sha256)
             yield project, file
@@ -72,7 +71,7 @@ def _systems(file: FileFacts) -> set[WheelSystem]:
     if file.filename.endswith(".whl"):
         return systems_of(file.filename) or set(_FORMATS)
     formats = {facts.format for facts in file.objects.values() if isinstance(facts, SharedObject)}
-    return {system for system, own in _FORMATS.items() if own in formats and system != "musl"}
+    return {system for system in _FORMATS if _FORMATS[system] in formats and system != "musl"}
 
 
 def _runs(known: set[Version], providing: set[Version]) -> Iterator[tuple[str, str]]:
@@ -108,7 +107,7 @@ def _symbols(
         word = max((word for word in re.findall(r"\w+", name) if word != "std"), key=len, default="")
         for path, facts in file.objects.items():
             if isinstance(facts, SharedObject) and facts.format == binary_format:
-                exports = (symbol for own in (facts, *facts.other_slices) for symbol in own.exports.containing(word))
+                exports = (symbol for part in (facts, *facts.other_slices) for symbol in part.exports.containing(word))
                 yield from ((symbol, path) for symbol in exports if fits(symbol, spelling))
 
 
