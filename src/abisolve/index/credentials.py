@@ -13,6 +13,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.urls import userinfo, without_credentials, without_login
 
 Origin = tuple[str, str, int]
+_GIT_HELPER = r'!f() { printf "username=%s\npassword=%s\n" "$ABISOLVE_GIT_USER" "$ABISOLVE_GIT_PASSWORD"; }; f'
 _ONE_PROMPT = threading.Lock()  # a keyring may ask the user to unlock it
 
 
@@ -24,6 +25,24 @@ def origin(url: str) -> Origin:
     except ValueError:
         # The parser's own message would quote a malformed password.
         raise InputError(f"{without_credentials(url)} is not a valid URL") from None
+
+
+def git_login(url: str) -> tuple[str, dict[str, str]]:
+    """A `git+https` URL without its login, and the environment variables that give git the login for that server alone.
+
+    In the URL, git and its helpers would show it in the process list. Any other URL is returned as it is.
+    """
+    secret = userinfo(url) if url.startswith(("git+http://", "git+https://")) else None
+    if not secret:
+        return url, {}
+    url = url.replace(f"{secret}@", "", 1)
+    user, _, password = map(unquote, secret.partition(":"))
+    section = f"credential.{url.removeprefix('git+').partition(':')[0]}://{urlsplit(url).netloc}"
+    # With a user's name alone, the user's own helpers are asked for the password first. An empty helper drops them.
+    settings = [f"{section}.helper=" if password else f"{section}.username={user}", f"{section}.helper={_GIT_HELPER}"]
+    quoted = ("'" + setting.replace("'", "'\\''") + "'" for setting in settings)
+    parameters = " ".join([os.environ.get("GIT_CONFIG_PARAMETERS", ""), *quoted]).strip()
+    return url, {"GIT_CONFIG_PARAMETERS": parameters, "ABISOLVE_GIT_USER": user, "ABISOLVE_GIT_PASSWORD": password}
 
 
 def _shared_length(one: str, other: str) -> int:

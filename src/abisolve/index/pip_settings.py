@@ -55,6 +55,10 @@ class PipSettings:
         """These settings, less some."""
         return PipSettings({name: value for name, value in self._values.items() if name not in names})
 
+    def variables(self) -> dict[str, str]:
+        """The environment variables that give a child pip these settings."""
+        return {"PIP_" + name.upper().replace("-", "_"): value for name, value in self._values.items()}
+
     def text(self, name: str) -> str | None:
         """A setting's value, or None if it is not set."""
         return self._values.get(name)

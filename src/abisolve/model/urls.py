@@ -127,6 +127,13 @@ def at_commit(url: str, commit: str) -> str:
     return f"{match[1] if match else address}@{commit}{mark}{fragment}"
 
 
+def split_repository(url: str) -> tuple[str, str, str]:
+    """The system, the address and the revision, which may be empty, in a URL such as `git+https://host/path@v1`."""
+    system, _, address = url.partition("#")[0].partition("+")
+    match = re.fullmatch(r"(.*?://[^/]*/.*)@([^@]*)", address)
+    return (system, match[1], match[2]) if match else (system, address, "")
+
+
 def commit_of(url: str) -> str:
     """The revision that follows the last `@` of a repository's URL."""
     return url.partition("#")[0].rpartition("@")[2]

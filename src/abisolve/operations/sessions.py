@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from abisolve.environment.building.built_metadata import build_metadata
 from abisolve.index.network import NetworkSettings
 from abisolve.index.sources import Sources, network_settings, read_sources
 from abisolve.model.errors import NoSolutionError, Refusal
@@ -16,6 +17,7 @@ from abisolve.model.request import Settings
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import indexes_for
+from abisolve.reporting.errors import error_for
 from abisolve.reporting.wordings import target_line
 from abisolve.targets.choice import choose_target
 from abisolve.targets.inherited import Inherited
@@ -39,6 +41,7 @@ def open_session(
     settings = sources.settings
     session = Session(cache_folder(settings), network_settings(sources, connections), progress)
     session.symbols = indexes_for(session, settings)
+    session.build_metadata = build_metadata
     if logging.getLogger("abisolve.resolve").isEnabledFor(logging.INFO):
         from abisolve.reporting.log import decision_log  # keeps the solver out of a warm run
 
@@ -84,8 +87,6 @@ def open_targets(
         try:
             yield session, runs
         except Refusal as refusal:
-            from abisolve.reporting.errors import error_for  # keeps the solver out of a warm run
-
             raise _naming_target(error_for(refusal), runs) from None
         except NoSolutionError as error:
             _naming_target(error, runs)

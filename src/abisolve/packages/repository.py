@@ -25,7 +25,7 @@ from abisolve.packages.archive import Archive
 from abisolve.packages.pure_sources import is_pure_sdist, is_pure_tree
 from abisolve.packages.read_ahead import ReadAhead
 from abisolve.packages.session import Session
-from abisolve.packages.source_builds import SourceBuilder
+from abisolve.packages.source_metadata import sdist_metadata, tree_metadata
 from abisolve.packages.stored import StoredPackage
 from abisolve.packages.wheel_facts import WheelPackage
 from abisolve.reporting.wordings import worded
@@ -67,7 +67,6 @@ class Repository:
         self.finder = finder
         self._installed = {package.name: package for package in installed}
         self.sources = sources
-        self._builder = SourceBuilder(sources)
         self._projects: dict[str, Future[Project]] = {}
         self._lock = threading.Lock()
         self.read_ahead = ReadAhead(session, self._projects)
@@ -147,8 +146,11 @@ class Repository:
         if stated := self.sources.amendments.stated_for(file.name, file.release):
             return stated
         if file not in self._built:
-            self._built[file] = self._builder.sdist(archive_of(self.session, file))
+            self._built[file] = sdist_metadata(archive_of(self.session, file), self.sources.python, self._build)
         return self._built[file]
+
+    def _build(self, location: str, title: str) -> tuple[Metadata, str | None]:
+        return self.session.build_metadata(self.sources, location, title)
 
     def is_pure(self, file: PackageFile) -> bool:
         """As the function of this name, with the login that the user gave for a repository."""
@@ -183,10 +185,10 @@ class Repository:
 
         file = PackageFile(address, "", Version("0"), filename, sha256)
         if is_vcs(url) or (path is not None and path.is_dir()):
-            metadata, commit = (stated, None) if stated else self._builder.tree(url, secret_url)
+            metadata, commit = (stated, None) if stated else tree_metadata(url, secret_url, self._build)
             file = replace(file, url=at_commit(url, commit) if commit else url, kind=FileKind.TREE)
         elif filename.endswith(SDIST_SUFFIXES):
-            metadata = stated or self._builder.sdist(Archive(self.session, file))
+            metadata = stated or sdist_metadata(Archive(self.session, file), self.sources.python, self._build)
         else:
             raise InputError(f"{display(url)} is not a wheel, an sdist, a folder or a repository")
         if (version := parse_version(metadata.version)) is None:

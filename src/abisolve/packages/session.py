@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from abisolve.facts.store.database import Database
 from abisolve.facts.store.symbol_index import SymbolIndexes
@@ -17,6 +17,7 @@ from abisolve.index.http import Http
 from abisolve.index.network import NetworkSettings
 from abisolve.index.pages import Pages
 from abisolve.index.remote import RemoteFile
+from abisolve.index.sources import Sources
 from abisolve.model.facts import Metadata
 from abisolve.model.progress import Progress, ProgressCallback
 from abisolve.targets.machine import DiskObjects
@@ -32,6 +33,12 @@ OVERRULED = "overruled"  # the cache's key for the latest file whose entry in a 
 _READERS = 6  # each may hold a member's tables, so this bounds memory
 _IDLE_FILES = 64
 _IDLE_BYTES = 1 << 30
+
+
+class MetadataBuilder(Protocol):
+    """Runs a project's build backend, for its metadata and a repository's commit. `title` names it in an error."""
+
+    def __call__(self, sources: Sources, location: str, title: str) -> tuple[Metadata, str | None]: ...
 
 
 class _InPlace(Executor):
@@ -51,6 +58,8 @@ class _InPlace(Executor):
 
 class Session:
     """The cache, the HTTP client, the thread pools and the open files of one run."""
+
+    build_metadata: MetadataBuilder  # `open_session` sets it. A crawl's worker has none, and reads no sdists
 
     def __init__(self, cache: Path, network: NetworkSettings, progress: ProgressCallback | None = None) -> None:
         self.database = Database(cache)
@@ -104,6 +113,15 @@ class Session:
         """Tell the progress callback, if there is one, how far a task is."""
         if self.progress:
             self.progress(Progress(task, done, total))
+
+    @contextmanager
+    def working_on(self, task: str) -> Iterator[None]:
+        """Report the start and the end of a task that has no steps."""
+        self.report(task, 0, 1)
+        try:
+            yield
+        finally:
+            self.report(task, 1, 1)
 
     @contextmanager
     def opened(self, owner: object, open_file: Callable[[], OpenFile]) -> Iterator[OpenFile]:

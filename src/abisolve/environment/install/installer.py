@@ -7,16 +7,17 @@ are offered those files alone, resolve nothing, and write only to the transactio
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
-import shlex
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from abisolve.environment.building.steps import BuildError
 from abisolve.environment.install.destination import Destination
 from abisolve.environment.install.staging import STAGE, Staged
-from abisolve.environment.install.transaction import open_workspace
+from abisolve.environment.install.transaction import open_workspace, project_of
 from abisolve.environment.inventory import Inventory
 from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.index.sources import Sources
@@ -26,15 +27,16 @@ from abisolve.model.files import PackageFile
 from abisolve.model.urls import at_commit, commit_of, is_vcs, local_path, without_credentials
 from abisolve.packages.repository import archive_of, package_of
 from abisolve.packages.session import Session
-from abisolve.packages.source_builds import pip_variables
 from abisolve.util.processes import run_child
 
+if TYPE_CHECKING:
+    from abisolve.environment.building.builder import BuiltWheel
+
 _LINES_SHOWN = 20
-_UNPACKING = "installing"
 
 
 class InstallError(AccessError):
-    """pip or uv could not build or unpack some files."""
+    """Some files could not be built or unpacked. `installer` is the program that failed."""
 
     def __init__(self, message: str, installer: str) -> None:
         super().__init__(message)
@@ -63,15 +65,15 @@ class Installer:
         self._folder = folder
         self._lines = lines or {}
         self._inherited = [] if lock is None or sys.platform == "win32" else [lock]
+        self._numbers = itertools.count()  # of the folders for files, since two may have one name
         self._downloads: dict[PackageFile, Path] = {}
-        self._built: dict[PackageFile, Path] = {}
+        self._built: dict[PackageFile, BuiltWheel] = {}
 
     def download(self, files: Collection[PackageFile]) -> list[Path]:
         """A checked copy of each file."""
         fresh = [file for file in files if file not in self._downloads]
-        numbers = range(len(self._downloads), len(self._downloads) + len(fresh))
         self._session.report("downloading", 0, len(fresh))
-        for done, path in enumerate(self._session.readers.map(self._download, numbers, fresh)):
+        for done, path in enumerate(self._session.readers.map(self._download, self._numbers, fresh)):
             self._downloads[fresh[done]] = path
             self._session.report("downloading", done + 1, len(fresh))
         return [self._downloads[file] for file in files]
@@ -90,8 +92,8 @@ class Installer:
         to be a throw-away one: nothing is compiled to bytecode, and folders are built as wheels.
         """
         is_for_keeps = check is not None
-        trees = [file for file in files if file.is_tree and is_for_keeps]
         self.download([file for file in files if not file.is_tree])
+        trees = {file: self._build(file, may_be_editable=True) for file in files if file.is_tree and is_for_keeps}
         wheels = {file: self._wheel(file) for file in files if file not in trees}
         with open_workspace(destination.workspace_parent) as workspace:
             if trees:
@@ -105,7 +107,7 @@ class Installer:
         return "uv" if wheels and destination.uv else "pip"
 
     def _download(self, number: int, file: PackageFile) -> Path:
-        folder = self._folder / f"file-{number}"  # two indexes may have files of one name
+        folder = self._folder / f"file-{number}"
         with disk_errors(f"cannot write to {self._folder}"):
             folder.mkdir(exist_ok=True)
         path = archive_of(self._session, file).copy_to(folder)
@@ -121,23 +123,43 @@ class Installer:
         if file.is_wheel:
             return self._downloads[file]
         if file not in self._built:
-            built = self._folder / f"built-{len(self._built)}"
-            source = self._tree_line(file) if file.is_tree else self._line(self._downloads[file].as_uri(), file)
-            self._build(f"building {file}", ["wheel", "--wheel-dir", str(built)], [source], self._builder)
-            self._built[file] = next(built.glob("*.whl"))
-        return self._built[file]
+            self._built[file] = self._build(file)
+        return self._built[file].path
 
-    def _unpack_trees(self, trees: Sequence[PackageFile], destination: Destination, stage: Path) -> None:
-        """Have pip build and unpack folders and repositories, so that it records where they came from."""
-        words = ["install", "--ignore-installed", "--no-warn-script-location", *destination.options, str(stage)]
-        self._build("building", words, list(map(self._tree_line, trees)), destination.python)
+    def _build(self, file: PackageFile, may_be_editable: bool = False) -> BuiltWheel:
+        """Build a wheel, with the settings that the user gave for its project."""
+        from abisolve.environment.building.builder import Builder  # most installs need neither pypa/build nor pip
 
-    def _build(self, task: str, words: Sequence[str], lines: Sequence[str], python: str) -> None:
-        """Run a command of pip's that builds. It gets the sources, for the build requirements."""
-        isolation = ["--no-build-isolation"] if self._sources.settings.no_build_isolation else []
-        options = ["--no-deps", "--use-pep517", *isolation, "-r", self._listing(lines)]
-        variables = pip_variables(self._sources) | {"PIP_USER": "0", "PIP_REQUIRE_HASHES": "0", "PIP_DRY_RUN": "0"}
-        self._run_pip(task, [*words, *options], python, {**os.environ, **variables})
+        lines = self._lines.get(file.name, ())
+        settings = [setting for line in lines for setting in line.config_settings]
+        location, checkout = file.url if file.is_tree else self._downloads[file].as_uri(), None
+        if file.is_tree and (line := next((line for line in lines if line.requirement.url), None)):
+            if is_vcs(location):  # the user's line has the login
+                location = at_commit(str(line.requirement.url), commit_of(location))
+            if line.editable and may_be_editable:
+                checkout = self._checkouts() / file.name
+        builder, task = Builder(self._sources, self._builder, self._inherited), f"building {file}"
+        try:
+            with self._session.working_on(task):
+                return builder.wheel(location, self._folder / f"built-{next(self._numbers)}", settings, checkout)
+        except BuildError as error:
+            raise _failure(error.program, task, error.output) from None
+
+    def _checkouts(self) -> Path:
+        """The folder where pip would keep the checkouts of editable repositories."""
+        prefix = Path(self._sources.python.prefix)
+        usual = prefix / "src" if (prefix / "pyvenv.cfg").is_file() else Path("src")
+        return Path(self._sources.pip.text("src") or usual).expanduser().absolute()
+
+    def _unpack_trees(self, trees: Mapping[PackageFile, BuiltWheel], destination: Destination, stage: Path) -> None:
+        """Unpack the wheels of folders and repositories, and record where they came from."""
+        wheels = {file: built.path for file, built in trees.items()}
+        self._unpack_wheels(wheels, destination._replace(uv=None), stage, may_compile=True)
+        by_name = {file.name: built for file, built in trees.items()}
+        records = sorted(stage.rglob("*.dist-info/direct_url.json"), key=lambda path: len(path.parts))
+        for record in records:  # the deeper ones are those of vendored packages
+            if built := by_name.pop(project_of(record.parent), None):
+                built.source.record_origin(record.parent, built.is_editable)
 
     def _unpack_wheels(
         self, wheels: Mapping[PackageFile, Path], destination: Destination, stage: Path, may_compile: bool
@@ -152,13 +174,13 @@ class Installer:
             if may_compile and "UV_COMPILE_BYTECODE" in os.environ:
                 variables["UV_COMPILE_BYTECODE"] = os.environ["UV_COMPILE_BYTECODE"]
             options = ["--no-config", "--no-cache", "--offline", "--reinstall", "--python", destination.python]
-            self._run("uv", _UNPACKING, [destination.uv, "pip", "install", *options, *words], variables)
+            self._run("uv", [destination.uv, "pip", "install", *options, *words], variables)
         else:
             pip = self._sources.pip
             compiles = may_compile and not pip.text("no-compile") and (pip.flag("compile") or not pip.text("compile"))
             options = ["--ignore-installed", "--no-warn-script-location", "--compile" if compiles else "--no-compile"]
             variables["PIP_CONFIG_FILE"] = os.devnull
-            self._run_pip(_UNPACKING, ["install", *options, *words], destination.python, variables)
+            self._run_pip(["install", *options, *words], destination.python, variables)
 
     def _requirement(self, file: PackageFile, wheel: Path) -> str:
         """A wheel as a line for the installer.
@@ -171,54 +193,35 @@ class Installer:
         # pip accepts a renamed wheel only by URL. A folder's version may change with each build.
         return f"{file.name} @ {wheel.as_uri()}" if is_renamed or file.is_tree else f"{file.name}=={file.version}"
 
-    def _tree_line(self, file: PackageFile) -> str:
-        """A folder or a repository as a line of a requirements file, where a login stays out of the process list."""
-        line = next((line for line in self._lines.get(file.name, ()) if line.requirement.url), None)
-        url = file.url
-        if line and line.requirement.url and is_vcs(url):
-            url = at_commit(line.requirement.url, commit_of(url))
-        if line and line.editable:
-            if is_vcs(url) and "egg=" not in url:
-                url += f"{'&' if '#' in url else '#'}egg={file.name}"
-            return self._line(shlex.join(["-e", url]), file)
-        return self._line(f"{file.name} @ {url}", file)
-
-    def _line(self, requirement: str, file: PackageFile) -> str:
-        """A requirement, with the build settings that the user gave for its project."""
-        settings = (setting for line in self._lines.get(file.name, ()) for setting in line.config_settings)
-        return f"{requirement} {shlex.join(f'--config-settings={setting}' for setting in settings)}"
-
     def _listing(self, lines: Sequence[str]) -> str:
         path = self._folder / "requirements.txt"
         with disk_errors(f"cannot write {path}"):
             path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         return str(path)
 
-    def _run_pip(self, task: str, words: Sequence[str], python: str, variables: Mapping[str, str]) -> None:
+    def _run_pip(self, words: Sequence[str], python: str, variables: Mapping[str, str]) -> None:
         """Run an interpreter's pip or, if it has none, abisolve's for it."""
         has_pip, variables = self._has_pip(python), {**variables, "PYTHONIOENCODING": "utf-8"}
         # The variable overrides pip's configuration, and a pip that is too old for `--python` ignores it.
         if not has_pip or self._sources.pip.text("python"):
             variables["PIP_PYTHON"] = python
         command = [python if has_pip else sys.executable, "-m", "pip", *words]
-        self._run("pip", task, [*command, "--no-input", "--disable-pip-version-check"], variables)
+        self._run("pip", [*command, "--no-input", "--disable-pip-version-check"], variables)
 
     def _has_pip(self, python: str) -> bool:
         code = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('pip'))"
         return run_child([python, "-c", code], self._folder, os.environ)[0] == 0
 
-    def _run(self, name: str, task: str, command: Sequence[str], variables: Mapping[str, str]) -> None:
-        # Only a build needs the current folder, for paths in pip's settings. A pip.py there would run in pip's place.
-        inside = task == _UNPACKING
-        self._session.report(task, 0, 1)
-        try:
-            with disk_errors(f"cannot run {name}"):
-                code, output = run_child(command, self._folder, variables, inside=inside, inherited=self._inherited)
-        finally:
-            self._session.report(task, 1, 1)
+    def _run(self, name: str, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        with self._session.working_on("installing"), disk_errors(f"cannot run {name}"):
+            code, output = run_child(command, self._folder, variables, inherited=self._inherited)
         if code:
-            said = without_credentials(output).strip().splitlines()[-_LINES_SHOWN:]
-            raise InstallError("\n  ".join([f"{name} failed while {task}; it says:", *said]), name)
+            raise _failure(name, "installing", without_credentials(output))
+
+
+def _failure(program: str, task: str, output: str) -> InstallError:
+    said = output.strip().splitlines()[-_LINES_SHOWN:]
+    return InstallError("\n  ".join([f"{program} failed while {task}; it says:", *said]), program)
 
 
 def _hash(path: Path, algorithm: str = "sha256") -> str:

@@ -1,0 +1,143 @@
+"""The builder: it calls a project's build backend, through pypa/build.
+
+Every process and temporary file of a build is gone when the build ends, however it ends.
+"""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import build
+import tomli_w
+
+from abisolve.environment.building.isolation import IsolatedEnvironment, pip_variables
+from abisolve.environment.building.source_trees import SourceTree, source_tree
+from abisolve.environment.building.steps import BuildError, Steps
+from abisolve.formats.archives.metadata import parse_metadata
+from abisolve.index.sources import Sources
+from abisolve.model.errors import AbisolveError, CorruptError, InputError, disk_errors
+from abisolve.model.facts import Metadata
+from abisolve.util.processes import scratch_folder
+from abisolve.util.text import read_toml
+
+_Kind = Literal["wheel", "editable"]
+
+
+class BuiltWheel(NamedTuple):
+    """A wheel, and the source that it was built from."""
+
+    path: Path
+    source: SourceTree
+    is_editable: bool
+
+
+class Builder:
+    """Builds on one Python, with build requirements from the indexes of `sources`. A failure is a BuildError.
+
+    A `location` is the URL of an sdist on this machine, of a folder or of a repository. It may hold a login.
+    """
+
+    def __init__(self, sources: Sources, python: str, inherited: Sequence[int] = ()) -> None:
+        """`python` is the command that starts `sources.python`. Children keep the `inherited` file descriptors open."""
+        self._sources = sources
+        self._inherited = inherited
+        self._python = python
+        pip = sources.pip
+        # pip's setting means the opposite of its name: PIP_NO_BUILD_ISOLATION=0 switches isolation off.
+        is_off_for_pip = pip.text("no-build-isolation") and not pip.flag("no-build-isolation")
+        self._is_isolated = not (sources.settings.no_build_isolation or is_off_for_pip)
+
+    def metadata(self, location: str) -> tuple[Metadata, str | None]:
+        """The metadata that a build gives, and the commit if the source is a repository."""
+        with self._prepared(location, "wheel") as (project, source, scratch):
+            dist_info = Path(project.metadata_path(scratch / "metadata"))
+            try:
+                return parse_metadata((dist_info / "METADATA").read_bytes()), source.commit
+            except (OSError, CorruptError) as error:
+                raise BuildError("abisolve", str(error)) from error
+
+    def wheel(self, location: str, folder: Path, settings: Sequence[str], checkout: Path | None = None) -> BuiltWheel:
+        """Build a wheel into a folder. Each of the `settings` is a `KEY=VALUE` for the backend.
+
+        With a `checkout` the wheel is editable, and a repository is checked out there to stay.
+        """
+        kind: _Kind = "editable" if checkout else "wheel"
+        config_settings = _config_settings(settings)
+        with self._prepared(location, kind, config_settings, checkout) as (project, source, _):
+            return BuiltWheel(Path(project.build(kind, folder, config_settings)), source, kind == "editable")
+
+    @contextmanager
+    def _prepared(
+        self,
+        location: str,
+        kind: _Kind,
+        settings: build.ConfigSettingsType | None = None,
+        checkout: Path | None = None,
+    ) -> Iterator[tuple[build.ProjectBuilder, SourceTree, Path]]:
+        """A project whose build requirements are installed, with its source and a scratch folder."""
+        # A backend's warnings are for the project's authors. pypa/build would repeat them in this process.
+        with scratch_folder() as scratch, _as_build_errors(), warnings.catch_warnings(action="ignore"):
+            steps = Steps(scratch, self._inherited)
+            source = source_tree(location, checkout or scratch / "source", steps)
+            python, variables = self._python, os.environ | pip_variables(self._sources)  # a backend may run pip too
+            isolated = IsolatedEnvironment(python, self._sources, steps) if self._is_isolated else None
+            if isolated:
+                python, variables = isolated.python, isolated.activated(variables)
+
+            def call_backend(
+                cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+            ) -> None:
+                steps.run("the build backend", cmd, {**variables, **(extra_environ or {})}, source.project)
+
+            project = build.ProjectBuilder(_declaration_of(source.project, scratch), python, call_backend)
+            if isolated:
+                isolated.install(project.build_system_requires)
+                isolated.install(project.get_requires_for_build(kind, settings))
+            yield project, source, scratch
+
+
+def _config_settings(settings: Sequence[str]) -> build.ConfigSettingsType | None:
+    """Some `KEY=VALUE` texts as pip hands them to a backend: a key that is repeated has a list."""
+    lists: dict[str, list[str]] = {}
+    for key, _, value in (setting.partition("=") for setting in settings):
+        lists.setdefault(key, []).append(value)
+    return {key: values if len(values) > 1 else values[0] for key, values in lists.items()} or None
+
+
+def _declaration_of(project: Path, scratch: Path) -> Path:
+    """The folder from which pypa/build is to read the `[build-system]` table.
+
+    It refuses keys that pip and uv ignore, such as `requires-python`, so it gets a copy without them.
+    A `backend-path` is relative to the project, and cannot be copied.
+    """
+    if not (project / "pyproject.toml").is_file():
+        return project
+    try:
+        table = read_toml(project / "pyproject.toml").get("build-system")
+    except InputError:
+        return project  # pypa/build says what is wrong
+    if not isinstance(table, dict) or "backend-path" in table:
+        return project
+    known = {key: table[key] for key in ("requires", "build-backend") if key in table}
+    with disk_errors(f"cannot write to {scratch}"):
+        (scratch / "declaration").mkdir()
+        (scratch / "declaration/pyproject.toml").write_text(tomli_w.dumps({"build-system": known}), encoding="utf-8")
+    return scratch / "declaration"
+
+
+@contextmanager
+def _as_build_errors() -> Iterator[None]:
+    """Raise a BuildError in place of pypa/build's errors. It wraps those of our own steps, too."""
+    try:
+        yield
+    except build.BuildBackendException as error:
+        if isinstance(error.exception, BuildError | AbisolveError):
+            raise error.exception from None
+        if traceback := getattr(error.exception, "traceback", None):  # of a backend that cannot be imported
+            raise BuildError("the build backend", traceback) from error
+        raise BuildError("pypa/build", str(error)) from error
+    except build.BuildException as error:
+        raise BuildError("pypa/build", str(error)) from error

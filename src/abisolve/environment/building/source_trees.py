@@ -1,0 +1,77 @@
+"""The folder in which a build runs: an unpacked sdist, a repository's checkout, or the user's own folder."""
+
+import base64
+import hashlib
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pip._internal.utils.unpacking import unpack_file
+
+from abisolve.environment.building.steps import BuildError, Steps
+from abisolve.index.credentials import git_login
+from abisolve.model.errors import disk_errors
+from abisolve.model.urls import local_path, split_repository, userinfo, without_login
+
+
+class SourceTree(NamedTuple):
+    """A project's source on disk."""
+
+    url: str  # where it came from, with no login
+    root: Path
+    commit: str | None = None
+
+    @property
+    def subdirectory(self) -> str:
+        """The folder below the root that the URL names as the project's, or else an empty text."""
+        return "".join(re.findall(r"[#&]subdirectory=([^&]*)", self.url)[:1])
+
+    @property
+    def project(self) -> Path:
+        """The folder that has the pyproject.toml or the setup.py."""
+        return self.root / self.subdirectory
+
+    def record_origin(self, dist_info: Path, is_editable: bool) -> None:
+        """Make the direct_url.json (PEP 610) of an unpacked wheel name this source, in place of the wheel."""
+        data = json.dumps(self._direct_url(is_editable), sort_keys=True).encode()
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
+        row = b"%s/direct_url.json," % dist_info.name.encode()
+        with disk_errors(f"cannot write to {dist_info}"):
+            (dist_info / "direct_url.json").write_bytes(data)
+            rows = (dist_info / "RECORD").read_bytes()
+            rows = re.sub(rb"(?<=%s)[^\r\n]*" % re.escape(row), b"sha256=%s,%d" % (digest, len(data)), rows)
+            (dist_info / "RECORD").write_bytes(rows)
+
+    def _direct_url(self, is_editable: bool) -> dict[str, Any]:
+        if is_editable:
+            return {"url": self.project.as_uri(), "dir_info": {"editable": True}}
+        record: dict[str, Any] = {"url": self.url.partition("#")[0], "dir_info": {}}
+        if self.commit:
+            system, address, revision = split_repository(self.url)
+            requested = {"requested_revision": revision} if revision else {}
+            record = {"url": address, "vcs_info": {"vcs": system, "commit_id": self.commit} | requested}
+        return record | ({"subdirectory": self.subdirectory} if self.subdirectory else {})
+
+
+def source_tree(location: str, folder: Path, steps: Steps) -> SourceTree:
+    """The source at a URL. An sdist is unpacked into `folder`, and a repository is checked out there."""
+    path = local_path(location)
+    if path is None:
+        # pip refuses to update a checkout whose remote differs, and those that pip made have the login in theirs.
+        config = folder / ".git/config"
+        has_login = config.is_file() and f"//{userinfo(location)}@".encode() in config.read_bytes()
+        url, login = (location, {}) if has_login else git_login(location)
+        variables = os.environ | login | {"ABISOLVE_REPOSITORY": url, "PIP_NO_INPUT": "1"}
+        script = Path(__file__).with_name("check_out.py")
+        output = steps.run("pip", [sys.executable, "-P", str(script), str(folder)], variables)
+        return SourceTree(without_login(location), folder, output.split()[-1])
+    if path.is_dir():
+        return SourceTree(location, path)
+    try:
+        unpack_file(str(path), str(folder))
+    except Exception as error:  # each format and each compression has errors of its own
+        raise BuildError("pip", f"cannot unpack {path.name}: {error}") from error
+    return SourceTree(location, folder)
