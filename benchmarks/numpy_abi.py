@@ -35,13 +35,13 @@ def outcomes(pin, module, numpy, folder):
     installed = run(*UV, "pip", "install", *options, pin, "numpy", cwd=folder)
     assert installed.code == 0, installed.err
     faults = json.loads(run(*ABISOLVE, "check", "--python", python, "--json", "--offline").out)["faults"]
-    own = (fault for fault in faults if fault["distribution"] == pin.partition("=")[0])
+    in_package = (fault for fault in faults if fault["distribution"] == pin.partition("=")[0])
     tried = run(python, "-c", f"import {module}")
     # A name that NumPy 2 dropped from its Python interface is no matter of the ABI.
     real = "fails in Python code" if "cannot import name" in tried.err else "fails" if tried.code else "imports"
     if real == "fails" and run(python, "-c", f"import {module.partition('.')[0]}").code == 0:
         real = "fails in a side module"
-    return real, {f["status"] for f in own if f["providers"] == ["numpy"]}
+    return real, {f["status"] for f in in_package if f["providers"] == ["numpy"]}
 
 
 def main():

@@ -64,19 +64,19 @@ def by_llvm(case, site):
         for name in re.findall(r"(?m)^\t(.+) \(compat", listed):
             leaf = name.rpartition("/")[2]
             if name.startswith("@loader_path/"):
-                found = [own.resolve() for own in [path.parent / name.partition("/")[2]] if own.exists()]
+                found = [file.resolve() for file in [path.parent / name.partition("/")[2]] if file.exists()]
                 if not found:
                     return f"{path.name} needs {name}"
             else:
                 found = [] if name.startswith(("/usr/lib/", "/System/")) else [*filter(Path.is_file, site.rglob(leaf))]
             libraries[leaf] = found
-            queue += [own for own in found if own not in queue]
+            queue += [file for file in found if file not in queue]
         imports = llvm("llvm-nm", "--arch=arm64", "-mu", path)
         for symbol, short in re.findall(r"(?m)\) external (\S+) \(from (\S+)\)", imports):
             # LLVM shortens a library's name, so two may share one.
-            files = [own for leaf, found in libraries.items() if leaf.startswith(short) for own in found]
+            files = [file for leaf, found in libraries.items() if leaf.startswith(short) for file in found]
             is_the_systems = any(leaf.startswith(short) and not found for leaf, found in libraries.items())
-            if files and not is_the_systems and not any(symbol in exports_of(own) for own in files):
+            if files and not is_the_systems and not any(symbol in exports_of(file) for file in files):
                 return f"{files[0].name} lacks {symbol}, for {path.name}"
     return None
 

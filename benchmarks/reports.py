@@ -26,7 +26,7 @@ def problem(case, folder):
 def main():
     failed = 0
     for case in tomllib.loads((HERE / "cases/reports.toml").read_text())["case"]:
-        if case["name"] in sys.argv[1:] or not sys.argv[1:]:
+        if case["name"] in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as folder:
                 found = problem(case, Path(folder))
             print(f"  FAILED: {found}" if found else "  right", flush=True)

@@ -26,7 +26,7 @@ def tree():
 
 
 def going_back():
-    """As boto3 and botocore: each release needs its own one of another project, which a third holds 60 back."""
+    """As boto3 and botocore: each release needs the matching one of another project, which a third holds 60 back."""
     clients = [wheel("client", f"1.{n}", requires=[f"engine==1.{n}"]) for n in range(100)]
     engines = [wheel("engine", f"1.{n}") for n in range(100)]
     return [*clients, *engines, wheel("plugin", requires=["engine<=1.39"])], "plugin\nclient", ("client", "1.39")

@@ -53,7 +53,7 @@ def main():
             done, wheels = lock(world), len(world.dists)
             costs.append(done.cpu_seconds / wheels)
             growth = f"x{costs[-1] / costs[0]:.2f}"
-            cost = f"{costs[-1] * 1000:4.1f} ms of CPU a wheel" + (f" ({growth})" if costs[1:] else "")
+            cost = f"{costs[-1] * 1000:4.1f} ms of CPU a wheel" + (f" ({growth})" if len(costs) > 1 else "")
             print(f"{name:15}{wheels:5} wheels {done.seconds:5.1f} s, {cost}", flush=True)
         worst = max(worst, costs[1] / costs[0])
     return worst > MAX_GROWTH

@@ -20,7 +20,7 @@ from kit.wheels import buildable, sdist, wheel
 
 def files(name, version, release):
     requires = list(release.get("requires", ()))
-    requires += [f"{line} ; extra == '{extra}'" for extra, own in release.get("extras", {}).items() for line in own]
+    requires += [f"{line} ; extra == '{extra}'" for extra, lines in release.get("extras", {}).items() for line in lines]
     headers = [f"Provides-Extra: {extra}" for extra in release.get("extras", ())]
     page = {key: release[key] for key in ("yanked", "requires_python") if key in release}
     for tag in release.get("wheel_tags") or ["py3-none-any"]:

@@ -64,7 +64,7 @@ class Bench:
 
 
 def report(label, runs):
-    median = Medians(*(statistics.median(getattr(own, name) for own in runs) for name in Medians._fields))
+    median = Medians(*(statistics.median(getattr(timing, name) for timing in runs) for name in Medians._fields))
     print("  {:28} {:8.3f} s {:8.1f} MB fetched {:6.0f} MB of memory".format(label, *median), flush=True)
     return median
 

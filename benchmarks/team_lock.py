@@ -34,7 +34,7 @@ def pip_here(lock, site):
 
 
 def pip_under_wine(lock, site):
-    """pip is pure Python, so this environment's own runs there."""
+    """pip is pure Python, so the one in this environment runs there."""
     shutil.copytree(Path(pip.__file__).parent, site.with_name("tools") / "pip", dirs_exist_ok=True)
     arguments = [*PIP, "--no-cache-dir", "-r", wine.path(lock), "--target", wine.path(site)]
     code = f"from pip._internal.cli.main import main; sys.exit(main({arguments!r}))"

@@ -41,7 +41,7 @@ def main():
         for row in csv.DictReader(table.read_text().splitlines(), delimiter="\t"):
             if row["loader"] != "aborted" and re.search(arguments.only, f"{table.stem} {row['extension']}"):
                 rows[row["extension"]].append(row)
-        for extension, own in rows.items():
+        for extension, its_rows in rows.items():
             with tempfile.TemporaryDirectory() as folder:
                 pins = Path(folder, "pins.txt")
                 pins.write_text(f"{table.with_suffix('.txt').read_text()}{extension}\n")
@@ -50,7 +50,7 @@ def main():
                 print(f"{table.stem} {extension}: {done.err}")
             objects = json.loads(done.out or '{"objects": []}')["objects"]
             entries = {entry["path"]: entry for entry in objects if entry["distribution"] == extension.split("==")[0]}
-            for row in own:
+            for row in its_rows:
                 problem = disagreement(row["loader"], entries.get(row["object"]))
                 totals["disagree" if problem else "agree"] += 1
                 if problem:
