@@ -1,1 +1,1 @@
-"""All that names a project, a library or a GPU. None of it says which versions work."""
+"""What abisolve knows of particular projects, libraries and GPUs. None of it says which versions work together."""

@@ -1,1 +1,1 @@
-"""The frozen values that pass between the other packages. It imports none of them."""
+"""The values that the other packages pass to each other: files, facts, faults, targets, requests and results."""

@@ -20,11 +20,11 @@ class Override(NamedTuple):
 class Amendments(NamedTuple):
     """Changes to the metadata of packages, which hold before any solver sees it."""
 
-    stated: tuple[Metadata, ...] = ()  # each stands for a package's own; with no version, for that of any release
+    stated: tuple[Metadata, ...] = ()  # each replaces a release's metadata; with no version, that of every release
     overrides: tuple[Override, ...] = ()
 
     def stated_for(self, name: str, version: str) -> Metadata | None:
-        """The metadata that is stated for a release, or else for all of its package."""
+        """The project's replacement for a release's metadata, if it has one for that release or for all."""
         entries = [entry for entry in self.stated if entry.name == name]
         wanted = _closest(version, [entry.version for entry in entries])
         return next((entry._replace(version=version) for entry in entries if entry.version == wanted), None)
@@ -62,12 +62,12 @@ def project_of(line: str) -> str:
 
 
 def _closest(version: str, offered: list[str]) -> str:
-    """That of some versions which equals this one, or else the empty one."""
+    """The offered version that equals this one. With none, the empty string, which stands for every release."""
     return next((other for other in offered if other and parse_version(other) == parse_version(version)), "")
 
 
 def _replaced(line: str, overrides: list[str] | None) -> Iterator[str]:
-    """An override keeps nothing of the line that it replaces but the extra that this belongs to."""
+    """A requirement, or its overrides. They keep the extra that it belongs to, and nothing else of it."""
     if overrides is None:
         yield line
         return

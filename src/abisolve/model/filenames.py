@@ -1,4 +1,4 @@
-"""What a file's name says: its project, its version and, for a wheel, where it runs."""
+"""Parse the names of wheels, sdists and conda packages: the project, the version, and where a wheel runs."""
 
 import re
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""What can be told from the name of a library, a module or a symbol."""
+"""Parse and match the names of shared libraries, extension modules and symbols."""
 
 import re
 from collections.abc import Collection, Iterable

@@ -1,4 +1,4 @@
-"""The protocols through which the loader model and the analysis get their facts."""
+"""A package and a host as the link checks see them: protocols that hide where the facts come from."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, Protocol, TypeVar

@@ -1,4 +1,4 @@
-"""What long work says about itself."""
+"""Progress reports, for a progress bar."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

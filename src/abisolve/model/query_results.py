@@ -67,7 +67,7 @@ class Difference:
     predicted: str
     error: str | None  # what really happened; None if it loaded
     providers: tuple[str, ...] = ()  # the packages that it may clash with
-    wants: str | None = None  # what the machine lacks, if that is the cause; see `Want` in trials.py
+    wants: str | None = None  # what the machine lacks, if that is the cause; see `Want` in trial_results.py
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def with_extras_settled(marker: str, extras: Collection[str]) -> str:
 
 
 def requirement_text(name: str, extras: Iterable[str], specifier: str, marker: str = "", extra: str = "") -> str:
-    """A requirement from its parts. `extra` is the one of its own package that it belongs to."""
+    """A requirement from its parts. `extra` is the extra of the requiring package under which it holds."""
     conditions = [f"({marker})" if extra and marker else marker, extra and f"extra == '{extra}'"]
     text = f"{name}[{','.join(extras)}]".removesuffix("[]") + specifier
     return " ; ".join(filter(None, [text, " and ".join(filter(None, conditions))]))

@@ -1,4 +1,4 @@
-"""What Python code does at import, which no symbol table shows. docs/rules.md describes the file format."""
+"""Rules on how packages load their libraries, which no symbol table shows. docs/rules.md has the file format."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class LibraryRule:
         """Whether the rule applies to a soname."""
         return (
             soname.startswith(self._starts)
-            and any(_fits(soname, own) for own in self.sonames)
+            and any(_fits(soname, glob) for glob in self.sonames)
             and _fits(soname, self.only)
         )
 

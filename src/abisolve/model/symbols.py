@@ -187,7 +187,7 @@ class SymbolTable:
         vocabulary, bitmap = self._subset
         found = vocabulary.positions(wanted)
         return wanted.difference(
-            name for name, own in found for at in own if bitmap is None or bitmap[at >> 3] >> (at & 7) & 1
+            name for name, positions in found for at in positions if bitmap is None or bitmap[at >> 3] >> (at & 7) & 1
         )
 
     def without_defaults(self, wanted: frozenset[str]) -> frozenset[str]:

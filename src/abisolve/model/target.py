@@ -1,4 +1,4 @@
-"""What a lock is for."""
+"""The target of a lock: a Python, a platform, the system's libraries and a GPU."""
 
 from __future__ import annotations
 
@@ -116,16 +116,16 @@ class Gpu(NamedTuple):
         return tuple(name for name in self.architectures if accelerator_of(name) == accelerator)
 
     def is_one_enough(self, accelerator: str) -> bool:
-        """Whether code need run on only one of those. Many machines have a small GPU that only drives the screen."""
+        """Whether kernels for one of a maker's GPUs suffice. Many machines have a small one for the screen."""
         return self.source == "detection" or (self.source == "profile" and accelerator != "cuda")
 
 
 class HostKind(Enum):
-    """What stands for the target's system libraries."""
+    """Where the list of the target's system libraries comes from."""
 
     THIS_MACHINE = auto()
-    PROFILE = auto()
-    POLICY = auto()
+    PROFILE = auto()  # a file that `abisolve host` saved
+    POLICY = auto()  # what every system of the platform has, as manylinux lays down
 
 
 class System(NamedTuple):

@@ -1,4 +1,4 @@
-"""A package as one system sees it."""
+"""A package with only the shared objects that one platform can load."""
 
 from collections.abc import Iterable
 from functools import cached_property

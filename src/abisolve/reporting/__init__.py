@@ -1,1 +1,1 @@
-"""Values in; English, tables and pages out. Nothing reads back what is made here."""
+"""Turn results, faults and refusals into messages and tables for people. No code parses what is written here."""

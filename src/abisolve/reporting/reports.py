@@ -1,6 +1,6 @@
-"""An `Assessment` as the public report, and in words."""
+"""The outcome of a link check, as the public `Report` and as the lines of a summary."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +11,7 @@ from abisolve.model.target import Target
 from abisolve.reporting.fault_messages import fault_details, fault_summary, most_telling, published, with_example
 from abisolve.reporting.system import install_advice, install_commands, system_lines
 from abisolve.reporting.wordings import target_line, worded
+from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed, some
 
 _FAULTS_A_PACKAGE = 4
@@ -24,10 +25,7 @@ _OUTCOMES: dict[Basis, str] = {
 
 def by_root(faults: Iterable[Fault]) -> list[Fault]:
     """The first fault of each object."""
-    first: dict[tuple[str, str], Fault] = {}
-    for fault in faults:
-        first.setdefault((fault.package, fault.root), fault)
-    return list(first.values())
+    return [group[0] for group in grouped(((fault.package, fault.root), fault) for fault in faults).values()]
 
 
 def public_report(assessment: Assessment, strict: bool, target: Target | None = None) -> results.Report:
@@ -104,8 +102,8 @@ def tally(assessment: Assessment) -> str:
             return "linking and not working" if (entry.distribution, entry.path) in faulty else "linking"
         if entry.verdict == "unknown":
             return "unknown"
-        own = entry.missing_symbols or entry.missing_versions or entry.reason or entry.missing_libraries - lacking
-        return "failing" if own else "waiting for a system library"
+        fails = entry.missing_symbols or entry.missing_versions or entry.reason or entry.missing_libraries - lacking
+        return "failing" if fails else "waiting for a system library"
 
     counts = Counter(map(outcome, objects))
     checked = f"checked {counted(len(objects), 'shared object')}"
@@ -122,9 +120,7 @@ def summary_lines(assessment: Assessment) -> Iterator[str]:
     yield from _briefly(assessment, "allowed not to link", assessment.allowed)
     yield from _briefly(assessment, "warning", assessment.report.warnings)
     yield from system_lines(assessment)
-    reasons: dict[str, list[str]] = {}
-    for unknown in assessment.report.unknown:
-        reasons.setdefault(worded(unknown.reason), []).append(_title(assessment, unknown.package))
+    reasons = grouped((worded(reason), _title(assessment, name)) for name, reason in assessment.report.unknown)
     for reason, titles in reasons.items():
         yield f"unknown: {', '.join(titles)}: {reason}"
 
@@ -135,9 +131,9 @@ def _title(assessment: Assessment, name: str) -> str:
 
 def _briefly(assessment: Assessment, label: str, faults: Sequence[Fault]) -> Iterator[str]:
     """One line for each package that has some of these faults."""
-    for name, own in _by_package(by_root(faults)).items():
-        more = f"; and {counted(len(own) - 1, 'more object')}" if own[1:] else ""
-        yield f"{label}: {_title(assessment, name)}: {with_example(own[0], assessment.versions)}{more}"
+    for name, (first, *others) in _by_package(by_root(faults)).items():
+        more = f"; and {counted(len(others), 'more object')}" if others else ""
+        yield f"{label}: {_title(assessment, name)}: {with_example(first, assessment.versions)}{more}"
 
 
 def _explanations(assessment: Assessment) -> Iterator[str]:
@@ -152,7 +148,4 @@ def _explanations(assessment: Assessment) -> Iterator[str]:
 
 
 def _by_package(faults: Iterable[Fault]) -> dict[str, list[Fault]]:
-    groups = defaultdict(list)
-    for fault in faults:
-        groups[fault.package].append(fault)
-    return groups
+    return grouped((fault.package, fault) for fault in faults)

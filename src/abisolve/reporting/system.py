@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from abisolve.data.system_packages import formula_with, package_with, product_with
 from abisolve.model.faults import Assessment
 from abisolve.model.target import HostKind
+from abisolve.util.grouping import grouped
 from abisolve.util.words import listed, some
 
 _LACKING = {
@@ -28,10 +29,8 @@ _COMMANDS = {"apt": "apt-get install -y", "dnf": "dnf install -y", "apk": "apk a
 def system_lines(assessment: Assessment) -> Iterator[str]:
     """Every library that is left to the system, and how to get those that it may lack."""
     kind = assessment.system.kind
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for soname, names in assessment.system_requirements(present=False).items():
-        groups.setdefault(tuple(names), []).append(soname)
-    for users, sonames in groups.items():
+    lacking = assessment.system_requirements(present=False)
+    for users, sonames in grouped((tuple(names), soname) for soname, names in lacking.items()).items():
         yield f"{_LACKING[kind]}: {', '.join(_shown(sonames))} (for {some(users)})"
     if present := assessment.system_requirements(present=True):
         managers = assessment.system.package_managers
@@ -54,10 +53,7 @@ def install_advice(assessment: Assessment) -> Iterator[str]:
     """A line for each of those commands, and for the libraries that they leave out."""
     for manager, command in install_commands(assessment).items():
         yield f"to install with {manager}: {command}"
-    by_product: dict[str | None, list[str]] = {}
-    for soname in _wanted(assessment):
-        if not package_with(soname):
-            by_product.setdefault(product_with(soname), []).append(soname)
+    by_product = grouped((product_with(soname), soname) for soname in _wanted(assessment) if not package_with(soname))
     for product, sonames in by_product.items():
         if product:
             yield f"for {listed(_shown(sonames))}, install {product}"

@@ -19,7 +19,7 @@ _LAUNCHER_BYTES = 1 << 18
 
 
 class ActivePython(NamedTuple):
-    """An interpreter on this machine, and what led to it."""
+    """An interpreter on this machine, and how it was found."""
 
     executable: str  # absolute, with its links not followed: a link is what makes it a virtual environment's
     origin: Remark

@@ -14,13 +14,16 @@ from abisolve.targets import gpu, interpreter
 from abisolve.targets.hosts import machine_host, promised_host
 from abisolve.targets.machine import DiskObjects, library_path, package_managers
 from abisolve.targets.platforms import parse_platform
-from abisolve.targets.python_choice import PythonChoice, as_described, refuse_other_python
+from abisolve.targets.python_choice import PythonChoice, refuse_other_python, with_open_markers
 
 _PACKAGE_MANAGERS = {"glibc": ("apt", "dnf"), "musl": ("apk",), "dyld": ("brew",)}
 
 
 def choose_target(settings: Settings, choice: PythonChoice, disk: DiskObjects, like: Platform | None = None) -> Target:
-    """The target that the settings describe. `like` is the platform of a machine like this one, with another glibc."""
+    """The target that the settings describe.
+
+    `like` replaces this machine's platform, for a lock that was made on a similar machine with another glibc.
+    """
     if settings.host and (settings.platform or settings.python):
         raise InputError("--host describes the whole target, so it cannot be given with --platform or --python")
     rules = load_rules(settings.rules)
@@ -45,7 +48,7 @@ def choose_target(settings: Settings, choice: PythonChoice, disk: DiskObjects, l
             host = machine_host(chosen, disk, rules, is_ignored=None if settings.host_toolkit else rules.is_toolkit)
         host_gpu = Gpu() if platform else None
         identity = repr((chosen.executable, library_path(), settings.platform))
-    chosen = as_described(settings, choice, chosen)
+    chosen = with_open_markers(settings, choice, chosen)
     refuse_other_python(settings, chosen)
     implies_auto = settings.torch_channel or settings.torch_index_url or stated_gpu.is_known
     backend = settings.torch_backend or ("auto" if implies_auto else "pypi")
@@ -69,18 +72,20 @@ def choose_target(settings: Settings, choice: PythonChoice, disk: DiskObjects, l
 
 
 def _host_kind(settings: Settings, chosen: Interpreter, python: Interpreter) -> HostKind:
-    """Whether this machine stands for the target, or only what the platform promises."""
+    """Where the target's system libraries come from: this machine, or the platform's policy."""
     # This machine can stand for one with an older glibc, and not for one with a newer.
     is_newer = (chosen.platform.glibc or 0) > (python.platform.glibc or 0)
     return HostKind.POLICY if settings.platform or is_newer or not python.executable else HostKind.THIS_MACHINE
 
 
 def _system(kind: HostKind, platform: Platform) -> System:
+    """The target's system, with the package managers to name in advice: those that are here, or else the usual ones."""
     present = package_managers() if kind is HostKind.THIS_MACHINE and platform.system == "linux" else ()
     return System(kind, present or _PACKAGE_MANAGERS.get(platform.loader or "", ()), platform.system)
 
 
 def _why_unchecked(settings: Settings, platform: Platform, host: Host | None) -> Remark | None:
+    """The reason that links cannot be checked for this target. None if they can."""
     if settings.no_abi:
         return Doubt.NO_ABI()
     if platform.loader is None:

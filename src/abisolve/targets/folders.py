@@ -1,4 +1,4 @@
-"""An environment's folder: where its interpreter is, and what that is if it cannot be run here."""
+"""Find the interpreter in an environment's folder, and describe it from the files if it cannot be run here."""
 
 import os
 import re
@@ -54,7 +54,7 @@ def is_windows_only(program: str) -> bool:
 
 
 def command_of(python: Interpreter) -> str:
-    """What starts an interpreter in its environment. On another machine that is `python`, once it is activated."""
+    """The command that starts an interpreter in its environment. For one of another machine, that is `python`."""
     return (python_in(Path(python.prefix)) or python.executable) if python.executable else "python"
 
 
@@ -81,7 +81,10 @@ def installed_python(program: str, project: Path) -> str | None:
 
 
 def runs_project_files(program: str, project: Path) -> bool:
-    """Whether a command is anything but an installed Python, or could take its standard library from a project."""
+    """Whether running a command could run a project's code, which may come from anyone.
+
+    It could unless it is an installed Python whose standard library lies outside the project.
+    """
     if installed_python(program, project) != os.path.realpath(program):
         return True
     home = _venv_config(prefix_of(program)).get("home")
@@ -96,11 +99,12 @@ def _is_within(path: str, project: Path) -> bool:
 
 def read_folder(prefix: Path) -> FolderPython | None:
     """The CPython of a virtual environment, a conda prefix or a Windows installation. None if the files do not tell."""
-    windows_site = next(iter(_entries(prefix, "lib", "site-packages")), None)
+    # In a copy from Windows, the names may be in any case.
+    windows_sites = sorted(path for path in prefix.glob("[Ll][Ii][Bb]/*") if path.name.lower() == "site-packages")
     is_windows = any(os.path.isfile(prefix / name) for name in _INTERPRETERS if name.endswith(".exe"))
     # conda links python3.1 to python3.11.
     posix_sites = sorted(site for site in prefix.glob("lib/python3*/site-packages") if not site.parent.is_symlink())
-    site = windows_site if is_windows else next(iter(posix_sites), None)
+    site = next(iter(windows_sites if is_windows else posix_sites), None)
     if site is None:
         return None
     config, conda = _venv_config(prefix), _conda_python(prefix)
@@ -115,17 +119,8 @@ def read_folder(prefix: Path) -> FolderPython | None:
     return FolderPython(version + "t" * is_free_threaded, platform, (str(site),), has_base_packages)
 
 
-def _entries(folder: Path, *names: str) -> list[Path]:
-    """The paths under a folder that have these parts in any case, as a copy from Windows may."""
-    if not names:
-        return [folder]
-    with suppress(OSError):
-        inside = (entry for entry in sorted(folder.iterdir()) if entry.name.lower() == names[0])
-        return [path for entry in inside for path in _entries(entry, *names[1:])]
-    return []
-
-
 def _venv_config(prefix: Path) -> dict[str, str]:
+    """The keys of an environment's pyvenv.cfg. Empty if it has none."""
     path = prefix / "pyvenv.cfg"
     pairs = (line.partition("=") for line in (read_text(path).splitlines() if os.path.isfile(path) else ()))
     return {key.strip().lower(): value.strip() for key, _, value in pairs}
@@ -160,7 +155,7 @@ def _pe_platform(prefix: Path) -> str | None:
 
 
 def _platform(name: str | None, site: Path, home: str) -> Platform | None:
-    """The platform that is named, or else that of most of the installed wheels. It is as new as any of them needs."""
+    """An environment's platform: `name`, or else that of most of its wheels, raised to the newest that any needs."""
     tags = list(filter(None, map(_wheel_platform, site.glob("*.dist-info/WHEEL"))))
     votes = Counter(filter(None, (_usual_name(tag) for tag in tags if "universal" not in tag)))
     is_mac = home.startswith(_MAC_FOLDERS) or any("universal" in tag for tag in tags)

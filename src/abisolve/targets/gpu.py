@@ -43,16 +43,16 @@ def newest_cuda(gpu: Gpu) -> str | None:
 
 
 def possible_backends(gpu: Gpu, offered: Iterable[str]) -> list[str]:
-    """The torch backends that suit a GPU's maker and driver, best first: those usually built for it, the rest, the CPU.
+    """The torch backends that suit a GPU's maker and driver, best first.
 
-    Only a build's files can say whether it has kernels for the GPU.
+    Those that usually have kernels for it come first, and the CPU last. Only a build's files can say for sure.
     """
     possible = sorted({name for name in offered if _is_possible(gpu, name)}, key=backend_rank, reverse=True)
     return [*sorted(possible, key=lambda name: not is_usually_for(gpu, name)), "cpu"]
 
 
 def backend_rank(backend: str) -> tuple[int, Number]:
-    """A key by which the better backend is the greater."""
+    """A sort key that is greater for the better backend."""
     return _PREFERENCE.index(_kind(backend)), _version(backend)
 
 

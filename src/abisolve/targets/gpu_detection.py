@@ -1,4 +1,4 @@
-"""The GPUs of this machine."""
+"""Detect the GPUs of this machine."""
 
 import os
 import re
@@ -37,7 +37,10 @@ def _nvidia(root: Path) -> tuple[str | None, list[str]]:
 
 
 def _amd(root: Path) -> list[str]:
-    """torch's wheels bring ROCm along, so many machines have the kernel's driver and none of ROCm's programs."""
+    """The architectures of AMD's GPUs, from ROCm's program or else from the kernel's driver.
+
+    torch's wheels bring ROCm along, so many machines have the driver and none of ROCm's programs.
+    """
     names = [name for name in re.findall(r"gfx[0-9a-f]{3,4}", _output("rocm_agent_enumerator")) if name != "gfx000"]
     for path in () if names else root.glob("sys/class/kfd/kfd/topology/nodes/*/properties"):
         if match := re.search(r"gfx_target_version (\d\d?)(\d\d)(\d\d)\b", _text(path)):
@@ -52,7 +55,7 @@ def _gfx(version: re.Match[str]) -> str:
 
 
 def _intel(root: Path) -> list[str]:
-    """Most laptops have one of Intel's GPUs. It counts only if the software to compute with it is installed."""
+    """`xpu` if there is an Intel GPU and the software to compute with it. Most laptops have only the first."""
     if re.search(r"Device Name:", _output("xpu-smi", "discovery")):
         return ["xpu"]
     is_there = any(_text(path).strip() == _INTEL for path in root.glob("sys/class/drm/renderD*/device/vendor"))

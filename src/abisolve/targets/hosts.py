@@ -15,7 +15,7 @@ _THIS_SYSTEM = {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux"
 
 
 def promised_host(interpreter: Interpreter, rules: Rules, *, any_newer: bool = False) -> Host | None:
-    """The least that the interpreter's platform promises. None if there are no tables for its machine."""
+    """A host with only the libraries that every system of a platform has. None if its machine has no tables."""
     if interpreter.platform.system != "linux":
         return DesktopHost(interpreter, rules)
     return policy_host(interpreter, any_newer) if interpreter.platform.glibc else musl_policy_host(interpreter)
@@ -30,7 +30,7 @@ def machine_host(
     site_packages: str | None = None,
     hidden: Collection[str] = (),
 ) -> Host | None:
-    """This machine, around an interpreter that is on it. For one of another system, what that system promises.
+    """This machine as the host of an interpreter. One that cannot run here gets its platform's `promised_host`.
 
     The `hidden` paths count as absent, and on Linux so do the libraries whose names `is_ignored` accepts.
     """

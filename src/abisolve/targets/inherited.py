@@ -1,4 +1,4 @@
-"""Take the target from a lock's header, for `check` and for the next `lock`, wherever the request names none."""
+"""Fill in the target from the header of an existing lock, so that `check` and the next `lock` need no options."""
 
 import os
 import re
@@ -16,11 +16,9 @@ from abisolve.targets import interpreter
 from abisolve.targets.platforms import parse_platform
 from abisolve.targets.python_choice import allows, choose_python
 
-VERSION = re.compile(r"3\.(\d\d?)(?:\.\d+)?(t?)")  # an item of --python-versions
-
 
 class Inherited(NamedTuple):
-    """Settings that were completed from a lock's header."""
+    """The settings of one target, with what was filled in from a lock's header."""
 
     settings: Settings
     platform: Platform | None = None  # of another machine, where the lock was made with no --platform
@@ -38,7 +36,10 @@ class Inherited(NamedTuple):
 
 
 def inherit(settings: Settings, header: Header | None, lock: object, *, is_rewritten: bool) -> Inherited:
-    """The settings with the Python, platform and GPU of a lock's header. A relock takes its backend too."""
+    """Fill in the Python, platform and GPU from a lock's header, wherever the settings name none.
+
+    If the lock `is_rewritten`, as it is by `lock` and not by `check`, its torch backend is taken too.
+    """
     if header is None:
         return Inherited(settings)
     values: dict[str, str | None] = {}
@@ -66,7 +67,7 @@ def inherit(settings: Settings, header: Header | None, lock: object, *, is_rewri
 
 
 def _python_version(settings: Settings, header: Header, is_rewritten: bool) -> str | None:
-    """The version that gives the header's Python. None if it would be chosen anyway, or the project has moved on."""
+    """The `--python-version` for the header's Python. None if none is needed, or the project now asks for another."""
     usual, named = choose_python(settings), header.option("--python-version")
     if is_rewritten and (not allows(usual.range, header.python_version) or (usual.is_stated and not named)):
         return None
@@ -79,7 +80,7 @@ def _python_version(settings: Settings, header: Header, is_rewritten: bool) -> s
 
 
 def _platform(settings: Settings, header: Header) -> tuple[dict[str, str | None], Platform | None]:
-    """The settings that give the header's platform, or that platform itself if it differs from ours only in glibc."""
+    """The settings for the header's platform. One that differs from this machine's only in glibc is returned itself."""
     running = interpreter.running()
     profile = header.option("--host")
     if settings.platform:
@@ -109,20 +110,20 @@ def locked_platforms(headers: Sequence[Header]) -> list[str]:
 
 
 def locked_versions(settings: Settings, headers: Sequence[Header], is_rewritten: bool) -> list[str]:
-    """The versions of Python of a lock that has several. A new lock lacks those that its project has given up."""
+    """The versions of Python of a lock that has several. A relock drops those that the project now excludes."""
     versions = list(dict.fromkeys(header.python_version for header in headers))
     platforms = {header.platform for header in headers}
     # A conda lock has one Python for each platform, and they can differ.
     if len(versions) <= 1 or len(headers) != len(versions) * len(platforms):
         return []
-    typed = VERSION.finditer(headers[0].option("--python-versions") or "")
-    in_full = {f"3.{match[1]}{match[2]}": match[0] for match in typed}
+    typed = interpreter.VERSION.finditer(headers[0].option("--python-versions") or "")
+    in_full = {f"3.{match[1]}{match[3]}": match[0] for match in typed}
     allowed = choose_python(settings).range if is_rewritten else None
     return [in_full.get(version, version) for version in versions if allows(allowed, version)]
 
 
 def list_option(flag: str, names: Sequence[str], header: Header) -> str:
-    """The option for a list that was taken over, as the lock's command spells it if that has as many items."""
+    """An option such as `--platforms=linux,macos`, in the spelling of the lock's command unless that lacks items."""
     typed = header.option(flag) or ""
     return shlex.quote(f"{flag}={typed if len(typed.split(',')) >= len(names) else ','.join(names)}")
 

@@ -17,6 +17,7 @@ from abisolve.targets import interpreter_script
 from abisolve.targets.folders import is_windows_only, locate, prefix_of, read_folder
 from abisolve.targets.platforms import manylinux, parse_platform
 
+VERSION = re.compile(r"3\.(\d\d?)(\.\d+)?(t?)")  # as `--python-version` takes it: 3.12, 3.12.4 or 3.13t
 _TRIPLES = {"i686": "i386-linux-gnu", "armv7l": "arm-linux-gnueabihf", "ppc64le": "powerpc64le-linux-gnu"}
 
 
@@ -32,29 +33,27 @@ def probed(executable: str) -> Interpreter:
     """
     command = locate(executable) or executable
     try:
-        python = _from_probe(_ask(command, executable))
+        python = _ask(command, executable)
     except InputError:
         if found := _from_folder(command):
             return found
         raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{executable} does not answer as Python 3.6 or later would") from error
     # In a copy from Alpine, the link to /usr/bin/python3 leads to this machine's, which may be of another version.
     return python if python.sites else _from_folder(command) or python
 
 
-def _ask(command: str, name: str) -> Any:
-    """What interpreter_script.py prints when a command runs it."""
+def _ask(command: str, name: str) -> Interpreter:
+    """Run interpreter_script.py with a command, and read its answer. Errors call the command `name`."""
     if is_windows_only(command):
         raise InputError(f"{name} is for Windows, and its folder does not say which CPython it has")
     try:
         # On standard input, since a .bat file such as pyenv's shim would cut an argument at its first line.
         words, script = [command, "-I", "-S", "-"], Path(interpreter_script.__file__).read_bytes()
-        return json.loads(subprocess.run(words, capture_output=True, timeout=60, input=script).stdout)
+        return _from_probe(json.loads(subprocess.run(words, capture_output=True, timeout=60, input=script).stdout))
     except OSError as error:
         cause = "it is a folder with no Python that runs here" if os.path.isdir(command) else error.strerror
         raise InputError(f"cannot run the interpreter {name}: {cause}") from error
-    except (subprocess.TimeoutExpired, ValueError) as error:
+    except (subprocess.TimeoutExpired, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{name} does not answer as Python 3.6 or later would") from error
 
 
@@ -105,11 +104,10 @@ def _platform_of(facts: Mapping[str, Any]) -> Platform:
 
 
 def adjusted(base: Interpreter, python_version: str | None, platform: Platform | None) -> Interpreter:
-    """CPython of another version, or on another platform."""
+    """An interpreter like `base`, but CPython of another version, or on another platform."""
     markers, abiflags = lowest(base.markers), base.abiflags
     if python_version is not None:
-        match = re.fullmatch(r"3\.(\d{1,2})(\.\d+)?(t?)", python_version.strip())
-        if not match:
+        if not (match := VERSION.fullmatch(python_version.strip())):
             raise InputError(f"--python-version {python_version} is not of the form 3.12, 3.12.4 or 3.13t")
         short = f"3.{match[1]}"
         is_same_python = short == markers["python_version"] and markers["implementation_name"] == "cpython"

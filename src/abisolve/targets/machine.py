@@ -18,6 +18,7 @@ from abisolve.model.object_names import MUSL_LIBRARY
 from abisolve.model.package import Runtime
 from abisolve.model.target import Interpreter
 from abisolve.targets.tables import VIRTUAL, runtime_of
+from abisolve.util.grouping import grouped
 from abisolve.util.text import read_text
 
 _DEFAULT_FOLDERS = ("/lib/{}-linux-gnu", "/usr/lib/{}-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
@@ -36,7 +37,7 @@ def library_path() -> list[str]:
 
 
 class DiskObjects:
-    """Shared objects on this machine's disks, cached by what `stat` says of them."""
+    """Reads shared objects on this machine, and caches their facts by inode, size and times."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -153,11 +154,8 @@ class MuslMachineHost(MachineHost):
         """The paths of each file in the loader's folders."""
         config = f"/etc/{self._loader}.path"
         listed = re.findall(r"[^:\n]+", read_text(config)) if self._disk.stamp(config) else _MUSL_FOLDERS
-        paths: dict[str, list[str]] = {}
-        for folder in filter(os.path.isdir, listed):
-            for name in os.listdir(folder):
-                paths.setdefault(name, []).append(f"{folder}/{name}")
-        return paths
+        folders = filter(os.path.isdir, listed)
+        return grouped((name, f"{folder}/{name}") for folder in folders for name in os.listdir(folder))
 
     def find(self, soname: str) -> str | None:
         # A verdict is kept with the stamps of all paths that were looked at, so a library that comes later is noticed.

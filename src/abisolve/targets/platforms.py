@@ -38,7 +38,7 @@ def manylinux(glibc: int, machine: str) -> Platform:
     """Linux with glibc 2.`glibc`, which takes the wheels of that and every older manylinux."""
     names = ["linux"]
     for minor in range(glibc, 4 if machine in ("x86_64", "i686") else 16, -1):
-        names += [f"manylinux_2_{minor}", *(name for name, its in _LEGACY.items() if its == minor)]
+        names += [f"manylinux_2_{minor}", *(name for name, version in _LEGACY.items() if version == minor)]
     return _linux(f"manylinux_2_{glibc}", machine, names, glibc)
 
 

@@ -1,4 +1,4 @@
-"""The least that a manylinux or a musllinux platform promises.
+"""The system libraries that every manylinux or musllinux system has, according to its policy.
 
 manylinux.json.gz holds the exports of recent system libraries, and the version nodes that each policy allows.
 Those libraries never drop a symbol, so without the later nodes they are the older libraries.
@@ -21,7 +21,7 @@ MUSL_DATA = Path(__file__).with_name("musl.json.gz")
 def policy_host(interpreter: Interpreter, any_newer: bool) -> TableHost | None:
     """The host that has only what a platform's policy promises, or None for a machine with no tables.
 
-    With `any_newer`, the last policy serves a later glibc.
+    With `any_newer`, a glibc that is newer than every known policy gets the last one. Otherwise that is an error.
     """
     platform = interpreter.platform
     tables = read_data(DATA).get(platform.machine)

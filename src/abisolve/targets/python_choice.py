@@ -26,9 +26,9 @@ class PythonChoice(NamedTuple):
     """The Python of a run, and the reason for it."""
 
     real: Interpreter  # on this machine: its pip settings hold, and it builds sdists
-    version: str | None  # the version to stand in for, as `--python-version` takes it; None for `real` itself
+    version: str | None  # the target's, as `--python-version` takes it; None if the target is `real` itself
     origin: Remark
-    passed_over: tuple[Remark, ...] = ()
+    passed_over: tuple[Remark, ...] = ()  # why other Pythons were not taken
     is_stated: bool = False  # whether `.python-version` names it
     range: PythonRange | None = None  # what the project allows
 
@@ -54,8 +54,11 @@ def choose_python(settings: Settings) -> PythonChoice:
     return choice
 
 
-def as_described(settings: Settings, choice: PythonChoice, chosen: Interpreter) -> Interpreter:
-    """For a target that is only described, the interpreter with its patch level and system release left open."""
+def with_open_markers(settings: Settings, choice: PythonChoice, chosen: Interpreter) -> Interpreter:
+    """The interpreter, with its patch level and system release left open unless it is a real one on this machine.
+
+    `--python-version 3.11` means every 3.11.x, so a marker such as `python_full_version < "3.11.3"` has no one answer.
+    """
     is_described = settings.platform or choice.version
     if not is_described or (settings.python and chosen.executable):
         return chosen
@@ -81,7 +84,7 @@ def allows(stated: PythonRange | None, version: str) -> bool:
 
 
 def _for_project(project: ProjectPython, needs_version: bool) -> PythonChoice:
-    """The first interpreter that the project accepts, or else a stand-in for the version that it asks for."""
+    """The first real interpreter that the project accepts, or else a description of the version that it asks for."""
     stated, pinned = project.range, project.pinned
     version = pinned.version if pinned else None
     passed_over = [Origin.NO_VERSION(path=str(pinned.path), text=pinned.text)] if pinned and not version else []
@@ -122,7 +125,7 @@ def _active() -> Iterator[tuple[Interpreter, Remark]]:
 
 
 def _installed(project: ProjectPython, passed_over: list[Remark]) -> Iterator[tuple[Interpreter, Remark]]:
-    """The project's `.venv`, and then the interpreter that would install the lock if there were none."""
+    """The interpreter of the project's `.venv`, and then the one to use where a project has no environment."""
     if (folder := project.environment) and (program := python_in(folder)) and not is_windows_only(program):
         origin = Origin.ENVIRONMENT(folder=str(folder))
         if os.path.samefile(folder, sys.prefix):
@@ -143,8 +146,8 @@ def _python_of(environment: Path) -> Interpreter | None:
     program = python_in(environment)
     if not program or is_windows_only(program):
         return None
-    is_ours = os.path.samefile(environment, sys.prefix)
-    python = interpreter.running() if is_ours else interpreter.probed(str(environment))
+    is_running = os.path.samefile(environment, sys.prefix)
+    python = interpreter.running() if is_running else interpreter.probed(str(environment))
     return python if python.executable else None
 
 
@@ -162,9 +165,9 @@ def _first_allowed(stated: PythonRange, version: str) -> str | None:
     return release and release + threading
 
 
-def _nearest(stated: PythonRange, ours: Version) -> str:
-    """The allowed version that is closest to ours."""
-    for minor in sorted(_MINOR_VERSIONS, key=lambda minor: abs(minor - ours.minor)):
+def _nearest(stated: PythonRange, near: Version) -> str:
+    """The allowed version that is closest to `near`."""
+    for minor in sorted(_MINOR_VERSIONS, key=lambda minor: abs(minor - near.minor)):
         if version := _first_allowed(stated, f"3.{minor}"):
             return version
     raise InputError(f"{stated.path} asks for Python {stated.allowed}, and no version from 3.6 on meets that")

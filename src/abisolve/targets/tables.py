@@ -95,7 +95,7 @@ def _absent_symbols(version: str) -> frozenset[str]:
 
 
 def stand_in(platform: Platform, needed: tuple[str, ...] = ()) -> SharedObject:
-    """An object for a platform with no symbols, in the place of one that cannot be read."""
+    """An empty shared object, which takes the place of a file that cannot be read."""
     nothing, binary_format = SymbolTable.of({}), FORMATS[platform.system]
     return SharedObject(
         platform.architecture, None, needed, (), None, (), (), True, False, (), nothing, nothing, binary_format

@@ -13,7 +13,6 @@ from abisolve.model.request import Settings, StrPath
 from abisolve.model.target import Interpreter, Platform, subdir_of
 from abisolve.targets import interpreter
 from abisolve.targets.inherited import (
-    VERSION,
     Inherited,
     inherit,
     list_option,
@@ -54,7 +53,7 @@ def targets_of(
 
 
 def with_subdirs(settings: Settings, subdirs: Sequence[str], headers: Sequence[Header], file: str) -> Settings:
-    """The settings with the platforms of an environment file, unless they or the lock's command name any."""
+    """Fill in the platforms that a conda environment file lists, unless the settings or the lock's command name any."""
     flags = ("--platform", "--platforms", "--host")
     if not subdirs or settings.platform or settings.platforms or settings.host:
         return settings
@@ -106,10 +105,10 @@ def refuse_other_machine(python: Interpreter, headers: Sequence[Header], lock: o
 
 
 def refuse_stray_items(settings: Settings, files: Iterable[StrPath | None]) -> None:
-    """Raise InputError for an item that a space has cut off from its list, so that it was taken for a file."""
+    """Raise InputError for `--platforms linux, macos` and the like, where the last item is taken for a file's name."""
     for name in (str(file) for file in files if file and not os.path.exists(file)):
         word = name.strip(",")
-        if settings.python_versions and VERSION.fullmatch(word):
+        if settings.python_versions and interpreter.VERSION.fullmatch(word):
             raise InputError(f"there is no file {name}; write the list as --python-versions 3.12,3.13, with no spaces")
         if settings.platforms and _is_platform(word):
             raise InputError(f"there is no file {name}; write the list as --platforms linux,macos, with no spaces")
@@ -131,6 +130,7 @@ def _items(texts: Sequence[str], flag: str) -> list[str]:
 
 
 def _named_platforms(settings: Settings) -> list[str]:
+    """The platforms of `--platforms` or `--platform`, in a fixed order."""
     if not (words := _items(settings.platforms, "--platforms")):
         return [settings.platform] if settings.platform else []
     if settings.platform:
@@ -142,15 +142,16 @@ def _named_platforms(settings: Settings) -> list[str]:
 
 
 def _named_versions(settings: Settings) -> list[str]:
+    """The versions of `--python-versions` or `--python-version`, oldest first."""
     if not (words := _items(settings.python_versions, "--python-versions")):
         return [settings.python_version] if settings.python_version else []
     if settings.python_version:
         raise InputError("give --python-version or --python-versions, and not both")
     found: dict[tuple[int, str], str] = {}
     for word in words:
-        if not (match := VERSION.fullmatch(word)):
+        if not (match := interpreter.VERSION.fullmatch(word)):
             raise InputError(f"{word} is not of the form 3.12, 3.12.4 or 3.13t", "--python-versions")
-        if (first := found.setdefault((int(match[1]), match[2]), word)) != word:
+        if (first := found.setdefault((int(match[1]), match[3]), word)) != word:
             raise InputError(f"{first} and {word} take the same wheels; name the older one", "--python-versions")
     return [found[key] for key in sorted(found)]
 

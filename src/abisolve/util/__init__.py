@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of packages: text files, compression, child processes."""
+"""Plumbing that knows nothing of packages: text files, compression, child processes, lists in words."""

@@ -209,7 +209,7 @@ def _replace_file(new: Path, old: Path) -> None:
 
 
 def line_of(text: str, part: str, name: object) -> str:
-    """The place of a key or a string in a file whose parser does not keep positions."""
+    """Find a key or a string in a file's text, as `name:line`. TOML parsers do not keep positions."""
     quoted = re.escape(part.strip())
     match = re.search(rf"""(?m)^[^#\n]*["']\s*{quoted}\s*["']|^[\s\[-]*{quoted}(?![\w-])""", text)
     at = match.end() if match else text.find(part.partition(";")[0].strip())

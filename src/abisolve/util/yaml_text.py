@@ -99,7 +99,7 @@ def _parsing(path: Path) -> Iterator[None]:
     try:
         yield
     except yaml.YAMLError as error:
-        # Its own message quotes the line, which may hold a password.
+        # PyYAML's message quotes the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or "it has a control character"
         raise InputError(f"it is not valid YAML: {cause}", f"{path}:{mark.line + 1}" if mark else str(path)) from None
