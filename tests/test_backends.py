@@ -51,14 +51,14 @@ def test_torch_comes_from_the_backend_and_an_extension_from_pypi(index, pytorch,
 
 
 def test_stale_copies_do_not_shadow_and_own_projects_cannot_be_displaced(index, pytorch, backend):
-    own = torch("2.5.0+cpu", requires=["jinja2", "pytorch-triton-rocm", "helper", "only-there"])
+    cpu_torch = torch("2.5.0+cpu", requires=["jinja2", "pytorch-triton-rocm", "helper", "only-there"])
     there = [
         wheel("jinja2", "2.0"),
         wheel("pytorch-triton-rocm", "3.1"),
         wheel("helper", "1.0+git12"),
         wheel("only-there"),
     ]
-    pytorch.add(own, *there, folder="whl/cpu")
+    pytorch.add(cpu_torch, *there, folder="whl/cpu")
     index.add(wheel("jinja2", "3.1"), wheel("pytorch-triton-rocm", "99"), wheel("helper", "99"))
     pins = backend("torch", "cpu").pins
     assert [pins[name] for name in ("jinja2", "pytorch-triton-rocm", "helper", "only-there")] == [
@@ -316,9 +316,9 @@ def test_the_code_of_a_package_with_a_rule_is_not_traced(index, lock, monkeypatc
     def files(name):
         return {f"{name}/lib/libshared.so": library("libshared.so", name, needs=["libcuda.so.1"])}
 
-    own = files("torch") | {"torch/lib/libloose.so": library(needs=["libshared.so"], rpath="$ORIGIN")}
+    contents = files("torch") | {"torch/lib/libloose.so": library(needs=["libshared.so"], rpath="$ORIGIN")}
     rival = package("rival", ext=module(needs=["libshared.so"], rpath="$ORIGIN/lib"), files=files("rival"))
-    index.add(torch("2.9.0", files=own), rival)
+    index.add(torch("2.9.0", files=contents), rival)
     monkeypatch.setattr(
         "abisolve.facts.extract.main_import._Tracer", lambda wheel: pytest.fail("its imports were traced")
     )
@@ -328,11 +328,11 @@ def test_the_code_of_a_package_with_a_rule_is_not_traced(index, lock, monkeypatc
 @pytest.mark.parametrize("usual", ["0.3", "0.4"])
 def test_a_backends_build_with_no_local_version_wins(index, pytorch, backend, usual):
     stock(pytorch)
-    own = extension("xformers", "0.3", needs=["libtorch_hip.so"])
-    pytorch.add(own, package("numpy", "1.0", module()), folder="whl/rocm6.4")
+    xformers = extension("xformers", "0.3", needs=["libtorch_hip.so"])
+    pytorch.add(xformers, package("numpy", "1.0", module()), folder="whl/rocm6.4")
     index.add(extension("xformers", usual), package("numpy", "2.0", module()))
     outcome = backend("xformers\nnumpy", "rocm6.4")
-    assert (own.sha256 in outcome.text, outcome.pins["numpy"]) == (True, "2.0")
+    assert (xformers.sha256 in outcome.text, outcome.pins["numpy"]) == (True, "2.0")
 
 
 def test_a_nightly_with_no_local_version_wins(index, pytorch, backend):
@@ -353,10 +353,10 @@ def test_an_ancient_pure_wheel_does_not_stand_in_for_a_missing_build(index, pyto
 
 
 def test_a_file_that_only_the_backends_index_has_for_this_platform(index, pytorch, backend):
-    own = wheel("triton", "3.1", tag="py3-none-manylinux_2_17_aarch64")
-    pytorch.add(own, folder="whl/cu126")
+    triton = wheel("triton", "3.1", tag="py3-none-manylinux_2_17_aarch64")
+    pytorch.add(triton, folder="whl/cu126")
     index.add(wheel("triton", "3.1", tag="py3-none-manylinux_2_17_x86_64"))
-    assert own.sha256 in backend("triton", "cu126", "--platform=linux_aarch64").text
+    assert triton.sha256 in backend("triton", "cu126", "--platform=linux_aarch64").text
 
 
 @pytest.mark.parametrize("place", ["the usual index", "the backend's page"])

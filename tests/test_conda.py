@@ -174,10 +174,17 @@ def test_micromamba_installs_the_lock(solve, output, tmp_path):
 def test_an_installed_prefix(abisolve, defines, code):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "env"], check=True)
     Path("env/conda-meta").mkdir()
-    for own in (*split_core("1.0", defines), project("addon", "1.0", module(uses="core_a", needs=["libcore.so"]))):
-        record = own.record | {"files": [*own.files]} | ({"depends": ["pycore"]} if "addon" in own.filename else {})
-        Path(f"env/conda-meta/{own.filename}.json").write_text(json.dumps(record))
-        for path, content in own.files.items():
+    for installed in (
+        *split_core("1.0", defines),
+        project("addon", "1.0", module(uses="core_a", needs=["libcore.so"])),
+    ):
+        record = (
+            installed.record
+            | {"files": [*installed.files]}
+            | ({"depends": ["pycore"]} if "addon" in installed.filename else {})
+        )
+        Path(f"env/conda-meta/{installed.filename}.json").write_text(json.dumps(record))
+        for path, content in installed.files.items():
             Path("env", path).parent.mkdir(parents=True, exist_ok=True)
             (Path.symlink_to if isinstance(content, Link) else Path.write_bytes)(Path("env", path), content)
     outcome = abisolve("check", "--python=env")

@@ -36,15 +36,20 @@ def mac_module(**more):
 
 def mac_packages(arch):
     ext = mac_module(rpath="@loader_path/../../../", arch=arch)
-    own = addon(f"lib/python{VERSION}/site-packages", f".cpython-{DIGITS}-darwin.so", ext)
-    return conda("python", f"{VERSION}.1"), mac_core("1.0", "core_a", arch), mac_core("2.0", "core_b", arch), own
+    addon_package = addon(f"lib/python{VERSION}/site-packages", f".cpython-{DIGITS}-darwin.so", ext)
+    return (
+        conda("python", f"{VERSION}.1"),
+        mac_core("1.0", "core_a", arch),
+        mac_core("2.0", "core_b", arch),
+        addon_package,
+    )
 
 
 def windows_python(files=None):
     dll = f"python{DIGITS}.dll"
     stable = pe.library(forwards={"PyModuleDef_Init": f"python{DIGITS}.PyModuleDef_Init"})
-    own = {dll: pe.library(dll, "PyModuleDef_Init"), "python3.dll": stable}
-    return conda("python", f"{VERSION}.1", own | (files or {}))
+    dlls = {dll: pe.library(dll, "PyModuleDef_Init"), "python3.dll": stable}
+    return conda("python", f"{VERSION}.1", dlls | (files or {}))
 
 
 def windows_core(version, defines, folder="Library/bin"):
@@ -52,8 +57,8 @@ def windows_core(version, defines, folder="Library/bin"):
 
 
 def windows_packages():
-    own = addon("Lib/site-packages", ".pyd", pe.module(needs={"core.DLL": "core_a"}))
-    return windows_python(), windows_core("1.0", "core_a"), windows_core("2.0", "core_b"), own
+    addon_package = addon("Lib/site-packages", ".pyd", pe.module(needs={"core.DLL": "core_a"}))
+    return windows_python(), windows_core("1.0", "core_a"), windows_core("2.0", "core_b"), addon_package
 
 
 @pytest.fixture
@@ -95,16 +100,16 @@ def test_a_wheel_reaches_condas_libraries_through_its_pythons_rpath(solve, index
 def test_a_framework_may_bring_in_a_symbol_that_names_no_library(solve):
     def locks(needs):
         ext = macho.module(uses="FSPathMakeRef", needs=needs)
-        own = addon(f"lib/python{VERSION}/site-packages", f".cpython-{DIGITS}-darwin.so", ext)
-        return solve("osx-arm64", [*mac_packages("arm64"), own], "addon libcore=1").code == 0
+        addon_package = addon(f"lib/python{VERSION}/site-packages", f".cpython-{DIGITS}-darwin.so", ext)
+        return solve("osx-arm64", [*mac_packages("arm64"), addon_package], "addon libcore=1").code == 0
 
     assert locks(["/System/Library/Frameworks/Foundation.framework/Versions/C/Foundation"])
     assert not locks([])
 
 
 def test_a_dll_outside_the_folders_that_condas_python_searches_is_not_found(solve):
-    python, *_, own = windows_packages()
-    refusal = solve("win-64", [python, windows_core("1.0", "core_a", "Library/lib"), own], "addon")
+    python, *_, addon_package = windows_packages()
+    refusal = solve("win-64", [python, windows_core("1.0", "core_a", "Library/lib"), addon_package], "addon")
     assert (refusal.code, "core.DLL" in refusal.err) == (1, True)
 
 
@@ -117,8 +122,8 @@ def test_the_environments_cxx_runtime_takes_the_place_of_the_systems(solve):
     def runtime(version, defines):
         return conda("vc14_runtime", version, {"msvcp140.dll": pe.library("msvcp140.dll", defines)})
 
-    own = addon("Lib/site-packages", ".pyd", pe.module(needs={"MSVCP140.dll": "_Cnd_new"}))
-    packages = [*windows_packages(), own, runtime("14.29", "_Cnd_old"), runtime("14.44", "_Cnd_old _Cnd_new")]
+    addon_package = addon("Lib/site-packages", ".pyd", pe.module(needs={"MSVCP140.dll": "_Cnd_new"}))
+    packages = [*windows_packages(), addon_package, runtime("14.29", "_Cnd_old"), runtime("14.44", "_Cnd_old _Cnd_new")]
     assert solve("win-64", packages, "addon vc14_runtime").code == 0
     refusal = solve("win-64", packages, "addon vc14_runtime=14.29")
     assert (refusal.code, "_Cnd_new" in refusal.err) == (1, True)

@@ -177,6 +177,8 @@ def test_a_local_channel_with_only_compressed_records(channel, index, lock, tmp_
 
 @pytest.mark.parametrize("output", ["conda-lock.yml", "conda.lock"])
 def test_the_header_names_the_platforms_that_were_left_out(lock, output):
-    own = [f"--platform=linux_{platform.machine()}"] if output.endswith(".yml") else []  # an explicit file holds one
-    lock(f"channels: [main]\nplatforms: [osx-arm64, {SUBDIR}]\ndependencies: [python]", "-o", output, *own)
+    one_platform = (
+        [f"--platform=linux_{platform.machine()}"] if output.endswith(".yml") else []
+    )  # an explicit file holds one
+    lock(f"channels: [main]\nplatforms: [osx-arm64, {SUBDIR}]\ndependencies: [python]", "-o", output, *one_platform)
     assert "\n# left out: the platform osx-arm64" in Path(output).read_text()

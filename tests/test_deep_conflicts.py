@@ -102,7 +102,9 @@ def linked(monkeypatch, capsys):
             dist.save(Path("wheels"))
         monkeypatch.setattr(sys, "argv", ["", "wheels"])
         example = runpy.run_path(str(Path(__file__).parents[1] / "examples/embedding/own_resolver.py"))
-        return abisolve.LinkedProvider(example["provider"], locate=lambda own: str(own.path), require=Requirement)
+        return abisolve.LinkedProvider(
+            example["provider"], locate=lambda candidate: str(candidate.path), require=Requirement
+        )
 
     return make
 
@@ -112,7 +114,7 @@ def test_another_installer_gets_the_same_search(name, linked):
     world = WORLDS[name]()
     with linked(world) as provider:
         result, report = provider.resolve(map(Requirement, world.request.split()))
-    assert {name: str(own.version) for name, own in result.mapping.items()} == releases(world)
+    assert {name: str(candidate.version) for name, candidate in result.mapping.items()} == releases(world)
     assert report.ok
 
 
@@ -122,7 +124,9 @@ def test_an_installer_that_runs_the_resolver_itself_needs_two_rounds(linked):
 
         def attempt(request):
             chosen = Resolver(provider, BaseReporter()).resolve(list(map(Requirement, request.split()))).mapping
-            return {name: str(own.version) for name, own in chosen.items()}, provider.check(chosen.values()).ok
+            return {name: str(candidate.version) for name, candidate in chosen.items()}, provider.check(
+                chosen.values()
+            ).ok
 
         assert not attempt("old frame>5")[1]
         with pytest.raises(ResolutionImpossible):

@@ -15,8 +15,8 @@ CORE = "@rpath/libcore.dylib"
 
 
 def package(name, ext, files=None, requires=(), version="1.0", before=""):
-    own = {f"{name}/__init__.py": f"{before}\nfrom . import _ext\n", f"{name}/_ext.cpython-311-darwin.so": ext}
-    return wheel(name, version, own | (files or {}), requires, tag="cp311-cp311-macosx_11_0_universal2")
+    contents = {f"{name}/__init__.py": f"{before}\nfrom . import _ext\n", f"{name}/_ext.cpython-311-darwin.so": ext}
+    return wheel(name, version, contents | (files or {}), requires, tag="cp311-cp311-macosx_11_0_universal2")
 
 
 def core(defines, version="1.0", **more):

@@ -106,8 +106,8 @@ def test_the_stable_interface_is_free_of_that(torches, lock):
 
 
 def test_a_declared_pin_is_evidence_in_a_check(check):
-    own = extension("demo", "1.0", TIED, requires=["torch==2.9.1"])
-    assert [check([own, torch(version, TIED)]).code for version in ("2.8.0", "2.9.0")] == [1, 0]
+    demo = extension("demo", "1.0", TIED, requires=["torch==2.9.1"])
+    assert [check([demo, torch(version, TIED)]).code for version in ("2.8.0", "2.9.0")] == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -144,9 +144,9 @@ def test_an_import_time_comparison_of_cuda_versions(index, lock, compared, chose
 @pytest.mark.parametrize(("target", "version"), [("3.11", "2.0"), ("3.13", "1.0")])
 def test_a_symbol_that_another_cpython_lacks(index, lock, target, version):
     tag = f"cp38-abi3-{package('x', ext=module()).filename.rpartition('-')[2][:-4]}"
-    for own, uses in (("2.0", "PyUnicode_AsUnicode PyList_New"), ("1.0", "PyList_New PyFuture_Unheard")):
+    for release, uses in (("2.0", "PyUnicode_AsUnicode PyList_New"), ("1.0", "PyList_New PyFuture_Unheard")):
         files = {"demo/__init__.py": "from . import _ext", "demo/_ext.abi3.so": module(uses=uses)}
-        index.add(wheel("demo", own, files, tag=tag))
+        index.add(wheel("demo", release, files, tag=tag))
     assert lock("demo", "--python-version", target, "--platform", tag[10:]).pins["demo"] == version
 
 

@@ -35,8 +35,8 @@ on_both = pytest.mark.parametrize("system", [WINDOWS, MACOS], ids=["windows", "m
 
 def package(system, name, ext, version="1.0", requires=(), files=None):
     code = "".join(f"import {other}\n" for other in requires) + "from . import _ext\n"
-    own = {f"{name}/__init__.py": code, f"{name}/_ext{system.suffix}": ext}
-    return wheel(name, version, own | (files or {}), requires, tag=system.tag)
+    contents = {f"{name}/__init__.py": code, f"{name}/_ext{system.suffix}": ext}
+    return wheel(name, version, contents | (files or {}), requires, tag=system.tag)
 
 
 def lacking(outcome):
@@ -110,12 +110,12 @@ def test_an_extension_of_torch_is_held_to_the_series_that_it_records(system, is_
     if system is WINDOWS:
         name, cxx = "torch_cpu.dll", "?add@at@@YAXXZ"
         files = {f"torch/lib/{name}": pe.library(defines=f"{cxx} aoti_add")}
-        own = system.module(needs={name: "aoti_add"})
+        torch_ext = system.module(needs={name: "aoti_add"})
     else:
         name, cxx = "@rpath/libtorch_cpu.dylib", "_ZN2at3addEv"
         files = {"torch/lib/libtorch_cpu.dylib": macho.library(name, f"{cxx} aoti_add")}
-        own = system.module(needs=[name], rpath="@loader_path/lib")
-    index.add(*(package(system, "torch", own, version, files=files) for version in ("2.8.0", "2.9.0")))
+        torch_ext = system.module(needs=[name], rpath="@loader_path/lib")
+    index.add(*(package(system, "torch", torch_ext, version, files=files) for version in ("2.8.0", "2.9.0")))
     symbol = cxx if is_tied else "aoti_add"
     ext = system.module("" if system is WINDOWS else symbol, needs={name: symbol})
     record = {"demo/cpp_lib.json": json.dumps({"version": {"torch": "2.8.0"}})}

@@ -153,8 +153,8 @@ def test_when_the_manager_fails_the_files_are_as_they_were(uv, abisolve):
     uv.write("addon")
     uv.run("lock")
     before = uv.files
-    uv.index.intercept = lambda own: (
-        own.headers["User-Agent"].startswith("uv") and "<4" in uv.manifest.read_text() and own.reply(404)
+    uv.index.intercept = lambda handler: (
+        handler.headers["User-Agent"].startswith("uv") and "<4" in uv.manifest.read_text() and handler.reply(404)
     )
     outcome = abisolve("fix")
     assert (outcome.code, uv.files) == (1, before)
@@ -294,7 +294,7 @@ def test_a_trial_finds_what_no_table_shows(uv, fix):
 
 
 def test_a_login_reaches_neither_the_files_nor_the_output(uv, abisolve, monkeypatch):
-    uv.index.intercept = lambda own: own.headers["Authorization"] != "Basic bWU6czNjcjN0" and own.reply(401)
+    uv.index.intercept = lambda handler: handler.headers["Authorization"] != "Basic bWU6czNjcjN0" and handler.reply(401)
     monkeypatch.delenv("UV_DEFAULT_INDEX")
     monkeypatch.setenv("UV_INDEX_OURS_USERNAME", "me")
     monkeypatch.setenv("UV_INDEX_OURS_PASSWORD", "s3cr3t")

@@ -19,46 +19,46 @@ def project(cores, monkeypatch):
 
 @pytest.mark.parametrize("name", ["poetry", "pdm"])
 def test_a_bound_comes_survives_an_update_and_goes(project, abisolve, name):
-    own = project(name)
+    managed = project(name)
     groups = '[dependency-groups]\nlint = ["lint"]\ndocs = ["docs"]\n'
-    own.write("core", more=f'optional-dependencies.fast = ["addon==1.0"]\n\n{groups}')
-    original = own.manifest.read_text()
-    own.run("lock", *(["-G", "fast", "--without", "docs"] if name == "pdm" else []))
-    outcome = abisolve("check", own.lock)
+    managed.write("core", more=f'optional-dependencies.fast = ["addon==1.0"]\n\n{groups}')
+    original = managed.manifest.read_text()
+    managed.run("lock", *(["-G", "fast", "--without", "docs"] if name == "pdm" else []))
+    outcome = abisolve("check", managed.lock)
     assert (outcome.code, "left out: the extra fast" in outcome.err) == (0, True)
-    assert abisolve("check", own.lock, "--all-extras").code == 1
+    assert abisolve("check", managed.lock, "--all-extras").code == 1
 
     assert bounds(abisolve("fix", "--json")) == {"core<4": "added"}
     if name == "pdm":
-        assert tomllib.loads(own.lock.read_text())["metadata"]["groups"] == ["default", "abisolve", "fast", "lint"]
-    own.index.add(core("3.5", "core_b"))
-    own.upgrade()
-    assert own.import_error("import addon, lint", *(["--all-extras"] if name == "poetry" else [])) is None
+        assert tomllib.loads(managed.lock.read_text())["metadata"]["groups"] == ["default", "abisolve", "fast", "lint"]
+    managed.index.add(core("3.5", "core_b"))
+    managed.upgrade()
+    assert managed.import_error("import addon, lint", *(["--all-extras"] if name == "poetry" else [])) is None
     outcome = abisolve("fix", "--check", "--json")
     assert (bounds(outcome), judged(outcome)) == ({"core<4": "kept"}, {"addon": "1.0", "core": "3.5"})
 
-    own.replace("addon==1.0", "addon==2.0")
+    managed.replace("addon==1.0", "addon==2.0")
     outcome = abisolve("fix", "--json")
     assert (bounds(outcome), judged(outcome)) == ({"core<4": "removed"}, {"addon": "2.0", "core": "4.0"})
-    assert own.manifest.read_text() == original.replace("addon==1.0", "addon==2.0")
+    assert managed.manifest.read_text() == original.replace("addon==1.0", "addon==2.0")
 
 
 @pytest.mark.parametrize("name", ["poetry", "pdm"])
 def test_old_pins_of_what_an_extra_brings_in_are_upgraded(project, abisolve, name):
-    own = project(name)
-    own.index.add(addon("1.0", "core_b", "twin"), wheel("app", requires=["twin"]))
-    own.write(more='optional-dependencies.fast = ["app"]\n')
-    own.run("lock", *(["-G", "fast"] if name == "pdm" else []))
-    own.index.add(addon("2.0", "core_c", "twin"))
-    manifest = own.files[0]
-    assert (abisolve("fix").out, own.files[0]) == ("moved: twin 1.0 -> 2.0\n", manifest)
+    managed = project(name)
+    managed.index.add(addon("1.0", "core_b", "twin"), wheel("app", requires=["twin"]))
+    managed.write(more='optional-dependencies.fast = ["app"]\n')
+    managed.run("lock", *(["-G", "fast"] if name == "pdm" else []))
+    managed.index.add(addon("2.0", "core_c", "twin"))
+    manifest = managed.files[0]
+    assert (abisolve("fix").out, managed.files[0]) == ("moved: twin 1.0 -> 2.0\n", manifest)
 
 
 def test_poetrys_own_tables_and_a_source_for_one_package(project, abisolve, servers, monkeypatch):
     """Poetry takes only releases that are for the whole range of Python, so it never takes the twin that links."""
     poetry, private = project("poetry"), servers()
     private.add(core("3.0", "core_b"), core("3.1", "core_c"))
-    private.intercept = lambda own: own.headers["Authorization"] != "Basic bWU6czNjcjN0" and own.reply(401)
+    private.intercept = lambda handler: handler.headers["Authorization"] != "Basic bWU6czNjcjN0" and handler.reply(401)
     monkeypatch.setenv("POETRY_HTTP_BASIC_OUR_OWN_USERNAME", "me")
     monkeypatch.setenv("POETRY_HTTP_BASIC_OUR_OWN_PASSWORD", "s3cr3t")
     newer = addon("2.0", "core_c", "twin", headers=[f"Requires-Python: >={VERSION}"], requires_python=f">={VERSION}")
@@ -76,7 +76,7 @@ def test_poetrys_own_tables_and_a_source_for_one_package(project, abisolve, serv
 
 @pytest.mark.parametrize("name", ["uv", "poetry", "pdm"])
 def test_a_folder_a_repository_and_a_wheel_by_its_url_are_in_the_lock(project, abisolve, name):
-    own, direct = project(name), addon("1.0", "core_b")
+    managed, direct = project(name), addon("1.0", "core_b")
     system = '[build-system]\nrequires = []\nbuild-backend = "setuptools.build_meta"\n'
     for folder in ("near", "far"):
         manifest = f'[project]\nname = "{folder}"\nversion = "1"\ndependencies = []\n{system}'
@@ -85,8 +85,8 @@ def test_a_folder_a_repository_and_a_wheel_by_its_url_are_in_the_lock(project, a
         subprocess.run(["git", "-C", "far", *words], check=True, capture_output=True)
     here = Path.cwd().as_uri()
     far = f"{here}/far" if name == "pdm" else f"git+{here}/far"  # PDM takes no repository on disk
-    own.write(f"near @ {here}/near", f"far @ {far}", f"addon @ {own.index.file_url(direct)}")
-    outcome = abisolve("fix", own.lock, "--json", "--strict")
+    managed.write(f"near @ {here}/near", f"far @ {far}", f"addon @ {managed.index.file_url(direct)}")
+    outcome = abisolve("fix", managed.lock, "--json", "--strict")
     assert (bounds(outcome), judged(outcome)) == ({"core<4": "added"}, {"addon": "1.0", "core": "3.0"})
 
 
@@ -107,10 +107,10 @@ def test_a_pdm_lock_that_was_made_without_the_bounds_gets_them(project, abisolve
 
 @pytest.fixture
 def pixi(project):
-    own = project("pixi")
-    own.channel = Channel(own.index)
-    own.channel.add(*split_core("1.0", "core_b"), *split_core("1.5", "core_b"), *split_core("2.0", "core_c"))
-    return own
+    managed = project("pixi")
+    managed.channel = Channel(managed.index)
+    managed.channel.add(*split_core("1.0", "core_b"), *split_core("1.5", "core_b"), *split_core("2.0", "core_c"))
+    return managed
 
 
 def loads(pixi, environment, *modules):

@@ -78,8 +78,8 @@ def test_an_edit_that_moves_the_lines_does_not_save_a_needless_bound(uv, abisolv
     uv.replace('"addon"', '"twin"')
     uv.run("lock")
     pending = [lambda: uv.replace("[project]", "# mine\n[project]")]
-    uv.index.intercept = lambda own: (
-        pending and "/core/" in own.path and not own.headers["User-Agent"].startswith("uv") and pending.pop()()
+    uv.index.intercept = lambda handler: (
+        pending and "/core/" in handler.path and not handler.headers["User-Agent"].startswith("uv") and pending.pop()()
     )
     assert bounds(abisolve("fix", "--json")) == {"core<4": "removed"}
     assert (uv.manifest.read_text().startswith("# mine\n"), pending) == (True, [])
@@ -88,21 +88,21 @@ def test_an_edit_that_moves_the_lines_does_not_save_a_needless_bound(uv, abisolv
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 @pytest.mark.parametrize("name", ["uv", "pdm"])
 def test_the_files_keep_their_owner_mode_and_symlink(project, abisolve, name):
-    own = project(name)
-    own.write("addon")
-    own.run("lock")
-    for path in (own.manifest, own.lock):
+    managed = project(name)
+    managed.write("addon")
+    managed.run("lock")
+    for path in (managed.manifest, managed.lock):
         path.symlink_to(path.rename(f"real-{path}"))
         os.chown(path, 1234, 5678)
         path.chmod(0o640)
 
     def identities():
-        statuses = [(path.is_symlink(), path.stat()) for path in (own.manifest, own.lock)]
+        statuses = [(path.is_symlink(), path.stat()) for path in (managed.manifest, managed.lock)]
         return {(is_link, row.st_uid, row.st_gid, stat.S_IMODE(row.st_mode)) for is_link, row in statuses}
 
     if name == "uv":
-        meanwhile(own, lambda: None)
+        meanwhile(managed, lambda: None)
         assert (abisolve("fix").code, identities()) == (1, {(True, 1234, 5678, 0o640)})
-        own.index.intercept = lambda handler: False
+        managed.index.intercept = lambda handler: False
     assert (abisolve("fix").code, identities()) == (0, {(True, 1234, 5678, 0o640)})
-    assert 'version = "3.0"' in Path(f"real-{own.lock}").read_text()
+    assert 'version = "3.0"' in Path(f"real-{managed.lock}").read_text()

@@ -93,7 +93,7 @@ def test_the_order_of_several_indexes_is_found(uv, private, servers, abisolve):
 
 
 def test_an_index_that_is_named_serves_a_first_lock_and_a_new_dependency(uv, private, abisolve):
-    private.intercept = lambda own: own.headers["Authorization"] != "Basic bWU6czNjcjN0" and own.reply(401)
+    private.intercept = lambda handler: handler.headers["Authorization"] != "Basic bWU6czNjcjN0" and handler.reply(401)
     with_login = private.url.replace("://", "://me:s3cr3t@")
     uv.write("addon")
     outcome = abisolve("fix", "uv.lock", "-vv", f"--index-url={with_login}")

@@ -17,8 +17,8 @@ SYSTEMS = [pytest.param(WINDOWS, marks=pe.needs_pe_tools), pytest.param(MAC, mar
 
 
 def native(name, version, platform, files, requires=()):
-    own = {f"{name}/__init__.py": "".join(f"import {other}\n" for other in requires) + "from . import _ext\n"}
-    return wheel(name, version, own | files, requires, tag=f"cp38-abi3-{platform}")
+    contents = {f"{name}/__init__.py": "".join(f"import {other}\n" for other in requires) + "from . import _ext\n"}
+    return wheel(name, version, contents | files, requires, tag=f"cp38-abi3-{platform}")
 
 
 def provider(platform, version, defines):

@@ -60,8 +60,8 @@ def test_nothing_older_is_read_when_nothing_is_wrong(cores, lock):
 def test_a_refusal_names_the_cause_and_a_checked_hint(index, lock):
     cxx = "namespace engine { int start(int) %s }"
     provider = library("libcore.so", code=cxx % "{ return 1; }", language="c++")
-    own = module(needs=["libcore.so"], rpath="$ORIGIN")
-    index.add(package("core", "1.0", own, {"core/libcore.so": provider}), core("2.0", "_ZN6engine4stopEv"))
+    ext = module(needs=["libcore.so"], rpath="$ORIGIN")
+    index.add(package("core", "1.0", ext, {"core/libcore.so": provider}), core("2.0", "_ZN6engine4stopEv"))
     index.add(addon("3.0", "_ZN6engine5startEi"), addon("2.0", "", requires=["core<2"]))
     index.add(wheel("addon", "1.0"), sdist("addon", "0.9"))
     outcome = lock("core==2.0\naddon")
@@ -130,8 +130,8 @@ def test_a_library_that_only_another_release_of_a_dependency_has(index, lock):
 def test_a_symbol_that_moved_into_a_new_dependency_is_no_conflict(index, lock):
     split = wheel("split", files={"split/libsplit.so": library("libsplit.so", "core_b")})
     moved = library("libcore.so", "core_a", needs=["libsplit.so"], rpath="$ORIGIN/../split")
-    own = module(needs=["libcore.so"], rpath="$ORIGIN")
-    index.add(split, package("core", "2.0", own, {"core/libcore.so": moved}, ["split"]))
+    ext = module(needs=["libcore.so"], rpath="$ORIGIN")
+    index.add(split, package("core", "2.0", ext, {"core/libcore.so": moved}, ["split"]))
     index.add(core("1.0", "core_a core_b"), core("3.0", "core_a"), addon("1.0", "core_b"))
     outcome = lock("addon")
     assert outcome.pins == {"addon": "1.0", "core": "2.0", "split": "1.0"}

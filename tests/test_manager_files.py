@@ -22,7 +22,7 @@ RANGE = st.builds("{}{}".format, st.sampled_from(["", "^", "~", "~=", ">=", "<",
 @given(st.lists(RANGE | st.sampled_from(["1.*", "3.2.*", "^2", "*"]), min_size=1, max_size=3))
 def test_a_range_of_poetrys_admits_the_same_in_pep_440(ranges):
     text = " || ".join(ranges)
-    theirs = {own for own in RELEASES if parse_constraint(text).allows(Version.parse(own))}
+    theirs = {release for release in RELEASES if parse_constraint(text).allows(Version.parse(release))}
     if theirs:
         specifier, is_exact = to_pep_440(text)
         ours = set(SpecifierSet(specifier).filter(RELEASES))
@@ -118,7 +118,7 @@ def test_a_dependency_that_poetry_would_not_take_is_refused_with_its_line(lock_p
 def test_pdms_sources_overrides_and_groups(index, servers, lock_project, monkeypatch):
     other = servers()
     other.add(wheel("app", requires=["base<1"]), wheel("base", "1.0"), wheel("lint"))
-    other.intercept = lambda own: own.headers["Authorization"] != "Basic bWU6czNjcjN0" and own.reply(401)
+    other.intercept = lambda handler: handler.headers["Authorization"] != "Basic bWU6czNjcjN0" and handler.reply(401)
     monkeypatch.setenv("SECRET", "s3cr3t")
     text = f"""
         [project]

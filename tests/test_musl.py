@@ -18,8 +18,8 @@ def module(uses="", needs=(), **more):
 
 def package(name, ext, files=None, requires=(), before=""):
     code = f"import {', '.join(['ctypes', 'os', *requires])}\nhere = os.path.dirname(__file__)\n{before}\n"
-    own = {"__init__.py": code + "from . import _ext\n", f"_ext{musl.SUFFIX}": ext} | (files or {})
-    return wheel(name, "1.0", {f"{name}/{path}": data for path, data in own.items()}, requires, tag=musl.TAG)
+    contents = {"__init__.py": code + "from . import _ext\n", f"_ext{musl.SUFFIX}": ext} | (files or {})
+    return wheel(name, "1.0", {f"{name}/{path}": data for path, data in contents.items()}, requires, tag=musl.TAG)
 
 
 @pytest.fixture

@@ -45,21 +45,21 @@ def test_folders_that_supply_nothing_stay_out_of_the_lock(index, folders, lock):
 
 @pytest.mark.parametrize(("folder", "option"), [("links", "--find-links"), ("simple/own", "--extra-index-url")])
 def test_a_folder_that_supplies_a_file_is_named(folders, lock, folder, option):
-    own = marked("own", "1.0", "folder")
-    put(own, folders / folder)
+    local = marked("own", "1.0", "folder")
+    put(local, folders / folder)
     text = lock("own").text
     assert (text.count(str(folders)), f"\n{option} " in text, " @ " in text) == (1, True, False)
-    assert installs_exactly(own)
+    assert installs_exactly(local)
 
 
 def test_an_index_that_would_hide_more_than_it_supplies_is_not_named(index, folders, lock):
     wanted = [marked(name, "2.0", "index") for name in ("first", "second")]
     index.add(*wanted)
-    for dist in (wheel("first", "1.0"), wheel("second", "1.0"), own := marked("own", "1.0", "folder")):
+    for dist in (wheel("first", "1.0"), wheel("second", "1.0"), local := marked("own", "1.0", "folder")):
         put(dist, folders / "simple" / dist.name)
     text = lock("first\nsecond\nown").text
     assert (text.count(" @ "), "\nown @ " in text, "--extra-index-url" in text) == (1, True, False)
-    assert installs_exactly(*wanted, own)
+    assert installs_exactly(*wanted, local)
 
 
 def test_a_source_of_the_request_is_named_though_the_settings_have_it_too(index, folders, lock):

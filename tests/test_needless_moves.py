@@ -105,7 +105,7 @@ def test_wheels_that_overwrite_each_other_and_work_get_a_warning(index, lock, ab
 
 def test_modules_that_would_use_two_copies_of_their_own_library_are_refused(index, lock):
     def toolkit(name, soname, modules):
-        files = {f"viz/{own}{SUFFIX}": module(own, "state", [soname], rpath="$ORIGIN") for own in modules}
+        files = {f"viz/{stem}{SUFFIX}": module(stem, "state", [soname], rpath="$ORIGIN") for stem in modules}
         return wheel(
             name,
             "1.0",

@@ -37,8 +37,8 @@ def venv(folder, *dists):
 
 
 def native(name, version, files, before="", requires=()):
-    own = {f"{name}/__init__.py": f"{before}\nfrom . import _ext\n"}
-    return wheel(name, version, own | files, requires, tag="cp38-abi3-win_amd64")
+    contents = {f"{name}/__init__.py": f"{before}\nfrom . import _ext\n"}
+    return wheel(name, version, contents | files, requires, tag="cp38-abi3-win_amd64")
 
 
 def core(version, defines, before=""):

@@ -212,7 +212,9 @@ def test_an_index_stands_in_for_the_wheels(abisolve, served, folder):
     checked, inspected, locked, refused = indexed = runs("--symbol-index", folder / "index")
     # That release read no GPU kernels, and the wheels are gone.
     unsure = '"may_have_more_architectures": true', '"may_have_more_architectures": false'
-    assert [(own.code, own.out.replace(*unsure)) for own in indexed] == [(own.code, own.out) for own in direct]
+    assert [(outcome.code, outcome.out.replace(*unsure)) for outcome in indexed] == [
+        (outcome.code, outcome.out) for outcome in direct
+    ]
     errors = {(name, "error") for name in ("addon", "ancient", "built", "gated", "picky")}
     assert statuses(checked) == errors | {("dated", "warning")}
     unreadable = [entry["path"] for entry in inspected.json["objects"] if entry["error"]]
@@ -247,12 +249,12 @@ def test_an_index_knows_a_file_with_no_hash_by_its_ending(abisolve, lock, served
 
 def native(name, files, version="1.0", requires=()):
     """A wheel whose code names none of its objects. Each is given as its arguments, and is compiled for x86-64."""
-    own = {f"{name}/__init__.py": "from . import _ext"}
+    contents = {f"{name}/__init__.py": "from . import _ext"}
     for path, arguments in files.items():
         make, first = (library, Path(path).name) if "lib" in path else (module, path.partition(".")[0])
         data = make(first, flags=["-nostdlib"], **arguments)
-        own[f"{name}/{path}"] = data[:18] + b"\x3e\0" + data[20:]
-    return wheel(name, version, own, requires, tag="py3-none-manylinux_2_17_x86_64")
+        contents[f"{name}/{path}"] = data[:18] + b"\x3e\0" + data[20:]
+    return wheel(name, version, contents, requires, tag="py3-none-manylinux_2_17_x86_64")
 
 
 def needing(name, *needs, uses="", files=None, **more):

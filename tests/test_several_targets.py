@@ -196,13 +196,13 @@ def test_glibc_and_musl_cannot_differ(index, refused, on_musl, message):
 
 def test_extras_and_urls_stay_with_their_own_targets(index, lock):
     app = wheel("app", requires=["helper ; extra == 'more'"], headers=["Provides-Extra: more"])
-    own, usual = plain("windows", "lib", "1.0"), plain("linux", "lib", "1.0")
+    direct, usual = plain("windows", "lib", "1.0"), plain("linux", "lib", "1.0")
     index.add(app, wheel("helper"), usual)
-    index.add(own, folder="elsewhere")
-    request = f"app[more] ; os_name != 'nt'\napp\nlib\nlib @ {index.file_url(own, 'elsewhere')} ; os_name == 'nt'"
+    index.add(direct, folder="elsewhere")
+    request = f"app[more] ; os_name != 'nt'\napp\nlib\nlib @ {index.file_url(direct, 'elsewhere')} ; os_name == 'nt'"
     assert lock(request, "--platforms=linux,windows", "--no-strip-extras").code == 0
     assert installs("linux", "requirements.txt", [app, wheel("helper"), usual], ["uv"])
-    assert installs("windows", "requirements.txt", [app, own])
+    assert installs("windows", "requirements.txt", [app, direct])
 
 
 @both_formats
@@ -276,11 +276,11 @@ def test_the_targets_can_stand_in_the_settings_file(team, lock):
 
 def test_the_api_says_which_targets_install_each_file(team):
     result = api.lock(api.LockRequest(requirements=["addon"], settings=api.Settings(platforms=["windows", "linux"])))
-    assert [(own.name, own.filename.rpartition("-")[2], own.targets) for own in result.packages][2:] == [
+    assert [(item.name, item.filename.rpartition("-")[2], item.targets) for item in result.packages][2:] == [
         ("core", "manylinux_2_17_x86_64.whl", (LINUX,)),
         ("core", "win_amd64.whl", (WINDOWS,)),
     ]
-    assert {own.target for own in result.report.objects} == {LINUX, WINDOWS}
+    assert {item.target for item in result.report.objects} == {LINUX, WINDOWS}
 
 
 @pytest.mark.parametrize(

@@ -94,5 +94,5 @@ def test_an_unparsed_module_that_imports_a_module_for_another_python(check):
 
 def test_an_unparsed_module_still_tells_of_its_build(check):
     gate = 'def f():\n    if torch.__version__ >= "2.9":\n        warn("incompatible")\n'
-    own = extension("demo", "1.0", "_ZN2at3addEv", files={"demo/extension.py": TABLE + gate + TABLE})
-    assert "says that it is not for torch 2.9 or later" in check([own, torch("2.9.0", "_ZN2at3addEv")]).err
+    demo = extension("demo", "1.0", "_ZN2at3addEv", files={"demo/extension.py": TABLE + gate + TABLE})
+    assert "says that it is not for torch 2.9 or later" in check([demo, torch("2.9.0", "_ZN2at3addEv")]).err

@@ -39,7 +39,7 @@ class LinkWorld(World):
         numbers = {name: range(1, count + 1) for name, count in counts.items()}
         super().__init__({name: {n: list(map(line, self.below[name])) for n in numbers[name]} for name in names})
         releases = [(name, n) for name in names for n in numbers[name]]
-        self.roots = [line(name) for name in names if all(name not in own for own in self.below.values())]
+        self.roots = [line(name) for name in names if all(name not in children for children in self.below.values())]
         self.roots += [line(rng.choice(names)) for _ in range(rng.randint(0, 1))]
         rng.shuffle(self.roots)
 
@@ -55,7 +55,7 @@ class LinkWorld(World):
             self.links[user, provider] = opener, {n: rng.choice(SYMBOLS) for n in numbers[user]}
         for name in (name for name in names if len(self.below[name]) > 1):
             trios = ([name, *rng.sample(self.below[name], 2)] for _ in range(rng.randint(0, 3)))
-            self.clashes += [tuple((own, rng.choice(numbers[own])) for own in trio) for trio in trios]
+            self.clashes += [tuple((member, rng.choice(numbers[member])) for member in trio) for trio in trios]
 
         self.unnamed = set(rng.sample(releases, rng.choice([0, 0, 2])))  # these need z, and do not say so
         self.releases["z"], self.below["z"] = {1: [], 2: []}, []
@@ -120,7 +120,7 @@ class LinkWorld(World):
         return {name for name, number in self.pins.items() if chosen[name] == number}
 
     def is_above(self, name, other):
-        return any(own == other or self.is_above(own, other) for own in self.below[name])
+        return any(child == other or self.is_above(child, other) for child in self.below[name])
 
     def beats(self, rival, chosen, pips):
         """Whether the rival is newer in each project that differs and that no other such project depends on.

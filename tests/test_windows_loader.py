@@ -21,8 +21,8 @@ class Case(NamedTuple):
 
 def package(name, ext, files=None, requires=(), before=""):
     code = f"import {', '.join(['ctypes', 'os', *requires])}\nhere = os.path.dirname(__file__)\n{before}\n"
-    own = {"__init__.py": code + "from . import _ext\n", "_ext.pyd": ext} | (files or {})
-    files = {f"{name}/{path}": data for path, data in own.items()}
+    contents = {"__init__.py": code + "from . import _ext\n", "_ext.pyd": ext} | (files or {})
+    files = {f"{name}/{path}": data for path, data in contents.items()}
     return wheel(name, "1.0", files, requires, tag=dll_graphs.TAG)
 
 

@@ -79,8 +79,8 @@ def conda(name, version="1.0", files=None, depends=(), build="0", *, old_format=
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             archive.writestr("metadata.json", '{"conda_pkg_format_version": 2}')
-            for part, own in (("pkg", files), ("info", info)):
-                archive.writestr(f"{part}-{stem}.tar.zst", zstd.compress(_tar(own), 1))
+            for part, members in (("pkg", files), ("info", info)):
+                archive.writestr(f"{part}-{stem}.tar.zst", zstd.compress(_tar(members), 1))
         filename, data = f"{stem}.conda", buffer.getvalue()
     digests = {"sha256": _sha256(data), "md5": hashlib.md5(data).hexdigest(), "size": len(data)}
     return Package(index | digests, filename, data, files)
@@ -99,19 +99,19 @@ def _executable():
 
 
 def python(files=None, depends=()):
-    own = {f"bin/python{VERSION}": _executable(), "bin/python": Link(f"python{VERSION}")}
-    return conda("python", f"{VERSION}.1", own | (files or {}), depends)
+    executables = {f"bin/python{VERSION}": _executable(), "bin/python": Link(f"python{VERSION}")}
+    return conda("python", f"{VERSION}.1", executables | (files or {}), depends)
 
 
 def project(name, version, ext=None, files=None, depends=(), *, conda_name=None, stated=None, **more):
-    own = {
+    contents = {
         f"{SITE}/{name}/__init__.py": "from . import _ext\n",
         f"{SITE}/{name}-{stated or version}.dist-info/METADATA": (
             f"Name: {name}\nVersion: {version}\nProvides-Extra: more\nRequires-Dist: helper ; extra == 'more'\n"
         ),
     }
-    own |= {f"{SITE}/{name}/_ext{SUFFIX}": ext} if ext else {}
-    return conda(conda_name or name, version, own | (files or {}), ["python", *depends], **more)
+    contents |= {f"{SITE}/{name}/_ext{SUFFIX}": ext} if ext else {}
+    return conda(conda_name or name, version, contents | (files or {}), ["python", *depends], **more)
 
 
 def split_core(version, defines, **more):
@@ -119,8 +119,8 @@ def split_core(version, defines, **more):
     files = {"lib/libcore.so.1.2": library("libcore.so", defines), "lib/libcore.so": Link("libcore.so.1.2")}
     link = {f"{SITE}/core/lib/libcore.so": Link("../../../../libcore.so")}
     ext = module(needs=["libcore.so"], runpath="$ORIGIN/lib")
-    own = project("core", version, ext, link, [f"libcore {version}.*"], conda_name="pycore")
-    return conda("libcore", version, files, **more), own
+    python_part = project("core", version, ext, link, [f"libcore {version}.*"], conda_name="pycore")
+    return conda("libcore", version, files, **more), python_part
 
 
 def isolate(monkeypatch, home, server):
@@ -141,8 +141,8 @@ class Channel:
         self.packages |= {package.filename: package for package in packages}
         tables = {
             key: {
-                name: own.record | {"subdir": self.subdir}
-                for name, own in self.packages.items()
+                name: package.record | {"subdir": self.subdir}
+                for name, package in self.packages.items()
                 if name.endswith(suffix)
             }
             for key, suffix in (("packages", ".bz2"), ("packages.conda", ".conda"))

@@ -19,16 +19,16 @@ RELEASES = ["", *filter(None, os.environ.get("OTHER_CYTHONS", "").split(os.paths
 def _translated(name, source, declarations, release):
     with tempfile.TemporaryDirectory() as folder:
         files = {f"{module.replace('.', '/')}.pxd": text for module, text in declarations}
-        own = name.replace(".", "/")
-        for path, text in (files | {f"{own}.pyx": source}).items():
+        stem = name.replace(".", "/")
+        for path, text in (files | {f"{stem}.pyx": source}).items():
             Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, path).with_name("__init__.py").touch()
             Path(folder, path).write_text(text)
-        command = [sys.executable, "-m", "cython", "-3", "-I.", f"{own}.pyx"]
+        command = [sys.executable, "-m", "cython", "-3", "-I.", f"{stem}.pyx"]
         environment = os.environ | {"PYTHONPATH": release}
         done = subprocess.run(command, cwd=folder, env=environment, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
-        return Path(folder, f"{own}.c").read_text()
+        return Path(folder, f"{stem}.c").read_text()
 
 
 def cythonized(name, source, declarations, release="", flags=("-O2",)):

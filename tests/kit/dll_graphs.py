@@ -166,20 +166,20 @@ def _wheels(seed, mark):
         below = [dist.name for dist in dists if chance.random() < 0.6]
         place = name + chance.choice(["", "/lib", ".libs"])
         names = [_spelt(f"Lib{mark}{letter}.dll", chance) for letter in chance.sample(LETTERS, chance.randint(0, 3))]
-        own = [Node(name, f"{place}/{file}", _exports(chance)) for file in names]
+        libraries = [Node(name, f"{place}/{file}", _exports(chance)) for file in names]
         ext = Node(name, f"{name}/_ext.pyd", [])
-        near = own + [node for node in nodes if node.wheel in below]
-        for node in (*own, ext):
+        near = libraries + [node for node in nodes if node.wheel in below]
+        for node in (*libraries, ext):
             others = [other for other in near if other.name.lower() != node.name.lower()]
             _wire(node, chance.sample(others, min(len(others), chance.randint(node is ext, 2))), chance, slips=0.08)
         code = [f"import {', '.join(['ctypes', 'os', *below])}", "site = os.path.dirname(os.path.dirname(__file__))"]
-        if own and place != name:
+        if libraries and place != name:
             code.append(f"os.add_dll_directory(os.path.join(site, *{place.split('/')!r}))")
-        code += [f"ctypes.CDLL(site + '/{node.path}')" for node in own[: chance.random() < 0.3]]
-        files = {node.path: node.written() for node in (*own, ext)}
+        code += [f"ctypes.CDLL(site + '/{node.path}')" for node in libraries[: chance.random() < 0.3]]
+        files = {node.path: node.written() for node in (*libraries, ext)}
         files[f"{name}/__init__.py"] = "\n".join([*code, "from . import _ext"])
         dists.append(wheel(name, "1", files, below, tag=TAG))
-        nodes += own
+        nodes += libraries
     return dists
 
 

@@ -28,9 +28,9 @@ class Environment:
 
     def lend(self, name):
         """Link a distribution of the tests' own environment into this one."""
-        own = distribution(name)
-        for top in {path.parts[0] for path in own.files} - {"..", "__pycache__"}:
-            (self.site / top).symlink_to(own.locate_file(top))
+        installed = distribution(name)
+        for top in {path.parts[0] for path in installed.files} - {"..", "__pycache__"}:
+            (self.site / top).symlink_to(installed.locate_file(top))
 
     @property
     def versions(self):

@@ -91,9 +91,9 @@ class Node:
 def _definitions(exports):
     source = ""
     for name, version in exports.items():
-        own = f"{name}_own" if version else name
-        source += f"int {own}(void) {{ return 1; }}" if name[0] == "f" else f"int {own} = 1;"
-        source += f'__asm__(".symver {own},{name}{version}");' if version else ""
+        inner_name = f"{name}_own" if version else name
+        source += f"int {inner_name}(void) {{ return 1; }}" if name[0] == "f" else f"int {inner_name} = 1;"
+        source += f'__asm__(".symver {inner_name},{name}{version}");' if version else ""
     nodes = sorted({version.lstrip("@") for version in exports.values() if version})
     return source, "".join(f"{node} {{ }};" for node in nodes) or None
 
@@ -206,26 +206,26 @@ def packaged(seed, folder, libc=GLIBC):
     chance, nodes, dists = random.Random(seed), [], []
     for name in ("one", "two", "three")[: chance.randint(2, 3)]:
         below = [dist.name for dist in dists if chance.random() < 0.6]
-        own = [
+        libraries = [
             Node(name, f"{name}{chance.choice(['', '/lib', '.libs'])}/{soname}", soname, _exports(chance))
             for soname in chance.sample(SONAMES, chance.randint(0, 3))
         ]
         ext = Node(name, f"{name}/_ext{libc.suffix}", None, {})
-        near = own + [node for node in nodes if node.wheel in below]
-        for node in (*own, ext):
+        near = libraries + [node for node in nodes if node.wheel in below]
+        for node in (*libraries, ext):
             providers = chance.sample(near, min(len(near), chance.randint(node is ext, 2)))
             _wire(node, [other for other in providers if other is not node], chance, slips=0.08)
             _wire_to_system(node, libc, chance)
             # A wheel is trusted to find its own libraries, so here it does.
             foreign = [other for other in providers if other.wheel != name and chance.random() < 0.6]
-            _search(node, [posixpath.dirname(other.path) for other in (*own, *foreign)], chance)
+            _search(node, [posixpath.dirname(other.path) for other in (*libraries, *foreign)], chance)
         mode = chance.choice(["", ", ctypes.RTLD_GLOBAL"])
         code = [f"import {', '.join(['ctypes', 'os', *below])}", "site = os.path.dirname(os.path.dirname(__file__))"]
-        code += [f"ctypes.CDLL(site + '/{node.path}'{mode})" for node in own[: chance.random() < 0.4]]
-        files = {node.path: node.compiled() for node in own} | {ext.path: ext.compiled(module)}
+        code += [f"ctypes.CDLL(site + '/{node.path}'{mode})" for node in libraries[: chance.random() < 0.4]]
+        files = {node.path: node.compiled() for node in libraries} | {ext.path: ext.compiled(module)}
         files[f"{name}/__init__.py"] = "\n".join([*code, "from . import _ext"])
         dists.append(wheel(name, "1", files, below, tag=libc.tag))
-        nodes += own
+        nodes += libraries
     site = real.unpack(dists, Path(folder, "site"))
     errors = (f"{code}: {error}" for code in imports_of(dists) if (error := libc.python(code, site)))
     return [verdict(dists, folder, libc.platform)], [next(errors, "ok")]

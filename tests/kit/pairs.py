@@ -26,8 +26,8 @@ class System:
         return f"--platform={self.platform}", "--python-version=3.11"
 
     def package(self, name, version, ext, files=None, requires=(), before=""):
-        own = {f"{name}/__init__.py": f"{before}\nfrom . import _ext\n", f"{name}/_ext{self.suffix}": ext}
-        return wheel(name, version, own | (files or {}), requires, tag=f"cp311-cp311-{self.platform}")
+        contents = {f"{name}/__init__.py": f"{before}\nfrom . import _ext\n", f"{name}/_ext{self.suffix}": ext}
+        return wheel(name, version, contents | (files or {}), requires, tag=f"cp311-cp311-{self.platform}")
 
     def core(self, version, defines, **more):
         files = {f"core/lib/{self.file}": self.library(f"core_start {defines}", **more)}

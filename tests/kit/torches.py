@@ -6,23 +6,25 @@ from kit.wheels import package, wheel
 
 def torch(version, exports="at_add", *, accelerator=None, shared="", needs=(), requires=(), files=None, **more):
     """`accelerator` is the soname of a bundled runtime. `shared` are the exports of the global scope."""
-    own = {
+    contents = {
         "torch/lib/libtorch_cpu.so": library("libtorch_cpu.so", exports, needs=needs, rpath="$ORIGIN"),
         "torch/lib/libblas.so": library("libblas.so", shared),
     }
     loaded, global_needs = ["libtorch_cpu.so"], ["libblas.so"]
     if accelerator:
         device = "libtorch_cuda.so" if "cuda" in accelerator else "libtorch_hip.so"
-        own[f"torch/lib/{device}"] = library(device, needs=[accelerator], rpath="$ORIGIN")
-        own[f"torch/lib/{accelerator}"] = library(accelerator, "cudaFree hipLaunchKernel")
+        contents[f"torch/lib/{device}"] = library(device, needs=[accelerator], rpath="$ORIGIN")
+        contents[f"torch/lib/{accelerator}"] = library(accelerator, "cudaFree hipLaunchKernel")
         loaded.append(device)
-    own["torch/lib/libtorch_global_deps.so"] = library("libtorch_global_deps.so", needs=global_needs, rpath="$ORIGIN")
-    own[f"torch/_C{SUFFIX}"] = module("_C", needs=loaded, rpath="$ORIGIN/lib")
+    contents["torch/lib/libtorch_global_deps.so"] = library(
+        "libtorch_global_deps.so", needs=global_needs, rpath="$ORIGIN"
+    )
+    contents[f"torch/_C{SUFFIX}"] = module("_C", needs=loaded, rpath="$ORIGIN/lib")
     before = (
         f"ctypes.CDLL(here + '/lib/libtorch_global_deps.so', ctypes.RTLD_GLOBAL)\nfrom . import _C\nBUILD = {version!r}"
     )
     return package(
-        "torch", version, None, own | (files or {}), requires, before=more.pop("before", "") + before, **more
+        "torch", version, None, contents | (files or {}), requires, before=more.pop("before", "") + before, **more
     )
 
 

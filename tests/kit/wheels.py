@@ -77,11 +77,11 @@ def _keys(page):
 def package(name, version="1.0", ext=None, files=None, requires=(), before="", **more):
     """A wheel whose import runs `before` and then imports the module `ext`."""
     top = name.replace("-", "_")
-    own = {f"{top}/__init__.py": f"import ctypes, os\nhere = os.path.dirname(__file__)\n{before}\n"}
+    contents = {f"{top}/__init__.py": f"import ctypes, os\nhere = os.path.dirname(__file__)\n{before}\n"}
     if ext is not None:
-        own[f"{top}/__init__.py"] += "from . import _ext\n"
-        own[f"{top}/_ext{SUFFIX}"] = ext
-    return wheel(name, version, own | (files or {}), requires, **more)
+        contents[f"{top}/__init__.py"] += "from . import _ext\n"
+        contents[f"{top}/_ext{SUFFIX}"] = ext
+    return wheel(name, version, contents | (files or {}), requires, **more)
 
 
 def core(version, defines, soname="libcore.so", name="core", **more):

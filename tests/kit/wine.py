@@ -111,8 +111,8 @@ def _is_part_of_wine(library):
 def _environment(channels):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "WINE"))}
     inherited.pop("DISPLAY", None)
-    own = {"WINEPREFIX": str(prefix()), "WINEDLLOVERRIDES": _OVERRIDES, "WINEDEBUG": channels}
-    return inherited | own | {"KMP_AFFINITY": "disabled", "LC_ALL": "C.UTF-8"}
+    for_wine = {"WINEPREFIX": str(prefix()), "WINEDLLOVERRIDES": _OVERRIDES, "WINEDEBUG": channels}
+    return inherited | for_wine | {"KMP_AFFINITY": "disabled", "LC_ALL": "C.UTF-8"}
 
 
 def _start_server():

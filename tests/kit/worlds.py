@@ -28,8 +28,8 @@ def _names(prefix, numbers):
 
 def framework(name, release, kept=3):
     """A provider that keeps some generations of its symbols."""
-    soname, own = f"lib{name}.so", _names(name, range(max(1, release - kept + 1), release + 1))
-    files = {f"{name}/lib/{soname}": library(soname, own)}
+    soname, exported = f"lib{name}.so", _names(name, range(max(1, release - kept + 1), release + 1))
+    files = {f"{name}/lib/{soname}": library(soname, exported)}
     return package(name, f"{release}.0", module(needs=[soname], rpath="$ORIGIN/lib"), files)
 
 
@@ -65,8 +65,8 @@ def _link(number, release, is_last, is_module):
     following = f"link{number + 1}"
     needs = {} if is_last else {"uses": _names(following, [release]), "needs": [f"lib{following}.so"]}
     soname = f"liblink{number}.so"
-    own = library(soname, _names(f"link{number}", [release]), runpath=f"$ORIGIN/../{following}", **needs)
-    return {f"link{number}/{soname}": own}, module(needs=[soname], runpath="$ORIGIN") if is_module else None
+    shared_library = library(soname, _names(f"link{number}", [release]), runpath=f"$ORIGIN/../{following}", **needs)
+    return {f"link{number}/{soname}": shared_library}, module(needs=[soname], runpath="$ORIGIN") if is_module else None
 
 
 def chain(depth=20, releases=30, modules=True):

@@ -95,9 +95,9 @@ def one_of_several_sets_must_link():
 
 @scenario
 def a_dependency_is_always_imported_first_and_its_soname_wins():
-    own = {"app/libcore.so": library("libcore.so", "stale")}
+    libraries = {"app/libcore.so": library("libcore.so", "stale")}
     ext = module(uses="core_f", needs=["libcore.so"], rpath="$ORIGIN")
-    return Case([core("1.0", "core_f"), app(ext, own, requires=["core"], before="import core")])
+    return Case([core("1.0", "core_f"), app(ext, libraries, requires=["core"], before="import core")])
 
 
 @scenario
@@ -110,9 +110,9 @@ def a_rival_that_imports_the_package_first_cannot_take_its_soname():
 @scenario
 def an_opened_library_relies_on_a_dependency_that_the_module_has_a_path_to():
     ext = module(needs=["libcore.so"], rpath="$ORIGIN/../core/lib")
-    own = {"app/libown.so": library("libown.so", needs=["libcore.so"])}
+    libraries = {"app/libown.so": library("libown.so", needs=["libcore.so"])}
     before = f"import core\n{CDLL.format('libown.so')}"
-    return Case([core("1.0", "core_f"), app(ext, own, requires=["core"], before=before)], path="app/libown.so")
+    return Case([core("1.0", "core_f"), app(ext, libraries, requires=["core"], before=before)], path="app/libown.so")
 
 
 @scenario
