@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from packaging.markers import Marker
 
 from abisolve.files.lockfile.markers import KEYS, markers_for
-from abisolve.solve.locking.agreement import agree
+from abisolve.solve.several_targets.agreement import agree
 
 NAMES = "a", "b"
 SOLUTIONS = st.sets(st.tuples(*[st.integers(1, 4)] * len(NAMES)), min_size=1, max_size=8)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from abisolve.model.change import Change
 from abisolve.model.faults import Assessment
 from abisolve.model.files import PackageFile
 from abisolve.model.open_markers import ALWAYS, Condition
+from abisolve.model.remarks import Remark
 from abisolve.model.request import Style
 from abisolve.model.results import ObjectReport
 from abisolve.model.target import Target
@@ -97,9 +99,12 @@ class Lock:
     conda: tuple[LockEntry, ...] = ()  # in the order of installation
     channels: tuple[str, ...] = ()
     source: str = ""  # the name of the environment file
+    notices: tuple[Remark, ...] = ()
+    changes: tuple[Change, ...] = ()  # from the lock that it replaces
     # The rest is in words. reporting/lock_notes.py fills it in, along with the entries' notes.
     tally: str = ""  # one line that counts the objects by their verdicts
     objects: tuple[ObjectReport, ...] = ()
+    moves: tuple[str, ...] = ()  # a line for each project that links moved away from pip's choice
     unchecked: str = ""  # why no links were checked, if none were
     left_out: tuple[str, ...] = ()  # lines for the header, on what was asked for and is not in the lock
 

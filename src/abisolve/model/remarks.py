@@ -192,7 +192,7 @@ class Origin(RemarkKind):
 
 
 class Ignored(RemarkKind):
-    """Something that the user wrote and that had no effect."""
+    """Something that the user asked for and did not get. It is told even under `--quiet`."""
 
     EVERYTHING = auto()
     UPGRADE = auto()
@@ -204,3 +204,6 @@ class Ignored(RemarkKind):
     SETTING = auto()
     SIGNATURE = auto()
     SAME_SUBDIR = auto()
+    DROPPED_TARGETS = auto()
+    FORKS = auto()
+    BACKEND = auto()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 
 from abisolve.model.errors import InputError, Refusal
 from abisolve.model.faults import Fault
@@ -128,10 +127,3 @@ class NoWorkingVersions(Refusal):
     tried: Sequence[PackageFile]
     in_the_way: Sequence[tuple[str, Requirement]]  # each a place, and the user's limit there on a suspect
     max_trials: int | None  # if they ran out
-
-
-class Limits(NamedTuple):
-    """What trials add to a request."""
-
-    versions: Mapping[str, SpecifierSet]  # by project
-    undeclared: Sequence[tuple[str, str]] = ()  # each a project, and another that it imports without requiring it

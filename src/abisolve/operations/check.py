@@ -5,19 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from abisolve.files.lockfile.header import read_headers
+from abisolve.files.lockfile.target_names import target_name
 from abisolve.managers import is_project_lock
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Remark
 from abisolve.model.request import CheckRequest
 from abisolve.model.results import Report
+from abisolve.operations.each_target import for_each_target
 from abisolve.operations.sessions import TargetRun, open_targets
 from abisolve.packages.session import Session
 from abisolve.reporting.fix_messages import fix_command, joint_report
 from abisolve.reporting.repairs import repair_command
 from abisolve.reporting.reports import public_report
-from abisolve.reporting.team_locks import report_on_targets, target_name, unjudged
-from abisolve.solve.locking.all_targets import for_each_target
+from abisolve.reporting.team_locks import report_on_targets, unjudged
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.targets.gpu_detection import with_own_gpu
 from abisolve.targets.project_python import within_project

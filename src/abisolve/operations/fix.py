@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from abisolve.files.lockfile.target_names import target_name
 from abisolve.model.bounds import Bound, Changes
 from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.fix_request import FixRequest, FixResult
@@ -15,6 +16,7 @@ from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.results import Report
 from abisolve.model.trial_results import check_smoke
+from abisolve.operations.each_target import for_each_target
 from abisolve.packages.opening import open_targets
 from abisolve.projects.fixing.dead_ends import NotMoved
 from abisolve.projects.fixing.planning import Stuck, merged, more_stuck, plan_bounds, preview
@@ -27,10 +29,9 @@ from abisolve.projects.managers.base import Manager
 from abisolve.reporting import fix_messages
 from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fault_messages import fault_summary
-from abisolve.reporting.team_locks import report_on_targets, target_name, target_note
+from abisolve.reporting.team_locks import report_on_targets, target_note
 from abisolve.reporting.trial_messages import TrialLog, trial_notices
 from abisolve.reporting.wordings import worded
-from abisolve.solve.locking.all_targets import for_each_target
 from abisolve.targets.inherited import Inherited
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
 from abisolve.trial.runner import open_runner

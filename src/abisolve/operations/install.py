@@ -29,22 +29,20 @@ from abisolve.model.remarks import Ignored, Notice, Remark
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
 from abisolve.model.urls import split_hash, without_credentials
+from abisolve.operations.proved_solution import proved_solution
 from abisolve.operations.sessions import open_run
-from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.install_plans import (
     outcome_line,
     plan_lines,
     plan_warnings,
 )
-from abisolve.reporting.reports import public_report, unproved
+from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
 from abisolve.solve.gather import gather, requirements_reader
-from abisolve.solve.locking.keep_installed import solve_beside
+from abisolve.solve.inputs import Inputs, Keeping, inputs_from
 from abisolve.solve.locking.notices import notices_on
-from abisolve.solve.locking.pip_side import Solved
-from abisolve.solve.locking.request_inputs import Inputs, inputs_from
 from abisolve.solve.locking.unpacked import WrongIndexError, check_unpacked
-from abisolve.solve.on_top.fewest_changes import Keeping
+from abisolve.solve.solver import Solved
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.folders import locate, prefix_of
 from abisolve.targets.gpu_detection import with_own_gpu
@@ -86,7 +84,6 @@ def _install(
     """One attempt. No other install works on the environment from when it is read until it has changed."""
     python, wanted = str(request.settings.python), _as_lock_request(request)
     with (
-        refusals_as_errors(),
         open_run(wanted.settings, progress) as (session, sources, target),
         locked(target.interpreter.prefix, target.interpreter.sites) as lock,
     ):
@@ -101,14 +98,7 @@ def _install(
         inputs = _on_top_of(inventory, inputs_from(wanted, given, sources, StoredLock()), request, target)
         notices += tuple(_other_pythons(sources, uv, target))
         destination = None if request.dry_run else destination_of(python, inventory, sources.pip)
-        solved = solve_beside(session, inputs, inventory, target)
-        if solved.assessment.errors or (wanted.settings.strict and solved.assessment.has_doubts):
-            raise unproved(solved.assessment)
-        if wanted.verify:
-            from abisolve.operations.verified_solve import verified
-
-            solved = verified(session, inputs, solved)
-
+        solved = proved_solution(session, inputs, target)
         plan = solved.plan
         assert plan is not None
         result = _planned(python, plan, solved._replace(notices=(*notices, *solved.notices)), inputs)
@@ -209,7 +199,7 @@ def _notices(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
     """The notices that a lock would get, as far as they concern an install, and what the user wrote to no effect."""
     assert inputs.keeping is not None
     yield from solved.notices
-    for notice in notices_on(solved, inputs):
+    for notice in notices_on(solved):
         if notice.kind not in (Notice.NIGHTLIES, Notice.OVERRIDES, Ignored.EVERYTHING):
             yield notice
     for line in inputs.given.requirements:

@@ -20,7 +20,7 @@ from abisolve.model.request import LockRequest
 from abisolve.model.results import LockResult
 from abisolve.operations.lock_output import Output
 from abisolve.packages.session import Session
-from abisolve.solve.locking.request_inputs import TargetInputs
+from abisolve.solve.inputs import TargetInputs
 from abisolve.targets.gpu_detection import detected
 
 _PARTS: dict[str, type] = {

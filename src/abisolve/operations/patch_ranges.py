@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.files import PackageFile
-from abisolve.model.lock import LockEntry
+from abisolve.model.lock import Lock, LockEntry
 from abisolve.model.open_markers import (
     Condition,
     as_marker,
@@ -22,14 +22,13 @@ from abisolve.model.open_markers import (
     within_patches,
 )
 from abisolve.model.target import Target
-from abisolve.operations.lock_result import Made
 from abisolve.reporting.team_locks import every_patch_note
-from abisolve.solve.locking.request_inputs import TargetInputs
+from abisolve.solve.inputs import TargetInputs
 
 _END = 40  # no Python has had as many patch releases, so a range that ends here is open
 
 
-def by_patch_ranges(read: Sequence[TargetInputs], solve: Callable[[Sequence[TargetInputs]], list[Made]]) -> list[Made]:
+def by_patch_ranges(read: Sequence[TargetInputs], solve: Callable[[Sequence[TargetInputs]], list[Lock]]) -> list[Lock]:
     """The lock of each target, from as few ranges of patch releases as it takes. Mostly that is one."""
 
     def fails(patches: range) -> bool:
@@ -39,8 +38,8 @@ def by_patch_ranges(read: Sequence[TargetInputs], solve: Callable[[Sequence[Targ
             return True
         return False
 
-    pythons = [one.target.interpreter for one in read if is_patch_open(one.target.markers)]
-    solved: dict[range, list[Made]] = {}
+    pythons = [one.target.interpreter for one in read if _has_open_patch(one)]
+    solved: dict[range, list[Lock]] = {}
     patches = range(_END)
     while patches:
         try:
@@ -57,7 +56,12 @@ def by_patch_ranges(read: Sequence[TargetInputs], solve: Callable[[Sequence[Targ
             patches = shorter[bisect_left(shorter, True, 1, key=fails) - 1]
     if len(solved) == 1:
         return solved[range(_END)]
-    return [_joined(one.target, {key: made[at] for key, made in solved.items()}) for at, one in enumerate(read)]
+    return [_joined(one.target, {key: locks[at] for key, locks in solved.items()}) for at, one in enumerate(read)]
+
+
+def _has_open_patch(read: TargetInputs) -> bool:
+    """Whether a target stands for several patch releases. An environment file gets one, from conda."""
+    return is_patch_open(read.target.markers) and not read.inputs.environment_file
 
 
 def _narrowed(read: TargetInputs, patches: range) -> TargetInputs:
@@ -69,12 +73,12 @@ def _narrowed(read: TargetInputs, patches: range) -> TargetInputs:
     return read._replace(target=target, earlier=read.earlier._replace(pins=pins), inputs=inputs)
 
 
-def _joined(target: Target, by_range: dict[range, Made]) -> Made:
+def _joined(target: Target, by_range: dict[range, Lock]) -> Lock:
     """One target's lock, from that of each range. Its report is that of the first."""
-    ranges = [(domain, made) for patches, made in by_range.items() if (domain := _domain(target, patches))]
+    ranges = [(domain, lock) for patches, lock in by_range.items() if (domain := _domain(target, patches))]
     by_file: dict[PackageFile, list[tuple[Condition, LockEntry]]] = {}
-    for domain, made in ranges:
-        for entry in made.lock.wheels:
+    for domain, lock in ranges:
+        for entry in lock.wheels:
             by_file.setdefault(entry.file, []).append((domain, entry))
     entries = []
     for found in by_file.values():
@@ -84,9 +88,10 @@ def _joined(target: Target, by_range: dict[range, Made]) -> Made:
             entry = entry._replace(condition=condition, marker=as_marker(condition))
         entries.append(entry)
     first = ranges[0][1]
-    return first._replace(
-        lock=replace(first.lock, wheels=tuple(sorted(entries, key=lambda entry: entry.name))),
-        changes=tuple(dict.fromkeys(change for _, made in ranges for change in made.changes)),
+    return replace(
+        first,
+        wheels=tuple(sorted(entries, key=lambda entry: entry.name)),
+        changes=tuple(dict.fromkeys(change for _, lock in ranges for change in lock.changes)),
     )
 
 

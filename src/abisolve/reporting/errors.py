@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from abisolve.model.errors import NoSolutionError, Refusal
@@ -10,9 +11,11 @@ from abisolve.model.errors import NoSolutionError, Refusal
 def wordings() -> dict[type[Refusal], Callable[[Any], NoSolutionError]]:
     """The function that words each kind of refusal."""
     # Imported late, since most runs refuse nothing.
-    from abisolve.reporting import fix_messages, install_plans, refusals, trial_messages
+    from abisolve.reporting import backends, fix_messages, install_plans, refusals, team_locks, trial_messages
 
-    return {**refusals.REFUSALS, **install_plans.REFUSALS, **trial_messages.REFUSALS, **fix_messages.REFUSALS}
+    table = {kind: partial(wording, error_for=error_for) for kind, wording in backends.REFUSALS.items()}
+    modules = refusals, team_locks, install_plans, trial_messages, fix_messages
+    return table | {kind: wording for module in modules for kind, wording in module.REFUSALS.items()}
 
 
 def error_for(refusal: Refusal) -> NoSolutionError:

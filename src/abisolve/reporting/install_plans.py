@@ -1,13 +1,12 @@
 """An `InstallPlan` in words."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from abisolve.model.errors import AccessError, NoSolutionError, Refusal
-from abisolve.model.faults import Assessment, Fault
+from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.model.faults import Assessment
 from abisolve.model.filenames import CONDA_PREFIX
-from abisolve.model.files import PackageFile
 from abisolve.model.install_refusals import (
     LostForGood,
     NeedsPermission,
@@ -100,13 +99,6 @@ def _lost_for_good(refusal: LostForGood) -> NoSolutionError:
     )
 
 
-def without_backend(error: NoSolutionError, backend: str, failure: AccessError | None) -> NoSolutionError:
-    """The error for a `WithoutBackend`. `error` is that of the refusal inside it."""
-    why = f"could not be read: {failure}" if failure else f"is used with --torch-backend {backend}"
-    message = f"{error}\nThe installed torch is a build for {backend}, whose index {why}"
-    return NoSolutionError(message, error.hint, error.faults, error.gave_up)
-
-
 def _unpacked_and_faulty(refusal: UnpackedAndFaulty) -> NoSolutionError:
     error = unproved(refusal.assessment)
     was_isolated = refusal.was_built and refusal.is_isolated
@@ -118,18 +110,6 @@ def _unpacked_and_faulty(refusal: UnpackedAndFaulty) -> NoSolutionError:
 def _unforeseen_requirement(refusal: UnforeseenRequirement) -> NoSolutionError:
     cause = "which its index or its sdist did not say"
     return NoSolutionError(f"nothing was installed: {refusal.file.filename} requires {refusal.requirement}, {cause}")
-
-
-def needs_permission(
-    plan: InstallPlan, solution: Solution, names: Collection[str], obstacle: Unsolvable | None, flag: str
-) -> NoSolutionError:
-    """The error for a `NeedsPermission`."""
-    return _needs_permission(NeedsPermission(plan, names, obstacle, flag))
-
-
-def lost_for_good(damage: Fault, installed: PackageFile) -> NoSolutionError:
-    """The error for a `LostForGood`."""
-    return _lost_for_good(LostForGood(damage, installed))
 
 
 def _losses(plan: InstallPlan) -> list[Remark]:

@@ -22,17 +22,17 @@ from abisolve.resolve.problem import Solution
 from abisolve.util.words import counted
 
 if TYPE_CHECKING:
-    from abisolve.solve.locking.pip_side import Solved
+    from abisolve.solve.solver import Solved
 
 _QUALIFIERS = {"guess": ", on a guess", "gpu": ", to run on its GPU"}
 
 
-def with_notes(lock: Lock, solved: Solved, earlier: Mapping[str, LockedPin]) -> Lock:
-    """A lock with all that it says in words. `earlier` has the pins of the lock that it replaces."""
+def with_notes(lock: Lock, solved: Solved, forks: Mapping[str, Sequence[Note]]) -> Lock:
+    """A lock with all that it says in words. `forks` say why a project differs from that of other targets."""
 
     def noted(entry: LockEntry, key: str) -> LockEntry:
         notes = [note for note in entry.notes if note.kind is NoteKind.COMMIT]
-        notes += [*_notes_on(entry, solved, earlier.get(key)), *solved.forks.get(key, ())]
+        notes += [*_notes_on(entry, solved, solved.inputs.earlier.get(key)), *forks.get(key, ())]
         return entry._replace(notes=tuple(notes))
 
     return replace(
@@ -41,6 +41,7 @@ def with_notes(lock: Lock, solved: Solved, earlier: Mapping[str, LockedPin]) -> 
         conda=tuple(noted(entry, CONDA_PREFIX + entry.name) for entry in lock.conda),
         tally=tally(lock.assessment),
         objects=tuple(map(_object_report, lock.assessment.report.objects)),
+        moves=tuple(moved_lines(solved.solution)),
         unchecked=worded(lock.target.unchecked) if lock.target.unchecked else "",
         left_out=tuple(worded(notice) for notice in solved.notices if notice.kind is Ignored.PLATFORMS),
     )
@@ -90,18 +91,17 @@ def lock_summary(
     lock: Lock,
     target: str,
     paths: Sequence[Path],
-    solution: Solution,
     notices: Iterable[str],
     changes: Iterable[PinChange],
 ) -> str:
     """What `lock` says when it is done. `paths` are the files that were written."""
     place = f" in {' and '.join(map(str, paths))}" if paths else ""
     headline = f"locked {counted(len(lock.conda) + len(lock.wheels), 'package')} for {target}{place}"
-    lines = [lock.tally, *moved_lines(solution), *notices, *summary_lines(lock.assessment)]
+    lines = [lock.tally, *lock.moves, *notices, *summary_lines(lock.assessment)]
     return "\n  ".join([headline, *map(change_line, changes), *lines, target_line(lock.target)])
 
 
-def target_details(lock: Lock, solution: Solution) -> list[str]:
+def target_details(lock: Lock) -> list[str]:
     """What `lock` says of one of several targets."""
     shared = [
         f"moved: {entry.name} {entry.file.release} (not {note.subject}), to agree with the other targets"
@@ -109,7 +109,7 @@ def target_details(lock: Lock, solution: Solution) -> list[str]:
         for note in entry.notes
         if note.kind is NoteKind.SHARED
     ]
-    return [lock.tally, *moved_lines(solution), *shared, *summary_lines(lock.assessment)]
+    return [lock.tally, *lock.moves, *shared, *summary_lines(lock.assessment)]
 
 
 def moved_lines(solution: Solution) -> Iterator[str]:

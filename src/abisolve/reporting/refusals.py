@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
 from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.model.faults import most_telling
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Cause, Rejection
 from abisolve.model.requires import is_exact
 from abisolve.model.results import LinkFault
-from abisolve.model.target import Gpu
-from abisolve.reporting.fault_messages import fault_details, most_telling, published
-from abisolve.reporting.gpu_messages import gpu_name
+from abisolve.reporting.fault_messages import fault_details, published
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.learning import LearnedConflicts
@@ -24,49 +23,43 @@ from abisolve.resolve.problem import Conflict
 from abisolve.resolve.reasons import Clash, DeadEnd, GaveUp, Reason, Rejected, walk
 from abisolve.resolve.refusal import Hint, Unsolvable
 from abisolve.resolve.resolvelib_types import Information, Requirement
+from abisolve.solve.conda.records import CondaUnsolvable
+from abisolve.solve.refusals import NoCondaSolution
 from abisolve.util.words import counted, listed
 
 _FILES_IN_DETAIL = 2
 _PROJECTS_IN_DETAIL = 4
 _MAX_LINES = 12
+_CONDA_LINES = 25
 _LIMITS = {"steps": "{:,} steps", "sets": "checking {} sets of versions", "pairs": "trying {} pairs of files"}
 
 
 def no_solution(refusal: Unsolvable) -> NoSolutionError:
     """The public error for a refusal."""
     hint = refusal.hint and _hint(refusal.hint)
-    return NoSolutionError(_message(refusal), hint, _faults(refusal), isinstance(refusal.cause, GaveUp))
+    return NoSolutionError(_message(refusal), hint, _faults(refusal), refusal.gave_up)
 
 
-def no_conda_solution(refusal: Unsolvable, tries: int | None) -> NoSolutionError:
-    """The same where other conda packages were tried too. `tries` is the limit, if it was reached."""
-    error, outcome = no_solution(refusal), f"gave up after {tries} other sets of" if tries else "found no better"
-    python = f"those that it started from have CPython {refusal.finder.problem.markers['python_full_version']}"
-    return NoSolutionError(f"{error}\n  {outcome} conda packages; {python}", error.hint, error.faults, bool(tries))
+def no_conda_solution(refusal: NoCondaSolution) -> NoSolutionError:
+    """The error for wheels that link against no set of conda packages."""
+    error, tries = no_solution(refusal.first), refusal.tries
+    outcome = f"gave up after {tries} other sets of" if tries else "found no better"
+    python = f"those that it started from have CPython {refusal.first.finder.problem.markers['python_full_version']}"
+    return NoSolutionError(f"{error}\n  {outcome} conda packages; {python}", error.hint, error.faults, refusal.gave_up)
+
+
+def conda_unsolvable(refusal: CondaUnsolvable) -> NoSolutionError:
+    """The error for conda packages whose versions cannot be solved, in the words of conda's solver."""
+    lines = refusal.explanation.strip().splitlines()[:_CONDA_LINES]
+    return NoSolutionError(_block("the conda packages have no solution:", lines))
 
 
 def no_candidates(refusal: Unsolvable) -> NoSolutionError:
     """The error for another installer's request, whose requirements we cannot quote."""
-    gave_up = isinstance(refusal.cause, GaveUp)
+    gave_up = refusal.gave_up
     headline = f"{'gave up on finding' if gave_up else 'found no'} candidates that link"
     lines = "\n  ".join(_link_lines(refusal.conflicts))
     return NoSolutionError(f"{headline}; {lines}", None, _faults(refusal), gave_up)
-
-
-def no_backend(gpu: Gpu, failures: Mapping[str | None, NoSolutionError]) -> NoSolutionError:
-    """The error for a request that has no solution under any of the backends."""
-    causes = [f"{name}: {error}".replace("\n", "\n  ") for name, error in failures.items()]
-    return NoSolutionError(
-        _block(f"no torch backend for {gpu_name(gpu)} has a solution", causes),
-        next((f"with {name}, {error.hint}" for name, error in failures.items() if error.hint), None),
-        [fault for error in failures.values() for fault in error.faults],
-        any(error.gave_up for error in failures.values()),
-    )
-
-
-def backend_hint(torch: PackageFile, backend: str, other_hint: str | None) -> str:
-    """The hint that another backend's torch runs on the GPU, before any other hint."""
-    return f"{torch} would run: give --torch-backend {backend}" + (f"; or {other_hint}" if other_hint else "")
 
 
 def _faults(refusal: Unsolvable) -> list[LinkFault]:
@@ -179,7 +172,7 @@ def _link_lines(conflicts: Sequence[Conflict]) -> Iterator[str]:
                 partners[conflict.files[-1].name].append(conflict.files[-1])
             if later:
                 yield f"  it also fails with {listed([versions_of(tried) for tried in partners.values()])}"
-        if files[in_detail:]:
+        if len(files) > in_detail:
             yield f"{versions_of(files[in_detail:])}: tried too, with faults of their own"
     if others := list(users)[_PROJECTS_IN_DETAIL:]:
         yield f"{counted(len(others), 'more project')} had faults too, such as {others[0]}"
@@ -239,7 +232,7 @@ def _version_lines(reasons: Sequence[Reason], finder: CandidateFinder, learned: 
             who = listed([who_requires(pair) for pair in reason.requirements])
             requirements = [requirement for requirement, _ in reason.requirements]
             yield f"{who}, " + (
-                "which cannot all hold" if requirements[1:] else f"but {_why_none(requirements, finder)}"
+                "which cannot all hold" if len(requirements) > 1 else f"but {_why_none(requirements, finder)}"
             )
     for key, files in groups.items():
         if len(key) == 2:
@@ -251,4 +244,8 @@ def _version_lines(reasons: Sequence[Reason], finder: CandidateFinder, learned: 
         yield f"{versions_of(files)}: requires {wanted}, but {but}"
 
 
-REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {Unsolvable: no_solution}
+REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {
+    Unsolvable: no_solution,
+    NoCondaSolution: no_conda_solution,
+    CondaUnsolvable: conda_unsolvable,
+}

@@ -1,59 +1,21 @@
 """What is said of several targets: which of them a thing is about, their joint report, and their refusals."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from abisolve.model.errors import NoSolutionError
-from abisolve.model.filenames import CONDA_PREFIX
-from abisolve.model.lock import Header, Lock, LockEntry
+from abisolve.files.lockfile.merging import NotToldApart
+from abisolve.files.lockfile.target_names import labels_for, target_name
+from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.model.lock import Lock
 from abisolve.model.results import PinChange, Report
 from abisolve.model.target import Interpreter, Target
+from abisolve.reporting.lock_notes import target_details
 from abisolve.reporting.relock_changes import change_line
 from abisolve.reporting.wordings import python_and_platform
+from abisolve.solve.refusals import NoCommonRelease
 from abisolve.util.words import counted, listed
-
-
-def target_name(target: Target) -> str:
-    """A target as a lock's header spells it. It is part of the lock format."""
-    return str(target.interpreter) + (f", torch backend {target.backend}" if target.backend else "")
-
-
-def labels_of(interpreter: Interpreter) -> tuple[str, str, str]:
-    """The labels that a note may name a target by: its platform, its Python, and both. They are part of the format."""
-    python = f"Python {str(interpreter).split()[1]}"
-    return interpreter.platform.name, python, f"{python} on {interpreter.platform.name}"
-
-
-def labels_for(positions: Collection[int], targets: Sequence[Target]) -> tuple[str, ...]:
-    """The fewest labels that name the targets at some positions. There are none if that is all of them."""
-    if len(set(positions)) == len(targets):
-        return ()
-    labels = [labels_of(target.interpreter) for target in targets]
-    found, left = [], set(positions)
-    for kind in range(3):
-        for label in dict.fromkeys(labels[at][kind] for at in sorted(left)):
-            named = {at for at, own in enumerate(labels) if own[kind] == label}
-            if named.issubset(positions):
-                found.append(label)
-                left -= named
-    return tuple(found)
-
-
-def where(positions: Collection[int], targets: Sequence[Target]) -> str:
-    """Such as `for win_amd64 and Python 3.9: `, to start a line with. Empty if it is about every target."""
-    labels = labels_for(positions, targets)
-    return f"for {listed(labels)}: " if labels else ""
-
-
-def each_once(lines: Sequence[Iterable[str]], targets: Sequence[Target]) -> tuple[str, ...]:
-    """The lines of all targets, each once and with the targets that have it."""
-    about: dict[str, list[int]] = {}
-    for position, own in enumerate(lines):
-        for line in own:
-            about.setdefault(line, []).append(position)
-    return tuple(where(positions, targets) + line for line, positions in about.items())
 
 
 def target_note(target: Target) -> str:
@@ -73,7 +35,7 @@ def every_patch_note(python: Interpreter) -> str:
 
 def limits_line(target: Target, limits: Mapping[str, Collection[Any]]) -> str:
     """The line of `-v` for a solve that is to make a target agree with the others."""
-    ranges = [f"{name} {min(own)} to {max(own)}" for name, own in limits.items() if own]
+    ranges = [f"{name} {min(releases)} to {max(releases)}" for name, releases in limits.items() if releases]
     return f"for {target_name(target)}, to agree with the others: {', '.join(ranges)}"
 
 
@@ -119,19 +81,23 @@ def refused_for(refusals: Sequence[tuple[Target, NoSolutionError]], count: int) 
     )
 
 
-def no_common_version(name: str, alone: Sequence[tuple[Target, object]], gave_up: bool) -> NoSolutionError:
+def no_common_version(refusal: NoCommonRelease) -> NoSolutionError:
     """The error for targets that markers cannot tell apart, and that cannot have the same versions."""
+    name, alone, gave_up = refusal.name, refusal.alone, refusal.gave_up
     outcome = "the search for versions that link on each gave up" if gave_up else "no set of versions links on each"
     lines = [f"alone, {target_name(target)} gets {name} {release}" for target, release in alone if release]
     message = "\n  ".join([f"{_alike([target for target, _ in alone])}, and {outcome}:", *lines])
     return NoSolutionError(f"{message}\n  give each a lock of its own, with -o", gave_up=gave_up)
 
 
-def not_told_apart(name: str, entries: Sequence[tuple[Target, LockEntry | None]]) -> NoSolutionError:
-    """The error for such targets, where one entry would not give each of them the file that was checked."""
-    lines = [f"{target_name(target)} needs {own.file.filename if own else f'no {name}'}" for target, own in entries]
+def not_told_apart(refusal: NotToldApart) -> NoSolutionError:
+    """The error for targets that markers cannot tell apart, where one entry would not give each its checked file."""
+    name, entries = refusal.name, refusal.entries
+    lines = [
+        f"{target_name(target)} needs {entry.file.filename if entry else f'no {name}'}" for target, entry in entries
+    ]
     lines.append("give each a lock of its own, with -o")
-    if all(own and own.file.source and " @ " in own.requirement for _, own in entries):
+    if all(entry and entry.file.source and " @ " in entry.requirement for _, entry in entries):
         lines[-1] += "; a pylock.toml can list several files of one release, where a requirements file names one URL"
     headline = f"{_alike([target for target, _ in entries])}, and one entry for {name} cannot serve each:"
     return NoSolutionError("\n  ".join([headline, *lines]))
@@ -139,21 +105,6 @@ def not_told_apart(name: str, entries: Sequence[tuple[Target, LockEntry | None]]
 
 def _alike(targets: Sequence[Target]) -> str:
     return f"no marker tells {listed([str(target.interpreter) for target in targets])} apart"
-
-
-def dropped_notice(headers: Sequence[Header]) -> str:
-    """The notice on the targets of the earlier lock that the new one is not for."""
-    return f"no longer locked for {listed([header.interpreter for header in headers])}"
-
-
-def unsettled_notice(names: Sequence[str]) -> str:
-    """The notice on the forks that the search gave up on."""
-    return f"gave up on finding one version of {listed([own.removeprefix(CONDA_PREFIX) for own in names])} for all"
-
-
-def no_gpu_notice(backend: str) -> str:
-    """The notice on a backend that holds for the other targets only."""
-    return f"the torch backend {backend} is not used, since PyTorch builds none for a GPU there"
 
 
 def fork_lines(locks: Sequence[Lock]) -> Iterator[str]:
@@ -178,17 +129,19 @@ def change_with_targets(change: PinChange, everywhere: Collection[str]) -> str:
 
 
 def joint_summary(
-    locks: Sequence[Lock],
-    paths: Sequence[Path],
-    changes: Iterable[PinChange],
-    notices: Iterable[str],
-    details: Sequence[Sequence[str]],
+    locks: Sequence[Lock], paths: Sequence[Path], changes: Iterable[PinChange], notices: Iterable[str]
 ) -> str:
-    """What `lock` says when it is done. `details` are the lines on each target, of which the first is its tally."""
+    """What `lock` says when it is done with several targets."""
     names = [target_name(lock.target) for lock in locks]
     count = len({(entry.name, entry.file.is_conda) for lock in locks for entry in (*lock.conda, *lock.wheels)})
     place = f" in {' and '.join(map(str, paths))}" if paths else ""
     lines = [f"locked {counted(count, 'package')} for {len(locks)} targets{place}"]
     lines += [*(change_with_targets(change, names) for change in changes), *fork_lines(locks), *notices]
-    lines += [f"for {name}: " + "\n    ".join(own) for name, own in zip(names, details, strict=True)]
+    lines += [f"for {name}: " + "\n    ".join(target_details(lock)) for name, lock in zip(names, locks, strict=True)]
     return "\n  ".join(lines)
+
+
+REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {
+    NoCommonRelease: no_common_version,
+    NotToldApart: not_told_apart,
+}

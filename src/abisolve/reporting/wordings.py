@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import Installed
 from abisolve.model.remarks import (
     Cause,
@@ -256,6 +257,11 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     Ignored.EVERYTHING: "left out: everything, since no requirement applies to this target".format,
     Ignored.UPGRADE: "left out: --upgrade-package {name}, since no such project is in the lock".format,
+    Ignored.DROPPED_TARGETS: lambda names: f"no longer locked for {listed(names)}",
+    Ignored.FORKS: lambda names: (
+        f"gave up on finding one version of {listed([name.removeprefix(CONDA_PREFIX) for name in names])} for all"
+    ),
+    Ignored.BACKEND: "the torch backend {backend} is not used, since PyTorch builds none for a GPU there".format,
     Ignored.PLATFORMS: lambda names: (
         f"left out: the platform{'s' if len(names) > 1 else ''} {listed(names)}, since a lock is for one; "
         "lock each with --platform and -o"

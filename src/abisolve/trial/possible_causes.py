@@ -14,7 +14,7 @@ from abisolve.model.requires import requirements_of
 from abisolve.model.trial_results import Failure
 from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.guide import reachable
-from abisolve.solve.locking.pip_side import Solved
+from abisolve.solve.solver import Solved
 
 _MAX_CAUSES = 4  # how many packages are tried one by one
 _MAX_STEPS_BACK = 3  # how often the failing package itself goes back, each time twice as far

@@ -9,11 +9,13 @@ from packaging.version import Version
 
 from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.environment.install.installer import InstallError
+from abisolve.model.errors import Refusal
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.trial_results import SMOKE, Failure, Limits, NoWorkingVersions, TrialResult, Unsettled
+from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, TrialResult, Unsettled
 from abisolve.resolve.problem import Conflict, Move
-from abisolve.solve.locking.pip_side import Solved
+from abisolve.solve.limits import Limits, Range
+from abisolve.solve.solver import Solved
 from abisolve.trial.possible_causes import PossibleCause, VersionChange, changes_to_try, possible_causes
 from abisolve.trial.runner import TrialRunner
 from abisolve.trial.verification import Checks
@@ -89,26 +91,24 @@ class _State(NamedTuple):
 def mend(
     runner: TrialRunner,
     solved: Solved,
-    solve_within: Callable[[Limits], Solved | None],
     smoke: str | None,
     strict: bool,
     listener: TrialListener,
 ) -> Mended:
     """Try a solution, and move versions until it passes. Raise NoWorkingVersions or Unsettled if none does.
 
-    `solve_within` solves the same request with further limits on some projects, or gives None. A side module that
-    nothing mends is given up, and what the machine lacks is passed over, unless `strict`.
+    A side module that nothing mends is given up, and what the machine lacks is passed over, unless `strict`.
     """
     requested = tuple(sorted({normal_name(line.requirement.name) for line in solved.problem.requirements}))
     checks = Checks(requested, smoke)
     try:
-        return _Search(runner, solve_within, checks, strict, listener).run(solved)
+        return _Search(runner, solved.within, checks, strict, listener).run(solved)
     except (NoWorkingVersions, Unsettled):
         if not runner.has_used_cache:
             raise
     # The cache lacks the errors' texts, and a failure may rest on something that it cannot see, such as a file.
     runner.may_use_cache = False
-    return _Search(runner, solve_within, checks, strict, listener).run(solved)
+    return _Search(runner, solved.within, checks, strict, listener).run(solved)
 
 
 class _Search:
@@ -120,7 +120,7 @@ class _Search:
     def __init__(
         self,
         runner: TrialRunner,
-        solve: Callable[[Limits], Solved | None],
+        solve: Callable[[Limits], Solved | Refusal],
         checks: Checks,
         strict: bool,
         listener: TrialListener,
@@ -172,7 +172,9 @@ class _Search:
         return NoWorkingVersions(state.failures, state.files, self._tried, in_the_way, max_trials)
 
     def _solve(self, holds: Mapping[str, _Hold]) -> Solved | None:
-        return self._solve_within(Limits({name: hold.limit for name, hold in holds.items()}, tuple(self._undeclared)))
+        ranges = [Range(name, str(hold.limit), "a trial") for name, hold in holds.items()]
+        outcome = self._solve_within(Limits(ranges, undeclared=tuple(self._undeclared)))
+        return outcome if isinstance(outcome, Solved) else None
 
     def _add_undeclared(self, failures: Sequence[Failure], files: Mapping[str, PackageFile]) -> bool:
         """Note the absent modules whose projects are known, for each later solution. Say if there are any."""

@@ -12,7 +12,6 @@ from abisolve.model.errors import Refusal
 from abisolve.model.lock import Lock, LockedPin, LockEntry, Note, NoteKind, StoredLock
 from abisolve.model.open_markers import Condition, either, may_hold
 from abisolve.model.target import Interpreter, Target
-from abisolve.reporting.team_locks import not_told_apart
 
 _TRUE_ON_ANY_TARGET = (NoteKind.COMMIT, NoteKind.UNDECLARED, NoteKind.TAKEN_FROM_CONDA)
 
@@ -58,7 +57,7 @@ def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Member]],
             if not members:
                 continue
             if len(members) < len(alike) or not can_join(members):
-                raise not_told_apart(key[0], [(targets[at], tables[at].get(key)) for at in alike])
+                raise NotToldApart(key[0], [(targets[at], tables[at].get(key)) for at in alike])
             conditions |= dict.fromkeys(alike, either(member.entry.condition for member in members))
             if group := next((group for group in groups if can_join([*group, *members])), None):
                 group += members

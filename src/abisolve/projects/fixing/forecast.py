@@ -6,15 +6,15 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from abisolve.files.inputs.environment_yml import CondaSpec, EnvironmentFile
-from abisolve.files.inputs.requirements import RequirementLine, parse_line
+from abisolve.files.inputs.environment_yml import CondaSpec
+from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.index.sources import Sources
 from abisolve.model.amendments import project_of
 from abisolve.model.bounds import Bound
 from abisolve.model.facts import Metadata
 from abisolve.model.faults import Assessment, Fault
 from abisolve.model.filenames import normal_name, split_conda_filename
-from abisolve.model.files import PackageFile
+from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.lock import LockedPin
 from abisolve.model.remarks import Doubt
 from abisolve.model.request import LockRequest
@@ -22,10 +22,11 @@ from abisolve.model.requires import EXTRA_TEST
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.projects.managers.base import Stated
+from abisolve.solve.inputs import Inputs
+from abisolve.solve.limits import Limits, Range
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned
-from abisolve.solve.locking.pip_side import Solved, solve_wheels
-from abisolve.solve.locking.request_inputs import Inputs
-from abisolve.solve.locking.torch_backends import with_best_backend
+from abisolve.solve.solver import Solved, or_raise
+from abisolve.solve.strategy import best_solution
 
 _PLACE = "the project's lock"  # where a refusal says that a bound comes from
 
@@ -37,7 +38,7 @@ def to_mend(assessment: Assessment, strict: bool) -> list[Fault]:
 
 def name_of(file: PackageFile) -> str:
     """A package's name as a manifest spells it. A conda package may go by another in a solve."""
-    return split_conda_filename(file.filename)[0] if file.is_conda and file.filename else file.name
+    return split_conda_filename(file.filename)[0] if file.kind is FileKind.CONDA else file.name
 
 
 class Forecast:
@@ -69,23 +70,9 @@ class Forecast:
             python = CondaSpec(f"python {locked.target.markers['python_version']}.*", str(manifest))
             self._conda = self._conda._replace(constraints=[*self._conda.constraints, python])
 
-    def inputs(self, bounds: Sequence[Bound] = (), pins: Mapping[str, LockedPin] | None = None) -> Inputs:
-        """The request for the wheels, under some bounds. `pins` stay if they can."""
-        lines = [(own, parse_line(own.name + own.specifier, _PLACE)) for own in bounds if not own.is_conda]
-        given = replace(
-            self._given,
-            requirements=[*self._given.requirements, *(line for own, line in lines if own.is_dependency)],
-            constraints=[*self._given.constraints, *(line for own, line in lines if not own.is_dependency)],
-        )
-        return Inputs(
-            LockRequest(sources=[self._manifest], settings=self._sources.settings), given, self._sources, pins or {}
-        )
-
     def by_versions(self, bounds: Sequence[Bound], pins: Mapping[str, LockedPin] | None = None) -> Solved:
         """The manager's answer, which goes by metadata alone, with the judgment of its links."""
-        solved = self._solve(
-            self.inputs(bounds, pins), bounds, replace(self._target, host=None, unchecked=Doubt.NO_ABI())
-        )
+        solved = self._solve(bounds, replace(self._target, host=None, unchecked=Doubt.NO_ABI()), pins or {})
         target, requires = self._target, {}
         if solved.conda:
             from abisolve.solve.conda.prefix import Prefix
@@ -98,15 +85,15 @@ class Forecast:
         return solved._replace(target=target, solution=solution, assessment=assessment)
 
     def linking(self, bounds: Sequence[Bound]) -> Solved:
-        """The newest answer that links. Raise NoSolutionError if there is none."""
-        return self._solve(self.inputs(bounds), bounds, self._target)
+        """The newest answer that links. Raise a Refusal if there is none."""
+        return self._solve(bounds, self._target, {})
 
     def releases_after(self, file: PackageFile, solved: Solved) -> list[str]:
         """The versions above a file's that the manager could take, oldest first."""
         if file.is_conda and self._conda:
-            from abisolve.solve.locking.conda_and_pip import channels_of
+            from abisolve.solve.conda_and_pip import channels_of
 
-            channels = channels_of(self._session, self._conda, self._manifest.parent, self._target)
+            channels = channels_of(self._session, solved.inputs, self._target)
             records = channels.matching(CondaSpec(f"{name_of(file)} >{file.release}", str(self._manifest)))
             return [record.version for record in reversed(records)]
         repository, found = solved.repository, []
@@ -119,15 +106,11 @@ class Forecast:
                     found.append(version.public)
         return found
 
-    def _solve(self, inputs: Inputs, bounds: Sequence[Bound], target: Target) -> Solved:
-        session = self._session
-        if self._conda is None:
-            return with_best_backend(session, inputs, target, lambda own: solve_wheels(session, inputs, own))
-        from abisolve.solve.locking.conda_and_pip import solve_mixed
-
-        limits = [CondaSpec(f"{own.name} {own.specifier}", str(self._manifest)) for own in bounds if own.is_conda]
-        file: EnvironmentFile = self._conda._replace(constraints=[*self._conda.constraints, *limits])
-        return solve_mixed(session, inputs, file, target)
+    def _solve(self, bounds: Sequence[Bound], target: Target, pins: Mapping[str, LockedPin]) -> Solved:
+        request = LockRequest(sources=[self._manifest], settings=self._sources.settings)
+        inputs = Inputs(request, self._given, self._sources, pins, environment_file=self._conda)
+        ranges = [Range(bound.name, bound.specifier, _PLACE, bound.is_conda, bound.is_dependency) for bound in bounds]
+        return or_raise(best_solution(self._session, inputs, target, Limits(ranges)))
 
     def _leave_out(self, bound: Bound) -> None:
         """Take one line that says the same as a bound out of the request. The user may have written another."""

@@ -15,7 +15,7 @@ from abisolve.model.files import FileKind, PackageFile
 from abisolve.projects.fixing.dead_ends import BeyondBounds
 from abisolve.projects.fixing.forecast import Forecast, name_of, to_mend
 from abisolve.projects.fixing.project import Wording
-from abisolve.solve.locking.pip_side import Solved
+from abisolve.solve.solver import Solved
 
 _MAX_BOUNDS = 40
 

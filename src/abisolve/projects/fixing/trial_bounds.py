@@ -9,7 +9,7 @@ from abisolve.projects.fixing.dead_ends import NotMoved
 from abisolve.projects.fixing.loosest_bounds import ceiling, explained
 from abisolve.projects.fixing.planning import merged, placed, reconsidered, superseding
 from abisolve.projects.fixing.project import Locked, Project
-from abisolve.solve.locking.limits import limited_solver
+from abisolve.solve.solver import WheelSolver
 from abisolve.trial.runner import TrialRunner
 from abisolve.trial.version_search import TrialListener, mend
 
@@ -63,8 +63,8 @@ class TrialPlanner:
         }
         forecast = project.forecast(locked, without)
         first = forecast.by_versions((), pins)
-        solve_within = limited_solver(project.session, forecast.inputs((), pins), first)
-        best, found, moves = mend(self._runner, first, solve_within, self._smoke, forecast.strict, self._listener)
+        first = first._replace(solver=WheelSolver(project.session, first.inputs, first.target))  # trials heed links
+        best, found, moves = mend(self._runner, first, self._smoke, forecast.strict, self._listener)
         self.found.append(found)
         chosen, bounds, upgraded = best.solution.selection.files, [], []
         for name, (before, conflict) in moves.items():

@@ -14,14 +14,13 @@ from rattler import ChannelPriority, exceptions
 
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.index.finder import no_upload_times
-from abisolve.model.errors import AccessError, InputError, NoSolutionError
+from abisolve.model.errors import AccessError, InputError
 from abisolve.model.filenames import split_conda_filename
 from abisolve.model.urls import display, escaped, filename_of
-from abisolve.solve.conda.records import CondaRecord, CondaRequest
+from abisolve.solve.conda.records import CondaRecord, CondaRequest, CondaUnsolvable
 from abisolve.solve.conda.repodata import Repodata
 
 _TIME_LIMIT = timedelta(minutes=5)
-_LINES_SHOWN = 25
 
 
 def default_alias() -> str:
@@ -37,7 +36,7 @@ class Rattler:
         self._urls = list(dict.fromkeys(file.channel for file in repodata))
 
     def solve(self, request: CondaRequest) -> list[CondaRecord]:
-        """The packages that meet a request. Raise NoSolutionError if there are none."""
+        """The packages that meet a request. Raise CondaUnsolvable if there are none."""
         specs = list(map(_match_spec, request.specs))
         with self._opened() as sources:
             kept = [record for url in request.kept for record in _same_package(url, sources)]
@@ -59,8 +58,7 @@ class Rattler:
                 with ThreadPoolExecutor(1) as pool:
                     records = pool.submit(asyncio.run, work).result()
             except exceptions.SolverError as error:
-                lines = str(error).strip().splitlines()[:_LINES_SHOWN]
-                raise NoSolutionError("\n  ".join(["the conda packages have no solution:", *lines])) from None
+                raise CondaUnsolvable(str(error)) from None
             except exceptions.GatewayError as error:
                 raise AccessError(f"a channel's repodata.json is not valid: {error}") from error
         if request.before:

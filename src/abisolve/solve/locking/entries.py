@@ -20,29 +20,25 @@ from abisolve.model.open_markers import ALWAYS, as_marker
 from abisolve.model.remarks import Ignored, Notice, Origin, Remark
 from abisolve.model.urls import at_commit, commit_of, is_signed, is_url, is_vcs, without_credentials
 from abisolve.packages.repository import archive_of
-from abisolve.reporting.lock_notes import with_notes
 from abisolve.resolve.problem import Solution
 from abisolve.solve.locking.named_sources import NamedSources
 from abisolve.solve.locking.notices import notices_on
 from abisolve.solve.locking.option_lines import option_lines
 from abisolve.solve.locking.pin_markers import conditions_in
-from abisolve.solve.locking.pip_side import Solved
-from abisolve.solve.locking.request_inputs import Inputs
+from abisolve.solve.solver import Solved
 
 if TYPE_CHECKING:
     from abisolve.solve.conda.prefix import CondaSide
 
 
-def build_lock(
-    solved: Solved, inputs: Inputs, names_files: bool, together: Sequence[Solved]
-) -> tuple[Lock, list[Remark]]:
-    """The lock of a solution, still without its notes, and the notices about it.
+def build_lock(solved: Solved, names_files: bool, together: Sequence[Solved]) -> Lock:
+    """The lock of a solution, still without its notes.
 
     `names_files` says if its format gives each file's URL. `together` are the solutions of all the lock's targets.
     """
-    request, side = inputs.request, solved.conda
+    request, side = solved.inputs.request, solved.conda
     named = NamedSources(solved.repository, together)
-    pip = _PipEntries(solved, inputs, named, names_files)
+    pip = _PipEntries(solved, named, names_files)
     output = Path(request.output) if request.output is not None else None
     target = solved.target
     if side and "python" in side.prefix.packages:
@@ -57,10 +53,10 @@ def build_lock(
         channels=tuple(side.channels if side else ()),
         source=Path(request.sources[0]).name if side else "",
     )
-    notices = [*solved.notices, *pip.notices, *notices_on(solved, inputs)]
+    notices = [*solved.notices, *pip.notices, *notices_on(solved)]
     if unsigned := _lost_signatures(lock, named, names_files):
         notices.append(Ignored.SIGNATURE(names=unsigned))
-    return with_notes(lock, solved, inputs.earlier), notices
+    return replace(lock, notices=tuple(notices))
 
 
 def _lost_signatures(lock: Lock, named: NamedSources, names_files: bool) -> list[str]:
@@ -98,13 +94,13 @@ def _moved_from(file: PackageFile, solution: Solution) -> str | None:
 class _PipEntries:
     """Makes the pip entries of one lock, and gathers the notices that arise on the way."""
 
-    def __init__(self, solved: Solved, inputs: Inputs, named: NamedSources, names_files: bool) -> None:
+    def __init__(self, solved: Solved, named: NamedSources, names_files: bool) -> None:
         self._named = named
         self._solved = solved
         self._repository = solved.repository
-        self._style = inputs.request.style
+        self._style = solved.inputs.request.style
         self._names_files = names_files
-        self._earlier = inputs.earlier
+        self._earlier = solved.inputs.earlier
         self._conditions = conditions_in(solved)
         given = solved.given
         direct = (line for line in (*given.constraints, *given.requirements, *given.overrides) if line.requirement.url)

@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from abisolve.index.finder import Project
 from abisolve.model.files import PackageFile
 from abisolve.packages.repository import Repository, archive_of
-from abisolve.solve.locking.pip_side import Solved
+from abisolve.solve.solver import Solved
 
 
 class NamedSources:

@@ -6,11 +6,10 @@ from abisolve.index.pytorch import BackendFinder
 from abisolve.model.filenames import nightly_date, normal_name
 from abisolve.model.remarks import Ignored, Notice, Remark
 from abisolve.model.urls import local_path
-from abisolve.solve.locking.pip_side import Solved
-from abisolve.solve.locking.request_inputs import Inputs
+from abisolve.solve.solver import Solved
 
 
-def notices_on(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
+def notices_on(solved: Solved) -> Iterator[Remark]:
     """The notices on a solution's files: pure wheels, added projects, nightlies, yanked files and so on."""
     solution, repository, files = solved.solution, solved.repository, solved.solution.selection.files
     for name in solution.pure:
@@ -31,7 +30,7 @@ def notices_on(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
     if not files:
         yield Ignored.EVERYTHING()
     conda_names = map(normal_name, solved.conda.prefix.names if solved.conda else ())
-    yield from (Ignored.UPGRADE(name=name) for name in sorted(inputs.upgraded.difference(files, conda_names)))
+    yield from (Ignored.UPGRADE(name=name) for name in sorted(solved.inputs.upgraded.difference(files, conda_names)))
     finder = repository.finder
     for name, file in files.items():
         is_usual = file.source in finder.locations.indexes

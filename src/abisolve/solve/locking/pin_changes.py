@@ -11,12 +11,12 @@ from abisolve.model.filenames import CONDA_PREFIX, normal_name, parse_version
 from abisolve.model.lock import Lock, LockedPin, LockEntry, NoteKind, StoredLock
 from abisolve.model.remarks import Cause, Reason, Remark
 from abisolve.model.requires import requirements_of
-from abisolve.solve.locking.pip_side import Solved
-from abisolve.solve.locking.request_inputs import Inputs
+from abisolve.solve.solver import Solved
 
 
-def changes_from_earlier(lock: Lock, solved: Solved, inputs: Inputs, earlier: StoredLock) -> Iterator[Change]:
+def changes_from_earlier(lock: Lock, solved: Solved, earlier: StoredLock) -> Iterator[Change]:
     """The differences from the lock that was there, by name. A first lock has none."""
+    inputs = solved.inputs
     if not inputs.earlier:
         return
     entries = {entry.name: entry for entry in lock.wheels} | {CONDA_PREFIX + entry.name: entry for entry in lock.conda}
@@ -32,7 +32,7 @@ def changes_from_earlier(lock: Lock, solved: Solved, inputs: Inputs, earlier: St
         elif pin and not entry and not earlier.is_for_others:
             is_omitted = key in solved.solution.selection.files and key in map(normal_name, lock.style.omit)
             yield Change(pin.name, pin.version, None, Reason.OMITTED() if is_omitted else Reason.NOT_REQUIRED())
-        elif entry and pin and (reason := _why_changed(entry, pin, solved, inputs)):
+        elif entry and pin and (reason := _why_changed(entry, pin, solved)):
             yield Change(entry.name, pin.version, entry.file.release, reason)
 
 
@@ -54,7 +54,7 @@ def _why_added(entry: LockEntry, lock: Lock, solved: Solved) -> Remark:
     return Reason.REQUIRED(by=tuple(users or [lock.source or "the request"]))
 
 
-def _why_changed(entry: LockEntry, pin: LockedPin, solved: Solved, inputs: Inputs) -> Remark | None:
+def _why_changed(entry: LockEntry, pin: LockedPin, solved: Solved) -> Remark | None:
     """Why a project has another release or another file than before. None if it has not."""
     file, old = entry.file, parse_version(pin.version)
     if not pin.version or pin.version == file.release or old == file.version:
@@ -69,7 +69,7 @@ def _why_changed(entry: LockEntry, pin: LockedPin, solved: Solved, inputs: Input
             return Reason.OTHER_GPU(release=move.before.release)
         is_trial = any(fault.cause and fault.cause.kind is Cause.FAILED_TRIAL for fault in move.conflict.faults)
         return Reason.FAILS(release=move.before.release, others=others, is_trial=is_trial)
-    if inputs.request.upgrade or file.name in inputs.upgraded:
+    if solved.inputs.request.upgrade or file.name in solved.inputs.upgraded:
         return Reason.UPGRADED()
     if old and file.source and not file.is_conda and not solved.repository.files(file.name, old):
         return Reason.GONE(why=solved.repository.why_none(file.name, SpecifierSet(f"=={old}")))

@@ -40,10 +40,10 @@ from abisolve.packages.session import Session
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.solver import other_versions
 from abisolve.solve.gather import requirements_reader
+from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.linking.as_it_stands import assess_as_it_stands
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import linker_for, unchecked
-from abisolve.solve.locking.narrowing import NarrowedSource
 from abisolve.util.text import read_text
 from abisolve.util.words import listed
 
@@ -178,7 +178,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
         needed = {need.name for stated in metadata.values() for need in requirements_of(stated, (), target.markers)}
         absent = (Unknown(name, Doubt.NOT_IN_PLAN()) for name in sorted(needed.difference(files)))
         report = report._replace(unknown=(*report.unknown, *absent))
-    wheels_only = NarrowedSource(repository, {}, (), {})  # a check builds nothing
+    wheels_only = LimitedSource(repository, Limits(taken=()))  # a check builds nothing
     others = other_versions(wheels_only, linker, target.markers)
     return assess_as_it_stands(
         report,

@@ -18,10 +18,10 @@ from abisolve.model.installation import Provenance
 from abisolve.model.requires import requirements_of
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import Solution
+from abisolve.solve.inputs import Inputs, Keeping
 from abisolve.solve.linking.assessment import assess_files
-from abisolve.solve.locking.pip_side import Solved
-from abisolve.solve.locking.request_inputs import Inputs
-from abisolve.solve.on_top.fewest_changes import Keeping, forbidden_owners
+from abisolve.solve.on_top.fewest_changes import forbidden_owners
+from abisolve.solve.solver import Solved
 
 
 class WrongIndexError(Exception):

@@ -5,25 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from packaging.requirements import Requirement
-
 from abisolve.environment.inventory import Inventory
+from abisolve.files.inputs.requirements import RequirementsFile, parse_line
 from abisolve.index.sources import Sources
 from abisolve.managers.uv.environments import add_uv_sources, names_indexes, uv_settings_of
-from abisolve.model.errors import AbisolveError, InputError
+from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.faults import Fault
 from abisolve.model.filenames import CONDA_PREFIX
-from abisolve.model.installation import Provenance
+from abisolve.model.installation import InstallPlan, Provenance
 from abisolve.model.repair_plan import RepairPlan
-from abisolve.model.request import Settings
+from abisolve.model.request import LockRequest, Settings
 from abisolve.model.target import Target
-from abisolve.packages.repositories import backend_choices, open_repository
+from abisolve.packages.repositories import backend_choices
 from abisolve.packages.session import Session
-from abisolve.resolve.problem import Problem, UserRequirement
-from abisolve.resolve.refusal import Unsolvable
+from abisolve.resolve.problem import Solution
 from abisolve.solve.gather import requirements_reader
-from abisolve.solve.on_top.fewest_changes import Keeping, OnTop, solve_on_top
+from abisolve.solve.inputs import Inputs, Keeping
+from abisolve.solve.limits import Limits
+from abisolve.solve.on_top.fewest_changes import KeepingSolver, forbidden_losses
 from abisolve.solve.on_top.installed_torch import targets_beside
+from abisolve.solve.solver import Solved, or_raise
 from abisolve.targets.folders import command_of
 
 
@@ -34,9 +35,9 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
         return None
     inventory = Inventory(target.interpreter, session.disk)
     providers = {name for fault in faults for name in fault.involved}.difference(failing)
-    keeping = Keeping(inventory, rather_replaced=providers, mended=[(fault.package, fault.root) for fault in faults])
-    requirements = [UserRequirement(Requirement(name), "the environment") for name in failing]
-    problem = Problem(requirements, target.markers, allow_unlinked=target.allow_unlinked)
+    mended = [(fault.package, fault.root) for fault in faults]
+    keeping = Keeping(inventory, flag="", rather_replaced=providers, mended=mended)
+    given = RequirementsFile(requirements=[parse_line(name, "the environment") for name in failing])
     python, plans = command_of(target.interpreter), []
     # The command for another machine's environment is run there, where this program's pip is not.
     has_pip = "pip" in inventory.packages or target.interpreter.executable is None
@@ -47,33 +48,33 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
         sources = sources.with_files(reader.result.options, reader.result.routes)
     except InputError:
         return None
+    inputs = Inputs(LockRequest(settings=sources.settings), given, sources, {}, keeping)
     for choice in targets_beside(inventory, sources, target):
         # Where the backend's index cannot be reached, the usual ones may still have an extension that fits.
-        with suppress(Unsolvable, AbisolveError):
+        with suppress(Refusal, AbisolveError):
             settled = backend_choices(session, sources, choice)[0]
-            repository = open_repository(session, sources, settled, installed=inventory.packages.values())
-            found = solve_on_top(problem, repository, settled, keeping, hints=False)
-            if _is_a_repair(found):
-                by_url, options = _named_by_url(found, settled), _options(sources.settings)
-                forbidden = tuple(found.forbidden)
-                plans.append(RepairPlan(python, has_pip, found.plan, by_url, options, forbidden, names_indexes(uv)))
-                if not found.forbidden:
+            solved = or_raise(KeepingSolver(session, inputs, settled).solve(Limits()))
+            if (plan := solved.plan) and _is_a_repair(plan, solved.solution):
+                by_url, options = _named_by_url(plan, solved), _options(sources.settings)
+                forbidden = tuple(forbidden_losses(plan, keeping))
+                plans.append(RepairPlan(python, has_pip, plan, by_url, options, forbidden, names_indexes(uv)))
+                if not forbidden:
                     break
     return min(plans, key=lambda plan: len(plan.lost_builds), default=None)
 
 
-def _is_a_repair(found: OnTop) -> bool:
+def _is_a_repair(plan: InstallPlan, solution: Solution) -> bool:
     """Whether a solution mends the faults, and leaves alone what conda, the system or a source folder supplies."""
-    is_for_pip = {Provenance.INDEX, Provenance.DIRECT}.issuperset(found.plan.lost_builds.values())
-    return bool(found.plan.changes) and is_for_pip and not found.solution.report.faults
+    is_for_pip = {Provenance.INDEX, Provenance.DIRECT}.issuperset(plan.lost_builds.values())
+    return bool(plan.changes) and is_for_pip and not solution.report.faults
 
 
-def _named_by_url(found: OnTop, target: Target) -> set[str]:
+def _named_by_url(plan: InstallPlan, solved: Solved) -> set[str]:
     """The projects for which pip, given a name and a version, would not take the chosen file."""
     return {
         name
-        for name, file in found.plan.files.items()
-        if not file.source or name in found.solution.pure or found.plan.is_rebuild(name) or target.backend
+        for name, file in plan.files.items()
+        if not file.source or name in solved.solution.pure or plan.is_rebuild(name) or solved.target.backend
     }
 
 

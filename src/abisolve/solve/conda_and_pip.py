@@ -1,45 +1,42 @@
-"""Solve conda packages and wheels together: conda first, the wheels on top, and again with what that taught."""
+"""The strategy for an environment file: solve conda's packages, then the wheels on top, and repeat until they link."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from abisolve.files.inputs.applicable_lines import for_target
-from abisolve.files.inputs.environment_yml import CondaSpec, EnvironmentFile, read_environment_file, read_platforms
-from abisolve.files.inputs.gather import upgrades
-from abisolve.files.inputs.requirements import RequirementsFile, RequirementsReader
-from abisolve.index.sources import Sources
+from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.model.builds import labelled
-from abisolve.model.errors import InputError, NoSolutionError
+from abisolve.model.errors import Refusal
 from abisolve.model.facts import CondaInfo
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
 from abisolve.model.files import PackageFile
-from abisolve.model.lock import NoteKind, StoredLock
-from abisolve.model.remarks import Circumstance, Ignored, Notice
-from abisolve.model.request import LockRequest, Settings
+from abisolve.model.lock import NoteKind
+from abisolve.model.remarks import Circumstance, Notice
+from abisolve.model.request import Settings
 from abisolve.model.target import Target, subdir_of
 from abisolve.model.urls import filename_of
 from abisolve.packages.conda_facts import conda_file
 from abisolve.packages.session import Session
-from abisolve.reporting.refusals import no_conda_solution
 from abisolve.resolve.guide import reachable
-from abisolve.resolve.problem import Conflict, Move, Pin, Problem
+from abisolve.resolve.problem import Conflict, Move, Pin
 from abisolve.resolve.refusal import Unsolvable
 from abisolve.solve.conda.channel_records import Channels, virtual_packages
 from abisolve.solve.conda.older import failing_too
 from abisolve.solve.conda.prefix import CondaSide, Prefix
 from abisolve.solve.conda.records import CondaRequest
-from abisolve.solve.locking.pip_side import Solved, solve_wheels
-from abisolve.solve.locking.request_inputs import Inputs, read_inputs
-from abisolve.solve.locking.torch_backends import with_best_backend
+from abisolve.solve.gather import upgrades
+from abisolve.solve.inputs import Inputs
+from abisolve.solve.limits import Limits
+from abisolve.solve.refusals import NoCondaSolution
+from abisolve.solve.solver import Solved, WheelSolver, or_raise
+from abisolve.solve.torch_backends import with_best_backend
 from abisolve.targets.gpu import newest_cuda
 from abisolve.targets.gpu_detection import detected
-from abisolve.util.words import listed
 
 # Each try can be a large download.
 MAX_TRIES = 24
@@ -56,108 +53,84 @@ class _Step(NamedTuple):
     added: tuple[CondaSpec, ...] = ()  # the specs that take projects from conda
 
 
-def stated_platforms(request: LockRequest) -> list[str]:
-    """The subdirs that an environment file says it is for."""
-    path = Path(request.sources[0])
-    if path.suffix.lower() != ".toml":
-        return read_platforms(path)
-    from abisolve.files.inputs.pixi import DEFAULT, PixiManifest
-
-    environment = request.groups[0] if request.groups else DEFAULT
-    return PixiManifest(path, is_lenient=True).read(environment, "noarch", RequirementsFile()).platforms
-
-
-def read_conda_inputs(
-    request: LockRequest,
-    reader: RequirementsReader,
-    sources: Sources,
-    target: Target,
-    earlier: StoredLock,
-    locked: Collection[str],
-) -> tuple[Inputs, EnvironmentFile]:
-    """Read an environment file, and what its pip section includes. `locked` are the subdirs of all the targets."""
-    path, subdir = Path(request.sources[0]), subdir_of(target.interpreter.platform)
-    if len(request.sources) > 1 or request.settings.python:
-        raise InputError("an environment file is locked alone, and names its own python")
-    if request.verify:
-        raise InputError("--verify is for wheels alone; lock first, then run `abisolve verify` on the conda lock")
-    if path.suffix.lower() == ".toml":
-        from abisolve.files.inputs.pixi import DEFAULT, PixiManifest
-
-        if request.groups[1:] or request.extras or request.all_extras:
-            raise InputError("a lock is for one pixi environment; name it with one --group, and give no extras")
-        file = PixiManifest(path).read(request.groups[0] if request.groups else DEFAULT, subdir, reader.result)
-        own_request = replace(request, sources=(), groups=())
-    else:
-        file, own_request = read_environment_file(path, subdir), replace(request, sources=())
-    if file.platforms and subdir not in file.platforms:
-        raise InputError(f"{path} is for {listed(file.platforms)}, and the target is {subdir}; give --platform")
-    if others := tuple(name for name in dict.fromkeys(file.platforms) if name not in locked):
-        file.notices.insert(0, Ignored.PLATFORMS(names=others))
-    for number, line in file.pip:
-        reader.parse(line, str(path), str(path), first=number)
-    inputs = read_inputs(own_request, reader, sources, target, earlier)
-    if inputs.given.requirements:
-        file.specs.append(CondaSpec("pip", str(path)))
-    if version := request.settings.python_version:
-        file.specs.append(CondaSpec(f"python={version.removesuffix('t')}", "--python-version"))
-    return inputs._replace(request=request), file
-
-
-def solve_mixed(session: Session, inputs: Inputs, file: EnvironmentFile, target: Target) -> Solved:
-    """Solve an environment file."""
-    settings, folder = inputs.request.settings, Path(inputs.request.sources[0]).parent
+def solve_environment_file(session: Session, inputs: Inputs, target: Target, limits: Limits) -> Solved | Refusal:
+    """The solution for the conda packages and the pip section of an environment file."""
+    settings, file = inputs.request.settings, inputs.environment_file
+    assert file is not None
     session.http.trust(inputs.sources.trusted_hosts)
-    channels = channels_of(session, file, folder, target)
+    channels = channels_of(session, inputs, target)
     # Here a driver alone speaks of `__cuda`, and asks for nothing from PyTorch's index.
     if not (settings.torch_backend or settings.torch_channel or settings.torch_index_url):
         target = target.with_backend(None)
-    solved = with_best_backend(
-        session, inputs, target, lambda own: _MixedSolver(session, inputs, file, channels, own).solve()
+    outcome = with_best_backend(
+        session, inputs, target, lambda choice: CondaSolver(session, inputs, channels, choice).solve(limits, hints=True)
     )
-    return solved._replace(notices=(*file.notices, *solved.notices))
+    return outcome._replace(notices=(*file.notices, *outcome.notices)) if isinstance(outcome, Solved) else outcome
 
 
-def channels_of(session: Session, file: EnvironmentFile, folder: Path, target: Target) -> Channels:
-    """The channels that an environment file in a folder searches."""
+def channels_of(session: Session, inputs: Inputs, target: Target) -> Channels:
+    """The channels that a request's environment file searches."""
+    file, folder = inputs.environment_file, Path(inputs.request.sources[0]).parent
+    assert file is not None
     channels = Channels(session, file.channels, folder, subdir_of(target.interpreter.platform), file.specs)
     channels.priority = file.priority or channels.priority
     return channels
 
 
-class _MixedSolver:
-    """The solve of one environment file, for one target."""
+class CondaSolver(NamedTuple):
+    """The `Solver` for an environment file."""
 
-    def __init__(
-        self, session: Session, inputs: Inputs, file: EnvironmentFile, channels: Channels, target: Target
-    ) -> None:
-        self._session, self._inputs, self._channels, self._target = session, inputs, channels, target
+    session: Session
+    inputs: Inputs
+    channels: Channels
+    target: Target
+
+    def solve(self, limits: Limits, hints: bool = False) -> Solved | Refusal:
+        try:
+            return _Search(self, limits, hints).run()._replace(solver=self)
+        except Refusal as refusal:
+            return refusal
+
+
+class _Search:
+    """The search for conda packages on top of which the wheels link."""
+
+    def __init__(self, solver: CondaSolver, limits: Limits, hints: bool) -> None:
+        self._session, self._inputs, self._channels, self._target = session, inputs, _, target = solver
+        self._limits, self._hints = limits, hints
+        file = inputs.environment_file
+        assert file is not None
         if inputs.given.requirements:
             session.from_the_file.add(CondaInfo)  # it says which projects need no wheel
         earlier = () if inputs.request.upgrade else inputs.earlier.items()
-        kept = tuple(pin.artifacts[0].url for name, pin in earlier if name.startswith(CONDA_PREFIX))
-        virtual = virtual_packages(target.interpreter.platform, _cuda(inputs.request.settings, target), file.system)
-        limits, before = tuple(spec.text for spec in file.constraints), inputs.sources.exclude_newer
-        self._start = _Step(CondaRequest(tuple(file.specs), virtual, before=before, kept=kept, limits=limits))
+        self._start = _Step(
+            CondaRequest(
+                tuple(file.specs),
+                virtual_packages(target.interpreter.platform, _cuda(inputs.request.settings, target), file.system),
+                before=inputs.sources.exclude_newer,
+                kept=tuple(pin.artifacts[0].url for name, pin in earlier if name.startswith(CONDA_PREFIX)),
+                limits=(*(spec.text for spec in file.constraints), *_match_specs(limits)),
+            )
+        )
         self._tries = 0  # how many are left
         self._met_side_module = self._may_lose_modules = False
 
     def _upgraded(self, side: CondaSide) -> _Step:
-        """-P takes a conda package's name, or that of its Python project, which shows only once it has been read."""
+        """The first step, without the pins that -P names. It may name a conda package, or the project in one."""
         conda_request = self._start.conda_request
         for line in upgrades(self._inputs.request):
             name = normal_name(line.requirement.name)
-            own = side.prefix.conda_names.get(name) or next(
+            package = side.prefix.conda_names.get(name) or next(
                 (n for n in side.prefix.names if normal_name(n) == name), None
             )
-            if own:
-                kept = tuple(url for url in conda_request.kept if _conda_name(url) != own)
+            if package:
+                kept = tuple(url for url in conda_request.kept if _conda_name(url) != package)
                 conda_request = conda_request._replace(
-                    kept=kept, limits=(*conda_request.limits, _match_spec(own, line.requirement.specifier))
+                    kept=kept, limits=(*conda_request.limits, _match_spec(package, line.requirement.specifier))
                 )
         return _Step(conda_request)
 
-    def solve(self) -> Solved:
+    def run(self) -> Solved:
         if self._inputs.upgraded:
             self._start = self._upgraded(self._side(self._start))
         if found := self._as_before():
@@ -177,10 +150,10 @@ class _MixedSolver:
                 break
         is_spent, self._tries = self._tries <= 0, MAX_TRIES
         # A project comes from conda only where no wheel of it can link.
-        for step in self._from_conda(first, failure):
+        for step in self._from_conda(failure):
             if found := self._attempt(step):
                 return (found.conda and self._with_wheels_again(step, found.conda)) or found
-        raise no_conda_solution(failure, MAX_TRIES if is_spent else None)
+        raise NoCondaSolution(failure, MAX_TRIES if is_spent else None)
 
     def _as_before(self) -> Solved | None:
         """The earlier lock's conda packages, where they still serve and the file alone would not lead to them.
@@ -201,7 +174,7 @@ class _MixedSolver:
             if not {record.filename for record in side.records} <= set(map(filename_of, kept)):
                 return None
             solved = self._on_top(side, step, may_lose_modules=bool(lost))
-        except (NoSolutionError, Unsolvable):
+        except Refusal:
             return None
         roots = [normal_name(line.requirement.name) for line in solved.problem.requirements]
         needed = {side.prefix.conda_names.get(name) for name in reachable(roots, solved.solution.selection.requires)}
@@ -222,7 +195,7 @@ class _MixedSolver:
         try:
             side = self._side(again)
             return self._on_top(side, again, may_lose_modules=self._may_lose_modules)
-        except (NoSolutionError, Unsolvable):
+        except Refusal:
             return None
 
     def _side(self, step: _Step) -> CondaSide:
@@ -235,38 +208,28 @@ class _MixedSolver:
         return CondaSide(records, prefix, self._channels.urls, taken)
 
     def _on_top(self, side: CondaSide, step: _Step, *, may_lose_modules: bool) -> Solved:
-        prefix = side.prefix
-
-        def on_conda(problem: Problem) -> Problem:
-            pins = self._pins(prefix, problem.pins)
-            return replace(
-                problem,
-                pins=pins,
-                installed=prefix.files,
-                installed_requires=prefix.requires,
-                firm=not may_lose_modules,
-            )
-
-        has_hints = step is self._start and not self._inputs.narrowed
-        solved = solve_wheels(self._session, self._inputs, prefix.target, amend=on_conda, hints=has_hints)
+        """The wheels on top of one set of conda packages. Raise Unsolvable if they do not link."""
+        prefix, kept = side.prefix, set(map(filename_of, self._start.conda_request.kept))
+        limits = self._limits._replace(
+            pins={name: Pin(file.version) for name, file in prefix.files.items() if file.filename in kept},
+            conda_files=prefix.files,
+            conda_requires=prefix.requires,
+            keeps_conda_modules=not may_lose_modules,
+        )
+        wheels = WheelSolver(self._session, self._inputs, prefix.target)
+        solved = or_raise(wheels.solve(limits, hints=self._hints and step is self._start))
         moves = dict(solved.solution.moves)
         for name, conflict in (*step.causes, *step.taken):
             before = next(file for file in conflict.files if file.name == name)
-            if solved.solution.selection.files.get(name, before) != before and name not in moves:
+            if solved.files.get(name, before) != before and name not in moves:
                 moves[name] = Move(before, conflict)
         notices = tuple(Notice.TAKEN_FROM_CONDA(file=prefix.files[prefix.names[name]]) for name in sorted(side.taken))
         return solved._replace(solution=replace(solved.solution, moves=moves), notices=notices, conda=side)
 
-    def _pins(self, prefix: Prefix, earlier: Mapping[str, Pin]) -> dict[str, Pin]:
-        """The pins of the wheels, and of each conda package that was kept, under its name in the solve."""
-        pins = {name: pin for name, pin in earlier.items() if name not in prefix.files}
-        kept = set(map(filename_of, self._start.conda_request.kept))
-        return pins | {name: Pin(file.version) for name, file in prefix.files.items() if file.filename in kept}
-
     def _attempt(self, step: _Step) -> Solved | None:
         try:
             side = self._side(step)
-        except NoSolutionError:
+        except Refusal:
             return None
         self._tries -= 1
         try:
@@ -317,10 +280,9 @@ class _MixedSolver:
                 if limit not in conda_request.limits:
                     yield step._replace(conda_request=conda_request._replace(limits=(*conda_request.limits, limit)))
 
-    def _from_conda(self, side: CondaSide, refusal: Unsolvable) -> Iterator[_Step]:
+    def _from_conda(self, refusal: Unsolvable) -> Iterator[_Step]:
         """Each failing project alone, then all of them. Whether it is the same project shows in its dist-info."""
-        given = for_target(self._inputs.given, side.prefix.target.markers)
-        lines = given.requirements + given.constraints
+        lines = [*refusal.finder.problem.requirements, *refusal.finder.problem.constraints]
         options = []
         for name, conflict in {c.files[0].name: c for c in reversed(refusal.conflicts) if c.files[0].source}.items():
             parts = (
@@ -347,6 +309,14 @@ def _overwriter(conflict: Conflict) -> PackageFile | None:
 
 def _conda_name(url: str) -> str:
     return split_conda_filename(filename_of(url))[0]
+
+
+def _match_specs(limits: Limits) -> Iterator[str]:
+    """The limits on conda packages, in conda's syntax."""
+    yield from (f"{limit.name} {limit.specifier}" for limit in limits.ranges if limit.is_conda)
+    for name, releases in limits.releases.items():
+        if name.startswith(CONDA_PREFIX) and releases:
+            yield f"{name.removeprefix(CONDA_PREFIX)} {'|'.join(f'=={release}' for release in sorted(releases))}"
 
 
 def _match_spec(name: str, specifier: SpecifierSet) -> str:

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from abisolve.files.inputs.gather import gather, upgrades
 from abisolve.files.inputs.requirements import RequirementsFile, RequirementsReader
 from abisolve.index.sources import Sources
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
+from abisolve.solve.gather import gather, upgrades
 
 if TYPE_CHECKING:
+    from abisolve.environment.inventory import Inventory
     from abisolve.files.inputs.environment_yml import EnvironmentFile
-    from abisolve.packages.repository import Repository
-    from abisolve.resolve.problem import PackageSource
-    from abisolve.solve.on_top.fewest_changes import Keeping
+
+
+class Keeping(NamedTuple):
+    """An environment whose distributions are to stay, and the user's exceptions to that."""
+
+    inventory: Inventory
+    replaceable: Collection[str] = ()  # these may go even if no index could give them back
+    flag: str = "--allow-replace"  # the option that adds to them. Empty if the plan is only a proposal
+    rather_replaced: Collection[str] | None = None  # of two changes of one size, these go; by default, those requested
+    mended: Collection[tuple[str, str]] = ()  # a package and its object that must link, though it could do without
+    hashed: Collection[str] | None = None  # under --require-hashes, the projects whose hashes the user gave
 
 
 class Inputs(NamedTuple):
@@ -29,7 +38,7 @@ class Inputs(NamedTuple):
     sources: Sources  # with the options in those files
     earlier: Mapping[str, LockedPin]  # the pins of the lock that is there; a conda package's name has CONDA_PREFIX
     keeping: Keeping | None = None  # the environment that the request is added to
-    narrowed: Callable[[Repository], PackageSource] | None = None  # the files that it may take, if not all
+    environment_file: EnvironmentFile | None = None  # the conda packages that it asks for
 
     @property
     def upgraded(self) -> set[str]:
@@ -63,4 +72,3 @@ class TargetInputs(NamedTuple):
     target: Target
     earlier: StoredLock
     inputs: Inputs
-    environment_file: EnvironmentFile | None = None

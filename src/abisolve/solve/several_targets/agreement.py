@@ -8,36 +8,37 @@ Where a fork cannot end, the targets of neighbouring versions are joined in the 
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-Release = Any  # the releases of one project can be ordered and hashed
+from abisolve.solve.limits import Release
+
 Releases = Mapping[str, Release]
-Limits = Mapping[str, frozenset[Release]]  # all that some projects may take, if they are needed
+Allowed = Mapping[str, frozenset[Release]]  # all that some projects may take, if they are needed
 
 MAX_SOLVES = 60  # for each target, to end one fork
 
 
 class Member(Protocol):
-    """One target."""
+    """One target, as the search sees it."""
 
     pins: Releases  # those of an earlier lock that stay if they can
 
-    def releases(self, limits: Limits) -> Releases | None:
+    def releases(self, limits: Allowed) -> Releases | None:
         """The best solution within some limits, or None if there is none."""
 
-    def offers(self, name: str, limits: Limits) -> Collection[Release]:
+    def offers(self, name: str, limits: Allowed) -> Collection[Release]:
         """The releases that could stand for the one that a project has in the solution within some limits."""
 
 
 class Agreement(NamedTuple):
     """The limits that give each target its part of the lock."""
 
-    limits: Sequence[Limits]
+    limits: Sequence[Allowed]
     unsettled: Sequence[str]  # the forks on which the search gave up
 
 
 class NoAgreement(Exception):
-    """Look-alikes, which must have the same versions, have none in common."""
+    """Targets with the same markers, which must have the same versions, have none in common."""
 
     def __init__(self, name: str, positions: Sequence[int], gave_up: bool) -> None:
         self.name, self.positions, self.gave_up = name, positions, gave_up
@@ -47,8 +48,8 @@ class _Choice(NamedTuple):
     """One target's solution, and the limits that it was found under. `allowed` are those that it is under now."""
 
     releases: Releases
-    found_under: Limits
-    allowed: Limits
+    found_under: Allowed
+    allowed: Allowed
 
 
 class _Tie(NamedTuple):
@@ -100,7 +101,7 @@ class _Search:
         return Agreement([choice.found_under for choice in state], [name for name in unsettled if name in forks])
 
     def _start(self) -> _State:
-        """Solutions in which look-alikes agree."""
+        """Solutions in which targets with the same markers have the same versions."""
         ties = list(self._broken(self._alone, tied=()))
         self._solves = MAX_SOLVES * len(self._members) * len(ties)
         try:
@@ -150,8 +151,8 @@ class _Search:
         return next(filter(None, (self._settle(half, tied, free) for half in self._halves(state, tie))), None)
 
     def _broken(self, state: _State, tied: Sequence[_Tie]) -> Iterator[_Tie]:
-        """The ties that do not hold: some that are given, and those on any project among look-alikes."""
-        yield from (tie for tie in tied if _by_release(tie.name, [state[at] for at in tie.positions])[1:])
+        """The ties that do not hold: among those given, and any between targets with the same markers."""
+        yield from (tie for tie in tied if len(_by_release(tie.name, [state[at] for at in tie.positions])) > 1)
         for alike in self._look_alikes:
             yield from (_Tie(name, alike) for name in self._forks([state[at] for at in alike]))
 
@@ -159,7 +160,8 @@ class _Search:
         """The solutions up to the lowest version that was taken, and those above it. The better half is first."""
         name = tie.name
         holders = [(self._members[at], state[at]) for at in tie.positions if name in state[at].releases]
-        common = frozenset.intersection(*(frozenset(own.offers(name, choice.found_under)) for own, choice in holders))
+        offers = (frozenset(member.offers(name, choice.found_under)) for member, choice in holders)
+        common = frozenset.intersection(*offers)
         common = common.intersection(*(choice.allowed[name] for _, choice in holders if name in choice.allowed))
         lowest = min(choice.releases[name] for _, choice in holders)
         up_to = frozenset(release for release in common if release <= lowest)
@@ -168,7 +170,7 @@ class _Search:
             yield lower
             lower = None
         halves = list(filter(None, [lower, self._within(state, tie, common - up_to)]))
-        yield from reversed(halves) if halves[1:] and self._is_better(halves[1], halves[0]) else halves
+        yield from reversed(halves) if len(halves) > 1 and self._is_better(halves[1], halves[0]) else halves
 
     def _within(self, state: _State, tie: _Tie, releases: frozenset[Release]) -> _State | None:
         """The solutions where a project has one of these releases. None if a target has none, or does without it.
@@ -201,8 +203,8 @@ class _Search:
             lowest = _lowest(state)
             pairs = zip(self._members, state, strict=True)
             kept = sum(
-                name in own.pins and own.pins[name] == choice.releases[name]
-                for own, choice in pairs
+                name in member.pins and member.pins[name] == choice.releases[name]
+                for member, choice in pairs
                 for name in choice.releases
             )
             return [lowest[name] for name in names if name in self._upgraded], kept, [lowest[name] for name in names]
@@ -213,15 +215,16 @@ class _Search:
         """Whether the earlier lock had this fork. Its pins stay, as all pins do, even if it could end now."""
         pairs = zip(self._members, state, strict=True)
         taken = [
-            (own.pins[name], choice.releases[name])
-            for own, choice in pairs
-            if name in own.pins and name in choice.releases
+            (member.pins[name], choice.releases[name])
+            for member, choice in pairs
+            if name in member.pins and name in choice.releases
         ]
         return len({pin for pin, release in taken if pin == release}) > 1
 
     def _forks(self, state: _State) -> list[str]:
         lowest = _lowest(state)
-        return self._ordered({name for choice in state for name, own in choice.releases.items() if own != lowest[name]})
+        taken = (pair for choice in state for pair in choice.releases.items())
+        return self._ordered({name for name, release in taken if release != lowest[name]})
 
     def _ordered(self, names: Collection[str]) -> list[str]:
         return sorted(names, key=lambda name: (self._ranks.get(name, len(self._ranks)), name))
@@ -250,10 +253,11 @@ def _extra_versions(state: _State) -> int:
     return sum(len(_by_release(name, state)) - 1 for name in _lowest(state))
 
 
-def _meets(releases: Releases, limits: Limits) -> bool:
+def _meets(releases: Releases, limits: Allowed) -> bool:
     return all(releases[name] in allowed for name, allowed in limits.items() if name in releases)
 
 
 def _moves_only(name: str, before: _Choice, after: _Choice) -> bool:
-    """Whether all the other projects that two solutions share have stayed."""
-    return all(other == name or before.releases.get(other, own) == own for other, own in after.releases.items())
+    """Whether one project is the only one that has another release in the second solution."""
+    shared = before.releases.keys() & after.releases.keys()
+    return all(before.releases[other] == after.releases[other] for other in shared - {name})

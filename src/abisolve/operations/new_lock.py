@@ -1,0 +1,76 @@
+"""The part of `abisolve lock` that solves: from the inputs of each target to the written lock."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from abisolve.model.lock import Lock
+from abisolve.model.remarks import Ignored, Remark
+from abisolve.model.request import LockRequest
+from abisolve.model.results import LockResult
+from abisolve.operations.each_target import for_each_target
+from abisolve.operations.lock_output import Output
+from abisolve.operations.patch_ranges import by_patch_ranges
+from abisolve.operations.proved_solution import proved_solution
+from abisolve.packages.session import Session
+from abisolve.reporting.errors import refusals_as_errors
+from abisolve.reporting.forks import fork_notes
+from abisolve.reporting.install_plans import plan_notices
+from abisolve.reporting.lock_notes import with_notes
+from abisolve.reporting.lock_result import lock_result
+from abisolve.reporting.team_locks import limits_line
+from abisolve.solve.inputs import TargetInputs
+from abisolve.solve.locking.entries import build_lock
+from abisolve.solve.locking.pin_changes import changes_from_earlier
+from abisolve.solve.on_top.keep_installed import for_a_lock
+from abisolve.solve.several_targets.all_targets import Fork, agreed
+from abisolve.solve.solver import Solved
+
+_log = logging.getLogger("abisolve.targets")
+
+
+def new_lock(session: Session, request: LockRequest, output: Output, read: Sequence[TargetInputs]) -> LockResult:
+    """Solve for each target, and write the lock."""
+    locks = by_patch_ranges(read, partial(_locks, session, request, output))
+    with refusals_as_errors():
+        texts = output.render(locks)
+    is_outdated = output.is_outdated(texts)
+    is_changed = output.save(texts)
+    result = lock_result(locks, texts, output.path, request)
+    return replace(result, changed=is_changed, outdated=is_outdated)
+
+
+@refusals_as_errors()
+def _locks(session: Session, request: LockRequest, output: Output, read: Sequence[TargetInputs]) -> list[Lock]:
+    """The lock of each target. Where there are several, they agree as far as they can."""
+    targets = [one.target for one in read]
+    solutions = for_each_target(targets, lambda position: _solve_alone(session, read[position]))
+    warnings: list[Remark] = []
+    forks: list[Fork] = []
+    if dropped := output.dropped(targets):
+        warnings.append(Ignored.DROPPED_TARGETS(names=[header.interpreter for header in dropped]))
+    if len(solutions) > 1:
+        solutions, forks, unsettled = agreed(solutions, lambda *solve: _log.info("%s", limits_line(*solve)))
+        warnings += [Ignored.FORKS(names=unsettled)] if unsettled else []
+
+    def lock_at(position: int) -> Lock:
+        solved, backend = solutions[position], request.settings.torch_backend
+        lock = build_lock(solved, output.writer.names_files, solutions)
+        notices = [*lock.notices, *warnings]
+        if backend and backend != solved.inputs.request.settings.torch_backend:
+            notices.append(Ignored.BACKEND(backend=backend))
+        changes = changes_from_earlier(lock, solved, read[position].earlier)
+        lock = replace(lock, notices=tuple(notices), changes=tuple(changes))
+        return with_notes(lock, solved, fork_notes(fork for fork in forks if fork.position == position))
+
+    return list(map(lock_at, range(len(solutions))))
+
+
+def _solve_alone(session: Session, read: TargetInputs) -> Solved:
+    """The solution for one target, as if it were the only one."""
+    solved = proved_solution(session, read.inputs, read.target)
+    if solved.plan is None:
+        return solved
+    notices = plan_notices(solved.plan, solved.solution, solved.assessment)
+    return for_a_lock(solved._replace(notices=(*solved.notices, *notices)))

@@ -1,0 +1,21 @@
+"""The solve that `lock` and `install` share."""
+
+from abisolve.model.target import Target
+from abisolve.packages.session import Session
+from abisolve.reporting.backends import with_errors
+from abisolve.reporting.errors import error_for
+from abisolve.solve.inputs import Inputs
+from abisolve.solve.limits import Limits
+from abisolve.solve.solver import Solved, or_raise
+from abisolve.solve.strategy import best_solution
+
+
+def proved_solution(session: Session, inputs: Inputs, target: Target) -> Solved:
+    """The best solution that has no error and, if the request asks for a trial, passes it. A refusal is raised."""
+    solved = or_raise(or_raise(best_solution(session, inputs, target, Limits())).proved())
+    solved = solved._replace(notices=tuple(with_errors(notice, error_for) for notice in solved.notices))
+    if inputs.request.verify:
+        from abisolve.operations.verified_solve import verified  # most requests run no trial
+
+        return verified(solved)
+    return solved

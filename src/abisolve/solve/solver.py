@@ -1,0 +1,190 @@
+"""`solve(limits)`, on which every strategy stands, and the solution that it returns.
+
+A strategy solves one request many times, each time under other limits. `WheelSolver` does one such solve. A strategy
+that serves other strategies, as those for conda and for an installed environment do, is a `Solver` in its turn.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import filterfalse
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from abisolve.files.inputs.applicable_lines import exact_versions, for_target, user_requirements
+from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
+from abisolve.model.errors import InputError, Refusal
+from abisolve.model.faults import Assessment, LinkReport
+from abisolve.model.filenames import normal_name, parse_version
+from abisolve.model.files import PackageFile
+from abisolve.model.install_refusals import Unproved
+from abisolve.model.installation import InstallPlan, is_installed
+from abisolve.model.lock import LockedPin, NoteKind
+from abisolve.model.remarks import Doubt, Remark
+from abisolve.model.target import Target
+from abisolve.model.urls import at_commit
+from abisolve.packages.repositories import open_repository
+from abisolve.packages.repository import Repository
+from abisolve.packages.session import Session
+from abisolve.resolve.problem import OnDisk, Pin, Problem, Solution, UserRequirement
+from abisolve.resolve.solver import solve
+from abisolve.solve.inputs import Inputs
+from abisolve.solve.limits import LimitedSource, Limits
+from abisolve.solve.linking.assessment import assess_files
+from abisolve.solve.linking.linker import Linker, linker_for, unchecked
+
+if TYPE_CHECKING:
+    from abisolve.solve.conda.prefix import CondaSide
+
+
+class Solver(Protocol):
+    """One request for one target, which can be solved any number of times."""
+
+    def solve(self, limits: Limits, hints: bool = False) -> Solved | Refusal:
+        """The best solution within some limits. With `hints`, a refusal has a change that would give a solution."""
+
+
+class Solved(NamedTuple):
+    """The solution for one target, with what it was solved from."""
+
+    solver: Solver
+    inputs: Inputs
+    target: Target
+    given: RequirementsFile  # the lines that apply to the target
+    repository: Repository
+    linker: Linker | None
+    problem: Problem
+    solution: Solution
+    assessment: Assessment
+    notices: tuple[Remark, ...] = ()
+    conda: CondaSide | None = None
+    plan: InstallPlan | None = None  # what changes, if it was solved on top of an environment
+    alone: Mapping[str, PackageFile] = {}  # what the target gave up in order to agree with others
+
+    @property
+    def files(self) -> Mapping[str, PackageFile]:
+        """The chosen file of each project."""
+        return self.solution.selection.files
+
+    @property
+    def undeclared(self) -> list[tuple[str, str]]:
+        """Each locked project that imports another without requiring it, with that other."""
+        pairs = ((user, name) for user, names in self.problem.undeclared.items() for name in names)
+        return sorted(pair for pair in pairs if pair[0] in self.files)
+
+    def proved(self) -> Solved | Refusal:
+        """This solution, or a refusal if it has an error or a doubt that `--strict` forbids."""
+        is_doubted = self.inputs.request.settings.strict and self.assessment.has_doubts
+        return Unproved(self.assessment) if self.assessment.errors or is_doubted else self
+
+    def within(self, limits: Limits) -> Solved | Refusal:
+        """A proved solution of the same request under more limits, in which no wheel gives way to an sdist."""
+        try:
+            outcome = self.solver.solve(limits._replace(earlier=self.files))
+        except InputError:  # it came to an old sdist whose metadata cannot be built
+            return Refusal()
+        return outcome.proved() if isinstance(outcome, Solved) else outcome
+
+
+def or_raise(outcome: Solved | Refusal) -> Solved:
+    """The solution of an outcome. A refusal is raised."""
+    if isinstance(outcome, Refusal):
+        raise outcome
+    return outcome
+
+
+class WheelSolver:
+    """The `Solver` for wheels, sdists and source trees. Its solves share their pages, metadata and verdicts."""
+
+    def __init__(self, session: Session, inputs: Inputs, target: Target) -> None:
+        self.inputs, self.target = inputs, target
+        self._given = given = for_target(inputs.given, target.markers)
+        lines = [*given.requirements, *given.constraints, *given.overrides]
+        _keep_commits(lines, inputs.kept.values())
+        installed = inputs.keeping.inventory.packages.values() if inputs.keeping else ()
+        self.repository = repository = open_repository(
+            session, inputs.sources, target, exact_versions(lines), installed
+        )
+        # Conda's torch is of no backend of PyTorch's index.
+        self._linker = linker_for(repository, target.with_backend(None) if inputs.environment_file else target)
+        self._reporter = session.decision_log(repository) if session.decision_log else None
+
+    def solve(self, limits: Limits, hints: bool = False, linker: Linker | None = None) -> Solved | Refusal:
+        """As `Solver.solve`. A `linker` takes the place of the usual one."""
+        problem, linker = self.problem(limits), linker or self._linker
+        try:
+            solution = solve(problem, LimitedSource(self.repository, limits), linker, hints, self._reporter)
+        except Refusal as refusal:
+            return refusal
+        self.repository.refuse_undated_indexes(solution.selection.files.values())
+        assessment = self.assess(solution, linker)
+        return Solved(
+            self, self.inputs, self.target, self._given, self.repository, linker, problem, solution, assessment
+        )
+
+    def assess(self, solution: Solution, linker: Linker | None) -> Assessment:
+        """A solution's faults, sorted by how bad they are."""
+        files, report, why = solution.selection.files, solution.report, self.target.unchecked
+        if why and why.kind is not Doubt.NO_ABI:
+            coming = filterfalse(is_installed, files.values())
+            report = LinkReport(unknown=unchecked(coming, self.repository.is_pure, why))
+        return assess_files(report, files, self.target, linker, is_given_up=lambda fault: True)
+
+    def problem(self, limits: Limits) -> Problem:
+        """The request and some limits, in the form that the search takes."""
+        inputs, given, repository = self.inputs, self._given, self.repository
+        requirements = user_requirements(given.requirements, repository)
+        constraints = user_requirements(given.constraints, repository)
+        for name, specifier, place, is_conda, is_required in limits.ranges:
+            if not is_conda:
+                line = UserRequirement(Requirement(name + specifier), place)
+                (requirements if is_required else constraints).append(line)
+        pins = {
+            name: Pin(parse_version(pin.version) or Version("0"), pin.all_hashes)
+            for name, pin in inputs.kept.items()
+            if name not in limits.conda_files
+        }
+        return Problem(
+            requirements=requirements,
+            constraints=[line for line in constraints if _applies(line.requirement, limits.on_disk)],
+            overrides=user_requirements(given.overrides, repository),
+            markers=self.target.markers,
+            pins={**pins, **limits.pins},
+            upgraded=inputs.upgraded,
+            undeclared=_undeclared(inputs, limits),
+            prereleases="--pre" in inputs.sources.switches,
+            allow_unlinked=self.target.allow_unlinked,
+            installed=limits.conda_files,
+            installed_requires=limits.conda_requires,
+            firm=limits.keeps_conda_modules,
+            on_disk=limits.on_disk,
+            hashed=inputs.keeping.hashed if inputs.keeping else None,
+        )
+
+
+def _keep_commits(lines: Iterable[RequirementLine], kept: Iterable[LockedPin]) -> None:
+    """Keep each repository at the commit that the earlier lock took from the same branch."""
+    commits = {note.text: note.subject for pin in kept for note in pin.notes if note.kind is NoteKind.COMMIT}
+    for line in lines:
+        if line.requirement.url and line.written in commits:
+            line.requirement.url = at_commit(line.requirement.url, commits[line.written])
+
+
+def _applies(constraint: Requirement, on_disk: Mapping[str, OnDisk]) -> bool:
+    """Whether a constraint counts. It does not for an installed package that breaks it already and is not needed."""
+    installed = on_disk.get(normal_name(constraint.name))
+    if installed is None or installed.is_needed:
+        return True
+    return not constraint.url and constraint.specifier.contains(installed.file.version, prereleases=True)
+
+
+def _undeclared(inputs: Inputs, limits: Limits) -> dict[str, list[str]]:
+    """By project, the imports that trials found to be undeclared. Those of earlier trials outlast an upgrade."""
+    earlier = [(user, name) for name, pin in inputs.earlier.items() for user in pin.subjects(NoteKind.UNDECLARED)]
+    found = defaultdict(list)
+    for user, name in (*earlier, *limits.undeclared):
+        found[user].append(name)
+    return dict(found)
