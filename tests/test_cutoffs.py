@@ -9,8 +9,8 @@ from abisolve.index.sources import Option, read_sources
 from abisolve.model.request import Settings
 from abisolve.operations.sessions import open_session
 from abisolve.packages.repositories import open_repository
-from abisolve.targets.choice import choose_target
 from abisolve.targets.python_choice import choose_python
+from abisolve.targets.target_choice import choose_target
 from kit.channels import Channel, conda, isolate
 from kit.torches import torch
 from kit.wheels import wheel

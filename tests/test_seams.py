@@ -18,8 +18,8 @@ from abisolve.packages.opening import open_session
 from abisolve.packages.repositories import open_repository
 from abisolve.reporting.wordings import WORDINGS
 from abisolve.solve.linking.linker import Linker
-from abisolve.targets.choice import choose_target
 from abisolve.targets.python_choice import choose_python
+from abisolve.targets.target_choice import choose_target
 from kit.native import library, module
 from kit.torches import extension, torch
 from kit.wheels import addon, core, package, sdist, wheel

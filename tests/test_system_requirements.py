@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from abisolve.targets import choice
+from abisolve.targets import target_choice
 from kit.native import module
 from kit.wheels import package
 
@@ -46,6 +46,6 @@ def test_the_list_is_whole_and_says_nothing_of_this_host(index, lock):
     [(("apk",), ["apk add 'so:lib;rm.so.1'"]), ((), ["dnf install -y 'lib;rm.so.1()(64bit)'"])],
 )
 def test_this_machine_gets_its_own_managers_command_for_what_it_lacks(index, lock, monkeypatch, managers, expected):
-    monkeypatch.setattr(choice, "package_managers", lambda: managers)
+    monkeypatch.setattr(target_choice, "package_managers", lambda: managers)
     needing(index, "lib;rm.so.1", "libgomp.so.1")
     assert lock("app", "--json").json["system_commands"] == expected

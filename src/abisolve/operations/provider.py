@@ -29,8 +29,8 @@ from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolvelib_types import Candidate
 from abisolve.resolve.solver import solve_from
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned
-from abisolve.targets.choice import choose_target
 from abisolve.targets.python_choice import choose_python
+from abisolve.targets.target_choice import choose_target
 
 _MAX_ROUNDS = 200_000
 

@@ -19,9 +19,9 @@ from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import indexes_for
 from abisolve.reporting.errors import error_for
 from abisolve.reporting.wordings import target_line
-from abisolve.targets.choice import choose_target
 from abisolve.targets.inherited import Inherited
 from abisolve.targets.python_choice import choose_python
+from abisolve.targets.target_choice import choose_target
 from abisolve.targets.target_lists import refuse_several
 
 
