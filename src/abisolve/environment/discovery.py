@@ -6,20 +6,21 @@ import csv
 import json
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from abisolve.environment.distribution import InstalledPackage
-from abisolve.environment.unrecorded import read_distribution
+from abisolve.environment.records import project_of, read_record
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, parse_metadata
 from abisolve.formats.archives.pure import is_pure_folder
-from abisolve.model.errors import CorruptError
+from abisolve.model.errors import CorruptError, InputError
 from abisolve.model.facts import Metadata, is_object_name
 from abisolve.model.faults import Unknown
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.installation import Provenance
 from abisolve.model.remarks import Doubt
+from abisolve.model.target import Interpreter
 from abisolve.model.urls import local_path, relative_path
 from abisolve.targets.machine import DiskObjects
 
@@ -29,8 +30,67 @@ def main_site(sites: Sequence[str]) -> str | None:
     return next((site for site in sites if any(Path(site).glob("*.dist-info"))), sites[-1] if sites else None)
 
 
+def find_packages(python: Interpreter, disk: DiskObjects) -> tuple[list[InstalledPackage], list[Unknown]]:
+    """The packages that conda or pip has recorded, and an `Unknown` for each that cannot be checked."""
+    if python.executable is None and not python.sites:
+        raise InputError(
+            "an installed environment is its own target: leave out --python-version, --platform and --host"
+        )
+    unknown: list[Unknown] = []
+    prefix, site = Path(python.prefix), main_site(python.sites)
+    conda = _conda_packages(prefix, Path(site), disk, unknown) if site and (prefix / "conda-meta").is_dir() else []
+    packages = {package.name: package for package in conda}
+    for folder in map(Path, python.sites):
+        for info in sorted([*folder.glob("*.dist-info"), *folder.glob("*.egg-info")]):
+            if info.name.startswith("~"):
+                continue  # pip put it aside to replace it, and Windows did not let it be deleted
+            name = project_of(info)
+            if name in packages or any(package.holds(info.name) for package in conda):
+                continue  # conda installed it, or an earlier folder on the path hides it
+            try:
+                package = packages[name] = _pip_package(info, disk)
+            except (OSError, CorruptError, csv.Error):
+                unknown.append(Unknown(name, Doubt.NO_RECORD(folder=info.name)))
+                continue
+            if package.provenance is Provenance.EDITABLE and not _is_pure_editable(package.url):
+                unknown.append(Unknown(name, Doubt.EDITABLE()))
+    return list(packages.values()), unknown
+
+
+def unrecorded_distributions(sites: Sequence[str]) -> Iterator[tuple[Path, Path, Metadata]]:
+    """The distributions with no RECORD, such as Debian's and those of `setup.py develop`. pip counts them as installed.
+
+    Each is given by its site-packages folder, its dist-info or egg-info, and its metadata.
+    """
+    for site in map(Path, sites):
+        infos = [*site.glob("*.dist-info"), *site.glob("*.egg-info"), *site.glob("*.egg/EGG-INFO")]
+        for link in site.glob("*.egg-link"):
+            with suppress(OSError, ValueError):
+                infos += (site / link.read_text(encoding="utf-8").partition("\n")[0].strip()).glob("*.egg-info")
+        for info in sorted(infos):
+            if not (info / "RECORD").exists() and (metadata := _any_metadata(info)):
+                yield site, info, metadata
+
+
+def _pip_package(info: Path, disk: DiskObjects) -> InstalledPackage:
+    """The package that a dist-info describes."""
+    with open(info / "METADATA", "rb") as stream:
+        metadata = parse_metadata(stream.read(MAX_METADATA_BYTES + 1))
+    site, record = info.parent, read_record(info / "RECORD")
+    hashes = {
+        relative_path(path, site) if os.path.isabs(path) else posixpath.normpath(path): digest
+        for path, digest in record.items()
+        if not path.endswith(".pyc")
+    }
+    package = InstalledPackage(site, metadata, hashes, disk)
+    package.object_hashes = {path: digest for path, digest in hashes.items() if digest and is_object_name(path)}
+    package.provenance, package.url = _direct_provenance(info)
+    return package
+
+
 def _conda_packages(prefix: Path, site: Path, disk: DiskObjects, unknown: list[Unknown]) -> list[InstalledPackage]:
     """The packages that conda-meta records. Those whose records cannot be read are added to `unknown`."""
+    # Only a conda prefix needs these.
     from abisolve.formats.archives.conda_package import distributions_in
     from abisolve.packages.conda_facts import provided
 
@@ -52,15 +112,17 @@ def _conda_packages(prefix: Path, site: Path, disk: DiskObjects, unknown: list[U
         if _is_installed_over(site, paths, record_file):
             continue
         taken = {package.name for package in packages.values()}
-        projects = {project: own for project, own in provided(name, version, stated).items() if project not in taken}
+        projects = {
+            project: found for project, found in provided(name, version, stated).items() if project not in taken
+        }
         main, *further = projects or [CONDA_PREFIX + name]
         package = packages[name] = InstalledPackage(site, _declared(main, version, site, paths), paths, disk)
         package.depends = depends
         package.companions = [InstalledPackage(site, _declared(one, version, site, paths), (), disk) for one in further]
         for companion in package.companions:
             companion.depends = [package.name]
-        for own in (package, *package.companions):
-            own.provenance, own.project_version = Provenance.CONDA, projects.get(own.name)
+        for member in (package, *package.companions):
+            member.provenance, member.project_version = Provenance.CONDA, projects.get(member.name)
     for package in packages.values():
         package.depends = [packages[name].name for name in package.depends or () if name in packages]
     return list(packages.values())
@@ -82,17 +144,26 @@ def _from_site(path: str, site: str, prefix: str) -> str:
     return path[len(site) + 1 :] if path.lower().startswith(f"{site.lower()}/") else relative_path(path, site)
 
 
-def _recorded(path: str, site: Path) -> str:
-    """A path of a RECORD as seen from site-packages. It may be absolute, and on Windows have backslashes."""
-    return relative_path(path, site) if os.path.isabs(path) else posixpath.normpath(path.replace("\\", "/"))
-
-
 def _declared(project: str, version: str, site: Path, paths: Sequence[str]) -> Metadata:
     """The metadata of a project in a conda package: conda's version, and the requirements that pip would see."""
     tops = {path.partition("/")[0] for path in paths if "-info" in path}
     folders = (top for top in sorted(tops) if top.endswith("-info") and normal_name(top.partition("-")[0]) == project)
-    stated = next(filter(None, (read_distribution(site / folder) for folder in folders)), None)
+    stated = next(filter(None, (_any_metadata(site / folder) for folder in folders)), None)
     return Metadata(project, version, None, stated.requires if stated else (), stated.extras if stated else ())
+
+
+def _any_metadata(info: Path) -> Metadata | None:
+    """The metadata in a dist-info or an egg-info, which has its requirements in a separate file. None if damaged."""
+    from importlib.metadata import PathDistribution  # slow to import, and most environments do not need it
+
+    distribution = PathDistribution(info)
+    try:
+        fields = distribution.metadata
+        name, version = (fields.get_all("Name") or [])[0], (fields.get_all("Version") or [])[0]
+        extras = tuple(fields.get_all("Provides-Extra") or ())
+        return Metadata(name, version, None, tuple(distribution.requires or ()), extras)
+    except (OSError, ValueError, TypeError, IndexError):
+        return None
 
 
 def _direct_provenance(folder: Path) -> tuple[Provenance, str | None]:
@@ -113,33 +184,3 @@ def _is_pure_editable(url: str | None) -> bool:
     with suppress(OSError):
         return folder is not None and is_pure_folder(folder)
     return False
-
-
-def find_packages(sites: Sequence[str], prefix: str, disk: DiskObjects) -> tuple[list[InstalledPackage], list[Unknown]]:
-    """The installed packages, conda's and pip's, and an `Unknown` for each that cannot be checked."""
-    unknown: list[Unknown] = []
-    is_conda = Path(prefix, "conda-meta").is_dir() and sites
-    conda = _conda_packages(Path(prefix), Path(main_site(sites) or ""), disk, unknown) if is_conda else []
-    packages = {package.name: package for package in conda}
-    for site in map(Path, sites):
-        for folder in sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")]):
-            if folder.name.startswith("~"):
-                continue  # pip put it aside to replace it, and Windows did not let it be deleted
-            name = normal_name(folder.stem.partition("-")[0])
-            if name in packages or any(own.holds(folder.name) for own in conda):
-                continue  # conda installed it, or an earlier folder on the path hides it
-            try:
-                with open(folder / "METADATA", "rb") as stream:
-                    metadata = parse_metadata(stream.read(MAX_METADATA_BYTES + 1))
-                rows = csv.reader((folder / "RECORD").read_text(encoding="utf-8", errors="replace").splitlines())
-                hashes = {_recorded(r[0], site): "".join(r[1:2]) for r in rows if r and not r[0].endswith(".pyc")}
-                provenance, url = _direct_provenance(folder)
-            except (OSError, CorruptError, csv.Error):
-                unknown.append(Unknown(name, Doubt.NO_RECORD(folder=folder.name)))
-                continue
-            packages[name] = InstalledPackage(site, metadata, hashes, disk)
-            packages[name].recorded = {path: text for path, text in hashes.items() if text and is_object_name(path)}
-            packages[name].provenance, packages[name].url = provenance, url
-            if provenance is Provenance.EDITABLE and not _is_pure_editable(url):
-                unknown.append(Unknown(name, Doubt.EDITABLE()))
-    return list(packages.values()), unknown

@@ -46,14 +46,15 @@ def fingerprint(path: Path) -> str:
 
 
 class InstalledPackage:
-    """A `CandidatePackage` whose files are on disk. It is also its own `Files`, for the extractors."""
+    """A `CandidatePackage` whose files are on disk. It also serves the extractors as their `Files`."""
 
     provenance = Provenance.INDEX
     url: str | None = None  # the path or URL that it was installed from
-    recorded: Mapping[str, str] = {}  # the hash that RECORD gives for each object
-    depends: list[str] | None = None  # for a conda package, the names of those that it needs
-    companions: Sequence["InstalledPackage"] = ()  # and the further Python projects in it, with no files of their own
-    project_version: Version | None = None  # and its project's version, which conda may spell otherwise
+    object_hashes: Mapping[str, str] = {}  # the hash that RECORD gives for each object
+    # For a conda package only:
+    depends: list[str] | None = None  # the names of the packages that it needs
+    companions: Sequence["InstalledPackage"] = ()  # the further Python projects in it; they are given no files
+    project_version: Version | None = None  # its project's version, which conda may spell otherwise
 
     def __init__(self, site: Path, metadata: Metadata, paths: Iterable[str], disk: DiskObjects) -> None:
         self.name: str = normal_name(metadata.name)
@@ -125,16 +126,16 @@ class InstalledPackage:
     def file(self) -> PackageFile:
         """A stand-in for its wheel, so that a solve can choose to keep it."""
         version = self.project_version or parse_version(self.version) or Version("0")
-        platform = "here" if any(map(is_object_name, self._sizes)) else "any"
-        filename = f"{self.name}-{version}-{platform}.whl"
+        filename = f"{self.name}-{version}-{'here' if self._has_objects() else 'any'}.whl"
         return PackageFile(f"installed:{self.name}", self.name, version, filename, kind=FileKind.INSTALLED)
 
     @property
     def is_unlisted(self) -> bool:
         """Whether it may have shared objects that its records do not list, as in an editable's build folder."""
-        return self.provenance in (Provenance.EDITABLE, Provenance.UNRECORDED) and not any(
-            map(is_object_name, self._sizes)
-        )
+        return self.provenance in (Provenance.EDITABLE, Provenance.UNRECORDED) and not self._has_objects()
+
+    def _has_objects(self) -> bool:
+        return any(map(is_object_name, self._sizes))
 
     def came_from(self, file: PackageFile) -> bool:
         """Whether it was installed from this path or URL. A repository may be at another commit."""

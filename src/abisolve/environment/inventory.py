@@ -11,12 +11,10 @@ from functools import cached_property
 from pathlib import Path
 
 from abisolve.data.project_names import INSTALLERS
-from abisolve.environment.discovery import find_packages, main_site
+from abisolve.environment.discovery import find_packages, main_site, unrecorded_distributions
 from abisolve.environment.distribution import InstalledPackage
 from abisolve.environment.same_build import is_same_build
 from abisolve.environment.source_folders import editable_files, unrecorded_files
-from abisolve.environment.unrecorded import unrecorded_distributions
-from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Provenance
@@ -35,16 +33,13 @@ def top_module(path: str) -> str | None:
 
 
 class Inventory:
-    """Every distribution that an interpreter finds installed, by name, and what of them cannot be checked."""
+    """Every distribution that an interpreter finds installed, by name, and those among them that cannot be checked."""
 
     def __init__(self, python: Interpreter, disk: DiskObjects) -> None:
-        if python.executable is None and not python.sites:
-            advice = "leave out --python-version, --platform and --host"
-            raise InputError(f"an installed environment is its own target: {advice}")
         self.python = python
         self.disk = disk
         self._stamps = self._metadata_stamps()
-        found, unknown = find_packages(python.sites, python.prefix, disk)
+        found, unknown = find_packages(python, disk)
         self.packages = {package.name: package for package in found}
         for package in found:
             if package.provenance is Provenance.EDITABLE:
@@ -70,7 +65,7 @@ class Inventory:
 
     @cached_property
     def top_modules(self) -> dict[str, list[str]]:
-        """The paths of the files that are each top-level module, whether or not a record lists them."""
+        """By top-level module, the paths of the files that define it, whether or not a record lists them."""
         entries = [name for site in self.python.sites for name in os.listdir(site)]
         located = (path for package in self.packages.values() for path in package.located)
         found = defaultdict(list)
@@ -107,7 +102,7 @@ class Inventory:
         return replace(target, host=host, identity=f"{target.identity} on top of {self.python.sites}")
 
     def index_file(self, name: str, repository: Repository) -> PackageFile | None:
-        """The file of the sources that would give an installed build back. None if they have no such file."""
+        """The file on an index from which an installed build could be installed again, or None."""
         package = self.packages[name]
         if package.provenance not in (Provenance.INDEX, Provenance.DIRECT):
             return None

@@ -45,12 +45,12 @@ def with_missing_files(report: LinkReport, faults: Sequence[Fault]) -> LinkRepor
 
 
 def _missing(package: InstalledPackage, wanted: Collection[str]) -> list[str]:
-    """The missing files that count, shared objects first. `wanted` are the libraries that the loader cannot find."""
+    """The missing files that matter, shared objects first. `wanted` are the libraries that the loader cannot find."""
     # A Linux distribution moves and drops files after their RECORD is written.
     if str(package.site).startswith(("/usr/lib/", "/usr/lib64/")):
         return []
     gone = [path for path in package.paths if _is_gone(package, path, wanted)]
-    paths = [path for path in gone if _counts(package, path)]
+    paths = [path for path in gone if _is_needed(package, path)]
     paths += _imported(package, [path for path in gone if _NOT_USED_AT_RUN_TIME.search(path)])
     return sorted(paths, key=lambda path: (not is_object_name(path), not is_python_source(path), path))
 
@@ -63,7 +63,7 @@ def _is_gone(package: InstalledPackage, path: str, wanted: Collection[str]) -> b
 
 
 def _imported(package: InstalledPackage, spare: Sequence[str]) -> list[str]:
-    """Those of some seemingly spare files that the remaining code takes in: botocore's `docs`, lazy_loader's stubs."""
+    """The files among `spare` that the remaining code loads after all, such as botocore's `docs` and lazy stubs."""
     found = [path for path in spare if path.endswith("__init__.pyi") and b"attach_stub" in _code(package, path[:-1])]
     modules = {path.removesuffix(".py").removesuffix("/__init__"): path for path in spare if is_python_source(path)}
     sources = (path for path in package.paths if modules and is_python_source(path))
@@ -82,7 +82,7 @@ def _code(package: InstalledPackage, path: str) -> bytes:
         return b""
 
 
-def _counts(package: InstalledPackage, path: str) -> bool:
+def _is_needed(package: InstalledPackage, path: str) -> bool:
     if _NOT_USED_AT_RUN_TIME.search(path):
         return False
     if is_python_source(path):

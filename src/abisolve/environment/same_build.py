@@ -1,4 +1,4 @@
-"""Whether a file of an index would give an installed distribution back. A private build may have a public version."""
+"""Compare an installed distribution with a file on an index. A private build may have a public version number."""
 
 from __future__ import annotations
 
@@ -28,10 +28,10 @@ def is_same_build(package: InstalledPackage, file: PackageFile, session: Session
         sources = () if any(map(is_object_name, installed)) else set(fingerprints(session, file).values())
         code = (package.fingerprint(path) for path in present if is_python_source(path))
         return bool(sources) and all(found in sources or found == zip_fingerprint(0, 0) for found in code)
-    members = {_moved(path): found for path, found in fingerprints(session, file).items() if _is_compared(path)}
-    if members.keys() != set(map(_moved, installed)):
+    members = {_portable(path): found for path, found in fingerprints(session, file).items() if _is_compared(path)}
+    if members.keys() != set(map(_portable, installed)):
         return False
-    return all(package.fingerprint(path) == members[_moved(path)] for path in present)
+    return all(package.fingerprint(path) == members[_portable(path)] for path in present)
 
 
 def fingerprints(session: Session, file: PackageFile) -> Mapping[str, str]:
@@ -45,7 +45,7 @@ def fingerprints(session: Session, file: PackageFile) -> Mapping[str, str]:
 
 
 def _members(source: ByteSource, file: PackageFile) -> Iterator[tuple[str, str]]:
-    from abisolve.formats.archives import sdist, wheel, zips
+    from abisolve.formats.archives import sdist, wheel, zips  # a warm run has the fingerprints in its cache
 
     if file.filename.endswith((".whl", ".zip")):
         for entry in zips.read_directory(source):
@@ -65,6 +65,6 @@ def _is_compared(path: str) -> bool:
     return not path.endswith(".pyc") and not path.partition("/")[0].endswith(".dist-info")
 
 
-def _moved(path: str) -> str:
+def _portable(path: str) -> str:
     """A path that is the same in a wheel and in any environment, whose folders beside site-packages may differ."""
     return path.lstrip("./") if path.startswith("../") else path

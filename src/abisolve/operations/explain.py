@@ -43,12 +43,13 @@ def explain(text: str, settings: Settings, progress: ProgressCallback | None = N
             # Whatever faults this environment has, they are not that error's.
             found = _diagnosis(clues, Assessment(LinkReport(), {}), target, prefix, settings)
             return replace(found, advice=found.advice or diagnoses.other_system_advice(str(clues.system)))
-        target = _with_gpu_meant(target, clues, detected)
+        target = _with_gpu_of_error(target, clues, detected)
         installed = InstalledEnvironment(session, target)
         assessment = installed.assess()
-        faults = _faults_meant(assessment, clues)
+        faults = _matching_faults(assessment, clues)
         # One import often fails in several ways, and a repair must mend them all.
-        related = [fault for fault in assessment.errors if fault.package in {own.package for own in faults}]
+        failing = {fault.package for fault in faults}
+        related = [fault for fault in assessment.errors if fault.package in failing]
         plan = plan_repair(session, sources, target, list(dict.fromkeys([*faults, *related])))
 
     has_conda = any(package.is_conda for package in installed.on_disk.values())
@@ -62,27 +63,27 @@ def explain_lock(text: str, lock: Path, settings: Settings, progress: ProgressCa
     """Find the fault that an error's text speaks of among the files of a lock, which may be for any system."""
     clues, request = read_clues(text), CheckRequest(lock=lock, settings=settings)
     subject = read_subject(request)
-    wanted = _target_meant(within_project(settings, [lock]), read_headers(subject, lock), clues, lock)
+    wanted = _target_of_error(within_project(settings, [lock]), read_headers(subject, lock), clues, lock)
     with open_targets([wanted], progress) as (session, runs):
         judged = []
         for pinned in find_pinned(request, subject, session, *runs[0])[0]:
-            pinned = pinned._replace(target=_with_gpu_meant(pinned.target, clues, Gpu))
+            pinned = pinned._replace(target=_with_gpu_of_error(pinned.target, clues, Gpu))
             judged.append((pinned, assess_pinned(pinned)))
     # A lock may hold several environments, and the error can be from any of them.
-    pinned, assessment = max(judged, key=lambda pair: bool(_faults_meant(pair[1], clues)))
+    pinned, assessment = max(judged, key=lambda pair: bool(_matching_faults(pair[1], clues)))
     target, has_conda = pinned.target, bool(pinned.stored.conda)
     found = _diagnosis(clues, assessment, target, f"{lock}, for {target.interpreter}", settings, has_conda=has_conda)
-    faults = _faults_meant(assessment, clues)
+    faults = _matching_faults(assessment, clues)
     if faults and is_project_lock(lock):
-        own = replace(wanted.settings, python_version=target.markers["python_version"])
-        return replace(found, repair=fix_command(os.fspath(lock), own))
+        for_target = replace(wanted.settings, python_version=target.markers["python_version"])
+        return replace(found, repair=fix_command(os.fspath(lock), for_target))
     return replace(found, advice=found.advice or diagnoses.lock_advice(faults, assessment, target))
 
 
-def _target_meant(settings: Settings, headers: Sequence[Header], clues: Clues, lock: Path) -> Inherited:
+def _target_of_error(settings: Settings, headers: Sequence[Header], clues: Clues, lock: Path) -> Inherited:
     """The target on which the error happened: as the options say, else as the error and the lock's header do."""
-    ours = [own for own in headers if clues.system in (None, system_of_tag(own.platform))]
-    header = max(ours, key=lambda own: own.python_version == clues.python_version, default=None)
+    possible = [header for header in headers if clues.system in (None, system_of_tag(header.platform))]
+    header = max(possible, key=lambda header: header.python_version == clues.python_version, default=None)
     if not (settings.python or settings.host):
         is_elsewhere = clues.system not in (None, interpreter.running().platform.wheel_system)
         usual = _USUAL_PLATFORMS[clues.system] if clues.system and is_elsewhere and not header else None
@@ -91,11 +92,11 @@ def _target_meant(settings: Settings, headers: Sequence[Header], clues: Clues, l
     return inherit(settings, header, lock, is_rewritten=False)
 
 
-def _with_gpu_meant(target: Target, clues: Clues, own_gpu: Callable[[], Gpu]) -> Target:
+def _with_gpu_of_error(target: Target, clues: Clues, default_gpu: Callable[[], Gpu]) -> Target:
     """The target with the GPU of a run-time error: as the error says, else as the options or the machine do."""
     if clues.gpu is None:
         return target
-    known = target.gpu or own_gpu()
+    known = target.gpu or default_gpu()
     if clues.gpu.architectures:
         known = Gpu(known.driver, clues.gpu.architectures)
     return replace(target, gpu=known._replace(driver=clues.gpu.driver or known.driver))
@@ -105,8 +106,8 @@ def _diagnosis(
     clues: Clues, assessment: Assessment, target: Target, place: str, settings: Settings, *, has_conda: bool = False
 ) -> Diagnosis:
     """What is missing, who has it and why it fails, with the advice that follows from the causes alone."""
-    faults = [_focused(fault, clues) for fault in _faults_meant(assessment, clues)]
-    needs = [] if faults else _system_needs_meant(assessment, clues)
+    faults = [_focused(fault, clues) for fault in _matching_faults(assessment, clues)]
+    needs = [] if faults else _matching_system_needs(assessment, clues)
     causes = diagnoses.causes(faults, needs, assessment)
     advice = diagnoses.cause_advice(faults, needs, assessment)
     if not faults:
@@ -122,7 +123,7 @@ def _diagnosis(
     return Diagnosis(missing, readable, tuple(providers), place, tuple(causes), None, advice)
 
 
-def _faults_meant(assessment: Assessment, clues: Clues) -> list[Fault]:
+def _matching_faults(assessment: Assessment, clues: Clues) -> list[Fault]:
     """The faults that the error names or, if it names nothing missing, those of the packages in its text."""
     faults = [*assessment.errors, *assessment.lost]
     if clues.gpu:
@@ -153,8 +154,8 @@ def _is_in_traceback(fault: Fault, clues: Clues) -> bool:
     return module_path(fault.root).partition("/")[0] in clues.tops
 
 
-def _system_needs_meant(assessment: Assessment, clues: Clues) -> list[SystemRequirement]:
-    """The system's libraries that may be lacking: the one that the error names or, on Windows, its packages' own."""
+def _matching_system_needs(assessment: Assessment, clues: Clues) -> list[SystemRequirement]:
+    """The system's libraries that may be lacking: the one in the error or, on Windows, any that its packages need."""
     needs = assessment.to_install()
     if clues.library:
         return [need for need in needs if library_name(need.soname) == library_name(clues.library)]

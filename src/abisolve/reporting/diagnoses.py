@@ -18,7 +18,7 @@ _NO_REPAIR = "no `pip install` was found that mends it; `abisolve lock` on your 
 
 
 def against_lines(
-    own: PackageFile,
+    wheel: PackageFile,
     tried: Sequence[PackageFile],
     linking: Sequence[PackageFile],
     admitted: Sequence[PackageFile],
@@ -31,9 +31,9 @@ def against_lines(
     """
     name = tried[0].name
     if not linking:
-        yield f"{own} links against none of the {len(tried)} releases of {name} that were tried"
+        yield f"{wheel} links against none of the {len(tried)} releases of {name} that were tried"
         return
-    yield f"{own} links against {name} {some([file.release for file in linking][::-1])}"
+    yield f"{wheel} links against {name} {some([file.release for file in linking][::-1])}"
     if admitted:
         yield f"it declares {name}{declared}, which admits {some([file.release for file in admitted][::-1], 3)}"
     series = list(dict.fromkeys(".".join(map(str, file.version.release[:2])) for file in linking))
@@ -61,8 +61,8 @@ def cause_advice(faults: Sequence[Fault], needs: Sequence[SystemRequirement], as
         return f"take {folder} out of LD_LIBRARY_PATH"
     if not needs:
         return None
-    own = assessment._replace(report=LinkReport(system=tuple(needs)))
-    return "; ".join(install_advice(own)) or "install it with the system's package manager"
+    needed = assessment._replace(report=LinkReport(system=tuple(needs)))
+    return "; ".join(install_advice(needed)) or "install it with the system's package manager"
 
 
 def message_advice(built_for: str | None, *, is_other_machine: bool) -> str | None:

@@ -1,1 +1,1 @@
-"""The one installer, and the transaction that it runs."""
+"""The `Installer`, and the transaction that makes each install all or nothing."""

@@ -38,15 +38,13 @@ def prefix_destination(python: str, prefix: str, uv: str | None) -> Destination:
 
 def destination_of(python: str, inventory: Inventory, pip: PipSettings) -> Destination:
     """Where `pip install` would put files. Raise an error where it would refuse, or put them out of the environment."""
-    interpreter, uv = (
-        inventory.python,
-        find_uv() if is_uvs(inventory.python.prefix) or "pip" not in inventory.packages else None,
-    )
+    prefix = inventory.python.prefix
+    uv = find_uv() if is_uvs(prefix) or "pip" not in inventory.packages else None
     for name in ("target", "prefix", "root"):
         if pip.words(name):
             raise InputError(f"pip's `{name}` setting sends files out of the environment; unset it to install")
-    if Path(interpreter.prefix, "pyvenv.cfg").is_file():
-        return prefix_destination(python, interpreter.prefix, uv)
+    if Path(prefix, "pyvenv.cfg").is_file():
+        return prefix_destination(python, prefix, uv)
     if pip.flag("require-virtualenv"):
         raise InputError(f"pip's `require-virtualenv` setting is on, and {python} is in no virtual environment")
 
@@ -58,8 +56,8 @@ def destination_of(python: str, inventory: Inventory, pip: PipSettings) -> Desti
         raise AccessError(f"{python} is externally managed, so its packages are the system's; {advice}")
     if pip.flag("user") or not (_is_writable(site) or pip.text("user") or os.environ.get("PYTHONNOUSERSITE")):
         return Destination(python, Path(user_site.anchor), user_site, ("--user", "--root"))
-    if Path(interpreter.prefix, "conda-meta").is_dir():
-        return prefix_destination(python, interpreter.prefix, uv)
+    if Path(prefix, "conda-meta").is_dir():
+        return prefix_destination(python, prefix, uv)
     return Destination(python, Path(site.anchor), site, ("--root",))
 
 

@@ -26,7 +26,7 @@ def locked(prefix: str, sites: Sequence[str]) -> Iterator[int | None]:
 
     No file is made for it, so a dry run writes nothing. The system releases it when its holders have ended.
     """
-    if not prefix:  # it is only described
+    if not prefix:  # a target that is only described has no environment
         yield None
         return
     # Windows cannot lock a folder.
@@ -55,7 +55,7 @@ def finish_installs(prefix: str, sites: Sequence[str]) -> None:
 
 
 def roots_of(prefix: str, sites: Sequence[str]) -> list[Path]:
-    """The folders that hold an environment's files: its prefix, and the like of it for each site-packages."""
+    """The folders that hold an environment's files: its prefix, and the prefix above each site-packages."""
     above = (f"{site}/{'../../..' if Path(site).parent.parent.name.startswith('lib') else '../..'}" for site in sites)
     folders = [prefix, *map(os.path.normpath, above), *sites]
     return [Path(spelling(folder)) for folder in folders for spelling in (os.path.abspath, os.path.realpath)]

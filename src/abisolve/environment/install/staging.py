@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+import sys
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
-from abisolve.environment.distribution import InstalledPackage
 from abisolve.environment.install.destination import Destination
 from abisolve.environment.install.environment_lock import roots_of
-from abisolve.environment.install.open_files import refuse_open_files
-from abisolve.environment.install.transaction import compiled_files, project_of, recorded_files, replace_files
+from abisolve.environment.install.transaction import compiled_files, recorded_files, replace_files
 from abisolve.environment.inventory import Inventory
+from abisolve.environment.records import project_of
 from abisolve.model.errors import AccessError, disk_errors
 from abisolve.model.files import PackageFile
 
@@ -40,26 +39,20 @@ class Staged:
         self._coming: dict[Path, Path] = {}  # by its place in the environment, each unpacked file
         for path, _, names in os.walk(stage):
             folder = Path(path)
-            places = (
-                real / folder.relative_to(site) for site, real in self._sites.items() if folder.is_relative_to(site)
-            )
-            place = next(places, destination.anchor / folder.relative_to(stage))
+            site = next(filter(folder.is_relative_to, self._sites), stage)
+            place = self._sites.get(site, destination.anchor) / folder.relative_to(site)
             self._coming |= {place / name: folder / name for name in names if folder / name != stage / _UV_LOCK}
+        python = replace(inventory.python, prefix=str(workspace), sites=tuple(map(str, self._sites)))
+        self.packages = Inventory(python, inventory.disk).packages  # the unpacked distributions, by name
         if absent := self._names - self.packages.keys():
             raise AccessError(f"nothing was installed: the installer did not unpack {', '.join(sorted(absent))}")
-
-    @cached_property
-    def packages(self) -> dict[str, InstalledPackage]:
-        """The unpacked distributions, by name."""
-        python = replace(self._inventory.python, prefix=str(self._workspace), sites=tuple(map(str, self._sites)))
-        return Inventory(python, self._inventory.disk).packages
 
     def replace_installed(self, removed: Collection[str]) -> None:
         """Move the unpacked files into the environment, in place of their old releases and the `removed` projects."""
         with disk_errors("nothing was installed: cannot read the environment"):
             leaving = self._leaving({*self._names, *removed})
             overwritten = {path: "" for source in self._coming for path in compiled_files(source)}
-        refuse_open_files(leaving)
+        _refuse_open_files(leaving)
         if self._inventory.has_changed():
             raise AccessError("nothing was installed: another program has changed the environment; try again")
         sites = {*self._sites.values(), *map(_real, self._inventory.python.sites)}
@@ -95,6 +88,18 @@ class Staged:
         elif (package := self._inventory.packages.get(name)) and _real(package.site) == info.parent:
             inside = (path for path in package.file_sizes() if package.place(path) == package.site / path)
             yield from (info.parent / path for path in inside if not path.startswith("../"))
+
+
+def _refuse_open_files(files: Mapping[Path, str]) -> None:
+    """Raise AccessError if another program keeps one of these files from being moved. Each has its project."""
+    if sys.platform == "win32":
+        from abisolve.util.win32 import DELETE, is_withheld  # it loads Windows' libraries
+
+        for path, project in files.items():
+            if is_withheld(str(path), DELETE):
+                raise AccessError(
+                    f"cannot replace {project}: another program has {path} open; close that, and try again"
+                )
 
 
 def _real(path: str | Path) -> Path:

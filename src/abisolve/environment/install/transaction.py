@@ -8,13 +8,11 @@ next one that opens the environment if this one was killed.
 
 from __future__ import annotations
 
-import csv
 import errno
 import hashlib
 import json
 import logging
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -23,6 +21,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abisolve.environment import WORKSPACE_PREFIX
+from abisolve.environment.records import project_of as project_of
+from abisolve.environment.records import read_record
 from abisolve.model.errors import AccessError, disk_errors
 from abisolve.util.processes import uninterrupted
 
@@ -40,7 +40,7 @@ class _Journal(NamedTuple):
     coming: list[str]
     sites: list[str]
     records: list[str]  # a digest of each RECORD, old or new. Any other is the work of a later installer
-    empty_folders: list[str]  # those that were there before and would otherwise be taken for remains
+    empty_folders: list[str]  # those that were empty before, and so are not removed afterwards
     format: int = _FORMAT
 
 
@@ -67,7 +67,7 @@ def replace_files(
     """
     leaving = {**leaving, **{path: "" for path in coming if path not in leaving}}
     old = [path for path in leaving if os.path.islink(path) or os.path.isfile(path)]
-    old = _not_through_links(old, old)
+    old = _not_below_links(old, old)
     with disk_errors("nothing was installed: cannot write the journal"):
         new_records = (staged for path, staged in coming.items() if _is_record(path))
         journal = _Journal(
@@ -92,7 +92,7 @@ def replace_files(
             os.replace(workspace / _JOURNAL, workspace / _FINISHED_JOURNAL)
     finally:
         with uninterrupted():
-            _settle(workspace, journal)
+            _clean_up(workspace, journal)
 
 
 def abandoned_workspaces(parents: Iterable[str]) -> list[Path]:
@@ -106,12 +106,12 @@ def recover(workspace: Path, roots: Sequence[Path]) -> None:
     with uninterrupted():
         for name, outcome in ((_JOURNAL, "undone"), (_FINISHED_JOURNAL, "completed")):
             if os.path.exists(workspace / name):
-                _settle(workspace, _read(workspace / name, roots))
+                _clean_up(workspace, _read(workspace / name, roots))
                 _log.warning("an install into this environment had been interrupted, and is now %s", outcome)
         shutil.rmtree(workspace, ignore_errors=True)
 
 
-def _settle(workspace: Path, journal: _Journal) -> None:
+def _clean_up(workspace: Path, journal: _Journal) -> None:
     """Undo a transaction that has not finished, remove the folders that it leaves empty, and then its journal."""
     is_finished = not (workspace / _JOURNAL).exists()
     with disk_errors(f"cannot undo an install; the old files are in {workspace}, and the next run will try again"):
@@ -124,7 +124,7 @@ def _settle(workspace: Path, journal: _Journal) -> None:
         removed = [path for path, _ in journal.leaving] if is_finished else journal.coming
         kept = {_absolute(path, workspace) for path in (*journal.sites, *journal.empty_folders)}
         paths = [_absolute(path, workspace) for path in removed]
-        paths = _not_through_links(paths, [_absolute(path, workspace) for path, _ in journal.leaving])
+        paths = _not_below_links(paths, [_absolute(path, workspace) for path, _ in journal.leaving])
         _remove_empty_folders({path.parent for path in paths}, kept)
         os.unlink(workspace / (_FINISHED_JOURNAL if is_finished else _JOURNAL))
 
@@ -140,7 +140,7 @@ def _undo(workspace: Path, journal: _Journal) -> None:
     later_files = {path for record in later for path in recorded_files(record)}
     replaced = {path for path, _ in journal.leaving}
     added = [_absolute(path, workspace) for path in journal.coming if path not in replaced]
-    for path in _not_through_links(added, [_absolute(path, workspace) for path in replaced]):
+    for path in _not_below_links(added, [_absolute(path, workspace) for path in replaced]):
         if path not in later_files and (path.is_symlink() or path.is_file()):
             path.unlink()
         # Python may have compiled it since.
@@ -156,21 +156,15 @@ def _undo(workspace: Path, journal: _Journal) -> None:
                 _move(kept, path)
 
 
-def _not_through_links(paths: Sequence[Path], leaving: Iterable[Path]) -> list[Path]:
+def _not_below_links(paths: Sequence[Path], leaving: Iterable[Path]) -> list[Path]:
     """The paths that lie below none of the links among the `leaving`. Such a link may lead to the user's source."""
     links = [path for path in leaving if os.path.islink(path) and os.path.isdir(path)]
     return [path for path in paths if not any(link in path.parents for link in links)]
 
 
-def project_of(info: Path) -> str:
-    """The normalised name of the project that a dist-info, an egg-info or an egg-link is for."""
-    return re.sub(r"[-_.]+", "-", info.stem if info.suffix == ".egg-link" else info.stem.partition("-")[0]).lower()
-
-
 def recorded_files(record: Path) -> list[Path]:
     """The files that a RECORD lists."""
-    rows = csv.reader(record.read_text(encoding="utf-8", errors="replace").splitlines())
-    return [_absolute(row[0].replace("\\", "/"), record.parent.parent) for row in rows if row]
+    return [_absolute(path, record.parent.parent) for path in read_record(record)]
 
 
 def compiled_files(source: Path) -> list[Path]:

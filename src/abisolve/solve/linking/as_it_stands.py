@@ -47,9 +47,9 @@ def _overwritten_objects(packages: Collection[InstalledPackage]) -> list[Fault]:
     claims: dict[str, InstalledPackage] = {}
     found: dict[tuple[str, str], Fault] = {}
     for package in packages:
-        for path, digest in package.recorded.items():
+        for path, digest in package.object_hashes.items():
             first = claims.setdefault(path, package)
-            if first.recorded[path] != digest:
+            if first.object_hashes[path] != digest:
                 fault = fault_against(first, path, package, Cause.OVERWRITTEN(by=name_and_version(package)))
                 found.setdefault((first.name, package.name), fault._replace(is_warning=True))
     return list(found.values())

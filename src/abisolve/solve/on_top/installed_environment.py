@@ -1,4 +1,4 @@
-"""The environment of the target's interpreter, as it is on disk."""
+"""Check the environment of the target's interpreter, as it is on disk."""
 
 from __future__ import annotations
 
@@ -34,22 +34,21 @@ class InstalledEnvironment:
         python = target.interpreter
         if target.unchecked:
             raise InputError(f"this environment cannot be checked: {worded(target.unchecked)}")
-        if python.executable is None and not python.sites:
-            advice = "leave out --python-version, --platform and --host"
-            raise InputError(f"an installed environment is its own target: {advice}")
         finish_installs(python.prefix, python.sites)
         coming = {file.name: file for file in added}
-        found, unknown = find_packages(python.sites, python.prefix, session.disk)
-        self.on_disk = {own.name: own for own in found if own.name not in coming}
+        found, unknown = find_packages(python, session.disk)
+        self.on_disk = {package.name: package for package in found if package.name not in coming}
         wheels = {name: package_of(session, file) for name, file in coming.items() if file.is_wheel}
         views = Views(python.platform)
         packages: dict[str, Package] = {**self.on_disk, **wheels}
         self.packages = {name: views.of(package) for name, package in packages.items()}
-        self.versions = {name: own.version for name, own in self.on_disk.items()}
+        self.versions = {name: package.version for name, package in self.on_disk.items()}
         self.versions |= {name: file.release for name, file in coming.items()}
-        self._metadata = {name: own.metadata for name, own in self.packages.items() if not own.listing.is_conda}
+        self._metadata = {
+            name: package.metadata for name, package in self.packages.items() if not package.listing.is_conda
+        }
         requires = requires_among(self._metadata, self.packages, python.markers)
-        requires |= {name: own.depends or [] for name, own in self.on_disk.items() if own.is_conda}
+        requires |= {name: package.depends or [] for name, package in self.on_disk.items() if package.is_conda}
         self.site = main_site(python.sites)
         # It runs on this very machine, so a GPU toolkit that is here counts.
         host = machine_host(python, session.disk, target.rules, site_packages=self.site)

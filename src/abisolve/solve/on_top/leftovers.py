@@ -34,9 +34,9 @@ class Leftovers:
         required = set(needed).union(*requires.values())
         found = {}
         for name in sorted(self._users.keys() - coming.keys() - required):
-            own = self._packages[name]
-            if self._users[name] <= coming.keys() and own.provenance is Provenance.INDEX and not own.listing.has_python:
+            old = self._packages[name]
+            if self._users[name] <= coming.keys() and old.provenance is Provenance.INDEX and not old.listing.has_python:
                 for file in coming.values():
-                    if file.is_wheel and own.listing.objects.keys() & self._repository.package(file).listing.objects:
-                        found[own.file] = file
+                    if file.is_wheel and old.listing.objects.keys() & self._repository.package(file).listing.objects:
+                        found[old.file] = file
         return found

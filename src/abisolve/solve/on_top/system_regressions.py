@@ -1,6 +1,6 @@
-"""Packages that work now, and that a change would leave waiting for a library which the system lacks.
+"""Packages that work now, and that a change would break by needing a library which the system lacks.
 
-A lock leaves such a library to the system. Here the system is known, and the package has something to lose.
+A lock only lists such a library as a system requirement. An install knows that it is absent, so there it is a fault.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ class SystemRegressions:
         self, report: LinkReport, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]
     ) -> Iterator[Fault]:
         """A fault for each object, or whole package, that would stop working."""
-        for need, name, path in _waiting(report):
+        for need, name, path in _absent_libraries(report):
             if user := self._working_user(name, path, files, requires):
                 involved = unique([name, need.package, user])
                 if all(is_installed(files[other]) for other in involved):
@@ -48,20 +48,20 @@ class SystemRegressions:
         if self._linker.import_role(files[name], path) != "main":
             return name if (name, _module(path)) in self._linked else None
         if name in self._installed:
-            return name if self._imported_before(name) else None
+            return name if self._was_importable(name) else None
         users = (user for user in sorted(self._installed.keys() & files) if name in reachable([user], requires))
-        return next(filter(self._imported_before, users), None)
+        return next(filter(self._was_importable, users), None)
 
-    def _imported_before(self, name: str) -> bool:
+    def _was_importable(self, name: str) -> bool:
         file = self._installed[name].file
-        waiting = [path for _, other, path in _waiting(self._before) if other == name]
+        failing = [path for _, other, path in _absent_libraries(self._before) if other == name]
         # A lost file or an absent dependency may be why a library is missing. Then it is not the system's to supply.
         objects = (entry for entry in self._before.objects if entry.distribution == name and not entry.optional)
-        waiting += [entry.path for entry in objects if entry.missing_libraries]
-        return all(self._linker.import_role(file, path) != "main" for path in waiting)
+        failing += [entry.path for entry in objects if entry.missing_libraries]
+        return all(self._linker.import_role(file, path) != "main" for path in failing)
 
 
-def _waiting(report: LinkReport) -> Iterator[tuple[SystemRequirement, str, str]]:
+def _absent_libraries(report: LinkReport) -> Iterator[tuple[SystemRequirement, str, str]]:
     """Each absent system library, with each package and object that needs it. Python code has an empty path."""
     for need in report.system:
         if not need.present:
