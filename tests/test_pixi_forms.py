@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.files.inputs.pixi import PixiManifest
 from abisolve.files.inputs.requirements import RequirementsFile
+from abisolve.managers.pixi.manager import Pixi
+from abisolve.managers.pixi.manifest import PixiManifest
 from abisolve.model.bounds import Bound
-from abisolve.projects.managers.pixi import Pixi
 from abisolve.targets.interpreter import running
 from kit.channels import SUBDIR, Channel, conda, isolate, split_core
 from kit.managers import bounds

@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 from abisolve import InputError
+from abisolve.managers.pdm.manager import Pdm
+from abisolve.managers.pixi.manager import Pixi
+from abisolve.managers.poetry.manager import Poetry
+from abisolve.managers.uv.manager import Uv
 from abisolve.model.bounds import Bound, Holder
-from abisolve.projects.managers import Pdm, Pixi, Poetry, Uv
 from abisolve.targets.interpreter import running
 
 BOUND = Bound("core", "<4", holder=Holder("addon", "1.0"), reason="why", target="here")

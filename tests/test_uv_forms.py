@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.inputs.uv_config import uv_config
+from abisolve.managers.uv.config import uv_config
 from kit.channels import VERSION
 from kit.managers import Project, bounds, judged
 from kit.wheels import addon, buildable, sdist, tree, wheel
@@ -195,7 +195,7 @@ def test_a_lock_that_has_nothing_for_the_target_does_not_pass(uv, abisolve, comm
 
 
 def test_the_configuration_is_merged_as_uv_merges_it(uv, monkeypatch):
-    from abisolve.files.inputs.uv_settings import add_uv_config
+    from abisolve.managers.uv.manifest import add_uv_config
 
     tree("home/.config/uv", {"uv.toml": 'find-links = ["user"]\nno-build = true\nprerelease = "allow"\n'})
     tree(".", {"uv.toml": 'find-links = ["near"]\n[pip]\nprerelease = "disallow"\nonly-binary = ["lib"]\n'})

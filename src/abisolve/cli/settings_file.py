@@ -96,7 +96,7 @@ def _in_project(arguments: argparse.Namespace) -> list[str]:
     """The manifest of the project that `fix` is for. Its settings hold from any folder."""
     if arguments.command != "fix":
         return []
-    from abisolve.projects.managers import find_manager  # imported late, to keep the managers out of `lock`
+    from abisolve.managers.discovery import find_manager  # imported late, to keep the managers out of `lock`
 
     return [str(find_manager(Path(arguments.path)).manifest)]
 

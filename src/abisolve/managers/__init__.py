@@ -1,16 +1,46 @@
-"""Project managers: uv, Poetry, PDM and pixi."""
+"""Project managers, such as uv and Poetry: their manifests, their locks, and how `fix` edits and runs them.
+
+To add one, give it a row in data/project_managers.py and a folder of its name here, with three modules:
+
+    manifest.py   `MANIFEST`, a `ToolTable`: what its table in a pyproject.toml says. `lock` reads this
+    lock.py       `LOCK`, a `ProjectLock`: the packages in its lock. `check` reads this
+    manager.py    `MANAGER`, a `Manager`: its commands, and where it takes a bound. `fix` uses all three
+
+For a manager of conda packages, `MANIFEST` is a `CondaManifest`. A module is imported only when a request needs it.
+"""
+
+from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from abisolve.files.inputs.environment_yml import EnvironmentFile
+from abisolve.data.project_managers import TOOLS, Tool, conda_manifests
+from abisolve.files import lockfile
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile import format_of as format_of
-from abisolve.files.lockfile import is_conda_input as is_conda_input
-from abisolve.files.lockfile import is_project_lock as is_project_lock
+from abisolve.files.lockfile.lock_format import FileFormat
 from abisolve.model.errors import InputError
+from abisolve.model.facts import Metadata
 from abisolve.model.request import LockRequest
-from abisolve.util.text import read_text
+from abisolve.util.text import is_script, read_text
+
+if TYPE_CHECKING:
+    from abisolve.files.inputs.environment_yml import EnvironmentFile
+    from abisolve.files.inputs.manifest import CondaManifest
+    from abisolve.files.inputs.pyproject import ProjectFile
+
+
+def load(tool: Tool, module: str) -> Any:
+    """The class that one of a tool's three modules provides."""
+    return getattr(import_module(f"{__name__}.{tool.name}.{module}"), module.upper())
+
+
+def format_of(path: Path, text: str = "") -> FileFormat:
+    """The format of any lock, by its name and its text."""
+    formats: list[FileFormat] = [load(tool, "lock").file_format() for tool in TOOLS]
+    return next((known for known in formats if known.claims(path, text)), None) or lockfile.format_of(path, text)
 
 
 def is_managers_lock(path: Path) -> bool:
@@ -18,34 +48,60 @@ def is_managers_lock(path: Path) -> bool:
     return path.suffix == ".lock" and not format_of(path).writer
 
 
-def has_conda_table(source: str) -> bool:
-    """Whether a source is a pyproject.toml with the table of a manager that locks conda packages."""
-    return Path(source).name == "pyproject.toml" and "tool.pixi" in read_text(source)
+def is_project_lock(path: Path) -> bool:
+    """Whether a lock is named as one that `fix` mends."""
+    is_of_a_script = path.suffix == ".lock" and is_script(path.with_suffix(""))
+    return is_of_a_script or any(path.name == tool.lock_name for tool in TOOLS)
 
 
-def manifest_here() -> str | None:
-    """The name of a manifest in the current folder that is one manager's alone, such as pixi.toml."""
-    return "pixi.toml" if os.path.isfile("pixi.toml") else None
+def is_conda_input(source: str) -> bool:
+    """Whether a source gives a conda lock, by its name: an environment.yml, or a conda manager's manifest."""
+    return source.lower().endswith((".yml", ".yaml", *conda_manifests()))
+
+
+def read_project(path: Path, build: Callable[[Path], Metadata] | None = None, is_lenient: bool = False) -> ProjectFile:
+    """A pyproject.toml, a setup.py, a setup.cfg or a script, with what the managers' tables in it say."""
+    from abisolve.files.inputs.pyproject import ProjectFile  # imported late: a requirements file needs none of it
+
+    return ProjectFile(path, [load(tool, "manifest") for tool in TOOLS if not tool.conda_manifest], build, is_lenient)
 
 
 def has_dependency_table(text: bytes) -> bool:
     """Whether a pyproject.toml has a manager's table that can take the place of `[project]`."""
-    return b"tool.poetry" in text
+    return any(f"tool.{tool.name}".encode() in text for tool in TOOLS if tool.replaces_project)
+
+
+def has_conda_table(source: str) -> bool:
+    """Whether a source is a pyproject.toml with the table of a manager that locks conda packages."""
+    return Path(source).name == "pyproject.toml" and any(
+        f"tool.{tool.name}" in read_text(source) for tool in TOOLS if tool.conda_manifest
+    )
+
+
+def manifest_here() -> str | None:
+    """The name of a conda manager's manifest in the current folder, if there is one."""
+    return next(filter(os.path.isfile, conda_manifests()), None)
 
 
 def manifest_platforms(request: LockRequest) -> list[str]:
-    """The subdirs that the environment which a request names in a conda manager's manifest is for."""
-    from abisolve.files.inputs.pixi import DEFAULT, PixiManifest
-
-    environment = request.groups[0] if request.groups else DEFAULT
-    manifest = PixiManifest(Path(request.sources[0]), is_lenient=True)
-    return manifest.read(environment, "noarch", RequirementsFile()).platforms
+    """The subdirs of the environment that a request names in a conda manager's manifest."""
+    path = Path(request.sources[0])
+    manifest: CondaManifest = load(_conda_tool(path), "manifest")(path, is_lenient=True)
+    return manifest.read(next(iter(request.groups), None), "noarch", RequirementsFile()).platforms
 
 
 def manifest_environment(request: LockRequest, subdir: str, given: RequirementsFile) -> EnvironmentFile:
     """The conda side of that environment on one subdir. Its PyPI side is added to `given`."""
-    from abisolve.files.inputs.pixi import DEFAULT, PixiManifest
-
+    path = Path(request.sources[0])
+    tool = _conda_tool(path)
     if len(request.groups) > 1 or request.extras or request.all_extras:
-        raise InputError("a lock is for one pixi environment; name it with one --group, and give no extras")
-    return PixiManifest(Path(request.sources[0])).read(request.groups[0] if request.groups else DEFAULT, subdir, given)
+        raise InputError(f"a lock is for one {tool.title} environment; name it with one --group, and give no extras")
+    manifest: CondaManifest = load(tool, "manifest")(path)
+    return manifest.read(next(iter(request.groups), None), subdir, given)
+
+
+def _conda_tool(path: Path) -> Tool:
+    """The conda manager that a manifest is for: by the file's name, or else by the table in it."""
+    tools = [tool for tool in TOOLS if tool.conda_manifest]
+    named = [tool for tool in tools if path.name.lower().endswith(tool.conda_manifest)]
+    return (named or [tool for tool in tools if f"tool.{tool.name}" in read_text(path)] or tools)[0]

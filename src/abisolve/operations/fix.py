@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from abisolve.files.lockfile.target_names import target_name
+from abisolve.managers.base import Manager
+from abisolve.managers.discovery import find_manager
 from abisolve.model.bounds import Bound, Changes
 from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.fix_request import FixRequest, FixResult
@@ -24,8 +26,6 @@ from abisolve.projects.fixing.project import Project, Wording
 from abisolve.projects.fixing.relocking import apply, bring_up_to_date, upgrade_faulty
 from abisolve.projects.fixing.snapshot import Snapshot
 from abisolve.projects.fixing.trial_bounds import TrialPlanner
-from abisolve.projects.managers import find_manager
-from abisolve.projects.managers.base import Manager
 from abisolve.reporting import fix_messages
 from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fault_messages import fault_summary

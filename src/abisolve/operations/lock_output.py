@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from abisolve.files.lockfile import WRITTEN_FORMATS, format_of, is_conda_input
+from abisolve.data.project_managers import conda_manifests
+from abisolve.files.lockfile import WRITTEN_FORMATS, format_of
 from abisolve.files.lockfile.conflicts import first_side, has_conflict, refuse_conflict
 from abisolve.files.lockfile.header import check_version, read_headers
 from abisolve.files.lockfile.lock_format import Choice
 from abisolve.files.lockfile.merging import part_for_target
 from abisolve.files.lockfile.writer import Texts
-from abisolve.managers import has_conda_table, is_managers_lock
+from abisolve.managers import has_conda_table, is_conda_input, is_managers_lock
 from abisolve.model.errors import InputError
 from abisolve.model.lock import Header, Lock, StoredLock
 from abisolve.model.request import LockRequest, StrPath
@@ -133,8 +134,8 @@ def _format_name(request: LockRequest, path: Path | None) -> str:
     """The format to write: by `--format`, or else by the names of the output and the sources."""
     sources = list(map(str, request.sources))
     is_conda = any(map(is_conda_input, sources))
-    by_name = format_of(path).name if path and format_of(path).writer else "requirements"
-    # A pyproject.toml stands for its `[tool.pixi]` if a conda lock is asked for.
+    by_name = format_of(path).name if path and format_of(path).writer and not is_managers_lock(path) else "requirements"
+    # A pyproject.toml stands for a conda manager's table in it if a conda lock is asked for.
     if (request.format or by_name) in ("conda-lock", "explicit"):
         is_conda |= any(map(has_conda_table, sources))
     if is_conda and by_name == "requirements":
@@ -143,7 +144,8 @@ def _format_name(request: LockRequest, path: Path | None) -> str:
     if name not in WRITTEN_FORMATS or not (writer := WRITTEN_FORMATS[name].writer):
         raise InputError(f"{name} is not a lock format: {', '.join(WRITTEN_FORMATS)}")
     if is_conda != writer.is_conda:
-        cause = "an environment file gives a conda lock" if is_conda else "that takes an environment.yml or a pixi.toml"
+        inputs = " or a ".join(["an environment.yml", *conda_manifests()])
+        cause = "an environment file gives a conda lock" if is_conda else f"that takes {inputs}"
         raise InputError(f"cannot write {path or 'the lock'} in the format {name}: {cause}")
     if is_conda:
         require_extra()

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from abisolve.environment.building.built_metadata import folder_metadata
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, RequirementsReader, parse_line
 from abisolve.index.sources import Sources
+from abisolve.managers import read_project
 from abisolve.model.errors import InputError
-from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.request import LockRequest
-from abisolve.model.urls import is_url, local_path, to_url, with_slashes
+from abisolve.model.urls import is_url, local_path, with_slashes
 from abisolve.packages.session import Session
 from abisolve.util.text import MAX_TEXT_BYTES, decode, read_text
 from abisolve.util.words import listed
 
 if TYPE_CHECKING:
-    from abisolve.packages.source_builds import SourceBuilder
+    from abisolve.files.inputs.manifest import Rewriter
+    from abisolve.files.inputs.pyproject import ProjectFile
 
 
 def is_project_file(source: str) -> bool:
@@ -57,9 +59,7 @@ def gather(
     given = reader.result
     projects = list(map(Path, filter(is_project_file, paths)))
     if projects or request.groups or request.extras or request.all_extras:
-        from abisolve.packages.source_builds import SourceBuilder
-
-        _add_projects(request, projects, SourceBuilder(sources.with_files(given.options)), markers, given)
+        _add_projects(request, projects, sources.with_files(given.options), markers, given)
     # pip would refuse to install a lock that breaks the constraints of its own configuration.
     separate = RequirementsReader(reader.fetch)
     for source in sources.pip.words("constraint"):
@@ -74,30 +74,26 @@ def gather(
 
 
 def _add_projects(
-    request: LockRequest, paths: list[Path], builder: SourceBuilder, markers: Mapping[str, str], given: RequirementsFile
+    request: LockRequest, paths: list[Path], sources: Sources, markers: Mapping[str, str], given: RequirementsFile
 ) -> None:
     """Add to `given` the dependencies, extras and groups that the request takes from project files."""
-    from abisolve.files.inputs.pyproject import ProjectFile
-    from abisolve.files.inputs.uv_settings import UvSettings
+    rewriters: dict[Path, list[Rewriter]] = {}
 
-    settings: dict[Path, UvSettings] = {}
-
-    def add(
-        project: ProjectFile, lines: Iterable[RequirementLine], extras: Sequence[str], group: str | None = None
-    ) -> None:
-        path = project.path
-        given.paths.append(str(path))
-        if path not in settings:
-            settings[path] = UvSettings(path, markers, given)
+    def add(project: ProjectFile, lines: list[RequirementLine], extras: Sequence[str], group: str | None) -> None:
+        given.paths.append(str(project.path))
+        if project.path not in rewriters:
+            rewriters[project.path] = [tool.rewriter(markers, given) for tool in project.tables]
             project.add_settings(given)
-        settings[path].add(lines, extras, group)
+        for rewrite in rewriters[project.path]:
+            lines = rewrite(lines, extras, group)
+        given.requirements += lines
 
-    build = partial(folder_metadata, builder)
+    build = partial(folder_metadata, sources)
 
     if not paths and (request.extras or request.all_extras):
         raise InputError("--extra and --all-extras need a pyproject.toml, a setup.py or a setup.cfg to lock")
     wanted = [normal_name(name.strip()) for text in request.extras for name in text.split(",")]
-    projects = [ProjectFile(path, build) for path in paths]
+    projects = [read_project(path, build) for path in paths]
     packages = [project for project in projects if project.is_package or not request.groups]
     offered = [extra for project in packages for extra in project.extras]
     if unknown := [name for name in wanted if name not in offered]:
@@ -105,17 +101,11 @@ def _add_projects(
         raise InputError(f"{listed(list(map(str, paths)))} has no extra named {unknown[0]}; {has}")
     for project in packages:
         extras = project.extras if request.all_extras else wanted
-        add(project, project.requirements(extras), extras)
+        add(project, project.requirements(extras), extras, None)
     usual = next((path for path in paths if path.suffix.lower() == ".toml"), "pyproject.toml")
     for place, _, name in (text.rpartition(":") for text in request.groups):
-        project = ProjectFile(Path(place or usual), build)
+        project = read_project(Path(place or usual), build)
         add(project, project.group(name), wanted, name)
-
-
-def folder_metadata(builder: SourceBuilder, folder: Path) -> Metadata:
-    """The metadata of the project in a folder."""
-    url = to_url(str(folder))
-    return builder.tree(url, url)[0]
 
 
 def upgrades(request: LockRequest) -> list[RequirementLine]:

@@ -9,18 +9,12 @@ from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
+from abisolve.data.project_managers import TOOLS
 from abisolve.model.errors import InputError
 from abisolve.model.request import Settings, StrPath
 from abisolve.util.poetry_ranges import to_pep_440
 from abisolve.util.text import is_script, line_of, read_manifest, read_text, read_toml
 
-# By a file's name, the keys under which it may state the versions of Python that it is for.
-_RANGE_KEYS = {
-    r"pyproject\.toml": ("project.requires-python", "tool.poetry.dependencies.python"),
-    r"poetry\.lock": ("metadata.python-versions",),
-    r".+\.pyw?": ("project.requires-python",),
-    r"(uv|.+\.pyw?)\.lock|pylock(\.[^.]+)?\.toml": ("requires-python",),
-}
 # As pyenv and uv spell CPython: 3.12, 3.12.4, 3.13t, 3.14-dev, cpython@3.12, cpython-3.12.4-linux-x86_64-gnu.
 _CPYTHON = re.compile(r"(?:c?python[-@]?)?(3\.\d\d?(?:\.\d+)?)(?:(?:a|b|rc)\d+)?(t|\+freethreaded)?(?:[-/].*)?")
 
@@ -86,10 +80,18 @@ def _folders_from(folder: Path) -> list[Path]:
     return found
 
 
-def _keys_of(path: Path) -> tuple[str, ...]:
-    if path.name == "setup.py":
-        return ()
-    return next((keys for pattern, keys in _RANGE_KEYS.items() if re.fullmatch(pattern, path.name)), ())
+def _keys_of(path: Path) -> list[str]:
+    """The keys under which a file of this name may state the versions of Python that it is for."""
+    if path.name == "pyproject.toml":
+        return [
+            "project.requires-python",
+            *(f"tool.{tool.name}.{tool.python_key}" for tool in TOOLS if tool.python_key),
+        ]
+    if re.fullmatch(r".+\.pyw?", path.name) and path.name != "setup.py":
+        return ["project.requires-python"]
+    if re.fullmatch(r".+\.pyw?\.lock|pylock(\.[^.]+)?\.toml", path.name):
+        return ["requires-python"]
+    return [tool.lock_python_key for tool in TOOLS if tool.lock_python_key and path.name == tool.lock_name]
 
 
 def _range_in(path: Path) -> PythonRange | None:

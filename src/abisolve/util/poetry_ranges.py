@@ -21,7 +21,7 @@ def to_pep_440(text: str) -> Translation:
 
     PEP 440 has no `||`. A gap of whole series can be spelt all the same: `^1 || ^3` is `>=1,<4,!=2.*`.
     """
-    from poetry.core.constraints.version import parse_constraint
+    from poetry.core.constraints.version import parse_constraint  # imported late: only Poetry's files need it
 
     constraint: Any = parse_constraint(text.strip() or "*")
     if constraint.is_empty():
@@ -47,8 +47,8 @@ def _gap(lower: Any, upper: Any) -> str | None:
     if lower.max == upper.min:
         return "" if lower.include_max or upper.include_min else f"!={lower.max}"
     start, end = (Version(str(version)).release for version in (lower.max, upper.min))
-    size = max(len(re.sub(r"(\.0)+$", "", ".".join(map(str, own))).split(".")) for own in (start, end))
-    start, end = ((*own, *[0] * size)[:size] for own in (start, end))
+    size = max(len(re.sub(r"(\.0)+$", "", ".".join(map(str, release))).split(".")) for release in (start, end))
+    start, end = ((*release, *[0] * size)[:size] for release in (start, end))
     if lower.include_max or not upper.include_min or start[:-1] != end[:-1] or end[-1] - start[-1] > _WIDEST_GAP:
         return None
     return ",".join(f"!={'.'.join(map(str, (*start[:-1], number)))}.*" for number in range(start[-1], end[-1]))

@@ -1,1 +1,1 @@
-"""The files in which users say what they want: requirements files and pyproject.toml."""
+"""What users give abisolve to read: requirements files, pyproject.toml, environment.yml, and the text of errors."""

@@ -46,14 +46,14 @@ class CondaSpec(NamedTuple):
 
 
 class EnvironmentFile(NamedTuple):
-    """What an environment.yml or a pixi environment asks for on one platform."""
+    """What an environment.yml or a conda manager's environment asks for on one platform."""
 
     channels: list[str]
     specs: list[CondaSpec]
     pip: list[tuple[int, str]]  # lines of a requirements file, each with its number
     platforms: list[str]
     notices: list[Remark]  # one for each thing in the file that the lock will not hold
-    # pixi's manifest has these too.
+    # A manager's manifest has these too.
     constraints: Sequence[CondaSpec] = ()  # they hold if their package is needed
     priority: str | None = None  # of channels, in place of that in .condarc
     system: Mapping[str, str | None] = {}  # the versions of virtual packages, in place of the target's

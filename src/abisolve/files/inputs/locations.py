@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
+from copy import copy
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.index.sources import Option
 from abisolve.model.urls import is_url, relative_path, to_url, without_credentials, without_login
 
@@ -32,20 +34,25 @@ def index_key(place: str) -> str:
     return without_credentials(to_url(place)).rstrip("/")
 
 
+def public_option(flag: str, value: str) -> Option:
+    """One of pip's options, which a lock repeats without the login that it may hold."""
+    return Option(flag, value, without_credentials(value))
+
+
 def index_option(url: str, is_main: bool = False) -> Option:
     """An index as one of pip's options."""
-    return Option("--index-url" if is_main else "--extra-index-url", url, without_credentials(url))
+    return public_option("--index-url" if is_main else "--extra-index-url", url)
 
 
 def config_folder(program: str) -> Path:
     """Where another program keeps the user's settings."""
-    import platformdirs
+    import platformdirs  # imported late: most runs read no such settings
 
     return platformdirs.user_config_path(program, appauthor=False, roaming=True)
 
 
 def direct_location(entry: Mapping[str, Any], folder: Path) -> str | None:
-    """A table with the key `git`, `url` or `path`, as pip spells it. uv, Poetry and pixi have the same keys."""
+    """A table with the key `git`, `url` or `path`, as pip spells it. Most managers have the same keys."""
     inside = f"#subdirectory={entry['subdirectory']}" if "subdirectory" in entry else ""
     if "git" in entry:
         url = re.sub(r"^(\w+@[\w.-]+):(?!//)", r"ssh://\1/", entry["git"].removeprefix("git+"))
@@ -53,3 +60,12 @@ def direct_location(entry: Mapping[str, Any], folder: Path) -> str | None:
         return f"git+{url}" + (f"@{revision}" if revision else "") + inside
     place = entry.get("url") or entry.get("path") or entry.get("file")
     return located(place, folder) + inside if place else None
+
+
+def with_location(line: RequirementLine, location: str | None, is_editable: bool) -> RequirementLine:
+    """A requirement that is taken from a path or a URL, if there is one."""
+    if not location:
+        return line
+    requirement = copy(line.requirement)
+    requirement.url = location
+    return line._replace(requirement=requirement, editable=is_editable, written=without_credentials(location))

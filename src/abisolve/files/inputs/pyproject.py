@@ -1,4 +1,4 @@
-"""A project's own requirements: its dependencies, its extras and its dependency groups."""
+"""What a project requires: its dependencies, its extras and its dependency groups."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -8,91 +8,77 @@ from typing import Any
 from packaging.dependency_groups import resolve_dependency_groups
 from packaging.markers import Marker
 
-from abisolve.files.inputs.pdm import PdmTable
-from abisolve.files.inputs.poetry import PoetryTable
+from abisolve.files.inputs.manifest import Manifest, ToolTable
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
-from abisolve.util.text import line_of, read_manifest, read_text
 from abisolve.util.words import listed
 
+_OPTIONAL = ("project", "optional-dependencies")
 _EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']*)["']""")
 
 
-class ProjectFile:
-    """A pyproject.toml, a setup.py or a setup.cfg."""
+class ProjectFile(Manifest):
+    """A pyproject.toml, a setup.py, a setup.cfg or a script."""
 
-    def __init__(self, path: Path, build: Callable[[Path], Metadata] | None = None, is_lenient: bool = False) -> None:
-        """`build` gives a folder's metadata. It is called only if the file does not state what is asked for.
+    must_exist = True
 
-        `is_lenient` is for a caller whose answer the project's own manager will check; see `PoetryTable`.
-        """
-        self.path = path
+    def __init__(
+        self,
+        path: Path,
+        kinds: Sequence[type[ToolTable]],
+        build: Callable[[Path], Metadata] | None = None,
+        is_lenient: bool = False,
+    ) -> None:
+        """`kinds` read the managers' tables. `build` gives a folder's metadata, if the file does not state it."""
+        super().__init__(path, is_lenient)
         self._build = build
-        self._text = read_text(path)
-        self._document = read_manifest(path)
-        self._tools = self._table(self._document, "tool")
-        self.poetry = PoetryTable(path, is_lenient) if "poetry" in self._tools else None
+        self.tables = [kind(path, is_lenient) for kind in kinds if kind.applies(self.table_at("tool"))]
         self._name = ""
         self._lines: dict[str, list[RequirementLine]] | None = None  # by extra; the plain dependencies are under ""
 
     @property
     def is_package(self) -> bool:
         """Whether it describes a package, and not only dependency groups or tools' settings."""
-        has_tables = bool({"project", "build-system"} & self._document.keys())
-        return self.path.suffix.lower() != ".toml" or has_tables or self._is_poetrys
+        has_tables = bool({"project", "build-system"} & self.document.keys())
+        has_tables |= any(tool.states_dependencies for tool in self.tables)
+        return self.path.suffix.lower() != ".toml" or has_tables
 
     @property
     def name(self) -> str:
         """Its normalised name, if it states one."""
-        stated = self._table(self._document, "project").get("name") or (self.poetry and self.poetry.table.get("name"))
-        return normal_name(self._name or str(stated or ""))
+        names = [self._name, self.table_at("project").get("name"), *(tool.project_name for tool in self.tables)]
+        return normal_name(str(next(filter(None, names), "")))
 
     @property
     def groups(self) -> list[str]:
         """The normalised names of its dependency groups."""
-        return list(
-            dict.fromkeys([*map(normal_name, self._group_table()), *(self.poetry.groups if self.poetry else ())])
-        )
-
-    @property
-    def _is_poetrys(self) -> bool:
-        """Whether its dependencies are those of `[tool.poetry]`. A `[project]` table's own come first."""
-        is_stated = "dependencies" in self._table(self._document, "project")
-        return bool(self.poetry and "dependencies" in self.poetry.table and not is_stated)
-
-    def add_settings(self, result: RequirementsFile, is_lenient: bool = False) -> None:
-        """Add the sources and limits of Poetry's and PDM's tables. uv's depend on the requirement; see `UvSettings`."""
-        if self.poetry:
-            self.poetry.add_sources(result)
-            if not self._is_poetrys:
-                result.constraints += [
-                    line._replace(via=f"tool.poetry ({self.path})") for line in self.poetry.refinements()
-                ]
-        if "pdm" in self._tools and (pdm := PdmTable(self.path)).is_used:
-            pdm.add_sources(result)
-            pdm.add_resolution(result, is_lenient)
+        standard = map(normal_name, self._group_table())
+        return list(dict.fromkeys([*standard, *(name for tool in self.tables for name in tool.group_names())]))
 
     @property
     def extras(self) -> list[str]:
         """The normalised names of its extras."""
         return [extra for extra in self._by_extra() if extra]
 
+    @property
+    def stated_extras(self) -> list[str]:
+        """The extras in its `[project]` table. Nothing is built to learn of others."""
+        return list(map(normal_name, self.table_at(*_OPTIONAL)))
+
+    def add_settings(self, result: RequirementsFile) -> None:
+        """Add the indexes, constraints and other options of the managers' tables."""
+        for tool in self.tables:
+            tool.add_settings(result)
+
     def requirements(self, extras: Sequence[str]) -> list[RequirementLine]:
         """Its dependencies, with those of these extras."""
         return list(self._expanded(["", *map(normal_name, extras)], set()))
 
-    @property
-    def stated_extras(self) -> list[str]:
-        """The extras in its `[project]` table. Nothing is built to learn of others."""
-        return list(map(normal_name, self._table(self._table(self._document, "project"), "optional-dependencies")))
-
     def stated(self, extra: str) -> list[RequirementLine]:
         """What its `[project]` table lists for one extra, or under "" for the package itself."""
-        via = f"{self.name} ({self.path})"
-        stated = self._stated(self._table(self._document, "project"))
-        self._lines = {name: [line._replace(via=via) for line in lines] for name, lines in stated.items()}
+        self._lines = _with_via(f"{self.name} ({self.path})", self._stated())
         return list(self._expanded([extra], set()))
 
     def group(self, name: str) -> list[RequirementLine]:
@@ -100,16 +86,16 @@ class ProjectFile:
         if normal_name(name) not in self.groups:
             has = f"it has {listed(self.groups)}" if self.groups else "it has none"
             raise InputError(f"{self.path} has no dependency group named {name}; {has}")
-        lines = self._standard_group(name) + (self.poetry.group(normal_name(name)) if self.poetry else [])
+        lines = self._standard_group(name) + [line for tool in self.tables for line in tool.group(normal_name(name))]
         return [line for given in lines for line in self._resolved(given._replace(via=f"{self.path}:{name}"), set())]
 
     def _group_table(self) -> dict[str, Any]:
-        """`[dependency-groups]`, with the lists that uv and PDM had before there was one."""
-        table = self._table(self._document, "dependency-groups")
-        older = dict(self._table(self._table(self._tools, "pdm"), "dev-dependencies"))
-        if texts := self._strings(self._table(self._tools, "uv"), "dev-dependencies"):
-            older["dev"] = [*self._strings(older, "dev"), *texts]
-        return table | {name: [*self._strings(older, name), *table.get(name, ())] for name in older}
+        """`[dependency-groups]`, with the lists that managers had before there was one."""
+        table = self.table_at("dependency-groups")
+        older: dict[str, list[str]] = {}
+        for tool in reversed(self.tables):
+            older |= {name: older.get(name, []) + texts for name, texts in tool.older_groups().items()}
+        return table | {name: [*texts, *table.get(name, ())] for name, texts in older.items()}
 
     def _standard_group(self, name: str) -> list[RequirementLine]:
         table = self._group_table()
@@ -124,12 +110,12 @@ class ProjectFile:
             lines.append(self._line(entry))
             return str(len(lines) - 1)
 
-        table = {key: list(map(numbered, own)) if isinstance(own, list) else own for key, own in table.items()}
+        table = {key: list(map(numbered, value)) if isinstance(value, list) else value for key, value in table.items()}
         try:
             return [lines[int(number)] for number in resolve_dependency_groups(table, name)]
         except (ExceptionGroup, ValueError, TypeError, LookupError, RecursionError) as error:
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-            raise InputError(str(cause), self._place(name)) from error
+            raise InputError(str(cause), self.place(name)) from error
 
     def _expanded(self, extras: Sequence[str], seen: set[str]) -> Iterator[RequirementLine]:
         for extra in extras:
@@ -149,30 +135,27 @@ class ProjectFile:
         for inner in self._expanded(["", *sorted(map(normal_name, requirement.extras))], seen):
             if requirement.marker:
                 inner = inner._replace(requirement=parse_line(str(inner.requirement), inner.place).requirement)
-                own = inner.requirement.marker
-                inner.requirement.marker = Marker(f"({own}) and ({requirement.marker})") if own else requirement.marker
+                first, second = inner.requirement.marker, requirement.marker
+                inner.requirement.marker = Marker(f"({first}) and ({second})") if first else second
             yield inner
 
     def _by_extra(self) -> dict[str, list[RequirementLine]]:
         if self._lines is None:
-            project = self._table(self._document, "project")
-            dynamic = {"dependencies", "optional-dependencies"}.intersection(self._strings(project, "dynamic"))
-            if self.poetry and self._is_poetrys:
-                found = self._stated(project) | self.poetry.by_extra()
-                self._name = self._name or str(self.poetry.table.get("name", "the project"))
+            dynamic = {"dependencies", "optional-dependencies"}.intersection(self.strings_at("project", "dynamic"))
+            if tool := next((tool for tool in self.tables if tool.states_dependencies), None):
+                found = self._stated() | tool.by_extra()
+                self._name = self._name or tool.project_name or "the project"
             else:
-                found = self._stated(project) if project and not dynamic else self._built()
-            via = f"{self._name} ({self.path})" if self._name else str(self.path)
-            self._lines = {extra: [line._replace(via=via) for line in lines] for extra, lines in found.items()}
+                found = self._stated() if self.table_at("project") and not dynamic else self._built()
+            self._lines = _with_via(f"{self._name} ({self.path})" if self._name else str(self.path), found)
         return self._lines
 
-    def _stated(self, project: dict[str, Any]) -> dict[str, list[RequirementLine]]:
+    def _stated(self) -> dict[str, list[RequirementLine]]:
         """The requirements by extra, as the `[project]` table has them."""
-        self._name = str(project.get("name", ""))
-        optional = self._table(project, "optional-dependencies")
-        texts = {normal_name(extra): self._strings(optional, extra) for extra in optional}
-        texts[""] = self._strings(project, "dependencies")
-        return {extra: list(map(self._line, own)) for extra, own in texts.items()}
+        self._name = str(self.table_at("project").get("name", ""))
+        texts = {normal_name(extra): self.strings_at(*_OPTIONAL, extra) for extra in self.table_at(*_OPTIONAL)}
+        texts[""] = self.strings_at("project", "dependencies")
+        return {extra: list(map(self._line, texts[extra])) for extra in texts}
 
     def _built(self) -> dict[str, list[RequirementLine]]:
         """The requirements by extra, as the build backend gives them."""
@@ -194,19 +177,8 @@ class ProjectFile:
         here = self.path.parent.resolve()
         # hatch and pdm each have a way to name the project's folder in a URL.
         text_here = text.replace("{root:uri}", here.as_uri()).replace("file:///${PROJECT_ROOT}", here.as_uri())
-        return parse_line(text_here.removeprefix("-e "), self._place(text), editable=text.startswith("-e "))
+        return parse_line(text_here.removeprefix("-e "), self.place(text), editable=text.startswith("-e "))
 
-    def _place(self, text: str) -> str:
-        return line_of(self._text, text, self.path)
 
-    def _table(self, parent: dict[str, Any], key: str) -> dict[str, Any]:
-        table = parent.get(key, {})
-        if not isinstance(table, dict):
-            raise InputError(f"{key} must be a table", self._place(key))
-        return table
-
-    def _strings(self, parent: dict[str, Any], key: str) -> list[str]:
-        values = parent.get(key, [])
-        if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
-            raise InputError(f"{key} must be a list of strings", self._place(key))
-        return values
+def _with_via(via: str, by_extra: dict[str, list[RequirementLine]]) -> dict[str, list[RequirementLine]]:
+    return {extra: [line._replace(via=via) for line in lines] for extra, lines in by_extra.items()}

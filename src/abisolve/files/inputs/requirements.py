@@ -132,17 +132,16 @@ class RequirementsReader:
                 elif option in ("--requirement", "--constraint"):
                     self.read(_beside(location, value), constraints=option == "--constraint", place=place)
                 elif option == "--editable":
-                    own = parse_line(value, place, written, editable=True)
-                    self._add(own._replace(config_settings=settings), name, constraints)
+                    editable = parse_line(value, place, written, editable=True)
+                    self._add(editable._replace(config_settings=settings), name, constraints)
                 else:
                     if option == "--find-links" and os.path.exists(beside := _beside(location, value)):
                         value = beside
                     self.result.options.append(Option(option, value, _as_written(value, written)))
             if head:
-                own = parse_line(head, place, written)
                 others = frozenset(text for text in hashes if ":" in text)
-                own = own._replace(hashes=frozenset(hashes - others), other_hashes=others, config_settings=settings)
-                self._add(own, name, constraints)
+                parsed = parse_line(head, place, written)._replace(config_settings=settings)
+                self._add(parsed._replace(hashes=frozenset(hashes - others), other_hashes=others), name, constraints)
             elif hashes:
                 raise InputError("--hash has no requirement before it; is a `\\` missing on the line above?", place)
 

@@ -1,1 +1,1 @@
-"""uv."""
+"""uv: its settings and `[tool.uv]`, uv.lock, how `fix` runs it, and the environments that it makes."""

@@ -1,4 +1,4 @@
-"""Environments that uv looks after. What `uv pip install` would do there, by uv's settings, holds for abisolve too."""
+"""Environments that uv manages. What `uv pip install` would do there, by uv's settings, holds for abisolve too."""
 
 import os
 import re
@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from abisolve.files.inputs.requirements import RequirementsFile, RequirementsReader
-from abisolve.files.inputs.uv_config import uv_config
-from abisolve.files.inputs.uv_settings import add_uv_config, add_uv_sources_of
 from abisolve.index.sources import Option, Sources
+from abisolve.managers.uv.config import uv_config
+from abisolve.managers.uv.manifest import add_uv_config, add_uv_sources_of
 from abisolve.model.installation import Installed
 from abisolve.model.remarks import Remark
 from abisolve.model.request import Settings
@@ -50,7 +50,7 @@ def add_uv_sources(
 ) -> Sources:
     """Give a reader uv's indexes, constraints and overrides. Return the sources that those are to be added to.
 
-    Where uv has indexes of its own, pip's are not searched: they may have a stranger's package of the same name.
+    Where uv's settings name indexes, pip's are not searched: they may have a stranger's package of the same name.
     """
     add_uv_config({key: value for key, value in uv.items() if key != "torch-backend"}, markers, reader.result)
     for location in uv.get("constraint", ()):
@@ -67,7 +67,7 @@ def add_uv_sources(
 def follow_uv(given: RequirementsFile, uvs_options: Sequence[Option], markers: Mapping[str, str]) -> Iterator[Remark]:
     """Change what the user's files say as uv would, and tell what is left out.
 
-    A folder's `[tool.uv.sources]` hold for its dependencies, and uv's own default index outranks a file's.
+    A folder's `[tool.uv.sources]` hold for its dependencies, and uv's default index outranks a file's.
     """
     for line in list(given.requirements):
         if (url := line.requirement.url) and (folder := local_path(to_url(url))) and folder.is_dir():

@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.index.sources import Sources
+from abisolve.managers.base import Stated
 from abisolve.model.amendments import project_of
 from abisolve.model.bounds import Bound
 from abisolve.model.facts import Metadata
@@ -21,7 +22,6 @@ from abisolve.model.request import LockRequest
 from abisolve.model.requires import EXTRA_TEST
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.projects.managers.base import Stated
 from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import Limits, Range
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned

@@ -6,21 +6,20 @@ from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
+from abisolve.environment.building.built_metadata import folder_metadata
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.lockfile.parts import EVERYTHING, combinations
 from abisolve.index.finder import Route
 from abisolve.index.sources import Sources
 from abisolve.managers import format_of
+from abisolve.managers.base import Manager
 from abisolve.model.bounds import Bound, Changes
 from abisolve.model.errors import AccessError
 from abisolve.model.faults import Assessment, Fault
 from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.packages.source_builds import SourceBuilder
 from abisolve.projects.fixing.forecast import Forecast, name_of, to_mend
-from abisolve.projects.managers.base import Manager
-from abisolve.solve.gather import folder_metadata
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, read_combinations, routes_of
 
 
@@ -83,7 +82,7 @@ class Project:
 
     def forecast(self, locked: Locked, without: Sequence[Bound]) -> Forecast:
         """What the manager would lock for an environment, if the manifest did not have some of abisolve's bounds."""
-        build = partial(folder_metadata, SourceBuilder(self.sources))
+        build = partial(folder_metadata, self.sources)
         stated = self.manager.stated(locked.pinned.combination, self.target.interpreter, build)
         # The lock knows which index each package came from, even one that only the manager's settings name.
         flat = [route.url for route in stated.given.routes if route.is_flat]

@@ -10,16 +10,16 @@ from itertools import islice, permutations
 from pathlib import Path
 from typing import Any
 
-from abisolve.files.inputs.cutoffs import cutoff_option
 from abisolve.files.inputs.locations import index_key, index_option
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.inputs.uv_config import uv_config
 from abisolve.index.finder import Route
 from abisolve.index.pip_settings import default_index
 from abisolve.index.sources import Option, Sources
+from abisolve.managers.cutoffs import cutoff_option
+from abisolve.managers.running import Extra
+from abisolve.managers.uv.config import uv_config
 from abisolve.model.locked_releases import Release
 from abisolve.model.urls import display, local_path, relative_path, to_url, userinfo
-from abisolve.projects.managers.running import Extra
 
 _MAX_ORDERS = 6
 # By its key in the `[options]` of a lock, the setting that chooses among versions.
@@ -90,7 +90,7 @@ class UvOptions:
             yield self._extra(order, self._default, self._links)
 
     def add_to(self, given: RequirementsFile) -> None:
-        """Have abisolve's own solver look where uv will, and with the lock's cut-off."""
+        """Have abisolve's solver look where uv will, and with the lock's cut-off."""
         if self._default:
             given.options.append(index_option(self._with_login(self._default), is_main=True))
         links = [*self._links, *self._config.get("find-links", ())]

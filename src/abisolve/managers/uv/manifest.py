@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
 
-from abisolve.files.inputs.cutoffs import cutoff_option
-from abisolve.files.inputs.locations import direct_location, located, with_login
-from abisolve.files.inputs.manifest_errors import blaming
+from abisolve.files.inputs.locations import direct_location, located, public_option, with_location, with_login
+from abisolve.files.inputs.manifest import Rewriter, ToolTable, as_list, blaming, refuse_other_keys
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
-from abisolve.files.inputs.uv_amendments import overrides_of, stated_metadata
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option
+from abisolve.managers.cutoffs import cutoff_option
+from abisolve.managers.uv.amendments import overrides_of, stated_metadata
 from abisolve.model.amendments import project_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.requires import requirements_of
-from abisolve.model.urls import is_url, relative_path, without_credentials
+from abisolve.model.urls import is_url, relative_path
 from abisolve.util.text import is_script, line_of, read_manifest, read_text, read_toml
 
-# These change which files uv chooses, and have no counterpart here. Each is harmless at this value.
+# These change which files uv chooses, and abisolve cannot follow them. Each is harmless at this value.
 _REFUSED: dict[str, object] = {
     "exclude-dependencies": [],
     "resolution": "highest",
@@ -54,9 +54,26 @@ _PRERELEASES = {
     "if-necessary": "",
     "if-necessary-or-explicit": "",
 }
-_SOURCE_KINDS = {"path", "git", "url", "index", "workspace"}
-_SOURCE_DETAILS = {"editable", "package", "subdirectory", "rev", "tag", "branch"}
-_SOURCE_CONDITIONS = {"marker", "extra", "group"}
+_SOURCE_KEYS = {
+    *("path", "git", "url", "index", "workspace"),
+    *("editable", "package", "subdirectory", "rev", "tag", "branch"),
+    *("marker", "extra", "group"),
+}
+
+
+class UvTable(ToolTable):
+    """What uv says of a project."""
+
+    @classmethod
+    def applies(cls, tools: Mapping[str, Any]) -> bool:
+        return True  # by a uv.toml or the root of a workspace, even if there is no `[tool.uv]`
+
+    def older_groups(self) -> dict[str, list[str]]:
+        texts = self.strings_at("tool", "uv", "dev-dependencies")
+        return {"dev": texts} if texts else {}
+
+    def rewriter(self, markers: Mapping[str, str], result: RequirementsFile) -> Rewriter:
+        return UvSettings(self.path, markers, result).with_sources
 
 
 class _Project:
@@ -118,7 +135,7 @@ class _Config(_Project):
 
 
 def add_uv_config(config: Mapping[str, Any], markers: Mapping[str, str], result: RequirementsFile) -> None:
-    """Add the options, indexes, constraints and overrides of `uv_config`. Refuse what has no counterpart."""
+    """Add the options, indexes, constraints and overrides of `uv_config`. Refuse what abisolve cannot follow."""
     UvSettings(_Config(config), markers, result)
 
 
@@ -149,12 +166,12 @@ def index_routes(path: Path) -> list[Route]:
 
 
 class UvSettings:
-    """Adds a project's requirements to a request, with the sources, limits and indexes that it gives them."""
+    """A project's settings for uv. Its indexes, constraints and overrides are added to `result` at once."""
 
     def __init__(
         self, path: Path | _Project, markers: Mapping[str, str], result: RequirementsFile, is_lenient: bool = False
     ) -> None:
-        """With `is_lenient`, settings that have no counterpart are passed over: uv itself will have the last word."""
+        """With `is_lenient`, settings that abisolve cannot follow are passed over: uv itself will check the result."""
         self._is_lenient = is_lenient
         self._markers = {**markers, "extra": ""}
         self._result = result
@@ -164,10 +181,11 @@ class UvSettings:
         self._add_settings()
         self._add_indexes()
 
-    def add(self, lines: Iterable[RequirementLine], extras: Sequence[str], group: str | None) -> None:
-        """Add these requirements, of some extras or of a dependency group."""
-        for line in self._amended(list(lines), extras, group):
-            self._result.requirements.append(self._from_source(line, self._project, extras, group))
+    def with_sources(
+        self, lines: list[RequirementLine], extras: Sequence[str], group: str | None
+    ) -> list[RequirementLine]:
+        """The requirements of some extras or of a dependency group, as uv would solve them."""
+        return [self._from_source(line, self._project, extras, group) for line in self._amended(lines, extras, group)]
 
     def _amended(self, lines: list[RequirementLine], extras: Sequence[str], group: str | None) -> list[RequirementLine]:
         """The project's requirements under its `dependency-metadata` and overrides, as for any package."""
@@ -182,29 +200,25 @@ class UvSettings:
 
         declared = [text for texts in project.project.get("optional-dependencies", {}).values() for text in texts]
         if stated := amendments.stated_for(name, version):
-            lines, declared = (
-                list(map(line_for, requirements_of(stated, ["", *extras], self._markers))),
-                [*stated.requires],
-            )
+            lines = list(map(line_for, requirements_of(stated, ["", *extras], self._markers)))
+            declared = list(stated.requires)
         declared += [line.requirement.name for line in lines]
-        found, overrides = (
-            list(map(line_for, amendments.added_to(name, version, declared))),
-            amendments.overrides_for(name, version),
-        )
+        found = list(map(line_for, amendments.added_to(name, version, declared)))
+        overrides = amendments.overrides_for(name, version)
         for line in lines:
             texts = overrides.get(normal_name(line.requirement.name), ())
             found += [line_for(text)._replace(via=line.via) for text in texts] or [line]
         return found
 
     def _add_settings(self) -> None:
-        """Add the workspace's constraints, overrides and options. Refuse those with no counterpart."""
+        """Add the workspace's constraints, overrides and options. Refuse those that abisolve cannot follow."""
         root, result = self._root, self._result
         for key, value in root.table.items():
             with root.reading(f"tool.uv.{key}"):
                 if value != _REFUSED.get(key, value) or (key == "prerelease" and value not in _PRERELEASES):
                     self._refuse(key)
                 elif key == "constraint-dependencies":
-                    result.constraints += [self._limit(text, key) for text in value]
+                    result.constraints += [self._listed_under(text, key) for text in value]
                 elif key == "override-dependencies":
                     self._add_overrides(value)
                 elif key == "dependency-metadata":
@@ -213,13 +227,13 @@ class UvSettings:
                 elif key == "exclude-newer":
                     result.options.append(cutoff_option(value))
                 elif key == "exclude-newer-package":
-                    # Where uv has the last word, it is seen whether it takes a release, and the bound says so.
+                    # `fix` finds out from uv whether it takes a newer release, and the bound then says so.
                     cutoffs = dict.fromkeys(value, False) if self._is_lenient else value
                     result.options += [cutoff_option(cutoff, normal_name(name)) for name, cutoff in cutoffs.items()]
                 elif key in _AS_SWITCHES and isinstance(value, bool):
                     result.options += [_AS_SWITCHES[key]] if value else []
                 elif key in _AS_OPTIONS:
-                    for text in map(str, value if isinstance(value, list) else [value]):
+                    for text in map(str, as_list(value)):
                         self._add_option(_AS_OPTIONS[key], root.located(text) if key == "find-links" else text)
                 elif key == "prerelease" and _PRERELEASES[value]:
                     result.options.append(Option("--pre") if value == "allow" else Option("--only-final", ":all:"))
@@ -232,26 +246,27 @@ class UvSettings:
 
     def _refuse(self, key: str) -> None:
         if not self._is_lenient:
-            raise InputError(
-                f"tool.uv.{key} changes which files are chosen, and is not supported", self._root.place(key)
-            )
+            message = f"tool.uv.{key} changes which files are chosen, and is not supported"
+            raise InputError(message, self._root.place(key))
 
-    def _limit(self, text: str, key: str) -> RequirementLine:
+    def _listed_under(self, text: str, key: str) -> RequirementLine:
+        """An entry of the workspace's constraints or overrides, with its source."""
         line = parse_line(text, self._root.place(text))._replace(via=f"{key} ({self._root.path})")
         return self._from_source(line, self._root, (), None)
 
     def _add_overrides(self, entries: Sequence[Any]) -> None:
-        """The solver applies an override to every package, so it gets none that another for one package outranks."""
+        """Add `override-dependencies`. The solver applies an override everywhere, so it is given none for a project
+        that also has an override for a single package. Those are applied to the metadata.
+        """
         result = self._result
         overrides = [override for entry in entries for override in overrides_of(entry, self._root.place)]
         result.amendments = result.amendments._replace(
             overrides=tuple(dict.fromkeys([*result.amendments.overrides, *overrides]))
         )
         scoped = {project_of(override.line) for override in overrides if override.package}
-        for text in entries:
-            if isinstance(text, str) and (
-                (line := self._limit(text, "override-dependencies")).requirement.url or project_of(text) not in scoped
-            ):
+        for text in (entry for entry in entries if isinstance(entry, str)):
+            line = self._listed_under(text, "override-dependencies")
+            if line.requirement.url or project_of(text) not in scoped:
                 result.overrides.append(line)
 
     def _add_indexes(self) -> None:
@@ -284,7 +299,7 @@ class UvSettings:
                 self._refuse("index-strategy")
 
     def _add_option(self, flag: str, value: str) -> None:
-        self._result.options.append(Option(flag, value, without_credentials(value)))
+        self._result.options.append(public_option(flag, value))
 
     def _from_source(
         self, line: RequirementLine, project: _Project, extras: Sequence[str], group: str | None
@@ -292,7 +307,7 @@ class UvSettings:
         """The requirement with the URL that its source gives. A source that is an index becomes a route."""
         name = normal_name(line.requirement.name)
         root = self._root if project is self._project else project.workspace_root()
-        owner = next((own for own in (project, root) if name in _sources(own)), None)
+        owner = next((stating for stating in (project, root) if name in _sources(stating)), None)
         table = self._root.table
         is_ignored = table.get("no-sources") or name in map(normal_name, table.get("no-sources-package", ()))
         if owner is None or is_ignored or not self._holds(line.requirement.marker):
@@ -309,13 +324,12 @@ class UvSettings:
                 raise ValueError("it names no path, repository, URL or index")
         if not is_url(location):
             self._follow(_Project(Path(location, "pyproject.toml")))
-        requirement = copy.copy(line.requirement)
-        requirement.url, requirement.specifier = location, type(requirement.specifier)()
-        editable = bool(source.get("editable", source.get("workspace")))
-        return line._replace(requirement=requirement, editable=editable, written=without_credentials(location))
+        line = with_location(line, location, is_editable=bool(source.get("editable", source.get("workspace"))))
+        line.requirement.specifier = SpecifierSet()
+        return line
 
     def _follow(self, project: _Project) -> None:
-        """Add a local dependency's own sources as constraints: they hold wherever those projects are needed."""
+        """Add the sources of a local dependency as constraints: they hold wherever those projects are needed."""
         if _real(project.folder) in self._followed:
             return
         self._followed.add(_real(project.folder))
@@ -326,8 +340,7 @@ class UvSettings:
 
     def _applies(self, source: Mapping[str, Any], extras: Sequence[str], group: str | None) -> bool:
         """Whether a source is for this target, and for these extras or this group."""
-        if unknown := source.keys() - _SOURCE_KINDS - _SOURCE_DETAILS - _SOURCE_CONDITIONS:
-            raise ValueError(f"abisolve does not know the key {min(unknown)}")
+        refuse_other_keys(source, _SOURCE_KEYS)
         if "extra" in source and normal_name(source["extra"]) not in extras:
             return False
         if "group" in source and normal_name(source["group"]) != normal_name(group or ""):
@@ -346,7 +359,7 @@ def _sources(project: _Project) -> dict[str, list[Any]]:
     """The entries of `[tool.uv.sources]`, by project."""
     with project.reading("tool.uv.sources"):
         sources = project.table.get("sources", {}).items()
-        return {normal_name(name): own if isinstance(own, list) else [own] for name, own in sources}
+        return {normal_name(name): as_list(entry) for name, entry in sources}
 
 
 def _member(name: str, root: _Project) -> str:
@@ -370,3 +383,6 @@ def _route(index: Mapping[str, Any], project: _Project) -> Route:
     url, prefix = project.located(index["url"]), "UV_INDEX_" + re.sub(r"\W", "_", index.get("name", "")).upper()
     user, password = (os.environ.get(f"{prefix}_{part}") for part in ("USERNAME", "PASSWORD"))
     return Route(with_login(url, user, password), is_flat=index.get("format") == "flat")
+
+
+MANIFEST = UvTable

@@ -36,6 +36,10 @@ class Statement(NamedTuple):
     def path(self) -> Keys:
         return *self.table, *self.key
 
+    def holds(self, path: Keys) -> bool:
+        """Whether a path lies in its value."""
+        return bool(self.key) and path[: len(self.path)] == self.path
+
 
 def quoted(text: str) -> str:
     """A text as a TOML string."""
@@ -43,7 +47,7 @@ def quoted(text: str) -> str:
 
 
 class TomlText:
-    """The lines of a TOML file, or of the TOML in a script's comment. Each has its own line ending."""
+    """The lines of a TOML file, or of the TOML in a script's comment. Each keeps its line ending."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -72,10 +76,8 @@ class TomlText:
         if self._around:
             before, lines, after = self._around
             spelt = {uncommented(line): line for line in lines}
-            block = (
-                spelt.get(line, f"# {line}" if line.strip() else f"#{line}")
-                for line in self.lines[before.count("\n") :]
-            )
+            toml = self.lines[before.count("\n") :]
+            block = (spelt.get(line, f"# {line}" if line.strip() else f"#{line}") for line in toml)
             text = "".join([before, *block, after])
         if (data := (self._bom + text).encode(errors="surrogateescape")) != self._saved:
             write_atomically(self.path, data)
@@ -105,7 +107,7 @@ class TomlText:
         return found
 
     def add_item(self, path: Keys, item: str, comment: str) -> None:
-        """Put a string into an array, on a line of its own with a comment. The array is made if need be."""
+        """Put a string into an array, on a new line with a comment. The array is made if need be."""
         entry = f"{quoted(item)},  {comment}{self._newline}"
         if self.value(path) is None:
             self.add_key(path, f"[{self._newline}{_USUAL_INDENT}{entry}]")
@@ -125,29 +127,27 @@ class TomlText:
     def add_name(self, path: Keys, name: str) -> None:
         """Put a string first in an array that stays on its line. The array may be new, in an inline table too."""
         before, text = self.value(path), quoted(name)
-        if before is None and not any(own.key and path[: len(own.path)] == own.path for own in self.statements()):
+        if before is None and not any(statement.holds(path) for statement in self.statements()):
             self.add_key(path, f"[{text}]")
             return
-        own = f"{_spelt(path[-1:])} = [{text}]"
-        spellings = {"[": [f"[{text}, ", f"[{text}"], "{": [f"{{ {own},", f"{{ {own} "]}
-        self._choose(
-            path, self._replaced(self._holding(path), spellings), lambda found: found == [name, *(before or ())]
-        )
+        pair = f"{_spelt(path[-1:])} = [{text}]"
+        spellings = {"[": [f"[{text}, ", f"[{text}"], "{": [f"{{ {pair},", f"{{ {pair} "]}
+        texts = self._replaced(self._holding(path), spellings)
+        self._choose(path, texts, lambda found: found == [name, *(before or ())])
 
     def remove_name(self, path: Keys, name: str) -> None:
         """Undo `add_name`. The key goes too if nothing is left of its array."""
-        rest, text = [own for own in self.value(path) if own != name], quoted(name)
-        statement, own = self._holding(path), f"{_spelt(path[-1:])} = [{text}]"
+        rest, text = [item for item in self.value(path) if item != name], quoted(name)
+        statement, pair = self._holding(path), f"{_spelt(path[-1:])} = [{text}]"
         if not rest and statement.path == path:
             self.remove_key(path)
             return
-        spellings = (f" {own},", f" {own} ", f"{text}, ", f"{text},", f", {text}", text)
-        self._choose(
-            path, self._replaced(statement, dict.fromkeys(spellings, ("",))), lambda found: (found or []) == rest
-        )
+        spellings = (f" {pair},", f" {pair} ", f"{text}, ", f"{text},", f", {text}", text)
+        texts = self._replaced(statement, dict.fromkeys(spellings, ("",)))
+        self._choose(path, texts, lambda found: (found or []) == rest)
 
     def remove_key(self, path: Keys) -> None:
-        """Remove a key that has a statement of its own."""
+        """Remove a key unless it is within an inline table."""
         if (statement := self._holding(path)).path == path:
             self.remove_lines(statement.start, statement.end)
 
@@ -171,8 +171,8 @@ class TomlText:
     def remove_if_empty(self, table: Keys) -> None:
         """Remove the header of a table that has neither keys nor comments, with the blank line above it."""
         lines, statements = self.lines, self.statements()
-        header = next((own for own in statements if own.path == table and not own.key), None)
-        if header is None or any(own.table == table and own.key for own in statements):
+        header = next((statement for statement in statements if statement.path == table and not statement.key), None)
+        if header is None or any(statement.table == table and statement.key for statement in statements):
             return
         if "#" not in lines[header.start] and not "".join(lines[header.end : header.end + 1]).strip():
             is_spaced = header.start and not lines[header.start - 1].strip()
@@ -183,9 +183,9 @@ class TomlText:
 
     def _holding(self, path: Keys) -> Statement:
         """The statement in whose value a path lies."""
-        for own in self.statements():
-            if own.key and path[: len(own.path)] == own.path:
-                return own
+        for statement in self.statements():
+            if statement.holds(path):
+                return statement
         raise self._cannot_edit(path)
 
     def _choose(self, path: Keys, texts: Iterable[str], is_meant: Callable[[Any], bool]) -> None:
@@ -217,25 +217,25 @@ class TomlText:
         """Ways to add a key: after the last of its table, in a new table near its like, or as a dotted key."""
         lines, statements, table = self.lines, self.statements(), path[:-1]
 
-        def shared(own: Statement) -> int:
-            return max(size for size in range(len(table) + 1) if own.path[:size] == table[:size])
+        def shared(statement: Statement) -> int:
+            return max(size for size in range(len(table) + 1) if statement.path[:size] == table[:size])
 
         def inserted(at: int, text: str) -> str:
             return "".join([*lines[:at], text, *lines[at:]])
 
-        for own in reversed(statements):
-            if own.table == table:
-                yield inserted(own.end, _spelt(path[-1:]) + tail)
+        for statement in reversed(statements):
+            if statement.table == table:
+                yield inserted(statement.end, _spelt(path[-1:]) + tail)
         section = f"{self._newline}[{_spelt(table)}]{self._newline}{_spelt(path[-1:])}{tail}"
         # A table ends at a blank line. Comments after that belong to the next one.
-        ends = [own for own, after in pairwise(statements) if not after.key]
+        ends = [statement for statement, after in pairwise(statements) if not after.key]
         nearest = max(statements[-1:] + ends[::-1], key=shared, default=None)
         if nearest and nearest in ends and not lines[nearest.end].strip():
             yield inserted(nearest.end, section)
         yield inserted(len(lines), section)
-        for own in reversed(statements):
-            if own.key and table[: len(own.table)] == own.table:
-                yield inserted(own.end, _spelt(path[len(own.table) :]) + tail)
+        for statement in reversed(statements):
+            if statement.key and table[: len(statement.table)] == statement.table:
+                yield inserted(statement.end, _spelt(path[len(statement.table) :]) + tail)
 
     def _replaced(self, statement: Statement, spellings: dict[str, Any]) -> Iterator[str]:
         """The text with one occurrence, within a statement, of one of the keys replaced by one of its values."""

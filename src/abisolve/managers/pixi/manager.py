@@ -1,4 +1,4 @@
-"""pixi. An environment's bounds are in a feature of their own: conda's as constraints, and PyPI's as dependencies."""
+"""pixi. An environment's bounds are in a separate feature: conda's as constraints, and PyPI's as dependencies."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,13 +6,13 @@ from typing import Any
 
 from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.parts import Combination
+from abisolve.managers.base import Build, Manager, Stated
+from abisolve.managers.marks import spell_mark
+from abisolve.managers.pixi.manifest import DEFAULT, PixiManifest
+from abisolve.managers.toml_text import Keys, Statement, TomlText, quoted
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
 from abisolve.model.target import Interpreter, subdir_of
-from abisolve.projects.managers.base import Build, Manager, Stated
-from abisolve.projects.managers.marks import spell_mark
-from abisolve.projects.managers.toml_text import Keys, Statement, TomlText, quoted
 
-_DEFAULT = "default"
 _CONDA, _PYPI = "constraints", "pypi-dependencies"
 
 
@@ -26,13 +26,10 @@ class Pixi(Manager):
     def manifest_in(cls, folder: Path) -> Path:
         return folder / ("pixi.toml" if (folder / "pixi.toml").is_file() else "pyproject.toml")
 
-    @classmethod
-    def is_named_by(cls, manifest: Path, document: Mapping[str, Any]) -> bool:
-        return manifest.name == "pixi.toml" or super().is_named_by(manifest, document)
+    def is_named_by(self, document: Mapping[str, Any]) -> bool:
+        return self.manifest.name == "pixi.toml" or super().is_named_by(document)
 
     def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
-        from abisolve.files.inputs.pixi import PixiManifest
-
         given, manifest = RequirementsFile(), PixiManifest(self.manifest, is_lenient=True)
         return Stated(
             given, manifest.read(combination.groups[0], subdir_of(interpreter.platform), given, combination.variant)
@@ -61,9 +58,9 @@ class Pixi(Manager):
         return path[: len(self._root)] == self._root and is_ours and inner[-2] in (_CONDA, _PYPI)
 
     def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
-        feature = BOUNDS_GROUP if bound.environment == _DEFAULT else f"{BOUNDS_GROUP}-{bound.environment}"
+        feature = BOUNDS_GROUP if bound.environment == DEFAULT else f"{BOUNDS_GROUP}-{bound.environment}"
         # A dependency is installed, so it stays on the platform where it was found.
-        subdir = bound.target if bound.line else subdir_of(interpreter.platform)  # one that is put back keeps its own
+        subdir = bound.target if bound.line else subdir_of(interpreter.platform)  # so does one that is put back
         table = (_CONDA,) if bound.is_conda else ("target", subdir, _PYPI)
         features = self._features_of(toml, bound.environment)
         toml.add_key(
@@ -97,4 +94,7 @@ class Pixi(Manager):
 
 
 def _environment_of(feature: str) -> str:
-    return feature.partition("-")[2] or _DEFAULT
+    return feature.partition("-")[2] or DEFAULT
+
+
+MANAGER = Pixi

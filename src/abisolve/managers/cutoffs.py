@@ -1,4 +1,4 @@
-"""The `exclude-newer` of uv, PDM and pixi, which may be a span of time such as `7 days`."""
+"""A manager's `exclude-newer` setting, which may be a span of time such as `7 days`."""
 
 import re
 from datetime import UTC, datetime, timedelta

@@ -2,29 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from abisolve.files.inputs.pdm import PdmTable
 from abisolve.files.inputs.pyproject import ProjectFile
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.parts import Combination
-from abisolve.files.lockfile.pdm_lock import locked_groups
 from abisolve.index.sources import Sources
-from abisolve.model.bounds import BOUNDS_GROUP, Bound
+from abisolve.managers import read_project
+from abisolve.managers.base import Manager
+from abisolve.managers.pdm.lock import PdmLock
+from abisolve.managers.pdm.manifest import PdmTable
+from abisolve.managers.running import Extra
+from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.errors import InputError
 from abisolve.model.lock import LockedPin
 from abisolve.model.locked_releases import Move
-from abisolve.model.target import Interpreter
 from abisolve.model.urls import to_url
-from abisolve.projects.managers.base import PROJECT_DEPENDENCIES, Build, Manager, Stated, add_requirements
-from abisolve.projects.managers.marks import spell_mark
-from abisolve.projects.managers.running import Extra
-from abisolve.projects.managers.toml_text import Keys, TomlText
 from abisolve.util.text import read_text, read_toml
-
-_BOUNDS = ("dependency-groups", BOUNDS_GROUP)
-_DEFAULT = "default"
 
 
 class Pdm(Manager):
@@ -34,17 +27,14 @@ class Pdm(Manager):
     writes_and_fails = True  # in a `post_lock` script
     _index: str | None = None
 
-    @classmethod
-    def is_named_by(cls, manifest: Path, document: Mapping[str, Any]) -> bool:
-        return PdmTable(manifest).is_used or manifest.with_name(".pdm-python").is_file()
+    def is_named_by(self, document: Mapping[str, Any]) -> bool:
+        return PdmTable(self.manifest).is_used or self.manifest.with_name(".pdm-python").is_file()
 
-    def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
-        project, given = ProjectFile(self.manifest, build, is_lenient=True), RequirementsFile()
-        table = PdmTable(self.manifest)
+    def add_settings(self, project: ProjectFile, given: RequirementsFile) -> None:
+        """PDM's settings count even if the project has no `[tool.pdm]`."""
+        table = PdmTable(self.manifest, is_lenient=True)
         table.add_sources(given)
-        table.add_resolution(given, is_lenient=True)
-        add_requirements(project, combination, given)
-        return Stated(given)
+        table.add_resolution(given)
 
     def use_sources(self, sources: Sources, has_project: Callable[[str, str], bool]) -> None:
         super().use_sources(sources, has_project)
@@ -80,25 +70,19 @@ class Pdm(Manager):
 
         With no options, PDM keeps to the lock's groups. Once one is named, it takes every development group besides.
         """
-        project = ProjectFile(self.manifest, is_lenient=True)
+        project = read_project(self.manifest, is_lenient=True)
         if BOUNDS_GROUP not in project.groups or not self.lock.is_file():
             return []
-        if BOUNDS_GROUP in (locked := locked_groups(self.lock, read_text(self.lock))):
+        if BOUNDS_GROUP in (locked := PdmLock.reader(PdmLock.groups)(self.lock, read_text(self.lock))):
             return []
         groups = [name for name in (*locked, BOUNDS_GROUP) if name in (*project.groups, *project.stated_extras)]
         options = [f"--group={name}" for name in groups]
         options += [f"--without={name}" for name in project.groups if name not in groups]
-        return options if _DEFAULT in locked else [*options, "--no-default"]
+        return options if PdmLock.main_group in locked else [*options, "--no-default"]
 
     def marker_for(self, pin: LockedPin | None) -> str:
         """PDM installs the group, so a package that is for some systems only must stay so."""
         return pin.marker if pin and re.search(r"platform|os_name", pin.marker) else ""
 
-    def holds_bounds(self, path: Keys) -> bool:
-        return path in (_BOUNDS, PROJECT_DEPENDENCIES)
 
-    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
-        if bound.is_dependency:
-            self._add_dependency(toml, bound)
-        else:
-            toml.add_item(_BOUNDS, str(bound), spell_mark(bound))
+MANAGER = Pdm

@@ -6,17 +6,19 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from abisolve.files.inputs.manifest import refuse_other_keys
 from abisolve.files.inputs.requirements import parse_line
 from abisolve.model.amendments import Override
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 
 Place = Callable[[str], str]  # the file and line of a string
+_METADATA_KEYS = ("name", "version", "requires-dist", "requires-python", "provides-extra", "provides-extras")
 
 
 def stated_metadata(entry: Mapping[str, Any], place: Place) -> Metadata:
     """An entry of `dependency-metadata`."""
-    _refuse_others(entry, "name", "version", "requires-dist", "requires-python", "provides-extra", "provides-extras")
+    refuse_other_keys(entry, _METADATA_KEYS)
     requires = tuple(str(parse_line(text, place(text)).requirement) for text in _strings(entry, "requires-dist"))
     extras = tuple(map(normal_name, (*_strings(entry, "provides-extra"), *_strings(entry, "provides-extras"))))
     python = str(SpecifierSet(entry.get("requires-python", ""))) or None
@@ -29,8 +31,8 @@ def overrides_of(entry: str | Mapping[str, Any], place: Place) -> list[Override]
         requirement = parse_line(entry, place(entry)).requirement
         # The solver sees to a URL, which may be relative to the project.
         return [] if requirement.url else [Override(str(requirement))]
-    _refuse_others(entry, "package", "dependencies")
-    _refuse_others(package := entry["package"], "name", "version")
+    refuse_other_keys(entry, ("package", "dependencies"))
+    refuse_other_keys(package := entry["package"], ("name", "version"))
     requirements = [parse_line(text, place(text)).requirement for text in _strings(entry, "dependencies")]
     if any(requirement.url for requirement in requirements):
         raise ValueError("an override for one package takes no URL")
@@ -45,8 +47,3 @@ def _strings(table: Mapping[str, Any], key: str) -> list[str]:
     if not isinstance(values := table.get(key, []), list):
         raise ValueError(f"{key} is a list")
     return values
-
-
-def _refuse_others(table: Mapping[str, Any], *known: str) -> None:
-    if unknown := table.keys() - known:
-        raise ValueError(f"abisolve does not know the key {min(unknown)}")

@@ -3,18 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from abisolve.files.inputs.poetry import PoetryTable
-from abisolve.files.inputs.pyproject import ProjectFile
-from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.parts import Combination
+from abisolve.managers.base import Manager
+from abisolve.managers.marks import spell_mark
+from abisolve.managers.poetry.manifest import PoetryTable
+from abisolve.managers.toml_text import Keys, TomlText, quoted
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
 from abisolve.model.target import Interpreter
-from abisolve.projects.managers.base import PROJECT_DEPENDENCIES, Build, Manager, Stated, add_requirements
-from abisolve.projects.managers.marks import spell_mark
-from abisolve.projects.managers.toml_text import Keys, TomlText, quoted
 
 _MAIN = ("tool", "poetry", "dependencies")
 _GROUP = ("tool", "poetry", "group", BOUNDS_GROUP)
@@ -26,16 +22,9 @@ class Poetry(Manager):
 
     name, title = "poetry", "Poetry"
 
-    @classmethod
-    def is_named_by(cls, manifest: Path, document: Mapping[str, Any]) -> bool:
+    def is_named_by(self, document: Mapping[str, Any]) -> bool:
         backend = str(document.get("build-system", {}).get("build-backend"))
-        return super().is_named_by(manifest, document) or backend.startswith("poetry.")
-
-    def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
-        project, given = ProjectFile(self.manifest, build, is_lenient=True), RequirementsFile()
-        project.add_settings(given, is_lenient=True)
-        add_requirements(project, combination, given)
-        return Stated(given)
+        return super().is_named_by(document) or backend.startswith("poetry.")
 
     def lock_command(self) -> list[str]:
         return ["lock", "--no-interaction", *(["--no-update"] if self._is_version_1 else [])]
@@ -59,19 +48,18 @@ class Poetry(Manager):
         return bool(re.search(r"\(version 1\.", self._run(["--version"]).output))
 
     def holds_bounds(self, path: Keys) -> bool:
-        return path[:-1] in (_BOUNDS, _MAIN) or path == PROJECT_DEPENDENCIES
+        return path[:-1] in (_BOUNDS, _MAIN) or path == self.dependencies_key
 
     def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
-        if bound.is_dependency and toml.value(PROJECT_DEPENDENCIES) is not None:
-            self._add_dependency(toml, bound)
+        if bound.is_dependency and toml.value(self.dependencies_key) is not None:
+            super().add_bound(toml, bound, interpreter)
             return
         if not bound.is_dependency and toml.value(_GROUP) is None:
             toml.add_key((*_GROUP, "optional"), "true")
         source = PoetryTable(self.manifest).source_of(bound.name)
-        others = {key: quoted(own) for key, own in (("markers", bound.marker), ("source", source)) if own}
-        value = quoted(bound.specifier or "*")
-        if others:
-            value = f"{{ version = {value}, {', '.join(f'{key} = {own}' for key, own in others.items())} }}"
+        others = [f"{key} = {quoted(text)}" for key, text in (("markers", bound.marker), ("source", source)) if text]
+        version = quoted(bound.specifier or "*")
+        value = f"{{ version = {version}, {', '.join(others)} }}" if others else version
         toml.add_key((*(_MAIN if bound.is_dependency else _BOUNDS), bound.name), value, spell_mark(bound))
 
     def tidy(self, toml: TomlText, path: Keys) -> None:
@@ -79,3 +67,6 @@ class Poetry(Manager):
         if toml.value(_GROUP) == {"optional": True}:
             toml.remove_key((*_GROUP, "optional"))
             toml.remove_if_empty(_GROUP)
+
+
+MANAGER = Poetry

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from abisolve.files.inputs.manifest_errors import blaming
+from abisolve.files.inputs.manifest import blaming
 from abisolve.model.urls import is_url
 from abisolve.util.text import is_script, read_manifest, read_toml
 

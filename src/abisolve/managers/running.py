@@ -1,4 +1,4 @@
-"""Run a manager's own program."""
+"""Run a manager's program."""
 
 import logging
 import os
@@ -23,11 +23,11 @@ _NETWORK = re.compile(
     r"(?i)error sending request|failed to (fetch|download|connect)|connection (refused|reset|error)|connecterror"
     r"|all attempts to connect|timed out|network (connectivity|was|is) (is )?disabled|name resolution"
 )
-_log = logging.getLogger("abisolve.projects.managers")
+_log = logging.getLogger(__name__)
 
 
 class Extra(NamedTuple):
-    """What is added to a manager's command."""
+    """The options and variables that are added to a manager's command."""
 
     arguments: Sequence[str] = ()
     variables: Mapping[str, str] = {}

@@ -1,4 +1,4 @@
-"""The comment that marks a line of a manifest as abisolve's own. Users store it, so every release must read it.
+"""The comment that marks a line which abisolve wrote into a manifest. Users store it, so every release must read it.
 
     "numpy<2",  # abisolve(py3.11-linux-x86_64, trial): held by pandas 2.0.3: the reason, for people
 

@@ -4,33 +4,30 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from abisolve.files.inputs.manifest_errors import blaming
-from abisolve.files.inputs.pyproject import ProjectFile
+from abisolve.files.inputs.manifest import blaming
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.inputs.uv_settings import UvSettings, sourced_names, workspace_manifests
 from abisolve.files.lockfile.parts import Combination
-from abisolve.files.lockfile.uv_conflicts import has_part
-from abisolve.files.lockfile.uv_lock import made_with
 from abisolve.index.sources import Sources
-from abisolve.model.bounds import Bound
+from abisolve.managers import read_project
+from abisolve.managers.base import Build, Manager, Stated
+from abisolve.managers.running import Extra
+from abisolve.managers.uv.conflicts import has_part
+from abisolve.managers.uv.lock import UvLock
+from abisolve.managers.uv.lock_options import HasProject, UvOptions
+from abisolve.managers.uv.manifest import UvSettings, sourced_names, workspace_manifests
 from abisolve.model.filenames import normal_name
 from abisolve.model.locked_releases import Move
 from abisolve.model.target import Interpreter
-from abisolve.projects.managers.base import Build, Manager, Stated
-from abisolve.projects.managers.marks import spell_mark
-from abisolve.projects.managers.running import Extra
-from abisolve.projects.managers.toml_text import Keys, TomlText
-from abisolve.projects.managers.uv_options import HasProject, UvOptions
 from abisolve.util.text import is_script
-
-_CONSTRAINTS = ("tool", "uv", "constraint-dependencies")
 
 
 class Uv(Manager):
-    """A project or a workspace that uv locks."""
+    """A project, a workspace or a script that uv locks."""
 
     name = title = "uv"
     offline_flags = ("--offline",)
+    locks_scripts = True
+    bounds_key = ("tool", "uv", "constraint-dependencies")
     _options: UvOptions
     _tied: set[str]  # the packages whose source a manifest names
 
@@ -40,7 +37,7 @@ class Uv(Manager):
 
     def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
         given = RequirementsFile()
-        projects = [ProjectFile(path, build, is_lenient=True) for path in workspace_manifests(self.manifest)]
+        projects = [read_project(path, build, is_lenient=True) for path in workspace_manifests(self.manifest)]
         members = {project.name for project in projects}
         for project in projects:
             settings = UvSettings(project.path, interpreter.markers, given, is_lenient=True)
@@ -50,9 +47,9 @@ class Uv(Manager):
             is_installed = (project.name or is_script(project.path)) and has("project")
             lists = {group: project.group(group) for group in groups}
             for group, lines in [*([(None, project.requirements(extras))] if is_installed else []), *lists.items()]:
-                # Every member's own requirements are here, so none has to be built to learn them.
+                # The requirements of every member are here, so none has to be built to learn them.
                 others = [line for line in lines if normal_name(line.requirement.name) not in members]
-                settings.add(others, extras, group)
+                given.requirements += settings.with_sources(others, extras, group)
         # Each member has brought the root's.
         given.constraints = list({(str(line.requirement), line.place): line for line in given.constraints}.values())
         self._options.add_to(given)
@@ -60,7 +57,7 @@ class Uv(Manager):
 
     def use_sources(self, sources: Sources, has_project: HasProject) -> None:
         super().use_sources(sources, has_project)
-        recorded, self._tied = made_with(self.lock, self.lock_text())
+        recorded, self._tied = UvLock.reader(UvLock.made_with)(self.lock, self.lock_text())
         self._tied |= sourced_names(self.manifest)
         free = [release for release in self.releases() if not release.is_direct and release.name not in self._tied]
         with blaming("a setting", "uv", str(self.manifest)):
@@ -71,7 +68,8 @@ class Uv(Manager):
         return self._options.kept
 
     def attempts(self) -> Iterable[Extra]:
-        return self._options.attempts()
+        script = [f"--script={self.manifest.name}"] if is_script(self.manifest) else []
+        return (extra._replace(arguments=[*extra.arguments, *script]) for extra in self._options.attempts())
 
     def is_swap(self, move: Move, is_mending: bool) -> bool:
         is_guessed = bool(self._options.lost) and move.name not in self._tied
@@ -86,25 +84,5 @@ class Uv(Manager):
     def check_command(self) -> list[str]:
         return ["lock", "--check"]
 
-    def holds_bounds(self, path: Keys) -> bool:
-        return path in (_CONSTRAINTS, self.dependencies_key)
 
-    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
-        if bound.is_dependency:
-            self._add_dependency(toml, bound)
-        else:
-            toml.add_item(_CONSTRAINTS, str(bound), spell_mark(bound))
-
-
-class UvScript(Uv):
-    """A script that `uv lock --script` locks. Its manifest is a comment in it."""
-
-    dependencies_key = ("dependencies",)
-
-    def __init__(self, manifest: Path, is_offline: bool = False) -> None:
-        super().__init__(manifest, is_offline)
-        self.lock = manifest.with_name(f"{manifest.name}.lock")
-
-    def attempts(self) -> Iterable[Extra]:
-        script = f"--script={self.manifest.name}"
-        return (extra._replace(arguments=[*extra.arguments, script]) for extra in super().attempts())
+MANAGER = Uv

@@ -1,4 +1,4 @@
-"""What `fix` needs of a project manager, and all that the managers have in common."""
+"""`Manager`: how `fix` writes bounds into a project's manifest, and has its manager lock it again."""
 
 import logging
 import os
@@ -16,10 +16,15 @@ from abisolve.files.inputs.environment_yml import EnvironmentFile
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.pyproject import ProjectFile
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile import format_of
 from abisolve.files.lockfile.conflicts import has_conflict
 from abisolve.files.lockfile.parts import Combination
 from abisolve.index.sources import Sources
+from abisolve.managers import format_of, read_project
+from abisolve.managers.marks import MARK, spell_mark, with_mark
+from abisolve.managers.running import Extra, Finished, run
+from abisolve.managers.swaps import SourcesSwapped
+from abisolve.managers.toml_text import Keys, Statement, TomlText
+from abisolve.managers.watched import WatchedFile
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
@@ -27,15 +32,9 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.lock import LockedPin
 from abisolve.model.locked_releases import Move, Release, moves_between
 from abisolve.model.target import Interpreter
-from abisolve.projects.managers.marks import MARK, spell_mark, with_mark
-from abisolve.projects.managers.running import Extra, Finished, run
-from abisolve.projects.managers.toml_text import Keys, Statement, TomlText
-from abisolve.projects.managers.watched import WatchedFile
-from abisolve.reporting.fix_messages import swapped
-from abisolve.util.text import read_text
+from abisolve.util.text import is_script, read_text
 
 Build = Callable[[Path], Metadata]
-PROJECT_DEPENDENCIES = ("project", "dependencies")
 
 
 class Stated(NamedTuple):
@@ -45,29 +44,21 @@ class Stated(NamedTuple):
     conda: EnvironmentFile | None = None
 
 
-def add_requirements(project: ProjectFile, combination: Combination, given: RequirementsFile) -> None:
-    """Add the requirements of a project whose bounds are in a dependency group. Those only limit what is needed."""
-    groups = project.groups
-    if project.is_package:
-        given.requirements += project.requirements(combination.extras)
-    given.requirements += [line for name in combination.groups if name in groups for line in project.group(name)]
-    if BOUNDS_GROUP in groups:
-        given.constraints += project.group(BOUNDS_GROUP)
-
-
 class Manager(ABC):
     """One project, with the program that locks it."""
 
     name: ClassVar[str]  # of its program; its lock is NAME.lock
     title: ClassVar[str]  # as its makers spell it
-    has_environments: ClassVar[bool] = False  # each is solved apart, names its own Python, and has its own bounds
+    has_environments: ClassVar[bool] = False  # each is solved apart, names its own Python, and has separate bounds
     offline_flags: ClassVar[Sequence[str]] = ()  # none: it cannot be kept from the network
-    dependencies_key: ClassVar[Keys] = PROJECT_DEPENDENCIES
+    locks_scripts: ClassVar[bool] = False  # a manifest may be a script, whose lock is SCRIPT.lock
+    bounds_key: ClassVar[Keys] = ("dependency-groups", BOUNDS_GROUP)  # the array that takes the bounds
     writes_and_fails: ClassVar[bool] = False  # it may end with an error after it has written its lock
 
     def __init__(self, manifest: Path, is_offline: bool = False) -> None:
         self.manifest = manifest
-        self.lock = manifest.with_name(f"{self.name}.lock")
+        self.lock = manifest.with_name(f"{manifest.name if is_script(manifest) else self.name}.lock")
+        self.dependencies_key: Keys = ("dependencies",) if is_script(manifest) else ("project", "dependencies")
         self._is_offline = is_offline
         self._named: set[str] = set()  # the sources that `fix` was given
         self.rewritten: list[Bound] = []  # the bounds that this run has added or removed
@@ -98,7 +89,7 @@ class Manager(ABC):
     def is_swap(self, move: Move, is_mending: bool) -> bool:
         """Whether a package that an index serves has gone to another source, though the user asked for no such thing.
 
-        Unless `is_mending`, the manager is following the user's own changes to the manifest.
+        Unless `is_mending`, the manager is following the user's changes to the manifest.
         """
         leaves_named = move.changes_source and any(index_key(old.source) in self._named for old in move.before)
         return leaves_named or (is_mending and move.replaces_files)
@@ -123,14 +114,25 @@ class Manager(ABC):
         """Where the manifest of a project in this folder would be."""
         return folder / "pyproject.toml"
 
-    @classmethod
-    def is_named_by(cls, manifest: Path, document: Mapping[str, Any]) -> bool:
+    def is_named_by(self, document: Mapping[str, Any]) -> bool:
         """Whether a manifest with no lock beside it is written for this manager."""
-        return cls.name in document.get("tool", {})
+        return self.name in document.get("tool", {})
 
-    @abstractmethod
     def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
-        """What the manifest asks for, abisolve's own bounds included."""
+        """What the manifest asks for. The bounds, in their dependency group, only limit what is needed."""
+        project, given = read_project(self.manifest, build, is_lenient=True), RequirementsFile()
+        self.add_settings(project, given)
+        groups = project.groups
+        if project.is_package:
+            given.requirements += project.requirements(combination.extras)
+        given.requirements += [line for name in combination.groups if name in groups for line in project.group(name)]
+        if BOUNDS_GROUP in groups:
+            given.constraints += project.group(BOUNDS_GROUP)
+        return Stated(given)
+
+    def add_settings(self, project: ProjectFile, given: RequirementsFile) -> None:
+        """Add the indexes and other options that the manager locks with."""
+        project.add_settings(given)
 
     @abstractmethod
     def lock_command(self) -> list[str]:
@@ -144,13 +146,17 @@ class Manager(ABC):
     def check_command(self) -> list[str]:
         """The arguments that change nothing, and fail if the lock is out of date."""
 
-    @abstractmethod
     def holds_bounds(self, path: Keys) -> bool:
         """Whether a key of the manifest is one where this manager's bounds are written."""
+        return path in (self.bounds_key, self.dependencies_key)
 
-    @abstractmethod
     def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
-        """Write a bound, with its mark."""
+        """Write a bound, with its mark. One that adds a package goes among the project's dependencies."""
+        is_dynamic = bound.is_dependency and "dependencies" in (toml.value(("project", "dynamic")) or ())
+        if is_dynamic or (bound.is_dependency and toml.value(self.dependencies_key[:-1]) is None):
+            advice = f"{bound.holder} needs {bound.name} and does not say so; add {bound} to the project's dependencies"
+            raise InputError(f"{advice}, which are not in this file", str(self.manifest))
+        toml.add_item(self.dependencies_key if bound.is_dependency else self.bounds_key, str(bound), spell_mark(bound))
 
     def tidy(self, toml: TomlText, path: Keys) -> None:
         """Remove what was made for the bounds at a key, if none is left."""
@@ -220,7 +226,7 @@ class Manager(ABC):
             moves = [move for move in moves if not any(one.is_direct for one in (*move.before, *move.after))]
             if not (swaps := [move for move in moves if self.is_swap(move, is_mending)]):
                 return
-            refusal = refusal or swapped(self.title, swaps)
+            refusal = refusal or SourcesSwapped(self.title, swaps)
             self.watched_lock.put_back(data)
         assert refusal is not None
         raise refusal
@@ -254,7 +260,7 @@ class Manager(ABC):
                         bound = self._read_bound(entry, statement, toml.value(statement.path))
                     except (ValueError, TypeError, LookupError):
                         message = "%s:%d: this line has abisolve's mark and is not one bound, so it is left as yours"
-                        logging.getLogger("abisolve.projects.managers").warning(message, self.manifest, number + 1)
+                        logging.getLogger(__name__).warning(message, self.manifest, number + 1)
                         continue
                     yield with_mark(bound, mark)._replace(line=number + 1), statement
 
@@ -270,12 +276,3 @@ class Manager(ABC):
         table = value if isinstance(value, dict) else {"version": value}
         specifier = "".join(str(table["version"]).split()).removeprefix("*")
         return Bound(normal_name(statement.path[-1]), specifier, marker=table.get("markers", ""))
-
-    def _add_dependency(self, toml: TomlText, bound: Bound) -> None:
-        """Write a bound into `[project]`'s dependencies."""
-        if toml.value(self.dependencies_key[:-1]) is None or "dependencies" in (
-            toml.value(("project", "dynamic")) or ()
-        ):
-            advice = f"{bound.holder} needs {bound.name} and does not say so; add {bound} to the project's dependencies"
-            raise InputError(f"{advice}, which are not in this file", str(self.manifest))
-        toml.add_item(self.dependencies_key, str(bound), spell_mark(bound))

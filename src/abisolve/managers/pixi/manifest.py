@@ -2,59 +2,43 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from abisolve.files.inputs.cutoffs import cutoff_option
 from abisolve.files.inputs.environment_yml import CondaSpec, EnvironmentFile
-from abisolve.files.inputs.locations import direct_location, index_option, located
-from abisolve.files.inputs.manifest_errors import blaming
-from abisolve.files.inputs.pixi_platforms import (
+from abisolve.files.inputs.locations import direct_location, located, public_option, with_location
+from abisolve.files.inputs.manifest import CondaManifest, refuse_other_keys
+from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
+from abisolve.index.finder import Route
+from abisolve.index.sources import Option
+from abisolve.managers import read_project
+from abisolve.managers.cutoffs import cutoff_option
+from abisolve.managers.pixi.platforms import (
     USUAL_SYSTEM,
     PixiPlatform,
     platform_of_lock,
     read_platform,
     virtual_versions,
 )
-from abisolve.files.inputs.pyproject import ProjectFile
-from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
-from abisolve.index.finder import Route
-from abisolve.index.sources import Option
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.remarks import Ignored, Remark
-from abisolve.model.urls import without_credentials
-from abisolve.util.text import line_of, read_text, read_toml
 from abisolve.util.words import listed
 
 DEFAULT = "default"
 _CONDA_TABLES = ("build-dependencies", "host-dependencies", "dependencies")
 _TARGET_KEYS = {*_CONDA_TABLES, "constraints", "pypi-dependencies", "tasks"}
-_FEATURE_KEYS = {
-    *_TARGET_KEYS,
-    "pypi-options",
-    "system-requirements",
-    "target",
-    "channels",
-    "channel-priority",
-    "platforms",
-}
+_FEATURE_KEYS = _TARGET_KEYS | {"pypi-options", "system-requirements", "target"}
+_FEATURE_KEYS |= {"channels", "channel-priority", "platforms"}
 _ENVIRONMENT_KEYS = ("features", "no-default-feature", "solve-group")  # any other is as in a feature
 _WORKSPACE_KEYS = {
     *("channels", "channel-priority", "platforms", "pypi-options", "dependencies", "pypi-dependencies"),
     *("exclude-newer", "solve-strategy"),
     # These have no bearing on which packages are chosen from channels and indexes.
     *("name", "version", "description", "authors", "license", "license-file", "readme", "homepage", "repository"),
-    *(
-        "documentation",
-        "requires-pixi",
-        "preview",
-        "conda-pypi-map",
-        "build-variants",
-        "build-variants-files",
-        "target",
-    ),
+    *("documentation", "requires-pixi", "preview", "conda-pypi-map"),
+    *("build-variants", "build-variants-files", "target"),
 }
 _VIRTUAL_PACKAGES = {"cuda", "glibc", "linux", "osx", "win", "unix"}  # those that a solve can be given
 _USUAL_SELECTOR = re.compile(r"unix|macos|(linux|osx|win|emscripten|wasi|zos|freebsd)(-[a-z]*\d*[a-z]*)?")
@@ -64,32 +48,34 @@ _PYPI_KEYS = {"version", "extras", "index", "env-markers", "path", "editable", "
 _PYPI_KEYS |= {"git", "branch", "tag", "rev", "subdirectory"}
 
 
-class PixiManifest:
+class PixiManifest(CondaManifest):
     """The environments of a pixi workspace."""
 
+    title = "pixi"
+
     def __init__(self, path: Path, is_lenient: bool = False) -> None:
-        """With `is_lenient`, what has no counterpart is passed over: pixi itself will have the last word."""
-        self._path, self._text, self._is_lenient = path, read_text(path), is_lenient
-        document = read_toml(path)
-        self._project = ProjectFile(path) if path.name.lower() == "pyproject.toml" else None
+        super().__init__(path, is_lenient)
+        document = self.document
+        self._project = read_project(path) if path.name.lower() == "pyproject.toml" else None
         self._python = None
-        with self._reading("workspace"):
+        with self.reading("workspace"):
             self._root: dict[str, Any] = document.get("tool", {}).get("pixi", {}) if self._project else document
             if not self._root.keys() & {"workspace", "project"}:
                 raise InputError(f"{path} is not a pixi manifest: it has no [workspace] table")
             self._workspace = dict(self._root.get("workspace") or self._root["project"])
             if self._project:
                 self._python = document.get("project", {}).get("requires-python", "*")
-        with self._reading("environments"):
+        with self.reading("environments"):
             self.environments: dict[str, Any] = {DEFAULT: [], **self._root.get("environments", {})}
 
     def read(
-        self, environment: str, subdir: str, given: RequirementsFile, locked: Sequence[str] = ()
+        self, environment: str | None, subdir: str, given: RequirementsFile, locked: Sequence[str] = ()
     ) -> EnvironmentFile:
         """The conda side of an environment on one subdir. Its PyPI side is added to `given`.
 
         Of several platforms for the subdir it takes the first, or the one whose name and virtual packages are `locked`.
         """
+        environment = DEFAULT if environment is None else environment
         features = self._features(environment)
         platforms = self._platforms(features)
         platform, *others = [one for one in platforms if one.subdir == subdir] or [PixiPlatform(subdir, subdir)]
@@ -98,7 +84,7 @@ class PixiManifest:
         specs: list[CondaSpec] = []
         constraints: list[CondaSpec] = []
         notices = [
-            Ignored.SAME_SUBDIR(name=one.name, first=platform.name, place=self._place("platforms")) for one in others
+            Ignored.SAME_SUBDIR(name=one.name, first=platform.name, place=self.place("platforms")) for one in others
         ]
         for name, feature in features.items():
             conda = self._entries(feature, platform, *_CONDA_TABLES)
@@ -106,17 +92,17 @@ class PixiManifest:
                 conda.setdefault("python", self._python)
             specs += self._specs(conda)
             constraints += self._specs(self._entries(feature, platform, "constraints"))
-            wheels = self._entries(feature, platform, "pypi-dependencies").items()
-            given.requirements += [*self._from_project(name), *(self._wheel(key, own, given) for key, own in wheels)]
-            notices += map(
-                self._ignored, self._unread(feature, _TOP_KEYS if name == DEFAULT else _FEATURE_KEYS, platform)
-            )
+            wheels = self._entries(feature, platform, "pypi-dependencies")
+            given.requirements += self._from_project(name)
+            given.requirements += [self._wheel(key, entry, given) for key, entry in wheels.items()]
+            known = _TOP_KEYS if name == DEFAULT else _FEATURE_KEYS
+            notices += map(self._ignored, self._unread(feature, known, platform))
         tables = [self._workspace, *reversed(features.values())]
         for table in tables:
             notices += self._add_options(table, given)
         notices += self._add_workspace_options(given)
-        given.paths.append(str(self._path))
-        priorities = ["strict", *(str(own["channel-priority"]) for own in tables if "channel-priority" in own)]
+        given.paths.append(str(self.path))
+        priorities = ["strict", *(str(table["channel-priority"]) for table in tables if "channel-priority" in table)]
         system = self._system(features) | dict(platform.system)
         notices += map(self._ignored, sorted(system.keys() - _VIRTUAL_PACKAGES))
         notices += [self._ignored("solve-group")] if self._is_solved_with_others(environment) else []
@@ -146,13 +132,13 @@ class PixiManifest:
         return bool(group) and list(groups.values()).count(group) > 1
 
     def _features(self, environment: str) -> dict[str, Mapping[str, Any]]:
-        """The features of an environment. What it states itself comes first, and the default feature last."""
-        key = next((own for own in self.environments if normal_name(own) == normal_name(environment)), None)
+        """The features of an environment. What it states directly comes first, and the default feature last."""
+        key = next((name for name in self.environments if normal_name(name) == normal_name(environment)), None)
         if key is None:
             raise InputError(
-                f"{self._path} has no environment named {environment}; it has {listed(list(self.environments))}"
+                f"{self.path} has no environment named {environment}; it has {listed(list(self.environments))}"
             )
-        with self._reading(key):
+        with self.reading(key):
             entry: Any = self.environments[key]
             table = {"features": entry} if isinstance(entry, list) else entry
             found: dict[str, Any] = {
@@ -160,7 +146,7 @@ class PixiManifest:
             }
             for name in table.get("features", ()):
                 if name not in self._root.get("feature", {}) and not self._is_in_project(name):
-                    raise InputError(f"there is no feature named {name}", self._place(name))
+                    raise InputError(f"there is no feature named {name}", self.place(name))
                 found[name] = dict(self._root.get("feature", {}).get(name, {}))
             return found if table.get("no-default-feature") else found | {DEFAULT: self._root}
 
@@ -174,20 +160,15 @@ class PixiManifest:
         project, name = self._project, normal_name(feature)
         if project is None:
             return []
-        return project.stated("" if feature == DEFAULT else name) + (
-            project.group(name) if name in project.groups else []
-        )
+        lines = project.stated("" if feature == DEFAULT else name)
+        return lines + project.group(name) if name in project.groups else lines
 
     def _entries(self, feature: Mapping[str, Any], platform: PixiPlatform, *kinds: str) -> dict[str, Any]:
-        """A feature's entries in some of its tables. The last target that matches has the last word."""
-        with self._reading(kinds[-1]):
-            tables = [
-                feature,
-                *(table for name, table in feature.get("target", {}).items() if platform.is_selected_by(name)),
-            ]
-            entries = {
-                key.lower(): entry for table in tables for kind in kinds for key, entry in table.get(kind, {}).items()
-            }
+        """A feature's entries in some of its tables. The last target that matches wins."""
+        with self.reading(kinds[-1]):
+            targets = [table for name, table in feature.get("target", {}).items() if platform.is_selected_by(name)]
+            tables = [table.get(kind, {}) for table in (feature, *targets) for kind in kinds]
+            entries = {name.lower(): entry for table in tables for name, entry in table.items()}
             shared = kinds[-1] if kinds[-1] == "pypi-dependencies" else "dependencies"
             return {name: self._inherited(name, entry, shared) for name, entry in entries.items()}
 
@@ -197,52 +178,48 @@ class PixiManifest:
             return entry
         shared = {key.lower(): value for key, value in self._workspace.get(kind, {}).items()}.get(name)
         if shared is None:
-            raise InputError(f"[workspace.{kind}] has no {name}", self._place(name))
-        base = {"version": shared} if isinstance(shared, str) else _table(shared)
-        return base | {key: value for key, value in entry.items() if key != "workspace"}
+            raise InputError(f"[workspace.{kind}] has no {name}", self.place(name))
+        return _as_table(shared) | {key: value for key, value in entry.items() if key != "workspace"}
 
     def _specs(self, entries: Mapping[str, Any]) -> Iterator[CondaSpec]:
         """Conda dependencies as match specs. One that pixi would build from source has none."""
         for name, entry in entries.items():
-            with self._reading(name):
-                table = {"version": entry} if isinstance(entry, str) else _table(entry)
+            with self.reading(name):
+                table = _as_table(entry)
                 unknown = table.keys() - _MATCH_SPEC_KEYS
                 text = None if unknown else _match_spec(name, table)
             if text:
-                yield CondaSpec(text, self._place(name))
-            elif not self._is_lenient:
+                yield CondaSpec(text, self.place(name))
+            elif not self.is_lenient:
                 message = f"{name} has `{min(unknown)}`, and abisolve locks conda packages from channels only"
-                raise InputError(message, self._place(name))
+                raise InputError(message, self.place(name))
 
     def _wheel(self, name: str, entry: Any, given: RequirementsFile) -> RequirementLine:
         """A PyPI dependency as a line. If it names its index, that becomes a route."""
-        with self._reading(name):
-            table = {"version": entry} if isinstance(entry, str) else _table(entry)
-            if unknown := table.keys() - _PYPI_KEYS:
-                raise ValueError(f"abisolve does not know the key {min(unknown)}")
+        with self.reading(name):
+            table = _as_table(entry)
+            refuse_other_keys(table, _PYPI_KEYS)
             version = table.get("version", "*").strip()
             marker = f" ; {table['env-markers']}" if "env-markers" in table else ""
             extras = f"[{','.join(table['extras'])}]" if table.get("extras") else ""
             text = f"{name}{extras} {'' if version == '*' else version}{marker}".strip()
-            line = parse_line(text, self._place(name))._replace(via=str(self._path))
+            line = parse_line(text, self.place(name))._replace(via=str(self.path))
             if "index" in table:
                 given.routes.append(Route(table["index"], normal_name(name)))
-            if location := direct_location(table, self._path.parent):
-                line.requirement.url = location
-                line = line._replace(editable=bool(table.get("editable")), written=without_credentials(location))
-        return line
+            location = direct_location(table, self.path.parent)
+        return with_location(line, location, is_editable=bool(table.get("editable")))
 
     def _add_options(self, table: Mapping[str, Any], given: RequirementsFile) -> Iterator[Remark]:
-        """Add a table's `pypi-options`, and give a notice for each that has no counterpart."""
-        with self._reading("pypi-options"):
+        """Add a table's `pypi-options`, and give a notice for each that abisolve cannot follow."""
+        with self.reading("pypi-options"):
             for key, value in table.get("pypi-options", {}).items():
                 if key == "index-url":
-                    given.options.append(index_option(value, is_main=True))
+                    given.options.append(public_option("--index-url", value))
                 elif key == "extra-index-urls":
                     given.routes += [Route(url) for url in value]
                 elif key == "find-links":
-                    places = [located(own.get("url") or own["path"], self._path.parent) for own in value]
-                    given.options += [Option("--find-links", own, without_credentials(own)) for own in places]
+                    places = [located(link.get("url") or link["path"], self.path.parent) for link in value]
+                    given.options += [public_option("--find-links", place) for place in places]
                 elif key in ("no-build", "no-binary"):
                     flag = "--only-binary" if key == "no-build" else "--no-binary"
                     given.options += [Option(flag, name) for name in ([":all:"] if value is True else value or ())]
@@ -254,7 +231,7 @@ class PixiManifest:
                     yield self._ignored(key)
 
     def _add_workspace_options(self, given: RequirementsFile) -> Iterator[Remark]:
-        """Add the cut-off date, and give a notice for what has no counterpart."""
+        """Add the cut-off date, and give a notice for what abisolve cannot follow."""
         yield from (self._ignored(key) for key in self._workspace if key not in _WORKSPACE_KEYS)
         if moment := self._workspace.get("exclude-newer"):
             try:
@@ -269,55 +246,52 @@ class PixiManifest:
 
     def _channels(self, features: Mapping[str, Mapping[str, Any]]) -> list[str]:
         """The channels of the features and then those of the workspace, unless a `priority` says otherwise."""
-        with self._reading("channels"):
-            lists = [own.get("channels", ()) for own in features.values()] + [self._workspace["channels"]]
-            if any(isinstance(own, str) for own in lists):
+        with self.reading("channels"):
+            lists = [feature.get("channels", ()) for feature in features.values()] + [self._workspace["channels"]]
+            if any(isinstance(channels, str) for channels in lists):
                 raise ValueError("it is a list")
-            tables: list[Any] = [
-                {"channel": entry} if isinstance(entry, str) else entry for own in lists for entry in own
-            ]
-            return list(dict.fromkeys(own["channel"] for own in sorted(tables, key=lambda t: -t.get("priority", 0))))
+            tables: list[Any] = [{"channel": entry} if isinstance(entry, str) else entry for entry in chain(*lists)]
+            tables.sort(key=lambda table: -table.get("priority", 0))
+            return list(dict.fromkeys(table["channel"] for table in tables))
 
     def _platforms(self, features: Mapping[str, Mapping[str, Any]]) -> list[PixiPlatform]:
         """The platforms of the workspace that all these features are for. They name each by its name or its subdir."""
-        with self._reading("platforms"):
+        with self.reading("platforms"):
             if isinstance(entries := self._workspace.get("platforms", []), str):
                 raise ValueError("it is a list")
             found = declared = list(map(read_platform, entries))
             for names in (feature["platforms"] for feature in features.values() if "platforms" in feature):
                 for name in names:
                     if not (_USUAL_SELECTOR.fullmatch(name) or any(name == one.name for one in declared)):
-                        raise InputError(f"the workspace has no platform named {name}", self._place(name))
+                        raise InputError(f"the workspace has no platform named {name}", self.place(name))
                 found = [one for one in found if one.name in names or one.subdir in names]
             return found
 
     def _system(self, features: dict[str, Mapping[str, Any]]) -> dict[str, str | None]:
         """The versions of `__glibc` and its like."""
         found = dict(USUAL_SYSTEM)
-        with self._reading("system-requirements"):
+        with self.reading("system-requirements"):
             for feature in reversed(features.values()):
                 found |= virtual_versions(feature.get("system-requirements", {}))
         return found
 
     def _ignored(self, key: str) -> Remark:
-        return Ignored.SETTING(key=key, place=self._place(key))
-
-    def _place(self, key: str) -> str:
-        return line_of(self._text, key, self._path)
-
-    def _reading(self, key: str) -> AbstractContextManager[None]:
-        return blaming(key, "pixi", self._place(key))
+        return Ignored.SETTING(key=key, place=self.place(key))
 
 
 def _match_spec(name: str, table: Mapping[str, Any]) -> str:
     channel = f"{table['channel']}::" if "channel" in table else ""
     version = re.sub(r"(?<=[<>=!~,|])\s+|\s+(?=[,|])", "", table.get("version", "*").strip() or "*")
     keys = {"build-number": "build_number", "file-name": "fn"}
-    others = [f'{keys.get(key, key)}="{own}"' for key, own in table.items() if key not in ("version", "channel")]
+    others = [f'{keys.get(key, key)}="{value}"' for key, value in table.items() if key not in ("version", "channel")]
     return f"{channel}{name} {version}" + (f"[{', '.join(others)}]" if others else "")
 
 
-def _table(entry: object) -> dict[str, Any]:
-    if not isinstance(entry, dict):
+def _as_table(entry: object) -> dict[str, Any]:
+    """A dependency in its long form. A string is short for a table with a version."""
+    if not isinstance(entry, str | dict):
         raise ValueError("a version is a string in quotes")
-    return entry
+    return {"version": entry} if isinstance(entry, str) else entry
+
+
+MANIFEST = PixiManifest

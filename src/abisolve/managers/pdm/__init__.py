@@ -1,0 +1,1 @@
+"""PDM: its settings and `[tool.pdm]`, pdm.lock, and how `fix` runs it."""

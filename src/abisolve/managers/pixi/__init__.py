@@ -1,0 +1,1 @@
+"""pixi: pixi.toml and `[tool.pixi]`, pixi.lock, and how `fix` runs it."""

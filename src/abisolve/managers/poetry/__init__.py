@@ -1,0 +1,1 @@
+"""Poetry: `[tool.poetry]`, poetry.lock, and how `fix` runs it."""

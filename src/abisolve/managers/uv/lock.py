@@ -1,0 +1,204 @@
+"""Read uv.lock, and the lock of a script."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from packaging.markers import Marker
+
+from abisolve.files.inputs.requirements import RequirementsFile
+from abisolve.files.lockfile.lock_format import (
+    Choice,
+    Variant,
+    locked_commit_url,
+    release_of,
+    sha256_of,
+)
+from abisolve.files.lockfile.parts import Parts
+from abisolve.managers.project_lock import ProjectLock
+from abisolve.managers.uv.conflicts import conflict_sets, has_part, member_variants
+from abisolve.managers.uv.manifest import index_routes
+from abisolve.model.errors import InputError
+from abisolve.model.filenames import normal_name
+from abisolve.model.lock import Artifact, LockedPin, StoredLock
+from abisolve.model.locked_releases import Release
+from abisolve.model.requires import EXTRA_TEST, requirement_text, with_extras_settled
+from abisolve.model.target import Interpreter
+from abisolve.model.urls import filename_of, to_url
+from abisolve.util.text import is_script, read_toml
+from abisolve.util.words import listed
+
+_UV_LOCK_VERSION = 1
+_UNKNOWN_CONFLICT = re.compile(r"extra [=!]= '(?!project-|extra-|group-)([a-z]+-\d+-[^']+)'")
+
+
+class UvLock(ProjectLock):
+    """A uv.lock. It covers every platform, extra and group at once."""
+
+    name = "uv"
+
+    @classmethod
+    def claims(cls, path: Path, text: str) -> bool:
+        """A script's lock is named for the script, whatever that is called."""
+        starts_as_one = re.match(r"version = \d+\s+(revision = \d+\s+)?requires-python = ", text)
+        return path.name.endswith(("uv.lock", ".py.lock")) or (path.suffix == ".lock" and bool(starts_as_one))
+
+    @classmethod
+    def indexes(cls, path: Path) -> RequirementsFile:
+        manifest = script if is_script(script := path.with_suffix("")) else path.with_name("pyproject.toml")
+        return RequirementsFile(routes=[route._replace(is_last=True) for route in index_routes(manifest)])
+
+    def __init__(self, path: Path, text: str) -> None:
+        super().__init__(path, text)
+        # A project with no [project] table, or a script, has its requirements in `[manifest]`.
+        self._packages, self._manifest = self.document.get("package", []), self.document.get("manifest", {})
+
+    @cached_property
+    def _roots(self) -> list[Any]:
+        """The entries of the workspace's members."""
+        members = self._manifest.get("members", ())
+        return [entry for entry in self._packages if entry["name"] in members or "." in entry["source"].values()]
+
+    def parts(self, interpreter: Interpreter) -> Parts:
+        if self.document["version"] > _UV_LOCK_VERSION:
+            raise self.refuse_version(self.document["version"], _UV_LOCK_VERSION)
+        tables = [
+            self._manifest.get("dependency-groups", {}),
+            *(root.get("dev-dependencies", {}) for root in self._roots),
+        ]
+        extras = sorted({name for root in self._roots for name in root.get("optional-dependencies", ())})
+        groups = sorted({name for table in tables for name in table})
+        conflicts = [
+            [(kind, item[kind]) for item in rivals for kind in ("extra", "group") if kind in item]
+            for rivals in self.document.get("conflicts", ())
+        ]
+        settings = read_toml(self.pyproject).get("tool", {}).get("uv", {}) if self.pyproject.is_file() else {}
+        names = settings.get("default-groups", ["dev"])
+        defaults = groups if names == "all" else [name for name in map(normal_name, names) if name in groups]
+        return Parts(extras, groups, defaults, conflicts)
+
+    def variants(self, choice: Choice) -> list[Variant]:
+        conflicts = conflict_sets(self.document)
+        return member_variants(self._roots, conflicts, choice) if conflicts else [Variant()]
+
+    def read(self, choice: Choice) -> StoredLock:
+        markers, supported = choice.interpreter.markers, self.document.get("supported-markers", ())
+        if supported and not any(Marker(marker).evaluate(dict(markers)) for marker in supported):
+            raise InputError(
+                f"{self.path} is for {listed(supported, 'or')} alone, and the target is {choice.interpreter}"
+            )
+        if "conflicts" in self.document and (unknown := _UNKNOWN_CONFLICT.search(self.text)):
+            raise ValueError(f"abisolve does not know the kind of conflict {unknown[1]}")
+        reached = _reached(self._packages, self._chosen_dependencies(choice), markers, set(choice.variant))
+        names = Counter(package["name"] for package in reached)
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"abisolve cannot tell which of its releases of {twice[0]} is installed")
+        # With none of its dependencies selected, the project's code must not pass for something that was checked.
+        if len(self._packages) > len(self._roots) and all(package in self._roots for package in reached):
+            reached = []
+        return StoredLock(
+            [_pin(package, self.path.parent) for package in reached if "virtual" not in package["source"]],
+            releases=frozenset((package["name"], package.get("version", "")) for package in self._packages),
+        )
+
+    def releases(self) -> list[Release]:
+        return [
+            release_of(_pin(package, self.path.parent), index and to_url(index, self.path.parent))
+            for package in self._packages
+            if package not in self._roots
+            for index in [package["source"].get("registry", "")]
+        ]
+
+    def made_with(self) -> tuple[dict[str, Any], set[str]]:
+        """The options that it has recorded, and the packages that its manifests tied to an index."""
+        tables = [package.get("metadata", {}) for package in self._packages]
+        lists = [table.get("requires-dist", ()) for table in tables]
+        lists += [lines for table in tables for lines in table.get("requires-dev", {}).values()]
+        lists += [self._manifest.get("requirements", ()), *self._manifest.get("dependency-groups", {}).values()]
+        tied = {line["name"] for lines in lists for line in lines if "index" in line}
+        return dict(self.document.get("options", {})), tied
+
+    def _chosen_dependencies(self, choice: Choice) -> list[Any]:
+        """The edges of the graph that `uv sync` would start from."""
+        manifest = self._manifest
+        edges = [edge for edge in manifest.get("requirements", ()) if edge["name"] not in manifest.get("excludes", ())]
+        edges += [edge for group in choice.groups for edge in manifest.get("dependency-groups", {}).get(group, ())]
+        for root in self._roots:
+            has, groups = partial(has_part, choice.variant, root["name"]), root.get("dev-dependencies", {})
+            if has("project"):
+                extras = [extra for extra in choice.extras if has("extra", extra)]
+                edges.append({"name": root["name"], "source": root["source"], "extra": extras})
+            edges += [edge for group in choice.groups if has("group", group) for edge in groups.get(group, ())]
+        return edges
+
+
+def _reached(packages: Sequence[Any], edges: list[Any], markers: Mapping[str, str], active: set[str]) -> list[Any]:
+    """The packages that these dependencies lead to on the target.
+
+    uv writes conflicting extras and groups as markers on `extra`, and `active` are those that hold.
+    """
+    by_name: dict[str, list[Any]] = {}
+    for package in packages:
+        by_name.setdefault(package["name"], []).append(package)
+    found, seen = {}, set()
+    for edge in edges:
+        if "marker" in edge and not Marker(with_extras_settled(edge["marker"], active)).evaluate(dict(markers)):
+            continue
+        for package in by_name[edge["name"]]:
+            if not _is_meant(package, edge, markers):
+                continue
+            found[id(package)] = package
+            lists = {"": package.get("dependencies", ()), **package.get("optional-dependencies", {})}
+            for extra in ("", *edge.get("extra", ()), *edge.get("extras", ())):
+                if (id(package), extra) not in seen:
+                    seen.add((id(package), extra))
+                    edges += lists.get(extra, ())
+            break
+        else:
+            raise ValueError(f"it has no entry for its dependency {edge['name']}")
+    return list(found.values())
+
+
+def _is_meant(package: Mapping[str, Any], edge: Mapping[str, Any], markers: Mapping[str, str]) -> bool:
+    """Whether this is the entry that a dependency stands for. A project has one for each fork of the resolution."""
+    if "source" in edge:
+        return all(edge.get(key, package.get(key)) == package.get(key) for key in ("version", "source"))
+    forks = [EXTRA_TEST.sub("python_version > '0'", text) for text in package.get("resolution-markers", ())]
+    return not forks or any(Marker(text).evaluate(dict(markers)) for text in forks)
+
+
+def _pin(package: Mapping[str, Any], folder: Path) -> LockedPin:
+    """A package's entry as a pin, with all its files."""
+    source = package["source"]
+    index = source.get("registry")
+    artifacts = []
+    for file in (*package.get("wheels", ()), *filter(None, [package.get("sdist")])):
+        place = file.get("url") or (
+            posixpath.join(index, file["path"]) if index else source.get("url") or source["path"]
+        )
+        artifacts.append(Artifact(to_url(place, folder), filename_of(place), sha256_of(file.get("hash"))))
+    place = source.get("editable") or source.get("directory")
+    tree = locked_commit_url(source["git"]) if "git" in source else to_url(place, folder) if place else ""
+    remote_index = index if index and "://" in index else None
+    return LockedPin(
+        package["name"], package.get("version", ""), artifacts, remote_index, requires=_requires(package), tree=tree
+    )
+
+
+def _requires(package: Mapping[str, Any]) -> list[str]:
+    """A package's dependencies. uv keeps their names and markers, and not the versions that they admit."""
+    lists = {"": package.get("dependencies", ()), **package.get("optional-dependencies", {})}
+    return [
+        requirement_text(
+            edge["name"], edge.get("extra", ()), "", with_extras_settled(edge.get("marker", ""), ()), extra
+        )
+        for extra, edges in lists.items()
+        for edge in edges
+    ]
+
+
+LOCK = UvLock
