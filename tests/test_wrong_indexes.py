@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.facts.store.project_files import indexed_projects, write_index
+from abisolve.facts.store.index_writer import write_index
+from abisolve.facts.store.project_files import indexed_projects
 from abisolve.facts.store.symbol_index import SymbolIndex
 from abisolve.operations.crawling import workers
 from abisolve.packages import symbol_indexes

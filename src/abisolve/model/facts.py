@@ -11,7 +11,7 @@ from abisolve.model.symbols import SymbolTable
 
 PREFIX = "../../../"  # from site-packages to the root of its environment
 MAX_SOURCE_BYTES = 8 << 20  # a larger Python file is not read
-MAX_WRAPPER_BYTES = 64 << 10  # a package with more Python code is a library, and no mere wrapper of its executables
+MAX_WRAPPER_BYTES = 64 << 10  # a package with more Python code is a library, not a wrapper of its executables
 BinaryFormat = Literal["elf", "macho", "pe"]
 # Raise a format's number whenever its reader's output changes. Objects that another version read are then read again.
 READER_VERSIONS: dict[BinaryFormat, int] = {"elf": 1, "macho": 1, "pe": 1}
@@ -73,7 +73,7 @@ class SharedObject(NamedTuple):
     """Everything that a dynamic loader reads from one ELF, Mach-O or PE file. What a format lacks is left empty."""
 
     machine: str  # as Linux names it, in every format: `x86_64`, `aarch64`, `i686`
-    soname: str | None  # for Mach-O, the install name. A DLL has none: it goes by the name of its file
+    soname: str | None  # for Mach-O, the install name. A DLL has none: it is known by its file name
     needed: tuple[str, ...]  # as the file spells them, such as `libm.so.6`, `@rpath/libc10.dylib` or `KERNEL32.dll`
     rpath: tuple[str, ...]
     runpath: tuple[str, ...] | None  # an empty RUNPATH still switches RPATH off
@@ -86,7 +86,7 @@ class SharedObject(NamedTuple):
     imports: SymbolTable
     format: BinaryFormat = "elf"
     weak_needed: tuple[str, ...] = ()  # Mach-O: those of `needed` that may be absent
-    reexported: tuple[str, ...] = ()  # Mach-O: those of `needed` whose exports count as its own
+    reexported: tuple[str, ...] = ()  # Mach-O: those of `needed` whose exports count as this object's
     # The exports that stand for another library's, each with that library and the symbol's name there.
     forwards: Mapping[str, Sequence[str]] = {}
     ordinals: Sequence[Sequence[int]] = ()  # PE: the first and the last of each run of ordinals that it exports

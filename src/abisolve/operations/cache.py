@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from abisolve.facts.store.database import FORMAT, REPODATA_FOLDER, Database
-from abisolve.facts.store.exchange import wheels_in
+from abisolve.facts.store.project_files import wheels_in
 from abisolve.model.filenames import is_expired
 from abisolve.model.request import Settings
 from abisolve.operations.sessions import cache_folder

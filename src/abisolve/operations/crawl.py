@@ -6,13 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from abisolve.data.rules_file import load_rules
-from abisolve.facts.store.project_files import (
-    cached_projects,
-    indexed_projects,
-    joined,
-    unreadable_objects,
-    write_index,
-)
+from abisolve.facts.store.index_writer import write_index
+from abisolve.facts.store.project_files import cached_projects, indexed_projects, joined, unreadable_objects
 from abisolve.facts.store.symbol_index import MANIFEST
 from abisolve.index.sources import read_sources
 from abisolve.model.errors import AbisolveError, AccessError, InputError

@@ -38,10 +38,10 @@ def inspect(request: InspectRequest, progress: ProgressCallback | None = None) -
         wheel.prefetch(wheel.listing.objects)
         machine = target.interpreter.platform.architecture
         listed = in_order(name for path in with_a_list(wheel) for name in wheel.fact(ArchitectureList, path).names)
-        # To read all of an object's kernels is to download it. A framework's own list spares even a sample.
+        # To read all of an object's kernels is to download it. With a framework's list, none are read.
         kind = Kernels if local_path(file.url) else None if listed else KernelSample
         tables = (_tables(path, wheel.object(path), machine) for path in wheel.listing.objects)
-        objects = tuple(_with_kernels(own, wheel, kind) for own in tables)
+        objects = tuple(_with_kernels(table, wheel, kind) for table in tables)
     return Inspection(
         distribution=file.name, version=str(file.version), filename=file.filename, objects=objects, architectures=listed
     )

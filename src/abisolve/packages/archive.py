@@ -21,13 +21,13 @@ from abisolve.packages.session import OVERRULED, OpenFile, Session
 
 T = TypeVar("T")
 _COPY_STEP = 1 << 20
-_NOT_INDEXED = "not indexed"  # the row that says that no symbol index answers for a file any more
+_NOT_INDEXED = "not indexed"  # the row that says that the file's entries in symbol indexes are overruled
 
 
 class Archive:
     """One file's bytes, and its entry in the cache.
 
-    Facts are filed under the sha256. Until that is known, a URL and its validator stand in for it.
+    Facts are filed under the sha256. Until that is known, its URL and its HTTP validator serve as the key.
     """
 
     def __init__(self, session: Session, file: PackageFile) -> None:
@@ -70,8 +70,8 @@ class Archive:
                 self.session.database.rename(provisional, self._key)
 
     @cached_property
-    def listed(self) -> IndexEntry | None:
-        """Its entry in a symbol index, if it has one."""
+    def any_index_entry(self) -> IndexEntry | None:
+        """Its entry in a symbol index, even one that has been overruled."""
         project, key, symbols = release_of(self.file.filename)[0], self.key, self.session.symbols
         if key.startswith("sha256:"):
             return symbols.get(project, key.removeprefix("sha256:"))
@@ -80,7 +80,7 @@ class Archive:
     @cached_property
     def indexed(self) -> IndexEntry | None:
         """The entry that is used in place of the file. There is none after `overrule_indexes`."""
-        return self.listed if self.listed and self.load(_NOT_INDEXED) is None else None
+        return self.any_index_entry if self.any_index_entry and self.load(_NOT_INDEXED) is None else None
 
     def overrule_indexes(self) -> None:
         """Take the file's facts from the file alone, in this run and in later ones."""
@@ -104,11 +104,16 @@ class Archive:
             yield source
             self.bytes_fetched = max(self.bytes_fetched, getattr(source, "bytes_held", 0))
 
-    def read(self, reader: Callable[[ByteSource], T]) -> T:
-        """Apply a reader. Damage is blamed on the file only once the transfer has been ruled out."""
+    def read(self, reader: Callable[[ByteSource], T], fetch: Callable[[RemoteFile], object] | None = None) -> T:
+        """Apply a reader, after `fetch` if the file is remote.
+
+        If the reader finds damage, the transfer may be at fault, so it is tried again on a checked download.
+        """
         with self.opened() as source:
             try:
                 try:
+                    if fetch and isinstance(source, RemoteFile):
+                        fetch(source)
                     return reader(source)
                 except CorruptError:
                     if not self.refetch(source):
@@ -119,23 +124,7 @@ class Archive:
 
     def read_whole(self, reader: Callable[[ByteSource], T]) -> T:
         """Apply a reader that goes through all of the file. A remote one is downloaded first, in one request."""
-
-        def download_and_read(source: ByteSource) -> T:
-            if isinstance(source, RemoteFile):
-                source.download()
-            return reader(source)
-
-        return self.read(download_and_read)
-
-    def read_end(self, reader: Callable[[ByteSource], T]) -> T:
-        """Apply a reader that starts at the file's end, where a zip archive has its directory."""
-
-        def fetch_and_read(source: ByteSource) -> T:
-            if isinstance(source, RemoteFile):
-                source.fetch_end()
-            return reader(source)
-
-        return self.read(fetch_and_read)
+        return self.read(reader, RemoteFile.download)
 
     def copy_to(self, folder: Path) -> Path:
         """Copy the whole file into a folder, checked against its hash, and return the copy's path."""
@@ -150,7 +139,7 @@ class Archive:
 
     @staticmethod
     def refetch(source: OpenFile) -> bool:
-        """Replace bytes that came in unchecked pieces with the whole, checked file. Say if there were any."""
+        """Download a file of which only unchecked ranges were fetched. Return whether it was such a file."""
         if isinstance(source, RemoteFile) and source.sha256 is None:
             source.download()
             return True

@@ -13,6 +13,7 @@ from packaging.version import Version
 from abisolve.facts.store import codec
 from abisolve.formats.archives.byte_source import ByteSource
 from abisolve.formats.archives.metadata import parse_metadata
+from abisolve.index.remote import RemoteFile
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import CondaInfo, Links, Listing, Metadata, Unreadable
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, parse_version, split_conda_filename
@@ -50,7 +51,7 @@ def provided(conda_name: str, label: str, distributions: Sequence[str]) -> dict[
 
 
 class CondaPackage(StoredPackage):
-    """A conda package. It goes by the name of its Python project, if it has one, so that rules apply to it."""
+    """A conda package. It takes the name of its Python project, if it has one, so that rules apply to it."""
 
     _payload: Future[None] | None = None
 
@@ -63,7 +64,7 @@ class CondaPackage(StoredPackage):
         return next(iter(self.projects), self.file.name)
 
     def as_files(self) -> list[PackageFile]:
-        """Itself under its name in a solve, then a stand-in for each further project that it holds."""
+        """The candidates that it gives a solve: its file, then a companion for each further project in it."""
         files = [replace(self.file, name=name, version=version) for name, version in self.projects.items()]
         first, *others = files or [self.file]
         kind = FileKind.CONDA_COMPANION
@@ -79,7 +80,7 @@ class CondaPackage(StoredPackage):
 
     @property
     def metadata(self) -> Metadata:
-        """For the analysis, which may take it from any symbol index: to read it costs the whole payload."""
+        """Its metadata for the analysis. Any symbol index is trusted for it, since reading it costs a download."""
         return self._indexed_metadata or self.stated_metadata
 
     @cached_property
@@ -96,23 +97,23 @@ class CondaPackage(StoredPackage):
     def prefetch(self, paths: Iterable[str]) -> None:
         for path in paths:
             if not (self._stored(Links) if path in self.listing.links else self._is_stored(path)):
-                self._reading[path] = self._start()
+                self._reading[path] = self._start_payload()
 
     def read_only(self, paths: Iterable[str]) -> None:
         """Read some objects, of a package whose others are unlikely to be needed."""
         wanted = {path for path in paths if path in self.listing.objects and not self._is_stored(path)}
         if wanted:
             found = self.archive.read_whole(lambda source: self._open(source).read_objects(wanted))
-            self._keep_objects({path: codec.pack_object(facts) for path, facts in found.items()})
+            self._save_objects({path: codec.pack_object(facts) for path, facts in found.items()})
 
     def _from_payload(self, kind: type[Fact]) -> Fact:
         def read() -> Any:
-            self._start().result()
+            self._start_payload().result()
             return self._records[kind.__name__]
 
         return self._record(kind, read)
 
-    def _start(self) -> Future[None]:
+    def _start_payload(self) -> Future[None]:
         listing = self.listing
         with self._lock:
             if self._payload is None:
@@ -120,8 +121,8 @@ class CondaPackage(StoredPackage):
             return self._payload
 
     def _read_info(self) -> tuple[Listing, CondaInfo]:
-        records = self.archive.read_end(lambda source: self._open(source).read_info())
-        self._keep(*records, identity=codec.pack([self.file.filename, None]))
+        records = self.archive.read(lambda source: self._open(source).read_info(), RemoteFile.fetch_end)
+        self._save(*records, identity=codec.pack([self.file.filename, None]))
         return records
 
     def _read_payload(self, listing: Listing) -> None:
@@ -133,8 +134,8 @@ class CondaPackage(StoredPackage):
         except CorruptError:
             metadata = Metadata(self.file.name, self.version, None, (), ())
         absent = Unreadable("the package lists it and does not hold it")
-        self._keep_objects({path: codec.pack_object(payload.objects.get(path, absent)) for path in listing.objects})
-        self._keep(metadata, Links(payload.links))
+        self._save_objects({path: codec.pack_object(payload.objects.get(path, absent)) for path in listing.objects})
+        self._save(metadata, Links(payload.links))
         self._session.report(task, 1, 1)
 
     def _with_files(self, use: Callable[[Files], Any]) -> Any:

@@ -22,7 +22,6 @@ from abisolve.packages.archive import Archive
 from abisolve.packages.session import Session
 
 if TYPE_CHECKING:
-    from abisolve.facts.extract import Extractor
     from abisolve.facts.extract.package_contents import Files
 
 
@@ -76,22 +75,17 @@ class StoredPackage(ABC):
         return None
 
     def fact(self, kind: type[Fact], path: str = "") -> Fact:
-        extractor = _extractors()[kind]
+        from abisolve.facts.extract import EXTRACTORS  # keeps the extractors out of a warm run
+
+        extractor = EXTRACTORS[kind]
         name = codec.record_name(kind, extractor.version, path)
 
         def read() -> Any:
             record = self._with_files(lambda files: extractor.run(self, files, path))
-            # An extractor uses the package's other facts, so what it finds is good only as long as their source is.
             self._session.database.put(self._source_key, [(name, codec.pack(codec.to_plain(record)))])
             return record
 
         return self._record(kind, read, name, kind() if extractor.is_optional else None)
-
-    def read_other_files(self) -> None:
-        """Read and cache the facts that pure packages have too, such as their executables."""
-        for kind, extractor in _extractors().items():
-            if extractor.applies and extractor.applies(self):
-                self.fact(kind)
 
     def object(self, path: str) -> ObjectFacts:
         if path not in self._objects:
@@ -111,7 +105,7 @@ class StoredPackage(ABC):
 
     @property
     def _source_key(self) -> str:
-        """The cache's key for the facts that rest on the file's entry in a symbol index, or else for the file."""
+        """The cache's key for extracted facts. It changes with the file's entry in a symbol index, which they use."""
         entry = self.archive.indexed
         return f"derived:{entry.digest} {self.archive.key}" if entry else self.archive.key
 
@@ -128,13 +122,13 @@ class StoredPackage(ABC):
         yield entry.facts.objects.get(path) if entry else None
 
     def _use_stale_objects(self, paths: Iterable[str], error: AccessError) -> None:
-        """Make do with what another version of the reader found, if the file cannot be had. Else raise the error."""
+        """Use what another version of the reader stored, if the file cannot be fetched. Else raise the error."""
         for path in paths:
-            facts = next(filter(None, self._stored_objects(path, self.archive.listed)), None)
-            self._objects[path] = self._stand_in(facts, path, error)
+            facts = next(filter(None, self._stored_objects(path, self.archive.any_index_entry)), None)
+            self._objects[path] = self._fallback(facts, path, error)
 
-    def _stand_in(self, value: Fact | None, what: str, error: AccessError) -> Fact:
-        """A stand-in for a fact, if there is one and the file cannot be had at all. Else raise the error."""
+    def _fallback(self, value: Fact | None, what: str, error: AccessError) -> Fact:
+        """Accept `value` in place of a fact if the run is offline or the file is gone. Else raise the error."""
         if value is None or not (isinstance(error, OfflineError) or error.status == HTTPStatus.NOT_FOUND):
             raise error
         _log.info("did without reading %s of %s: %s", what, self.file, error)
@@ -171,8 +165,8 @@ class StoredPackage(ABC):
     def _record(self, kind: type[Fact], read: Callable[[], Fact], name: str = "", default: Fact | None = None) -> Fact:
         """A record as it is stored, or else from `read`, which caches it.
 
-        If the file cannot be had, the record of an earlier version of its extractor stands in. With none, the `default`
-        does, for a file that a symbol index has.
+        If the file cannot be fetched, the record of an earlier version of its extractor is used. Failing that,
+        `default` is, but only for a file that a symbol index has.
         """
         name = name or kind.__name__
         with self._lock:
@@ -182,28 +176,22 @@ class StoredPackage(ABC):
                 except AccessError as error:
                     if kind is Metadata and isinstance(error, OfflineError):
                         raise  # --offline must not let an index add a dependency to a lock that installs
-                    entry = self.archive.listed
+                    entry = self.archive.any_index_entry
                     stale = (self._load(kind, other, entry) for other in (name, *codec.earlier_names(name)))
-                    self._records[name] = self._stand_in(next(filter(None, stale), entry and default), name, error)
+                    self._records[name] = self._fallback(next(filter(None, stale), entry and default), name, error)
             result: Fact = self._records[name]
             return result
 
-    def _keep(self, *records: Any, **others: bytes) -> None:
+    def _save(self, *records: Any, **others: bytes) -> None:
         """Cache some records under the names of their types, and other values under their keywords."""
         named = {type(record).__name__: record for record in records}
         self._records.update(named)
         self.archive.save({name: codec.pack(codec.to_plain(record)) for name, record in named.items()} | others)
 
-    def _keep_objects(self, packed: Mapping[str, bytes]) -> None:
+    def _save_objects(self, packed: Mapping[str, bytes]) -> None:
         """Cache the facts of some objects. They are held in their packed form, which is far smaller."""
         self.archive.save({f"object:{path}": data for path, data in packed.items()})
         for path, data in packed.items():
             facts = codec.unpack_object(data)
             assert facts is not None
             self._objects[path] = facts
-
-
-def _extractors() -> Mapping[type, Extractor]:
-    from abisolve.facts.extract import EXTRACTORS  # keeps the extractors out of a warm run
-
-    return EXTRACTORS

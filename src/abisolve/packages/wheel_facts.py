@@ -31,7 +31,7 @@ class WheelPackage(StoredPackage):
 
     @property
     def has_metadata(self) -> bool:
-        """Whether its metadata is at hand, so that asking for it costs no request."""
+        """Whether its metadata is stored, so that asking for it costs no request."""
         return self._stored(Metadata) is not None
 
     @property
@@ -44,7 +44,7 @@ class WheelPackage(StoredPackage):
         return self._record(Listing, lambda: self._read_directory()[1])
 
     def prefetch(self, paths: Iterable[str]) -> None:
-        """Start to read these members, side by side."""
+        """Start to read these members, in parallel."""
         with self._lock:
             wanted = [path for path in paths if path not in self._reading and not self._is_stored(path)]
             if not wanted:
@@ -75,7 +75,7 @@ class WheelPackage(StoredPackage):
         data = self._session.http.get_optional(f"{address}.metadata{mark}{query}", consume)
         with suppress(CorruptError):
             if data and expected in ("", hashlib.sha256(data).hexdigest()):
-                self._keep(metadata := parse_metadata(data))
+                self._save(metadata := parse_metadata(data))
                 return metadata
         return None
 
@@ -91,20 +91,22 @@ class WheelPackage(StoredPackage):
             if listing.objects:
                 kept = [entry for entry in wheel.directory if may_be_read(entry.name)]
                 others["directory"] = codec.pack([source.size, kept])
-            self._keep(metadata, listing, **others)
+            self._save(metadata, listing, **others)
             if isinstance(source, RemoteFile) and source.sha256:
-                self._read_while_at_hand(listing)
+                self._read_everything(listing)
             return metadata, listing
 
-        return self.archive.read_end(read)
+        return self.archive.read(read, RemoteFile.fetch_end)
 
-    def _read_while_at_hand(self, listing: Listing) -> None:
-        """Leave no reason to ask again for a wheel that came whole: a small one, or any if ranges are refused."""
-        from abisolve.facts.extract.code_hints import CodeHints  # keeps the extractors out of a warm run
+    def _read_everything(self, listing: Listing) -> None:
+        """Cache the facts of a wheel that was downloaded whole: a small one, or any if the server refuses ranges."""
+        # These imports keep the extractors out of a warm run.
+        from abisolve.facts.extract import read_applicable_facts
+        from abisolve.facts.extract.code_hints import CodeHints
 
-        if not self._objects and self._records.keys() == {"Metadata", "Listing"}:  # it has nothing of an index's yet
+        if not self._objects and self._records.keys() == {"Metadata", "Listing"}:  # nothing came from an index yet
             self.archive.overrule_indexes()
-        self.read_other_files()
+        read_applicable_facts(self)
         if listing.objects:
             self.prefetch(listing.objects)
             for path in listing.objects:
@@ -131,7 +133,7 @@ class WheelPackage(StoredPackage):
             found = read(source)
             if any(damaged for _, damaged in found.values()) and self.archive.refetch(source):
                 found = read(source)
-        self._keep_objects({path: packed for path, (packed, _) in found.items()})
+        self._save_objects({path: packed for path, (packed, _) in found.items()})
         total = len(self._objects.keys() | self._reading.keys())
         self._session.report(f"reading {self.file}", len(self._objects), total)
 

@@ -1,4 +1,4 @@
-"""What a wheel's own files say about how it was built. They are read and never run."""
+"""Read how a wheel was built from its version files, build manifests and checks at import. None is run."""
 
 import json
 import re
@@ -26,7 +26,7 @@ _BUILT_WITH = re.compile(
 class BuildRecord(NamedTuple):
     """What a wheel's files say about how it was built."""
 
-    label: str = ""  # the local version that it has for itself, which PyPI does not allow in its name
+    label: str = ""  # the local version in its `__version__`, which PyPI does not allow in its name
     built_for: Mapping[str, Sequence[str]] = {}  # the versions of each framework
     below: Mapping[str, str] = {}  # the first version of each framework that it refuses
     cuda_check: str = ""  # `major` or `minor`: what it compares with the framework's CUDA version at import

@@ -14,7 +14,7 @@ from abisolve.model.facts import SharedObject
 from abisolve.model.package import Package
 
 # The parts of the C API with which pybind11 and nanobind set up their registries.
-_SIGNS = (
+_API_IMPORTS = (
     frozenset({"PyCapsule_New", "PyInstanceMethod_New"}),
     frozenset({"PyCapsule_New", "PyInterpreterState_GetDict"}),
 )
@@ -28,8 +28,8 @@ _MAX_WRAPPER_BYTES = 64
 class _Library(NamedTuple):
     """How to find the function of a binding library that looks a base class up."""
 
-    message: str  # which that function holds
-    max_bytes: int  # a longer one has had it inlined, and takes many classes for other purposes
+    message: str  # the error message in that function
+    max_bytes: int  # a longer function has the look-up inlined, and uses many classes for other purposes
     lead: int  # the most bytes of code between taking a type and passing it on
 
 
@@ -51,7 +51,7 @@ def is_binding(package: Package, path: str) -> bool:
     facts = package.object(path)
     if not isinstance(facts, SharedObject) or not facts.modules or not has_readable_code(facts):
         return False
-    return not all(facts.imports.without(signs) for signs in _SIGNS)
+    return not all(facts.imports.without(names) for names in _API_IMPORTS)
 
 
 def is_binding_dll(package: Package, path: str) -> bool:
@@ -80,12 +80,12 @@ def extract(contents: Contents) -> ClassBindings:
     try:
         with contents.files.open(contents.path) as image:
             classes = dynamic_classes(contents.package, contents.path)
-            return reduce(_on_both, (_read(code, classes) for code in read_code(image)))
+            return reduce(_merge_slices, (_read(code, classes) for code in read_code(image)))
     except CorruptError:
         return ClassBindings()
 
 
-def _on_both(one: ClassBindings, other: ClassBindings) -> ClassBindings:
+def _merge_slices(one: ClassBindings, other: ClassBindings) -> ClassBindings:
     """What is certain of a universal module on each of two machines."""
     return ClassBindings(one.registries | other.registries, one.bases & other.bases, one.named & other.named)
 
@@ -98,41 +98,43 @@ def _read(code: MachineCode, classes: set[str]) -> ClassBindings:
     loads = [load for span in mapped.code() for load in code.addresses_in(span)]
     targets = {*(target for _, target in loads), *mapped.pointers.values()}
     strings = {target: mapped.string(target, 256) or "" for target in targets}
-    complaints = {mapped.function_at(place) for place, target in loads if library.message in strings[target]}
+    with_message = {mapped.function_at(place) for place, target in loads if library.message in strings[target]}
     words = set(strings.values())
-    own = {target: symbol for target in targets if (symbol := class_at(mapped, target))}
+    type_infos = {target: symbol for target in targets if (symbol := class_at(mapped, target))}
     unlisted = set()
     if mapped.format == "pe":
         # Two unrelated classes could have the same name, were it not for their namespaces.
-        classes = unlisted = {symbol for symbol in own.values() if len(qualified_parts(symbol)) > 1}
+        classes = unlisted = {symbol for symbol in type_infos.values() if len(qualified_parts(symbol)) > 1}
     named = frozenset(symbol for symbol in classes if class_name(symbol) in words)
     # Code takes a `type_info` by its address or, if another object could have it, from a slot that the loader fills.
-    uses = [(place, own[target]) for place, target in loads if target in own]
+    uses = [(place, type_infos[target]) for place, target in loads if target in type_infos]
     slots = (load for span in mapped.code() for load in code.slot_loads_in(span))
     uses += [(place, mapped.symbol_slots[slot]) for place, slot in slots if slot in mapped.symbol_slots]
     uses = [(place, symbol) for place, symbol in uses if symbol in classes and symbol not in named]
-    bases = _bases(code, library, uses, list(complaints)[:_MAX_FUNCTIONS])
+    bases = _bases(code, library, uses, list(with_message)[:_MAX_FUNCTIONS])
     return ClassBindings(frozenset(tags), frozenset(bases), named, frozenset(unlisted))
 
 
-def _bases(code: MachineCode, library: _Library, uses: list[tuple[int, str]], complaints: list[range]) -> Iterator[str]:
+def _bases(
+    code: MachineCode, library: _Library, uses: list[tuple[int, str]], with_message: list[range]
+) -> Iterator[str]:
     """The classes that are passed to the look-up of a base, or that a copy of it takes as a constant.
 
-    `uses` are the places at which the code takes each class. `complaints` are the functions that hold the look-up's
-    error message, which a compiler may have split off as a cold part.
+    `uses` are the places at which the code takes each class. `with_message` are the functions that hold the
+    look-up's error message, which a compiler may have split off as a cold part.
     """
     mapped = code.mapped
-    verdicts: dict[range, bool] = {}
+    known: dict[range, bool] = {}
 
     def is_look_up(function: range) -> bool:
-        if function not in verdicts:
-            span = function if len(verdicts) < _MAX_FUNCTIONS else range(0)
+        if function not in known:
+            span = function if len(known) < _MAX_FUNCTIONS else range(0)
             reached = [function.start, *(target for _, target in code.jumps_in(span))]
             if len(span) < _MAX_WRAPPER_BYTES:
                 reached += [target for _, target in code.calls_in(span)]
-            is_reached = any(at in own for own in complaints for at in reached)
-            verdicts[function] = is_reached and 0 < len(span) < library.max_bytes
-        return verdicts[function]
+            is_reached = any(at in holder for holder in with_message for at in reached)
+            known[function] = is_reached and 0 < len(span) < library.max_bytes
+        return known[function]
 
     for place, symbol in uses:
         callees = (mapped.function_at(target) for _, target in code.calls_in(range(place, place + library.lead)))

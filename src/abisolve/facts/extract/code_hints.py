@@ -13,7 +13,7 @@ _TEST_FILE = re.compile(r"(^|/)(tests?|testing|examples?|benchmarks?)/|(^|/)test
 _TOKEN = re.compile(r"""\#[^\n]*|\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|"((?:[^"\\\n]|\\.)*+)"|'((?:[^'\\\n]|\\.)*+)'""")
 # A search for one word, or for a pattern that starts with one, is many times as fast as that for alternatives.
 _LOADERS = ("CDLL", "cdll", "PyDLL", "LoadLibrary", "dlopen", "ExtensionFileLoader")
-_OWN_LOADER = re.compile(r"load\w*_(?:lib|dll|so\b|ext)")
+_CUSTOM_LOADER = re.compile(r"load\w*_(?:lib|dll|so\b|ext)")
 _WALKS_FOLDER = re.compile(r"listdir|iterdir|scandir|os\.walk")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[sd]")
 _NAME = re.compile(r"[\w.+*-]{2,100}")
@@ -21,12 +21,12 @@ _ANY_OBJECT = re.compile(r"(lib)?\*+\.(?:so|dylib|dll)[.*]*")
 ADDS_DLL_FOLDER = re.compile(r"add_dll_directory|AddDllDirectory|SetDllDirectory")
 _DELVEWHEEL = re.compile(r"(?s)# start delvewheel patch.*?# end delvewheel patch")
 _WHOLE_NAME = re.compile(r"lib[\w.+-]+\.(?:so[.\d]*|dylib)")
-_VAGUE = re.compile(r"(lib)?[*._-]*(so|dll|dylib|pyd)?[*.\d]*")
+_TOO_GENERAL = re.compile(r"(lib)?[*._-]*(so|dll|dylib|pyd)?[*.\d]*")
 _IMPORT = re.compile(r"\n[ \t]*+(?:import|from)[ \t]+(\w+)")
 
 
 class CodeHints(NamedTuple):
-    """What a package's Python code says about loading, found by reading it and never by running it."""
+    """What a package's Python code says about loading, found without running it."""
 
     names: frozenset[str] = frozenset()  # strings that may name a library; they can hold `*`
     global_names: frozenset[str] = frozenset()  # those from files that mention RTLD_GLOBAL
@@ -39,7 +39,7 @@ class CodeHints(NamedTuple):
 
 def opens_libraries(text: str) -> bool:
     """Whether Python code seems to call a loader, such as `ctypes.CDLL`."""
-    return any(word in text for word in _LOADERS) or bool(_OWN_LOADER.search(text))
+    return any(word in text for word in _LOADERS) or bool(_CUSTOM_LOADER.search(text))
 
 
 def strings_in(text: str) -> set[str]:
@@ -59,7 +59,7 @@ def library_names(strings: Iterable[str], path: str, *, loader: bool) -> Iterato
         if loader and "*" in string and _ANY_OBJECT.fullmatch(name):
             # Every library in a folder, which is taken to be near the file that says so.
             yield from (posixpath.join(posixpath.dirname(path), folder, name) for folder in ("", "lib"))
-        elif not _VAGUE.fullmatch(name) and (loader or name.startswith("lib") or has_object_suffix(name)):
+        elif not _TOO_GENERAL.fullmatch(name) and (loader or name.startswith("lib") or has_object_suffix(name)):
             yield name
 
 

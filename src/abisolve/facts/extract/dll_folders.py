@@ -1,4 +1,4 @@
-"""The folders that a package's top-level modules add to the search for DLLs, as far as their names are spelt out."""
+"""The folders that a package's top-level modules add to the search for DLLs, where string literals name them."""
 
 import re
 from typing import NamedTuple
@@ -11,7 +11,7 @@ _WORD = re.compile(r"[\w.+-]{1,100}")
 
 
 class DllFolders(NamedTuple):
-    """The words that may be the last part of such a folder's path, in small letters. delvewheel's is `numpy.libs`."""
+    """The words that may be the last part of such a folder's path, in lower case. delvewheel's is `numpy.libs`."""
 
     names: frozenset[str] = frozenset()
 

@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from abisolve.facts.extract.main_import import as_import, imported_by, is_never_true_at_import, top_level_modules
-from abisolve.facts.extract.package_contents import Contents
+from abisolve.facts.extract.package_contents import Contents, shared_objects
 from abisolve.facts.extract.syntax import nodes, parse_source
+from abisolve.facts.extract.syntax.conditions import is_never_true_at_import
+from abisolve.facts.extract.syntax.imports import as_import, files_of, imported_by, top_level_modules
 from abisolve.facts.extract.syntax.nodes import Node
-from abisolve.model.facts import SharedObject
 from abisolve.model.object_names import MODULE_SUFFIXES, module_path
 from abisolve.model.package import Package
 
-_MAX_FILES = 100  # each can be a request of its own
+_MAX_FILES = 100  # each can cost a request
 
 
 class ImportOrder(NamedTuple):
     """The start of a package's import, as far as it could be followed."""
 
-    # The paths of its extension modules without their suffixes, and the top-level names of all that is not its own.
+    # The paths of its extension modules without their suffixes, and the top-level names of other packages.
     modules: tuple[str, ...] = ()
     is_whole: bool = False  # the import was followed to its end
 
@@ -35,7 +35,7 @@ def extract(contents: Contents) -> ImportOrder:
     followed: set[str] = set()
     while pending and len(followed) < _MAX_FILES:
         module, is_run = pending.pop()
-        path = next((path for path in (f"{module}/__init__.py", f"{module}.py") if path in sources), None)
+        path = next((path for path in files_of(module) if path in sources), None)
         if (top := module.partition("/")[0]) not in tops:
             order[top] = None
         elif is_run and module in waiting:
@@ -61,6 +61,5 @@ def _imports(code: Iterable[Node], path: str, *, is_run: bool) -> Iterator[tuple
 
 
 def to_crawl(package: Package) -> list[str]:
-    """A crawl reads this only of a package with a RUNPATH, by which it passes over a conda environment's libraries."""
-    objects = map(package.object, package.listing.objects)
-    return [""] if any(isinstance(facts, SharedObject) and facts.runpath is not None for facts in objects) else []
+    """A crawl reads this fact only if an object has a RUNPATH, which makes it skip a conda environment's libraries."""
+    return [""] if any(facts.runpath is not None for facts in shared_objects(package).values()) else []

@@ -23,7 +23,7 @@ _LIST = re.compile(rb"(%s(?: %s){0,63}) ?\0" % (_NAME, _NAME))
 
 
 class Kernels(NamedTuple):
-    """All the kernels of one object. It takes a read of their whole section."""
+    """All the kernels of one object. To find them, their whole section is read."""
 
     # Each architecture, with the oldest CUDA whose driver can load some of its code.
     architectures: Mapping[str, Sequence[int]] = {}
@@ -99,5 +99,5 @@ def to_sample(package: Package) -> Iterable[str]:
 
 
 def to_read_whole(package: Package) -> Iterable[str]:
-    """The objects that a crawl walks to the end. A framework's list spares that."""
+    """The objects that a crawl walks to the end. None if the package lists its architectures."""
     return () if with_a_list(package) else to_sample(package)

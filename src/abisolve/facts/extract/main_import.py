@@ -3,12 +3,13 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from abisolve.facts.extract.code_hints import library_names, opens_libraries, strings_in
 from abisolve.facts.extract.package_contents import Contents
 from abisolve.facts.extract.syntax import nodes, parse_source, parse_statements
+from abisolve.facts.extract.syntax.conditions import is_never_true_at_import
+from abisolve.facts.extract.syntax.imports import IMPORT_STATEMENT, as_import, files_of, imported_by, top_level_modules
 from abisolve.facts.extract.syntax.nodes import Node
 from abisolve.model.object_names import OBJECT_SUFFIXES, has_object_suffix
 
@@ -29,63 +30,14 @@ def extract(contents: Contents) -> MainImport:
     return _Tracer(contents).run()
 
 
-def _site_root(path: str) -> str:
-    """The folder from which a file's absolute imports start, which is nearly always empty.
-
-    cmeel wheels hold a site-packages of their own, which a .pth file puts on the path.
-    """
-    head, marker, _ = path.rpartition("site-packages/")
-    return head + marker
-
-
-def imported_by(node: Node, path: str) -> Iterator[str]:
-    """The modules that a statement may import, parents included, as paths without a suffix."""
-    if not isinstance(node, nodes.Import):
-        return
-    source = (node.source or "").lstrip(".")
-    level = len(node.source or "") - len(source)
-    for name in node.names:
-        module = "/".join(path.split("/")[:-level]) if level else _site_root(path)
-        for part in f"{source}.{name}".lstrip(".").split("."):
-            module = posixpath.join(module, part)
-            yield module
-
-
-def as_import(node: Node) -> Node:
-    """The statement that a call such as `importlib.import_module("a.b")` stands for. Any other node is itself."""
-    match node:
-        case nodes.Call(name="import_module" | "__import__", arguments=[nodes.Text(value=target), *_]):
-            return nodes.Import(target, ["*"])
-    return node
-
-
-def is_never_true_at_import(test: Node) -> bool:
-    """Whether a test is `TYPE_CHECKING` or `__name__ == "__main__"`."""
-    if isinstance(test, nodes.Comparison):
-        return test.operator == "==" and nodes.strings([test.right]) == ["__main__"]
-    return nodes.last_name(test) == "TYPE_CHECKING"
-
-
-def top_level_modules(paths: Iterable[str]) -> set[str]:
-    """The top-level modules. In a namespace, such as `cuda.core`, those that lie nearest the top."""
-    by_depth = defaultdict(set)
-    for path in paths:
-        module = path.removesuffix(".py").removesuffix("/__init__")
-        parts = module.removeprefix(_site_root(module)).split("/")
-        if all(map(str.isidentifier, parts)) and (len(parts) == 1 or path.endswith("/__init__.py")):
-            by_depth[len(parts)].add(module)
-    return by_depth[min(by_depth, default=0)]
-
-
 class _Tracer:
     """Walks the code that runs at import.
 
-    A function's body counts as run once a call to its name does. That errs towards "it is loaded".
+    A function's body counts as run once a call to its name does. So it may find too much, and seldom too little.
     """
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
-        self._files = contents.files
         self._oversized = contents.oversized_paths()
         self._paths = {*contents.python_paths(), *self._oversized}
         self._modules: set[str] = set()
@@ -101,11 +53,11 @@ class _Tracer:
         done: set[str] = set()
         while fresh := self._modules - done:
             done |= fresh
-            sources = {path: module for module in fresh for path in (f"{module}.py", f"{module}/__init__.py")}
+            sources = {path: module for module in fresh for path in files_of(module)}
             for path in sources.keys() & self._oversized:
                 self._unconditional_imports[sources[path]] = set()
                 self._names |= self._contents.object_names()
-            for path, data in self._files.read_files((sources.keys() & self._paths) - self._oversized):
+            for path, data in self._contents.files.read_files((sources.keys() & self._paths) - self._oversized):
                 self._enter(sources[path], path, data)
             while self._pending:
                 self._visit(*self._pending.pop())
@@ -122,7 +74,7 @@ class _Tracer:
     def _enter(self, module: str, path: str, data: bytes) -> None:
         """Note a module's unconditional imports, and queue its code."""
         text, tree = data.decode("utf-8", "replace"), parse_source(data)
-        statements = tree if tree is not None else parse_statements(data, rb"^(?:import|from)\s")
+        statements = tree if tree is not None else parse_statements(data, IMPORT_STATEMENT)
         self._unconditional_imports[module] = {name for node in statements for name in imported_by(node, path)}
         if tree is not None:
             self._pending.append((Node(tree), path, opens_libraries(text)))
@@ -131,9 +83,9 @@ class _Tracer:
             self._search(path, text)
 
     def _search(self, path: str, text: str) -> None:
-        """Stand in for the parser: whatever the text names, and each object beside it, is taken to be loaded."""
+        """For a file that cannot be parsed: count all that it names, and each object beside it, as loaded."""
         words = {match[0] for match in re.finditer(r"\w+", text)}
-        for other in self._files.file_sizes():
+        for other in self._contents.files.file_sizes():
             folder, name = posixpath.split(other.removesuffix("/__init__.py"))
             if (stem := name.partition(".")[0]) in words and (other.endswith(".py") or has_object_suffix(name)):
                 self._modules.add(posixpath.join(folder, stem))

@@ -67,7 +67,7 @@ def _signs(image: Image) -> set[bytes]:
 
 
 def _worth_reading(contents: Contents) -> list[str]:
-    """The objects to search, smallest first. A large one is searched only if its package speaks of NumPy."""
+    """The objects to search, smallest first. A large one is searched only if its package requires NumPy."""
     needs = requirements_on(contents.package.metadata, NUMPY)
     for requirement, has_marker in needs:
         lowest = (parse_version(part.version) for part in requirement.specifier if part.operator in (">=", ">"))

@@ -1,6 +1,6 @@
 """The system libraries that a package's Python code opens by name, and without which its import fails.
 
-Only code that runs on every import is followed. What stands under a condition, or in a `try` that carries on after a
+Only code that runs on every import is followed. What is under a condition, or in a `try` that carries on after a
 failure, is optional.
 """
 
@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from abisolve.data.project_names import BINDING_PROJECTS
-from abisolve.facts.extract.main_import import imported_by, top_level_modules
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.facts.extract.platform_tests import holds_on
 from abisolve.facts.extract.syntax import nodes, parse_source
+from abisolve.facts.extract.syntax.conditions import holds_on
+from abisolve.facts.extract.syntax.imports import files_of, imported_by, top_level_modules
 from abisolve.facts.extract.syntax.nodes import Block, Call, Function, Node, last_name, strings, walk
 from abisolve.model.package import Package, SystemName
 from abisolve.model.requires import requirements_on
@@ -82,7 +82,7 @@ def _always_imported(sources: dict[str, bytes]) -> list[Block]:
     """The code of the top-level modules, and of all that they import unconditionally."""
     modules, trees = sorted(top_level_modules(sources)), []
     for module in modules:
-        for path in {f"{module}.py", f"{module}/__init__.py"} & sources.keys():
+        for path in sources.keys() & files_of(module):
             if tree := parse_source(sources[path]):
                 trees.append(tree)
                 modules += sorted({name for node in tree for name in imported_by(node, path)}.difference(modules))
@@ -107,7 +107,7 @@ class _Module:
 
     def opened(self, statements: Block, depth: int) -> Iterator[_Entry]:
         """What some statements must open."""
-        for statement in self._taken(statements) if depth < _MAX_NESTING else ():
+        for statement in self._on_this_system(statements) if depth < _MAX_NESTING else ():
             if isinstance(statement, nodes.Try):
                 yield from self._opened_in_try(statement, depth + 1)
             elif isinstance(statement, nodes.For) and self._raises(statement.otherwise) and _searches(statement):
@@ -134,7 +134,11 @@ class _Module:
             yield from self._one_of(call.arguments[:1]) if call.name in _OPENERS else ()
         elif any(last_name(value) == "True" for value in call.keywords.values()):
             return  # such as allow_fail=True
-        elif _opens(function) and self._insists(function.body) and (given := list(self._one_of(call.arguments))):
+        elif (
+            _opens(function)
+            and self._fails_if_none_opens(function.body)
+            and (given := list(self._one_of(call.arguments)))
+        ):
             yield from given
         elif _opens(function) and self._raises(function.body):
             yield from self._one_of([function])
@@ -143,7 +147,7 @@ class _Module:
             yield from self.opened(function.body, depth)
 
     def _one_of(self, code: Block) -> Iterator[_Entry]:
-        """The libraries that some code names, as alternatives. Its variables and helper functions count as its own."""
+        """The libraries that some code names, as alternatives. Its variables and helper functions are searched too."""
         variables = {node.name for node in walk(code) if isinstance(node, nodes.Name)}
         values = [
             assignment.value
@@ -157,19 +161,19 @@ class _Module:
         if names:
             yield tuple(sorted(names)), ()
 
-    def _taken(self, statements: Block) -> Iterator[Node]:
+    def _on_this_system(self, statements: Block) -> Iterator[Node]:
         """Some statements, with each test of the platform replaced by the branch that the system takes."""
         for statement in statements:
             if isinstance(statement, nodes.If) and (holds := holds_on(self._system, statement.test)) is not None:
-                yield from self._taken(statement.body if holds else statement.otherwise)
+                yield from self._on_this_system(statement.body if holds else statement.otherwise)
             else:
                 yield statement
 
     def _raises(self, statements: Block) -> bool:
         """Whether an exception is raised at the end of some statements."""
-        return any(isinstance(statement, nodes.Raise) for statement in self._taken(statements))
+        return any(isinstance(statement, nodes.Raise) for statement in self._on_this_system(statements))
 
-    def _insists(self, statements: Block) -> bool:
+    def _fails_if_none_opens(self, statements: Block) -> bool:
         """Whether a function that tries several names ends in an error, or in a last attempt that nothing guards."""
         return self._raises(statements) or any(
             isinstance(last, nodes.Return) and _opens(last) for last in statements[-1:]
@@ -195,7 +199,7 @@ def _is_path(node: Node) -> bool:
 
 
 def _calls(node: Node) -> Iterator[Call]:
-    """The calls in some code, but for those in a conditional expression or a lambda."""
+    """The calls in some code, except those in a conditional expression or a lambda."""
     if isinstance(node, Call):
         yield node
     if not isinstance(node, nodes.Conditional):

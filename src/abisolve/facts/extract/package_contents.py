@@ -1,11 +1,11 @@
-"""What an extractor is given."""
+"""The input of an extractor: a package, and access to its files."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from abisolve.formats.binary.random_access import Image
-from abisolve.model.facts import MAX_SOURCE_BYTES, is_object_name, is_python_source
+from abisolve.model.facts import MAX_SOURCE_BYTES, SharedObject, is_object_name, is_python_source
 from abisolve.model.object_names import basename
 from abisolve.model.package import Package
 
@@ -44,3 +44,8 @@ class Contents(NamedTuple):
 
     def _python_sizes(self) -> Iterator[tuple[str, int]]:
         return (pair for pair in self.files.file_sizes().items() if is_python_source(pair[0]))
+
+
+def shared_objects(package: Package) -> dict[str, SharedObject]:
+    """Those of a package's objects that can be read, by path."""
+    return {path: facts for path in package.listing.objects if isinstance(facts := package.object(path), SharedObject)}

@@ -23,7 +23,7 @@ class Programs(NamedTuple):
 
 
 def applies(package: Package) -> bool:
-    """Whether a package could have any."""
+    """Whether a package may have executables."""
     return package.listing.may_have_programs and not package.listing.is_conda
 
 
@@ -43,6 +43,7 @@ def extract(contents: Contents) -> Programs:
                 for soname in facts.needed
             }
         else:
-            for own in (facts, *facts.other_slices):
-                others.append((own.format, own.machine, [name for name in own.needed if name not in own.weak_needed]))
+            for part in (facts, *facts.other_slices):
+                required = [name for name in part.needed if name not in part.weak_needed]
+                others.append((part.format, part.machine, required))
     return Programs(machines, needs, others)

@@ -1,16 +1,13 @@
 """Read the version of the SDK or the linker that built a Mach-O or PE file."""
 
-from abisolve.facts.extract.package_contents import Contents
+from abisolve.facts.extract.package_contents import Contents, shared_objects
 from abisolve.formats.binary.macho import headers as macho
 from abisolve.formats.binary.macho.slices import read_slices
 from abisolve.formats.binary.pe import headers as pe
 from abisolve.formats.binary.random_access import format_of
 from abisolve.model.errors import CorruptError
-from abisolve.model.facts import SharedObject
 from abisolve.model.package import Package
 from abisolve.model.toolchain import Toolchain
-
-__all__ = ["Toolchain", "extract", "objects"]
 
 
 def extract(contents: Contents) -> Toolchain:
@@ -28,5 +25,4 @@ def extract(contents: Contents) -> Toolchain:
 
 def objects(package: Package) -> list[str]:
     """The objects that have this fact: those for macOS and Windows."""
-    found = {path: package.object(path) for path in package.listing.objects}
-    return [path for path, facts in found.items() if isinstance(facts, SharedObject) and facts.format != "elf"]
+    return [path for path, facts in shared_objects(package).items() if facts.format != "elf"]

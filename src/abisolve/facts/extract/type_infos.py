@@ -1,4 +1,4 @@
-"""The `type_info` objects of C++ classes. A class goes by the symbol of its own, or by the name that MSVC gives."""
+"""Find C++ classes by their `type_info` objects. A class is named by that object's symbol, or as MSVC names it."""
 
 import re
 
@@ -12,7 +12,7 @@ _POINTER_BYTES = 8
 
 
 def qualified_parts(symbol: str) -> list[str]:
-    """A class's namespaces, and then its name. Empty for a template, and for what is no class of a package."""
+    """A class's namespaces, and then its name. Empty for a template, and for a class of std or a binding library."""
     parts: list[str] = []
     if match := _MSVC_NAME.fullmatch(symbol):
         parts = match[1].split("@")[-2::-1]

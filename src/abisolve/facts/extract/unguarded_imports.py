@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from abisolve.facts.extract.main_import import as_import, imported_by, is_never_true_at_import
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.facts.extract.platform_tests import holds_on
 from abisolve.facts.extract.syntax import nodes, parse_source, parse_statements
+from abisolve.facts.extract.syntax.conditions import holds_on, is_never_true_at_import
+from abisolve.facts.extract.syntax.imports import IMPORT_STATEMENT, as_import, imported_by, module_of
 from abisolve.facts.extract.syntax.nodes import Block, last_name, walk
 from abisolve.model.facts import SharedObject
 from abisolve.model.object_names import MODULE_SUFFIXES, basename, module_path
@@ -30,10 +30,10 @@ _WORD = re.compile(rb"\w+")
 _FAILURES = frozenset({"ImportError", "OSError", "ValueError", "RuntimeError", "Exception", "BaseException"})
 
 # How a statement imports a module:
-#   always    whenever its own module is imported, and a failure ends that import
+#   always    whenever the module that holds it is imported, and a failure ends that import
 #   optional  under a condition, or in a `try` that carries on
 #   later     in a function, with no such `try`
-_Manner = Literal["always", "optional", "later"]
+_ImportKind = Literal["always", "optional", "later"]
 
 
 class UnguardedImports(NamedTuple):
@@ -54,14 +54,10 @@ def extract(contents: Contents) -> UnguardedImports:
     return UnguardedImports(frozenset(filter(graph.is_needed, map(module_path, paths))))
 
 
-def _module_of(path: str) -> str:
-    return path.removesuffix(".py").removesuffix("/__init__")
-
-
 def _is_for_users(path: str, native: set[str]) -> bool:
     """Whether a file is no test or example. A top-level package with `native` code may have any name."""
-    top, _, inside = _module_of(path).partition("/")
-    return not _NOT_FOR_USERS.search(inside if top in native else _module_of(path))
+    top, _, inside = module_of(path).partition("/")
+    return not _NOT_FOR_USERS.search(inside if top in native else module_of(path))
 
 
 class _ImportGraph:
@@ -72,8 +68,8 @@ class _ImportGraph:
         native = {path.partition("/")[0] for path in contents.package.listing.objects}
         paths = (path for path in contents.python_paths() if _is_for_users(path, native))
         self._sources = dict(contents.files.read_files(paths))
-        self._python_modules = set(map(_module_of, self._sources))
-        self._imports: dict[str, set[tuple[str, _Manner]]] = {}
+        self._python_modules = set(map(module_of, self._sources))
+        self._imports: dict[str, set[tuple[str, _ImportKind]]] = {}
         self._by_word: dict[bytes, list[str]] = defaultdict(list)
         for path, data in self._sources.items():
             for word in set(_WORD.findall(b" ".join(_IMPORT_TEXT.findall(_COMMENT.sub(b"", data))))):
@@ -85,8 +81,8 @@ class _ImportGraph:
         while pending:
             current = pending.pop()
             importers = list(self._importers(current))
-            sources = {importer for importer, manner in importers if manner == "always"}
-            if self._is_offered(current, {manner for _, manner in importers}):
+            sources = {importer for importer, kind in importers if kind == "always"}
+            if self._is_entry_point(current, {kind for _, kind in importers}):
                 # It is as much in use as the package around it.
                 parent = posixpath.dirname(current)
                 if parent not in self._python_modules or "/" not in parent:
@@ -96,72 +92,72 @@ class _ImportGraph:
             seen |= sources
         return False
 
-    def _is_offered(self, module: str, manners: set[_Manner]) -> bool:
-        """Whether a Python module is there to be imported, and is no optional or unused part of its package."""
+    def _is_entry_point(self, module: str, kinds: set[_ImportKind]) -> bool:
+        """Whether users may import a Python module directly: it is public, and not optional in its package."""
         if module not in self._python_modules or "/" not in module:
             return module in self._python_modules
-        if "optional" in manners:
+        if "optional" in kinds:
             return False
-        around = self._sources.get(f"{posixpath.dirname(module)}/__init__.py", b"")
-        is_loaded_on_demand = not manners and b"__getattr__" in around
+        parent_source = self._sources.get(f"{posixpath.dirname(module)}/__init__.py", b"")
+        is_loaded_on_demand = not kinds and b"__getattr__" in parent_source
         return not basename(module).startswith("_") or is_loaded_on_demand
 
-    def _importers(self, module: str) -> Iterator[tuple[str, _Manner]]:
+    def _importers(self, module: str) -> Iterator[tuple[str, _ImportKind]]:
         """The modules outside one that import it, and how."""
         for path in self._by_word.get(basename(module).encode(), ()):
             if not path.startswith(f"{module}/"):
-                yield from ((_module_of(path), manner) for name, manner in self._imports_of(path) if name == module)
+                yield from ((module_of(path), kind) for name, kind in self._imports_of(path) if name == module)
 
-    def _imports_of(self, path: str) -> set[tuple[str, _Manner]]:
+    def _imports_of(self, path: str) -> set[tuple[str, _ImportKind]]:
         if path not in self._imports:
             data = self._sources[path]
-            statements = parse_source(data) or list(parse_statements(data, rb"^(?:import|from)\s"))
+            statements = parse_source(data) or list(parse_statements(data, IMPORT_STATEMENT))
             self._imports[path] = set(self._in_block(statements, path, "always"))
         return self._imports[path]
 
-    def _in_block(self, block: Block, path: str, manner: _Manner) -> Iterator[tuple[str, _Manner]]:
-        """The modules that some code imports. `manner` is that of an import which stands directly in it."""
+    def _in_block(self, block: Block, path: str, kind: _ImportKind) -> Iterator[tuple[str, _ImportKind]]:
+        """The modules that some code imports. `kind` is that of an import which stands directly in it."""
         for node in block:
             if isinstance(statement := as_import(node), nodes.Import):
                 modules = list(imported_by(statement, path))
                 # To try `a.b.c` does not make `a.b` optional.
                 parents = {posixpath.dirname(name) for name in modules if name in self._python_modules}
-                yield from ((name, manner) for name in modules if manner != "optional" or name not in parents)
+                yield from ((name, kind) for name in modules if kind != "optional" or name not in parents)
             elif isinstance(node, nodes.Function):
                 yield from self._in_block(node.body, path, "later")
             elif isinstance(node, nodes.If):
                 holds = False if is_never_true_at_import(node.test) else holds_on(self._system, node.test)
                 if holds is None:
-                    yield from self._in_one_of([node.body, node.otherwise], path, manner)
+                    yield from self._in_one_of([node.body, node.otherwise], path, kind)
                 else:
-                    yield from self._in_block(node.body if holds else node.otherwise, path, manner)
+                    yield from self._in_block(node.body if holds else node.otherwise, path, kind)
                     if not is_never_true_at_import(node.test):
                         yield from self._in_block(node.otherwise if holds else node.body, path, "optional")
             elif isinstance(node, nodes.Try):
                 # A handler that raises again guards nothing.
                 ways = [handler.body for handler in node.handlers if _is_guard(handler)]
-                yield from self._in_one_of([[*node.body, *node.otherwise], *ways], path, manner, is_try=True)
-                yield from self._in_block(node.final, path, manner)
+                yield from self._in_one_of([[*node.body, *node.otherwise], *ways], path, kind, is_try=True)
+                yield from self._in_block(node.final, path, kind)
             elif isinstance(node, nodes.With) and "suppress" in map(last_name, walk(node.managers)):
                 yield from self._in_block(node.body, path, "optional")
             elif isinstance(node, nodes.Conditional | nodes.For):
-                yield from self._in_one_of([node.parts, ()], path, manner)
+                yield from self._in_one_of([node.parts, ()], path, kind)
             else:
-                yield from self._in_block(node.parts, path, manner)
+                yield from self._in_block(node.parts, path, kind)
 
     def _in_one_of(
-        self, branches: list[Block], path: str, manner: _Manner, *, is_try: bool = False
-    ) -> Iterator[tuple[str, _Manner]]:
+        self, branches: list[Block], path: str, kind: _ImportKind, *, is_try: bool = False
+    ) -> Iterator[tuple[str, _ImportKind]]:
         """The imports of branches of which one runs. A name that all of them import is not optional.
 
         SWIG writes `from . import _core` in one branch and `import _core` in the other.
         """
-        found = [set(self._in_block(branch, path, manner)) for branch in branches]
-        names = [{basename(name) for name, how in imports if how == manner} for imports in found]
+        found = [set(self._in_block(branch, path, kind)) for branch in branches]
+        names = [{basename(name) for name, found_kind in imports if found_kind == kind} for imports in found]
         in_all = set.intersection(*names)
-        for name, how in set.union(*found):
-            is_guarded = how == manner and basename(name) not in in_all and (is_try or manner == "always")
-            yield name, "optional" if is_guarded else how
+        for name, found_kind in set.union(*found):
+            is_guarded = found_kind == kind and basename(name) not in in_all and (is_try or kind == "always")
+            yield name, "optional" if is_guarded else found_kind
 
 
 def _is_guard(handler: nodes.Handler) -> bool:

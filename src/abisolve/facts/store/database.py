@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,6 +26,7 @@ _RECORD_USE = """
 INSERT OR REPLACE INTO uses SELECT :key, :day WHERE NOT EXISTS (SELECT 1 FROM uses WHERE key = :key AND day = :day)
 """
 _INSERT = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)"
+_DELETE = "DELETE FROM facts WHERE key = ?"
 _BUSY_SECONDS = 60
 # Python cannot decode an error's message if that quotes a damaged schema.
 _ERRORS = (sqlite3.Error, UnicodeDecodeError)
@@ -48,7 +49,7 @@ class Database:
     def get(self, key: str, name: str) -> bytes | None:
         """One value, or None if it is absent."""
         self._used.add(key)
-        # A damaged index leads to rows that are sound, and are not the ones that were asked for.
+        # If SQLite's index is damaged, it can return intact rows other than those that were asked for.
         return next((row[2] for row in self._rows("key = ? AND name = ?", key, name) if row[:2] == (key, name)), None)
 
     def values(self, key: str) -> dict[str, bytes]:
@@ -62,18 +63,11 @@ class Database:
 
     def put(self, key: str, values: Iterable[tuple[str, bytes]]) -> None:
         """Store some of a key's values, each a name and its bytes, in one transaction."""
-        self._write(_INSERT, self._new_rows(key, values))
+        self._write({_INSERT: self._new_rows(key, values)})
 
     def replace(self, key: str, values: Iterable[tuple[str, bytes]]) -> None:
         """Store these values in place of all that a key has, in one transaction."""
-        rows = self._new_rows(key, values)
-
-        def write(connection: sqlite3.Connection) -> None:
-            with connection:
-                connection.execute("DELETE FROM facts WHERE key = ?", (key,))
-                connection.executemany(_INSERT, rows)
-
-        self._run(write)
+        self._write({_DELETE: [(key,)], _INSERT: self._new_rows(key, values)})
 
     def _new_rows(self, key: str, values: Iterable[tuple[str, bytes]]) -> list[tuple[str, str, bytes, int]]:
         self._used.add(key)
@@ -83,7 +77,7 @@ class Database:
         """Move all of a key's values to another key."""
         self.put(new, self.values(old).items())
         self._used.discard(old)
-        self._write("DELETE FROM facts WHERE key = ?", [(old,)])
+        self._write({_DELETE: [(old,)]})
 
     def _rows(self, condition: str, *parameters: str) -> list[tuple[str, str, bytes]]:
         """The rows that meet an SQL condition and pass their checksums."""
@@ -95,7 +89,7 @@ class Database:
         }
         if damaged:
             # A key's other rows go too: some are written together, and one may say that a file was read whole.
-            self._write("DELETE FROM facts WHERE key = ?", [(key,) for key in damaged])
+            self._write({_DELETE: [(key,) for key in damaged]})
         return [(key, name, value) for key, name, value, _ in rows if key not in damaged]
 
     def query(self, statement: str, *parameters: object) -> list[Any]:
@@ -113,8 +107,8 @@ class Database:
 
     def remove(self, keys: Sequence[str]) -> None:
         """Delete all the values of these keys, and give the space back."""
-        for table in ("facts", "uses"):
-            self._write(f"DELETE FROM {table} WHERE key = ?", [(key,) for key in keys])
+        rows = [(key,) for key in keys]
+        self._write({_DELETE: rows, "DELETE FROM uses WHERE key = ?": rows})
         self.query("VACUUM")
 
     def close(self) -> None:
@@ -122,15 +116,18 @@ class Database:
         if self._connection is None:
             return
         try:
-            self._write(_RECORD_USE, [{"key": key, "day": _today()} for key in list(self._used)])
+            self._write({_RECORD_USE: [{"key": key, "day": _today()} for key in list(self._used)]})
         finally:
             with self._lock:
                 self._disconnect()
 
-    def _write(self, statement: str, rows: list[Any]) -> None:
+    def _write(self, statements: Mapping[str, list[Any]]) -> None:
+        """Run each statement for each of its rows of parameters, in one transaction."""
+
         def write(connection: sqlite3.Connection) -> None:
             with connection:
-                connection.executemany(statement, rows)
+                for statement, rows in statements.items():
+                    connection.executemany(statement, rows)
 
         self._run(write)
 

@@ -8,7 +8,6 @@ from operator import itemgetter
 
 from abisolve.facts.store import codec
 from abisolve.facts.store.database import Database
-from abisolve.facts.store.index_writer import write_index as write_index
 from abisolve.facts.store.symbol_index import SymbolIndex
 from abisolve.model.facts import FileFacts, Unreadable
 from abisolve.model.filenames import release_of
@@ -26,7 +25,7 @@ def wheels_in(database: Database) -> Iterator[tuple[str, str]]:
 def _cached_file(database: Database, sha256: str) -> FileFacts | None:
     """A file's cached facts, or None without its metadata and listing. A lock reads only some of its objects."""
     rows = database.values(f"sha256:{sha256}")
-    # The rows of facts are named after their classes, and all other rows start with a small letter.
+    # The rows of facts are named after their classes, and all other rows start in lower case.
     records = {name: codec.unpack(value) for name, value in rows.items() if name[0].isupper()}
     for name in list(records):
         for earlier in codec.earlier_names(name):

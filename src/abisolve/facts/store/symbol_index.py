@@ -113,7 +113,7 @@ class IndexEntry(NamedTuple):
 
 
 class SymbolIndexes:
-    """Several indexes. The first that has a file answers for it."""
+    """Several indexes. A file's entry comes from the first that has it."""
 
     def __init__(self, indexes: Sequence[SymbolIndex]) -> None:
         self.indexes = indexes

@@ -17,6 +17,7 @@ from abisolve.data.project_names import NUMPY
 from abisolve.facts.extract.cython.detection import Startup, cython_modules
 from abisolve.facts.extract.cython.string_table import lists_at, read_table
 from abisolve.facts.extract.package_contents import Contents
+from abisolve.facts.extract.syntax.imports import module_of
 from abisolve.formats.binary.machine_code import read_code
 from abisolve.formats.binary.machine_code.code_reader import MachineCode
 from abisolve.formats.binary.machine_code.tracing import Tracer
@@ -68,24 +69,24 @@ def _is_cimport(row: object) -> bool:
 def extract(contents: Contents) -> CythonImports:
     """Trace the start of each of a package's Cython modules."""
     sizes = contents.files.file_sizes()
-    own = {module_path(path).removesuffix(".py").removesuffix("/__init__") for path in sizes}
+    modules = {module_of(module_path(path)) for path in sizes}
     packages = {path.removesuffix("/__init__.py") for path in sizes if path.endswith("/__init__.py")}
 
     requires_numpy = any(not has_marker for _, has_marker in requirements_on(contents.package.metadata, NUMPY))
 
     @cache
-    def is_foreign(module: str) -> bool:
+    def is_third_party(module: str) -> bool:
         stem = module.replace(".", "/")
         if module == NUMPY and requires_numpy:
             return False  # it is there, and NumpyUse tells more of its types than their sizes
-        is_own = stem in own or stem.rpartition("/")[0] in packages
-        return not is_own and module.partition(".")[0] not in stdlibs.module_names
+        is_internal = stem in modules or stem.rpartition("/")[0] in packages
+        return not is_internal and module.partition(".")[0] not in stdlibs.module_names
 
     found: dict[Cimport, None] = {}
     for path in cython_modules(contents.package):
         # The loader model reports an object that cannot be read.
         with suppress(CorruptError), contents.files.open(path) as image:
-            rows = _in_every_slice(path, read_code(image), is_foreign)
+            rows = _in_every_slice(path, read_code(image), is_third_party)
             found.update(dict.fromkeys(rows[: _MAX_CIMPORTS - len(found)]))
     return CythonImports(tuple(found))
 
@@ -111,15 +112,15 @@ class _Reader:
 
     def cimports(self, is_wanted: Callable[[str], bool]) -> Iterator[Cimport]:
         has_numpy = False
-        for address, module in self._sites():
+        for address, module in self._import_sites():
             if module == NUMPY and not has_numpy:
                 # The first of NumPy's fifteen types shows that it is needed.
-                has_numpy = is_wanted(module) and any(self._taken(address, module))
+                has_numpy = is_wanted(module) and any(self._cimports_at(address, module))
                 yield from [Cimport(self._path, module)] * has_numpy
             elif module != NUMPY and is_wanted(module):
-                yield from self._taken(address, module)
+                yield from self._cimports_at(address, module)
 
-    def _sites(self) -> Iterator[tuple[int, str]]:
+    def _import_sites(self) -> Iterator[tuple[int, str]]:
         """The places where the starting code may take the name of a module that it is about to import."""
         for function in self._startup.functions:
             leads = (range(max(end - _LEAD, function.start), end) for end in self._code.calls_of(_IMPORT, function))
@@ -129,7 +130,7 @@ class _Reader:
                 if (name := self._mapped.string(target)) and _MODULE.fullmatch(name):
                     yield address, name
 
-    def _taken(self, address: int, module: str) -> Iterator[Cimport]:
+    def _cimports_at(self, address: int, module: str) -> Iterator[Cimport]:
         """What the code from an address takes from a module, if it soon imports that."""
         calls = self._tracer.calls(address, partial(self._is_module, module), lambda call: call.function in _ERRORS)
         if any(self._imports(module, call) for call in islice(calls, _LEAD_CALLS)):
@@ -158,7 +159,9 @@ class _Reader:
                 kind = "function" if is_function else "variable"
                 yield Cimport(self._path, module)
                 for number, reading in enumerate(self._readings(wanted, signature, is_function)):
-                    yield from (Cimport(self._path, module, kind, own, 0, text, number) for own, text in reading if own)
+                    for name, text in reading:
+                        if name:
+                            yield Cimport(self._path, module, kind, name, signature=text, reading=number)
 
     def _readings(self, name: Value, signature: Value, is_function: bool) -> list[list[tuple[str, str]]]:
         """The names and signatures that two arguments may stand for: one of each or, from Cython 3.2 on, a list."""

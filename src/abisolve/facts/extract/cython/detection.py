@@ -43,7 +43,7 @@ class Startup:
 
     @cached_property
     def functions(self) -> list[range]:
-        """The function in the module's `Py_mod_exec` slot, and those that it calls itself."""
+        """The function in the module's `Py_mod_exec` slot, and those that it calls directly."""
         mapped = self.mapped
         slots = (target for place, target in mapped.pointers.items() if mapped.read(place - 8, 8) == _EXEC_SLOT)
         return self._with_callees(self._starting_at(slots))

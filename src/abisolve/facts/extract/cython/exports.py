@@ -1,4 +1,4 @@
-"""What one Cython module offers to others. It errs towards offering too much, so that what it lacks is certain."""
+"""The C API that one Cython module exports. In doubt a name is included, so that one that is absent is certain."""
 
 import re
 import struct
@@ -47,10 +47,10 @@ class CythonExports(NamedTuple):
         text = name.removesuffix(RUNS_ON)
         if name in self.names or self._ends_in(name) or (self.endings and text != name):
             return True
-        for own in self.names:
-            if own.endswith(RUNS_ON) and (own.startswith(name) if text == name else own[0] == name[0]):
+        for known in self.names:
+            if known.endswith(RUNS_ON) and (known.startswith(name) if text == name else known[0] == name[0]):
                 return True
-            if text != name and text.startswith(own):
+            if text != name and text.startswith(known):
                 return True
         return False
 
@@ -63,7 +63,7 @@ class CythonExports(NamedTuple):
         return bool(self.words) and any(text.endswith(signature) for text in self.declarations)
 
     def _ends_in(self, text: str) -> bool:
-        return any(own.endswith(text) for own in self.endings)
+        return any(ending.endswith(text) for ending in self.endings)
 
 
 def extract(contents: Contents) -> CythonExports:
@@ -73,13 +73,13 @@ def extract(contents: Contents) -> CythonExports:
     try:
         with contents.files.open(contents.path) as image:
             module = module_path(contents.path).replace("/", ".")
-            return reduce(_either, (_read(code, module) for code in read_code(image)))
+            return reduce(_merge_slices, (_read(code, module) for code in read_code(image)))
     except CorruptError:
         return CythonExports()
 
 
-def _either(one: CythonExports, other: CythonExports) -> CythonExports:
-    """What a universal module may offer on either of two machines. A fact holds for every target."""
+def _merge_slices(one: CythonExports, other: CythonExports) -> CythonExports:
+    """What a universal module may export on either of two machines. A fact holds for every target."""
     return CythonExports(
         sizes={name: max(size, other.sizes[name]) for name, size in one.sizes.items() if name in other.sizes},
         names=one.names | other.names,

@@ -8,7 +8,7 @@ from abisolve.util.deflate import zlib
 MAX_STREAM_BYTES = 4 << 20
 
 
-def inflated(data: bytes) -> bytes | None:
+def decompress(data: bytes) -> bytes | None:
     """The contents of the zlib or bzip2 stream that starts some bytes, if one does."""
     state = bz2.BZ2Decompressor() if data.startswith(b"BZh") else zlib.decompressobj()
     try:
@@ -18,8 +18,8 @@ def inflated(data: bytes) -> bytes | None:
     return text if state.eof else None
 
 
-def unpacked(data: bytes, sizes: Collection[int]) -> bytes:
-    """The most that the LZSS stream of Cython 3.3 that starts some bytes may hold.
+def decompress_lzss(data: bytes, sizes: Collection[int]) -> bytes:
+    """The longest possible contents of the LZSS stream (Cython 3.3) at the start of some bytes.
 
     It has no header and no end mark. It may end where it has one of these sizes and its C string ends.
     """

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from itertools import accumulate, islice, takewhile
 
 from abisolve.facts.extract.cython.detection import Startup
-from abisolve.facts.extract.cython.streams import MAX_STREAM_BYTES, inflated, unpacked
+from abisolve.facts.extract.cython.streams import MAX_STREAM_BYTES, decompress, decompress_lzss
 
-RUNS_ON = "..."  # after a name: only some start of this text is the name
+RUNS_ON = "..."  # marks a name whose end is unknown: the real name is some prefix of the text before it
 _IN_EVERY_TABLE = b"__main__"
 _MAX_STREAMS = 16
 _MAX_LISTS = 4096
@@ -35,14 +35,14 @@ def _streams(startup: Startup) -> Iterator[bytes]:
     heads = {address: head for address in addresses if (head := mapped.read(address, 3))}
     compressed = (address for address, head in heads.items() if head.startswith((b"\x78\xda", b"BZh")))
     for address in islice(compressed, _MAX_STREAMS):
-        yield inflated(mapped.read(address, MAX_STREAM_BYTES)) or b""
+        yield decompress(mapped.read(address, MAX_STREAM_BYTES)) or b""
     for address in addresses:
         if _IN_EVERY_TABLE in (start := mapped.string(address, 1 << 16) or "").encode() and "__name__" in start:
             yield mapped.read(address, MAX_STREAM_BYTES)
     # An LZSS stream starts with a byte of flags, and its first three items cannot refer to earlier text.
     packed = (address for address, head in heads.items() if head[0] & 7 == 7)
     sizes = {size for function in startup.nearby for size in code.sizes_in(function)}
-    texts = (unpacked(mapped.read(address, 1 << 20), sizes) for address in islice(packed, 1024))
+    texts = (decompress_lzss(mapped.read(address, 1 << 20), sizes) for address in islice(packed, 1024))
     yield max(islice((text for text in texts if _IN_EVERY_TABLE in text), _MAX_STREAMS), key=len, default=b"")
 
 
@@ -58,7 +58,7 @@ def lists_at(table: str, names_at: int) -> Iterator[list[tuple[str, str]]]:
         if len(names) < len(signatures) or not all(map(_may_be_name, names[:-1])):
             continue
         if (last := NAME.match(names[-1])) and all(map(_is_signature, filter(None, signatures))):
-            repeated = accumulate(signatures, _own_or_last)
+            repeated = accumulate(signatures, _or_previous)
             yield list(zip([*names[:-1], last[0] + RUNS_ON], repeated, strict=True))
 
 
@@ -66,9 +66,9 @@ def _may_be_name(field: str) -> bool:
     return bool(NAME.fullmatch(field)) or (not field.isascii() and min(field) > " ")
 
 
-def _own_or_last(last: str, own: str) -> str:
+def _or_previous(previous: str, signature: str) -> str:
     """An empty signature repeats the one before."""
-    return own or last
+    return signature or previous
 
 
 def _is_signature(text: str) -> bool:

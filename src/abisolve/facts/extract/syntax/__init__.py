@@ -1,6 +1,7 @@
 """Syntax trees of Python code, the same whichever Python runs abisolve and whichever the code was written for.
 
-`nodes` has the kinds of node, and `parser` is the only module that knows the parsing library.
+`nodes` has the kinds of node, and `parser` is the only module that knows the parsing library. `imports` and
+`conditions` say what some of the nodes mean.
 """
 
 import re
@@ -19,7 +20,7 @@ def parse_source(data: bytes) -> Block | None:
 
 
 def parse_statements(data: bytes, pattern: bytes) -> Iterator[Node]:
-    """The top-level statements that hold a pattern, each parsed alone, of code that cannot be parsed whole."""
+    """The top-level statements that match a pattern, each parsed alone. For code that cannot be parsed whole."""
     search = re.compile(pattern).search
     for match in _STATEMENT.finditer(data):
         if search(match[0]):

@@ -1,4 +1,4 @@
-"""The value that a test of the platform in Python code has on a system."""
+"""The conditions in Python code whose value is known without running it, such as a test of the platform."""
 
 from abisolve.facts.extract.syntax import nodes
 from abisolve.facts.extract.syntax.nodes import Node
@@ -12,6 +12,13 @@ _VALUES: dict[SystemName, dict[str, str]] = {
 _MODULES = ("sys", "os", "platform")
 
 
+def is_never_true_at_import(test: Node) -> bool:
+    """Whether a test is `TYPE_CHECKING` or `__name__ == "__main__"`."""
+    if isinstance(test, nodes.Comparison):
+        return test.operator == "==" and nodes.strings([test.right]) == ["__main__"]
+    return nodes.last_name(test) == "TYPE_CHECKING"
+
+
 def holds_on(system: SystemName, test: Node) -> bool | None:
     """The value of a test such as `sys.platform == "darwin"`. None for any other kind of test."""
     match test:
@@ -19,16 +26,16 @@ def holds_on(system: SystemName, test: Node) -> bool | None:
             holds = holds_on(system, operand)
             return None if holds is None else not holds
         case nodes.Comparison(left=left, operator=operator, right=right):
-            ours, others = _value(system, left) or _value(system, right), _constants(right) or _constants(left)
-            if ours and others and operator in ("==", "!="):
-                return (ours in others) == (operator == "==")
-            if ours and others and operator in ("in", "not in"):
+            actual, constants = _value(system, left) or _value(system, right), _constants(right) or _constants(left)
+            if actual and constants and operator in ("==", "!="):
+                return (actual in constants) == (operator == "==")
+            if actual and constants and operator in ("in", "not in"):
                 # `"win" in sys.platform` looks for a part of the text.
-                is_in = others[0] in ours if isinstance(left, nodes.Text) else ours in others
+                is_in = constants[0] in actual if isinstance(left, nodes.Text) else actual in constants
                 return is_in == (operator == "in")
         case nodes.Call(function=nodes.Attribute(owner=subject, name="startswith"), arguments=[prefixes]):
-            if (ours := _value(system, subject)) and (others := _constants(prefixes)):
-                return ours.startswith(others)
+            if (actual := _value(system, subject)) and (constants := _constants(prefixes)):
+                return actual.startswith(constants)
     return None
 
 
