@@ -13,7 +13,6 @@ from abisolve.operations.pairs import Pairing
 from abisolve.operations.sessions import open_run
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.reporting.demangling import demangled
-from abisolve.reporting.gpu_messages import gpu_name
 from abisolve.reporting.matrix import cell_reasons
 from abisolve.solve.linking.linker import Linker
 
@@ -58,7 +57,7 @@ def gpu_matrix(project: str, latest: int, settings: Settings, progress: Progress
         rows = Pairing(repository, target).releases(project, latest)
         linkers = [Linker(repository, replace(target, gpu=Gpu(driver, (name,)))) for name in columns]
         table = tuple(tuple(_gpu_cell(linker, file) for linker in linkers) for file in rows)
-    title = f"{target.interpreter}, with {gpu_name(Gpu(driver))}" if driver else str(target.interpreter)
+    title = f"{target.interpreter}, with {Gpu(driver)}" if driver else str(target.interpreter)
     return Matrix(rows[0].name, GPU_COLUMNS, title, _labels(rows), columns, table)
 
 

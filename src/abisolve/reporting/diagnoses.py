@@ -9,7 +9,7 @@ from abisolve.model.files import PackageFile
 from abisolve.model.target import Gpu, HostKind, Target
 from abisolve.reporting.commands import SYSTEM_NAMES
 from abisolve.reporting.fault_messages import fault_details, most_telling
-from abisolve.reporting.gpu_messages import gpu_name, gpu_options
+from abisolve.reporting.gpu_messages import gpu_options
 from abisolve.reporting.system import install_advice
 from abisolve.util.shell import command_line
 from abisolve.util.words import listed, some
@@ -85,7 +85,7 @@ def gpu_advice(gpu: Gpu) -> str:
     if not (gpu.architectures and (gpu.driver or not gpu.own("cuda"))):
         return "the error is about a GPU: name it with --gpu-arch and --cuda-driver, as nvidia-smi shows them"
     return (
-        f"each package has kernels that run on {gpu_name(gpu)}; the one that failed may be compiled at run time, "
+        f"each package has kernels that run on {gpu}; the one that failed may be compiled at run time, "
         "or be for some GPUs only, which `abisolve inspect` on its wheel shows"
     )
 

@@ -7,12 +7,6 @@ from abisolve.model.target import Gpu
 from abisolve.util.words import listed
 
 
-def gpu_name(gpu: Gpu) -> str:
-    """A driver and GPUs in words."""
-    driver = [f"NVIDIA driver {gpu.driver}"] if gpu.driver else []
-    return ", ".join([*driver, *gpu.architectures]) or "no GPU"
-
-
 def gpu_options(gpu: Gpu, backend: str | None) -> str:
     """The options that make a lock for a GPU, and leave torch's index as it is."""
     options = [f"--torch-backend {backend or 'pypi'}"]
