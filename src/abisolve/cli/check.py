@@ -6,7 +6,7 @@ import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.cli.options import MANY, SWITCH
-from abisolve.reporting.commands import NO_REPAIR_FOUND, STRICT_FORBIDS, check_lines
+from abisolve.reporting.command_output import NO_REPAIR_FOUND, STRICT_FORBIDS, check_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

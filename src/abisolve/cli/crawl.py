@@ -9,7 +9,7 @@ from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.model.errors import InputError
 from abisolve.operations.crawl import CrawlRequest, crawl
 from abisolve.operations.crawling.lists import CrawlGroup, read_crawl_list
-from abisolve.reporting.commands import crawl_summary
+from abisolve.reporting.command_output import crawl_summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.model.results import plain
 from abisolve.operations.explain import explain, explain_lock
-from abisolve.reporting.commands import diagnosis_lines
+from abisolve.reporting.command_output import diagnosis_lines
 from abisolve.reporting.wordings import python_and_origin
 from abisolve.targets.active_environment import named_or_active
 from abisolve.util.text import read_text

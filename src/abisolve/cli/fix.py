@@ -6,7 +6,7 @@ import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.cli.options import SWITCH
-from abisolve.reporting.commands import STRICT_FORBIDS
+from abisolve.reporting.command_output import STRICT_FORBIDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

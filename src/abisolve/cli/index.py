@@ -6,7 +6,7 @@ from pathlib import Path
 from abisolve.cli import options
 from abisolve.cli.console import say, show, show_json
 from abisolve.operations import index
-from abisolve.reporting.commands import index_lines
+from abisolve.reporting.command_output import index_lines
 from abisolve.util.words import counted
 
 

@@ -5,7 +5,7 @@ import argparse
 import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
-from abisolve.reporting.commands import object_text
+from abisolve.reporting.command_output import object_text
 from abisolve.util.words import counted
 
 

@@ -7,7 +7,7 @@ from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.model.results import plain
 from abisolve.operations.verify import verify
-from abisolve.reporting.commands import difference_lines, verification_summary
+from abisolve.reporting.command_output import difference_lines, verification_summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

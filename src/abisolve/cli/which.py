@@ -6,7 +6,7 @@ from abisolve.cli import options
 from abisolve.cli.console import say, show, show_json
 from abisolve.model.results import plain
 from abisolve.operations.which import which
-from abisolve.reporting.commands import provider_lines
+from abisolve.reporting.command_output import provider_lines
 from abisolve.targets.platforms import parse_platform
 
 

@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Gpu, HostKind, Target
-from abisolve.reporting.commands import SYSTEM_NAMES
+from abisolve.reporting.command_output import SYSTEM_NAMES
 from abisolve.reporting.fault_messages import fault_details, most_telling
 from abisolve.reporting.gpu_messages import gpu_options
 from abisolve.reporting.system import install_advice
