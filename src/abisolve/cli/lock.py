@@ -12,7 +12,7 @@ from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.cli.options import MANY, SWITCH
 from abisolve.files.lockfile import WRITTEN_FORMATS
 from abisolve.managers import has_dependency_table, is_conda_input, manifest_here
-from abisolve.reporting.team_locks import change_with_targets
+from abisolve.reporting.relock_changes import change_line
 
 _USUAL_SOURCES = ("requirements.in", "setup.py", "pyproject.toml", "setup.cfg", "environment.yml", "environment.yaml")
 # These do not change what a second run would write.
@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         sys.stdout.write("\n".join(filter(None, [result.text, result.wheels_text])))
     is_stale = arguments.check and result.outdated
     if is_stale:
-        say(*(change_with_targets(change, result.report.targets) for change in result.changes))
+        say(*(change_line(change, result.report.targets) for change in result.changes))
     if arguments.quiet or is_stale:
         say(*(f"not proved: {doubt}" for doubt in result.report.doubts), *result.ignored)
     else:

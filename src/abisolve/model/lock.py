@@ -1,4 +1,4 @@
-"""A lock, independent of any file format."""
+"""A lock in no particular file format: a `Lock` to be written, and a `StoredLock` that was read."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from abisolve.model.change import Change
 from abisolve.model.faults import Assessment
+from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.files import PackageFile
 from abisolve.model.open_markers import ALWAYS, Condition
 from abisolve.model.remarks import Remark
@@ -74,17 +75,22 @@ class LockEntry(NamedTuple):
     file: PackageFile
     requires: Mapping[str, str]  # the names of its dependencies, each with a conda constraint or `*`
     hashes: Mapping[str, str]  # by algorithm
-    moved_from: str | None
+    moved_from: str | None  # the version that metadata alone would have given
     notes: tuple[Note, ...] = ()
-    requirement: str = ""  # as a line of a requirements file starts
+    requirement: str = ""  # such as `name==1.0` or `name @ URL`, without a marker or hashes
     marker: str = ""  # as the user wrote it, where nothing else needs the package; or else its condition
     condition: Condition = ALWAYS  # on which of the target's machines it is needed
-    via: tuple[str, ...] = ()
+    via: tuple[str, ...] = ()  # the packages and the files that ask for it
     config_settings: tuple[str, ...] = ()
     place: str | None = None  # where the user asked for it
     is_renamed: bool = False  # its metadata gives another version than its name
     is_signed: bool = False  # a signature was taken out of its URL
     index_url: str = ""  # of the index that lists it
+
+    @property
+    def key(self) -> str:
+        """Its name, told apart from that of a wheel if it is a conda package."""
+        return CONDA_PREFIX + self.name if self.file.is_conda else self.name
 
 
 @dataclass(frozen=True)
@@ -107,6 +113,10 @@ class Lock:
     moves: tuple[str, ...] = ()  # a line for each project that links moved away from pip's choice
     unchecked: str = ""  # why no links were checked, if none were
     left_out: tuple[str, ...] = ()  # lines for the header, on what was asked for and is not in the lock
+
+    @property
+    def entries(self) -> tuple[LockEntry, ...]:
+        return *self.conda, *self.wheels
 
 
 class Artifact(NamedTuple):
@@ -147,6 +157,6 @@ class StoredLock(NamedTuple):
     conda: Sequence[LockedPin] = ()
     # The name and the text of a requirements file. Its pins name no files, and are looked up as pip would.
     requirements: tuple[str, str] | None = None
-    is_plan: bool = False  # it leaves out what is installed already
+    is_plan: bool = False  # it is pip's report, which leaves out what is installed already
     releases: frozenset[tuple[str, str]] = frozenset()  # each name and version in a project's lock, chosen or not
     is_for_others: bool = False  # it was not made for this target, so its pins say only which versions to prefer

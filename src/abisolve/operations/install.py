@@ -40,8 +40,8 @@ from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
 from abisolve.solve.gather import gather, requirements_reader
 from abisolve.solve.inputs import Inputs, Keeping, inputs_from
-from abisolve.solve.locking.notices import notices_on
 from abisolve.solve.locking.unpacked import WrongIndexError, check_unpacked
+from abisolve.solve.pins.notices import notices_on
 from abisolve.solve.solver import Solved
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.folders import locate, prefix_of

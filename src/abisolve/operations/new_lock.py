@@ -21,9 +21,9 @@ from abisolve.reporting.lock_notes import with_notes
 from abisolve.reporting.lock_result import lock_result
 from abisolve.reporting.team_locks import limits_line
 from abisolve.solve.inputs import TargetInputs
-from abisolve.solve.locking.entries import build_lock
-from abisolve.solve.locking.pin_changes import changes_from_earlier
 from abisolve.solve.on_top.keep_installed import for_a_lock
+from abisolve.solve.pins.entries import build_lock
+from abisolve.solve.pins.pin_changes import changes_from_earlier
 from abisolve.solve.several_targets.all_targets import Fork, agreed
 from abisolve.solve.solver import Solved
 

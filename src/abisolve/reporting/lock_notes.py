@@ -1,44 +1,35 @@
 """Why each file was chosen: the notes in a lock, and the lines on moved pins."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from abisolve.model.faults import Assessment, ObjectVerdict
-from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.files import PackageFile
-from abisolve.model.lock import THE_TARGET, Lock, LockedPin, LockEntry, Note, NoteKind
+from abisolve.model.lock import THE_TARGET, Lock, LockEntry, Note, NoteKind
 from abisolve.model.remarks import Ignored
-from abisolve.model.results import ObjectReport, PinChange
+from abisolve.model.results import ObjectReport
 from abisolve.reporting.error_summary import with_summary_only
 from abisolve.reporting.fault_messages import fault_summary, most_telling, with_example
-from abisolve.reporting.relock_changes import change_line
-from abisolve.reporting.reports import by_root, summary_lines, tally
-from abisolve.reporting.wordings import target_line, worded
+from abisolve.reporting.reports import by_root, tally
+from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Solution
-from abisolve.util.words import counted
-
-if TYPE_CHECKING:
-    from abisolve.solve.solver import Solved
+from abisolve.solve.solver import Solved
 
 _QUALIFIERS = {"guess": ", on a guess", "gpu": ", to run on its GPU"}
 
 
 def with_notes(lock: Lock, solved: Solved, forks: Mapping[str, Sequence[Note]]) -> Lock:
-    """A lock with all that it says in words. `forks` say why a project differs from that of other targets."""
+    """A lock with its notes and other wordings filled in. `forks` say why a project differs between targets."""
 
-    def noted(entry: LockEntry, key: str) -> LockEntry:
+    def noted(entry: LockEntry) -> LockEntry:
         notes = [note for note in entry.notes if note.kind is NoteKind.COMMIT]
-        notes += [*_notes_on(entry, solved, solved.inputs.earlier.get(key)), *forks.get(key, ())]
+        notes += [*_notes_on(entry, solved), *forks.get(entry.key, ())]
         return entry._replace(notes=tuple(notes))
 
     return replace(
         lock,
-        wheels=tuple(noted(entry, entry.name) for entry in lock.wheels),
-        conda=tuple(noted(entry, CONDA_PREFIX + entry.name) for entry in lock.conda),
+        wheels=tuple(map(noted, lock.wheels)),
+        conda=tuple(map(noted, lock.conda)),
         tally=tally(lock.assessment),
         objects=tuple(map(_object_report, lock.assessment.report.objects)),
         moves=tuple(moved_lines(solved.solution)),
@@ -51,10 +42,10 @@ def _object_report(verdict: ObjectVerdict) -> ObjectReport:
     return replace(ObjectReport(**verdict._asdict()), reason=verdict.reason and worded(verdict.reason))
 
 
-def _notes_on(entry: LockEntry, solved: Solved, old_pin: LockedPin | None) -> Iterator[Note]:
+def _notes_on(entry: LockEntry, solved: Solved) -> Iterator[Note]:
     """The notes on one entry: why its file was chosen, and what is not proved of it."""
     file, name, solution = entry.file, entry.file.name, solved.solution
-    kept = solved.problem.pins.get(name)
+    old_pin, kept = solved.inputs.earlier.get(entry.key), solved.problem.pins.get(name)
     old_notes = old_pin.notes if old_pin and kept and kept.version == file.version else ()
     if file.is_conda and solved.conda and entry.name in solved.conda.taken:
         yield Note("since no wheel of it links", NoteKind.TAKEN_FROM_CONDA)
@@ -85,31 +76,6 @@ def _doubt_notes(name: str, assessment: Assessment) -> Iterator[Note]:
     yield from (Note(f"unknown: {worded(unknown.reason)}") for unknown in report.unknown if unknown.package == name)
     if lacking := sorted({need.soname for need in assessment.to_install() if need.package == name}):
         yield Note(f"needs from the system: {', '.join(lacking)}")
-
-
-def lock_summary(
-    lock: Lock,
-    target: str,
-    paths: Sequence[Path],
-    notices: Iterable[str],
-    changes: Iterable[PinChange],
-) -> str:
-    """What `lock` says when it is done. `paths` are the files that were written."""
-    place = f" in {' and '.join(map(str, paths))}" if paths else ""
-    headline = f"locked {counted(len(lock.conda) + len(lock.wheels), 'package')} for {target}{place}"
-    lines = [lock.tally, *lock.moves, *notices, *summary_lines(lock.assessment)]
-    return "\n  ".join([headline, *map(change_line, changes), *lines, target_line(lock.target)])
-
-
-def target_details(lock: Lock) -> list[str]:
-    """What `lock` says of one of several targets."""
-    shared = [
-        f"moved: {entry.name} {entry.file.release} (not {note.subject}), to agree with the other targets"
-        for entry in (*lock.conda, *lock.wheels)
-        for note in entry.notes
-        if note.kind is NoteKind.SHARED
-    ]
-    return [lock.tally, *lock.moves, *shared, *summary_lines(lock.assessment)]
 
 
 def moved_lines(solution: Solution) -> Iterator[str]:

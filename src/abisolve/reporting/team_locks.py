@@ -1,21 +1,17 @@
-"""What is said of several targets: which of them a thing is about, their joint report, and their refusals."""
+"""Messages for a run with several targets: which target a line is about, their joint report, and their refusals."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from abisolve.files.lockfile.merging import NotToldApart
-from abisolve.files.lockfile.target_names import labels_for, target_name
+from abisolve.files.lockfile.target_names import target_name
 from abisolve.model.errors import NoSolutionError, Refusal
-from abisolve.model.lock import Lock
-from abisolve.model.results import PinChange, Report
+from abisolve.model.results import Report
 from abisolve.model.target import Interpreter, Target
-from abisolve.reporting.lock_notes import target_details
-from abisolve.reporting.relock_changes import change_line
 from abisolve.reporting.wordings import python_and_platform
 from abisolve.solve.refusals import NoCommonRelease
-from abisolve.util.words import counted, listed
+from abisolve.util.words import listed
 
 
 def target_note(target: Target) -> str:
@@ -24,6 +20,7 @@ def target_note(target: Target) -> str:
 
 
 def _unsolved_name(target: Target) -> str:
+    """A target's name before it is solved, when conda may still have to choose its Python."""
     return target_name(target).replace(str(target.interpreter), python_and_platform(target))
 
 
@@ -105,40 +102,6 @@ def not_told_apart(refusal: NotToldApart) -> NoSolutionError:
 
 def _alike(targets: Sequence[Target]) -> str:
     return f"no marker tells {listed([str(target.interpreter) for target in targets])} apart"
-
-
-def fork_lines(locks: Sequence[Lock]) -> Iterator[str]:
-    """A line for each package that has more than one version."""
-    found: dict[tuple[str, bool], dict[str, list[int]]] = {}
-    for position, lock in enumerate(locks):
-        for entry in (*lock.conda, *lock.wheels):
-            release = entry.file.conda_version or entry.file.version.public
-            found.setdefault((entry.name, entry.file.is_conda), {}).setdefault(release, []).append(position)
-    targets = [lock.target for lock in locks]
-    for (name, _), releases in sorted(found.items()):
-        if len(releases) > 1:
-            labels = {release: listed(labels_for(positions, targets)) for release, positions in releases.items()}
-            parts = (f"{release} for {label or 'some patch releases'}" for release, label in labels.items())
-            yield f"differs: {name} {'; '.join(parts)}"
-
-
-def change_with_targets(change: PinChange, everywhere: Collection[str]) -> str:
-    """The line for a change, with its targets unless it is a change for all."""
-    is_general = len(change.targets) in (0, len(everywhere))
-    return change_line(change) + ("" if is_general else f" (for {'; '.join(change.targets)})")
-
-
-def joint_summary(
-    locks: Sequence[Lock], paths: Sequence[Path], changes: Iterable[PinChange], notices: Iterable[str]
-) -> str:
-    """What `lock` says when it is done with several targets."""
-    names = [target_name(lock.target) for lock in locks]
-    count = len({(entry.name, entry.file.is_conda) for lock in locks for entry in (*lock.conda, *lock.wheels)})
-    place = f" in {' and '.join(map(str, paths))}" if paths else ""
-    lines = [f"locked {counted(count, 'package')} for {len(locks)} targets{place}"]
-    lines += [*(change_with_targets(change, names) for change in changes), *fork_lines(locks), *notices]
-    lines += [f"for {name}: " + "\n    ".join(target_details(lock)) for name, lock in zip(names, locks, strict=True)]
-    return "\n  ".join(lines)
 
 
 REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {

@@ -31,7 +31,7 @@ def _check_name(path: Path) -> None:
 def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
     from abisolve.util.yaml_text import Inline, yaml_lines
 
-    by_subdir = {subdir_of(lock.target.interpreter.platform): [*lock.conda, *lock.wheels] for lock in locks}
+    by_subdir = {subdir_of(lock.target.interpreter.platform): lock.entries for lock in locks}
     urls = {subdir: " ".join(entry.file.url for entry in entries) for subdir, entries in by_subdir.items()}
     channels = dict.fromkeys(url for lock in locks for url in lock.channels)
     metadata = {

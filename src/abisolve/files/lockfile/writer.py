@@ -22,10 +22,6 @@ class Writer(NamedTuple):
     holds_several_targets: bool = True
     check_name: Callable[[Path], None] = lambda path: None  # raises InputError if installers would not read the file
 
-    @property
-    def render_several(self) -> bool:
-        return self.holds_several_targets
-
 
 def as_text(lines: Iterable[str]) -> str:
     """The lines as a file. Names come from indexes and wheels, so a line break in one is escaped."""

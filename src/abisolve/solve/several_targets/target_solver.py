@@ -16,7 +16,7 @@ from abisolve.model.remarks import Remark
 from abisolve.model.target import Target
 from abisolve.resolve.problem import Move
 from abisolve.solve.limits import LimitedSource, Limits, Release, release_of
-from abisolve.solve.locking.pin_changes import excluding
+from abisolve.solve.pins.pin_changes import excluding
 from abisolve.solve.several_targets.agreement import Allowed, Releases
 from abisolve.solve.solver import Solved
 

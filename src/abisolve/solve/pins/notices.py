@@ -11,7 +11,7 @@ from abisolve.solve.solver import Solved
 
 def notices_on(solved: Solved) -> Iterator[Remark]:
     """The notices on a solution's files: pure wheels, added projects, nightlies, yanked files and so on."""
-    solution, repository, files = solved.solution, solved.repository, solved.solution.selection.files
+    solution, repository, files = solved.solution, solved.repository, solved.files
     for name in solution.pure:
         yield Notice.PURE_WHEEL(file=files[name])
     for name, fault in solution.inferred.items():

@@ -1,13 +1,10 @@
 """The `Lock` of a solution. Each chosen file is written so that pip and uv both install exactly it."""
 
-from __future__ import annotations
-
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
@@ -20,15 +17,10 @@ from abisolve.model.open_markers import ALWAYS, as_marker
 from abisolve.model.remarks import Ignored, Notice, Origin, Remark
 from abisolve.model.urls import at_commit, commit_of, is_signed, is_url, is_vcs, without_credentials
 from abisolve.packages.repository import archive_of
-from abisolve.resolve.problem import Solution
-from abisolve.solve.locking.named_sources import NamedSources
-from abisolve.solve.locking.notices import notices_on
-from abisolve.solve.locking.option_lines import option_lines
-from abisolve.solve.locking.pin_markers import conditions_in
+from abisolve.solve.pins.named_sources import NamedSources
+from abisolve.solve.pins.notices import notices_on
+from abisolve.solve.pins.pin_markers import conditions_in
 from abisolve.solve.solver import Solved
-
-if TYPE_CHECKING:
-    from abisolve.solve.conda.prefix import CondaSide
 
 
 def build_lock(solved: Solved, names_files: bool, together: Sequence[Solved]) -> Lock:
@@ -43,36 +35,39 @@ def build_lock(solved: Solved, names_files: bool, together: Sequence[Solved]) ->
     target = solved.target
     if side and "python" in side.prefix.packages:
         target = replace(target, origins=(Origin.CONDA(version=target.interpreter.version),))
-    lock = Lock(
+    wheels = pip.entries()
+    notices = [*solved.notices, *pip.notices, *notices_on(solved)]
+    if unsigned := _lost_signatures(wheels, named, names_files):
+        notices.append(Ignored.SIGNATURE(names=unsigned))
+    return Lock(
         target=target,
-        wheels=pip.entries(),
+        wheels=wheels,
         assessment=solved.assessment,
-        options=tuple(option_lines(solved.repository, named, output, request.style)),
+        options=tuple(named.option_lines(output, request.style)),
         style=request.style,
-        conda=_conda_entries(side, solved.solution) if side else (),
+        conda=_conda_entries(solved),
         channels=tuple(side.channels if side else ()),
         source=Path(request.sources[0]).name if side else "",
+        notices=tuple(notices),
     )
-    notices = [*solved.notices, *pip.notices, *notices_on(solved)]
-    if unsigned := _lost_signatures(lock, named, names_files):
-        notices.append(Ignored.SIGNATURE(names=unsigned))
-    return replace(lock, notices=tuple(notices))
 
 
-def _lost_signatures(lock: Lock, named: NamedSources, names_files: bool) -> list[str]:
+def _lost_signatures(wheels: Sequence[LockEntry], named: NamedSources, names_files: bool) -> list[str]:
     """The projects and the find-links whose URLs are written without the signature that they had.
 
     Those that are written as a version or with a `${VARIABLE}` lose nothing: the installer gets a new signature.
     """
-    written = {entry.name: entry.requirement for entry in lock.wheels if entry.is_signed}
+    written = {entry.name: entry.requirement for entry in wheels if entry.is_signed}
     if names_files:
         return list(written)
     pages = [page.written for page in named.find_links.values() if is_signed(page.value) and "${" not in page.written]
     return [name for name, text in written.items() if "://" in text and "${" not in text] + pages
 
 
-def _conda_entries(side: CondaSide, solution: Solution) -> tuple[LockEntry, ...]:
+def _conda_entries(solved: Solved) -> tuple[LockEntry, ...]:
     """The conda entries, each after what it needs, as an explicit file must order them."""
+    if (side := solved.conda) is None:
+        return ()
     unvisited = {record.name: record for record in side.records}
 
     def visit(name: str) -> Iterator[LockEntry]:
@@ -81,13 +76,14 @@ def _conda_entries(side: CondaSide, solution: Solution) -> tuple[LockEntry, ...]
                 yield from visit(other)
             file = side.prefix.files[side.prefix.names[name]]
             hashes = {kind: digest for kind, digest in (("md5", record.md5), ("sha256", record.sha256)) if digest}
-            yield LockEntry(name, file, record.requires, hashes, _moved_from(file, solution))
+            yield LockEntry(name, file, record.requires, hashes, _moved_from(file, solved))
 
     return tuple(entry for name in ("python", *unvisited) for entry in visit(name))
 
 
-def _moved_from(file: PackageFile, solution: Solution) -> str | None:
-    move = solution.moves.get(file.name)
+def _moved_from(file: PackageFile, solved: Solved) -> str | None:
+    """The release that pip would have chosen, if it does not link."""
+    move = solved.solution.moves.get(file.name)
     return move.before.release if move else None
 
 
@@ -141,8 +137,8 @@ class _PipEntries:
             requires=dict.fromkeys(self._solved.solution.selection.requires[file.name], "*"),
             hashes={"sha256": sha256} if sha256 else {},
             notes=tuple(notes),
-            moved_from=_moved_from(file, self._solved.solution),
-            requirement=self._text(file, has_hash=bool(sha256)),
+            moved_from=_moved_from(file, self._solved),
+            requirement=self._requirement(file, has_hash=bool(sha256)),
             marker=markers.pop() if has_marker else as_marker(condition),
             condition=condition,
             via=tuple(sorted(via - {""})),
@@ -163,10 +159,10 @@ class _PipEntries:
     def _hashes(self, files: list[PackageFile]) -> dict[PackageFile, str]:
         """The sha256 of each file, checked against the user's `--hash` options and the earlier lock."""
         archives = [archive_of(self._repository.session, file) for file in files]
-        found = dict(zip(files, self._repository.session.readers.map(lambda a: a.sha256(), archives), strict=True))
+        found = dict(zip(files, self._repository.session.readers.map(lambda one: one.sha256(), archives), strict=True))
         problem = self._solved.problem
         for line in (*problem.requirements, *problem.constraints):
-            file = self._solved.solution.selection.files.get(normal_name(line.requirement.name))
+            file = self._solved.files.get(normal_name(line.requirement.name))
             if file in found and line.hashes and found[file] not in line.hashes:
                 raise InputError(f"hash mismatch: {file.filename} has sha256:{found[file]}", line.place)
         for file, archive in zip(files, archives, strict=True):
@@ -176,7 +172,7 @@ class _PipEntries:
                 self.notices.append(Notice.REPLACED(filename=file.filename))
         return found
 
-    def _text(self, file: PackageFile, has_hash: bool) -> str:
+    def _requirement(self, file: PackageFile, has_hash: bool) -> str:
         """A file as a requirement: `name==version` where that suffices, and else a URL or a path."""
         line = self._direct_lines.get(file)
         chosen = () if self._style.strip_extras else sorted(self._solved.solution.selection.extras[file.name])

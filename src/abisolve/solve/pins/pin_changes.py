@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abisolve.model.change import Change
-from abisolve.model.filenames import CONDA_PREFIX, normal_name, parse_version
+from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.lock import Lock, LockedPin, LockEntry, NoteKind, StoredLock
 from abisolve.model.remarks import Cause, Reason, Remark
 from abisolve.model.requires import requirements_of
@@ -19,7 +19,7 @@ def changes_from_earlier(lock: Lock, solved: Solved, earlier: StoredLock) -> Ite
     inputs = solved.inputs
     if not inputs.earlier:
         return
-    entries = {entry.name: entry for entry in lock.wheels} | {CONDA_PREFIX + entry.name: entry for entry in lock.conda}
+    entries = {entry.key: entry for entry in lock.entries}
     # A requirements file gives a folder by its path alone.
     text = earlier.requirements[1] if earlier.requirements else ""
     earlier_lines = [re.split(" ; | --config-settings=", line)[0] for line in text.splitlines()]
@@ -30,7 +30,7 @@ def changes_from_earlier(lock: Lock, solved: Solved, earlier: StoredLock) -> Ite
         elif entry and not pin:
             yield Change(entry.name, None, entry.file.release, _why_added(entry, lock, solved))
         elif pin and not entry and not earlier.is_for_others:
-            is_omitted = key in solved.solution.selection.files and key in map(normal_name, lock.style.omit)
+            is_omitted = key in solved.files and key in map(normal_name, lock.style.omit)
             yield Change(pin.name, pin.version, None, Reason.OMITTED() if is_omitted else Reason.NOT_REQUIRED())
         elif entry and pin and (reason := _why_changed(entry, pin, solved)):
             yield Change(entry.name, pin.version, entry.file.release, reason)
