@@ -1,1 +1,1 @@
-"""Where files come from: HTTP, simple indexes and find-links."""
+"""Where files come from: pip's settings, HTTP with its logins, and the pages of indexes and find-links."""

@@ -8,7 +8,6 @@ from base64 import b64encode
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
-from abisolve.index import keyrings
 from abisolve.model.errors import InputError
 from abisolve.model.urls import userinfo, without_credentials, without_login
 
@@ -23,7 +22,7 @@ def origin(url: str) -> Origin:
         parts = urlsplit(url)
         return parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
     except ValueError:
-        # The parser's own message would quote a malformed password.
+        # The parser's message would quote a malformed password.
         raise InputError(f"{without_credentials(url)} is not a valid URL") from None
 
 
@@ -38,7 +37,7 @@ def git_login(url: str) -> tuple[str, dict[str, str]]:
     url = url.replace(f"{secret}@", "", 1)
     user, _, password = map(unquote, secret.partition(":"))
     section = f"credential.{url.removeprefix('git+').partition(':')[0]}://{urlsplit(url).netloc}"
-    # With a user's name alone, the user's own helpers are asked for the password first. An empty helper drops them.
+    # With a user's name alone, the user's helpers are asked for the password first. An empty helper drops them.
     settings = [f"{section}.helper=" if password else f"{section}.username={user}", f"{section}.helper={_GIT_HELPER}"]
     quoted = ("'" + setting.replace("'", "'\\''") + "'" for setting in settings)
     parameters = " ".join([os.environ.get("GIT_CONFIG_PARAMETERS", ""), *quoted]).strip()
@@ -86,6 +85,8 @@ class Credentials:
 
     def ask_keyring(self, url: str, provider: str, refused: str | None) -> bool:
         """Look a login up after a 401, as pip does. Say whether there is now another than the `refused` one."""
+        from abisolve.index import keyrings  # few runs meet a 401
+
         with _ONE_PROMPT:
             given, login = self._nearest(url)
             if origin(url) not in self._asked and not (login and login[1]):

@@ -1,7 +1,8 @@
 """The files that the indexes and find-links offer for a project, best first."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.urls import display, filename_of
 
 Rank = tuple[bool, bool, int, BuildTag]
+LinkPages = Callable[[str], Iterable[str]]  # for a project, the URLs of pages or folders of links that may have it
 
 
 class ReleaseLinks(NamedTuple):
@@ -40,15 +42,11 @@ class Route(NamedTuple):
 
 
 class Locations(NamedTuple):
-    """The URLs where projects are looked for, without credentials."""
+    """Where projects are looked for. The URLs have no credentials."""
 
     indexes: tuple[str, ...] = ()  # the main index first
-    find_links: tuple[str, ...] = ()
+    link_pages: Sequence[LinkPages] = ()  # find-links, and the like
     routes: tuple[Route, ...] = ()
-
-    def is_flat(self, source: str) -> bool:
-        """Whether a source is a page or a folder of links, and not an index."""
-        return source in self.find_links or any(route.is_flat and route.url == source for route in self.routes)
 
 
 class FileFilter(NamedTuple):
@@ -222,17 +220,19 @@ class Finder:
         self.file_filter = file_filter
         self._pages = pages
         self._merged: dict[str, Project] = {}
+        self._flat_pages: dict[str, dict[str, list[ReleaseLinks]]] = {}  # by URL, and then by project
+        self._lock = threading.Lock()
         self.forbidding: set[str] = set()  # the indexes that answered 403 for a project that they lack
 
     def project(self, name: str) -> Project:
         """A project's releases: from the index that it is routed to, or else from the usual sources."""
         routes = [route for route in self.locations.routes if route.project == name]
-        general = sorted((own for own in self.locations.routes if own.project is None), key=lambda own: own.is_last)
-        for route in routes or general:
+        general = [route for route in self.locations.routes if route.project is None]
+        for route in routes or sorted(general, key=lambda route: route.is_last):
             if route.is_last and self._unrouted(name).versions:
                 break
             if route.is_flat:
-                offers, absences = self._flat(route.url).get(name, []), list[tuple[str, int]]()
+                offers, absences = self._on_flat_page(route.url, name), list[tuple[str, int]]()
             else:
                 offers, absences = self.offers(name, [route.url])
             if offers or route.project:
@@ -249,7 +249,7 @@ class Finder:
         """A project's releases on all the indexes and find-links, whatever the routes or the backend."""
         if name not in self._merged:
             offers, absences = self.offers(name, self.locations.indexes)
-            self._merged[name] = Project(name, offers + self.flat_offers.get(name, []), self.file_filter, absences)
+            self._merged[name] = Project(name, offers + self.flat_offers(name), self.file_filter, absences)
         return self._merged[name]
 
     def offers(self, name: str, indexes: Sequence[str]) -> tuple[list[ReleaseLinks], list[tuple[str, int]]]:
@@ -266,17 +266,20 @@ class Finder:
                 absences.append((display(index), page.status))
         return offers, absences
 
-    @cached_property
-    def flat_offers(self) -> dict[str, list[ReleaseLinks]]:
-        """The releases at all the find-links, by project."""
-        offers: dict[str, list[ReleaseLinks]] = defaultdict(list)
-        for location in self.locations.find_links:
-            for name, own in self._flat(location).items():
-                offers[name] += own
-        return offers
+    def flat_offers(self, name: str) -> list[ReleaseLinks]:
+        """A project's releases on all the pages and folders of links."""
+        urls = (url for pages_for in self.locations.link_pages for url in pages_for(name))
+        return [offer for url in urls for offer in self._on_flat_page(url, name)]
 
-    def _flat(self, location: str) -> dict[str, list[ReleaseLinks]]:
-        offers, page = defaultdict(list), self._pages.flat(location)
-        for (name, version), rows in page.releases.items():
-            offers[name].append(ReleaseLinks(location, version, rows, page.url))
-        return offers
+    def is_flat(self, source: str) -> bool:
+        """Whether a file's source is a page or a folder of links, and not an index."""
+        return source in self._flat_pages
+
+    def _on_flat_page(self, url: str, name: str) -> list[ReleaseLinks]:
+        with self._lock:  # several projects are looked up at once, and the page is read for the first
+            if url not in self._flat_pages:
+                offers, page = defaultdict(list), self._pages.flat(url)
+                for (project, version), rows in page.releases.items():
+                    offers[project].append(ReleaseLinks(url, version, rows, page.url))
+                self._flat_pages[url] = offers
+        return self._flat_pages[url].get(name, [])

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     import httpx
 
-    from abisolve.index.clients import Clients
+    from abisolve.index.connections import Clients
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -111,6 +111,7 @@ class Http:
     def _get_with_retries(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T], retries: int) -> T:
         if self.settings.offline:
             raise OfflineError(f"{display(url)} is not in the cache, and --offline forbids fetching it")
+        # These take longer to import than a warm lock takes to run.
         import httpx
         from socksio import SOCKSError
 
@@ -175,7 +176,7 @@ class Http:
                 self.cancel()
 
     def _get_once(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
-        """One attempt. Redirects are followed here, so that each server gets only its own credentials."""
+        """One attempt. Redirects are followed here, so that no server gets another's credentials."""
         authenticated = False
         for _ in range(_MAX_REDIRECTS):
             authorization = self.credentials.header(url)
@@ -215,7 +216,7 @@ class Http:
             raise AccessError("the transfer was cancelled")
 
     def _client(self, url: str) -> AbstractContextManager[httpx.Client]:
-        from abisolve.index.clients import Clients
+        from abisolve.index.connections import Clients  # it imports httpx
 
         place = scheme, host, port = origin(url)
         verify = scheme == "https" and {host, f"{host}:{port}"}.isdisjoint(self.settings.trusted_hosts)
@@ -224,7 +225,7 @@ class Http:
             if self._clients is None:
                 self._clients = self._until_closed.enter_context(closing(Clients(self.settings)))
                 if sys.platform == "win32":
-                    from abisolve.util.win32 import calling_on_interrupt
+                    from abisolve.util.win32 import calling_on_interrupt  # only Windows can import it
 
                     self._until_closed.enter_context(calling_on_interrupt(self.cancel))
         return self._clients.borrowed(place, verify)
@@ -237,7 +238,7 @@ def _seconds(retry_after: str) -> float:
 
 def parse_date(text: str) -> float | None:
     """An HTTP date as a timestamp. None if it is malformed."""
-    from email.utils import parsedate_to_datetime
+    from email.utils import parsedate_to_datetime  # a warm run parses no header
 
     try:
         return parsedate_to_datetime(text).timestamp()

@@ -2,11 +2,11 @@
 
 import json
 import os
+import subprocess
 from importlib import import_module
 
 from abisolve.model.errors import AccessError
 
-PROVIDERS = ("auto", "disabled", "import", "subprocess")
 _USAGE_ERROR = 2
 
 
@@ -20,7 +20,7 @@ def login(service: str, user: str | None, provider: str) -> tuple[str, str] | No
         else:
             try:
                 found = keyring.get_credential(service, user)
-            except Exception as error:  # each backend has errors of its own
+            except Exception as error:  # each backend raises other errors
                 if provider == "auto":
                     return None
                 raise AccessError(f"the keyring failed for {service}: {type(error).__name__}") from error
@@ -47,8 +47,6 @@ def _by_command(service: str, user: str | None) -> tuple[str, str] | None:
 
 def _run(*arguments: str) -> tuple[int, str]:
     """The exit code and the output of the keyring command."""
-    import subprocess
-
     variables = os.environ | {"PYTHONIOENCODING": "utf-8"}
     try:
         done = subprocess.run(["keyring", *arguments], capture_output=True, input=b"", env=variables)

@@ -1,6 +1,6 @@
 """pip's configuration files and environment variables.
 
-They are read here, as pip documents them, because importing pip's own reader takes longer than a warm lock.
+They are read here, as pip documents them, because importing pip's reader takes longer than a warm lock.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 
 def default_index() -> str:
     """The URL of the index that pip uses when none is configured."""
-    from pip._internal.models.index import PyPI
+    from pip._internal.models.index import PyPI  # slow to import, and needless if an index is named
 
     return PyPI.simple_url
 
@@ -35,7 +35,7 @@ class PipSettings:
         """The settings that `pip install` has in the environment at `prefix`."""
         sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
         for path in filter(os.path.exists, _files(prefix)):
-            import configparser
+            import configparser  # many machines have no such file
 
             parser = configparser.RawConfigParser()
             try:
@@ -105,19 +105,19 @@ def _files(prefix: str) -> Iterator[Path]:
     if sys.platform == "win32":
         name = "pip.ini"
         shared = [Path(os.environ.get("PROGRAMDATA", "C:/ProgramData"), "pip")]
-        own = [home / "pip", Path(os.environ.get("APPDATA", home), "pip")]
+        personal = [home / "pip", Path(os.environ.get("APPDATA", home), "pip")]
     elif sys.platform == "darwin":
         folders = os.environ.get("XDG_DATA_DIRS") or "/Library/Application Support"
         homebrew = [Path(prefix.partition("/opt/python")[0], "share/pip")] if "/opt/python" in prefix else []
         shared = [*homebrew, *(Path(folder, "pip") for folder in folders.split(os.pathsep))]
         support = home / "Library/Application Support/pip"
-        own = [home / ".pip", support if support.is_dir() else home / ".config/pip"]
+        personal = [home / ".pip", support if support.is_dir() else home / ".config/pip"]
     else:
         folders = os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg"
         shared = [*(Path(folder, "pip") for folder in folders.split(os.pathsep)), Path("/etc")]
-        own = [home / ".pip", Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "pip")]
+        personal = [home / ".pip", Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "pip")]
     if named and os.path.exists(named):
-        own = []
-    yield from (folder / name for folder in (*shared, *own, Path(prefix)))
+        personal = []
+    yield from (folder / name for folder in (*shared, *personal, Path(prefix)))
     if named:
         yield Path(named)

@@ -47,7 +47,7 @@ class Channel(NamedTuple):
 
     @classmethod
     def at(cls, mirror: str | None, name: str) -> Channel:
-        """The channel of this name, on a mirror or else on PyTorch's own server."""
+        """The channel of this name, on a mirror or else on PyTorch's server."""
         if name not in CHANNELS:
             raise InputError(f"--torch-channel {name} is not one of {', '.join(CHANNELS)}")
         return cls((mirror or DEFAULT_ROOT).rstrip("/") + CHANNELS[name], name)
@@ -96,35 +96,37 @@ class BackendFinder(Finder):
     def _unrouted(self, name: str) -> Project:
         listed, absences = self.offers(name, [self.index])
         # A backend's page also lists files from the channel's root, which are for any backend.
-        own = [offer for offer in listed if _backend_of(offer.version) in (None, self._backend)]
-        local_builds = [offer for offer in own if "+" in offer.version]
-        flat = self.flat_offers.get(name, [])
+        on_backend = [offer for offer in listed if _backend_of(offer.version) in (None, self._backend)]
+        local_builds = [offer for offer in on_backend if "+" in offer.version]
+        flat = self.flat_offers(name)
         usual: list[ReleaseLinks] = []
         is_part_of_torch = any(fnmatchcase(name, glob) for glob in TORCH_INDEX_BUILDS)
         if not local_builds and not is_part_of_torch:
             usual, more = self.offers(name, self.locations.indexes)
-            if not self._is_built_here(name, own, usual):
-                project = Project(name, usual + flat + own, self.file_filter, more + absences)
+            if not self._is_built_here(name, on_backend, usual):
+                project = Project(name, usual + flat + on_backend, self.file_filter, more + absences)
                 project.last_resort = self.index
                 return project
         if local_builds and self._is_exclusive:
-            own = local_builds
-        own = _without_ancient_wheels(own)
-        later = [] if is_part_of_torch else self._pure_successors(name, own)
-        pinned = [offer for offer in self._pinned_elsewhere(name, own) if offer not in later]
+            on_backend = local_builds
+        on_backend = _without_ancient_wheels(on_backend)
+        later = [] if is_part_of_torch else self._pure_successors(name, on_backend)
+        pinned = [offer for offer in self._pinned_elsewhere(name, on_backend) if offer not in later]
         self.never_built.update((name, parse_version(offer.version)) for offer in pinned)
-        project = Project(name, own + flat + later + pinned, self.file_filter, absences)
+        project = Project(name, on_backend + flat + later + pinned, self.file_filter, absences)
         project.allows_prereleases |= self._channel.name == "nightly"
         if not later:
             project.note = Rejection.ONE_INDEX(index=display(self.index), backend=self._backend)
         return project
 
-    def _pure_successors(self, name: str, own: list[ReleaseLinks]) -> list[ReleaseLinks]:
+    def _pure_successors(self, name: str, on_backend: list[ReleaseLinks]) -> list[ReleaseLinks]:
         """The releases on the usual indexes that follow the backend's last build and are pure Python throughout.
 
         A project that drops its native code needs no build for each backend any more, as torchdata from 0.10 on.
         """
-        builds = [offer for offer in own if _backend_of(offer.version) or any(map(is_platform_wheel, _names(offer)))]
+        builds = [
+            offer for offer in on_backend if _backend_of(offer.version) or any(map(is_platform_wheel, _names(offer)))
+        ]
         here = Project(name, builds, self.file_filter, ())
         if not here.versions:
             return []
@@ -152,12 +154,12 @@ class BackendFinder(Finder):
             return True
         return any(TORCH in self._requires(file) for file in elsewhere.of_any_date(successor)[:1] if file.is_wheel)
 
-    def _is_built_here(self, name: str, own: list[ReleaseLinks], usual: list[ReleaseLinks]) -> bool:
-        """Whether wheels with no local version are the backend's own builds, and no copies of another index's.
+    def _is_built_here(self, name: str, on_backend: list[ReleaseLinks], usual: list[ReleaseLinks]) -> bool:
+        """Whether wheels with no local version are the backend's builds, and no copies of another index's.
 
         The newest native one tells. A build is a dated nightly, has other bytes than its namesake, or extends torch.
         """
-        here = Project(name, own, self.file_filter, ())
+        here = Project(name, on_backend, self.file_filter, ())
         files = (file for version in here.versions for file in here.files(version))
         native = (file for file in files if is_platform_wheel(file.filename) and f"/{self._backend}/" in file.url)
         newest = next(native, None)
@@ -169,12 +171,12 @@ class BackendFinder(Finder):
             return namesake.sha256 != newest.sha256
         return TORCH in self._requires(newest) or (not namesake and nightly_date(newest.filename) is not None)
 
-    def _pinned_elsewhere(self, name: str, own: list[ReleaseLinks]) -> list[ReleaseLinks]:
+    def _pinned_elsewhere(self, name: str, on_backend: list[ReleaseLinks]) -> list[ReleaseLinks]:
         """The final releases on the usual indexes that the user pins and the backend never built.
 
         They can displace nothing of the backend's.
         """
-        built = {Version(version.public) for offer in own if (version := parse_version(offer.version))}
+        built = {Version(version.public) for offer in on_backend if (version := parse_version(offer.version))}
         pins = () if self._is_exclusive else self._pinned.get(name, ())
         wanted = {pin for pin in pins if not pin.is_prerelease and not pin.local and pin not in built}
         if not wanted:

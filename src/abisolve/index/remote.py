@@ -114,7 +114,7 @@ class RemoteFile:
     """
 
     def __init__(self, http: Http, url: str, size: int | None, sha256: str | None, scratch: Path) -> None:
-        import tempfile
+        import tempfile  # a warm run opens no remote file
 
         self._http = http
         self._url = url
@@ -129,7 +129,7 @@ class RemoteFile:
             scratch.mkdir(parents=True, exist_ok=True)
             self._spool = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         if sys.platform == "win32":
-            from abisolve.util.win32 import make_sparse
+            from abisolve.util.win32 import make_sparse  # only Windows can import it
 
             make_sparse(self._spool.fileno())
 

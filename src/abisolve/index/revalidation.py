@@ -12,7 +12,7 @@ from abisolve.index.http import Reply, parse_date
 from abisolve.index.network import NetworkSettings
 from abisolve.model.urls import display
 
-# `fetched` and `expires` are times, and `etag` and `modified` validators. Each user adds keys of its own.
+# `fetched` and `expires` are times, and `etag` and `modified` validators. Pages and repodata add further keys.
 State = dict[str, Any]
 
 MAX_AGE_SECONDS = 600

@@ -101,7 +101,7 @@ def _from_json(page: Any) -> Iterator[Row]:
 
 
 def _from_html(page: str) -> Iterator[Row]:
-    import html
+    import html  # its table of entities is large, and a warm run parses no page
 
     base, find = "", re.compile(_ATTRIBUTE).findall
     for tag, text in re.findall(_TAG, page):

@@ -10,7 +10,6 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
 from abisolve.index.finder import Route
-from abisolve.index.keyrings import PROVIDERS
 from abisolve.index.network import NetworkSettings
 from abisolve.index.pip_settings import PipSettings, default_index
 from abisolve.model.amendments import Amendments
@@ -24,6 +23,7 @@ from abisolve.model.urls import without_credentials
 _PAIRS = ("--only-binary", "--no-binary"), ("--all-releases", "--only-final")
 _OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 _LISTS = ("extra-index-url", "find-links", "trusted-host", "only-binary", "no-binary")
+_KEYRING_PROVIDERS = ("auto", "disabled", "import", "subprocess")
 _SWITCHES = ("no-index", "pre", "prefer-binary")
 
 
@@ -133,8 +133,8 @@ def network_settings(sources: Sources, connections: int) -> NetworkSettings:
     """How servers are reached."""
     settings, pip = sources.settings, sources.pip
     keyring = settings.keyring_provider or pip.text("keyring-provider") or "auto"
-    if keyring not in PROVIDERS:
-        raise InputError(f"the keyring provider {keyring} is not one of {', '.join(PROVIDERS)}")
+    if keyring not in _KEYRING_PROVIDERS:
+        raise InputError(f"the keyring provider {keyring} is not one of {', '.join(_KEYRING_PROVIDERS)}")
     timeout = pip.number("timeout", NetworkSettings.timeout) if settings.timeout is None else settings.timeout
     retries = pip.number("retries", NetworkSettings.retries) if settings.retries is None else settings.retries
     if not (0 < timeout < 1e6 and 0 <= retries < 1e6):

@@ -58,7 +58,7 @@ class PackageFile:
 
     @property
     def release(self) -> str:
-        """Its version, as its own package manager spells it."""
+        """Its version, as its package manager spells it."""
         return self.conda_version or str(self.version)
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""`abisolve cache`: look after the cache."""
+"""`abisolve cache`: describe, prune or empty the cache."""
 
 from collections.abc import Callable
 from contextlib import closing

@@ -29,7 +29,7 @@ def cache_folder(settings: Settings) -> Path:
     """Where the cache is."""
     if chosen := settings.cache_dir or os.environ.get("ABISOLVE_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))
-    import platformdirs
+    import platformdirs  # slow to import, and needless if the cache is named
 
     return platformdirs.user_cache_path("abisolve")
 

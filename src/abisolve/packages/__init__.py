@@ -1,1 +1,1 @@
-"""The facts of package files: from the cache or a symbol index if they have them, and otherwise from the files."""
+"""The files that a solve can choose from, and the facts of each: from the cache, a symbol index or the file itself."""

@@ -25,7 +25,7 @@ _FREE_BYTES = 4 << 20  # what may be spent on guesses at once. One release of to
 
 
 class ReadAhead:
-    """The guesses of one repository. `projects` are those that it has been asked for."""
+    """Starts the speculative downloads of one repository. `projects` are those that it has looked up."""
 
     def __init__(self, session: Session, projects: Mapping[str, Future[Project]]) -> None:
         self._session, self._projects = session, projects
@@ -59,7 +59,7 @@ class ReadAhead:
         earlier = self._note(self._judged[file.name], file)
         model = self._wheel(earlier[-1]) if earlier else None
         if model and (cost := model.archive.bytes_fetched):
-            # Where a release is dear, one or two are read ahead once the scan has proved to be a long one.
+            # Where a release costs many bytes, one or two are read ahead once the scan has proved to be a long one.
             count = max(min(_GROWTH * (len(earlier) + 1), _FREE_BYTES // cost), min(len(earlier) // 3, 2))
             self._start("objects", file, count, partial(_read_like, model.objects_read))
 
@@ -93,5 +93,5 @@ class ReadAhead:
 
 
 def _read_like(paths: Sequence[str], wheel: WheelPackage) -> None:
-    """Start to read a wheel's own forms of another release's objects."""
-    wheel.prefetch([own for own in wheel.listing.objects if any(is_same_object(own, path) for path in paths)])
+    """Start to read those of a wheel's objects that match the `paths` in another release."""
+    wheel.prefetch([path for path in wheel.listing.objects if any(is_same_object(path, other) for other in paths)])

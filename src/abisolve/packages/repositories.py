@@ -15,6 +15,7 @@ from abisolve.model.package import CandidatePackage
 from abisolve.model.requires import requirements_of
 from abisolve.model.target import Target
 from abisolve.model.urls import display, is_url
+from abisolve.packages import wheel_sources
 from abisolve.packages.repository import Repository, package_of
 from abisolve.packages.session import Session
 from abisolve.targets.gpu import possible_backends
@@ -36,7 +37,7 @@ def open_repository(
             raise InputError(f"the index {display(index)} is neither a URL nor a folder")
     locations = Locations(
         indexes=tuple(dict.fromkeys(http.location(index).rstrip("/") for index in sources.indexes)),
-        find_links=tuple(http.location(option.value) for option in sources.find_links),
+        link_pages=[source(session, sources, target) for source in wheel_sources.WHEEL_SOURCES],
         routes=tuple(route._replace(url=http.location(route.url).rstrip("/")) for route in sources.routes),
     )
     file_filter = FileFilter(

@@ -1,4 +1,4 @@
-"""The solver's view of the sources."""
+"""The repository: the projects, files and metadata that the resolver asks for."""
 
 from __future__ import annotations
 
@@ -28,7 +28,6 @@ from abisolve.packages.session import Session
 from abisolve.packages.source_metadata import sdist_metadata, tree_metadata
 from abisolve.packages.stored import StoredPackage
 from abisolve.packages.wheel_facts import WheelPackage
-from abisolve.reporting.wordings import worded
 
 _VERSIONS_SHOWN = 4
 
@@ -37,7 +36,7 @@ def package_of(session: Session, file: PackageFile) -> StoredPackage:
     """The reader of a wheel or a conda package. A run has one for each file."""
     if file.is_wheel:
         return session.shared(file, partial(WheelPackage, session, file))
-    from abisolve.packages.conda_facts import CondaPackage
+    from abisolve.packages.conda_facts import CondaPackage  # most runs have no conda package
 
     return session.shared(file, partial(CondaPackage, session, file))
 
@@ -83,19 +82,19 @@ class Repository:
             return self._projects[name]
 
     def versions(self, name: str) -> Sequence[Version]:
-        versions, own = self.project(name).versions, self._installed.get(name)
-        if own and own.file.version not in versions:
-            return sorted([own.file.version, *versions], reverse=True)
+        versions, installed = self.project(name).versions, self._installed.get(name)
+        if installed and installed.file.version not in versions:
+            return sorted([installed.file.version, *versions], reverse=True)
         return versions
 
     def files(self, name: str, version: Version) -> Sequence[PackageFile]:
-        own, files = self._installed.get(name), self.project(name).files(version)
-        return [own.file, *files] if own and own.file.version == version else files
+        installed, files = self._installed.get(name), self.project(name).files(version)
+        return [installed.file, *files] if installed and installed.file.version == version else files
 
     def package(self, file: PackageFile) -> CandidatePackage:
         """The facts of a wheel, a conda package or an installed distribution."""
-        own = self._installed.get(file.name)
-        return own if own and own.file == file else package_of(self.session, file)
+        installed = self._installed.get(file.name)
+        return installed if installed and installed.file == file else package_of(self.session, file)
 
     def undated(self, files: Iterable[PackageFile]) -> list[PackageFile]:
         """Those of some chosen files that pass their cut-off only because they have no upload time."""
@@ -104,18 +103,18 @@ class Repository:
         return [file for file in limited if not self.project(file.name).published(file)]
 
     def refuse_undated_indexes(self, files: Collection[PackageFile]) -> None:
-        """Raise InputError if an `undated` file is from an index that has no times for any of these files' projects.
+        """Raise InputError if --exclude-newer can have no effect on an index that some of these files come from.
 
-        Find-links seldom have any, and stay of use.
+        That is one with no upload times for any of their projects. Find-links seldom have times, and are let through.
         """
         projects = [file.name for file in files if file.source]
         for source, file in {str(file.source): file for file in self.undated(files)}.items():
             has_times = (self.project(name).upload_times(source) for name in projects)
-            if not self.finder.locations.is_flat(source) and not any(has_times):
+            if not self.finder.is_flat(source) and not any(has_times):
                 raise no_upload_times(source, file)
 
     def distrust_indexes(self, files: Iterable[PackageFile]) -> bool:
-        """Set aside these files' entries in symbol indexes other than the shipped one. Say if there were any."""
+        """Stop using what symbol indexes, but for the shipped one, say of these files. Return whether any did."""
         archives = (package.archive for package in map(self.package, files) if isinstance(package, StoredPackage))
         doubted = [archive for archive in archives if archive.indexed and not archive.indexed.is_shipped]
         for archive in doubted:
@@ -153,11 +152,11 @@ class Repository:
         return self.session.build_metadata(self.sources, location, title)
 
     def is_pure(self, file: PackageFile) -> bool:
-        """As the function of this name, with the login that the user gave for a repository."""
-        return is_pure(self.session, file, next((url for url, own in self._direct.items() if own == file), None))
+        """Whether an sdist or a source tree is known to be pure Python."""
+        return is_pure(self.session, file, next((url for url, known in self._direct.items() if known == file), None))
 
     def direct(self, name: str | None, url: str) -> PackageFile:
-        """The file, folder or repository at a URL or a path. With no name, it says its own."""
+        """The file, folder or repository at a URL or a path. With no `name`, any project will do."""
         url = to_url(url)
         self.session.has_changing_files = True
         if url not in self._direct:
@@ -171,6 +170,7 @@ class Repository:
         return file
 
     def _identify(self, secret_url: str, stated: Metadata | None) -> PackageFile:
+        """The project and version at a URL: from a wheel's name, the `stated` metadata, or else the source."""
         url = escaped(self.session.http.credentials.take(secret_url))
         filename, path = filename_of(url), local_path(url)
         if path is not None and not path.exists():
@@ -183,7 +183,7 @@ class Repository:
                 raise InputError(f"{filename} is not named as a wheel must be: name-version-python-abi-platform.whl")
             return PackageFile(address, parts[0], version, filename, sha256)
 
-        file = PackageFile(address, "", Version("0"), filename, sha256)
+        file = PackageFile(address, filename, Version("0"), filename, sha256)  # until its metadata is known
         if is_vcs(url) or (path is not None and path.is_dir()):
             metadata, commit = (stated, None) if stated else tree_metadata(url, secret_url, self._build)
             file = replace(file, url=at_commit(url, commit) if commit else url, kind=FileKind.TREE)
@@ -198,10 +198,13 @@ class Repository:
         return file
 
     def installable(self, name: str | None, url: str) -> PackageFile:
+        """As `direct`, but a wheel must suit the target."""
         file = self.direct(name, url)
         rank = wheel_rank(file.filename, self.finder.file_filter.tags) if file.is_wheel else None
-        if isinstance(rank, Rejection):
-            raise InputError(f"{file.filename} {worded(rank())}")
+        if rank is Rejection.OTHER_PLATFORM:
+            raise InputError(f"{file.filename} is for another Python or platform")
+        if rank is Rejection.MALFORMED_NAME:
+            raise InputError(f"{file.filename} is a wheel variant or has a malformed name")
         return file
 
     def why_none(self, name: str, specifier: SpecifierSet) -> Remark:

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 
 from abisolve.facts.store import codec
-from abisolve.formats.archives.byte_source import ByteSource
-from abisolve.index.remote import RemoteFile
 from abisolve.model.errors import disk_errors
 from abisolve.model.facts import Metadata
 from abisolve.model.target import Interpreter
@@ -23,13 +21,8 @@ def sdist_metadata(archive: Archive, python: Interpreter, build: Build) -> Metad
             return stored
     from abisolve.formats.archives import sdist  # keeps tarfile out of a warm run
 
-    def read(source: ByteSource) -> Metadata | None:
-        if isinstance(source, RemoteFile):
-            source.download()
-        version = str(archive.file.version) if archive.file.source else None
-        return sdist.static_metadata(sdist.read_descriptions(source, archive.file.filename), version)
-
-    stated = archive.read(read)
+    filename, version = archive.file.filename, str(archive.file.version) if archive.file.source else None
+    stated = archive.read_whole(lambda data: sdist.static_metadata(sdist.read_descriptions(data, filename), version))
     metadata = stated or _built_from_a_copy(archive, build)
     archive.save({"Metadata" if stated else built_row: codec.pack(codec.to_plain(metadata))})
     return metadata

@@ -130,7 +130,7 @@ def _declaration_of(project: Path, scratch: Path) -> Path:
 
 @contextmanager
 def _as_build_errors() -> Iterator[None]:
-    """Raise a BuildError in place of pypa/build's errors. It wraps those of our own steps, too."""
+    """Raise a BuildError in place of pypa/build's errors. It wraps those of our steps, too."""
     try:
         yield
     except build.BuildBackendException as error:

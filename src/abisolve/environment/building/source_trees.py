@@ -1,4 +1,4 @@
-"""The folder in which a build runs: an unpacked sdist, a repository's checkout, or the user's own folder."""
+"""The folder in which a build runs: an unpacked sdist, a repository's checkout, or the user's folder."""
 
 import base64
 import hashlib
@@ -72,6 +72,6 @@ def source_tree(location: str, folder: Path, steps: Steps) -> SourceTree:
         return SourceTree(location, path)
     try:
         unpack_file(str(path), str(folder))
-    except Exception as error:  # each format and each compression has errors of its own
+    except Exception as error:  # each format and each compression raises other errors
         raise BuildError("pip", f"cannot unpack {path.name}: {error}") from error
     return SourceTree(location, folder)

@@ -41,8 +41,8 @@ def files_to_crawl(group: CrawlGroup, session: Session, sources: Sources, result
         raise InputError(f"{unnamed} is not a project's name; {advice}")
     requirements = [line.requirement for line in lines]
     found: set[str] = set()
-    for own, target in _targets(group, session, sources):
-        repository = open_repository(session, own, target)
+    for its_sources, target in _targets(group, session, sources):
+        repository = open_repository(session, its_sources, target)
         for requirement in requirements:
             name = normal_name(requirement.name)
             try:
@@ -71,7 +71,9 @@ def _conda_files(group: CrawlGroup, session: Session, sources: Sources, result: 
             if not records:
                 result.fail(text, f"no package for {subdir} matches", NoSolutionError.exit_code)
             newest = list(dict.fromkeys(record.version for record in records))[: group.latest]
-            yield from (conda_file(r.url, r.sha256, r.size) for r in records if r.version in newest)
+            yield from (
+                conda_file(record.url, record.sha256, record.size) for record in records if record.version in newest
+            )
 
 
 def _targets(group: CrawlGroup, session: Session, sources: Sources) -> Iterator[tuple[Sources, Target]]:
@@ -84,18 +86,20 @@ def _targets(group: CrawlGroup, session: Session, sources: Sources) -> Iterator[
     ]
     for python, platform, channel in product(*choices):
         chosen = replace(settings, python_version=python, platform=platform, torch_channel=channel)
-        own = replace(sources, settings=chosen)
+        its_sources = replace(sources, settings=chosen)
         target = choose_target(chosen, choose_python(chosen), session.disk)
         patterns = group.backends or (["*"] if channel else [])
         if not patterns:
-            yield own, target.with_backend(None)
+            yield its_sources, target.with_backend(None)
         for pattern in patterns:
             if "*" in pattern:
-                offered = torch_channel(session, own).backends(session.pages)
-                yield from ((own, target.with_backend(name)) for name in sorted(offered) if fnmatchcase(name, pattern))
+                offered = torch_channel(session, its_sources).backends(session.pages)
+                yield from (
+                    (its_sources, target.with_backend(name)) for name in sorted(offered) if fnmatchcase(name, pattern)
+                )
             else:
                 check_backend(pattern)
-                yield own, target.with_backend(pattern)
+                yield its_sources, target.with_backend(pattern)
 
 
 def _newest_wheels(requirement: Requirement, repository: Repository, group: CrawlGroup) -> Iterator[PackageFile]:
