@@ -17,7 +17,7 @@ from abisolve.model.faults import Fault, Gap, LinkReport
 from abisolve.resolve.problem import Pin, Problem, UserRequirement
 from abisolve.resolve.reasons import Impossible
 from abisolve.resolve.refusal import Unsolvable
-from abisolve.resolve.solver import solve
+from abisolve.resolve.resolver import solve
 from kit.tables import MARKERS, World, parsed
 
 WORLDS = int(os.environ.get("SOLVER_WORLDS", "800"))

@@ -13,7 +13,7 @@ from abisolve.model.remarks import Rejection
 from abisolve.reporting.refusals import no_solution
 from abisolve.resolve.problem import Problem, UserRequirement
 from abisolve.resolve.refusal import Unsolvable
-from abisolve.resolve.solver import solve
+from abisolve.resolve.resolver import solve
 
 MARKERS = dict(default_environment())
 

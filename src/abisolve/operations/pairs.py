@@ -21,7 +21,7 @@ from abisolve.packages.repository import Repository
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Problem, UserRequirement
 from abisolve.resolve.refusal import Unsolvable
-from abisolve.resolve.solver import solve
+from abisolve.resolve.resolver import solve
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import Linker
 

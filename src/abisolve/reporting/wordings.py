@@ -128,7 +128,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         + (f"from {project}, which is not among the packages" if project else "and none of the packages has it")
     ),
     Cause.OTHER_REGISTRY: (
-        "derives a class from {base}, and looks for that in the pybind11 or nanobind registry {own}; "
+        "derives a class from {base}, and looks for that in the pybind11 or nanobind registry {ours}; "
         "{provider} uses {theirs}"
     ).format,
     Cause.UNDER_LINKED: lambda count: (

@@ -1,6 +1,4 @@
-"""Versions, extras, markers and constraints, as pip treats them."""
-
-from __future__ import annotations
+"""The candidates for a requirement, and the requirements of a candidate, as pip finds them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,8 +13,8 @@ from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed
 from abisolve.model.remarks import Rejection
 from abisolve.model.requires import MalformedRequirement, is_exact, requirements_of
-from abisolve.resolve.expectations import Expectations
 from abisolve.resolve.fallbacks import form_of, is_fallback
+from abisolve.resolve.prefetching import Prefetcher
 from abisolve.resolve.problem import OnDisk, PackageSource, Problem, Selection, UserRequirement
 from abisolve.resolve.reasons import Rejected, Reporter
 from abisolve.resolve.resolvelib_types import Candidate, Requirement
@@ -49,14 +47,15 @@ class CandidateFinder:
         for name, file in problem.installed.items():
             self.roots.append(Requirement(name, file=file, place="the conda side"))
             self.constraints[name].append(self.roots[-1])
-        for name, own in problem.on_disk.items():
-            self.roots.append(Requirement(name, file=own.file if own.is_fixed else None, place="the environment"))
-            if own.is_fixed:
+        for name, present in problem.on_disk.items():
+            fixed = present.file if present.is_fixed else None
+            self.roots.append(Requirement(name, file=fixed, place="the environment"))
+            if fixed:
                 self.constraints[name].append(self.roots[-1])
         by_name = defaultdict(list)
         for requirement in self.stated:
             by_name[requirement.name].append(requirement)
-        self._expectations = Expectations(problem, repository, by_name)
+        self._prefetcher = Prefetcher(problem, repository, by_name)
         self._expect(self.roots)
 
     @property
@@ -90,7 +89,7 @@ class CandidateFinder:
         broken = installed.file if installed and installed.is_broken else None
         may_build = broken is not None or self._may_build(name, specifier)
         for version in self._versions(name, specifier):
-            files = [file for file in self.repository.files(name, version) if all(d.admits(file) for d in hashed)]
+            files = [file for file in self.repository.files(name, version) if all(r.admits(file) for r in hashed)]
             files = [file for file in files if (may_build or file.is_wheel) and file != broken]
             if pin and pin.version == version and pin.hashes:
                 files.sort(key=lambda file: file.sha256 not in pin.hashes or file.filename.endswith("-any.whl"))
@@ -111,16 +110,18 @@ class CandidateFinder:
             yield from withdrawn
 
     def _may_build(self, name: str, specifier: SpecifierSet) -> bool:
-        """Whether a project's sdists count. Of an installed one, only if another version of it is asked for.
+        """Whether a project's sdists count. For an installed one, they do only if another version is asked for.
 
-        An sdist may have to be run to be read, and an index's project may be a stranger's namesake of the user's own.
+        To read an sdist may mean to run it, and the index's project may only share its name with the installed one.
         """
-        own = self.problem.on_disk.get(name)
-        return not own or name in self.problem.upgraded or not specifier.contains(own.file.version, prereleases=True)
+        installed = self.problem.on_disk.get(name)
+        is_upgraded = name in self.problem.upgraded
+        return not installed or is_upgraded or not specifier.contains(installed.file.version, prereleases=True)
 
     def _versions(self, name: str, specifier: SpecifierSet) -> Iterator[Version]:
+        """The versions that a specifier admits: that of an earlier lock, and then the best first."""
         versions = self.repository.versions(name)
-        early = self.problem.prereleases or specifier.prereleases or self.repository.allows_prereleases(name)
+        allows_pre = self.problem.prereleases or specifier.prereleases or self.repository.allows_prereleases(name)
         pin = self.problem.pins.get(name)
         kept = pin.version if pin and pin.version in versions else None
         if kept is not None and specifier.contains(kept, prereleases=True):
@@ -128,7 +129,7 @@ class CandidateFinder:
         # Pre-releases count only if nothing else can be installed.
         skipped, found = [], False
         for version in specifier.filter(versions, prereleases=True):
-            if version.is_prerelease and not early:
+            if version.is_prerelease and not allows_pre:
                 skipped.append(version)
                 continue
             found = found or bool(self.repository.files(name, version))
@@ -174,8 +175,8 @@ class CandidateFinder:
 
     def _read_dependencies(self, candidate: Candidate) -> list[Requirement]:
         file = candidate.file
-        if (own := self.problem.on_disk.get(file.name)) and own.file == file:
-            return list(self._installed_dependencies(own, candidate.extras))
+        if (installed := self.problem.on_disk.get(file.name)) and installed.file == file:
+            return list(self._installed_dependencies(installed, candidate.extras))
         hashed = self.problem.hashed
         # The user's paths and URLs were checked as they were read. A package's URL may have its hash in it.
         is_unhashed = hashed is not None and file.name not in hashed and (file.source or not file.sha256)
@@ -198,7 +199,7 @@ class CandidateFinder:
         except MalformedRequirement as error:
             raise Unusable(Rejection.MALFORMED_REQUIREMENT(line=error.args[0])) from None
         if file.is_conda:
-            # Conda has seen to its plain dependencies.
+            # Conda has already solved the dependencies that are under no extra.
             plain = list(requirements_of(metadata, (), self.problem.markers))
             needs = [need for need in needs if need not in plain]
         needs += map(Pep508Requirement, self.problem.undeclared.get(file.name, ()))
@@ -206,30 +207,30 @@ class CandidateFinder:
             requirements += self._requirements(need, None)
         return requirements
 
-    def _installed_dependencies(self, own: OnDisk, extras: frozenset[str]) -> Iterator[Requirement]:
+    def _installed_dependencies(self, installed: OnDisk, extras: frozenset[str]) -> Iterator[Requirement]:
         """The requirements of an installed distribution that are met today and, if it is needed, the others too."""
-        metadata, markers = self.repository.metadata(own.file), self.problem.markers
+        metadata, markers = self.repository.metadata(installed.file), self.problem.markers
         needs = plain = list(requirements_of(metadata, (), markers))
         if extras:
-            yield Requirement(own.file.name, file=own.file)
+            yield Requirement(installed.file.name, file=installed.file)
             needs = [need for need in requirements_of(metadata, extras, markers) if need not in plain]
         else:
-            yield from (Requirement(name) for name in own.conda_depends or () if name in self.problem.on_disk)
-        # Conda has seen to its plain dependencies, under its own names.
-        is_demanding = own.is_needed and (bool(extras) or own.conda_depends is None)
+            yield from (Requirement(name) for name in installed.conda_depends or () if name in self.problem.on_disk)
+        # Conda has already solved the dependencies that are under no extra, by conda's names for them.
+        is_demanding = installed.is_needed and (bool(extras) or installed.conda_depends is None)
         for need in needs:
             other = self.problem.on_disk.get(need.name)
             if other and need.specifier.contains(other.file.version, prereleases=True):
-                yield from self._requirements(_without_url(need), None)
+                yield from self._requirements(any_version_of(need) if need.url else need, None)
             elif is_demanding:
                 yield from self._requirements(need, None)
 
     def _requirements(self, requirement: Pep508Requirement, stated: UserRequirement | None) -> Iterator[Requirement]:
+        """The solver's requirements for one line, after overrides: one on the project, and one on its extras."""
         extras = frozenset(map(canonicalize_name, requirement.extras))
         overrides = self._overrides.get(canonicalize_name(requirement.name), ())
-        for base in [self._requirement_from(o.requirement, o) for o in overrides] or [
-            self._requirement_from(requirement, stated)
-        ]:
+        overridden = [self._requirement_from(override.requirement, override) for override in overrides]
+        for base in overridden or [self._requirement_from(requirement, stated)]:
             if not (extras and base.is_bare):
                 yield base
             if extras:
@@ -248,13 +249,11 @@ class CandidateFinder:
         return Requirement(name, requirement.specifier, file=file, hashes=stated.hashes, place=stated.place)
 
     def _expect(self, requirements: Sequence[Requirement]) -> None:
-        self._expectations.add(requirements)
+        self._prefetcher.add(requirements)
 
 
-def _without_url(requirement: Pep508Requirement) -> Pep508Requirement:
-    """A requirement such as `name @ url`, as one that any installed build meets."""
-    if not requirement.url:
-        return requirement
+def any_version_of(requirement: Pep508Requirement) -> Pep508Requirement:
+    """A requirement with only its name and its extras, so that any version or build meets it."""
     bare = Pep508Requirement(requirement.name)
     bare.extras = requirement.extras
     return bare

@@ -93,7 +93,7 @@ class _ForeignRequirement(Requirement):
 
 
 class ForeignFinder(CandidateFinder):
-    """The requirements and candidates of a provider. Versions, extras and markers are the provider's business."""
+    """The requirements and candidates of a provider. It handles versions, extras and markers itself."""
 
     def __init__(
         self,
@@ -116,7 +116,7 @@ class ForeignFinder(CandidateFinder):
         return list(map(self._wrapped, self._source.provider.get_dependencies(self._source.candidates[candidate.file])))
 
     def _expect(self, requirements: Sequence[Requirement]) -> None:
-        """The provider does its own reading."""
+        """Prefetch nothing: the provider reads metadata itself."""
 
     def _wrapped(self, original: Any) -> Requirement:
         source = self._source

@@ -1,4 +1,7 @@
-"""What is missing between one package and one provider, in all their releases."""
+"""What one project needs and one provider lacks, across their releases.
+
+If one release needs a name and another lacks it, the two conflict, though they were never judged together.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""The link conflicts that a run has met."""
+"""The conflicts that a solve has found so far, kept so that no search picks the same files again."""
 
 import math
 from collections import Counter, defaultdict
@@ -25,11 +25,12 @@ Edge = tuple[str, str]  # a project, and one that it links against
 class LearnedConflicts:
     """The sets of files that are known not to link. They are true of the files, so they serve every search of a run.
 
-    Without `use_gaps`, nothing is presumed: each conflict is one that the loader model has seen.
+    A fault's gap lets conflicts of other releases be presumed from a cheap probe. Without `use_gaps`, each conflict is
+    one that was judged in full.
     """
 
     def __init__(self, linker: LinkJudge, finder: CandidateFinder, use_gaps: bool = True) -> None:
-        self.linker = linker
+        self.linker, self.finder = linker, finder
         self.conflicts: list[Conflict] = []
         self.by_file: dict[PackageFile, list[Conflict]] = defaultdict(list)
         self.added: dict[PackageFile, dict[str, Fault]] = {}  # the projects that a file needs and does not name
@@ -39,7 +40,6 @@ class LearnedConflicts:
         self.unknown: set[PackageFile] = set()  # files with objects that cannot be read
         self.needs_other_kernels: set[str] = set()  # the projects of which a file could not run on the GPU
         self.graph: dict[str, set[str]] = defaultdict(set)  # the dependencies in all sets that were checked
-        self._finder = finder
         self._use_gaps = use_gaps
         self._linking: dict[PackageFile, int] = defaultdict(int)  # how many of a file's objects were seen to link
         self._reports: dict[frozenset[object], LinkReport] = {}
@@ -48,7 +48,7 @@ class LearnedConflicts:
         self._judged_in_full = 0
         self._of_pair: dict[tuple[PackageFile, ...], list[Conflict]] = defaultdict(list)
         self._of_other_sizes: dict[PackageFile, list[Conflict]] = defaultdict(list)
-        self._missing: dict[Edge, UnmetNeeds] = {}
+        self._unmet: dict[Edge, UnmetNeeds] = {}
         self._sightings: dict[tuple[Fault, tuple[PackageFile, ...]], Sighting] = {}  # by a conflict's fault and files
         self._latest: dict[tuple[PackageFile, str], Sequence[Fault]] = {}  # of a file, against one project
 
@@ -58,7 +58,7 @@ class LearnedConflicts:
         return len(self.edges), len(self.failed), len(self.failed_pure)
 
     def check(self, selection: Selection) -> LinkReport:
-        """The report on a whole set of files."""
+        """The report on a whole set of files. Raise GaveUp if too many sets have been checked."""
         key = frozenset((file, *selection.requires[name]) for name, file in selection.files.items())
         if key not in self._reports:
             if len(self._reports) >= (limit := MAX_CHECKS if self._use_gaps else MAX_CHECKS_WITHOUT_GAPS):
@@ -85,13 +85,13 @@ class LearnedConflicts:
             self.learn(self.linker.alone(file), {file.name: file})
 
     def judge_pair(self, user: PackageFile, provider: PackageFile, *, in_full: bool) -> None:
-        """Learn whether two files conflict. Unless `in_full`, only their known gaps are looked for."""
+        """Learn whether two files conflict. Unless `in_full`, projects that have known gaps are only probed."""
         if (user, provider) in self._judged:
             return
-        missing = self._missing.get((user.name, provider.name))
-        if missing and not in_full and (fault := missing.between(user, provider)):
+        unmet = self._unmet.get((user.name, provider.name))
+        if unmet and not in_full and (fault := unmet.between(user, provider)):
             self._record(_narrowed(fault, user, provider))
-        if in_full or not missing:
+        if in_full or not unmet:
             if self._judged_in_full >= MAX_PAIRS:
                 raise GaveUp(MAX_PAIRS, "pairs")
             self._judged_in_full += 1
@@ -101,8 +101,8 @@ class LearnedConflicts:
 
     def ruled_out_by(self, conflict: Conflict) -> Collection[PackageFile]:
         """Other files of a conflict's provider that are known to fail its first file in the same way."""
-        missing = self._missing.get((conflict.files[0].name, conflict.files[-1].name))
-        return missing.ruled_out(conflict.faults[0]) if missing and len(conflict.faults) == 1 else ()
+        unmet = self._unmet.get((conflict.files[0].name, conflict.files[-1].name))
+        return unmet.ruled_out(conflict.faults[0]) if unmet and len(conflict.faults) == 1 else ()
 
     def recurs(self, conflict: Conflict, other: PackageFile) -> bool:
         """Whether a conflict is still there when `other` takes the place of its project's file."""
@@ -121,7 +121,7 @@ class LearnedConflicts:
 
     def binds(self, fault: Fault, file: PackageFile) -> bool:
         """Whether a fault of a file rules anything out."""
-        return is_binding(fault, self._finder.problem.allow_unlinked, partial(self.linker.import_role, file))
+        return is_binding(fault, self.finder.problem.allow_unlinked, partial(self.linker.import_role, file))
 
     def learn(self, faults: Iterable[Fault], files: Mapping[str, PackageFile]) -> None:
         """Record the faults of these files as conflicts, or as projects to add."""
@@ -148,12 +148,12 @@ class LearnedConflicts:
                 self.edges.update(dict.fromkeys((involved[0], other) for other in involved[1:]))
 
     def suspect(self, user: PackageFile, provider: PackageFile) -> None:
-        """Have the search treat two files as it does a pair that failed, but rule nothing out: this is for a guess."""
+        """Make the search judge two projects in pairs, as if these files had failed, but rule nothing out."""
         self.edges[user.name, provider.name] = None
         self._involve(user, ())
         self._involve(provider, ())
 
-    def side_failures(self, file: PackageFile) -> list[str]:
+    def failing_side_modules(self, file: PackageFile) -> list[str]:
         """A file's failing objects, if they fail through no other package and its main import loads none of them."""
         conflicts = self.by_file.get(file, ())
         faults = [fault for conflict in conflicts for fault in conflict.faults]
@@ -163,21 +163,22 @@ class LearnedConflicts:
         return []
 
     def _sightings_in(self, faults: Sequence[Fault], files: Mapping[str, PackageFile]) -> Iterator[Sighting]:
+        """Those of some faults that can be probed for in other releases."""
         for fault in faults:
             if (gap := fault.gap) is None or not files.keys() >= set(gap.loaded):
                 continue
-            # A conflict of two inner libraries would outlive the loss of the side module that loads them.
+            # A conflict between two libraries would still count after the side module that loads them was given up.
             if gap.user == fault.package or self.linker.import_role(files[fault.package], fault.root) not in SIDE_ROLES:
                 yield Sighting(fault, tuple(files[name] for name in dict.fromkeys([*gap.loaded, gap.provider])))
 
     def _combinations(self, conflict: Conflict) -> int:
-        return math.prod(len(self._finder.repository.versions(file.name)) for file in conflict.files if file.source)
+        return math.prod(len(self.finder.repository.versions(file.name)) for file in conflict.files if file.source)
 
     def _learn_gap(self, seen: Sighting, files: Mapping[str, PackageFile]) -> None:
         gap = seen.fault.gap
         assert gap is not None
         edge, user, provider = (gap.user, gap.provider), files[gap.user], files[gap.provider]
-        self._missing.setdefault(edge, UnmetNeeds(self.linker)).add(seen, user, provider)
+        self._unmet.setdefault(edge, UnmetNeeds(self.linker)).add(seen, user, provider)
         self.edges[edge] = None
         if seen.fault.involved != edge:
             self._record(_narrowed(seen.fault, user, provider))
@@ -199,7 +200,7 @@ class LearnedConflicts:
             self._involve(file, conflict.faults, is_user=file is user)
 
     def _involve(self, file: PackageFile, faults: Sequence[Fault], is_user: bool = False) -> None:
-        """Note that a file took part in some faults, so that no lesser form of its project is taken in its place."""
+        """Note that a file took part in some faults, so that no search falls back from it: see fallbacks.py."""
         if file.name in self.failed and file.version <= self.failed[file.name]:
             return
         # A wheel whose only module is for another interpreter was meant to be native all the same.

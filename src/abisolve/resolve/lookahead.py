@@ -1,10 +1,9 @@
-"""Before a file is pinned, see that each project it links with has a file left for it, and so on outwards.
+"""Forward checking: before a file is pinned, see that each project it links with still has a partner for it.
 
-Link constraints mostly form a tree, and on a tree this leaves the search nothing to take back. It is lazy: a scan
-ends at the first partner, so a release is read only when those before it are out.
+A partner is a file that links with it, and that has partners in turn. Link constraints mostly form a tree, and on a
+tree this spares the search all backtracking. A scan ends at the first partner, so a release is read only if the better
+ones have failed.
 """
-
-from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -15,10 +14,10 @@ from packaging.version import Version
 from resolvelib.structs import RequirementInformation
 
 from abisolve.model.files import PackageFile
+from abisolve.resolve.link_constraints import LinkConstraints, Obstacle, Pins
 from abisolve.resolve.problem import Conflict
 from abisolve.resolve.reasons import DeadEnd, Reason
 from abisolve.resolve.resolvelib_types import Candidate, Information, Requirement
-from abisolve.resolve.screening import Obstacle, Pins, Screen
 
 _MAX_DEPTH = 150  # within Python's limit on recursion
 
@@ -41,55 +40,57 @@ class _Choices:
 
 
 class Lookahead:
-    """The look from one project's candidates, under fixed pins.
+    """Checks the candidates of the project that is about to be pinned, under the pins so far.
 
-    `information` are all requirements so far. `last_partners` outlives it: where each project's last scan ended.
+    `information` are all requirements so far. `last_partners` is shared by a whole search: for each project, the
+    version at which its last scan ended.
     """
 
     def __init__(
         self,
-        screen: Screen,
+        links: LinkConstraints,
         name: str,
         pins: Pins,
         information: Iterable[Information],
         last_partners: dict[str, Version],
     ) -> None:
-        self._screen, self._guide, self._name, self._pins = screen, screen.guide, name, pins
+        self._links, self._name, self._pins = links, name, pins
         self._information = information
         self._last_partners = last_partners
         self._choices: dict[tuple[str, ...], _Choices] = {}
         self._obstacles: dict[Candidate, Obstacle | None] = {}
-        self._last_objector = ""
+        self._last_without_partner = ""
 
     def obstacle(self, candidate: Candidate) -> Obstacle | None:
         """What rules a candidate out: a pin that it does not link with, or a project that has no partner for it."""
         if candidate not in self._obstacles:
-            found = self._screen.link_obstacle(candidate, self._pins) or self._missing_partner(candidate)
+            found = self._links.link_obstacle(candidate, self._pins) or self._missing_partner(candidate)
             self._obstacles[candidate] = found
         return self._obstacles[candidate]
 
-    def second_look(self, candidate: Candidate) -> Obstacle | None:
-        """The obstacle of a candidate that was ruled out, without the partners that have since proved useless."""
+    def refreshed_obstacle(self, candidate: Candidate) -> Obstacle | None:
+        """A failed candidate's obstacle, worked out again without the partners that have since been dropped."""
         return self._obstacles.pop(candidate, None) and self.obstacle(candidate)
 
     def _missing_partner(self, candidate: Candidate) -> Obstacle | None:
         name, depths = candidate.file.name, self._depths
-        dependencies = self._screen.dependencies(candidate)
+        dependencies = self._links.dependencies(candidate)
         further = []
-        for other in self._guide.neighbours(name):
-            own = [requirement for requirement in dependencies if requirement.name == other]
-            if depths.get(other, 0) > depths[name] and (own or other in self._required):
-                further.append((self._choices_of(other, own), own))
+        for other in self._links.neighbours(name):
+            required = [requirement for requirement in dependencies if requirement.name == other]
+            if depths.get(other, 0) > depths[name] and (required or other in self._required):
+                further.append((self._choices_of(other, required), required))
         # The smallest set is the cheapest to scan, and the likeliest to have no partner.
-        for choices, own in sorted(further, key=lambda item: (item[0].name != self._last_objector, len(item[0].left))):
+        further.sort(key=lambda item: (item[0].name != self._last_without_partner, len(item[0].left)))
+        for choices, required in further:
             if (reasons := self._scan(candidate, choices)) is not None:
-                self._last_objector = choices.name
-                return self._dead_end(candidate, choices, own, reasons)
+                self._last_without_partner = choices.name
+                return self._dead_end(candidate, choices, required, reasons)
         return None
 
     def _scan(self, candidate: Candidate, choices: _Choices) -> list[Reason] | None:
-        """Look for a partner. Return None if there is one, and otherwise why each choice that is left is none."""
-        screen, learned, alone = self._screen, self._guide.learned, {candidate.file.name: candidate}
+        """Look for a partner. Return None if there is one, and otherwise why each remaining choice does not fit."""
+        links, alone = self._links, {candidate.file.name: candidate}
         # Neighbouring releases have neighbouring partners.
         last = self._last_partners.get(choices.name)
         start = next((n for n, other in enumerate(choices.left) if last is None or other.file.version <= last), 0)
@@ -99,16 +100,16 @@ class Lookahead:
         for other in queue:
             if other.file in known_unfit:
                 continue
-            useless = screen.known_obstacle(other, self._pins)
+            useless = links.known_obstacle(other, self._pins)
             # Once a scan has failed, more will follow, and it pays to drop what can be nobody's partner.
             if not useless and choices.failed_before:
                 useless = self.obstacle(other)
-            if not useless and (unfit := screen.known_obstacle(other, alone) or screen.link_obstacle(other, alone)):
+            if not useless and (unfit := links.known_obstacle(other, alone) or links.link_obstacle(other, alone)):
                 reasons.append(reason := unfit.reason)
                 # The first scan records each pair, for a refusal to list.
                 pair = candidate.file, other.file
                 if choices.failed_before and isinstance(reason, Conflict) and reason.files == pair:
-                    known_unfit = learned.ruled_out_by(reason)
+                    known_unfit = links.learned.ruled_out_by(reason)
             elif useless := useless or self.obstacle(other):
                 choices.drop(other, useless)
             else:
@@ -118,30 +119,30 @@ class Lookahead:
         return reasons
 
     def _dead_end(
-        self, candidate: Candidate, choices: _Choices, own: Sequence[Requirement], reasons: list[Reason]
+        self, candidate: Candidate, choices: _Choices, required: Sequence[Requirement], reasons: list[Reason]
     ) -> Obstacle:
         """Record that a candidate leaves a project no file, for as long as the pins behind that stand."""
-        information = [*choices.information, *(RequirementInformation(one, candidate) for one in own)]
+        information = [*choices.information, *(RequirementInformation(need, candidate) for need in required)]
         pins = {candidate, *choices.causes, *(parent for _, parent in choices.information if parent)}
-        # All the candidates that fail here share one account of the choices that were dropped.
+        # All the candidates that fail here share one list of the reasons for which choices were dropped.
         dropped = [DeadEnd(frozenset(choices.causes), (), choices.reasons)] if choices.reasons else []
         dead_end = DeadEnd(frozenset(pins), information, [*reasons, *dropped])
-        self._screen.dead_ends[candidate].append(dead_end)
+        self._links.dead_ends[candidate].append(dead_end)
         return Obstacle(dead_end.pins, dead_end)
 
-    def _choices_of(self, name: str, own: Sequence[Requirement]) -> _Choices:
-        """A project's choices under the requirements so far and a candidate's own."""
-        key = name, *map(str, own)
+    def _choices_of(self, name: str, required: Sequence[Requirement]) -> _Choices:
+        """A project's choices under the requirements so far, and those that a candidate adds."""
+        key = name, *map(str, required)
         if key not in self._choices:
             known = self._required.get(name, [])
-            # Of those that rule out nothing, one is enough to bring the project in.
-            information = [pair for pair in known if not pair.requirement.is_bare] or ([] if own else known[:1])
-            requirements = [*(requirement for requirement, _ in information), *own]
-            left = list(self._screen.candidates(requirements, frozenset()))
+            # A bare name rules out nothing, so one such requirement is enough to say why the project is needed.
+            information = [pair for pair in known if not pair.requirement.is_bare] or ([] if required else known[:1])
+            requirements = [*(requirement for requirement, _ in information), *required]
+            left = list(self._links.candidates(requirements, frozenset()))
             # A requirement that is yet to come may admit a pre-release, a yanked file or a URL.
-            usual = self._guide.baseline.get(name)
-            if usual and Candidate(usual) not in left and self._screen.finder.admits(requirements, usual):
-                left.append(Candidate(usual))
+            baseline = self._links.baseline.get(name)
+            if baseline and Candidate(baseline) not in left and self._links.finder.admits(requirements, baseline):
+                left.append(Candidate(baseline))
             self._choices[key] = _Choices(name, information, left)
         return self._choices[key]
 
@@ -157,8 +158,8 @@ class Lookahead:
         for name in waiting:
             for other in sorted(self._common_dependencies(found[name]) - found.keys()):
                 found[other] = [
-                    RequirementInformation(Requirement(other, place=one.place, implied=True), parent)
-                    for one, parent in found[name]
+                    RequirementInformation(Requirement(other, place=cause.place, implied=True), parent)
+                    for cause, parent in found[name]
                 ]
                 waiting.append(other)
         return found
@@ -166,18 +167,18 @@ class Lookahead:
     def _common_dependencies(self, information: Sequence[Information]) -> set[str]:
         """The projects that all of one project's candidates require, if their metadata has been read by now."""
         common: set[str] | None = None
-        for candidate in self._screen.candidates([requirement for requirement, _ in information], frozenset()):
-            names = {requirement.name for requirement in self._screen.finder.known_dependencies(candidate) or ()}
+        for candidate in self._links.candidates([requirement for requirement, _ in information], frozenset()):
+            names = {requirement.name for requirement in self._links.finder.known_dependencies(candidate) or ()}
             if not (common := names if common is None else common & names):
                 break
         return common or set()
 
     @cached_property
     def _depths(self) -> dict[str, int]:
-        """How many links away each project without a pin is. The look goes only outwards, so it has no cycles."""
+        """How many links away each project without a pin is. Checks go only outwards, so they have no cycles."""
         depths, queue = {self._name: 0}, [self._name]
         for name in queue:
-            for other in self._guide.neighbours(name):
+            for other in self._links.neighbours(name):
                 if other not in depths and other not in self._pins and depths[name] < _MAX_DEPTH:
                     depths[other] = depths[name] + 1
                     queue.append(other)

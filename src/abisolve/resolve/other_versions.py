@@ -1,40 +1,24 @@
 """Whether other versions of the packages in a fault would make its module work, whatever was requested."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from functools import cache
 
-from packaging.requirements import Requirement
-
-from abisolve.model.errors import AccessError, InputError, NoSolutionError
 from abisolve.model.faults import Fault
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.model.object_names import is_same_object
-from abisolve.resolve.problem import LinkJudge, Problem, Solution, UserRequirement
-from abisolve.resolve.refusal import Unsolvable
+from abisolve.resolve.problem import LinkJudge, Solution
 
 
 def _has_releases(file: PackageFile) -> bool:
-    """Whether to look for a file's other releases on an index. A local wheel or a conda package stands alone."""
+    """Whether to look for a file's other releases on an index. A local wheel or a conda package has none."""
     return is_installed(file) or bool(file.source and file.is_wheel)
 
 
 class OtherVersions:
-    """Solves for the packages of a fault alone. `solve` gives up any module that it cannot make work."""
+    """Solves for the packages of a fault alone. `solution_of` takes requirements, and gives up modules that fail."""
 
-    def __init__(self, solve: Callable[[Problem], Solution], linker: LinkJudge, markers: Mapping[str, str]) -> None:
-        self._linker = linker
-
-        @cache
-        def solution_of(lines: tuple[str, ...]) -> Solution | None:
-            try:
-                return solve(Problem([UserRequirement(Requirement(line), line) for line in lines], markers))
-            except (Unsolvable, AccessError, InputError, NoSolutionError):
-                return None
-
-        self._solution_of = solution_of
+    def __init__(self, solution_of: Callable[[tuple[str, ...]], Solution | None], linker: LinkJudge) -> None:
+        self._solution_of, self._linker = solution_of, linker
 
     def would_save(self, fault: Fault, files: Mapping[str, PackageFile]) -> bool | None:
         """Whether some release has the fault's module and links. None if no index can tell."""

@@ -1,6 +1,6 @@
 """Stock resolvelib in pip's order of preference, so that a request with no fault gets pip's lock.
 
-This search is a heuristic: it can miss a solution or return a wrong one. The complete search has the last word.
+This search is a heuristic: it can miss a solution or return a wrong one. Then the complete search takes over.
 """
 
 from __future__ import annotations
@@ -26,19 +26,20 @@ _NOTHING = Requirement("<unusable>")
 
 
 class _Abandoned(Exception):
-    pass
+    """This search would take too long."""
 
 
 def solve_as_pip(finder: CandidateFinder) -> Selection | None:
+    """The files that pip would choose. None if this search finds no valid set."""
     try:
-        state = _Resolution(_Provider(finder), _Limits(finder.reporter)).resolve(finder.roots, max_rounds=200_000)
+        state = _Resolution(_Provider(finder), _Watchdog(finder.reporter)).resolve(finder.roots, max_rounds=200_000)
     except (ResolutionError, _Abandoned):
         return None
     return finder.selection(state.mapping, {})
 
 
 class CachingResolution(Resolution[Requirement, Candidate, str]):
-    """resolvelib tests every pin against every requirement in every round. Criteria never change, so once will do."""
+    """A resolution that tests a pin against a criterion once. resolvelib does so in every round."""
 
     def __init__(self, provider: AbstractProvider[Requirement, Candidate, str], reporter: Any) -> None:
         super().__init__(provider, reporter)
@@ -50,16 +51,12 @@ class CachingResolution(Resolution[Requirement, Candidate, str]):
             return False
         known = self._satisfied.get(name)
         if known is None or known[0] is not criterion or known[1] is not pin:
-            known = self._satisfied[name] = (
-                criterion,
-                pin,
-                super()._is_current_pin_satisfying(name, criterion),
-            )
+            known = self._satisfied[name] = criterion, pin, super()._is_current_pin_satisfying(name, criterion)
         return known[2]
 
 
 class _Resolution(CachingResolution):
-    def __init__(self, provider: _Provider, reporter: _Limits) -> None:
+    def __init__(self, provider: _Provider, reporter: _Watchdog) -> None:
         super().__init__(provider, reporter)
         self._preferences: dict[str, tuple[object, Any]] = {}
         self._promoted = provider.promoted
@@ -76,7 +73,9 @@ class _Resolution(CachingResolution):
         raise _Abandoned
 
 
-class _Limits(BaseReporter[Requirement, Candidate, str]):
+class _Watchdog(BaseReporter[Requirement, Candidate, str]):
+    """Reports the files that are passed over, and abandons a search that makes no progress."""
+
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._backtracks = 0
@@ -88,9 +87,9 @@ class _Limits(BaseReporter[Requirement, Candidate, str]):
             raise _Abandoned
 
     def rejecting_candidate(self, criterion: Criterion[Requirement, Candidate], candidate: Candidate) -> None:
-        *rivals, (own, parent) = criterion.information
-        if parent == candidate and own is not _NOTHING:
-            self._reporter.passed_over(candidate.file, Clash(candidate.file, own, rivals=rivals))
+        *rivals, (requirement, parent) = criterion.information
+        if parent == candidate and requirement is not _NOTHING:
+            self._reporter.passed_over(candidate.file, Clash(candidate.file, requirement, rivals=rivals))
 
     def pinning(self, candidate: Candidate) -> None:
         self._pins[candidate] += 1
@@ -99,6 +98,8 @@ class _Limits(BaseReporter[Requirement, Candidate, str]):
 
 
 class RequirementProvider(AbstractProvider[Requirement, Candidate, str]):
+    """The part of a resolvelib provider that both searches share."""
+
     def __init__(self, finder: CandidateFinder) -> None:
         self.finder = finder
 
@@ -114,16 +115,16 @@ class RequirementProvider(AbstractProvider[Requirement, Candidate, str]):
         requirements: Mapping[str, Iterator[Requirement]],
         incompatibilities: Mapping[str, Iterator[Candidate]],
     ) -> Callable[[], Iterator[Candidate]]:
-        own = list(requirements[identifier])
+        wanted = list(requirements[identifier])
         banned = set(incompatibilities[identifier])
-        if not own or own[0] is _NOTHING:
+        if not wanted or wanted[0] is _NOTHING:
             return lambda: iter(())
-        name, extras = own[0].name, own[0].extras
+        name, extras = wanted[0].name, wanted[0].extras
         if extras and name in requirements:
-            own += requirements[name]
+            wanted += requirements[name]
 
         def matches() -> Iterator[Candidate]:
-            return (candidate for candidate in self.candidates(own, extras) if candidate not in banned)
+            return (candidate for candidate in self.candidates(wanted, extras) if candidate not in banned)
 
         return matches
 

@@ -1,7 +1,5 @@
 """What the solver is given, what it may ask, and what it returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -37,7 +35,7 @@ class OnDisk(NamedTuple):
 
     file: PackageFile  # stands for it among the project's files
     is_fixed: bool  # no other file may take its place
-    is_needed: bool  # the request needs it, so even the requirements that it does without today must be met
+    is_needed: bool  # the request needs it, so even those of its requirements that are unmet today must be met
     conda_depends: Sequence[str] | None = None  # if conda installed it, the packages that conda gave it
     is_broken: bool = False  # it has lost files, so it cannot stay
 
@@ -59,7 +57,7 @@ class Problem:
     # Conda packages. They are part of every solution, and meet the requirements on their projects.
     installed: Mapping[str, PackageFile] = field(default_factory=dict)
     installed_requires: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    firm: bool = False  # none of their modules may be given up
+    firm: bool = False  # no module of those conda packages may be given up
     on_disk: Mapping[str, OnDisk] = field(default_factory=dict)  # the environment that the request is added to
     hashed: Collection[str] | None = None  # under --require-hashes, the only projects that an index may supply
 
@@ -90,14 +88,14 @@ class PackageSource(Protocol):
 
 
 class Sighting(NamedTuple):
-    """A fault that has a gap, with the files of the gap's packages in which it was seen."""
+    """A fault that can be probed for in other releases, with the files in which it was seen."""
 
     fault: Fault
     files: tuple[PackageFile, ...]
 
 
 class LinkJudge(Protocol):
-    """What the solver asks about native code. `check` is the dearest judgment, and `probe` the cheapest."""
+    """What the solver asks about the contents of files. `check` costs the most, and `probe` the least."""
 
     def check(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
         """The report on these files as one environment."""
@@ -115,7 +113,7 @@ class LinkJudge(Protocol):
         """The fault that was seen, if it still shows with these releases of its gap's two packages."""
 
     def has_object(self, file: PackageFile, path: str) -> bool:
-        """Whether a wheel has its own form of another release's object."""
+        """Whether a wheel has the object that another release has at this path, under any version or tag."""
 
     def is_native(self, file: PackageFile) -> bool:
         """Whether a file is a wheel with native code for the target."""
@@ -124,11 +122,11 @@ class LinkJudge(Protocol):
         """The provider's series that were current when a file was published, as far as that is known."""
 
     def import_role(self, file: PackageFile, path: str) -> ImportRole:
-        """How one of a file's objects stands to its main import."""
+        """Whether `import package` loads one of a file's objects; see `ImportRole`."""
 
 
 class Selection(NamedTuple):
-    """Files whose versions agree."""
+    """A set of files that meets all requirements. Each mapping is by project."""
 
     files: Mapping[str, PackageFile]
     requires: Mapping[str, Sequence[str]]
@@ -140,7 +138,7 @@ class Conflict(NamedTuple):
 
     files: tuple[PackageFile, ...]
     faults: tuple[Fault, ...]
-    presumed: bool = False  # it was concluded from a gap, and the loader model has not seen it in full
+    presumed: bool = False  # it was concluded from a gap, and these files were not judged in full
 
     @property
     def versions(self) -> dict[str, str]:

@@ -31,7 +31,10 @@ class Clash(NamedTuple):
 
 
 class DeadEnd(NamedTuple):
-    """Pins under which a project has no file left, and why each is out. With no requirements, only some are."""
+    """Pins under which a project has no file left, with the reason against each file.
+
+    One with no `requirements` only groups the reasons against some of the files, for other dead ends to share.
+    """
 
     pins: frozenset[Candidate]
     requirements: Sequence[Information]
@@ -53,7 +56,7 @@ class GaveUp(Exception):
 
 
 class Reporter:
-    """Hears the decisions of a solve. This one ignores them, and reporting/log.py has one that tells them."""
+    """Receives the decisions of a solve. This one ignores them; the one in reporting/log.py logs them."""
 
     def has_no_file(self, name: str, version: Version) -> None:
         """A version fits the requirements, and none of its files is of use."""

@@ -1,13 +1,10 @@
 """What the solver raises when it has no solution."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from abisolve.model.errors import Refusal
 from abisolve.model.files import PackageFile
-from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.problem import Conflict, Selection
 from abisolve.resolve.reasons import Clash, DeadEnd, GaveUp, Impossible, walk
@@ -15,18 +12,18 @@ from abisolve.resolve.resolvelib_types import Requirement
 
 
 class Hint(NamedTuple):
-    """A change to the request that was itself solved and checked."""
+    """A change to the request that gives a solution. That solution was found and checked like any other."""
 
     changes: Sequence[tuple[PackageFile, str | None]]  # a file, and the place of the line that rules it out
     pair: tuple[PackageFile, PackageFile] | None  # an extension and its provider in that solution
-    running: Sequence[PackageFile] = ()  # those of the changes that are made to run on the GPU
+    running: Sequence[PackageFile] = ()  # the changed files whose earlier choice could not run on the GPU
 
 
 class Unsolvable(Refusal):
-    """No solution, with all that stood in the way. reporting/refusals.py words it; the conda side learns from it."""
+    """There is no solution. It holds the reasons, which reporting/refusals.py words."""
 
-    def __init__(self, cause: Impossible | GaveUp, finder: CandidateFinder, learned: LearnedConflicts) -> None:
-        self.cause, self.finder, self.learned = cause, finder, learned
+    def __init__(self, cause: Impossible | GaveUp, learned: LearnedConflicts) -> None:
+        self.cause, self.finder, self.learned = cause, learned.finder, learned
         self.hint: Hint | None = None
         self.tried = list(learned.conflicts)  # a copy, since the search for a hint learns more
         self.faults = [fault for conflict in self.tried for fault in conflict.faults]
@@ -38,7 +35,7 @@ class Unsolvable(Refusal):
     def requirements(self) -> list[Requirement]:
         """The requirements and constraints that took part."""
         found = [reason.requirement for reason in self._reasons if isinstance(reason, Clash)]
-        found += [own for reason in self._reasons if isinstance(reason, DeadEnd) for own, _ in reason.requirements]
+        found += [need for reason in self._reasons if isinstance(reason, DeadEnd) for need, _ in reason.requirements]
         return found + [limit for limits in self.finder.constraints.values() for limit in limits]
 
     @property
@@ -63,12 +60,11 @@ class Unsolvable(Refusal):
         )
 
 
-def hint_from(selection: Selection, finder: CandidateFinder, learned: LearnedConflicts) -> Hint | None:
+def hint_from(selection: Selection, learned: LearnedConflicts) -> Hint | None:
     """What the user would have to change to get this solution of a looser request."""
     files = selection.files
-    changes = [
-        (files[own.name], own.place) for own in finder.stated if own.name in files and not own.admits(files[own.name])
-    ]
+    stated = (line for line in learned.finder.stated if line.name in files)
+    changes = [(files[line.name], line.place) for line in stated if not line.admits(files[line.name])]
     pairs = ((files[user], files[provider]) for user, provider in learned.edges if user in files and provider in files)
     running = dict.fromkeys(file for file, _ in changes if file.name in learned.needs_other_kernels)
     return Hint(changes, next(pairs, None), list(running)) if changes else None

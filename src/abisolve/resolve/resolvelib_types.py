@@ -1,7 +1,5 @@
 """The requirements and the candidates that resolvelib works with."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

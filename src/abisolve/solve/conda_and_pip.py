@@ -22,7 +22,6 @@ from abisolve.model.target import Target, subdir_of
 from abisolve.model.urls import filename_of
 from abisolve.packages.conda_facts import conda_file
 from abisolve.packages.session import Session
-from abisolve.resolve.guide import reachable
 from abisolve.resolve.problem import Conflict, Move, Pin
 from abisolve.resolve.refusal import Unsolvable
 from abisolve.solve.conda.channel_records import Channels, virtual_packages
@@ -37,6 +36,7 @@ from abisolve.solve.solver import Solved, WheelSolver, or_raise
 from abisolve.solve.torch_backends import with_best_backend
 from abisolve.targets.gpu import newest_cuda
 from abisolve.targets.gpu_detection import detected
+from abisolve.util.graphs import reachable
 
 # Each try can be a large download.
 MAX_TRIES = 24

@@ -30,7 +30,7 @@ from abisolve.packages.repositories import open_repository
 from abisolve.packages.repository import Repository
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import OnDisk, Pin, Problem, Solution, UserRequirement
-from abisolve.resolve.solver import solve
+from abisolve.resolve.resolver import solve
 from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.linking.assessment import assess_files

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from typing import NamedTuple
 
-from abisolve.link.loader.glibc.process import GlibcProcess
+from abisolve.link.loader.glibc import GlibcProcess
 from abisolve.link.loader.tree import Tree
 from abisolve.model.errors import InputError
 from abisolve.model.facts import SharedObject

@@ -13,8 +13,8 @@ from abisolve.model.installation import is_installed
 from abisolve.model.requires import requirements_of
 from abisolve.model.trial_results import Failure
 from abisolve.resolve.fallbacks import is_fallback
-from abisolve.resolve.guide import reachable
 from abisolve.solve.solver import Solved
+from abisolve.util.graphs import reachable
 
 _MAX_CAUSES = 4  # how many packages are tried one by one
 _MAX_STEPS_BACK = 3  # how often the failing package itself goes back, each time twice as far

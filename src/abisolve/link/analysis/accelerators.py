@@ -24,15 +24,18 @@ def build_of(package: Package, paths: Iterable[str], rules: Rules) -> Build:
     kinds = {rule.accelerator for name in needed if (rule := rules.library(name)) and rule.accelerator}
     if not kinds:
         return Build()
-    majors = [
-        int(match[1]) for name in needed if (match := re.match(CUDA_RUNTIME_SONAME, unhashed(library_name(name))))
-    ]
-    found = Build("cuda", max(majors, default=None)) if "cuda" in kinds else Build(min(kinds))
-    return next((claim for claim in claims(package) if claim.major and claim.agrees_with(found)), found)
+    found = Build("cuda", cuda_runtime(needed) or None) if "cuda" in kinds else Build(min(kinds))
+    return next((stated for stated in stated_builds(package) if stated.major and stated.agrees_with(found)), found)
 
 
-def claims(package: Package) -> list[Build]:
-    """What its requirements and its local version say that it was built for."""
+def cuda_runtime(sonames: Iterable[str]) -> int:
+    """The major version of the newest CUDA runtime among some libraries, or 0."""
+    names = (unhashed(library_name(name)) for name in sonames)
+    return max((int(match[1]) for name in names if (match := re.match(CUDA_RUNTIME_SONAME, name))), default=0)
+
+
+def stated_builds(package: Package) -> list[Build]:
+    """What a package's requirements and its local version say that it was built for."""
     found = []
     for project in CUDA_RUNTIMES:
         for requirement, _ in requirements_on(package.metadata, project):

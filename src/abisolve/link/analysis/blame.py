@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.library_origins import LibraryOrigins
 from abisolve.link.analysis.package_set import Environment
-from abisolve.link.loader.interface import LoadedObject, Loader, Unresolved
+from abisolve.link.loader.binding import Loader
+from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.facts import SharedObject
 from abisolve.model.faults import Fault, Gap
@@ -35,9 +36,8 @@ class Blame:
         template = Fault(root.package.name, root.path, node.path, users)
 
         if shadowing := self._shadowing_library(node):
-            template = template._replace(
-                note=Circumstance.SHADOWED(path=shadowing), shadow=posixpath.dirname(shadowing)
-            )
+            note: Remark | None = Circumstance.SHADOWED(path=shadowing)
+            template = template._replace(note=note, shadow=posixpath.dirname(shadowing))
 
         def against(providers: tuple[str, ...], likeliest: Collection[str | None] | None = None) -> Fault:
             gap = _gap(node, users, providers if likeliest is None else likeliest, providers)
@@ -109,19 +109,19 @@ class Blame:
 
 
 def _library_for(loader: Loader, facts: SharedObject, symbol: str) -> str | None:
-    """The library that should have a symbol. torch exports parts of libstdc++ by accident, and owes nobody those."""
+    """The library that should have a symbol. That is never torch for the parts of libstdc++ that it leaks."""
     return loader.expected_library(facts, symbol) or (STANDARD_CXX_LIBRARY if is_standard_cxx(symbol) else None)
 
 
 def likely_provider(loader: Loader, node: LoadedObject, symbol: str) -> str | None:
-    """The one other package in which an object expects to find a symbol, if its own libraries point to one."""
+    """The other package in which an object expects to find a symbol, if its libraries point to exactly one."""
     assert isinstance(node.facts, SharedObject)
     library = _library_for(loader, node.facts, symbol)
     if library is not None and library in node.dependencies:
         return node.dependencies[library].owner
     closure = node.closure()
-    own = [other for other in closure if other.owner == node.owner]
-    named = {needed.owner for other in own for needed in other.dependencies.values()} - {node.owner}
+    siblings = [other for other in closure if other.owner == node.owner]
+    named = {needed.owner for other in siblings for needed in other.dependencies.values()} - {node.owner}
     # None stands for the host.
     owners = {other.owner for other in closure if other.owner != node.owner and other.shares_namespace(symbol)}
     if not owners and not symbol.startswith(("Py", "_Py")):
@@ -134,7 +134,7 @@ def likely_provider(loader: Loader, node: LoadedObject, symbol: str) -> str | No
 def _gap(
     node: LoadedObject, users: Sequence[str], likeliest: Collection[str | None], providers: Sequence[str]
 ) -> Gap | None:
-    """Where a fault lies, if one of its providers is the likeliest and the failing object is another package's."""
+    """A fault's gap. It has one if all that is missing points to a single provider, other than the object's owner."""
     provider = next(iter(likeliest)) if len(likeliest) == 1 else None
     if node.owner is None or provider is None or provider == node.owner or provider not in providers:
         return None

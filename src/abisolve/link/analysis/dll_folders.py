@@ -1,6 +1,6 @@
 """The DLLs that Windows finds because some Python code has called `os.add_dll_directory`.
 
-The call holds for the whole process, so a dependency's counts as much as the package's own.
+The call holds for the whole process, so it does not matter whether the package makes it or a dependency does.
 """
 
 from abisolve.facts.extract.code_hints import CodeHints
@@ -23,7 +23,7 @@ def in_added_folder(environment: Environment, package: Package, name: str) -> Pa
         environment.tree.named(name),
         key=lambda member: (member.package is not package, -len(dependencies(member.package))),
     )
-    # An importer that has nothing to do with a DLL's package is not asked about it.
+    # An importer's code is read for a DLL only if it depends on the DLL's package.
     pairs = [
         (importer, member)
         for member in members

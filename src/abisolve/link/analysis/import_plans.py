@@ -1,4 +1,8 @@
-"""Which imports come before a package's own objects are loaded, where no rule says."""
+"""Work out which packages are imported before another's objects are loaded.
+
+An extension often has no search path to its provider's libraries. It loads only because its `__init__.py` has imported
+the provider first, as torchvision's does with torch.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,9 +12,8 @@ from abisolve.facts.extract.code_hints import CodeHints
 from abisolve.facts.extract.main_import import MainImport
 from abisolve.link.analysis.import_simulation import ImportPlan, ImportSimulator, PackageImport
 from abisolve.link.analysis.package_set import Environment
-from abisolve.link.loader.interface import LoadedObject
+from abisolve.link.loader.loaded_object import LoadedObject
 from abisolve.link.loader.tree import PackageObject
-from abisolve.model.facts import SharedObject
 from abisolve.model.object_names import is_named, library_name
 from abisolve.model.package import Package
 
@@ -31,14 +34,14 @@ class Planner:
         It starts from the rules, then adds each import that would supply something that is still lacking.
         """
         if package.name not in self._plans:
-            ruled = (other for other in self._environment.native_dependencies(package) if self._has_preloads(other))
-            plan = self._plans[package.name] = ImportPlan(tuple(PackageImport(other.name) for other in ruled))
+            preloading = filter(self._has_preloads, self._environment.native_dependencies(package))
+            plan = self._plans[package.name] = ImportPlan(tuple(PackageImport(other.name) for other in preloading))
             while (better := self._improve(package, plan)) != plan:
                 plan = self._plans[package.name] = better
         return self._plans[package.name]
 
     def unconditional_imports(self, package: Package) -> list[PackageImport]:
-        """The dependencies that it imports outside any `try`, `if` or function, each after its own."""
+        """The dependencies that a package imports outside any `try`, `if` or function, the deepest first."""
         seen, found = {package}, []
 
         def visit(importer: Package) -> None:
@@ -113,7 +116,7 @@ class Planner:
         for path in paths:
             self.simulator.open(process, PackageObject(package, path))
         nodes = [node for place, node in process.places.items() if place not in known and node.member]
-        # What one object brings in by its own path is not there for another that is opened before it.
+        # What one object finds by its search path is not there yet for an earlier one, so each is also opened alone.
         if any(node.owner != package.name for node in nodes):
             start = self.simulator.before_loading(package)
             for path in paths:
@@ -146,10 +149,10 @@ class Planner:
                     break
             else:
                 if is_missing and package.listing.has_python:
-                    yield from self._by_own_code(package, name)
+                    yield from self._imports_by_code(package, name)
 
-    def _by_own_code(self, package: Package, soname: str) -> Iterator[PackageImport]:
-        """The imports by which a package's own code could load a library.
+    def _imports_by_code(self, package: Package, soname: str) -> Iterator[PackageImport]:
+        """The imports by which a package's Python code could load a library.
 
         It may open a dependency's library itself, or import a package that it does not declare.
         """
@@ -188,7 +191,7 @@ class Planner:
         """The imports whose code loads, with RTLD_GLOBAL, a library that has a missing symbol."""
         if self._rules.package(package.name).preload_global is not None:
             return
-        loader = self._environment.context.loader
+        loader, exporters = self._environment.context.loader, self._environment.exporters
         missing = frozenset(symbol for node in nodes for symbol in loader.unresolved(node).symbols)
         if not missing:
             return
@@ -198,28 +201,18 @@ class Planner:
                 others.append(other)
                 if self._has_preloads(other):
                     yield PackageImport(other.name)
-        if loader.traits.modules_are_global:
-            for other in others[1:]:
-                if self._exports_any(other, missing):
+        if loader.modules_are_global:
+            for other in others:
+                if other is not package and any(exporters(other, missing)):
                     yield PackageImport(other.name, by_hints=self._environment.needs_source_scan(other))
         importers = [p for p in others if p.listing.has_python and self._rules.package(p.name).preload_global is None]
         if not importers:
             return
         for exporter in others:
-            if not self._exports_any(exporter, missing):
+            if not any(exporters(exporter, missing)):
                 continue
             for importer in importers:
                 if importer in (package, exporter) or exporter in self._environment.native_dependencies(importer):
                     hints = importer.fact(CodeHints)
                     if hints.global_names or hints.global_modules:
                         yield PackageImport(importer.name, by_hints=True)
-
-    def _exports_any(self, package: Package, symbols: frozenset[str]) -> bool:
-        """Whether a package that has no `opens` rule exports any of these symbols."""
-        if self._rules.package(package.name).opens is not None:
-            return False
-        paths = self._environment.roles(package).candidates
-        package.prefetch(paths)
-        return any(
-            isinstance(facts, SharedObject) and facts.exports_any(symbols) for facts in map(package.object, paths)
-        )

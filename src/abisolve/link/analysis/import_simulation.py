@@ -9,7 +9,8 @@ from abisolve.facts.extract.import_order import ImportOrder
 from abisolve.facts.extract.main_import import MainImport
 from abisolve.link.analysis.dll_folders import in_added_folder
 from abisolve.link.analysis.package_set import Environment
-from abisolve.link.loader.interface import LoadedObject, Process
+from abisolve.link.loader.loaded_object import LoadedObject
+from abisolve.link.loader.process import Process
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import basename, is_named, matches, module_path
@@ -26,20 +27,20 @@ class PackageImport(NamedTuple):
 
 
 class ImportPlan(NamedTuple):
-    """What happens before a package's own objects are loaded."""
+    """What happens before a package's objects are loaded."""
 
     first: tuple[PackageImport, ...]  # the packages that it imports
-    by_hints: bool = False  # its own code opens libraries too
+    by_hints: bool = False  # its Python code opens libraries too
 
 
 class ImportSimulator:
-    """Plays imports through on the loader model. `plan` says which other imports come before a package's own."""
+    """Simulates imports on the loader model. `plan` says which other packages each one imports first."""
 
     def __init__(self, environment: Environment, plan: Callable[[Package], ImportPlan]) -> None:
         self._environment = environment
         self._plan = plan
         self._rules, self._host, self._tree = environment.rules, environment.context.host, environment.tree
-        self._traits = environment.context.loader.traits
+        self._loader = environment.context.loader
         self._processes: dict[tuple[PackageImport, ...], Process] = {}
 
     def after(self, steps: tuple[PackageImport, ...]) -> Process:
@@ -49,7 +50,7 @@ class ImportSimulator:
                 process = self.after(steps[:-1]).fork()
                 self._import(process, steps[-1])
             else:
-                process = self._environment.context.loader.start(self._tree)
+                process = self._loader.start(self._tree)
             self._processes[steps] = process
         return self._processes[steps]
 
@@ -72,7 +73,7 @@ class ImportSimulator:
 
     def _loaded_before(self, root: PackageObject, soname: str) -> PackageObject | None:
         """The library of this name that is in the process by the time a root is opened, though no path leads to it."""
-        if self._traits.has_added_folders and (member := in_added_folder(self._environment, root.package, soname)):
+        if self._loader.has_added_folders and (member := in_added_folder(self._environment, root.package, soname)):
             return member
         member = self._preloaded(root.package, soname)
         if member and member.package is root.package and not self._may_load(root, member):
@@ -86,15 +87,15 @@ class ImportSimulator:
         thorough = rules.library(soname) is None and self._host.find(soname) is None
         if member := self._tree.with_soname(package, soname, thorough):
             return member
-        if self._traits.has_added_folders and (member := in_added_folder(self._environment, package, soname)):
+        if self._loader.has_added_folders and (member := in_added_folder(self._environment, package, soname)):
             return member
-        # A wheel that has only libraries is loaded by others, which see to what it needs.
+        # A wheel that has only libraries is loaded by other packages, which preload what it needs.
         anywhere = self._environment.roles(package).is_library_only
         return next((member for member in self._tree.named(soname) if anywhere or matches(member.path, search)), None)
 
     def _for_preload(self, package: Package, soname: str) -> PackageObject | None:
-        """As `_preloaded`, where the loader would know a library by its name once it was opened."""
-        return self._preloaded(package, soname) if self._traits.reuses_opened_libraries else None
+        """The same, for what a preloaded library needs. musl would not find it by name, though it was opened."""
+        return self._preloaded(package, soname) if self._loader.reuses_opened_libraries else None
 
     def _may_load(self, root: PackageObject, library: PackageObject) -> bool:
         """Whether a package may have loaded one of its own libraries before this root."""
@@ -102,10 +103,10 @@ class ImportSimulator:
         rule = self._rules.package(package.name)
         if rule.opens is not None or matches(library.path, rule.search) or roles.is_library_only:
             return True
-        # A library that is no module is opened by other native code, which has seen to what it needs.
+        # A library that is no module is opened by other native code, which has loaded what it needs.
         if root.path not in roles.modules and not roles.is_named_by_code(root.path):
             return True
-        if self._traits.reuses_opened_libraries and roles.may_be_opened(library.path):
+        if self._loader.reuses_opened_libraries and roles.may_be_opened(library.path):
             return True
         for other in self._dependents_of(library):
             if other in roles.other_libraries:
@@ -177,13 +178,13 @@ class ImportSimulator:
         rule = self._rules.package(package.name)
         as_local, as_global = self._tree.matching(rule.preload), self._tree.matching(rule.preload_global or ())
         if by_hints:
-            hints, own_names = package.fact(CodeHints), set(map(basename, package.listing.objects))
+            hints, file_names = package.fact(CodeHints), set(map(basename, package.listing.objects))
             for other in (*reversed(self._environment.native_dependencies(package)), package):
                 roles = self._environment.roles(other)
                 in_full = other is not package and not roles.is_library_only
                 for path in roles.other_libraries + (roles.modules if other is package else []):
-                    if other is not package and basename(path) in own_names:
-                        continue  # the name is that of its own file
+                    if other is not package and basename(path) in file_names:
+                        continue  # the code means the package's file of that name
                     if rule.preload_global is None and is_named(path, hints.global_names, in_full=in_full):
                         as_global.append(PackageObject(other, path))
                     elif other is not package and is_named(path, hints.names, in_full=in_full):

@@ -11,11 +11,10 @@ from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.library_origins import LibraryOrigins
 from abisolve.link.analysis.load_results import Identity, LoadResults
 from abisolve.link.analysis.loads import Load, RootOpener
-from abisolve.link.analysis.other_ways_to_load import SecondChances
+from abisolve.link.analysis.other_ways_to_load import OtherWaysToLoad
 from abisolve.link.analysis.overwrites import overwrites
 from abisolve.link.analysis.package_set import Environment, LinkContext
 from abisolve.link.loader.tree import PackageObject
-from abisolve.model.facts import SharedObject
 from abisolve.model.faults import Fault, LinkReport, SystemRequirement, Unknown, fault_in
 from abisolve.model.object_names import module_tag, unique
 from abisolve.model.package import History, Package
@@ -41,11 +40,10 @@ def judge(
     for last in dict.fromkeys(earlier.package for earlier, _ in environment.tree.overwritten):
         reordered = Environment(context, sorted(packages, key=lambda package: package is last), requires)
         _Judge(reordered, history, results).run(reordered.native, everything)
-    for fault in overwrites(environment):
-        results.add(fault)
+    results.add(overwrites(environment))
     for package in packages:
-        for found in (*evidence.system_needs(environment, package), *evidence.file_faults(environment, package)):
-            results.add(found)
+        results.add(evidence.system_needs(environment, package))
+        results.add(evidence.file_faults(environment, package))
 
     def is_main(fault: Fault) -> bool:
         return environment.roles(environment.tree.packages[fault.package]).import_role(fault.root) == "main"
@@ -55,7 +53,7 @@ def judge(
 
 
 def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: Sequence[Fault] = ()) -> list[Fault]:
-    """Faults of one package that hold beside another, whatever else is installed.
+    """The faults that one package has against a provider, whatever else is installed.
 
     `earlier` are its faults beside another release. If one of them is still there, the other modules are not tried:
     PyQt6 has thirty, and they need all of Qt.
@@ -64,7 +62,7 @@ def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: 
     for known in earlier if len(modules) > 1 else ():
         if known.root == known.failing_object and known.root in modules and (known.symbols or known.versions):
             lacking = {*known.symbols, *known.versions}
-            faults = judge_pair(context, _Without(user, modules - {known.root}), provider)
+            faults = judge_pair(context, _PartOfPackage(user, modules - {known.root}), provider)
             if any(not lacking.isdisjoint(fault.symbols + fault.versions) for fault in faults):
                 return faults
     environment = Environment(context, [user, provider], {user.name: [provider.name]})
@@ -74,15 +72,14 @@ def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: 
         return faults
     results = LoadResults()
     _Judge(environment, None, results, only=user.name).run([user], everything=False)
-    for fault in evidence.file_faults(environment, user):
-        results.add(fault)
+    results.add(evidence.file_faults(environment, user))
     return [fault for fault in results.faults if fault.certain and fault.providers == (provider.name,)]
 
 
 def _evidence_again(
     environment: Environment, user: Package, provider: Package, earlier: Sequence[Fault]
 ) -> list[Fault]:
-    """The faults that the files which failed on evidence still have, found without the loader model.
+    """Those of the earlier faults that evidence shows again, without a run of the loader model.
 
     Each release of NumPy 2 is ruled out by its list of files alone, and a Cython provider by one module.
     """
@@ -95,13 +92,8 @@ def _evidence_again(
     return [again[fault.failing_object]._replace(root=fault.root) for fault in earlier if fault.failing_object in again]
 
 
-def _exports_any(member: PackageObject, symbols: Collection[str]) -> bool:
-    facts = member.package.object(member.path) if symbols else None
-    return isinstance(facts, SharedObject) and facts.exports_any(frozenset(symbols))
-
-
-class _Without:
-    """A package less some of its objects."""
+class _PartOfPackage:
+    """A view of a package that hides some of its objects."""
 
     def __init__(self, package: Package, paths: Collection[str]) -> None:
         self._package = package
@@ -122,7 +114,7 @@ class _Judge:
         self._only = only
         self._environment = environment
         self._opener = RootOpener(environment, planner, only)
-        self._second_chances = SecondChances(environment, self._opener)
+        self._other_ways = OtherWaysToLoad(environment, self._opener)
         self._origins = LibraryOrigins(environment, planner, history)
         self._blame = Blame(environment, planner, self._origins)
         self._results = results
@@ -138,7 +130,7 @@ class _Judge:
             for fault in mismatched_builds.mismatches(self._environment, package, used[package.name]):
                 if not self._environment.roles(package).alternatives(fault.root):
                     self._results.add_for_each_root(package, fault)
-            self._weigh_evidence(package)
+            self._add_evidence(package)
             if everything:
                 for member in self._installed(package, package.listing.objects):
                     if member.identity not in self._judged:
@@ -154,7 +146,7 @@ class _Judge:
         return paths
 
     def _judge_other_libraries(self, packages: Sequence[Package], used: dict[str, list[str]]) -> list[Load]:
-        """Load the remaining libraries, and return each one's plain load. Those that link or are opened join `used`."""
+        """Load the remaining libraries, and return each one's first load. Those that link or are opened join `used`."""
         roles_of = self._environment.roles
         members = [m for package in packages for m in self._installed(package, roles_of(package).other_libraries)]
         libraries = {member.identity: self._opener.loads(member) for member in members}
@@ -185,8 +177,8 @@ class _Judge:
                 self._results.warnings.append(fault_in(package, alternatives[-1], cause, is_warning=True))
                 return
 
-    def _weigh_evidence(self, package: Package) -> None:
-        """Record the faults that symbols cannot show, for the objects that the loader lets through."""
+    def _add_evidence(self, package: Package) -> None:
+        """Record the faults that symbols cannot show, for the objects that load."""
         results, roles = self._results, self._environment.roles(package)
         blamed_on_others = [fault for fault in results.faults if fault.package == package.name and fault.providers]
         if blamed_on_others and self._only:
@@ -220,16 +212,17 @@ class _Judge:
         return [fault for failure in load.failures for fault in self._blame.faults(load.root, *failure)]
 
     def _record_required(self, loads: list[Load]) -> None:
-        """Record the loads of a root that must link, unless it has a second chance."""
-        if again := self._second_chances.with_global_libraries(loads[0]):
+        """Record the loads of a root that must link. If it may be loaded in another way, that is only a warning."""
+        if again := self._other_ways.with_global_libraries(loads[0]):
             load, needs_global = again
             if self._faults(load):
-                # The faults leave out what the guess supplies. The verdicts name it, as the loader may stop there.
+                # The faults leave out the symbols that those libraries have. The verdicts list them all the same,
+                # since the real loader may name one of them in its error.
                 self._record(loads, required=False)
             else:
                 self._results.warnings.append(needs_global)
             loads = [load]
-        if warning := self._second_chances.excuse(loads[0]):
+        if warning := self._other_ways.warning_if_unused(loads[0]):
             self._results.warnings.append(warning)
         self._record(loads, required=not warning)
 
@@ -257,9 +250,9 @@ class _Judge:
                 self._record_system_needs(loads[0])
 
     def _distinct_faults(self, loads: list[Load]) -> Iterator[Fault]:
-        """The faults of the plain load, then those that only another order of imports adds."""
+        """The faults of a root that is imported first, then those that only another order of imports adds."""
         plain = self._faults(loads[0])
-        yield from (self._with_overwrite(fault) for fault in plain)
+        yield from map(self._with_overwrite, plain)
         known = {(fault.failing_object, fault.symbols, fault.libraries, fault.versions) for fault in plain}
         for load in loads[1:]:
             assert load.after is not None
@@ -274,7 +267,7 @@ class _Judge:
 
         Where the library that was overwritten has the missing symbols, no other provider is to blame.
         """
-        tree, found = self._environment.tree, fault
+        tree, found, symbols = self._environment.tree, fault, frozenset(fault.symbols)
         for earlier, later in tree.overwritten:
             name = later.package.name
             if name not in fault.involved or name == fault.package:
@@ -282,7 +275,7 @@ class _Judge:
             condition = Circumstance.INSTALLED_LAST(package=name, path=earlier.path)
             # A link stands for its package's library of that name.
             copies = (copy for copy in tree.like_named(earlier.path) if copy.package is earlier.package)
-            if name in fault.providers and any(_exports_any(copy, fault.symbols) for copy in copies):
+            if name in fault.providers and symbols and any(copy.exports_any(symbols) for copy in copies):
                 users = [other for other in fault.involved if other not in fault.providers]
                 involved = unique((fault.package, *users, name))
                 return fault._replace(involved=involved, providers=(name,), condition=condition)
@@ -303,9 +296,7 @@ class _Judge:
                     results.system[SystemRequirement(soname, name, present=False)] = None
             if node.member is None:
                 continue
-            found = [
-                soname for soname, other in node.dependencies.items() if not (other.member or other.is_interpreter)
-            ]
+            found = [soname for soname, dep in node.dependencies.items() if not (dep.member or dep.is_interpreter)]
             assumed = [soname for soname in node.missing if soname not in unresolved.libraries]
             for soname in (*found, *assumed):
                 rule = rules.library(soname)

@@ -7,7 +7,7 @@ from abisolve.data.project_names import CUDA_TOOLKIT
 from abisolve.link.analysis.accelerators import build_of
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.package_set import Environment
-from abisolve.link.loader.interface import LoadedObject
+from abisolve.link.loader.loaded_object import LoadedObject
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.object_names import library_name, matches, unique
 from abisolve.model.package import History, Package
@@ -50,7 +50,7 @@ class LibraryOrigins:
         return origin
 
     def _find(self, package: Package, owner: Package, node: LoadedObject, soname: str) -> Origin | None:
-        """The origin by the library's rule, or else by other releases. `package` has the root, `owner` the node."""
+        """The origin by the library's rule, or else by other releases. `package` owns the root, `owner` the node."""
         dependencies = self._environment.native_dependencies
         related = list(dict.fromkeys([owner, *dependencies(owner), package, *dependencies(package)]))
         rule = self._rules.library(soname)
@@ -127,9 +127,9 @@ class LibraryOrigins:
             return False
         requires = {**environment.requires, package.name: [*environment.requires.get(package.name, ()), project]}
         packages = [*environment.tree.packages.values(), environment.context.views.of(added)]
-        trial = Environment(environment.context, packages, requires)
-        simulator = Planner(trial).simulator
+        with_project = Environment(environment.context, packages, requires)
+        simulator = Planner(with_project).simulator
         process = simulator.before_loading(package)
-        for path in trial.roles(package).candidates:
+        for path in with_project.roles(package).candidates:
             simulator.open(process, PackageObject(package, path))
         return process.loaded_as(soname) is not None

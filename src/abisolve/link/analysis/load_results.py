@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from abisolve.link.loader.interface import Unresolved
+from abisolve.link.loader.loaded_object import Unresolved
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.faults import Fault, LinkReport, ObjectVerdict, SystemRequirement, Unknown, Verdict
 from abisolve.model.object_names import unique
@@ -25,12 +25,13 @@ class LoadResults:
         self.system: dict[SystemRequirement, None] = {}
         self.unknown: dict[Unknown, None] = {}
 
-    def add(self, found: Fault | SystemRequirement) -> None:
-        """Record a fault, a warning or a system requirement that no load showed."""
-        if isinstance(found, SystemRequirement):
-            self.system[found] = None
-        else:
-            (self.warnings if found.is_warning else self.faults).append(found)
+    def add(self, findings: Iterable[Fault | SystemRequirement]) -> None:
+        """Record faults, warnings and system requirements that were found without a load."""
+        for found in findings:
+            if isinstance(found, SystemRequirement):
+                self.system[found] = None
+            else:
+                (self.warnings if found.is_warning else self.faults).append(found)
 
     def add_for_each_root(self, package: Package, fault: Fault) -> None:
         """Record a fault of one object as a fault of each root that loads it."""
@@ -44,8 +45,8 @@ class LoadResults:
     def report(self, packages: Iterable[Package], is_main: Callable[[Fault], bool]) -> LinkReport:
         """The verdict on each object that was loaded, and the faults without repeats."""
         members = [PackageObject(package, path) for package in packages for path in package.listing.objects]
-        # A library that fails for its own package fails for its users too. The narrower fault is the cause, and
-        # stands for the wider one unless it could be given up as a side module's.
+        # A library that fails for its own package fails for its users too. Only the fault with fewer packages is
+        # kept, unless it is a side module's, which the solver could give up.
         causes: dict[Fault, list[Fault]] = defaultdict(list)
         for fault in self.faults:
             causes[fault._replace(package="", root="", involved=(), condition=None, gap=None)].append(fault)

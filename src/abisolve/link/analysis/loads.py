@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.import_simulation import PackageImport
 from abisolve.link.analysis.package_set import Environment
-from abisolve.link.loader.interface import LoadedObject, Process, Unresolved
+from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
+from abisolve.link.loader.process import Process
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.facts import Unreadable
 from abisolve.model.package import Package
@@ -32,10 +33,10 @@ class RootOpener:
         self._processes: dict[tuple[str, tuple[PackageImport, ...], bool], Process] = {}
 
     def loads(self, root: PackageObject) -> list[Load]:
-        """The plain load, then one after each import that would put another library under a name it uses."""
+        """A root's load when it is imported first, and one after each import that would take a soname it needs."""
         plain = self.load(root)
         nodes = dict.fromkeys(plain.nodes)
-        for node in plain.nodes:  # with those that brought its libraries in, in an earlier import
+        for node in plain.nodes:  # add the objects of earlier imports that brought these in
             while (node := node.loader or node) not in nodes:
                 nodes[node] = None
         clashing_imports: dict[PackageImport, None] = {}
@@ -52,8 +53,8 @@ class RootOpener:
                 if found.member:
                     host_users.update(dict.fromkeys(self._planner.host_suppliers(name)))
         host_users.pop(root.package, None)
-        rivals = [self.load(root, step) for step in clashing_imports]
-        return [plain, *rivals, *(self._after_host_user(root, package) for package in host_users)]
+        after_clashes = [self.load(root, step) for step in clashing_imports]
+        return [plain, *after_clashes, *(self._after_host_user(root, package) for package in host_users)]
 
     def _after_host_user(self, root: PackageObject, package: Package) -> Load:
         """Open a root after a package that loads the host's copy of one of its libraries.
@@ -81,7 +82,7 @@ class RootOpener:
         steps = [*self._planner.unconditional_imports(environment.tree.packages[after.name]), after] if after else []
         if after and after.order == "written":
             steps = [after]
-        # A package that imports this package first gets there too late, but for the objects that are loaded later.
+        # If the other package imports this one first, the main modules are loaded by then. Only the others come after.
         others = [step for step in steps if step.name != package.name]
         if others != steps and environment.roles(package).import_role(root.path) != "main":
             steps = others
@@ -126,8 +127,8 @@ class RootOpener:
         clashing = (found for node in load.nodes for name, found in node.dependencies.items() if self._clashes(name))
         replaceable = {below for found in clashing for below in found.closure()} if load.failures else set()
         return any(
-            lack.symbols or lack.versions or not all(map(rule_for, lack.libraries)) or node in replaceable
-            for node, lack in load.failures
+            lacks.symbols or lacks.versions or not all(map(rule_for, lacks.libraries)) or node in replaceable
+            for node, lacks in load.failures
         )
 
     def _clashes(self, name: str) -> bool:
@@ -135,7 +136,7 @@ class RootOpener:
         return len({member.package for member in self._environment.tree.named(name)}) > 1
 
     def _has_soname_clash(self, load: Load) -> bool:
-        """Whether two packages have a library under one of the names that it uses."""
+        """Whether two packages have a library under one of the names that a load uses."""
         names = {name for node in load.nodes if node.member for name in node.dependencies}
         return bool(load.after) or any(map(self._clashes, names))
 

@@ -1,10 +1,8 @@
 """Other ways in which a failing object may come to be loaded, or never be.
 
-An object that links with nothing is more often a gap in the model than its publisher's mistake. Where the files
-show a likely way out, the failure is only a warning.
+An object that links in no environment is more often a flaw in the model than its publisher's mistake. So where the
+files suggest how it could work, its failure is only a warning.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -23,33 +21,34 @@ from abisolve.model.remarks import Cause
 from abisolve.util.words import listed
 
 
-class SecondChances:
-    """The second chances of one environment's roots."""
+class OtherWaysToLoad:
+    """Looks for those ways, for the failing roots of one environment."""
 
     def __init__(self, environment: Environment, opener: RootOpener) -> None:
         self._environment = environment
         self._opener = opener
 
     def with_global_libraries(self, load: Load) -> tuple[Load, Fault] | None:
-        """A load again, after the objects that have its missing symbols and that code may open with RTLD_GLOBAL.
+        """A second load, after the objects that have the missing symbols were opened with RTLD_GLOBAL, and its warning.
 
-        Code that finds a library's path through a variable leaves no name to go by.
+        This is for code that has a library's path in a variable, so that no string names it.
         """
         package = load.root.package
         missing = frozenset(symbol for _, unresolved in load.failures for symbol in unresolved.symbols)
         if not missing or self._environment.rules.package(package.name).opens is not None:
             return None
         loaded = {node.member for node in load.nodes}
-        exporters = [member for member in self._exporters(package, missing) if member not in loaded]
         exporters = [
-            one for one in exporters if self._may_open_globally(package) or self._may_open_globally(one.package)
+            member
+            for member in self._exporters(package, missing)
+            if member not in loaded and (self._may_open_globally(package) or self._may_open_globally(member.package))
         ]
         if not exporters:
             return None
         warning = fault_in(*load.root, Cause.NEEDS_GLOBAL_LOAD(library=exporters[0].path), is_warning=True)
         return self._opener.load_after_global(load.root, exporters), warning
 
-    def excuse(self, load: Load) -> Fault | None:
+    def warning_if_unused(self, load: Load) -> Fault | None:
         """A warning in place of a failing root's faults, if nothing shows that it is ever opened by itself."""
         package, path = load.root
         facts = package.object(path)
@@ -60,7 +59,7 @@ class SecondChances:
             return fault_in(package, path, cause, is_warning=True)
         if not self._environment.needs_source_scan(package):
             return None
-        if facts.modules and self._is_payload(package, path):
+        if facts.modules and self._is_stray_module(package, path):
             cause = Cause.FAILING_PAYLOAD()
         elif not facts.modules and (root := self._linking_through.get(load.root)):
             cause = Cause.LINKS_ONLY_AS_DEPENDENCY(root=basename(root.path))
@@ -92,28 +91,21 @@ class SecondChances:
         return [] if missing else used
 
     def _exporters(self, package: Package, symbols: frozenset[str]) -> Iterator[PackageObject]:
-        """The objects of a package and its dependencies that export some of these symbols. A rule's word is final."""
+        """The objects of a package and its dependencies that export some of these symbols, where no rule says more."""
         for other in (package, *self._environment.native_dependencies(package)):
-            rule = self._environment.rules.package(other.name)
-            paths = (
-                self._environment.roles(other).candidates if rule.opens is None and rule.preload_global is None else []
-            )
-            other.prefetch(paths)
-            for path in paths:
-                facts = other.object(path)
-                if isinstance(facts, SharedObject) and facts.exports_any(symbols):
-                    yield PackageObject(other, path)
+            if self._environment.rules.package(other.name).preload_global is None:
+                yield from self._environment.exporters(other, symbols)
 
     def _may_open_globally(self, package: Package) -> bool:
         if not package.listing.has_python or self._environment.rules.package(package.name).preload_global is not None:
             return False
-        if self._environment.context.loader.traits.modules_are_global:
+        if self._environment.context.loader.modules_are_global:
             return True
         hints = package.fact(CodeHints)
         return bool(hints.global_names) if hints.global_by_variable is None else hints.global_by_variable
 
     @staticmethod
-    def _is_payload(package: Package, path: str) -> bool:
+    def _is_stray_module(package: Package, path: str) -> bool:
         """Whether a module is in a top-level folder that is no Python package, and that no code imports."""
         folder = path.rpartition("/")[0]
         others = [name for name in package.listing.directories if name.isidentifier() and name != folder]

@@ -1,4 +1,4 @@
-"""Wheels that install different native files on one path. Each order of installation is also loaded, elsewhere."""
+"""Wheels that install different native files on one path. judge.py also tries each order of installation."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,18 +29,18 @@ def overwrites(environment: Environment) -> Iterator[Fault]:
 
 
 def _mixed_builds(environment: Environment, package: Package, other: Package, paths: Sequence[str]) -> Iterator[Fault]:
-    """A fault if the other package replaces some of the modules around one of a package's own libraries.
+    """A fault if the other package replaces some, but not all, of the modules that use one of a package's libraries.
 
-    Those then use the other's renamed copy, so the modules no longer share the library's state.
+    The replaced ones use the other's renamed copy of it, so the modules no longer share the library's state.
     """
     modules = environment.roles(package).modules
     replaced = [path for path in modules if path in paths and path in other.listing.objects]
     # A name with auditwheel's hash is that of a third party's library, such as libgfortran.
-    own = {name for name in map(basename, package.listing.objects) if unhashed(name) == name}
+    libraries = {name for name in map(basename, package.listing.objects) if unhashed(name) == name}
     split = {
         name
         for path in replaced
-        for name in own.intersection(needed_by(package, path))
+        for name in libraries.intersection(needed_by(package, path))
         if any(theirs != name and stem(unhashed(theirs)) == stem(name) for theirs in needed_by(other, path))
     }
     for path in (path for path in modules if split and path not in other.listing.objects):

@@ -1,12 +1,12 @@
 """A set of packages, installed together on a target."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
-from abisolve.link.analysis.accelerators import build_of, claims
+from abisolve.link.analysis.accelerators import build_of, stated_builds
 from abisolve.link.analysis.roles import Roles
 from abisolve.link.loader import LOADERS
-from abisolve.link.loader.tree import Tree
+from abisolve.link.loader.tree import PackageObject, Tree
 from abisolve.model.builds import Build, labelled
 from abisolve.model.faults import SystemRequirement
 from abisolve.model.filenames import normal_name
@@ -14,6 +14,7 @@ from abisolve.model.object_names import basename, module_path
 from abisolve.model.package import Package, needed_by
 from abisolve.model.target import Target
 from abisolve.model.views import Views
+from abisolve.util.graphs import breadth_first
 
 
 class LinkContext:
@@ -63,7 +64,7 @@ class Environment:
         if framework.name not in self._builds:
             build = build_of(framework, self.roles(framework).candidates, self.rules)
             # Files can show an accelerator. They cannot show that there is none: it may be opened by name.
-            self._builds[framework.name] = next(iter(claims(framework)), build) if build.kind == "cpu" else build
+            self._builds[framework.name] = next(iter(stated_builds(framework)), build) if build.kind == "cpu" else build
         return self._builds[framework.name]
 
     def extends(self, package: Package, path: str, framework: Package) -> bool:
@@ -72,16 +73,19 @@ class Environment:
         return framework is not package and any(rule and framework.name in rule.projects for rule in rules)
 
     def native_dependencies(self, package: Package) -> list[Package]:
-        """Those of its dependencies, at any depth, that have shared objects. The nearest come first."""
+        """Those of a package's dependencies, at any depth, that have shared objects. The nearest come first."""
         if package.name not in self._dependencies:
-            names, seen = [package.name], {package.name}
-            for name in names:
-                fresh = [other for other in self.requires.get(name, ()) if other not in seen]
-                seen.update(fresh)
-                names += fresh
-            found = (self.tree.packages.get(name) for name in names[1:])
+            _, *names = breadth_first([package.name], lambda name: self.requires.get(name, ()))
+            found = map(self.tree.packages.get, names)
             self._dependencies[package.name] = [other for other in found if other and other.listing.objects]
         return self._dependencies[package.name]
+
+    def exporters(self, package: Package, symbols: frozenset[str]) -> Iterator[PackageObject]:
+        """The objects of a package that export any of these symbols. None, if a rule lists all that it opens."""
+        if self.rules.package(package.name).opens is None:
+            paths = self.roles(package).candidates
+            package.prefetch(paths)
+            yield from (member for path in paths if (member := PackageObject(package, path)).exports_any(symbols))
 
     def may_have_module(self, top: str) -> bool:
         """Whether a package has a top-level module, or a folder of its name that a .pth file could put on the path."""

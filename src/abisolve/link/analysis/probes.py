@@ -9,7 +9,7 @@ from functools import partial
 from abisolve.link.analysis.blame import likely_provider
 from abisolve.link.analysis.evidence import faults_again
 from abisolve.link.analysis.package_set import Environment, LinkContext
-from abisolve.link.loader.interface import LoadedObject
+from abisolve.link.loader.loaded_object import LoadedObject
 from abisolve.link.loader.tree import PackageObject, Tree
 from abisolve.model.faults import SYMBOL, Fault
 from abisolve.model.object_names import is_same_object, stem
@@ -40,7 +40,7 @@ class _LoaderProbe:
     def __init__(self, context: LinkContext, fault: Fault, packages: Mapping[str, Package]) -> None:
         assert fault.gap is not None
         self._context, self._fault, self._gap, self._packages = context, fault, fault.gap, packages
-        # What the bare load lacks beyond the fault is supplied by some import, and proves nothing.
+        # What this load lacks beyond the fault was supplied by an earlier import, so its absence proves nothing.
         self._supplied_symbols: set[str] = set()
         self._supplied_libraries: set[str] = set()
         if found := self._open(self._tree({})):
@@ -72,11 +72,9 @@ class _LoaderProbe:
         return fault if fault.missing else None
 
     def _is_packaged(self, soname: str) -> bool:
-        """Whether a library can come only from a package, as the fault's own or as one that the host lacks."""
-        rule = self._context.rules.library(soname)
-        return stem(soname) in map(stem, self._fault.libraries) or not (
-            rule or stem(soname) in self._supplied_libraries
-        )
+        """Whether only the provider could supply a library: the fault names it, or no rule or import gives it."""
+        has_other_source = self._context.rules.library(soname) or stem(soname) in self._supplied_libraries
+        return stem(soname) in map(stem, self._fault.libraries) or not has_other_source
 
     def _missing_symbols(self, node: LoadedObject, user: Package) -> list[str]:
         """The symbols that an object expects of the provider, and that no import could be supplying."""
@@ -89,10 +87,9 @@ class _LoaderProbe:
         return [name for name in symbols if likely_provider(loader, node, name) == self._gap.provider]
 
     def _tree(self, others: Mapping[str, Package]) -> Tree:
-        packages = {**self._packages, **others}.values()
-        return Tree(
-            sorted(packages, key=lambda package: package.name == self._gap.provider), self._context.host.runtime
-        )
+        """The fault's packages, with `others` in the place of their releases. The provider is installed last."""
+        packages = sorted({**self._packages, **others}.values(), key=lambda package: package.name == self._gap.provider)
+        return Tree(packages, self._context.host.runtime)
 
     def _open(self, tree: Tree) -> tuple[str, LoadedObject] | None:
         """Open the root. Return its path and the failing object, if these releases have both."""

@@ -85,6 +85,11 @@ class Roles:
         taken = {*self.modules, *self.declared}
         return [path for path in self._ungrouped if path not in taken]
 
+    @property
+    def first_object(self) -> str:
+        """The object to name in a fault of the whole package."""
+        return (self.modules or list(self._package.listing.objects))[0]
+
     def alternatives(self, path: str) -> list[str]:
         """The libraries among which the code picks one by a number, if this is one of them. Else none.
 
@@ -155,7 +160,7 @@ class Roles:
         return role
 
     def is_placeholder(self, path: str) -> bool:
-        """Whether a file is no shared object at all, and the main import is not seen to load it."""
+        """Whether a file is only named like a shared object, and the main import is not seen to load it."""
         if not _is_not_elf(self._package.object(path)) or self._is_imported(path):
             return False
         if not self._package.listing.has_python:
@@ -173,9 +178,8 @@ class Roles:
     def _is_main(self, path: str) -> bool:
         """Whether an object is a top-level module, is preloaded by rule, or is reached by the main import."""
         module = module_path(path)
-        is_top = "/" not in module.removesuffix("/__init__").rpartition("site-packages/")[2] or _STDLIB_MODULE.search(
-            path
-        )
+        name = module.removesuffix("/__init__").rpartition("site-packages/")[2]
+        is_top = "/" not in name or _STDLIB_MODULE.search(path)
         at_import = (*self._rule.preload, *(self._rule.preload_global or ()), *self._for_any_backend)
         if (is_top and path in self.modules) or matches(path, at_import):
             return True

@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from abisolve.link.loader.interface import LoadedObject, Preloader, Process, Traits, Unresolved
-from abisolve.link.loader.mapping import MappingProcess
-from abisolve.link.loader.placed import PlacedLoader
-from abisolve.link.loader.tree import PackageObject, Tree
+from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
+from abisolve.link.loader.placed_imports import PlacedLoader
+from abisolve.link.loader.process import Preloader, Process
+from abisolve.link.loader.tree import PackageObject
 from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.object_names import is_standard_cxx
 from abisolve.model.remarks import Cause, Remark
@@ -46,7 +46,7 @@ def refused_duplicate(member: PackageObject, macos: int) -> Remark | None:
     return None
 
 
-class DyldProcess(MappingProcess):
+class DyldProcess(Process):
     """The `Process` of macOS."""
 
     is_depth_first = True
@@ -55,7 +55,7 @@ class DyldProcess(MappingProcess):
         """Open an object. Here RTLD_GLOBAL is the default, and CPython does not turn it off."""
         return super().open(member, preloader, globally=True)
 
-    def _own_name(self, node: LoadedObject) -> str | None:
+    def _name_of(self, node: LoadedObject) -> str | None:
         """Its install name. One that starts at the requester or the executable is a path, and is always followed."""
         name = node.facts.soname if isinstance(node.facts, SharedObject) else None
         return None if name and name.startswith(("@loader_path", "@executable_path")) else name
@@ -72,9 +72,8 @@ class DyldProcess(MappingProcess):
         if name.startswith("/"):
             places = [posixpath.normpath(name)]
         else:
-            places = [
-                self._tree.expand(f"{folder}/{name.removeprefix(_RPATH)}", "") or "" for folder in requester.folders
-            ]
+            relative = name.removeprefix(_RPATH)
+            places = [self._tree.expand(f"{folder}/{relative}", "") or "" for folder in requester.folders]
         for path in places:
             if found := self._try(path or None, requester):
                 return found
@@ -107,10 +106,8 @@ class DyldProcess(MappingProcess):
 class DyldLoader(PlacedLoader):
     """The `Loader` of macOS. An import that names no library is looked for in all that is loaded."""
 
-    traits = Traits(modules_are_global=True)
-
-    def start(self, tree: Tree) -> Process:
-        return DyldProcess(tree, self._host)
+    process_type = DyldProcess
+    modules_are_global = True
 
     def unplaced_symbols(self, facts: SharedObject, scope: Iterable[LoadedObject]) -> frozenset[str]:
         wanted = self._not_the_interpreters(facts.imports.marked(PLACED | WEAK, 0))

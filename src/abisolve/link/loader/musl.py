@@ -4,10 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from abisolve.link.loader.binding import BindingLoader
-from abisolve.link.loader.interface import LoadedObject, Preloader, Process, Traits, Unresolved
-from abisolve.link.loader.mapping import MappingProcess
-from abisolve.link.loader.tree import Tree
+from abisolve.link.loader.binding import Loader
+from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
+from abisolve.link.loader.process import Preloader, Process
 from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.object_names import MUSL_LIBRARY, basename
 from abisolve.model.symbols import HIDDEN, NOT_DEFAULT, UNUSED, WEAK
@@ -17,10 +16,10 @@ _ITSELF = re.compile(r"lib(?:c|pthread|rt|m|dl|util|xnet)\.|ld-musl-")
 _OTHER_TOKEN = re.compile(r"\$(?!ORIGIN|\{ORIGIN\})")
 
 
-class MuslProcess(MappingProcess):
+class MuslProcess(Process):
     """The `Process` of Linux with musl."""
 
-    def _own_name(self, node: LoadedObject) -> str | None:
+    def _name_of(self, node: LoadedObject) -> str | None:
         return None
 
     def _search(self, name: str, requester: LoadedObject, preloader: Preloader | None) -> LoadedObject | None:
@@ -48,16 +47,11 @@ class MuslProcess(MappingProcess):
         return False
 
 
-class MuslLoader(BindingLoader):
+class MuslLoader(Loader):
     """The `Loader` of Linux with musl."""
 
-    traits = Traits(reuses_opened_libraries=False)
-
-    def start(self, tree: Tree) -> Process:
-        return MuslProcess(tree, self._host)
-
-    def expected_library(self, facts: SharedObject, symbol: str) -> str | None:
-        return None
+    process_type = MuslProcess
+    reuses_opened_libraries = False
 
     def unplaced_symbols(self, facts: SharedObject, scope: Iterable[LoadedObject]) -> frozenset[str]:
         required = self._not_the_interpreters(facts.imports.marked(WEAK | UNUSED, 0))

@@ -37,6 +37,11 @@ class PackageObject(NamedTuple):
             return ()
         return tuple(self.package.fact(Toolchain, self.path).versions.get(facts.machine, ()))
 
+    def exports_any(self, symbols: frozenset[str]) -> bool:
+        """Whether it is readable, and exports one of these symbols."""
+        facts = self.package.object(self.path)
+        return isinstance(facts, SharedObject) and facts.exports_any(symbols)
+
 
 class Tree:
     """The shared objects and links of some packages, by `place`: the absolute path at which each is installed.
@@ -64,7 +69,7 @@ class Tree:
                     self._by_stem[stem(path)].append(member)
 
     def absolute(self, path: str) -> str:
-        """The place of a path that is relative to site-packages. On Windows it is in small letters."""
+        """The place of a path that is relative to site-packages. On Windows it is in lower case."""
         if self._runtime.system == "windows":
             # There site-packages is two folders below the root of its environment, and not three.
             path = path.replace(PREFIX, "../../", 1)

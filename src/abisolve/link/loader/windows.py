@@ -2,12 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from abisolve.link.loader.interface import LoadedObject, Preloader, Process, Traits, Unresolved
-from abisolve.link.loader.mapping import MappingProcess
-from abisolve.link.loader.placed import MAX_FORWARDS, PlacedLoader, imports_by_library
-from abisolve.link.loader.tree import Tree
+from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
+from abisolve.link.loader.placed_imports import MAX_FORWARDS, PlacedLoader, imports_by_library
+from abisolve.link.loader.process import Preloader, Process
 from abisolve.model.facts import SharedObject, VersionNeed
 from abisolve.model.object_names import basename, unhashed
 from abisolve.model.remarks import Cause
@@ -31,13 +30,18 @@ def _file_name(name: str) -> str:
     return name.lower() if "." in name else f"{name.lower()}.dll"
 
 
-class WindowsProcess(MappingProcess):
-    """The `Process` of Windows. All its places are in small letters."""
+def _forwards(dll: LoadedObject | None) -> Mapping[str, Sequence[str]]:
+    """The exports that a DLL passes on to another, each with that DLL and its name there."""
+    return dll.facts.forwards if dll and isinstance(dll.facts, SharedObject) else {}
+
+
+class WindowsProcess(Process):
+    """The `Process` of Windows. All its places are in lower case."""
 
     def loaded_as(self, name: str) -> LoadedObject | None:
         return self.names.get(_file_name(name))
 
-    def _own_name(self, node: LoadedObject) -> str | None:
+    def _name_of(self, node: LoadedObject) -> str | None:
         return basename(node.place)
 
     def _folders(self, requester: LoadedObject) -> Iterator[str]:
@@ -59,18 +63,15 @@ class WindowsProcess(MappingProcess):
     def _needed(self, node: LoadedObject, facts: SharedObject) -> Iterator[str]:
         """The DLLs that it names, and then those to which they forward its imports."""
         yield from facts.needed
-        if not any(isinstance(own.facts, SharedObject) and own.facts.forwards for own in node.dependencies.values()):
+        if not any(map(_forwards, node.dependencies.values())):
             return
         for first, symbols in imports_by_library(facts).items():
             for symbol in sorted(symbols):
                 library = first
                 for _ in range(MAX_FORWARDS):
-                    provider = node.dependencies.get(library)
-                    if not (
-                        provider and isinstance(provider.facts, SharedObject) and symbol in provider.facts.forwards
-                    ):
+                    if symbol not in (forwards := _forwards(node.dependencies.get(library))):
                         break
-                    library, symbol = provider.facts.forwards[symbol]
+                    library, symbol = forwards[symbol]
                     if library not in node.dependencies and library not in node.missing:
                         yield library
 
@@ -78,10 +79,8 @@ class WindowsProcess(MappingProcess):
 class WindowsLoader(PlacedLoader):
     """The `Loader` of Windows. Delay-loaded DLLs play no part: they are not needed until they are called."""
 
-    traits = Traits(has_added_folders=True)
-
-    def start(self, tree: Tree) -> Process:
-        return WindowsProcess(tree, self._host)
+    process_type = WindowsProcess
+    has_added_folders = True
 
     def unplaced_symbols(self, facts: SharedObject, scope: Iterable[LoadedObject]) -> frozenset[str]:
         return frozenset()

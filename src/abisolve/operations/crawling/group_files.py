@@ -24,7 +24,7 @@ from abisolve.packages.repository import Repository
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import Problem, UserRequirement
 from abisolve.resolve.refusal import Unsolvable
-from abisolve.resolve.solver import solve
+from abisolve.resolve.resolver import solve
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
 from abisolve.util.optional_dependencies import require_extra

@@ -1,1 +1,1 @@
-"""The analysis, applied to the files of a repository, with its results kept in the cache."""
+"""Runs the analysis of link/ on a repository's files, caches its reports, and sorts their faults by what they mean."""

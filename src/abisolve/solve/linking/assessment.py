@@ -61,13 +61,13 @@ def assess(
     errors, lost = [], []
     for fault in others:
         role_of = partial(import_role, fault.package)
-        own = [other for other in others if other.package == fault.package]
+        of_package = [other for other in others if other.package == fault.package]
         role = role_of(fault.root)
         if role == "main":
             errors.append(fault)
         elif role == "unguarded" and is_avoidable(fault, is_saved):
             errors.append(fault._replace(note=fault.note or Cause.UNGUARDED(package=fault.package)))
-        elif role in SIDE_ROLES or is_given_up(fault) or is_minor(own, linking[fault.package], role_of):
+        elif role in SIDE_ROLES or is_given_up(fault) or is_minor(of_package, linking[fault.package], role_of):
             lost.append(fault)
         else:
             errors.append(fault)

@@ -1,4 +1,4 @@
-"""Who needs whom, in a set of packages that no solver has been through."""
+"""The dependencies among packages that were not solved together, such as installed ones."""
 
 from collections.abc import Collection, Mapping
 
@@ -17,10 +17,8 @@ def requires_among(
 
     Which extras were asked for is not known, so a package that is there for any of them counts.
     """
-    return {
-        name: list(dict.fromkeys(r.name for r in requirements_of(own, ["", *own.extras], markers) if r.name in present))
-        for name, own in metadata.items()
-    }
+    needs = {name: requirements_of(stated, ["", *stated.extras], markers) for name, stated in metadata.items()}
+    return {name: list(dict.fromkeys(need.name for need in needs[name] if need.name in present)) for name in needs}
 
 
 def with_absent_dependencies(

@@ -1,4 +1,4 @@
-"""Add to a link report what the target's GPU makes of its packages."""
+"""Add the faults on the target's GPU to a link report. The checks themselves are in link/analysis/gpu/."""
 
 from __future__ import annotations
 
@@ -34,13 +34,8 @@ def as_warnings(faults: Iterable[Fault], gpu: Gpu, target: Target) -> Sequence[F
 
 def gpu_faults(environment: Environment, names: Iterable[str], gpu: Gpu, target: Target) -> Iterable[Fault]:
     """The faults of some of an environment's packages on a GPU."""
-    from abisolve.link.analysis.gpu.device_code import GpuCode
-    from abisolve.link.analysis.gpu.runnable import examine, gpu_fault
+    from abisolve.link.analysis.gpu.runnable import examine  # late, as in linker.py
 
-    for package in (environment.tree.packages[name] for name in names):
-        yield from examine(environment, package, gpu)
-        # `auto` has to choose, even where a framework's files do not show its kernels.
-        is_doubtful = target.is_auto and target.backend and not is_usually_for(gpu, target.backend)
-        if is_doubtful and package in environment.frameworks and not GpuCode(environment, package).has_kernels:
-            cause = GpuCause.NOT_USUAL(backend=target.backend, gpus=gpu.architectures)
-            yield gpu_fault(package, next(iter(package.listing.objects)), cause)
+    is_unusual = target.is_auto and target.backend and not is_usually_for(gpu, target.backend)
+    for name in names:
+        yield from examine(environment, environment.tree.packages[name], gpu, target.backend if is_unusual else None)

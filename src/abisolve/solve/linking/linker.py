@@ -1,9 +1,11 @@
-"""Judge sets and pairs of package files."""
+"""Judge sets and pairs of package files.
+
+The analysis is imported inside the functions here, since a run whose reports are all cached does not need it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,9 +19,9 @@ from abisolve.model.target import Gpu, Target
 from abisolve.model.views import Views
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Sighting
-from abisolve.solve.linking.dates import Series, contemporaries, dated
 from abisolve.solve.linking.gpu_faults import as_warnings, gpu_faults, with_gpu
-from abisolve.solve.linking.history import ReleaseHistory
+from abisolve.solve.linking.release_dates import Series, contemporaries, dated
+from abisolve.solve.linking.release_history import ReleaseHistory
 from abisolve.solve.linking.verdict_cache import VerdictCache
 from abisolve.targets.gpu_detection import detected
 from abisolve.util.words import listed
@@ -51,7 +53,7 @@ def unchecked(
 
 
 class Linker:
-    """The solver's `LinkJudge`. The analysis is run, and its code imported, only when the cache has no answer."""
+    """The solver's `LinkJudge` for one target. It runs the analysis only when the cache has no answer."""
 
     def __init__(self, repository: Repository, target: Target, absent_before: Collection[str] = ()) -> None:
         """`absent_before` are the libraries that an installed environment lacks already."""
@@ -70,19 +72,19 @@ class Linker:
         """Judge these files as one environment. With `everything`, objects that nothing loads get a verdict too."""
         binaries = [file for file in files.values() if file.is_binary]
         history = ReleaseHistory(self._repository, files, self._absent_before)
-        # An environment is judged as it is without a look at any index.
+        # No index is asked about an environment in which everything is installed already.
         asked = None if all(map(is_installed, binaries)) else history
 
         def work() -> LinkReport:
             from abisolve.link.analysis.judge import judge
 
-            with self._trying(f"{len(files)} packages together"):
-                packages = self._opened(binaries)
-                self._read_other_files(packages)
-                return judge(self._context, packages, requires, asked, everything=everything)
+            packages = self._opened(binaries)
+            self._read_other_files(packages)
+            return judge(self._context, packages, requires, asked, everything=everything)
 
-        report = self._cache.judged((self._identities(binaries), requires, everything), work, history)
-        # A project is added to a lock only for what the files themselves need.
+        subject = self._identities(binaries), requires, everything
+        report = self._cached(f"{len(files)} packages together", subject, work, history)
+        # A symbol index must not be able to add a project to a lock, so such a need is read again from the files.
         if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):
             return self.check(files, requires, everything)
         if report.on_gpu:
@@ -116,12 +118,10 @@ class Linker:
         def work() -> LinkReport:
             from abisolve.link.analysis.judge import judge_pair
 
-            with self._trying(f"{user} with {provider}"):
-                first, second = self._opened([user, provider])
-                return LinkReport(faults=tuple(judge_pair(self._context, first, second, earlier)))
+            first, second = self._opened([user, provider])
+            return LinkReport(faults=tuple(judge_pair(self._context, first, second, earlier)))
 
-        subject = self._identities([user, provider]), earlier
-        return self._cache.judged(subject, work, ReleaseHistory(self._repository, {})).faults
+        return self._cached(f"{user} with {provider}", (self._identities([user, provider]), earlier), work).faults
 
     def probe(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
         if not (user.is_binary and provider.is_binary):
@@ -130,15 +130,14 @@ class Linker:
         def work() -> LinkReport:
             from abisolve.link.analysis.probes import probe_for
 
-            with self._trying(f"{user} with {provider}"):
-                if seen not in self._probes:
-                    packages = {package.name: package for package in self._opened(seen.files)}
-                    self._probes[seen] = probe_for(self._context, seen.fault, packages)
-                fault = self._probes[seen](*self._opened([user, provider]))
+            if seen not in self._probes:
+                packages = {package.name: package for package in self._opened(seen.files)}
+                self._probes[seen] = probe_for(self._context, seen.fault, packages)
+            fault = self._probes[seen](*self._opened([user, provider]))
             return LinkReport(faults=(fault,) if fault else ())
 
         subject = "probe", self._identities([*seen.files, user, provider]), seen.fault
-        return self._cache.judged(subject, work, ReleaseHistory(self._repository, {})).faults
+        return self._cached(f"{user} with {provider}", subject, work).faults
 
     def environment(self, files: Iterable[PackageFile], requires: Mapping[str, Sequence[str]]) -> Environment:
         """These files, for questions to the analysis that are not cached."""
@@ -147,14 +146,14 @@ class Linker:
         return Environment(self._context, self._opened(file for file in files if file.is_binary), requires)
 
     def package(self, file: PackageFile) -> Package:
-        """A file as the target sees it, and as it stands in an `environment`."""
+        """A file's package as the target sees it. An `environment` holds this same object."""
         return self._views.of(self._repository.package(file))
 
     def contemporaries(self, file: PackageFile, provider: str) -> Sequence[Series]:
         return contemporaries(file, provider, self._repository)
 
     def has_object(self, file: PackageFile, path: str) -> bool:
-        return stem(module_path(path)) in {stem(module_path(own)) for own in self._objects(file)}
+        return stem(module_path(path)) in {stem(module_path(other)) for other in self._objects(file)}
 
     def is_native(self, file: PackageFile) -> bool:
         if objects := self._objects(file):
@@ -187,24 +186,28 @@ class Linker:
             return ()
 
         def work() -> LinkReport:
-            with self._trying(f"{listed(names)} on {gpu}"):
-                return LinkReport(faults=tuple(gpu_faults(self.environment(files, requires), names, gpu, target)))
+            return LinkReport(faults=tuple(gpu_faults(self.environment(files, requires), names, gpu, target)))
 
         subject = gpu, target.is_auto, self._identities(files), requires, names
-        faults = self._cache.judged(subject, work, ReleaseHistory(self._repository, {})).faults
+        faults = self._cached(f"{listed(names)} on {gpu}", subject, work).faults
         return faults if target.gpu else as_warnings(faults, gpu, target)
 
-    @contextmanager
-    def _trying(self, what: str) -> Iterator[None]:
-        """Show a judgment as a task while it runs."""
-        self._repository.session.report(f"trying {what}", 0, 1)
-        try:
-            yield
-        finally:
-            self._repository.session.report(f"trying {what}", 1, 1)
+    def _cached(
+        self, what: str, subject: object, work: Callable[[], LinkReport], history: ReleaseHistory | None = None
+    ) -> LinkReport:
+        """The cached report on a subject, or else the result of `work`, which shows in the progress display."""
+
+        def shown() -> LinkReport:
+            self._repository.session.report(f"trying {what}", 0, 1)
+            try:
+                return work()
+            finally:
+                self._repository.session.report(f"trying {what}", 1, 1)
+
+        return self._cache.judged(subject, shown, history or ReleaseHistory(self._repository, {}))
 
     def _read_other_files(self, packages: Sequence[Package]) -> None:
-        """Read side by side the facts that pure packages have too. The analysis would ask for them one by one."""
+        """Read in parallel the facts that pure packages have too. The analysis would ask for them one by one."""
         from abisolve.facts.extract import EXTRACTORS
 
         def read(package: Package) -> None:

@@ -1,4 +1,4 @@
-"""Link reports, kept in the cache with all that they rest on.
+"""The cache of link reports.
 
 The key covers the files, their entries in symbol indexes, the target, the rules, and the code of the analysis and of
 the extractors. What the analysis asked of the host and of other releases is kept beside the result and asked again, so
@@ -17,7 +17,7 @@ from abisolve.model.faults import Fault, Gap, LinkReport, ObjectVerdict, SystemR
 from abisolve.model.remarks import Remark, RemarkKind
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.solve.linking.history import ReleaseHistory
+from abisolve.solve.linking.release_history import ReleaseHistory
 from abisolve.version import __version__
 
 
@@ -26,14 +26,8 @@ def _fault(row: Sequence[Any]) -> Fault:
     return fault._replace(gap=fault.gap and Gap(*fault.gap))
 
 
-_PARTS: Sequence[Callable[[Any], Any]] = (
-    ObjectVerdict._make,
-    _fault,
-    SystemRequirement._make,
-    Unknown._make,
-    _fault,
-    str,
-)
+# How to rebuild an item of each field of a `LinkReport`.
+_PARTS: list[Callable[[Any], Any]] = [ObjectVerdict._make, _fault, SystemRequirement._make, Unknown._make, _fault, str]
 _REMARK_KINDS = {str(kind): kind for group in RemarkKind.__subclasses__() for kind in group}
 
 
@@ -42,15 +36,14 @@ class VerdictCache:
 
     def __init__(self, session: Session, target: Target) -> None:
         self._session = session
-        self._database = session.database
-        self._disk = session.disk
+        self._database, self._disk = session.database, session.disk
         python = target.interpreter
         parts = str(python), python.suffixes, python.version, target.identity, target.rules.identity, target.backend
-        self._circumstances = repr((_analysis_digest(), parts))
+        self._key_prefix = repr((_analysis_digest(), parts))
 
     def judged(self, subject: object, judge: Callable[[], LinkReport], history: ReleaseHistory) -> LinkReport:
         """The report that is kept for a subject if it still holds, and otherwise a new one."""
-        key = "verdict:" + hashlib.sha256(f"{self._circumstances} {subject!r}".encode()).hexdigest()
+        key = "verdict:" + hashlib.sha256(f"{self._key_prefix} {subject!r}".encode()).hexdigest()
         if kept := codec.unpack(self._database.get(key, "report")):
             stamps, answers, parts = _decoded(kept)
             is_same_host = all(self._disk.stamp(path) == stamp for path, stamp in stamps)

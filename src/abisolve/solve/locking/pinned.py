@@ -38,7 +38,7 @@ from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.packages.session import Session
 from abisolve.reporting.wordings import worded
-from abisolve.resolve.solver import other_versions
+from abisolve.resolve.resolver import other_versions
 from abisolve.solve.gather import requirements_reader
 from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.linking.as_it_stands import assess_as_it_stands

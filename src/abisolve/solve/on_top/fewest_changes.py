@@ -20,7 +20,6 @@ from abisolve.model.installation import Collision, InstallPlan, Provenance, is_i
 from abisolve.model.requires import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.resolve.guide import reachable
 from abisolve.resolve.problem import OnDisk, Pin, Selection, Solution
 from abisolve.resolve.refusal import Unsolvable
 from abisolve.solve.inputs import Inputs, Keeping
@@ -28,6 +27,7 @@ from abisolve.solve.limits import Limits
 from abisolve.solve.on_top.install_plan import plan_of, relevant_part
 from abisolve.solve.on_top.old_faults import TolerantLinker, assess_before, damaged_packages
 from abisolve.solve.solver import Solved, WheelSolver, or_raise
+from abisolve.util.graphs import reachable
 
 _USERS_PROJECTS = Provenance.EDITABLE, Provenance.DIRECT
 

@@ -13,7 +13,7 @@ from abisolve.model.remarks import Cause, RemarkKind
 from abisolve.model.target import Target
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import OnDisk, Problem, Selection, Sighting
-from abisolve.resolve.solver import other_versions, solve
+from abisolve.resolve.resolver import other_versions, solve
 from abisolve.solve.linking.as_it_stands import assess_as_it_stands
 from abisolve.solve.linking.dependencies import with_absent_dependencies
 from abisolve.solve.linking.linker import Linker, linker_for

@@ -10,8 +10,8 @@ from abisolve.model.faults import Fault, LinkReport, SystemRequirement
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed, is_installed
 from abisolve.model.object_names import module_path, module_tag, stem, unique
-from abisolve.resolve.guide import reachable
 from abisolve.solve.linking.linker import Linker
+from abisolve.util.graphs import reachable
 
 
 class SystemRegressions:

@@ -35,12 +35,13 @@ def _is_nowhere(environment: Environment, module: str) -> bool:
     top, stem = module.partition(".")[0], module.replace(".", "/")
     if not environment.may_have_module(top):
         return True
-    owners = [own for own in environment.tree.packages.values() if top in own.listing.directories]
+    owners = [owner for owner in environment.tree.packages.values() if top in owner.listing.directories]
     paths = [stem + suffix for suffix in environment.context.host.runtime.extension_suffixes]
-    for own in owners:
-        if own.listing.is_conda or stem in own.listing.directories or any(map(own.listing.objects.__contains__, paths)):
+    for owner in owners:
+        listing = owner.listing
+        if listing.is_conda or stem in listing.directories or any(path in listing.objects for path in paths):
             return False
-    return bool(owners) and all(own.fact(CythonExports, stem).is_elsewhere for own in owners)
+    return bool(owners) and all(owner.fact(CythonExports, stem).is_elsewhere for owner in owners)
 
 
 def _has_unseen_packages(environment: Environment, package: Package) -> bool:

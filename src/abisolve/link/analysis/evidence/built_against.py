@@ -39,7 +39,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         elif not built and not _admits(declared, series):
             cause = Cause.DECLARES_OTHER(requirement=f"{name}{declared}", present=present)
         else:
-            # The wheel does not say. The result is a guess with no cause yet: solve/linking/dates.py knows the dates.
+            # The wheel does not say. solve/linking/release_dates.py keeps or drops this guess, by upload dates.
             if not built and any(_admits(declared, (series[0], series[1] + step)) for step in (-1, 1)):
                 yield fault_against(package, tied[0], framework)._replace(basis="guess", is_warning=True)
             continue
@@ -70,7 +70,7 @@ def _series(version: str) -> tuple[int, int] | None:
 
 
 def _declared(package: Package, project: str, markers: Mapping[str, str]) -> SpecifierSet:
-    """The versions of a project that a package asks for: plainly or, failing that, alike under all its extras."""
+    """The versions of a project that a package asks for: under no extra or, failing that, the same under each."""
 
     def under(extras: Sequence[str]) -> list[SpecifierSet]:
         return [need.specifier for need in requirements_of(package.metadata, extras, markers) if need.name == project]

@@ -18,7 +18,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
     """Faults of the modules that derive from a class which only a dependency binds, in another registry."""
     wheels = (other for other in environment.native_dependencies(package) if not other.listing.is_conda)
     others = [other for other in wheels if other not in environment.frameworks]
-    binding = [other for other in others if any(is_binding(other, own) for own in environment.roles(other).modules)]
+    binding = [other for other in others if any(is_binding(other, path) for path in environment.roles(other).modules)]
     for path in (path for path in environment.roles(package).modules if binding and path in paths):
         # A DLL must be read whole to tell its classes, so those of others are read only for one that has a base.
         is_dll = is_binding_dll(package, path)
@@ -29,17 +29,17 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         use = package.fact(ClassBindings, path)
         for base in sorted(use.bases) if len(use.registries) == 1 else ():
             found = [(other, other.fact(ClassBindings, module)) for other, module, shared in sharing if base in shared]
-            own = (package.fact(ClassBindings, m) for _, m, _ in _sharing(environment, [package], {base}) if m != path)
-            # Any module of its own registry could bind the class, under whatever name.
+            siblings = [module for _, module, _ in _sharing(environment, [package], {base}) if module != path]
+            # Any module with the same registry could bind the class, under whatever name.
             if any(len(o.registries) != 1 or o.registries == use.registries for _, o in found):
                 continue
             binders = [(other, theirs) for other, theirs in found if base in theirs.named]
-            if binders and all(base in sibling.bases for sibling in own):
+            if binders and all(base in package.fact(ClassBindings, sibling).bases for sibling in siblings):
                 provider, theirs = binders[0]
                 cause = Cause.OTHER_REGISTRY(
                     base=class_name(base),
                     provider=name_and_version(provider),
-                    own=min(use.registries),
+                    ours=min(use.registries),
                     theirs=min(theirs.registries),
                 )
                 yield fault_against(package, path, provider, cause)

@@ -22,10 +22,10 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
     the one that fits. Then only the build with the fewest faults counts.
     """
     builds = _builds(package, environment.roles(package).candidates) if cimports(package, paths) else []
-    in_builds = {path for folders in builds for own in folders for path in own}
+    in_builds = {path for folders in builds for modules in folders for path in modules}
     yield from _faults(environment, package, [path for path in paths if path not in in_builds])
     for folders in builds:
-        best = min((list(_faults(environment, package, own)) for own in folders), key=len)
+        best = min((list(_faults(environment, package, modules)) for modules in folders), key=len)
         yield from (fault for fault in best if fault.root in paths)
 
 
@@ -86,7 +86,7 @@ def _mismatch(module: str, wanted: Sequence[Cimport], exports: CythonExports, pr
     for item in wanted:
         if item.kind == "function":
             readings[item.reading].append(item)
-    # One of the readings is the true one, so each must fail. The one that fits best is the one to tell of.
+    # A module's strings can be read in several ways, and one of them is right. So each must fail. The closest is shown.
     failures = [(*_failing(items, exports), len(items)) for items in readings.values()]
     if not failures or not all(absent or changed for absent, changed, _ in failures):
         return None
@@ -98,6 +98,6 @@ def _mismatch(module: str, wanted: Sequence[Cimport], exports: CythonExports, pr
 
 
 def _failing(functions: Sequence[Cimport], exports: CythonExports) -> tuple[list[Cimport], list[Cimport]]:
-    """The functions that a module does not export, and those whose signature none of its own has."""
+    """The functions that a module does not export, and those whose signature it does not have."""
     absent = [item for item in functions if item.name.isascii() and not exports.may_export(item.name)]
     return absent, [item for item in functions if not exports.may_declare(item.signature)]

@@ -1,4 +1,4 @@
-"""Objects that load on the target's macOS, and are tied to a later or an earlier one than their wheel's tag says."""
+"""Warnings for objects that were built for a later macOS than the target's, or that a later one would refuse."""
 
 from collections.abc import Iterator, Sequence
 

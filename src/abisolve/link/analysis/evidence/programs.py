@@ -20,14 +20,14 @@ def examine(environment: Environment, package: Package) -> Iterator[Fault | Syst
     if not applies(package):
         return
     programs, runtime = package.fact(Programs), environment.context.host.runtime
-    own = _for_linux(programs, runtime)
-    lacking = {path: tuple(_lacking_versions(environment, needs)) for path, needs in own.items() if _GLIBC in needs}
+    executables = _for_linux(programs, runtime)
+    lacking = {path: tuple(_lacking(environment, needs)) for path, needs in executables.items() if _GLIBC in needs}
     is_wrapper = not package.listing.objects and package.listing.python_bytes <= MAX_WRAPPER_BYTES
     for path, versions in lacking.items():
         if versions:
             is_warning = not (is_wrapper and all(lacking.values()))
             yield Fault(package.name, path, path, (package.name,), versions=versions, is_warning=is_warning)
-    needed = [set(needs) for needs in own.values()]
+    needed = [set(needs) for needs in executables.values()]
     needed += [set(names) for *built_for, names in programs.others if built_for == [runtime.format, runtime.machine]]
     if is_wrapper and needed:
         for soname in sorted(set.intersection(*needed)):
@@ -36,7 +36,7 @@ def examine(environment: Environment, package: Package) -> Iterator[Fault | Syst
 
 
 def _for_linux(programs: Programs, runtime: Runtime) -> dict[str, Mapping[str, Sequence[str]]]:
-    """The needs of the ELF executables that are for the target's machine, and for its C library of the two."""
+    """The needs of the ELF executables that are for the target's machine and its C library, glibc or musl."""
     has_glibc = bool(runtime.version)
     return {
         path: needs
@@ -45,7 +45,7 @@ def _for_linux(programs: Programs, runtime: Runtime) -> dict[str, Mapping[str, S
     }
 
 
-def _lacking_versions(environment: Environment, needs: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, str]]:
+def _lacking(environment: Environment, needs: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, str]]:
     """Each version node that the host's libraries do not define, with its library."""
     host = environment.context.host
     for soname, versions in needs.items():

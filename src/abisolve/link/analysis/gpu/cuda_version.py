@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from abisolve.facts.extract.build_record import BuildRecord
-from abisolve.link.analysis.accelerators import claims
+from abisolve.link.analysis.accelerators import stated_builds
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.builds import Build, labelled
 from abisolve.model.faults import Fault, fault_against
@@ -32,5 +32,5 @@ def _cuda(package: Package) -> Build | None:
 
     On PyPI a wheel's name has no local version, and its version.py still does.
     """
-    stated = [labelled(package.fact(BuildRecord).label), *claims(package)]
+    stated = [labelled(package.fact(BuildRecord).label), *stated_builds(package)]
     return next((build for build in stated if build and build.kind == "cuda" and build.minor is not None), None)

@@ -1,32 +1,26 @@
 """The objects of a package that run on a GPU or drive one, and what each is compiled for."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from abisolve.data.project_names import CUDA_RUNTIME_SONAME
 from abisolve.facts.extract.kernels import ArchitectureList, Kernels, KernelSample, may_have_kernels, with_a_list
 from abisolve.facts.extract.main_import import MainImport
+from abisolve.link.analysis.accelerators import cuda_runtime
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.facts import SharedObject
 from abisolve.model.faults import ImportRole
 from abisolve.model.kernels import CudaVersion, accelerator_of
 from abisolve.model.object_names import library_name, matches, module_path, unhashed
 from abisolve.model.package import Package, needed_by
+from abisolve.util.graphs import breadth_first
 
 _ROLES: tuple[ImportRole, ...] = ("main", "standalone", "side")
 
 
-def needed_runtime(package: Package, path: str) -> int:
-    """The major version of the CUDA runtime among the libraries that an object needs, or 0."""
-    names = (unhashed(library_name(name)) for name in needed_by(package, path))
-    return max((int(match[1]) for name in names if (match := re.match(CUDA_RUNTIME_SONAME, name))), default=0)
-
-
 def oldest_cuda(package: Package, path: str, kernels: Kernels) -> CudaVersion | None:
-    """What a driver must support to load any of an object's code. None if it has none of CUDA's."""
-    needs = [own.cuda for own in kernels.codes if accelerator_of(own.architecture) == "cuda"]
-    runtime = needed_runtime(package, path) or kernels.cuda
+    """The oldest CUDA that a driver must support to load any of an object's code. None if it does not use CUDA."""
+    needs = [code.cuda for code in kernels.codes if accelerator_of(code.architecture) == "cuda"]
+    runtime = cuda_runtime(needed_by(package, path)) or kernels.cuda
     return max((runtime, 0), min(needs, default=(0, 0))) if needs or runtime else None
 
 
@@ -50,28 +44,28 @@ class GpuCode:
 
     @property
     def with_kernels(self) -> list[str]:
-        """The objects that may have kernels, those with the fewest first. A framework's list stands for all of them."""
+        """The objects that may have kernels, the smallest first. For a framework, the one that lists its GPUs."""
         return list(self._listed) or self._with_kernels
 
     @property
     def with_cuda(self) -> list[str]:
-        """Those, and the objects that need a CUDA runtime."""
+        """The objects that may have kernels, or that need a CUDA runtime."""
         return list(self._listed or dict.fromkeys([*self._with_runtime, *self._with_kernels]))
 
     def sample(self, path: str) -> Kernels:
-        """Some of an object's kernels, which proves that they are there."""
+        """The kernels that a partial read of an object finds. It may have more."""
         if path in self._listed:
             return self._listed[path]
         return self._package.fact(KernelSample, path) if path in self._with_kernels else Kernels(is_whole=True)
 
     def whole(self, path: str) -> Kernels:
-        """All of them, which may take a download of the whole object."""
+        """All of an object's kernels. This may take a download of the whole object."""
         sample = self.sample(path)
         return sample if sample.is_whole else self._package.fact(Kernels, path)
 
     def runtime(self, path: str) -> int:
         """The major version of the CUDA runtime that an object uses, be it a library or linked in. 0 if unknown."""
-        return needed_runtime(self._package, path) or self.sample(path).cuda
+        return cuda_runtime(needed_by(self._package, path)) or self.sample(path).cuda
 
     def by_role(self, paths: Sequence[str]) -> Iterator[list[str]]:
         """Some objects in groups: those that the main import loads, then the standalone ones, then the side ones."""
@@ -81,7 +75,7 @@ class GpuCode:
             yield from ([path for path in paths if self.role(path) == role] for role in _ROLES)
 
     def role(self, path: str) -> ImportRole:
-        """How an object stands to the main import, itself or through the package's objects that need it."""
+        """An object's `ImportRole`, or that of an object of the package that needs it, whichever is nearer `main`."""
         if path in self._listed:
             return "main"
         if matches(path, self._rule.first_use):
@@ -97,12 +91,12 @@ class GpuCode:
 
     def _users(self, path: str) -> list[str]:
         """An object, and those of the same package that need it, at any depth."""
-        found = [path]
-        for own in found:
-            name = library_name(own)
-            users = (user for user in self._objects if name in map(library_name, needed_by(self._package, user)))
-            found += [user for user in users if user not in found]
-        return found
+
+        def direct_users(library: str) -> Iterator[str]:
+            name = library_name(library)
+            return (user for user in self._objects if name in map(library_name, needed_by(self._package, user)))
+
+        return breadth_first([path], direct_users)
 
     def _kernel_bytes(self, path: str) -> int:
         facts = self._package.object(path)
@@ -117,13 +111,12 @@ class GpuCode:
     @cached_property
     def _with_kernels(self) -> list[str]:
         self._package.prefetch(self._objects)
-        return sorted(
-            (path for path in self._objects if may_have_kernels(self._package.object(path))), key=self._kernel_bytes
-        )
+        paths = (path for path in self._objects if may_have_kernels(self._package.object(path)))
+        return sorted(paths, key=self._kernel_bytes)
 
     @cached_property
     def _with_runtime(self) -> list[str]:
-        return [path for path in self._objects if needed_runtime(self._package, path)]
+        return [path for path in self._objects if cuda_runtime(needed_by(self._package, path))]
 
     @cached_property
     def _listed(self) -> dict[str, Kernels]:

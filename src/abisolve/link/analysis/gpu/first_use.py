@@ -30,10 +30,8 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
             # libcudnn_ops.so.9 is of the family libcudnn.so.*, and cudnn_ops64_9.dll of cudnn64_*.
             unversioned = re.split(r"[_.]|64_", soname)[0] + ("64_" if soname.endswith(".dll") else ".so.")
             found = ((other, basename(library)) for other in toolkits for library in other.listing.objects)
-            if other_version := next((pair for pair in found if pair[1].startswith(unversioned)), None):
-                cause = Cause.NEEDED_AT_FIRST_USE(
-                    soname=soname, package=other_version[0].name, instead=other_version[1]
-                )
-                involved = package.name, other_version[0].name
-                yield Fault(package.name, path, path, involved, cause=cause, is_warning=True)
+            toolkit, instead = next((pair for pair in found if pair[1].startswith(unversioned)), (None, None))
+            if toolkit:
+                cause = Cause.NEEDED_AT_FIRST_USE(soname=soname, package=toolkit.name, instead=instead)
+                yield Fault(package.name, path, path, (package.name, toolkit.name), cause=cause, is_warning=True)
                 break

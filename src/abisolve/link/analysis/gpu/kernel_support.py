@@ -8,15 +8,15 @@ from abisolve.model.kernels import nvidia_architecture
 _JETSONS_JOINED = 13  # from this CUDA on, one toolkit builds for Jetsons and for other GPUs
 
 
-def runs_on(code: str, gpu: str, cuda: int = 0) -> bool:
+def runs_on(code: str, gpu: str, cuda: int) -> bool:
     """Whether code for one architecture runs on a GPU of another. `cuda` is the major version that compiled it."""
-    own, device = nvidia_architecture(code), nvidia_architecture(gpu)
-    if own is None or device is None:
+    compiled, device = nvidia_architecture(code), nvidia_architecture(gpu)
+    if compiled is None or device is None:
         return fnmatchcase(gpu, GENERIC_TARGETS.get(code, code))
-    built, present = (RENAMED.get(parts.number, parts.number) for parts in (own, device))
-    if built == present or own.suffix == "a":
+    built, present = (RENAMED.get(parts.number, parts.number) for parts in (compiled, device))
+    if built == present or compiled.suffix == "a":
         return built == present
-    if own.is_ptx and not own.suffix:
+    if compiled.is_ptx and not compiled.suffix:
         return built <= present
     is_apart = built in JETSONS or (present in JETSONS and cuda < _JETSONS_JOINED)
     return built // 10 == present // 10 and built <= present and not is_apart

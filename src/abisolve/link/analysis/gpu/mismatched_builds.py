@@ -14,7 +14,7 @@ from abisolve.model.remarks import Cause
 def mismatches(environment: Environment, package: Package, paths: Sequence[str]) -> list[Fault]:
     """Objects that extend the framework and were built for another accelerator than it was.
 
-    A package that only lives beside the framework, with a runtime of its own, is left alone.
+    A package that does not link against the framework may bring another runtime, and is not compared with it.
     """
     if package.name == BACKEND_FRAMEWORK and package in environment.frameworks:
         return _backend_mismatch(environment, package)
@@ -40,5 +40,5 @@ def _backend_mismatch(environment: Environment, framework: Package) -> list[Faul
     build = environment.build(framework)
     if build.agrees_with(wanted) and build.minor in (None, wanted.minor):
         return []
-    path = (environment.roles(framework).modules or list(framework.listing.objects))[0]
+    path = environment.roles(framework).first_object
     return [fault_in(framework, path, Cause.OTHER_BACKEND(build=str(build), backend=str(wanted)))]

@@ -1,10 +1,10 @@
 """Packages that link, and cannot run on a GPU: they have no kernels for it, or need a newer driver.
 
 A library holds kernels for single architectures beside portable ones, and chooses among them at run time. So the
-fault is that nothing which the package needs can run, and never that some kernel cannot.
+fault is that none of the kernels can run. That some cannot is normal.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from abisolve.data.gpu_support import lowest_driver, supports
 from abisolve.facts.extract.kernels import Kernels
@@ -18,24 +18,32 @@ from abisolve.model.remarks import GpuCause, Remark
 from abisolve.model.target import Gpu
 
 
-def examine(environment: Environment, package: Package, gpu: Gpu) -> list[Fault]:
-    """Why a package cannot run on a GPU."""
-    examination = _Examination(environment, package)
-    if package in environment.frameworks and (fault := examination.other_accelerator(gpu)):
-        return [fault]
-    old_driver = examination.old_driver(gpu.driver) if gpu.driver else None
-    # A driver that loads none of its code has been blamed, and says nothing of the architectures.
-    no_kernels = examination.no_kernels(gpu._replace(driver=None) if old_driver else gpu)
-    return [fault for fault in (no_kernels, old_driver) if fault]
+def examine(environment: Environment, package: Package, gpu: Gpu, unusual_backend: str | None) -> Iterator[Fault]:
+    """Why a package cannot run on a GPU.
+
+    `unusual_backend` is one that `--torch-backend auto` is trying, though its builds seldom have kernels for this GPU.
+    That counts against a framework whose files do not show its kernels.
+    """
+    checks, is_framework = _GpuChecks(environment, package), package in environment.frameworks
+    if is_framework and (fault := checks.other_accelerator(gpu)):
+        yield fault
+    else:
+        old_driver = checks.old_driver(gpu.driver) if gpu.driver else None
+        # A driver that is too old has its own fault, so the architectures are then checked without it.
+        no_kernels = checks.no_kernels(gpu._replace(driver=None) if old_driver else gpu)
+        yield from filter(None, (no_kernels, old_driver))
+    if unusual_backend and is_framework and not GpuCode(environment, package).has_kernels:
+        cause = GpuCause.NOT_USUAL(backend=unusual_backend, gpus=gpu.architectures)
+        yield _gpu_fault(package, next(iter(package.listing.objects)), cause)
 
 
-def gpu_fault(package: Package, path: str, cause: Remark, *, is_warning: bool = False) -> Fault:
+def _gpu_fault(package: Package, path: str, cause: Remark, *, is_warning: bool = False) -> Fault:
     """A fault of a whole package, which shows in one object. It has no root, so no module can be given up for it."""
     return Fault(package.name, "", path, (package.name,), cause=cause, basis="gpu", is_warning=is_warning)
 
 
-class _Examination:
-    """The questions to one package. A failure that concerns only its side modules is a warning."""
+class _GpuChecks:
+    """The checks of one package against a GPU. A failure that concerns only its side modules is a warning."""
 
     def __init__(self, environment: Environment, package: Package) -> None:
         self._environment, self._package = environment, package
@@ -47,9 +55,9 @@ class _Examination:
         is_meant = build.kind == "cpu" and (self._environment.context.backend or not is_stated)
         if not gpu.architectures or gpu.own(build.kind) or is_meant:
             return None
-        path = (self._environment.roles(self._package).modules or list(self._package.listing.objects))[0]
+        path = self._environment.roles(self._package).first_object
         cause = GpuCause.OTHER_MAKER(build=str(build), gpus=gpu.architectures)
-        return gpu_fault(self._package, path, cause, is_warning=build.kind == "cpu" or not is_stated)
+        return _gpu_fault(self._package, path, cause, is_warning=build.kind == "cpu" or not is_stated)
 
     def old_driver(self, driver: str) -> Fault | None:
         """A package none of whose CUDA code this driver can load."""
@@ -80,11 +88,11 @@ class _Examination:
         return None
 
     def _failing(self, architecture: str, driver: str | None) -> Sequence[str]:
-        """The objects that decide whether it runs on an architecture, if none of them does."""
+        """The objects whose kernels the package depends on, if none of those runs on an architecture."""
         code = self._code
 
         def may_run(path: str, kernels: Kernels) -> bool:
-            return any(not driver or supports(driver, own.cuda) for own in self._fitting(path, kernels, architecture))
+            return any(not driver or supports(driver, fit.cuda) for fit in self._fitting(path, kernels, architecture))
 
         def is_for_its_maker(path: str) -> bool:
             return accelerator_of(architecture) in map(accelerator_of, code.sample(path).architectures)
@@ -96,26 +104,26 @@ class _Examination:
         for paths in code.by_role(code.with_kernels):
             if any(may_run(path, code.sample(path)) for path in paths):
                 return ()
-            own = list(filter(is_for_its_maker, paths))
-            if deciding := list(filter(counts, own)):
-                wholes = ((path, code.whole(path)) for path in own)
+            for_its_maker = list(filter(is_for_its_maker, paths))
+            if deciding := list(filter(counts, for_its_maker)):
+                wholes = ((path, code.whole(path)) for path in for_its_maker)
                 return () if any(not whole.is_whole or may_run(path, whole) for path, whole in wholes) else deciding
         return ()
 
     def _fitting(self, path: str, kernels: Kernels, architecture: str) -> list[KernelCode]:
         """Those of an object's kernels that run on an architecture, given a driver that is new enough."""
-        return [own for own in kernels.codes if runs_on(own.architecture, architecture, self._code.runtime(path))]
+        return [code for code in kernels.codes if runs_on(code.architecture, architecture, self._code.runtime(path))]
 
     def _why_not(self, path: str, architectures: tuple[str, ...], driver: str | None) -> Remark:
         kernels = self._code.whole(path)
         if fitting := self._fitting(path, kernels, architectures[0]):
-            code, cuda = min(fitting, key=lambda own: own.cuda)
+            code, cuda = min(fitting, key=lambda fit: fit.cuda)
             return GpuCause.NEWER_KERNELS(gpu=architectures[0], code=code, **_driver_for(cuda), driver=driver)
         return GpuCause.NO_KERNELS(gpus=architectures, present=in_order(kernels.architectures))
 
     def _fault(self, path: str, cause: Remark, *, is_warning: bool = False) -> Fault:
         environment, package = self._environment, self._package
-        fault = gpu_fault(package, path, cause, is_warning=is_warning or self._code.role(path) == "side")
+        fault = _gpu_fault(package, path, cause, is_warning=is_warning or self._code.role(path) == "side")
         # Which of bitsandbytes' libraries is loaded depends on torch's build, so another torch may mend it.
         choosers = environment.frameworks if environment.rules.package(package.name).by_backend else []
         return fault._replace(involved=(package.name, *(framework.name for framework in choosers)))

@@ -1,18 +1,14 @@
-"""What the analysis asks of a system's dynamic loader."""
+"""A shared object as a loader has mapped it, and what it lacks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from abisolve.link.loader.tree import PackageObject, Tree
+from abisolve.link.loader.tree import PackageObject
 from abisolve.model.facts import ObjectFacts, SharedObject, VersionNeed
 from abisolve.model.object_names import namespace_prefixes
 from abisolve.model.remarks import Remark
-
-# Finds a library that Python code would have opened by path beforehand.
-Preloader = Callable[[str], PackageObject | None]
 
 
 class Unresolved(NamedTuple):
@@ -65,51 +61,7 @@ class LoadedObject:
         return found
 
     def shares_namespace(self, symbol: str) -> bool:
-        """Whether it defines others of a symbol's namespace. Weak ones are mere copies of inline code."""
+        """Whether it defines other symbols of this one's namespace. Weak ones, which copy inline code, do not count."""
         if not isinstance(self.facts, SharedObject):
             return False
         return any(map(self.facts.exports.has_strong_symbol, namespace_prefixes(symbol)))
-
-
-class Process(Protocol):
-    """One Python process, and the objects that are mapped into it."""
-
-    names: dict[str, LoadedObject]  # by soname, and by the names that they were asked for by
-    places: dict[str, LoadedObject]  # by real path
-    global_scope: list[LoadedObject]
-    imported: set[object]  # the caller's record of the packages that were imported
-
-    def fork(self) -> Process:
-        """A copy, in which more can be opened without changing this one."""
-
-    def loaded_as(self, name: str) -> LoadedObject | None:
-        """The mapped object that answers to a library's name, if one does."""
-
-    def open(self, member: PackageObject, preloader: Preloader | None, *, globally: bool = False) -> LoadedObject:
-        """Open an object by its path, with all that it needs. It goes on past a failure, so that all are known."""
-
-
-class Traits(NamedTuple):
-    """What Python code can do to help a loader, and the analysis must therefore look for."""
-
-    reuses_opened_libraries: bool = True  # a library that was opened by its path is then found by its name
-    modules_are_global: bool = False  # what a module and its libraries export serves all later ones
-    has_added_folders: bool = False  # `os.add_dll_directory` adds to the search
-
-
-class Loader(Protocol):
-    """A model of one system's dynamic loader, on one host."""
-
-    traits: Traits
-
-    def start(self, tree: Tree) -> Process:
-        """A process in which only the interpreter has been loaded."""
-
-    def unresolved(self, node: LoadedObject) -> Unresolved:
-        """What a mapped object lacks."""
-
-    def expected_library(self, facts: SharedObject, symbol: str) -> str | None:
-        """The library in which an object expects to find one of its imports, if it says."""
-
-    def unplaced_symbols(self, facts: SharedObject, scope: Iterable[LoadedObject]) -> frozenset[str]:
-        """An object's imports that name no library, and that nothing in this scope defines."""

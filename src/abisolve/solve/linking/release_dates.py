@@ -1,4 +1,4 @@
-"""Which series of a provider was current when a file was published."""
+"""Which series of a provider, such as torch 2.3, was current when a file was published."""
 
 from collections.abc import Mapping
 from datetime import date, timedelta
@@ -9,7 +9,7 @@ from abisolve.model.remarks import Cause
 from abisolve.packages.repository import Repository
 
 Series = tuple[int, ...]
-_EARLY = timedelta(days=14)  # companions of a release often appear just before it
+_EARLY = timedelta(days=14)  # an extension often appears just before the release that it was built for
 
 
 def dated(guess: Fault, files: Mapping[str, PackageFile], repository: Repository) -> Fault | None:

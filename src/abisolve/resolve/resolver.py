@@ -1,64 +1,39 @@
-"""The order of work: pip's answer if it links, and otherwise the best answer that does."""
-
-from __future__ import annotations
+"""The steps of a solve: take pip's answer if it links, and otherwise search for the best answer that does."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice, zip_longest
+from typing import cast
 
 from packaging.requirements import Requirement as Pep508Requirement
 from packaging.utils import canonicalize_name
 
-from abisolve.model.errors import AccessError, InputError
+from abisolve.model.errors import AccessError, InputError, NoSolutionError
 from abisolve.model.faults import Fault, ImportRole, LinkReport, is_avoidable
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
-from abisolve.resolve.candidates import CandidateFinder
+from abisolve.resolve.candidates import CandidateFinder, any_version_of
+from abisolve.resolve.complete_search import search
 from abisolve.resolve.guesses import follow_guesses
-from abisolve.resolve.guide import Fallback, Guide, Held, reachable
 from abisolve.resolve.learning import LearnedConflicts
+from abisolve.resolve.link_constraints import AllowedVersions, LastResort, LinkConstraints
 from abisolve.resolve.other_versions import OtherVersions
 from abisolve.resolve.pip_order import solve_as_pip
 from abisolve.resolve.problem import LinkJudge, Move, PackageSource, Problem, Selection, Solution, UserRequirement
 from abisolve.resolve.reasons import GaveUp, Impossible, Reporter
 from abisolve.resolve.refusal import Hint, Unsolvable, hint_from
-from abisolve.resolve.search import search
+from abisolve.util.graphs import reachable
 
-_Failure = Impossible | GaveUp
 _NEAREST_RELEASES = 40
 
 
 class _NoLinks:
-    """The `LinkJudge` of a solve in which only versions count."""
+    """The judge of a solve in which only versions count. It finds no fault, so nothing else is asked of it."""
 
     def check(self, files: object, requires: object) -> LinkReport:
         return LinkReport()
-
-    def alone(self, file: PackageFile) -> tuple[()]:
-        return ()
-
-    def has_kernels(self, file: PackageFile) -> bool:
-        return False
-
-    def pair(self, user: PackageFile, provider: PackageFile, earlier: object) -> tuple[()]:
-        return ()
-
-    def probe(self, seen: object, user: PackageFile, provider: PackageFile) -> tuple[()]:
-        return ()
-
-    def has_object(self, file: PackageFile, path: str) -> bool:
-        return False
-
-    def is_native(self, file: PackageFile) -> bool:
-        return False
-
-    def contemporaries(self, file: PackageFile, provider: str) -> tuple[()]:
-        return ()
-
-    def import_role(self, file: PackageFile, path: str) -> ImportRole:
-        return "main"
 
 
 def solve(
@@ -70,21 +45,23 @@ def solve(
 ) -> Solution:
     """The best set of files for a problem. With no linker, only versions count. Raise Unsolvable if there is none."""
     finder = CandidateFinder(problem, repository, reporter or Reporter())
-    return solve_from(solve_as_pip(finder), finder, LearnedConflicts(linker or _NoLinks(), finder), hints)
+    learned = LearnedConflicts(linker or cast(LinkJudge, _NoLinks()), finder)
+    return solve_from(solve_as_pip(finder), finder, learned, hints)
 
 
 def solve_from(baseline: Selection | None, finder: CandidateFinder, learned: LearnedConflicts, hints: bool) -> Solution:
     """The baseline if it links, and otherwise the best set of files that does. Raise Unsolvable if there is none."""
     try:
-        baseline = baseline or search(Guide(learned, finder, {}))
+        baseline = baseline or search(LinkConstraints(learned, finder, {}))
     except (Impossible, GaveUp) as failure:
-        raise Unsolvable(failure, finder, learned) from None
+        raise Unsolvable(failure, learned) from None
     solver = _Solver(finder, learned, baseline)
     try:
         return solver.run()
     except (Impossible, GaveUp) as failure:
-        refusal = Unsolvable(failure, finder, learned)
-    # A symbol may come from where no gap points. A library that a provider has in another version does not.
+        refusal = Unsolvable(failure, learned)
+    # A presumed conflict can be wrong, since a third package may supply the symbol. So try again and presume nothing.
+    # One about a library cannot be wrong: the provider has that library, in another version.
     if any(conflict.presumed and not conflict.faults[0].libraries for conflict in refusal.conflicts):
         with suppress(Impossible, GaveUp):
             return _Solver(finder, LearnedConflicts(learned.linker, finder, use_gaps=False), baseline).run()
@@ -93,128 +70,132 @@ def solve_from(baseline: Selection | None, finder: CandidateFinder, learned: Lea
 
 
 def other_versions(repository: PackageSource, linker: LinkJudge, markers: Mapping[str, str]) -> OtherVersions:
-    """What tells whether other versions would save a module."""
+    """An `OtherVersions` that solves from a repository."""
 
-    def solve_leniently(problem: Problem) -> Solution:
-        finder = CandidateFinder(problem, repository, Reporter())
-        learned = LearnedConflicts(linker, finder)
-        try:
-            baseline = solve_as_pip(finder) or search(Guide(learned, finder, {}))
+    @cache
+    def solution_of(lines: tuple[str, ...]) -> Solution | None:
+        problem = Problem([UserRequirement(Pep508Requirement(line), line) for line in lines], markers)
+        with suppress(Impossible, GaveUp, AccessError, InputError, NoSolutionError):
+            finder = CandidateFinder(problem, repository, Reporter())
+            learned = LearnedConflicts(linker, finder)
+            baseline = solve_as_pip(finder) or search(LinkConstraints(learned, finder, {}))
             return _Solver(finder, learned, baseline, is_lenient=True).run()
-        except (Impossible, GaveUp) as failure:
-            raise Unsolvable(failure, finder, learned) from None
+        return None
 
-    return OtherVersions(solve_leniently, linker, markers)
+    return OtherVersions(solution_of, linker)
 
 
 class _Solver:
     """Runs searches until one gives a set that links. `baseline` is the set that pip would choose.
 
-    A lenient one gives up a module that is imported with no guard as readily as any other side module.
+    A side module that the package imports with no guard is given up only if no other versions would save it. A lenient
+    solver, which is how that is found out, gives it up like any other.
     """
 
     def __init__(
         self, finder: CandidateFinder, learned: LearnedConflicts, baseline: Selection, *, is_lenient: bool = False
     ) -> None:
-        self._finder = finder
-        self._learned = learned
-        self._baseline = baseline
+        self._finder, self._learned, self._baseline = finder, learned, baseline
         self._is_lenient = is_lenient
-        self._fallbacks: frozenset[Fallback] = frozenset()
+        self._last_resorts: frozenset[LastResort] = frozenset()
 
     def run(self) -> Solution:
         selection = self._baseline
-        if not self._accepts(selection, self._guide()):
-            selection = self._keep_pins(self._undo_useless_downgrades(self._find_with_fallbacks()))
-        return self._solution(*follow_guesses(selection, self._baseline, self._finder, self._learned, self._find))
+        if not self._accepts(selection, self._links()):
+            selection = self._keep_pins(self._undo_useless_downgrades(self._find_with_last_resorts()))
+        return self._solution(*follow_guesses(selection, self._baseline, self._learned, self._find))
 
-    def _guide(self, held: Held | None = None) -> Guide:
-        return Guide(self._learned, self._finder, self._baseline.files, self._fallbacks, held)
+    def _links(self, allowed: AllowedVersions | None = None) -> LinkConstraints:
+        return LinkConstraints(self._learned, self._finder, self._baseline.files, self._last_resorts, allowed)
 
-    def _accepts(self, selection: Selection, guide: Guide) -> bool:
-        """Judge the whole set with the loader model alone. Whatever fails is learnt."""
+    def _accepts(self, selection: Selection, links: LinkConstraints) -> bool:
+        """Whether a set links when it is judged whole, apart from what was given up. Its faults are learned."""
         learned, files = self._learned, selection.files
         report = learned.check(selection)
         self._finder.reporter.judged(selection, report)
         learned.learn(report.faults, files)
-        hidden = {
-            files[unknown.package]
-            for unknown in report.unknown
-            if files[unknown.package] != self._baseline.files.get(unknown.package)
-        }
-        learned.unknown |= hidden
-        return not any(map(guide.rejection, files.values())) and all(
+        unchecked = (files[unknown.package] for unknown in report.unknown)
+        learned.unknown.update(file for file in unchecked if file != self._baseline.files.get(file.name))
+        return not any(map(links.rejection, files.values())) and all(
             not learned.binds(fault, files[fault.package])
-            or (not fault.add and guide.excuses(fault, files[fault.package]))
+            or (not fault.add and links.is_given_up(fault, files[fault.package]))
             for fault in report.faults
         )
 
-    def _find(self, held: Held | None = None) -> Selection:
-        """Pairs are judged inside the search. Faults that take more packages show when it is done."""
+    def _find(self, allowed: AllowedVersions | None = None) -> Selection:
+        """The best set that links. A search judges only pairs, so it is repeated until the whole set passes."""
         while True:
             extent = self._learned.extent
-            guide = self._guide(held)
-            selection = search(guide)
-            if self._accepts(selection, guide) and extent == self._learned.extent:
+            links = self._links(allowed)
+            selection = search(links)
+            if self._accepts(selection, links) and extent == self._learned.extent:
                 return selection
 
-    def _find_with_fallbacks(self) -> Selection:
-        """Concede what there is to concede, then take back each fallback that a solution can do without."""
-        first_failure: _Failure | None = None
+    def _find_with_last_resorts(self) -> Selection:
+        """The best set that gives up as little as it can.
+
+        Optional modules and native builds are given up until there is a solution. Then each is tried again, and stays
+        given up only if every solution needs that.
+        """
+        first_failure: Impossible | GaveUp | None = None
         while True:
             try:
                 selection = self._find()
                 break
             except (Impossible, GaveUp) as failure:
                 first_failure = first_failure or failure
-            more = self._possible_fallbacks("side") or self._possible_fallbacks("unguarded")
-            # Where the main import loads nothing native, the modules are the point of the package.
+            more = self._possible_last_resorts("side") or self._possible_last_resorts("unguarded")
+            # Where the main import loads nothing native, as with PyQt, the package exists for these modules.
             # They are given up only if no change to the request would save them.
-            if not more and (apart := self._possible_fallbacks("standalone")) and not self._hint(frozenset()):
-                more = apart
+            if not more and (standalone := self._possible_last_resorts("standalone")) and not self._hint(frozenset()):
+                more = standalone
             if not more:
                 raise first_failure
-            self._fallbacks |= more
+            self._last_resorts |= more
 
-        for fallback in sorted(self._fallbacks, key=lambda c: (c.path is not None, c.name, c.path or "")):
-            before, self._fallbacks = self._fallbacks, self._fallbacks - {fallback}
+        for last_resort in sorted(self._last_resorts, key=lambda r: (r.path is not None, r.name, r.path or "")):
+            before, self._last_resorts = self._last_resorts, self._last_resorts - {last_resort}
             try:
-                if not self._accepts(selection, self._guide()):
+                if not self._accepts(selection, self._links()):
                     selection = self._find()
             except (Impossible, GaveUp):
-                self._fallbacks = before
+                self._last_resorts = before
         return selection
 
     def _undo_useless_downgrades(self, selection: Selection) -> Selection:
-        """Going back to before a failing side module was written saves nothing: cuda-core's bridge to torch is one."""
-        learned, idle = self._learned, set[Fallback]()
+        """Give up a failing side module if the only cure was a release that does not have it.
+
+        That downgrade saves nothing. cuda-core's bridge to torch is such a module.
+        """
+        learned, lost = self._learned, set[LastResort]()
         for name, file in self._baseline.files.items():
-            roots, chosen = learned.side_failures(file), selection.files.get(name)
+            roots, chosen = learned.failing_side_modules(file), selection.files.get(name)
             if not (chosen and any(learned.linker.has_object(chosen, root) for root in roots)):
-                idle.update(Fallback(name, root) for root in roots)
-        if idle <= self._fallbacks:
+                lost.update(LastResort(name, root) for root in roots)
+        if lost <= self._last_resorts:
             return selection
-        self._fallbacks |= idle
+        self._last_resorts |= lost
         return self._find()
 
-    def _possible_fallbacks(self, import_role: ImportRole) -> set[Fallback]:
-        found: set[Fallback] = set()
-        kept: set[Fallback] = set()
+    def _possible_last_resorts(self, import_role: ImportRole) -> set[LastResort]:
+        """What more could be given up: the failing modules of one role, and native builds that have a pure wheel."""
+        found: set[LastResort] = set()
+        kept: set[LastResort] = set()
         for conflict in (seen for seen in self._learned.conflicts if not seen.presumed):
             file = conflict.files[0]
-            twins = self._finder.repository.files(file.name, file.version) if file.source else ()
-            if any(twin.filename.endswith("-any.whl") and twin != file for twin in twins):
-                found.add(Fallback(file.name))
+            same_release = self._finder.repository.files(file.name, file.version) if file.source else ()
+            if any(other.filename.endswith("-any.whl") and other != file for other in same_release):
+                found.add(LastResort(file.name))
             is_firm = is_installed(file) or (file.is_conda and self._finder.problem.firm)
-            # The modules that are the point of a package are worth more than an installed provider's staying.
+            # It is better to replace an installed provider than to lose the modules that a package exists for.
             is_firm |= import_role == "standalone" and any(map(self._is_fixed, conflict.files))
             for fault in conflict.faults:
                 if self._learned.linker.import_role(file, fault.root) == import_role and not is_firm:
-                    fallback = Fallback(file.name, fault.root)
-                    if fallback not in found and fallback not in kept:
+                    last_resort = LastResort(file.name, fault.root)
+                    if last_resort not in found and last_resort not in kept:
                         is_kept = import_role == "unguarded" and self._is_avoidable(fault, conflict.files)
-                        (kept if is_kept else found).add(fallback)
-        return found - self._fallbacks
+                        (kept if is_kept else found).add(last_resort)
+        return found - self._last_resorts
 
     def _is_avoidable(self, fault: Fault, files: Collection[PackageFile]) -> bool:
         would_save = partial(self._other_versions.would_save, files={file.name: file for file in files})
@@ -226,20 +207,20 @@ class _Solver:
 
     def _is_fixed(self, file: PackageFile) -> bool:
         """Whether a file is an installed distribution that this solve may not replace."""
-        own = self._finder.problem.on_disk.get(file.name)
-        return own is not None and own.is_fixed
+        installed = self._finder.problem.on_disk.get(file.name)
+        return installed is not None and installed.is_fixed
 
     def _keep_pins(self, selection: Selection) -> Selection:
-        """The pins of an earlier lock outrank newer extensions. Keep each one that a solution allows."""
-        problem, guide = self._finder.problem, self._guide()
-        held = {name: [selection.files[name].version] for name in problem.upgraded if name in selection.files}
+        """Keep each pin of an earlier lock that some solution allows, even if an extension must then be older."""
+        problem, links = self._finder.problem, self._links()
+        allowed = {name: [selection.files[name].version] for name in problem.upgraded if name in selection.files}
         names = [name for name in selection.files if name in problem.pins]
-        for name in sorted(names, key=lambda name: (not guide.is_involved(name), guide.rank(name, exact=False))):
-            wish = {**held, name: [problem.pins[name].version]}
+        for name in sorted(names, key=lambda name: (name not in links.involved, links.rank(name, exact=False))):
+            with_pin = {**allowed, name: [problem.pins[name].version]}
             with suppress(Impossible, GaveUp):
-                if name in selection.files and selection.files[name].version not in wish[name]:
-                    selection = self._find(wish)
-                held = wish
+                if name in selection.files and selection.files[name].version not in with_pin[name]:
+                    selection = self._find(with_pin)
+                allowed = with_pin
         return selection
 
     def _solution(self, selection: Selection, guessed: Mapping[str, Move]) -> Solution:
@@ -248,17 +229,20 @@ class _Solver:
         inferred = {name: fault for file in files.values() for name, fault in learned.added.get(file, {}).items()}
         pure = [
             name
-            for name, path in self._fallbacks
+            for name, path in self._last_resorts
             if path is None and name in files and not learned.linker.is_native(files[name])
         ]
         return Solution(selection, learned.check(selection), moves, inferred, sorted(pure))
 
     def _moves(self, files: Mapping[str, PackageFile]) -> Iterator[tuple[str, Move]]:
-        """What took part in a conflict, and what led to it. Their dependencies merely follow."""
-        learned, baseline, guide = self._learned, self._baseline, self._guide()
+        """The projects whose file a conflict changed: those in it, and those that require them.
+
+        A dependency that changed only because its dependent did is not a move.
+        """
+        learned, baseline, links = self._learned, self._baseline, self._links()
         for name, file in files.items():
             before = baseline.files.get(name)
-            if before is None and guide.is_involved(name):
+            if before is None and name in links.involved:
                 before = next((f for conflict in learned.conflicts for f in conflict.files if f.name == name), None)
             if before is None or before == file:
                 continue
@@ -274,9 +258,9 @@ class _Solver:
 
     def hint(self) -> Hint | None:
         """A change to the request that was solved and checked like any other. One that loses no module is best."""
-        return self._hint(frozenset()) or (self._hint(self._fallbacks) if self._fallbacks else None)
+        return self._hint(frozenset()) or (self._hint(self._last_resorts) if self._last_resorts else None)
 
-    def _hint(self, fallbacks: frozenset[Fallback]) -> Hint | None:
+    def _hint(self, last_resorts: frozenset[LastResort]) -> Hint | None:
         problem = self._finder.problem
         for names in self._loosenings():
             loose = replace(
@@ -288,9 +272,9 @@ class _Solver:
             with suppress(Impossible, GaveUp, AccessError, InputError):
                 finder = CandidateFinder(loose, self._finder.repository, Reporter())
                 solver = _Solver(finder, self._learned, self._baseline)
-                solver._fallbacks = fallbacks
+                solver._last_resorts = last_resorts
                 selection = solver._find_nearest(names)
-                if hint := hint_from(selection, self._finder, self._learned):
+                if hint := hint_from(selection, self._learned):
                     return hint
         return None
 
@@ -307,8 +291,9 @@ class _Solver:
         return self._find()
 
     def _loosenings(self) -> Iterator[set[str]]:
+        """The sets of projects whose limits a hint may drop, in turn: providers, then their users, then all."""
         finder = self._finder
-        limits = (own for own in finder.stated if own.specifier or (own.file and not is_installed(own.file)))
+        limits = (line for line in finder.stated if line.specifier or (line.file and not is_installed(line.file)))
         limited = {requirement.name for requirement in limits} - {*finder.problem.installed}
         users = {conflict.files[0].name for conflict in self._learned.conflicts}
         providers = {provider for _, provider in self._learned.edges}
@@ -322,6 +307,4 @@ class _Solver:
 def _loosened(stated: UserRequirement, names: Collection[str]) -> UserRequirement:
     if canonicalize_name(stated.requirement.name) not in names:
         return stated
-    requirement = Pep508Requirement(stated.requirement.name)
-    requirement.extras = stated.requirement.extras
-    return UserRequirement(requirement, stated.place)
+    return UserRequirement(any_version_of(stated.requirement), stated.place)

@@ -1,29 +1,30 @@
-"""What all loaders do alike: map an object, and then each library that it needs, once."""
-
-from __future__ import annotations
+"""The first half of a loader's work: map an object, and then each library that it needs, once."""
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Self
 
-from abisolve.link.loader.interface import LoadedObject, Preloader
+from abisolve.link.loader.loaded_object import LoadedObject
 from abisolve.link.loader.tree import PackageObject, Tree
 from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.package import Host
 
+# Given a soname, it finds the library that Python code would have opened by path beforehand.
+Preloader = Callable[[str], PackageObject | None]
 
-class MappingProcess(ABC):
-    """A `Process` that starts with the interpreter and its libraries mapped. A subclass says how to search."""
+
+class Process(ABC):
+    """One Python process and the objects in it. At first these are the interpreter's. A subclass says how to search."""
 
     is_depth_first = False  # the libraries of an object's first library are mapped before those of its second
 
     def __init__(self, tree: Tree, host: Host) -> None:
         self._tree = tree
         self._host = host
-        self.names: dict[str, LoadedObject] = {}
-        self.places: dict[str, LoadedObject] = {}
-        self.imported: set[object] = set()
+        self.names: dict[str, LoadedObject] = {}  # by soname, and by the names that they were asked for by
+        self.places: dict[str, LoadedObject] = {}  # by real path
+        self.imported: set[object] = set()  # the caller's record of the packages that were imported
         self.global_scope: list[LoadedObject] = []
         runtime = host.runtime
         self._executable = self._map(runtime.executable_path, runtime.executable, None, None)
@@ -32,15 +33,18 @@ class MappingProcess(ABC):
             node.is_interpreter = True
 
     def fork(self) -> Self:
+        """A copy, in which more can be opened without changing this one."""
         child = copy.copy(self)
         child.names, child.places = dict(self.names), dict(self.places)
         child.imported, child.global_scope = set(self.imported), list(self.global_scope)
         return child
 
     def loaded_as(self, name: str) -> LoadedObject | None:
+        """The mapped object that goes by a library's name, if one does."""
         return self.names.get(name)
 
     def open(self, member: PackageObject, preloader: Preloader | None, *, globally: bool = False) -> LoadedObject:
+        """Open an object by its path, with all that it needs. It goes on past a failure, so that all are known."""
         place = self._tree.absolute(member.path)
         real = self._tree.resolve(place)
         root = self.places.get(real)
@@ -54,7 +58,7 @@ class MappingProcess(ABC):
         return root
 
     @abstractmethod
-    def _own_name(self, node: LoadedObject) -> str | None:
+    def _name_of(self, node: LoadedObject) -> str | None:
         """The name by which an object is found once it is mapped, however it got there."""
 
     @abstractmethod
@@ -63,7 +67,7 @@ class MappingProcess(ABC):
 
     @abstractmethod
     def _search(self, name: str, requester: LoadedObject, preloader: Preloader | None) -> LoadedObject | None:
-        """The library for a name that no mapped object answers to."""
+        """The library for a name that no mapped object goes by."""
 
     def _needed(self, node: LoadedObject, facts: SharedObject) -> Iterable[str]:
         """The libraries to map for an object. Each is mapped before the next is asked for."""
@@ -75,7 +79,7 @@ class MappingProcess(ABC):
         """Add one object to the process, without its dependencies."""
         # $ORIGIN is the folder in which it was found, even if that was by a link.
         node = self.places[self._tree.resolve(place)] = LoadedObject(place, facts, member, loader)
-        if name := self._own_name(node):
+        if name := self._name_of(node):
             self.names.setdefault(name, node)
         return node
 

@@ -1,10 +1,13 @@
-"""Imports that each name their library, as those of Mach-O and PE do. A symbol that moved to another one is missing."""
+"""Placed imports, which each name the library that must have them, as in Mach-O and PE.
+
+Unlike in ELF, a symbol that has moved to another library is then missing.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from abisolve.link.loader.binding import BindingLoader
-from abisolve.link.loader.interface import LoadedObject
+from abisolve.link.loader.binding import Loader
+from abisolve.link.loader.loaded_object import LoadedObject
 from abisolve.model.facts import SharedObject
 from abisolve.model.package import Host
 from abisolve.model.rules import Rules
@@ -22,7 +25,7 @@ def imports_by_library(facts: SharedObject) -> dict[str, frozenset[str]]:
     return {library: frozenset(symbols) for library, symbols in found.items()}
 
 
-class PlacedLoader(BindingLoader):
+class PlacedLoader(Loader):
     """The part of a `Loader` that binds such imports. The system's own libraries are trusted to have theirs."""
 
     def __init__(self, host: Host, rules: Rules) -> None:

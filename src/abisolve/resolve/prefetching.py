@@ -12,7 +12,7 @@ from abisolve.resolve.problem import PackageSource, Problem
 from abisolve.resolve.resolvelib_types import Requirement
 
 
-class Expectations:
+class Prefetcher:
     """Follows the requirements of each project's likeliest release, ahead of the solver and in other threads.
 
     `stated` are the user's requirements and constraints, by project. Nothing here has any effect on the solution.
@@ -22,7 +22,7 @@ class Expectations:
         self, problem: Problem, repository: PackageSource, stated: Mapping[str, Sequence[Requirement]]
     ) -> None:
         self._problem, self._repository, self._stated = problem, repository, stated
-        self._overridden = {normal_name(own.requirement.name) for own in problem.overrides}
+        self._overridden = {normal_name(override.requirement.name) for override in problem.overrides}
         self._seen: set[str] = set()
 
     def add(self, requirements: Iterable[Requirement]) -> None:

@@ -1,13 +1,13 @@
-"""What a mapped object lacks when the loader binds all its symbols at once (RTLD_NOW)."""
+"""glibc's loader, as on most Linux systems."""
 
-from collections.abc import Iterable
+import posixpath
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from abisolve.link.loader.binding import BindingLoader
-from abisolve.link.loader.glibc.process import GlibcProcess
-from abisolve.link.loader.interface import LoadedObject, Process, Unresolved
-from abisolve.link.loader.tree import Tree
+from abisolve.link.loader.binding import Loader
+from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
+from abisolve.link.loader.process import Preloader, Process
 from abisolve.model.facts import SharedObject, Unreadable, VersionNeed
 from abisolve.model.package import Host
 from abisolve.model.remarks import Cause
@@ -15,6 +15,41 @@ from abisolve.model.rules import Rules
 from abisolve.model.symbols import NEED_SHIFT, UNUSED, VERSIONED, WEAK
 
 _NO_EXECUTABLE_STACKS = (2, 41)
+
+
+class GlibcProcess(Process):
+    """The `Process` of Linux with glibc."""
+
+    def folders_for_extensions(self) -> list[str]:
+        """Where the libraries of an object with no paths of its own are looked for, before the host's."""
+        executable = self._host.runtime.executable
+        inherited = self._expanded(executable.rpath, self._executable) if executable.runpath is None else ()
+        return [*inherited, *self._host.runtime.library_path]
+
+    def _name_of(self, node: LoadedObject) -> str | None:
+        return node.facts.soname if isinstance(node.facts, SharedObject) else None
+
+    def _search(self, name: str, requester: LoadedObject, preloader: Preloader | None) -> LoadedObject | None:
+        if "/" in name:
+            return self._try(self._tree.expand(name, posixpath.dirname(requester.place)), requester)
+        if found := self._search_folders(name, requester, preloader):
+            self.names.setdefault(name, found)
+        return found
+
+    def _folders(self, requester: LoadedObject) -> Iterator[str]:
+        """The RPATHs up its chain of loaders, LD_LIBRARY_PATH, then its RUNPATH."""
+        assert isinstance(requester.facts, SharedObject)
+        runpath = requester.facts.runpath
+        if runpath is None:
+            for node in self._loaders_of(requester):
+                if isinstance(node.facts, SharedObject) and node.facts.runpath is None:
+                    yield from self._expanded(node.facts.rpath, node)
+        yield from self._host.runtime.library_path
+        yield from self._expanded(runpath or (), requester)
+
+    def _expanded(self, entries: tuple[str, ...], node: LoadedObject) -> Iterator[str]:
+        origin = posixpath.dirname(node.place)
+        return filter(None, (self._tree.expand(entry, origin) for entry in entries))
 
 
 class _Imports(NamedTuple):
@@ -47,17 +82,16 @@ def _expected_library(facts: SharedObject, symbol: str) -> str | None:
     return facts.version_needs[position].library if mark & VERSIONED and position < len(facts.version_needs) else None
 
 
-class GlibcLoader(BindingLoader):
+class GlibcLoader(Loader):
     """The `Loader` of Linux with glibc. It remembers what it has bound, for every environment of a run."""
+
+    process_type = GlibcProcess
 
     def __init__(self, host: Host, rules: Rules) -> None:
         super().__init__(host, rules)
         # The imports that an object's own DT_NEEDED libraries leave undefined. The key is the ids of their facts,
         # which the value keeps alive so that no id is used again.
         self._undefined: dict[tuple[int, ...], tuple[_Imports, object]] = {}
-
-    def start(self, tree: Tree) -> Process:
-        return GlibcProcess(tree, self._host)
 
     def expected_library(self, facts: SharedObject, symbol: str) -> str | None:
         return _expected_library(facts, symbol)
@@ -80,10 +114,8 @@ class GlibcLoader(BindingLoader):
         key = id(facts), *(id(other.facts) for other in direct)
         if key not in self._undefined:
             direct.sort(key=lambda other: other.member is not None)
-            self._undefined[key] = (
-                _undefined_in(self._required_imports(facts), direct),
-                [facts, *(n.facts for n in direct)],
-            )
+            kept_alive = [facts, *(other.facts for other in direct)]
+            self._undefined[key] = _undefined_in(self._required_imports(facts), direct), kept_alive
         undefined, _ = self._undefined[key]
         if not undefined.plain and not undefined.versioned:
             return []
@@ -97,7 +129,7 @@ class GlibcLoader(BindingLoader):
         return missing + self._unexplained(node, plain)
 
     def _required_imports(self, facts: SharedObject) -> _Imports:
-        """The imports that must be found: not the weak, the unused, or those that the interpreter is trusted with."""
+        """The imports that must be found: not the weak, the unused, or those assumed of the interpreter."""
 
         def required(flags: int) -> frozenset[str]:
             return self._not_the_interpreters(facts.imports.marked(WEAK | UNUSED | VERSIONED, flags))
@@ -121,7 +153,6 @@ def _binds_to(node: LoadedObject, need: VersionNeed, provider: LoadedObject) -> 
     assert isinstance(node.facts, SharedObject)
     versioned = (s for s in node.facts.imports.marked(UNUSED | VERSIONED, VERSIONED) if s.endswith(f"@{need.version}"))
     wanted = _Imports(frozenset(), frozenset(s for s in versioned if _expected_library(node.facts, s) == need.library))
-    left = _undefined_in(
-        wanted, takewhile(lambda other: other is not provider, (*node.global_scope, *node.local_scope))
-    )
+    earlier = takewhile(lambda other: other is not provider, (*node.global_scope, *node.local_scope))
+    left = _undefined_in(wanted, earlier)
     return _undefined_in(left, [provider]) != left

@@ -1,6 +1,4 @@
-"""What a project's other releases say of a library that is missing."""
-
-from __future__ import annotations
+"""Whether a project's other releases have a library that is missing, so that a solve could get it."""
 
 from collections.abc import Collection, Mapping
 from itertools import islice
@@ -19,7 +17,7 @@ _LISTINGS_AT_ONCE = 8
 
 
 class ReleaseHistory:
-    """The analysis's `History`, from a repository. It notes each question, since a cached verdict rests on them."""
+    """The analysis's `History`, from a repository. It records each question, for the cache to ask again."""
 
     def __init__(
         self, repository: Repository, files: Mapping[str, PackageFile], absent_before: Collection[str] = ()
@@ -47,22 +45,22 @@ class ReleaseHistory:
             return self._is_elsewhere(self._files[name], *question)
         return getattr(self.newest(name), "identity", None)
 
-    def _is_elsewhere(self, own: PackageFile, soname: str, likely: bool) -> bool:
-        if is_installed(own):
+    def _is_elsewhere(self, current: PackageFile, soname: str, likely: bool) -> bool:
+        if is_installed(current):
             # No index need have this project, so another version of the library in it is proof enough.
             if likely or soname in self._absent_before:
                 return likely
-        elif own.source is None:
+        elif current.source is None:
             return False
-        project = self._repository.project(own.name)
-        place = sum(version > own.version for version in project.versions)
+        project = self._repository.project(current.name)
+        place = sum(version > current.version for version in project.versions)
         others = (
             file
             for _, version in sorted(enumerate(project.versions), key=lambda pair: abs(pair[0] - place))
             for file in project.files(version)
-            if file != own and is_platform_wheel(file.filename)
+            if file != current and is_platform_wheel(file.filename)
         )
-        if not (likely or own.version.is_prerelease):
+        if not (likely or current.version.is_prerelease):
             others = (file for file in others if not file.version.is_prerelease)
         files = list(islice(others, _LIKELY_RELEASES if likely else _NEAR_RELEASES))
         for start in range(0, len(files), _LISTINGS_AT_ONCE):

@@ -7,7 +7,7 @@ resolvelib's provider interface has no way to say which pins rule a candidate ou
 it asks for candidates. So the two steps that need them, pinning and backjumping, are overridden.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from packaging.version import Version
@@ -15,39 +15,38 @@ from resolvelib import BaseReporter, RequirementsConflicted, ResolutionTooDeep
 from resolvelib.resolvers import Criterion
 
 from abisolve.model.requires import is_exact
-from abisolve.resolve.guide import Guide
+from abisolve.resolve.link_constraints import LinkConstraints, Obstacle
 from abisolve.resolve.lookahead import Lookahead
 from abisolve.resolve.pip_order import CachingResolution, RequirementProvider
 from abisolve.resolve.problem import Selection
 from abisolve.resolve.reasons import Clash, DeadEnd, GaveUp, Impossible
 from abisolve.resolve.resolvelib_types import Candidate, Information, Requirement
-from abisolve.resolve.screening import Obstacle, Screen
 
 MAX_ROUNDS = 100_000
 _Criterion = Criterion[Requirement, Candidate]
 
 
-def search(guide: Guide) -> Selection:
+def search(links: LinkConstraints) -> Selection:
     """The best set of files that has no known conflict, and no pair that fails. Raise Impossible if there is none."""
     try:
-        state = _Resolution(Screen(guide)).resolve(guide.finder.roots, max_rounds=MAX_ROUNDS)
+        state = _Resolution(links).resolve(links.finder.roots, max_rounds=MAX_ROUNDS)
     except ResolutionTooDeep:
         raise GaveUp(MAX_ROUNDS, "steps") from None
-    selection = guide.finder.selection(state.mapping, guide.learned.added)
+    selection = links.finder.selection(state.mapping, links.learned.added)
     assert selection is not None
     return selection
 
 
 class _Provider(RequirementProvider):
-    def __init__(self, screen: Screen) -> None:
-        super().__init__(screen.finder)
-        self._screen = screen
+    def __init__(self, links: LinkConstraints) -> None:
+        super().__init__(links.finder)
+        self._links = links
 
     def candidates(self, requirements: Sequence[Requirement], extras: frozenset[str]) -> Iterator[Candidate]:
-        return self._screen.candidates(requirements, extras)
+        return self._links.candidates(requirements, extras)
 
     def get_dependencies(self, candidate: Candidate) -> list[Requirement]:
-        return self._screen.dependencies(candidate)
+        return self._links.dependencies(candidate)
 
     def get_preference(
         self,
@@ -61,13 +60,13 @@ class _Provider(RequirementProvider):
         exact = any(requirement.file or is_exact(requirement.specifier) for requirement in requirements)
         name, extras = requirements[0].name, requirements[0].extras
         # Extras go first: they depend on their project.
-        return self._screen.guide.rank(name, exact), name, not extras, identifier
+        return self._links.rank(name, exact), name, not extras, identifier
 
 
 class _Resolution(CachingResolution):
-    def __init__(self, screen: Screen) -> None:
-        super().__init__(_Provider(screen), BaseReporter())
-        self._screen = screen
+    def __init__(self, links: LinkConstraints) -> None:
+        super().__init__(_Provider(links), BaseReporter())
+        self._links = links
         self._dead_end: DeadEnd | None = None
         self._last_partners: dict[str, Version] = {}
 
@@ -83,45 +82,60 @@ class _Resolution(CachingResolution):
             criteria[requirement.identifier] = conflict.criterion
 
     def _attempt_to_pin_criterion(self, name: str) -> list[_Criterion]:
-        screen, criteria, pins = self._screen, self.state.criteria, self.state.mapping
+        links, criteria, pins = self._links, self.state.criteria, self.state.mapping
         information = _information(criteria[name], criteria)
         requirements = [requirement for requirement, _ in information]
         everything = (pair for criterion in criteria.values() for pair in criterion.information)
-        lookahead = Lookahead(screen, requirements[0].name, pins, everything, self._last_partners)
+        lookahead = Lookahead(links, requirements[0].name, pins, everything, self._last_partners)
         obstacles: dict[Candidate, Obstacle] = {}
-        for candidate in screen.candidates(requirements, requirements[0].extras):
-            obstacle = screen.known_obstacle(candidate, pins) or self._pin(candidate, lookahead)
+        for candidate in links.candidates(requirements, requirements[0].extras):
+            obstacle = links.known_obstacle(candidate, pins) or self._pin(candidate, lookahead)
             if obstacle is None:
                 return []
             obstacles[candidate] = obstacle
-            screen.finder.reporter.passed_over(candidate.file, obstacle.reason)
+            links.finder.reporter.passed_over(candidate.file, obstacle.reason)
         if len(obstacles) > 1:
             first = next(iter(obstacles))
-            obstacles[first] = lookahead.second_look(first) or obstacles[first]
-        # An obstacle also names the candidate that it stands against, which is no pin.
+            obstacles[first] = lookahead.refreshed_obstacle(first) or obstacles[first]
+        # An obstacle also names the candidate that it rules out, which is no pin.
         causes = {pin for obstacle in obstacles.values() for pin in obstacle.pins if pins.get(pin.identifier) == pin}
-        needed = screen.fewest(information, obstacles)
+        needed = self._fewest(information, obstacles)
         causes.update(parent for _, parent in needed if parent)
         self._dead_end = DeadEnd(frozenset(causes), needed, [obstacle.reason for obstacle in obstacles.values()])
         return [criteria[name]]
 
     def _pin(self, candidate: Candidate, lookahead: Lookahead) -> Obstacle | None:
-        """Pin a candidate, unless its requirements or its links stand against that."""
-        screen, criteria, base = self._screen, self.state.criteria.copy(), Candidate(candidate.file)
-        for requirement in screen.dependencies(candidate):
+        """Pin a candidate, unless one of its requirements or links rules it out."""
+        links, criteria, base = self._links, self.state.criteria.copy(), Candidate(candidate.file)
+        for requirement in links.dependencies(candidate):
             try:
                 self._add_to_criteria(criteria, requirement, candidate)
             except RequirementsConflicted as error:
-                needed = screen.fewest(_information(error.criterion, criteria), (), keep=[requirement])
+                needed = self._fewest(_information(error.criterion, criteria), (), keep=[requirement])
                 rivals = [pair for pair in needed if pair.requirement is not requirement]
                 return Obstacle([pin for _, pin in rivals if pin], Clash(candidate.file, requirement, rivals=rivals))
-        if screen.guide.neighbours(base.file.name) and base.identifier not in self.state.mapping:
-            obstacle = screen.known_obstacle(base, self.state.mapping) if candidate.extras else None
+        if links.neighbours(base.file.name) and base.identifier not in self.state.mapping:
+            obstacle = links.known_obstacle(base, self.state.mapping) if candidate.extras else None
             if obstacle := obstacle or lookahead.obstacle(base):
                 return obstacle
         self.state.criteria.update(criteria)
         self.state.mapping[candidate.identifier] = candidate
         return None
+
+    def _fewest(
+        self, information: list[Information], failed: Collection[Candidate], keep: Collection[Requirement] = ()
+    ) -> list[Information]:
+        """The fewest of a project's requirements that admit no other candidates than the `failed` ones."""
+        extras = information[0].requirement.extras
+        needed = list(information)
+        for pair in reversed(information):
+            rest = [other for other in needed if other is not pair]
+            if pair.requirement not in keep and any(requirement.extras == extras for requirement, _ in rest):
+                # A bare name rules out nothing.
+                candidates = self._links.candidates([requirement for requirement, _ in rest], extras)
+                if pair.requirement.is_bare or all(candidate in failed for candidate in candidates):
+                    needed = rest
+        return needed
 
     def _backjump(self, causes: list[Information]) -> bool:
         dead_end = self._dead_end
@@ -129,7 +143,7 @@ class _Resolution(CachingResolution):
         if not dead_end.pins:
             raise Impossible(dead_end)
         for pin in dead_end.pins:
-            self._screen.dead_ends[pin].append(dead_end)
+            self._links.dead_ends[pin].append(dead_end)
         # State n holds the first n pins.
         depth = max(n for n, pin in enumerate(self.state.mapping.values(), 1) if pin in dead_end.pins)
         del self._states[depth:]

@@ -1,1 +1,0 @@
-"""glibc's loader. process.py finds the libraries, and binding.py the symbols."""

@@ -1,0 +1,20 @@
+"""Walks over a directed graph."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+
+def breadth_first(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
+    """These nodes and all that they lead to, each once, the nearest first."""
+    found = list(dict.fromkeys(start))
+    seen = set(found)
+    for node in found:
+        for neighbour in neighbours(node):
+            if neighbour not in seen:
+                seen.add(neighbour)
+                found.append(neighbour)
+    return found
+
+
+def reachable(start: Iterable[str], graph: Mapping[str, Iterable[str]]) -> set[str]:
+    """These nodes and all that the graph leads to from them."""
+    return set(breadth_first(start, lambda node: graph.get(node, ())))
