@@ -26,9 +26,6 @@ class Tracer:
         self._convention = code.convention
         self._step = cache(code.step)
         self._steps = 0
-        # Of the paths that meet, only the first goes on. In a loop that clang unrolled, that must be the earliest,
-        # whose values are known. x86-64 ELF is traced in the other order; to change that is to change CythonImports.
-        self._takes_latest = (code.mapped.format, code.mapped.machine) == ("elf", "x86_64")
 
     def calls(self, start: int, follows: Callable[[Value], bool], stops: Callable[[Call], bool]) -> Iterator[Call]:
         """The calls of imported functions on the paths from an address. A path ends at a return, or where `stops`.
@@ -44,7 +41,9 @@ class Tracer:
         first, second = convention.arguments[:2]
         pending, seen = deque([(start, state, 0)]), set()
         while pending:
-            address, state, idle = pending.pop() if self._takes_latest else pending.popleft()
+            # Of the paths that meet, only the first goes on. In a loop that clang unrolled, that must be the earliest,
+            # whose values are known.
+            address, state, idle = pending.popleft()
             registers = state.registers
             while self._steps < _MAX_STEPS and (step := self._step(address)):
                 # Compilers share one call among paths that differ only in its arguments.
