@@ -13,7 +13,6 @@ from urllib.parse import unquote
 from packaging.version import Version
 
 from abisolve.facts.extract import EXTRACTORS
-from abisolve.facts.extract.package_contents import Contents
 from abisolve.formats.archives.byte_source import LocalFile
 from abisolve.formats.archives.listings import make_listing, zip_fingerprint
 from abisolve.model.errors import disk_errors
@@ -118,7 +117,7 @@ class InstalledPackage:
 
     def fact(self, kind: type[Fact], path: str = "") -> Fact:
         if (kind, path) not in self._facts:
-            self._facts[kind, path] = EXTRACTORS[kind].extract(Contents(self, self, path))
+            self._facts[kind, path] = EXTRACTORS[kind].run(self, self, path)
         found: Fact = self._facts[kind, path]
         return found
 

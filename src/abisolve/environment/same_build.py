@@ -49,13 +49,11 @@ def _members(source: ByteSource, file: PackageFile) -> Iterator[tuple[str, str]]
 
     if file.filename.endswith((".whl", ".zip")):
         for entry in zips.read_directory(source):
-            if not entry.name.endswith("/"):
-                yield wheel.installed_path(entry.name), zip_fingerprint(entry.crc, entry.size)
-        return
-    with sdist.tar_errors():
-        for path, archive, member in sdist.tar_members(source):
-            if path.endswith(".py") and member.size <= MAX_SOURCE_BYTES and (stream := archive.extractfile(member)):
-                yield path, zip_fingerprint(zlib.crc32(stream.read()), member.size)
+            yield wheel.installed_path(entry.name), zip_fingerprint(entry.crc, entry.size)
+    else:
+        for path, size, read in sdist.sdist_files(source, file.filename):
+            if path.endswith(".py") and size <= MAX_SOURCE_BYTES:
+                yield path, zip_fingerprint(zlib.crc32(read()), size)
 
 
 def _is_compared(path: str) -> bool:

@@ -103,7 +103,7 @@ class SharedObject(NamedTuple):
 
     def exports_any(self, symbols: frozenset[str]) -> bool:
         """Whether it defines any of these symbols."""
-        # One that imports them all is what lacks them, and its own table may be huge.
+        # An object that imports them all cannot define them, so its exports, which may be huge, are not searched.
         is_possible = bool(self.imports.without(symbols))
         return is_possible and self.exports.without_defaults(self.exports.without(symbols)) != symbols
 

@@ -196,10 +196,6 @@ class Archive:
         return self._remember(f"url:{self._validator}")
 
     def _download(self) -> str:
-        task = f"hashing {self.file}"
-        self.session.report(task, 0, 1)
-        with self.opened() as source:
+        with self.session.working_on(f"hashing {self.file}"), self.opened() as source:
             assert isinstance(source, RemoteFile)
-            key = self._remember("sha256:" + source.download())
-        self.session.report(task, 1, 1)
-        return key
+            return self._remember("sha256:" + source.download())

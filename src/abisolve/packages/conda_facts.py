@@ -126,9 +126,8 @@ class CondaPackage(StoredPackage):
         return records
 
     def _read_payload(self, listing: Listing) -> None:
-        task = f"reading {self.file}"
-        self._session.report(task, 0, 1)
-        payload = self.archive.read_whole(lambda source: self._open(source).read_payload(listing))
+        with self._session.working_on(f"reading {self.file}"):
+            payload = self.archive.read_whole(lambda source: self._open(source).read_payload(listing))
         try:
             metadata = parse_metadata(payload.metadata)
         except CorruptError:
@@ -136,7 +135,6 @@ class CondaPackage(StoredPackage):
         absent = Unreadable("the package lists it and does not hold it")
         self._save_objects({path: codec.pack_object(payload.objects.get(path, absent)) for path in listing.objects})
         self._save(metadata, Links(payload.links))
-        self._session.report(task, 1, 1)
 
     def _with_files(self, use: Callable[[Files], Any]) -> Any:
         return self.archive.read_whole(lambda source: self._open(source).with_files(use))

@@ -6,8 +6,9 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from abisolve.index.credentials import git_login
 from abisolve.model.errors import AbisolveError
-from abisolve.model.urls import local_path
+from abisolve.model.urls import local_path, split_repository
 from abisolve.packages.archive import Archive
 from abisolve.packages.session import Session
 
@@ -42,23 +43,17 @@ def is_pure_tree(session: Session, url: str, secret_url: str) -> bool:
         key = f"commit:{commit[2]}/{subdirectory}"
         if session.database.get(key, _ROW) is None and not session.http.settings.offline:
             with tempfile.TemporaryDirectory() as scratch:
-                _check_out(_repository_of(secret_url), commit[2], Path(scratch))
+                _check_out(secret_url, commit[2], Path(scratch))
                 session.database.put(key, [(_ROW, bytes([is_pure_folder(Path(scratch, subdirectory))]))])
         return session.database.get(key, _ROW) == b"\1"
     return False
 
 
-def _repository_of(url: str) -> str:
-    """What git takes, from a URL as pip takes it."""
-    scheme, _, rest = url.removeprefix("git+").partition("#")[0].partition("://")
-    host, slash, path = rest.partition("/")
-    return f"{scheme}://{host}{slash}{path.rpartition('@')[0] or path}"
-
-
-def _check_out(repository: str, commit: str, folder: Path) -> None:
+def _check_out(secret_url: str, commit: str, folder: Path) -> None:
+    url, login = git_login(secret_url)
     # A git hook that runs abisolve has variables which name the user's repository.
     variables = {name: value for name, value in os.environ.items() if not re.match("GIT_(DIR|INDEX|WORK|OBJ)", name)}
+    variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1", **login}
     git = ["git", "-C", str(folder), "-c", "core.symlinks=false", "-c", f"core.hooksPath={os.devnull}"]
-    for words in (["init"], ["fetch", "--depth=1", "--", repository, commit], ["checkout", "FETCH_HEAD"]):
-        environment = variables | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
-        subprocess.run([*git, *words], check=True, capture_output=True, input=b"", env=environment)
+    for words in (["init"], ["fetch", "--depth=1", "--", split_repository(url)[1], commit], ["checkout", "FETCH_HEAD"]):
+        subprocess.run([*git, *words], check=True, capture_output=True, input=b"", env=variables)

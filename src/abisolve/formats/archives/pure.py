@@ -2,17 +2,13 @@
 
 import os
 import re
-import tarfile
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from pathlib import Path
-from typing import IO, cast
 
-from abisolve.formats.archives import zips
 from abisolve.formats.archives.byte_source import ByteSource
-from abisolve.formats.archives.sdist import tar_errors, tar_members
+from abisolve.formats.archives.sdist import sdist_files
 
-Member = tuple[str, Callable[[], bytes]]  # a path from the project's root, and what reads that file
+_File = tuple[str, Callable[[], bytes]]  # a path from the project's root, and what reads that file
 
 _NATIVE_FILE = re.compile(
     r".*\.(c|cc|cpp|cxx|cu|f|f90|go|m|mm|nim|pyx|rs|zig|a|dll|dylib|pyd|so(\.[\d.]+)?)|\.gitmodules", re.IGNORECASE
@@ -32,15 +28,7 @@ _BUILDS_NATIVE_CODE = re.compile(
 
 def is_pure_sdist(source: ByteSource, filename: str) -> bool:
     """Whether an sdist can only give Python code."""
-    if filename.endswith(".zip"):
-        entries = zips.read_directory(source)
-        return _is_pure((entry.name.partition("/")[2], partial(zips.read_member, source, entry)) for entry in entries)
-
-    def read(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
-        return cast("IO[bytes]", archive.extractfile(member)).read(_MAX_BUILD_FILE)
-
-    with tar_errors():
-        return _is_pure((name, partial(read, archive, member)) for name, archive, member in tar_members(source))
+    return _is_pure((file.path, file.read) for file in sdist_files(source, filename, _MAX_BUILD_FILE))
 
 
 def is_pure_folder(folder: Path) -> bool:
@@ -48,10 +36,10 @@ def is_pure_folder(folder: Path) -> bool:
     return _is_pure(_files_in(folder))
 
 
-def _is_pure(members: Iterable[Member]) -> bool:
+def _is_pure(files: Iterable[_File]) -> bool:
     """Whether there is a build file, and no sign of native code. In doubt, the answer is no."""
     has_build_file = False
-    for path, read in members:
+    for path, read in files:
         if _NATIVE_FILE.fullmatch(path) and not _NOT_INSTALLED.search(path):
             return False
         if path in _BUILD_FILES:
@@ -65,7 +53,7 @@ def _is_pure(members: Iterable[Member]) -> bool:
     return has_build_file
 
 
-def _files_in(folder: Path) -> Iterator[Member]:
+def _files_in(folder: Path) -> Iterator[_File]:
     """A source tree's files, without hidden folders, environments and node_modules."""
     for place, folders, names in os.walk(folder):
         if "pyvenv.cfg" in names or "conda-meta" in folders:

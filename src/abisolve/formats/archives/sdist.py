@@ -1,11 +1,12 @@
-"""The metadata of an sdist or a source tree, where it is stated and needs no build."""
+"""The files of an sdist, and the metadata that an sdist or a source tree states without a build."""
 
 import lzma
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import IO, Any, NamedTuple, cast
 
 import tomli
 from packaging.requirements import Requirement
@@ -17,39 +18,52 @@ from abisolve.formats.size_limits import check_size
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import Metadata
 
-DESCRIPTIONS = ("PKG-INFO", "pyproject.toml")
+_DESCRIPTIONS = ("PKG-INFO", "pyproject.toml")
 _MAX_SCANNED_BYTES = 8 << 30
 _NEEDED_FIELDS = {"requires-dist", "requires-python", "provides-extra"}
 
 
-def read_descriptions(source: ByteSource, filename: str) -> dict[str, bytes]:
-    """The top-level PKG-INFO and pyproject.toml of an sdist, as far as it has them."""
+class SdistFile(NamedTuple):
+    """One regular file of an sdist."""
+
+    path: str  # from the project's root
+    size: int
+    read: Callable[[], bytes]
+
+
+def sdist_files(source: ByteSource, filename: str, cut_at: int = MAX_METADATA_BYTES) -> Iterator[SdistFile]:
+    """Each file of a zip or tar sdist. One in a tar can be read only until the next is taken, and up to `cut_at`."""
     if filename.endswith(".zip"):
-        entries = {entry.name.partition("/")[2]: entry for entry in zips.read_directory(source)}
-        return {name: zips.read_member(source, entries[name]) for name in DESCRIPTIONS if name in entries}
-    found: dict[str, bytes] = {}
-    with tar_errors():
-        for name, archive, member in tar_members(source):
-            if name in DESCRIPTIONS and (stream := archive.extractfile(member)):
-                check_size(member.size, MAX_METADATA_BYTES, f"its {name} is")
-                found[name] = stream.read()
-            if len(found) == len(DESCRIPTIONS):
-                break
-    return found
+        for entry in zips.read_directory(source):
+            yield SdistFile(entry.name.partition("/")[2], entry.size, partial(zips.read_member, source, entry))
+        return
 
+    def read(member: tarfile.TarInfo) -> bytes:
+        with _tar_errors():
+            return cast("IO[bytes]", archive.extractfile(member)).read(cut_at)
 
-def tar_members(source: ByteSource) -> Iterator[tuple[str, tarfile.TarFile, tarfile.TarInfo]]:
-    """Each regular file of an sdist, by its path from the project's root. It can be read until the next is taken."""
-    with tarfile.open(fileobj=as_stream(source), mode="r|*") as archive:
+    with _tar_errors(), tarfile.open(fileobj=as_stream(source), mode="r|*") as archive:
         for member in archive:
             if member.offset_data + member.size > _MAX_SCANNED_BYTES:
                 raise CorruptError(f"it unpacks to more than the limit of {_MAX_SCANNED_BYTES >> 30} GiB")
             if member.isfile():
-                yield member.name.removeprefix("./").partition("/")[2], archive, member
+                yield SdistFile(member.name.removeprefix("./").partition("/")[2], member.size, partial(read, member))
+
+
+def read_descriptions(source: ByteSource, filename: str) -> dict[str, bytes]:
+    """The top-level PKG-INFO and pyproject.toml of an sdist, as far as it has them."""
+    found: dict[str, bytes] = {}
+    for file in sdist_files(source, filename):
+        if file.path in _DESCRIPTIONS:
+            check_size(file.size, MAX_METADATA_BYTES, f"its {file.path} is")
+            found[file.path] = file.read()
+        if len(found) == len(_DESCRIPTIONS):
+            break
+    return found
 
 
 @contextmanager
-def tar_errors() -> Iterator[None]:
+def _tar_errors() -> Iterator[None]:
     """Turn what a damaged tar archive raises into CorruptError."""
     try:
         yield
