@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         output=output,
         dry_run=arguments.dry_run or arguments.check,
         style=pip_compile.style_from(arguments, _command(arguments.parser, arguments.typed)),
-        settings=options.settings_from(arguments, _subject(sources)),
+        settings=options.settings_from(arguments, _project_file(sources)),
     )
     with progress_bars(hidden=arguments.quiet) as progress:
         result = abisolve.lock(request, progress)
@@ -104,8 +104,8 @@ def _states_requirements(name: str) -> bool:
     return name != "setup.cfg" or b"[options" in Path(name).read_bytes()
 
 
-def _subject(sources: list[str]) -> str | None:
-    """The file whose project gives the target. An environment file has none: it names a Python itself."""
+def _project_file(sources: list[str]) -> str | None:
+    """The input whose project chooses the Python. None for an environment.yml, which names a Python itself."""
     source = sources[0] if sources else "pyproject.toml"
     return None if is_conda_input(source) else source
 

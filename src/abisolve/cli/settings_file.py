@@ -55,7 +55,10 @@ def apply(arguments: argparse.Namespace) -> None:
 
 
 def _guard_running_code(arguments: argparse.Namespace, places: Mapping[str, str], folder: Path) -> None:
-    """Handle the settings that would run code: a read-only command obeys none, and any other says that it does."""
+    """Keep a settings file from running code unnoticed, since it may have come with someone else's project.
+
+    A command that changes nothing refuses or ignores such a setting. Any other obeys it, and says so.
+    """
     typed = arguments.typed
     is_dry = getattr(arguments, "check", None) or getattr(arguments, "dry_run", None)
     only_looks = is_dry or arguments.command not in ("lock", "install", "fix", "verify")
@@ -102,6 +105,7 @@ def _in_project(arguments: argparse.Namespace) -> list[str]:
 
 
 def _usual_places(sources: list[str]) -> Iterator[Path]:
+    """The files that may hold settings: those beside each source, and then those in this folder."""
     for folder in dict.fromkeys([*(Path(source).parent for source in sources if "://" not in source), Path()]):
         yield from (folder / name for name in (".pip-tools.toml", "pyproject.toml"))
 

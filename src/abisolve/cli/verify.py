@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         show(*difference_lines(found))
     say(*verification_summary(found))
-    is_too_unsettled = bool(arguments.strict and found.untried)
-    if is_too_unsettled:
+    is_forbidden = bool(arguments.strict and found.untried)
+    if is_forbidden:
         say("error: --strict forbids what is not settled")
-    return 1 if found.failures or found.false_alarms or is_too_unsettled else 0
+    return 1 if found.failures or found.false_alarms or is_forbidden else 0

@@ -46,7 +46,7 @@ def split_conda_filename(filename: str) -> tuple[str, str, str]:
 
 
 def release_of(filename: str) -> tuple[str, str]:
-    """The project under which a wheel or a conda package is indexed, and its version's text."""
+    """The project and the version's text of a wheel or a conda package, as the symbol indexes key it."""
     if filename.endswith(CONDA_SUFFIXES):
         name, version, _ = split_conda_filename(filename)
         return CONDA_PREFIX + normal_name(name), version
@@ -78,7 +78,7 @@ def wheel_rank(filename: str, tags: Mapping[str, int]) -> tuple[int, BuildTag] |
 
 @lru_cache(maxsize=4096)
 def _tags_in(ending: str) -> frozenset[str]:
-    """The tags that the last three parts of a wheel's name stand for."""
+    """The tags that the end of a wheel's name expands to: `py2.py3-none-any.whl` has two."""
     parts = (part.split(".") for part in ending.removesuffix(".whl").lower().split("-"))
     return frozenset(map("-".join, product(*parts)))
 

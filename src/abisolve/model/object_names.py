@@ -58,7 +58,7 @@ def module_tag(path: str) -> str | None:
 
 
 def is_foreign(path: str, suffixes: Collection[str]) -> bool:
-    """Whether a file is a module for another interpreter than the one that imports these suffixes."""
+    """Whether a file is an extension module for another interpreter. `suffixes` are those that ours imports."""
     tag = module_tag(path)
     return tag is not None and tag not in suffixes
 
@@ -79,7 +79,7 @@ def matches(text: str, globs: tuple[str, ...]) -> bool:
 
 
 def is_named(path: str, names: Collection[str], *, in_full: bool = False) -> bool:
-    """Whether one of the strings from a package's code names this file.
+    """Whether a shared object is among `names`, which are strings and glob patterns from a package's code.
 
     Code may add the `lib` and the suffix itself. With `in_full`, a bare word is not taken as a name.
     """
@@ -131,7 +131,7 @@ def is_standard_cxx(symbol: str) -> bool:
 
 
 def qualified_name(symbol: str) -> str:
-    """The start of a mangled name, up to its template arguments, ABI tags or parameters. Else empty."""
+    """A mangled name without its template arguments, ABI tags and parameters. Empty if it is not mangled."""
     match = re.match(r"_Z(?:N[KVRO]*)?(?=\d)", symbol)
     end = match.end() if match else 0
     while end and (length := re.match(r"\d{1,4}", symbol[end:])):
@@ -145,6 +145,6 @@ def unique(items: Iterable[str]) -> tuple[str, ...]:
 
 
 def is_same_object(one: str, other: str) -> bool:
-    """Whether two paths are those of one object in two releases."""
+    """Whether two paths, from two releases of a package, are the same object but for its version, hash or tag."""
     folder, other_folder = one.rpartition("/")[0], other.rpartition("/")[0]
     return folder == other_folder and (stem(one) == stem(other) or module_path(one) == module_path(other))

@@ -37,7 +37,7 @@ class Package(Protocol):
         """The target of a symbolic link."""
 
     def fact(self, kind: type[Fact], path: str = "") -> Fact:
-        """One of the further facts in extract/, such as `MainImport`. Some kinds are about the module at a `path`."""
+        """One of the facts that facts/extract/ finds, such as `MainImport`. Some are about one `path`."""
 
     def prefetch(self, paths: Iterable[str]) -> None:
         """Announce objects that will be asked for, so that they can be read together."""
@@ -70,7 +70,7 @@ class Runtime(NamedTuple):
     executable: SharedObject
     library_path: tuple[str, ...] = ()  # LD_LIBRARY_PATH; on Windows, the folders that conda's Python adds
     assumed_symbols: tuple[str, ...] = ()  # prefixes that the interpreter is trusted to export
-    absent_symbols: frozenset[str] = frozenset()  # the exceptions to that
+    absent_symbols: frozenset[str] = frozenset()  # those with such a prefix that only other versions export
     assumed_libraries: frozenset[str] = frozenset()  # present, but with contents that are not known
 
     @property
@@ -97,10 +97,10 @@ class Host(Protocol):
 
 
 class History(Protocol):
-    """Other releases, which say whether a missing library is something that a solver could mend."""
+    """A project's other releases, which show whether another version would supply a missing library."""
 
     def has_elsewhere(self, package: Package, soname: str, likely: bool) -> bool:
-        """Whether another release or build ships it. Unless that is `likely`, only near ones are read."""
+        """Whether another release or build ships a library. Unless that is `likely`, only nearby releases are read."""
 
     def newest(self, project: str) -> Package | None:
         """The newest usable release of a project, if it has one."""

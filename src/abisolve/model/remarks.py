@@ -1,4 +1,4 @@
-"""Things to say to the user, as data. reporting/wordings.py has the words for each kind."""
+"""Messages for the user, as data: a kind and its values. reporting/wordings.py has the words for each kind."""
 
 from __future__ import annotations
 

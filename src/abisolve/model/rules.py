@@ -13,7 +13,7 @@ from abisolve.model.object_names import library_name, matches, unhashed
 
 @dataclass(frozen=True)
 class PackageRule:
-    """How one package loads. Paths are patterns, relative to site-packages. None means "not said"."""
+    """How one package loads. Paths are patterns, relative to site-packages. None: the rule leaves that open."""
 
     names: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()

@@ -37,7 +37,7 @@ class Vocabulary:
     ) -> None:
         self.marks = marks
         self._searched: set[str] = set()
-        self._positions: dict[str, Sequence[int]] = {}  # of those of them that were found
+        self._positions: dict[str, Sequence[int]] = {}  # of the searched names that were found
         self._last_names = last_names
         self._block_starts = list(accumulate(counts, initial=0))
         self._decode = decode
@@ -55,14 +55,14 @@ class Vocabulary:
         return any(mark & VERSIONED for mark in set(self.marks))
 
     def onwards(self, name: str) -> Iterator[tuple[int, str]]:
-        """Positions and names, from where this name is or would be."""
+        """The positions and names from the first that is not less than `name` to the end."""
         for number in range(bisect_left(self._last_names, name), len(self._last_names)):
             block, base = self._block(number), self._block_starts[number]
             for at in range(bisect_left(block, name), len(block)):
                 yield base + at, block[at]
 
     def positions(self, wanted: frozenset[str]) -> Iterator[tuple[str, Sequence[int]]]:
-        """Those of some names that it has, each with its positions. A name is searched for once, for every set."""
+        """The wanted names that it has, each with its positions. Each name is searched for once, and remembered."""
         for name in sorted(wanted - self._searched):
             if found := self._search(name, bisect_left(self._last_names, name)):
                 self._positions[name] = found
@@ -148,7 +148,7 @@ class SymbolTable:
         return zip(*self.columns, strict=True)
 
     def marked(self, flags: int, value: int) -> Iterator[str]:
-        """The symbols in whose marks these flags have this value."""
+        """The symbols for which `mark & flags == value`."""
         symbols, marks = self.columns
         kinds = {mark for mark in set(marks) if mark & flags == value}
         return compress(symbols, map(kinds.__contains__, marks)) if kinds else iter(())
@@ -179,7 +179,7 @@ class SymbolTable:
         return [name for position, name in self._subset[0].containing(text) if self._has(position)]
 
     def without(self, wanted: frozenset[str]) -> frozenset[str]:
-        """Those of the symbols that this table lacks."""
+        """The wanted symbols that this table lacks."""
         if not wanted:
             return wanted
         if self._is_worth_a_set(wanted):
@@ -191,7 +191,7 @@ class SymbolTable:
         )
 
     def without_defaults(self, wanted: frozenset[str]) -> frozenset[str]:
-        """Those of the bare names that have no versioned export for an unversioned import to bind to."""
+        """The wanted names for which this table has no default version, such as `name@@VERSION`, to bind to."""
         if not wanted or ("columns" not in self.__dict__ and not self._subset[0].has_versions):
             return wanted
         if self._is_worth_a_set(wanted):
@@ -199,7 +199,7 @@ class SymbolTable:
         return frozenset(name for name in wanted if all(mark & HIDDEN for _, mark in self.starting_with(f"{name}@")))
 
     def _is_worth_a_set(self, wanted: frozenset[str]) -> bool:
-        """Whether to answer from a set: once the searches in the packed form have cost as much as the set would."""
+        """Whether to unpack the table into a set. That pays once the searches have cost as much as unpacking would."""
         self._lookups += len(wanted)
         return "columns" in self.__dict__ or self._lookups * _LOOKUP_COST > len(self._subset[0].marks)
 

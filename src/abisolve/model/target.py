@@ -112,7 +112,7 @@ class Gpu(NamedTuple):
         return bool(self.driver or self.architectures)
 
     def own(self, accelerator: str) -> tuple[str, ...]:
-        """Those of its architectures that take `cuda`, `rocm` or `xpu`."""
+        """Its architectures that belong to one accelerator: `cuda`, `rocm` or `xpu`."""
         return tuple(name for name in self.architectures if accelerator_of(name) == accelerator)
 
     def is_one_enough(self, accelerator: str) -> bool:

@@ -27,7 +27,7 @@ def demangled(symbol: str) -> str:
     name = unversioned(symbol)
     if not is_mangled(name):
         return symbol
-    import pycxxfilt
+    import pycxxfilt  # imported late, since most runs show no C++ symbol
 
     try:
         text = pycxxfilt.demangle(name) or name

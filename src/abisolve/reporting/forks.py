@@ -9,6 +9,7 @@ from abisolve.reporting.errors import error_for
 from abisolve.reporting.wordings import worded
 from abisolve.solve.several_targets.all_targets import Fork
 from abisolve.solve.several_targets.target_solver import Obstacle
+from abisolve.util.grouping import grouped
 
 _OBSTACLES = {
     Obstacle.NOT_IN_CHANNELS: "the channels have no build of it for this platform",
@@ -22,10 +23,7 @@ _OBSTACLES = {
 
 def fork_notes(forks: Iterable[Fork]) -> dict[str, list[Note]]:
     """By project, the notes on why a target does not have the releases that others have."""
-    notes: dict[str, list[Note]] = {}
-    for fork in forks:
-        notes.setdefault(fork.name, []).append(Note(_reason(fork), NoteKind.FORKED, str(fork.release)))
-    return notes
+    return grouped((fork.name, Note(_reason(fork), NoteKind.FORKED, str(fork.release))) for fork in forks)
 
 
 def _reason(fork: Fork) -> str:

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from abisolve.model.faults import Assessment, ObjectVerdict
+from abisolve.model.faults import Assessment
 from abisolve.model.files import PackageFile
 from abisolve.model.lock import THE_TARGET, Lock, LockEntry, Note, NoteKind
 from abisolve.model.remarks import Ignored
-from abisolve.model.results import ObjectReport
 from abisolve.reporting.error_summary import with_summary_only
 from abisolve.reporting.fault_messages import fault_summary, most_telling, with_example
-from abisolve.reporting.reports import by_root, tally
+from abisolve.reporting.reports import by_root, object_report, tally
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Solution
 from abisolve.solve.solver import Solved
@@ -31,15 +30,11 @@ def with_notes(lock: Lock, solved: Solved, forks: Mapping[str, Sequence[Note]]) 
         wheels=tuple(map(noted, lock.wheels)),
         conda=tuple(map(noted, lock.conda)),
         tally=tally(lock.assessment),
-        objects=tuple(map(_object_report, lock.assessment.report.objects)),
+        objects=tuple(map(object_report, lock.assessment.report.objects)),
         moves=tuple(moved_lines(solved.solution)),
         unchecked=worded(lock.target.unchecked) if lock.target.unchecked else "",
         left_out=tuple(worded(notice) for notice in solved.notices if notice.kind is Ignored.PLATFORMS),
     )
-
-
-def _object_report(verdict: ObjectVerdict) -> ObjectReport:
-    return replace(ObjectReport(**verdict._asdict()), reason=verdict.reason and worded(verdict.reason))
 
 
 def _notes_on(entry: LockEntry, solved: Solved) -> Iterator[Note]:

@@ -16,6 +16,7 @@ from abisolve.reporting.relock_changes import change_line
 from abisolve.reporting.reports import public_report, summary_lines
 from abisolve.reporting.team_locks import report_on_targets
 from abisolve.reporting.wordings import target_line, worded
+from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed
 
 _Row = TypeVar("_Row", LockedPackage, PinChange)
@@ -97,10 +98,7 @@ def _merged(rows: Sequence[Iterable[_Row]], names: Sequence[str]) -> tuple[_Row,
     """The rows of all targets. Where there are several, each row comes once, by name, with the targets that have it."""
     if len(names) == 1:
         return tuple(rows[0])
-    found: dict[_Row, list[str]] = {}
-    for name, rows_of_target in zip(names, rows, strict=True):
-        for row in rows_of_target:
-            found.setdefault(row, []).append(name)
+    found = grouped((row, name) for name, rows_of_target in zip(names, rows, strict=True) for row in rows_of_target)
     return tuple(replace(row, targets=tuple(found[row])) for row in sorted(found, key=lambda row: row.name))
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from dataclasses import replace
 
 from abisolve.model import results
 from abisolve.model.errors import NoSolutionError
@@ -28,6 +28,11 @@ def by_root(faults: Iterable[Fault]) -> list[Fault]:
     return [group[0] for group in grouped(((fault.package, fault.root), fault) for fault in faults).values()]
 
 
+def object_report(verdict: ObjectVerdict) -> results.ObjectReport:
+    """The verdict on one object as the API returns it."""
+    return replace(results.ObjectReport(**verdict._asdict()), reason=verdict.reason and worded(verdict.reason))
+
+
 def public_report(assessment: Assessment, strict: bool, target: Target | None = None) -> results.Report:
     """The `Report` that the API returns and `--json` prints."""
     report, versions = assessment.report, assessment.versions
@@ -38,12 +43,9 @@ def public_report(assessment: Assessment, strict: bool, target: Target | None = 
         for name, reason in report.unknown
         if name not in judged
     ]
-    rows: Iterable[dict[str, Any]] = (
-        entry._asdict() | {"reason": entry.reason and worded(entry.reason)} for entry in (*report.objects, *unseen)
-    )
     return results.Report(
         ok=not assessment.errors and not (strict and assessment.has_doubts),
-        objects=tuple(results.ObjectReport(**row) for row in rows),
+        objects=tuple(map(object_report, (*report.objects, *unseen))),
         faults=(
             *(published(fault, versions, "error") for fault in assessment.errors),
             *(published(fault, versions, "lost") for fault in assessment.lost),

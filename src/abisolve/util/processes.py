@@ -119,7 +119,7 @@ def run_child(
 def _with_descendants(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """A child that Ctrl-C does not reach. It and all that it has started are killed when the block ends."""
     if sys.platform == "win32":
-        from abisolve.util.win32 import CREATE_SUSPENDED, in_a_job
+        from abisolve.util.win32 import CREATE_SUSPENDED, in_a_job  # it can be imported only there
 
         flags = CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
         child = subprocess.Popen(command, creationflags=flags, **options)

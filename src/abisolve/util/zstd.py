@@ -22,25 +22,23 @@ def compress(data: bytes, level: int) -> bytes:
 
 def decompress(packed: bytes | memoryview) -> bytes:
     """The contents of one frame. Raise ValueError if it is damaged or too large."""
-    library = _library()
-    decompressor = library.ZstdDecompressor()
-    try:
-        data: bytes = decompressor.decompress(packed, MAX_FRAME_BYTES)
-    except library.ZstdError as error:
-        raise ValueError(str(error)) from error
-    if not decompressor.eof:
+    data, is_whole = _up_to(packed, MAX_FRAME_BYTES)
+    if not is_whole:
         raise ValueError(f"a frame is cut short, or larger than the limit of {MAX_FRAME_BYTES >> 20} MiB")
     return data
 
 
 def start_of(packed: bytes, size: int) -> bytes:
     """Up to `size` bytes from the start of a frame, which need not be whole. Raise ValueError if it is damaged."""
-    library = _library()
+    return _up_to(packed, size)[0]
+
+
+def _up_to(packed: bytes | memoryview, size: int) -> tuple[bytes, bool]:
+    decompressor = _library().ZstdDecompressor()
     try:
-        data: bytes = library.ZstdDecompressor().decompress(packed, size)
-    except library.ZstdError as error:
+        return decompressor.decompress(packed, size), decompressor.eof
+    except errors() as error:
         raise ValueError(str(error)) from error
-    return data
 
 
 def reader(packed: IO[bytes]) -> IO[bytes]:
@@ -50,5 +48,5 @@ def reader(packed: IO[bytes]) -> IO[bytes]:
 
 
 def errors() -> tuple[type[Exception]]:
-    """The exceptions that a `reader` raises for damaged data."""
+    """The exceptions that the library raises for damaged data."""
     return (_library().ZstdError,)
