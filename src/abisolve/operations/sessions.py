@@ -43,7 +43,7 @@ def open_session(
     session.symbols = indexes_for(session, settings)
     session.build_metadata = build_metadata
     if logging.getLogger("abisolve.resolve").isEnabledFor(logging.INFO):
-        from abisolve.reporting.log import decision_log  # keeps the solver out of a warm run
+        from abisolve.reporting.decision_log import decision_log  # keeps the solver out of a warm run
 
         session.decision_log = decision_log
     return session

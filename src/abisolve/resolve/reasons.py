@@ -56,7 +56,7 @@ class GaveUp(Exception):
 
 
 class Reporter:
-    """Receives the decisions of a solve. This one ignores them; the one in reporting/log.py logs them."""
+    """Receives the decisions of a solve. This one ignores them; the one in reporting/decision_log.py logs them."""
 
     def has_no_file(self, name: str, version: Version) -> None:
         """A version fits the requirements, and none of its files is of use."""
