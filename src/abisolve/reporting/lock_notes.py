@@ -7,13 +7,14 @@ from abisolve.model.faults import Assessment
 from abisolve.model.files import PackageFile
 from abisolve.model.lock import THE_TARGET, Lock, LockEntry, Note, NoteKind
 from abisolve.model.remarks import Ignored
-from abisolve.reporting.error_summary import with_summary_only
+from abisolve.model.trial_results import error_summary
 from abisolve.reporting.fault_messages import fault_summary, most_telling, with_example
 from abisolve.reporting.reports import by_root, object_report, tally
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Solution
 from abisolve.solve.solver import Solved
 
+_SEEN_IN_A_TRIAL = "was seen to fail in a trial: "
 _QUALIFIERS = {"guess": ", on a guess", "gpu": ", to run on its GPU"}
 
 
@@ -89,7 +90,13 @@ def _still_held(earlier: Sequence[Note], versions: Mapping[str, str]) -> list[No
     locked = {THE_TARGET, *(f"{name} {version}" for name, version in versions.items())}
     held = (NoteKind.HELD, NoteKind.HELD_ON_A_GUESS)
     kept = (note for note in earlier if note.kind in held and note.subject in locked)
-    return [note._replace(text=with_summary_only(note.text)) for note in kept]
+    return [note._replace(text=_with_summary_only(note.text)) for note in kept]
+
+
+def _with_summary_only(note: str) -> str:
+    """The text of a lock's note, with the error of a trial cut down to its summary. Release 0.1 wrote it whole."""
+    start, seen, error = note.partition(_SEEN_IN_A_TRIAL)
+    return start + seen + error_summary(error) if seen else note
 
 
 def _held(file: PackageFile, solution: Solution) -> list[Note]:
