@@ -132,6 +132,12 @@ def is_current(facts: ObjectFacts | None) -> TypeGuard[ObjectFacts]:
     return facts is not None
 
 
+class Toolchain(NamedTuple):
+    """The version of one object's macOS SDK or Windows linker, as a major and a minor number, for each machine."""
+
+    versions: Mapping[str, Sequence[int]] = {}
+
+
 class Metadata(NamedTuple):
     """The fields of a package's core metadata that a solve uses."""
 

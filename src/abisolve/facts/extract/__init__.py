@@ -29,8 +29,8 @@ from abisolve.facts.extract import (
 )
 from abisolve.facts.extract.cython import cimports, detection, exports
 from abisolve.facts.extract.package_contents import Contents, Files
+from abisolve.model.facts import Toolchain
 from abisolve.model.package import Package
-from abisolve.model.toolchain import Toolchain
 
 
 class Extractor(NamedTuple):

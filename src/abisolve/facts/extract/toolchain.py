@@ -6,8 +6,8 @@ from abisolve.formats.binary.macho.slices import read_slices
 from abisolve.formats.binary.pe import headers as pe
 from abisolve.formats.binary.random_access import format_of
 from abisolve.model.errors import CorruptError
+from abisolve.model.facts import Toolchain
 from abisolve.model.package import Package
-from abisolve.model.toolchain import Toolchain
 
 
 def extract(contents: Contents) -> Toolchain:

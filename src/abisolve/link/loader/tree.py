@@ -8,10 +8,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from abisolve.model.facts import PREFIX, SharedObject
+from abisolve.model.facts import PREFIX, SharedObject, Toolchain
 from abisolve.model.object_names import basename, library_name, matches, stem, unhashed
 from abisolve.model.package import Package, Runtime
-from abisolve.model.toolchain import Toolchain
 
 _MAX_LINKS = 40  # as in Linux
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
