@@ -16,6 +16,7 @@ from abisolve.model.remarks import RemarkKind
 from abisolve.model.request import Settings
 from abisolve.packages.opening import open_session
 from abisolve.packages.repositories import open_repository
+from abisolve.reporting.install_plans import REASONS
 from abisolve.reporting.wordings import WORDINGS
 from abisolve.solve.linking.linker import Linker
 from abisolve.targets.python_choice import choose_python
@@ -26,7 +27,7 @@ from kit.wheels import addon, core, package, sdist, wheel
 
 
 def test_every_kind_of_remark_has_its_words():
-    assert {kind for group in RemarkKind.__subclasses__() for kind in group} == WORDINGS.keys()
+    assert {kind for group in RemarkKind.__subclasses__() for kind in group} == WORDINGS.keys() | REASONS.keys()
 
 
 class Modules(NamedTuple):

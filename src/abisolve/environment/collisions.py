@@ -33,7 +33,7 @@ def wheel_collisions(plan: InstallPlan, inventory: Inventory, repository: Reposi
     session, wheels = repository.session, [file for file in plan.files.values() if file.is_wheel]
     found: list[Collision] = []
     for file, members in zip(wheels, session.lookups.map(partial(fingerprints, session), wheels), strict=True):
-        found += collisions(file, members, members.__getitem__, inventory, plan.projects_leaving, repository)
+        found += _collisions(file, members, members.__getitem__, plan, inventory, repository)
     return found
 
 
@@ -44,25 +44,24 @@ def unpacked_collisions(
     found: list[Collision] = []
     for name in sorted(unpacked.keys() & plan.files.keys()):
         package = unpacked[name]
-        found += collisions(
-            plan.files[name], package.paths, package.fingerprint, inventory, plan.projects_leaving, repository
-        )
+        found += _collisions(plan.files[name], package.paths, package.fingerprint, plan, inventory, repository)
     return found
 
 
-def collisions(
+def _collisions(
     file: PackageFile,
     paths: Iterable[str],
     fingerprint_of: Callable[[str], str],
+    plan: InstallPlan,
     inventory: Inventory,
-    replaced: Collection[str],
-    repository: Repository | None = None,
+    repository: Repository,
 ) -> Iterator[Collision]:
     """A collision for each owner of installed files that differ from a new package's files at the same paths.
 
     Files that no record lists, as `make install` leaves them, go by the name of their top-level module or file.
     """
     lost: dict[str, list[str]] = defaultdict(list)
+    replaced = plan.projects_leaving
     for path in filterfalse(_STRAY.search, paths):
         # Of two modules of one name, such as `cv2.so` and `cv2/`, Python imports only one.
         for rival in {path, *inventory.top_modules.get(top_module(path) or "", ())}:
@@ -76,7 +75,7 @@ def collisions(
     for owner, overwritten in sorted(lost.items()):
         collision = Collision(file, owner.removeprefix(CONDA_PREFIX), None, tuple(sorted(set(overwritten))))
         if package := inventory.packages.get(owner):
-            lost_build = None if repository and inventory.index_file(owner, repository) else package.provenance
+            lost_build = None if inventory.index_file(owner, repository) else package.provenance
             yield collision._replace(before=package.file, lost_build=lost_build)
         else:
             yield collision._replace(lost_build=Provenance.UNRECORDED)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -22,6 +21,7 @@ from abisolve.model.target import Interpreter, Target
 from abisolve.packages.repository import Repository
 from abisolve.targets.hosts import machine_host
 from abisolve.targets.machine import DiskObjects
+from abisolve.util.grouping import grouped
 
 _TOP_MODULE = re.compile(r"(\w+)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))")
 
@@ -57,22 +57,15 @@ class Inventory:
     @cached_property
     def claims(self) -> dict[str, list[str]]:
         """The distributions that have a file at each path."""
-        found = defaultdict(list)
-        for name, package in self.packages.items():
-            for path in package.file_sizes():
-                found[path].append(name)
-        return dict(found)
+        return grouped((path, name) for name, package in self.packages.items() for path in package.file_sizes())
 
     @cached_property
     def top_modules(self) -> dict[str, list[str]]:
         """By top-level module, the paths of the files that define it, whether or not a record lists them."""
         entries = [name for site in self.python.sites for name in os.listdir(site)]
         located = (path for package in self.packages.values() for path in package.located)
-        found = defaultdict(list)
-        for path in {*entries, *(f"{name}/__init__.py" for name in entries), *located}:
-            if (name := top_module(path)) and self.place(path):
-                found[name].append(path)
-        return dict(found)
+        paths = {*entries, *(f"{name}/__init__.py" for name in entries), *located}
+        return grouped((name, path) for path in paths if (name := top_module(path)) and self.place(path))
 
     def place(self, path: str) -> Path | None:
         """Where the installed file at a path of site-packages really is. None if there is none."""

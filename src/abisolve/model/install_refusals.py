@@ -51,7 +51,7 @@ class UnpackedAndFaulty(Refusal):
 
     assessment: Assessment
     was_built: bool
-    is_isolated: bool  # whether builds ran in an environment of their own
+    is_isolated: bool  # whether builds ran in an isolated environment
 
 
 @dataclass(eq=False)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from abisolve.model.change import Change
 from abisolve.model.faults import Fault
 from abisolve.model.files import FileKind, PackageFile
-from abisolve.model.remarks import Remark, RemarkKind
+from abisolve.model.remarks import RemarkKind
 
 
 def is_installed(file: PackageFile) -> bool:
@@ -34,17 +35,6 @@ class Need(NamedTuple):
     place: str | None = None
 
 
-class PlannedChange(NamedTuple):
-    """A `Change` with its file."""
-
-    name: str
-    before: str | None
-    after: str | None
-    reason: Remark
-    file: PackageFile
-    damage: Fault | None = None
-
-
 class Why(RemarkKind):
     """The reason for a change in an install plan. reporting/install_plans.py has the words."""
 
@@ -65,7 +55,7 @@ class HeldBack(NamedTuple):
 
 
 class Collision(NamedTuple):
-    """Installed files that a new package overwrites, and that are not its own project's."""
+    """Installed files of another project that a new package overwrites."""
 
     file: PackageFile
     owner: str  # their project or, if no record lists them, their top-level module
@@ -77,7 +67,7 @@ class Collision(NamedTuple):
 class InstallPlan(NamedTuple):
     """The difference between an environment and a solution on top of it."""
 
-    changes: Sequence[PlannedChange]
+    changes: Sequence[Change]
     files: Mapping[str, PackageFile]  # by project, the file to install
     replaced: Mapping[str, PackageFile]  # by project, the installed distribution that goes
     lost_builds: Mapping[str, Provenance]  # where those came from that no index could give back
@@ -91,12 +81,29 @@ class InstallPlan(NamedTuple):
 
     @property
     def projects_leaving(self) -> set[str]:
-        """The installed projects whose files are of no more use."""
+        """The installed projects that are replaced, or that nothing will require any more."""
         return set(self.replaced) | {old.name for old, _ in self.leftovers}
 
     def is_rebuild(self, name: str) -> bool:
         """Whether a project gets another file of the version that is installed."""
         return name in self.replaced and self.replaced[name].version == self.files[name].version
+
+    def needing_permission(self, permitted: Collection[str]) -> list[str]:
+        """The projects that it replaces or overwrites, though no index has their build and they are not `permitted`."""
+        overwritten = {collision.owner for collision in self.collisions if collision.lost_build}
+        return [name for name in (*sorted(self.lost_builds), *sorted(overwritten)) if name not in permitted]
+
+
+class RepairPlan(NamedTuple):
+    """An install plan that mends an environment, with what it takes to write it as a command."""
+
+    python: str  # the environment's interpreter
+    has_pip: bool
+    install: InstallPlan
+    by_url: Collection[str]  # the projects whose name and version would not lead pip to the chosen file
+    options: tuple[str, ...]  # for the sources that the user named, as both pip and abisolve take them
+    lost_builds: tuple[str, ...]  # the replaced projects whose installed build no index could give back
+    has_uv_indexes: bool = False  # the files come from indexes that uv is configured with, and pip is not
 
 
 class Installed(RemarkKind):

@@ -13,12 +13,6 @@ def plain(value: Any) -> Any:
     return value
 
 
-def with_report_at_top(result: object) -> dict[str, Any]:
-    """A result as JSON values, with the keys of its `report` at the top level."""
-    document = plain(result)
-    return {**document.pop("report"), **document}
-
-
 class Result:
     """The base of what an operation returns."""
 

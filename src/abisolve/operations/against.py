@@ -29,9 +29,9 @@ def check_against(request: CheckRequest, session: Session, sources: Sources, tar
     """One report for a wheel and all the providers that the request names."""
     target = backend_choices(session, sources, target)[0]
     pairing = Pairing(open_repository(session, sources, target), target)
-    own = find_wheel(str(request.lock), session, sources, target)
-    _refuse_other_system(own, target)
-    reports = [_against(pairing, own, name, request.everything, request.settings.strict) for name in request.against]
+    wheel = find_wheel(str(request.lock), session, sources, target)
+    _refuse_other_system(wheel, target)
+    reports = [_against(pairing, wheel, name, request.everything, request.settings.strict) for name in request.against]
     return replace(
         reports[0],
         ok=all(report.ok for report in reports),
@@ -42,42 +42,42 @@ def check_against(request: CheckRequest, session: Session, sources: Sources, tar
     )
 
 
-def _refuse_other_system(own: PackageFile, target: Target) -> None:
+def _refuse_other_system(wheel: PackageFile, target: Target) -> None:
     """Raise InputError for another system's wheel. None of its objects would be judged, so it would seem to link."""
-    platform, systems = target.interpreter.platform, systems_of(own.filename)
-    tags = own.filename.removesuffix(".whl").rpartition("-")[2].split(".")
+    platform, systems = target.interpreter.platform, systems_of(wheel.filename)
+    tags = wheel.filename.removesuffix(".whl").rpartition("-")[2].split(".")
     if systems and platform.wheel_system not in systems and set(tags).isdisjoint(platform.tags):
         # `--platform` takes one machine, and a universal wheel is for several.
         tag = tags[0] if "macos" not in systems else "x86_64-apple-darwin" if "x86_64" in tags[0] else "macos"
-        raise InputError(f"{own.filename} is not for {target.interpreter}; add --platform {tag}")
+        raise InputError(f"{wheel.filename} is not for {target.interpreter}; add --platform {tag}")
 
 
-def _against(pairing: Pairing, own: PackageFile, provider: str, everything: bool, strict: bool) -> results.Report:
+def _against(pairing: Pairing, wheel: PackageFile, provider: str, everything: bool, strict: bool) -> results.Report:
     """The report on a wheel against the newest releases of one provider, with the range to declare."""
     releases = pairing.releases(provider, _RELEASES)[::-1]
-    name, faults = releases[0].name, {other: pairing.judged(own, other).faults for other in releases}
+    name, faults = releases[0].name, {other: pairing.judged(wheel, other).faults for other in releases}
     linking = [other for other in releases if not faults[other]]
-    declared = pairing.declared(own, name)
+    declared = pairing.declared(wheel, name)
     admitted = [other for other in releases if faults[other] and declared.contains(other.version, prereleases=True)]
     # The report is of one environment: the newest that the wheel admits and fails in, or else the newest that works.
     shown = (admitted or linking or releases)[-1]
-    files, requires = pairing.environment(own, shown)
+    files, requires = pairing.environment(wheel, shown)
     report = pairing.linker.check(files, requires, everything)
-    working = pairing.environment(own, linking[-1]) if linking else None
+    working = pairing.environment(wheel, linking[-1]) if linking else None
     under_linking, is_tied = [], False
     if working:
         environment = pairing.linker.environment(working[0].values(), working[1])
-        package = pairing.linker.package(own)
+        package = pairing.linker.package(wheel)
         under_linking, paths = list(under_linked(environment, package)), environment.roles(package).candidates
         is_tied = any(tied_objects(environment, package, paths, framework) for framework in environment.frameworks)
     report = report._replace(
-        objects=tuple(entry for entry in report.objects if entry.distribution == own.name),
-        system=tuple(need for need in report.system if need.package == own.name),
-        unknown=tuple(item for item in report.unknown if item.package == own.name),
-        warnings=(*(fault for fault in report.warnings if fault.package == own.name), *under_linking),
+        objects=tuple(entry for entry in report.objects if entry.distribution == wheel.name),
+        system=tuple(need for need in report.system if need.package == wheel.name),
+        unknown=tuple(item for item in report.unknown if item.package == wheel.name),
+        warnings=(*(fault for fault in report.warnings if fault.package == wheel.name), *under_linking),
     )
     published = public_report(Assessment(report, {n: file.release for n, file in files.items()}, faults[shown]), strict)
-    lines = against_lines(own, releases, linking, admitted, declared, is_tied)
+    lines = against_lines(wheel, releases, linking, admitted, declared, is_tied)
     published = replace(published, summary="\n  ".join([*lines, published.summary]))
     if not working:
         return published

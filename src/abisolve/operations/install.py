@@ -2,8 +2,7 @@
 
 import importlib
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,35 +17,35 @@ from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.files.lockfile.header import read_headers
 from abisolve.index.sources import Sources
 from abisolve.managers.uv.environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
+from abisolve.model.change import Change
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.install_request import InstallRequest, InstallResult, PackageChange
-from abisolve.model.installation import Installed, InstallPlan, PlannedChange
+from abisolve.model.installation import Installed, InstallPlan
 from abisolve.model.lock import StoredLock
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Ignored, Notice, Remark
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
+from abisolve.model.trial_results import check_smoke
 from abisolve.model.urls import split_hash, without_credentials
 from abisolve.operations.proved_solution import proved_solution
 from abisolve.operations.sessions import open_run
-from abisolve.reporting.install_plans import (
-    outcome_line,
-    plan_lines,
-    plan_warnings,
-)
+from abisolve.packages.session import Session
+from abisolve.reporting.install_plans import outcome_line, plan_lines, plan_warnings
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
 from abisolve.solve.gather import gather, requirements_reader
 from abisolve.solve.inputs import Inputs, Keeping, inputs_from
-from abisolve.solve.locking.unpacked import WrongIndexError, check_unpacked
+from abisolve.solve.on_top.unpacked_check import WrongIndexError, check_unpacked
 from abisolve.solve.pins.notices import notices_on
 from abisolve.solve.solver import Solved
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.folders import locate, prefix_of
 from abisolve.targets.gpu_detection import with_own_gpu
 from abisolve.targets.target_lists import refuse_other_machine
+from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
 from abisolve.util.text import is_stream, read_text
 
@@ -64,94 +63,76 @@ def install(
     python = named_or_active(request.settings.python or sys.executable).executable
     uv = uv_settings_of(prefix_of(python))
     settings = with_uv_switches(replace(request.settings, python=python), uv)
-    request = replace(
-        request, settings=settings, require_hashes=request.require_hashes or bool(uv.get("require-hashes"))
-    )
+    _refuse_bad_request(request)
     try:
-        return _install(request, uv, progress, on_plan)
+        return _attempt(replace(request, settings=settings), uv, progress, on_plan)
     except WrongIndexError:
-        request = replace(request, settings=replace(settings, no_symbol_index=True, symbol_index=()))
-        return _install(request, uv, progress, on_plan, Installed.WRONG_INDEX())
+        settings = replace(settings, no_symbol_index=True, symbol_index=())
+        return _attempt(replace(request, settings=settings), uv, progress, on_plan, Installed.WRONG_INDEX())
 
 
-def _install(
+def _attempt(
     request: InstallRequest,
     uv: Mapping[str, Any],
     progress: ProgressCallback | None,
     on_plan: Callable[[InstallResult], object] | None,
     *notices: Remark,
 ) -> InstallResult:
-    """One attempt. No other install works on the environment from when it is read until it has changed."""
-    python, wanted = str(request.settings.python), _as_lock_request(request)
+    """Read, solve, show the plan and install. The environment is locked from when it is read until it has changed."""
+    python = str(request.settings.python)
     with (
-        open_run(wanted.settings, progress) as (session, sources, target),
+        open_run(request.settings, progress) as (session, sources, target),
         locked(target.interpreter.prefix, target.interpreter.sites) as lock,
     ):
-        target, reader = with_own_gpu(target), requirements_reader(session)
-        inventory = Inventory(target.interpreter, session.disk)
-        _refuse_other_machines(request, wanted, target)
-        sources = add_uv_sources(uv, sources, target.markers, reader)
-        uvs_options = list(reader.result.options)
-        given = gather(wanted, reader, sources, target.markers)
-        if is_uvs(target.interpreter.prefix):
-            notices += tuple(follow_uv(given, uvs_options, target.markers))
-        inputs = _on_top_of(inventory, inputs_from(wanted, given, sources, StoredLock()), request, target)
-        notices += tuple(_other_pythons(sources, uv, target))
+        target, inventory = with_own_gpu(target), Inventory(target.interpreter, session.disk)
+        _refuse_other_machines(request, target)
+        inputs, left_out = _read_inputs(request, uv, session, sources, target, inventory)
         destination = None if request.dry_run else destination_of(python, inventory, sources.pip)
+
         solved = proved_solution(session, inputs, target)
         plan = solved.plan
         assert plan is not None
-        result = _planned(python, plan, solved._replace(notices=(*notices, *solved.notices)), inputs)
+        result = _planned(python, plan, solved, [*notices, *left_out, *_notices(solved, plan)])
         if on_plan:
             on_plan(result)
         if destination is None or not plan.changes:
             return result
+
         with scratch_folder() as folder:
             installer = Installer(session, inputs.sources, python, folder, _lines_by_project(solved), lock)
-            files = list(plan.files.values())
-            name = installer.install(destination, inventory, files, check=partial(check_unpacked, solved, inputs))
+            name = installer.install(destination, inventory, plan.files.values(), check=partial(check_unpacked, solved))
     importlib.invalidate_caches()  # the caller may be a notebook that imports them next
     return replace(result, installer=name, summary=outcome_line(plan, name, _imported_here(plan, inventory)))
 
 
-def _refuse_other_machines(request: InstallRequest, wanted: LockRequest, target: Target) -> None:
+def _refuse_bad_request(request: InstallRequest) -> None:
+    if not (request.requirements or request.sources):
+        raise InputError("there is nothing to install: give a requirement, or a file with -r")
+    check_smoke(request.verify_with)
+
+
+def _refuse_other_machines(request: InstallRequest, target: Target) -> None:
     """Raise InputError for a lock of another target, or an environment that cannot be run."""
     for path in (path for path in map(Path, request.sources) if path.is_file() and not is_stream(path)):
         if path.match("pylock.toml") or path.match("pylock.*.toml"):
             raise InputError(f"{path} is a finished lock; give it to `abisolve check`, and then to pip or uv")
         refuse_other_machine(target.interpreter, read_headers(read_text(path), path), path)
-    if target.interpreter.executable is None and (wanted.verify or not request.dry_run):
-        cause = f"{wanted.settings.python} is {target.interpreter}, which cannot be run here"
+    runs_python = request.verify or request.verify_with is not None or not request.dry_run
+    if runs_python and target.interpreter.executable is None:
+        cause = f"{request.settings.python} is {target.interpreter}, which cannot be run here"
         raise InputError(f"{cause}; only --dry-run, without --verify, works on its environment")
 
 
-def _on_top_of(inventory: Inventory, inputs: Inputs, request: InstallRequest, target: Target) -> Inputs:
-    """The inputs, with the environment and what the request allows there."""
-    lines, sources = for_target(inputs.given, target.markers).requirements, inputs.sources
-    needs_hashes = (
-        request.require_hashes or "--require-hashes" in sources.switches or sources.pip.flag("require-hashes")
-    )
-    # These are refused before they are read, which may take a build.
-    for line in lines if needs_hashes else ():
-        if line.requirement.url and not (line.hashes or line.other_hashes or split_hash(line.requirement.url)[1]):
-            raise InputError(f"it {worded(Installed.NO_HASH_GIVEN())}", line.place)
-    # A path or a URL is installed afresh in any case.
-    upgraded = [line.requirement.name for line in lines if request.upgrade and not line.requirement.url]
-    limits = (*lines, *inputs.given.constraints)
-    hashed = {normal_name(line.requirement.name) for line in limits if line.hashes or line.other_hashes}
-    keeping = Keeping(inventory, set(map(normal_name, request.allow_replace)), hashed=hashed if needs_hashes else None)
-    return inputs._replace(request=replace(inputs.request, upgrade_packages=upgraded), keeping=keeping)
-
-
-def _as_lock_request(request: InstallRequest) -> LockRequest:
-    """The request, in the form that a solve takes. Raise InputError for one that cannot be right."""
-    if not (request.requirements or request.sources):
-        raise InputError("there is nothing to install: give a requirement, or a file with -r")
-    if request.verify_with is not None:
-        from abisolve.trial.verification import check_smoke
-
-        check_smoke(request.verify_with)
-    return LockRequest(
+def _read_inputs(
+    request: InstallRequest,
+    uv: Mapping[str, Any],
+    session: Session,
+    sources: Sources,
+    target: Target,
+    inventory: Inventory,
+) -> tuple[Inputs, list[Remark]]:
+    """The request in the form that a solve takes, and a notice for each setting that is left out."""
+    wanted = LockRequest(
         requirements=request.requirements,
         sources=request.sources,
         constraints=request.constraints,
@@ -159,24 +140,46 @@ def _as_lock_request(request: InstallRequest) -> LockRequest:
         verify_with=request.verify_with,
         settings=request.settings,
     )
+    reader = requirements_reader(session)
+    sources = add_uv_sources(uv, sources, target.markers, reader)
+    uv_options = list(reader.result.options)
+    given = gather(wanted, reader, sources, target.markers)
+    left_out = list(follow_uv(given, uv_options, target.markers)) if is_uvs(target.interpreter.prefix) else []
+    inputs = inputs_from(wanted, given, sources, StoredLock())
+
+    lines = for_target(given, target.markers).requirements
+    needs_hashes = request.require_hashes or uv.get("require-hashes") or "--require-hashes" in inputs.sources.switches
+    hashed = _hashed(lines, given.constraints) if needs_hashes or sources.pip.flag("require-hashes") else None
+    keeping = Keeping(inventory, set(map(normal_name, request.allow_replace)), hashed=hashed)
+    # A path or a URL is installed afresh in any case.
+    upgraded = [line.requirement.name for line in lines if request.upgrade and not line.requirement.url]
+    inputs = inputs._replace(request=replace(wanted, upgrade_packages=upgraded), keeping=keeping)
+    return inputs, [*left_out, *_other_pythons(sources, uv, target)]
+
+
+def _hashed(lines: Sequence[RequirementLine], constraints: Sequence[RequirementLine]) -> set[str]:
+    """The projects that have hashes. A path or a URL without one is refused now, since reading it may take a build."""
+    for line in lines:
+        if line.requirement.url and not (line.hashes or line.other_hashes or split_hash(line.requirement.url)[1]):
+            raise InputError(f"it {worded(Installed.NO_HASH_GIVEN())}", line.place)
+    return {normal_name(line.requirement.name) for line in (*lines, *constraints) if line.hashes or line.other_hashes}
 
 
 def _lines_by_project(solved: Solved) -> dict[str, list[RequirementLine]]:
     """The user's lines, which have the hashes and the build settings."""
-    found = defaultdict(list)
-    for line in (*solved.given.requirements, *solved.given.constraints):
-        name = direct_file(line, solved.repository).name if line.requirement.url else normal_name(line.requirement.name)
-        found[name].append(line)
-    return found
+
+    def project(line: RequirementLine) -> str:
+        return direct_file(line, solved.repository).name if line.requirement.url else normal_name(line.requirement.name)
+
+    return grouped((project(line), line) for line in (*solved.given.requirements, *solved.given.constraints))
 
 
-def _planned(python: str, plan: InstallPlan, solved: Solved, inputs: Inputs) -> InstallResult:
+def _planned(python: str, plan: InstallPlan, solved: Solved, notices: Sequence[Remark]) -> InstallResult:
     """The result as it stands before the installer runs."""
-    notices = [*_notices(solved, inputs), *plan_warnings(plan, solved.assessment)]
     return InstallResult(
         python=python,
         changes=tuple(_public_change(change, plan.files[change.name]) for change in plan.changes),
-        report=public_report(solved.assessment, inputs.request.settings.strict),
+        report=public_report(solved.assessment, solved.inputs.request.settings.strict),
         notices=tuple(map(worded, notices)),
         plan="\n".join(plan_lines(plan, solved.solution, solved.assessment, notices)),
         installer=None,
@@ -184,9 +187,9 @@ def _planned(python: str, plan: InstallPlan, solved: Solved, inputs: Inputs) -> 
     )
 
 
-def _public_change(change: PlannedChange, file: PackageFile) -> PackageChange:
+def _public_change(change: Change, file: PackageFile) -> PackageChange:
     return PackageChange(
-        name=file.name,
+        name=change.name,
         before=change.before,
         after=file.release,
         filename=file.filename,
@@ -195,8 +198,9 @@ def _public_change(change: PlannedChange, file: PackageFile) -> PackageChange:
     )
 
 
-def _notices(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
+def _notices(solved: Solved, plan: InstallPlan) -> Iterator[Remark]:
     """The notices that a lock would get, as far as they concern an install, and what the user wrote to no effect."""
+    inputs = solved.inputs
     assert inputs.keeping is not None
     yield from solved.notices
     for notice in notices_on(solved):
@@ -205,10 +209,10 @@ def _notices(solved: Solved, inputs: Inputs) -> Iterator[Remark]:
     for line in inputs.given.requirements:
         if line not in solved.given.requirements:
             yield Installed.OTHER_MARKER(marker=line.requirement.marker, place=line.place)
-    assert solved.plan is not None
-    owners = {*inputs.keeping.inventory.packages, *(collision.owner for collision in solved.plan.collisions)}
+    owners = {*inputs.keeping.inventory.packages, *(collision.owner for collision in plan.collisions)}
     for name in sorted(set(inputs.keeping.replaceable) - owners):
         yield Installed.UNUSED_PERMISSION(name=name)
+    yield from plan_warnings(plan, solved.assessment)
 
 
 def _other_pythons(sources: Sources, uv: Mapping[str, Any], target: Target) -> Iterator[Remark]:
@@ -223,4 +227,4 @@ def _imported_here(plan: InstallPlan, inventory: Inventory) -> list[str]:
     """The replaced projects that this very process has imported. It goes on using their old code."""
     loaded = {getattr(getattr(module, "__spec__", None), "origin", None) for module in list(sys.modules.values())}
     packages = (inventory.packages[name] for name in plan.replaced)
-    return [own.name for own in packages if any(str(own.place(path)) in loaded for path in own.file_sizes())]
+    return [old.name for old in packages if any(str(old.place(path)) in loaded for path in old.file_sizes())]

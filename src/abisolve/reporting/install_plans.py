@@ -118,11 +118,9 @@ def _losses(plan: InstallPlan) -> list[Remark]:
     replacements = (change for change in plan.changes if change.before)
     for change in sorted(replacements, key=lambda change: _why(change.reason)):
         before, file = plan.replaced[change.name], plan.files[change.name]
-        is_rebuild = plan.is_rebuild(change.name) and change.name not in plan.damaged and not change.damage
+        is_rebuild = plan.is_rebuild(change.name) and change.name not in plan.damaged
         after = f"{file.release} from {file.filename}" if is_rebuild else file.release
         provenance, (_, why) = plan.lost_builds.get(file.name), _why(change.reason)
-        if change.damage and change.reason.kind in (Why.REQUIRES_OLD, Why.FOLLOWS):
-            why = with_example(change.damage, {})
         remarks.append(Installed.REPLACED(before=before, after=after, provenance=provenance, why=why))
     remarks += [Installed.LEFTOVER(old=old, new=new) for old, new in plan.leftovers]
     return remarks + [Installed.COLLISION(collision=collision) for collision in plan.collisions]
@@ -130,7 +128,7 @@ def _losses(plan: InstallPlan) -> list[Remark]:
 
 def _why(reason: Remark) -> tuple[int, str]:
     """How far the reason for a replacement is from the request, and its words."""
-    distance, wording = _REASONS[reason.kind]
+    distance, wording = REASONS[reason.kind]
     return distance, wording(**dict(reason.values))
 
 
@@ -157,7 +155,8 @@ def _old_faults(plan: InstallPlan, versions: Mapping[str, str]) -> Iterator[Rema
         yield Installed.MORE_OLD_FAULTS(count=len(first) - _OLD_FAULTS_SHOWN)
 
 
-_REASONS: dict[RemarkKind, tuple[int, Callable[..., str]]] = {
+# These are not in the table of `worded`, since they need the words for faults, which are built on that table.
+REASONS: dict[RemarkKind, tuple[int, Callable[..., str]]] = {
     Why.REQUIRED: (0, _required),
     Why.DOES_NOT_LINK: (1, _does_not_link),
     Why.LOST_FILES: (1, lambda fault: with_example(fault, {})),

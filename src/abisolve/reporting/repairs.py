@@ -2,7 +2,7 @@
 
 import sys
 
-from abisolve.model.repair_plan import RepairPlan
+from abisolve.model.installation import RepairPlan
 from abisolve.model.urls import without_credentials
 from abisolve.util.shell import command_line
 

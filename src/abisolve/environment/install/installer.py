@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING, Literal
 from abisolve.environment.building.steps import BuildError
 from abisolve.environment.install.destination import Destination
 from abisolve.environment.install.staging import STAGE, Staged
-from abisolve.environment.install.transaction import open_workspace, project_of
+from abisolve.environment.install.transaction import open_workspace
 from abisolve.environment.inventory import Inventory
+from abisolve.environment.records import project_of
 from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.index.sources import Sources
 from abisolve.model.errors import AccessError, InputError, disk_errors
@@ -67,7 +68,7 @@ class Installer:
         self._inherited = [] if lock is None or sys.platform == "win32" else [lock]
         self._numbers = itertools.count()  # of the folders for files, since two may have one name
         self._downloads: dict[PackageFile, Path] = {}
-        self._built: dict[PackageFile, BuiltWheel] = {}
+        self._built: dict[PackageFile, Path] = {}
 
     def download(self, files: Collection[PackageFile]) -> list[Path]:
         """A checked copy of each file."""
@@ -91,15 +92,15 @@ class Installer:
         `check` sees the unpacked files, and stops the install if it raises. With no `check`, the environment is taken
         to be a throw-away one: nothing is compiled to bytecode, and folders are built as wheels.
         """
-        is_for_keeps = check is not None
+        is_permanent = check is not None
         self.download([file for file in files if not file.is_tree])
-        trees = {file: self._build(file, may_be_editable=True) for file in files if file.is_tree and is_for_keeps}
+        trees = {file: self._build(file, may_be_editable=True) for file in files if file.is_tree and is_permanent}
         wheels = {file: self._wheel(file) for file in files if file not in trees}
         with open_workspace(destination.workspace_parent) as workspace:
             if trees:
                 self._unpack_trees(trees, destination, workspace / STAGE)
             if wheels:
-                self._unpack_wheels(wheels, destination, workspace / STAGE, is_for_keeps)
+                self._unpack_wheels(wheels, destination, workspace / STAGE, is_permanent)
             staged = Staged(workspace, destination, inventory, files)
             if check:
                 check(staged)
@@ -123,8 +124,8 @@ class Installer:
         if file.is_wheel:
             return self._downloads[file]
         if file not in self._built:
-            self._built[file] = self._build(file)
-        return self._built[file].path
+            self._built[file] = self._build(file).path
+        return self._built[file]
 
     def _build(self, file: PackageFile, may_be_editable: bool = False) -> BuiltWheel:
         """Build a wheel, with the settings that the user gave for its project."""
@@ -166,8 +167,10 @@ class Installer:
     ) -> None:
         lines = [f"--find-links {path.parent.as_uri()}" for path in wheels.values()]
         lines += [f"{self._requirement(file, path)} --hash={_hash(path)}" for file, path in wheels.items()]
-        words = ["--no-deps", "--no-index", "--require-hashes", "-r", self._listing(lines)]
-        words += [*destination.options, str(stage)]
+        listing = self._folder / "requirements.txt"
+        with disk_errors(f"cannot write {listing}"):
+            listing.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        words = ["--no-deps", "--no-index", "--require-hashes", "-r", str(listing), *destination.options, str(stage)]
         # The installers' settings name indexes, constraints and environments, all of which are settled by now.
         variables = {name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "UV_"))}
         if destination.uv:
@@ -193,24 +196,16 @@ class Installer:
         # pip accepts a renamed wheel only by URL. A folder's version may change with each build.
         return f"{file.name} @ {wheel.as_uri()}" if is_renamed or file.is_tree else f"{file.name}=={file.version}"
 
-    def _listing(self, lines: Sequence[str]) -> str:
-        path = self._folder / "requirements.txt"
-        with disk_errors(f"cannot write {path}"):
-            path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        return str(path)
-
     def _run_pip(self, words: Sequence[str], python: str, variables: Mapping[str, str]) -> None:
         """Run an interpreter's pip or, if it has none, abisolve's for it."""
-        has_pip, variables = self._has_pip(python), {**variables, "PYTHONIOENCODING": "utf-8"}
+        find_pip = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('pip'))"
+        has_pip = run_child([python, "-c", find_pip], self._folder, os.environ)[0] == 0
+        variables = {**variables, "PYTHONIOENCODING": "utf-8"}
         # The variable overrides pip's configuration, and a pip that is too old for `--python` ignores it.
         if not has_pip or self._sources.pip.text("python"):
             variables["PIP_PYTHON"] = python
         command = [python if has_pip else sys.executable, "-m", "pip", *words]
         self._run("pip", [*command, "--no-input", "--disable-pip-version-check"], variables)
-
-    def _has_pip(self, python: str) -> bool:
-        code = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('pip'))"
-        return run_child([python, "-c", code], self._folder, os.environ)[0] == 0
 
     def _run(self, name: str, command: Sequence[str], variables: Mapping[str, str]) -> None:
         with self._session.working_on("installing"), disk_errors(f"cannot run {name}"):

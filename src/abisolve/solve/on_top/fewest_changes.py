@@ -6,7 +6,7 @@ in it. They are set free, and the request is solved again. Each that was then re
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -16,13 +16,13 @@ from abisolve.environment.missing_files import with_missing_files
 from abisolve.model.errors import Refusal
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.install_refusals import LostForGood, NeedsPermission
-from abisolve.model.installation import Collision, InstallPlan, Provenance, is_installed
+from abisolve.model.installation import Provenance, is_installed
 from abisolve.model.requires import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import OnDisk, Pin, Selection, Solution
 from abisolve.resolve.refusal import Unsolvable
-from abisolve.solve.inputs import Inputs, Keeping
+from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import Limits
 from abisolve.solve.on_top.install_plan import plan_of, relevant_part
 from abisolve.solve.on_top.old_faults import TolerantLinker, assess_before, damaged_packages
@@ -46,16 +46,6 @@ class KeepingSolver:
             return _Search(self._wheels, limits).run(hints)._replace(solver=self)
         except Refusal as refusal:
             return refusal
-
-
-def forbidden_owners(found: Iterable[Collision], keeping: Keeping) -> list[str]:
-    """The owners of overwritten files that need the user's permission, and lack it."""
-    return sorted({collision.owner for collision in found if collision.lost_build}.difference(keeping.replaceable))
-
-
-def forbidden_losses(plan: InstallPlan, keeping: Keeping) -> list[str]:
-    """The projects that a plan replaces or overwrites, though that needs a permission which the user has not given."""
-    return [*sorted(plan.lost_builds.keys() - set(keeping.replaceable)), *forbidden_owners(plan.collisions, keeping)]
 
 
 class _Search:
@@ -112,7 +102,7 @@ class _Search:
         report = with_missing_files(solution.report, damage)._replace(faults=solution.report.faults)
         report = relevant_part(report, plan, self._before.report, self._keeping.inventory.unknown)
         solution = replace(solution, report=report)
-        if self._keeping.flag and (forbidden := forbidden_losses(plan, self._keeping)):
+        if self._keeping.flag and (forbidden := plan.needing_permission(self._keeping.replaceable)):
             raise NeedsPermission(plan, forbidden, obstacle, self._keeping.flag)
         assessment = self._wheels.assess(solution, self._linker)
         return solved._replace(problem=self._problem, solution=solution, assessment=assessment, plan=plan)

@@ -8,10 +8,11 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from abisolve.environment.inventory import Inventory
+from abisolve.model.change import Change
 from abisolve.model.faults import Fault, LinkReport, Unknown
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import HeldBack, InstallPlan, Need, PlannedChange, Provenance, Why, is_installed
+from abisolve.model.installation import HeldBack, InstallPlan, Need, Provenance, Why, is_installed
 from abisolve.model.remarks import Remark
 from abisolve.model.requires import is_exact, requirements_of
 from abisolve.packages.repository import Repository
@@ -25,9 +26,9 @@ def plan_of(
     inventory: Inventory,
     lost: Mapping[str, Provenance | None],
     needed: Iterable[str],
-    damaged: Mapping[str, Fault] = {},
+    damaged: Mapping[str, Fault],
 ) -> InstallPlan:
-    """The plan of a solution, of which the request has `needed` some projects.
+    """The changes that turn an environment into a solution. `needed` are the projects that the request needs.
 
     `lost` has each replaced project, with its provenance if no index could give it back.
     `damaged` has the fault of each installed project that has lost files.
@@ -41,7 +42,7 @@ def plan_of(
         need = _deciding_need(_requirements_on(name, solution, problem, repository), before, replaced)
         unmet = _first_unmet(before, files, problem, repository) if before else None
         reason = _reason(name, need, solution, replaced, damaged.get(name), unmet)
-        changes.append(PlannedChange(name, before.release if before else None, file.release, reason, file))
+        changes.append(Change(name, before.release if before else None, file.release, reason))
         if need and need.package in coming.values() and is_exact(need.requirement.specifier):
             pinned.add(name)
 
@@ -91,7 +92,7 @@ def _reason(
 
 
 def relevant_part(report: LinkReport, plan: InstallPlan, before: LinkReport, unknown: Iterable[Unknown]) -> LinkReport:
-    """A report on a whole environment, less what is old news of packages that the request does not touch."""
+    """A report on a whole environment, without what was already true of packages that the request does not touch."""
     kept = {file.name for file in plan.kept}
     names = kept.union(plan.files)
     return LinkReport(

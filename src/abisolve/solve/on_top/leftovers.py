@@ -4,7 +4,6 @@ A torch for CUDA 13 brings nvidia-cudnn-cu13, which has the paths of the old tor
 both work. Only one has to, unless another package needs the old one.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from abisolve.environment.inventory import Inventory
@@ -12,6 +11,7 @@ from abisolve.model.files import PackageFile
 from abisolve.model.installation import Provenance, is_installed
 from abisolve.packages.repository import Repository
 from abisolve.solve.linking.dependencies import requires_among
+from abisolve.util.grouping import grouped
 
 
 class Leftovers:
@@ -21,10 +21,8 @@ class Leftovers:
         self._packages = inventory.packages
         self._repository = repository
         metadata = {name: package.metadata for name, package in self._packages.items()}
-        self._users: dict[str, set[str]] = defaultdict(set)  # under any extra, since it may have been asked for
-        for user, names in requires_among(metadata, self._packages, markers).items():
-            for name in names:
-                self._users[name].add(user)
+        requires = requires_among(metadata, self._packages, markers)  # under any extra, since one may be in use
+        self._users = grouped((name, user) for user, names in requires.items() for name in names)
 
     def among(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], needed: Collection[str]
@@ -34,8 +32,8 @@ class Leftovers:
         required = set(needed).union(*requires.values())
         found = {}
         for name in sorted(self._users.keys() - coming.keys() - required):
-            old = self._packages[name]
-            if self._users[name] <= coming.keys() and old.provenance is Provenance.INDEX and not old.listing.has_python:
+            old, loses_its_users = self._packages[name], all(user in coming for user in self._users[name])
+            if loses_its_users and old.provenance is Provenance.INDEX and not old.listing.has_python:
                 for file in coming.values():
                     if file.is_wheel and old.listing.objects.keys() & self._repository.package(file).listing.objects:
                         found[old.file] = file

@@ -1,7 +1,5 @@
 """The smallest change that mends an installed environment: the one that installing its failing packages would make."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -12,8 +10,7 @@ from abisolve.managers.uv.environments import add_uv_sources, names_indexes, uv_
 from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.faults import Fault
 from abisolve.model.filenames import CONDA_PREFIX
-from abisolve.model.installation import InstallPlan, Provenance
-from abisolve.model.repair_plan import RepairPlan
+from abisolve.model.installation import InstallPlan, Provenance, RepairPlan
 from abisolve.model.request import LockRequest, Settings
 from abisolve.model.target import Target
 from abisolve.packages.repositories import backend_choices
@@ -22,7 +19,7 @@ from abisolve.resolve.problem import Solution
 from abisolve.solve.gather import requirements_reader
 from abisolve.solve.inputs import Inputs, Keeping
 from abisolve.solve.limits import Limits
-from abisolve.solve.on_top.fewest_changes import KeepingSolver, forbidden_losses
+from abisolve.solve.on_top.fewest_changes import KeepingSolver
 from abisolve.solve.on_top.installed_torch import targets_beside
 from abisolve.solve.solver import Solved, or_raise
 from abisolve.targets.folders import command_of
@@ -56,7 +53,7 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
             solved = or_raise(KeepingSolver(session, inputs, settled).solve(Limits()))
             if (plan := solved.plan) and _is_a_repair(plan, solved.solution):
                 by_url, options = _named_by_url(plan, solved), _options(sources.settings)
-                forbidden = tuple(forbidden_losses(plan, keeping))
+                forbidden = tuple(plan.needing_permission(()))
                 plans.append(RepairPlan(python, has_pip, plan, by_url, options, forbidden, names_indexes(uv)))
                 if not forbidden:
                     break

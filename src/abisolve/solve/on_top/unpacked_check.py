@@ -1,6 +1,4 @@
-"""The last judgment before an install: of the unpacked files themselves, whatever a solve was told of them."""
-
-from __future__ import annotations
+"""The last check before an install. It reads the unpacked files, so no wrong metadata or index can mislead it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -16,11 +14,7 @@ from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.install_refusals import NeedsPermission, UnforeseenRequirement, UnpackedAndFaulty
 from abisolve.model.installation import Provenance
 from abisolve.model.requires import requirements_of
-from abisolve.packages.session import Session
-from abisolve.resolve.problem import Solution
-from abisolve.solve.inputs import Inputs, Keeping
 from abisolve.solve.linking.assessment import assess_files
-from abisolve.solve.on_top.fewest_changes import forbidden_owners
 from abisolve.solve.solver import Solved
 
 
@@ -28,45 +22,38 @@ class WrongIndexError(Exception):
     """The downloaded wheels have a fault that the solve did not see, and a symbol index may have misled it."""
 
 
-def check_unpacked(solved: Solved, inputs: Inputs, staged: Staged) -> None:
-    """Raise a Refusal if the real files are worse than the plan says. An isolated build gets the newest torch."""
-    assert inputs.keeping is not None
-    _refuse_collisions(staged.packages, solved, inputs.keeping)
-    files, settings = solved.solution.selection.files, inputs.request.settings
+def check_unpacked(solved: Solved, staged: Staged) -> None:
+    """Raise a Refusal if the real files are worse than the plan says, as when an sdist was built for another torch."""
+    plan, keeping, settings = solved.plan, solved.inputs.keeping, solved.inputs.request.settings
+    assert plan is not None
+    assert keeping is not None
+    plan = plan._replace(collisions=unpacked_collisions(staged.packages, plan, keeping.inventory, solved.repository))
+    if forbidden := plan.needing_permission(keeping.replaceable):
+        raise NeedsPermission(plan, forbidden, None, keeping.flag)
     may_be_misled = not settings.no_symbol_index or bool(settings.symbol_index)
     for file, requirement in _unmet_requirements(staged.packages, solved):
         raise WrongIndexError if may_be_misled and file.is_wheel else UnforeseenRequirement(file, requirement)
     if solved.linker:
         foreseen = {(fault.package, fault.root) for fault in solved.solution.report.faults}
-        real = _with_unpacked(staged.packages, solved.solution, solved.repository.session)
+        real = _with_unpacked(staged.packages, solved)
         report = solved.linker.check(real, solved.solution.selection.requires)
         report = _without_doubtful(report, staged.packages)
         found = assess_files(report, real, solved.target, solved.linker, lambda f: (f.package, f.root) in foreseen)
         faults = [fault for fault in (*found.errors, *found.lost) if (fault.package, fault.root) not in foreseen]
-        was_built = any(not files[name].is_wheel for fault in faults for name in fault.involved)
+        was_built = any(not solved.files[name].is_wheel for fault in faults for name in fault.involved)
         if faults and may_be_misled and not was_built:
             raise WrongIndexError
         if found.errors or (faults and settings.strict):
             raise UnpackedAndFaulty(found, was_built, is_isolated=not settings.no_build_isolation)
 
 
-def _refuse_collisions(packages: Mapping[str, InstalledPackage], solved: Solved, keeping: Keeping) -> None:
-    plan = solved.plan
-    assert plan is not None
-    found = unpacked_collisions(packages, plan, keeping.inventory, solved.repository)
-    if forbidden := forbidden_owners(found, keeping):
-        raise NeedsPermission(plan._replace(collisions=found), forbidden, None, keeping.flag)
-
-
-def _with_unpacked(
-    packages: Mapping[str, InstalledPackage], solution: Solution, session: Session
-) -> dict[str, PackageFile]:
+def _with_unpacked(packages: Mapping[str, InstalledPackage], solved: Solved) -> dict[str, PackageFile]:
     """A solution's files, with one that stands for each unpacked package. The session reads those from disk."""
-    files = dict(solution.selection.files)
+    files = dict(solved.files)
     for name, package in packages.items():
         if name in files and not package.is_unlisted:
             files[name] = package.file = _unpacked_file(files[name], package)
-            session.shared(package.file, lambda package=package: package)  # type: ignore[misc]
+            solved.repository.session.shared(package.file, lambda package=package: package)  # type: ignore[misc]
     return files
 
 
@@ -80,7 +67,7 @@ def _without_doubtful(report: LinkReport, packages: Mapping[str, InstalledPackag
 def _unmet_requirements(
     packages: Mapping[str, InstalledPackage], solved: Solved
 ) -> Iterator[tuple[PackageFile, Requirement]]:
-    """The requirements in the unpacked packages' own metadata that the chosen files do not meet."""
+    """The requirements in the unpacked packages' metadata that the chosen files do not meet."""
     selection, problem = solved.solution.selection, solved.problem
     overridden = {normal_name(line.requirement.name) for line in problem.overrides}
     for name in sorted(packages.keys() & selection.files.keys()):
