@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.markers import Marker
 
-from abisolve.files.lockfile.markers import KEYS, markers_for
+from abisolve.files.lockfile.target_markers import KEYS, markers_for
 from abisolve.solve.several_targets.agreement import agree
 
 NAMES = "a", "b"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.solve.conda.channels import Condarc
+from abisolve.solve.conda.condarc import Condarc
 from kit.channels import SUBDIR, Channel, conda, isolate
 from kit.wheels import tree, wheel
 

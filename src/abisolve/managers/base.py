@@ -16,7 +16,7 @@ from abisolve.files.inputs.environment_yml import EnvironmentFile
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.pyproject import ProjectFile
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.conflicts import has_conflict
+from abisolve.files.lockfile.merge_conflicts import has_conflict
 from abisolve.files.lockfile.parts import Combination
 from abisolve.index.sources import Sources
 from abisolve.managers import format_of, read_project

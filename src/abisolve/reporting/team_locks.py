@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from abisolve.files.lockfile.merging import NotToldApart
+from abisolve.files.lockfile.shared_entries import NotToldApart
 from abisolve.files.lockfile.target_names import target_name
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.results import Report

@@ -24,8 +24,8 @@ from abisolve.packages.conda_facts import conda_file
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import Conflict, Move, Pin
 from abisolve.resolve.refusal import Unsolvable
-from abisolve.solve.conda.channel_records import Channels, virtual_packages
-from abisolve.solve.conda.older import failing_too
+from abisolve.solve.conda.channels import Channels, virtual_packages
+from abisolve.solve.conda.older_versions import failing_too
 from abisolve.solve.conda.prefix import CondaSide, Prefix
 from abisolve.solve.conda.records import CondaRequest
 from abisolve.solve.gather import upgrades

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abisolve.files.lockfile.conflicts import refuse_conflict
+from abisolve.files.lockfile.merge_conflicts import refuse_conflict
 from abisolve.files.lockfile.header import check_version, header_comments
 from abisolve.files.lockfile.lock_format import Choice, FileFormat
 from abisolve.files.lockfile.note_syntax import COMMENT, note_comments, notes_in

@@ -61,7 +61,7 @@ def _conda_files(group: CrawlGroup, session: Session, sources: Sources, result: 
     """The same for a group of conda packages."""
     require_extra()
     from abisolve.packages.conda_facts import conda_file
-    from abisolve.solve.conda.channel_records import Channels  # it needs the extra `conda`
+    from abisolve.solve.conda.channels import Channels  # it needs the extra `conda`
 
     platforms = (target.interpreter.platform for _, target in _targets(group, session, sources))
     for subdir in dict.fromkeys(map(subdir_of, platforms)):

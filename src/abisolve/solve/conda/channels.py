@@ -1,144 +1,111 @@
-"""conda's settings files: which channels to search, and the URL of each."""
+"""The conda channels of one request: what they hold, and what conda would install from them."""
 
+from __future__ import annotations
+
+import hashlib
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from abisolve.files.inputs.environment_yml import split_subdir
-from abisolve.model.errors import InputError
-from abisolve.model.urls import is_url, to_url
-from abisolve.util.text import read_text
-from abisolve.util.yaml_text import parse_yaml
+from abisolve.facts.store.codec import pack, unpack
+from abisolve.files.inputs.environment_yml import CondaSpec
+from abisolve.model.errors import AccessError, InputError
+from abisolve.model.target import Platform, subdir_of
+from abisolve.model.urls import display, local_path
+from abisolve.packages.session import Session
+from abisolve.solve.conda import repodata
+from abisolve.solve.conda.condarc import Condarc
+from abisolve.solve.conda.records import CondaRecord, CondaRequest
 
-_ANACONDA = "https://repo.anaconda.com"
-_SHAPES = {
-    "channels": "a list of names",
-    "default_channels": "a list of names",
-    "custom_channels": "a map of names",
-    "custom_multichannels": "a map of lists",
-    "mirrored_channels": "a map of lists",
-    "channel_alias": "a name",
-    "channel_priority": "a name",
-}
+if TYPE_CHECKING:
+    from abisolve.solve.conda.rattler_solver import Rattler
 
 
-class Condarc:
-    """The settings about channels, merged from conda's settings files and environment variables."""
-
-    def __init__(self, default_alias: Callable[[], str]) -> None:
-        self._default_alias = default_alias
-        self._values: dict[str, Any] = {}
-        final: set[str] = set()
-        for path in _files():
-            self._merge(_read(path), final)
-            final.update(re.findall(r"(?m)^(\w+):.*#!final", read_text(path)))
-        self._merge(_from_environment(), final)
-
-    def _merge(self, settings: dict[str, Any], final: set[str]) -> None:
-        """Lay one file's settings over the earlier ones, except for the keys that those marked `#!final`."""
-        self._values = _merged(self._values, {key: value for key, value in settings.items() if key not in final})
-
-    @property
-    def priority(self) -> str:
-        """The setting `channel_priority`: strict, flexible or disabled."""
-        priority = str(self._values.get("channel_priority", "flexible")).lower()
-        return "disabled" if priority == "false" else priority
-
-    def chosen(self, named: Sequence[str]) -> list[str]:
-        """The channels to search. A file that names some gets those alone, so that anyone makes the same lock."""
-        configured = self._values.get("channels", [])
-        if "nodefaults" in named:
-            configured = [name for name in configured if name != "defaults"]
-        return [name for name in named if name != "nodefaults"] or configured or ["conda-forge"]
-
-    def urls(self, name: str, folder: Path) -> list[str]:
-        """The URL of a channel, or of each in a group such as `defaults`. They may hold credentials."""
-        name = split_subdir(name)[0]
-        defaults = self._values.get("default_channels", ["pkgs/main", "pkgs/r"])
-        groups = {"defaults": defaults, **self._values.get("custom_multichannels", {})}
-        members = (split_subdir(os.path.expandvars(member))[0] for member in groups.get(name) or [name])
-        return [os.path.expandvars(self._url(member, folder)).rstrip("/") for member in members]
-
-    def _url(self, name: str, folder: Path) -> str:
-        """One channel's URL: as it is given, or by a mirror, a custom channel or the channel alias."""
-        values = self._values
-        if is_url(name) or name.startswith((".", "/", "~")):
-            return to_url(name, folder)
-        if mirrors := values.get("mirrored_channels", {}).get(name):
-            return str(mirrors[0])
-        custom = values.get("custom_channels", {})
-        if starts := [start for start in custom if f"{name}/".startswith(f"{start}/")]:
-            return f"{custom[max(starts, key=len)].rstrip('/')}/{name}"
-        if name.startswith("pkgs/"):
-            mirrors = (url for url in values.get("default_channels", []) if url.rstrip("/").endswith(f"/{name}"))
-            return next(filter(is_url, mirrors), f"{_ANACONDA}/{name}")
-        return f"{(values.get('channel_alias') or self._default_alias()).rstrip('/')}/{name}"
-
-
-def _merged(earlier: Any, later: Any) -> Any:
-    """Two values of one setting as conda joins them: lists and maps are added up, and the later file comes first."""
-    if isinstance(earlier, list):
-        return list(dict.fromkeys([*later, *earlier]))
-    if isinstance(earlier, dict):
-        return earlier | {key: _merged(earlier.get(key), value) for key, value in later.items()}
-    return later
-
-
-def _read(path: Path) -> dict[str, Any]:
-    """The channel settings in one file, checked for their shapes."""
-    document = parse_yaml(read_text(path), path) or {}
-    if not isinstance(document, dict):
-        raise InputError(f"{path} is not a conda settings file")
-    settings = {
-        key: value for key, value in document.items() if key in _SHAPES and value and value not in ("~", "null")
+def virtual_packages(
+    platform: Platform, cuda: str | None, stated: Mapping[str, str | None] | None = None
+) -> tuple[tuple[str, str, str], ...]:
+    """The name, version and build of `__glibc` and its like, for a target. `stated` versions win over the usual."""
+    system = subdir_of(platform).partition("-")[0]
+    by_system: dict[str, dict[str, str | None]] = {
+        "linux": {"unix": "0", "linux": "5.10", "glibc": f"2.{platform.glibc}", "cuda": cuda},
+        "osx": {"unix": "0", "osx": ".".join(platform.name.replace("-", "_").split("_")[1:3])},
+        "win": {"win": "10", "cuda": cuda},
     }
-    if isinstance(mirrored := settings.get("mirrored_channels"), dict):
-        mirrored.update({name: [url] for name, url in mirrored.items() if url and isinstance(url, str)})
-    for key, value in settings.items():
-        if not _has_shape(value, _SHAPES[key]):
-            raise InputError(f"{path}: {key} must be {_SHAPES[key]}")
-    return settings
+    versions = {
+        name: os.environ.get(f"CONDA_OVERRIDE_{name.upper()}", (stated or {}).get(name, usual))
+        for name, usual in by_system[system].items()
+    }
+    found = [(f"__{name}", version, "0") for name, version in versions.items() if version]
+    return (*found, ("__archspec", "1", platform.machine.lower().replace("amd64", "x86_64")))
 
 
-def _has_shape(value: Any, shape: str) -> bool:
-    if shape == "a name":
-        return isinstance(value, str)
-    if shape == "a list of names":
-        return isinstance(value, list) and all(isinstance(item, str) for item in value)
-    inner = "a name" if shape == "a map of names" else "a list of names"
-    return isinstance(value, dict) and all(_has_shape(item, inner) for item in value.values())
+class Channels:
+    """The conda channels that a request searches, with their records."""
 
+    def __init__(
+        self, session: Session, names: Sequence[str], folder: Path, subdir: str, specs: Sequence[CondaSpec] = ()
+    ) -> None:
+        """The channels that `specs` name, as in `bioconda::samtools`, are searched after the others."""
+        self._session = session
+        self._folder = folder
+        self._condarc = Condarc(self._default_alias)
+        self.priority = self._condarc.priority
+        names = [*self._condarc.chosen(names), *(spec.channel for spec in specs if spec.channel)]
+        self.urls = list(dict.fromkeys(url for name in names for url in self._urls_of(name)))
+        places = [(url, name) for url in self.urls for name in (subdir, "noarch")]
+        fetched = session.lookups.map(lambda place: repodata.fetch(session.http, session.database, *place), places)
+        self._repodata = [found for found in fetched if found]
+        for url in self.urls:
+            if all(found.channel != url for found in self._repodata):
+                kind = InputError if local_path(url) else AccessError
+                raise kind(f"{display(url)} is not a conda channel: it has no noarch/repodata.json")
 
-def _from_environment() -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for key in ("channels", "channel_alias", "channel_priority"):
-        if text := os.environ.get(f"CONDA_{key.upper()}") or os.environ.get(f"MAMBA_{key.upper()}"):
-            settings[key] = text.replace(",", " ").split() if key == "channels" else text
-    return settings
+    def solve(self, request: CondaRequest) -> list[CondaRecord]:
+        """The packages that conda would install. The answer is cached for as long as the channels do not change."""
+        request = request._replace(specs=tuple(map(self._with_url, request.specs)), priority=self.priority)
+        subject = request._replace(banned=frozenset()), sorted(request.banned), [file.stamp for file in self._repodata]
+        key = "conda:" + hashlib.sha256(repr((subject, self.urls)).encode()).hexdigest()
+        if rows := unpack(self._session.database.get(key, "records")):
+            return [CondaRecord(*row)._replace(depends=tuple(row[-1])) for row in rows]
+        records = sorted(self._rattler.solve(request))
+        self._session.database.put(key, [("records", pack(records))])
+        return records
 
+    def matching(self, spec: CondaSpec) -> list[CondaRecord]:
+        """The records that meet a spec, newest first."""
+        return self._rattler.matching(self._with_url(spec))
 
-def _files() -> Iterator[Path]:
-    """The settings files that exist, in rising order of precedence. It is conda's search path, with mamba's."""
-    variable = os.environ.get
-    system = ["C:/ProgramData/conda"] if os.name == "nt" else ["/etc/conda", "/var/lib/conda"]
-    # conda knows its own root. Its shell hook sets CONDA_EXE to ROOT/bin/conda.
-    root = variable("CONDA_ROOT") or os.path.dirname(os.path.dirname(variable("CONDA_EXE", "")))
-    config = variable("XDG_CONFIG_HOME") and os.path.join(os.environ["XDG_CONFIG_HOME"], "conda")
-    places = [
-        *_places_in(*system, root, variable("MAMBA_ROOT_PREFIX"), config, "~/.config/conda", "~/.conda"),
-        "~/.condarc",
-        "~/.mambarc",
-        *_places_in(variable("CONDA_PREFIX")),
-        variable("CONDARC"),
-        variable("MAMBARC"),
-    ]
-    for path in dict.fromkeys(Path(os.path.expanduser(place)) for place in places if place):
-        files = sorted([*path.glob("*.yml"), *path.glob("*.yaml")]) if os.path.isdir(path) else [path]
-        yield from filter(os.path.isfile, files)
+    @cached_property
+    def _rattler(self) -> Rattler:
+        from abisolve.solve.conda.rattler_solver import Rattler  # slow to import, and a warm run needs none of it
 
+        return Rattler(self._repodata)
 
-def _places_in(*folders: str | None) -> list[str]:
-    names = (".condarc", "condarc", "condarc.d", ".mambarc")
-    return [os.path.join(folder, name) for folder in folders if folder for name in names]
+    def _urls_of(self, name: str) -> list[str]:
+        """The URLs of a channel or a group. Their credentials are left with the HTTP client."""
+        credentials = self._session.http.credentials
+        return [credentials.take_token(credentials.take(url)) for url in self._condarc.urls(name, self._folder)]
+
+    def _with_url(self, spec: CondaSpec) -> CondaSpec:
+        """A spec such as `conda-forge::numpy`, with its channel as the records name it, which may be a mirror's URL."""
+        if not spec.channel:
+            return spec
+        urls, rest = self._urls_of(spec.channel), spec.text.rpartition("::")[2]
+        choices = [spec._replace(text=f"{url}::{rest}") for url in urls]
+        if len(choices) > 1:  # of a group such as `defaults`, it is the first channel that has the package
+            for url, choice in zip(urls, choices, strict=True):
+                if any(record.url.startswith(f"{url}/") for record in self._rattler.matching(choice)):
+                    return choice
+        return choices[0]
+
+    def _default_alias(self) -> str:
+        """The `channel_alias` where none is set. It comes from rattler, and is cached to save importing that."""
+        alias = unpack(self._session.database.get("conda:alias", "url"))
+        if not isinstance(alias, str):
+            from abisolve.solve.conda.rattler_solver import default_alias
+
+            alias = default_alias()
+            self._session.database.put("conda:alias", [("url", pack(alias))])
+        return alias

@@ -12,10 +12,10 @@ from abisolve.data.project_names import TORCH
 from abisolve.files.inputs.applicable_lines import active, direct_file, exact_versions
 from abisolve.files.inputs.locations import index_option
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
-from abisolve.files.lockfile.conflicts import refuse_conflict
+from abisolve.files.lockfile.merge_conflicts import refuse_conflict
 from abisolve.files.lockfile.header import read_headers
 from abisolve.files.lockfile.lock_format import Choice
-from abisolve.files.lockfile.markers import holds
+from abisolve.files.lockfile.target_markers import holds
 from abisolve.files.lockfile.parts import Combination, Wanted, combinations, left_out
 from abisolve.files.lockfile.pip_report import read_plan
 from abisolve.files.lockfile.requirements_txt import read_requirements

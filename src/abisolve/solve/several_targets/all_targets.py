@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from abisolve.files.inputs.environment_yml import CondaSpec
-from abisolve.files.lockfile.markers import look_alikes
+from abisolve.files.lockfile.target_markers import look_alikes
 from abisolve.model.errors import Refusal
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.remarks import Remark

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from abisolve.files.lockfile.markers import conditional_markers, look_alikes
+from abisolve.files.lockfile.target_markers import conditional_markers, look_alikes
 from abisolve.files.lockfile.target_names import labels_for, labels_of
 from abisolve.model.errors import Refusal
 from abisolve.model.lock import Lock, LockedPin, LockEntry, Note, NoteKind, StoredLock

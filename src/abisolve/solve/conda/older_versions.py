@@ -16,7 +16,7 @@ from abisolve.packages.conda_facts import CondaPackage, conda_file
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
 from abisolve.resolve.refusal import Unsolvable
-from abisolve.solve.conda.channel_records import Channels
+from abisolve.solve.conda.channels import Channels
 from abisolve.solve.conda.prefix import CondaSide
 from abisolve.solve.conda.records import CondaRecord
 
