@@ -26,7 +26,7 @@ class MANIFEST(ToolTable):
         return {"": [parse_line(text, self.place(text)) for text in self.strings_at("tool", "toy", "needs")]}
 """,
     "lock.py": """
-from abisolve.files.lockfile.lock_format import release_of
+from abisolve.managers.project_lock import release_of
 from abisolve.managers.project_lock import ProjectLock
 from abisolve.model.lock import LockedPin, StoredLock
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
+from urllib.parse import parse_qs
 
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.lock_format import Choice, FileFormat, Variant, parsing
+from abisolve.files.lockfile.lock_format import Choice, FileFormat, Variant, commit_url, parsing
 from abisolve.files.lockfile.parts import Parts
 from abisolve.model.errors import InputError
-from abisolve.model.lock import StoredLock
+from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.locked_releases import Release
 from abisolve.model.target import Interpreter
 from abisolve.util.text import parse_toml
@@ -75,6 +76,24 @@ class ProjectLock(ABC):
             name: cls.reader(getattr(cls, name)) for name in ("read", "parts", "variants", "releases")
         }
         return FileFormat(cls.name, cls.claims, indexes=cls.indexes, **readers)
+
+
+def sha256_of(digest: str | None) -> str | None:
+    """The digits of `sha256:DIGITS`, or None for any other hash."""
+    return (digest or "").partition("sha256:")[2] or None
+
+
+def release_of(pin: LockedPin, index: str) -> Release:
+    """A pin as a release. `index` is its source, unless it comes from a URL or a path."""
+    direct = pin.tree or (pin.artifacts[0].url if pin.artifacts and not index and pin.source is None else "")
+    return Release(pin.name, pin.version, direct or index, bool(direct), pin.all_hashes)
+
+
+def locked_commit_url(url: str) -> str:
+    """A git URL as pip spells it. uv and pixi have its options as a query, and the commit as the fragment."""
+    address, _, commit = url.partition("#")
+    repository, _, query = address.partition("?")
+    return commit_url(repository, commit, parse_qs(query).get("subdirectory", [""])[0])
 
 
 @lru_cache(maxsize=1)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from abisolve.data.project_managers import conda_manifests
 from abisolve.files.lockfile import WRITTEN_FORMATS, format_of
-from abisolve.files.lockfile.merge_conflicts import first_side, has_conflict, refuse_conflict
 from abisolve.files.lockfile.header import check_version, read_headers
 from abisolve.files.lockfile.lock_format import Choice
+from abisolve.files.lockfile.merge_conflicts import first_side, has_conflict, refuse_conflict
 from abisolve.files.lockfile.shared_entries import part_for_target
 from abisolve.files.lockfile.writer import Texts
 from abisolve.managers import has_conda_table, is_conda_input, is_managers_lock

@@ -11,6 +11,7 @@ from abisolve.model.results import Report
 from abisolve.model.target import Interpreter, Target
 from abisolve.reporting.wordings import python_and_platform
 from abisolve.solve.refusals import NoCommonRelease
+from abisolve.util.grouping import grouped
 from abisolve.util.words import listed
 
 
@@ -65,9 +66,7 @@ def unjudged(error: NoSolutionError) -> Report:
 
 def refused_for(refusals: Sequence[tuple[Target, NoSolutionError]], count: int) -> NoSolutionError:
     """The error for those of `count` targets that have no solution. A cause that several share is told once."""
-    by_message: dict[str, list[str]] = {}
-    for target, error in refusals:
-        by_message.setdefault(str(error), []).append(_unsolved_name(target))
+    by_message = grouped((str(error), _unsolved_name(target)) for target, error in refusals)
     blocks = [f"for {'; '.join(names)}:\n{message}".replace("\n", "\n  ") for message, names in by_message.items()]
     hints = (f"{target_note(target)}, {error.hint}" for target, error in refusals if error.hint)
     return NoSolutionError(

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abisolve.files.lockfile.merge_conflicts import refuse_conflict
 from abisolve.files.lockfile.header import check_version, header_comments
 from abisolve.files.lockfile.lock_format import Choice, FileFormat
+from abisolve.files.lockfile.merge_conflicts import refuse_conflict
 from abisolve.files.lockfile.note_syntax import COMMENT, note_comments, notes_in
 from abisolve.files.lockfile.requirements_txt import read_requirements, render_text
 from abisolve.files.lockfile.writer import Texts, Writer, as_text, without_comments

@@ -1,10 +1,9 @@
-"""What a lock format provides."""
+"""The interface of a lock format, and what the readers of the formats share."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import parse_qs
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
@@ -12,7 +11,7 @@ from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.parts import Parts
 from abisolve.files.lockfile.writer import Writer
 from abisolve.model.errors import InputError
-from abisolve.model.lock import LockedPin, StoredLock
+from abisolve.model.lock import StoredLock
 from abisolve.model.locked_releases import Release
 from abisolve.model.target import Interpreter
 
@@ -23,16 +22,16 @@ class Choice(NamedTuple):
     interpreter: Interpreter
     extras: Sequence[str] = ()
     groups: Sequence[str] = ()
-    is_for_rewriting: bool = False  # then every pin is wanted, and a lock that holds more than we write is refused
-    platforms: Collection[str] = ()  # those that the lock which is rewritten may hold besides
+    is_for_rewriting: bool = False  # then every pin is wanted, and what would be lost is refused
+    platforms: Collection[str] = ()  # when rewriting a conda lock, the subdirs whose entries may be replaced
     variant: Sequence[str] = ()  # the keys of a `Variant`
 
 
 class Variant(NamedTuple):
-    """One of the environments that a lock has for one choice, such as with either of two members that conflict."""
+    """One of several environments for the same extras and groups, as when the members of a workspace conflict."""
 
     label: tuple[str, ...] = ()  # the names that tell it from the others
-    keys: tuple[str, ...] = ()  # what the format's reader knows it by
+    keys: tuple[str, ...] = ()  # by which the format's reader finds it again, through `Choice.variant`
 
 
 class FileFormat(NamedTuple):
@@ -49,27 +48,9 @@ class FileFormat(NamedTuple):
     releases: Callable[[Path, str], list[Release]] | None = None  # all that a project's lock holds, chosen or not
 
 
-def sha256_of(digest: str | None) -> str | None:
-    """The digits of `sha256:DIGITS`, or None for any other hash."""
-    return (digest or "").partition("sha256:")[2] or None
-
-
-def release_of(pin: LockedPin, index: str) -> Release:
-    """A pin as a release. `index` is its source, unless it comes from a URL or a path."""
-    direct = pin.tree or (pin.artifacts[0].url if pin.artifacts and not index and pin.source is None else "")
-    return Release(pin.name, pin.version, direct or index, bool(direct), pin.all_hashes)
-
-
 def commit_url(repository: str, commit: str, subdirectory: str | None) -> str:
     """A git repository at a commit, as pip spells it."""
     return f"git+{repository.removeprefix('git+')}@{commit}" + (f"#subdirectory={subdirectory}" if subdirectory else "")
-
-
-def locked_commit_url(url: str) -> str:
-    """The same, from the spelling of uv and pixi: the options as a query, and the commit as the fragment."""
-    address, _, commit = url.partition("#")
-    repository, _, query = address.partition("?")
-    return commit_url(repository, commit, parse_qs(query).get("subdirectory", [""])[0])
 
 
 @contextmanager

@@ -13,9 +13,9 @@ from packaging.tags import Tag
 
 from abisolve.files.lockfile.header import LOCK_FORMAT, ONE_TARGET_FORMAT, command_of
 from abisolve.files.lockfile.lock_format import Choice, FileFormat, commit_url, parsing
-from abisolve.files.lockfile.shared_entries import Member, SharedEntry, shared_entries
 from abisolve.files.lockfile.note_syntax import parse_note, spell_note
 from abisolve.files.lockfile.parts import Parts
+from abisolve.files.lockfile.shared_entries import Member, SharedEntry, shared_entries
 from abisolve.files.lockfile.target_names import target_name
 from abisolve.files.lockfile.writer import Texts, Writer
 from abisolve.model.errors import InputError

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from abisolve.files.inputs.requirements import logical_lines
 from abisolve.files.lockfile.header import check_version, header_comments
 from abisolve.files.lockfile.lock_format import FileFormat
-from abisolve.files.lockfile.shared_entries import Member, shared_entries
 from abisolve.files.lockfile.note_syntax import note_comments, notes_in
+from abisolve.files.lockfile.shared_entries import Member, shared_entries
 from abisolve.files.lockfile.writer import Writer, as_text, without_comments
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, parse_version, split_filename

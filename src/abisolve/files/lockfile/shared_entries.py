@@ -1,9 +1,7 @@
 """One file for several targets: its entries from the lock of each, and each one's part of it when it is read back."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import NamedTuple
 
 from abisolve.files.lockfile.target_markers import conditional_markers, look_alikes
@@ -12,6 +10,7 @@ from abisolve.model.errors import Refusal
 from abisolve.model.lock import Lock, LockedPin, LockEntry, Note, NoteKind, StoredLock
 from abisolve.model.open_markers import Condition, either, may_hold
 from abisolve.model.target import Interpreter, Target
+from abisolve.util.grouping import grouped
 
 _TRUE_ON_ANY_TARGET = (NoteKind.COMMIT, NoteKind.UNDECLARED, NoteKind.TAKEN_FROM_CONDA)
 
@@ -72,16 +71,13 @@ def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Member]],
 
 def _by_name(lock: Lock) -> dict[tuple[str, int], LockEntry]:
     """A lock's entries, by their names and a count. A project has several if patch releases need different versions."""
-    projects = groupby(sorted(lock.wheels, key=lambda entry: entry.name), lambda entry: entry.name)
+    projects = grouped((entry.name, entry) for entry in lock.wheels).items()
     return {(name, number): entry for name, entries in projects for number, entry in enumerate(entries)}
 
 
 def _labelled_notes(members: Sequence[Member], targets: Sequence[Target]) -> tuple[Note, ...]:
     """Each note once, with the labels of the targets that it is about."""
-    about = defaultdict(list)
-    for member in members:
-        for note in member.entry.notes:
-            about[note].append(member.position)
+    about = grouped((note, member.position) for member in members for note in member.entry.notes)
     return tuple(note._replace(labels=labels_for(positions, targets)) for note, positions in about.items())
 
 

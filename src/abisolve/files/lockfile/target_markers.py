@@ -9,7 +9,8 @@ from itertools import combinations, groupby
 
 from packaging.version import Version
 
-from abisolve.model.open_markers import ALWAYS, NEVER, Condition, as_marker, condition_of, may_hold
+from abisolve.model.open_markers import ALWAYS, NEVER, Condition, as_marker, condition_of
+from abisolve.util.grouping import grouped
 
 Markers = Mapping[str, str]
 # The targets of one run differ in these. Every other marker follows from them.
@@ -21,10 +22,7 @@ _Tree = tuple[tuple[tuple[str, ...], int | None], ...]  # each entry, after the 
 
 def look_alikes(targets: Sequence[Markers]) -> list[list[int]]:
     """The positions of the targets, in groups that no marker tells apart, such as glibc and musl, or 3.13 and 3.13t."""
-    groups: dict[tuple[str, ...], list[int]] = {}
-    for position, markers in enumerate(targets):
-        groups.setdefault(tuple(markers[key] for key in KEYS), []).append(position)
-    return list(groups.values())
+    return list(grouped((tuple(markers[key] for key in KEYS), at) for at, markers in enumerate(targets)).values())
 
 
 def markers_for(groups: Sequence[Sequence[int]], targets: Sequence[Markers]) -> list[str]:
@@ -45,25 +43,24 @@ def markers_for(groups: Sequence[Sequence[int]], targets: Sequence[Markers]) -> 
 def conditional_markers(groups: Sequence[Mapping[int, Condition]], targets: Sequence[Markers]) -> list[str]:
     """As `markers_for`, where a target may need its entry only under a condition, such as on some patch releases."""
     plain = markers_for([list(group) for group in groups], targets)
-    found = []
-    for number, (group, marker) in enumerate(zip(groups, plain, strict=True)):
+
+    def marker_of(number: int) -> str:
+        group = groups[number]
         conditions = sorted(set(group.values()) - {ALWAYS}, key=as_marker)
         if not conditions:
-            found.append(marker)
-            continue
+            return plain[number]
         # Mostly one marker of a package's says it all, as `python_full_version < '3.11.3'` does for 3.10 to 3.12.
         text = as_marker(conditions[0])
         agrees = [condition_of(text, target) == group.get(at, NEVER) for at, target in enumerate(targets)]
         if all(agrees[at] for at in group):
-            found.append(text if all(agrees) and len(groups) == 1 else _joined([marker, text], "and"))
-            continue
-        parts = {
-            one: [at for at in group if group[at] == one] for one in (ALWAYS, *conditions) if one in group.values()
-        }
-        others = [list(other) for at, other in enumerate(groups) if at != number]
+            return text if all(agrees) and len(groups) == 1 else _joined([plain[number], text], "and")
+        # Otherwise the targets with each condition get a marker, as if they had an entry to themselves.
+        parts = grouped((group[at], at) for at in sorted(group, key=lambda at: as_marker(group[at])))
+        others = [list(other) for other in groups if other is not group]
         pairs = zip(markers_for([*parts.values(), *others], targets), parts, strict=False)
-        found.append(_joined([_joined([part, as_marker(condition)], "and") for part, condition in pairs], "or"))
-    return found
+        return _joined([_joined([part, as_marker(condition)], "and") for part, condition in pairs], "or")
+
+    return list(map(marker_of, range(len(groups))))
 
 
 def _joined(markers: Sequence[str], word: str) -> str:
@@ -71,9 +68,6 @@ def _joined(markers: Sequence[str], word: str) -> str:
     parts = list(filter(None, markers))
     other = " or " if word == "and" else " and "
     return f" {word} ".join(f"({part})" if len(parts) > 1 and other in part else part for part in parts)
-
-
-holds = may_hold
 
 
 def _suffice(keys: Sequence[str], rows: Sequence[_Row]) -> bool:

@@ -3,10 +3,10 @@
 These spellings are part of the lock format, so they never change. Messages use them too.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from abisolve.model.target import Interpreter, Target
+from abisolve.util.grouping import grouped
 from abisolve.util.words import listed
 
 
@@ -38,9 +38,6 @@ def labels_for(positions: Collection[int], targets: Sequence[Target]) -> tuple[s
 
 def each_once(lines_by_target: Sequence[Iterable[str]], targets: Sequence[Target]) -> tuple[str, ...]:
     """The lines of all targets, without repeats. One that only some have starts like `for win_amd64: `."""
-    positions = defaultdict(list)
-    for position, lines in enumerate(lines_by_target):
-        for line in lines:
-            positions[line].append(position)
+    positions = grouped((line, position) for position, lines in enumerate(lines_by_target) for line in lines)
     labels = {line: labels_for(positions[line], targets) for line in positions}
     return tuple(f"for {listed(labels[line])}: {line}" if labels[line] else line for line in labels)

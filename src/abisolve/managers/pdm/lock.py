@@ -8,11 +8,12 @@ from typing import Any
 from packaging.markers import Marker
 
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.lock_format import Choice, commit_url, parsing, release_of, sha256_of
+from abisolve.files.lockfile.lock_format import Choice, commit_url, parsing
 from abisolve.files.lockfile.parts import Parts
 from abisolve.index.finder import supports_python
 from abisolve.managers.grouped_lock import GroupedLock
 from abisolve.managers.pdm.manifest import PdmTable
+from abisolve.managers.project_lock import release_of, sha256_of
 from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import SDIST_SUFFIXES, normal_name

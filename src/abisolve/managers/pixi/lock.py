@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abisolve.files.lockfile.lock_format import Choice, Variant, locked_commit_url, release_of
+from abisolve.files.lockfile.lock_format import Choice, Variant
 from abisolve.files.lockfile.parts import Parts
-from abisolve.managers.project_lock import ProjectLock
+from abisolve.managers.project_lock import ProjectLock, locked_commit_url, release_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_SUFFIXES, SDIST_SUFFIXES, normal_name, split_conda_filename
 from abisolve.model.lock import Artifact, LockedPin, StoredLock

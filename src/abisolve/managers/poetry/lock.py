@@ -9,12 +9,13 @@ from packaging.markers import Marker
 
 from abisolve.files.inputs.manifest import as_list
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.lock_format import Choice, commit_url, release_of, sha256_of
+from abisolve.files.lockfile.lock_format import Choice, commit_url
 from abisolve.files.lockfile.parts import Parts
 from abisolve.index.finder import supports_python
 from abisolve.managers import read_project
 from abisolve.managers.grouped_lock import GroupedLock
 from abisolve.managers.poetry.manifest import PoetryTable
+from abisolve.managers.project_lock import release_of, sha256_of
 from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin

@@ -11,15 +11,9 @@ from typing import Any
 from packaging.markers import Marker
 
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.lock_format import (
-    Choice,
-    Variant,
-    locked_commit_url,
-    release_of,
-    sha256_of,
-)
+from abisolve.files.lockfile.lock_format import Choice, Variant
 from abisolve.files.lockfile.parts import Parts
-from abisolve.managers.project_lock import ProjectLock
+from abisolve.managers.project_lock import ProjectLock, locked_commit_url, release_of, sha256_of
 from abisolve.managers.uv.conflicts import conflict_sets, has_part, member_variants
 from abisolve.managers.uv.manifest import index_routes
 from abisolve.model.errors import InputError

@@ -123,7 +123,7 @@ def _files() -> Iterator[Path]:
     """The settings files that exist, in rising order of precedence. It is conda's search path, with mamba's."""
     variable = os.environ.get
     system = ["C:/ProgramData/conda"] if os.name == "nt" else ["/etc/conda", "/var/lib/conda"]
-    # conda knows its own root. Its shell hook sets CONDA_EXE to ROOT/bin/conda.
+    # conda knows where it is installed. Its shell hook sets CONDA_EXE to ROOT/bin/conda.
     root = variable("CONDA_ROOT") or os.path.dirname(os.path.dirname(variable("CONDA_EXE", "")))
     config = variable("XDG_CONFIG_HOME") and os.path.join(os.environ["XDG_CONFIG_HOME"], "conda")
     places = [

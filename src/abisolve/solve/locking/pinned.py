@@ -12,10 +12,9 @@ from abisolve.data.project_names import TORCH
 from abisolve.files.inputs.applicable_lines import active, direct_file, exact_versions
 from abisolve.files.inputs.locations import index_option
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
-from abisolve.files.lockfile.merge_conflicts import refuse_conflict
 from abisolve.files.lockfile.header import read_headers
 from abisolve.files.lockfile.lock_format import Choice
-from abisolve.files.lockfile.target_markers import holds
+from abisolve.files.lockfile.merge_conflicts import refuse_conflict
 from abisolve.files.lockfile.parts import Combination, Wanted, combinations, left_out
 from abisolve.files.lockfile.pip_report import read_plan
 from abisolve.files.lockfile.requirements_txt import read_requirements
@@ -27,7 +26,7 @@ from abisolve.model.faults import Assessment, LinkReport, Unknown
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
 from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
-from abisolve.model.open_markers import lowest
+from abisolve.model.open_markers import lowest, may_hold
 from abisolve.model.remarks import Doubt, Origin, Rejection, Remark
 from abisolve.model.request import CheckRequest
 from abisolve.model.requires import is_exact, requirements_of
@@ -126,7 +125,7 @@ def _files_of(
 ) -> PinnedFiles:
     """The files of a lock that was read. `project` has the indexes of the project around it."""
     files: dict[str, PackageFile] = {}
-    pins = {pin.name: pin for pin in stored.pins if not stored.requirements or holds(pin.marker, target.markers)}
+    pins = {pin.name: pin for pin in stored.pins if not stored.requirements or may_hold(pin.marker, target.markers)}
     requires: Mapping[str, Sequence[str]] = {}
     if stored.conda:
         from abisolve.solve.conda.prefix import Prefix
