@@ -1,6 +1,6 @@
 """What the analysis found, and which of its faults bind the solver. The values hold only names and text."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
@@ -108,6 +108,17 @@ class LinkReport(NamedTuple):
     unknown: tuple[Unknown, ...] = ()
     warnings: tuple[Fault, ...] = ()
     on_gpu: tuple[str, ...] = ()  # the packages to which a GPU can matter
+
+    def with_faults(self, found: Sequence[Fault]) -> "LinkReport":
+        """This report, with some more faults and warnings."""
+        return self._replace(
+            faults=(*self.faults, *(fault for fault in found if not fault.is_warning)),
+            warnings=(*self.warnings, *(fault for fault in found if fault.is_warning)),
+        )
+
+    def linking_objects(self) -> Counter[str]:
+        """How many of each package's objects link."""
+        return Counter(entry.distribution for entry in self.objects if entry.verdict == "links")
 
 
 class Assessment(NamedTuple):

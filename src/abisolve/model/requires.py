@@ -74,6 +74,11 @@ def requirement_text(name: str, extras: Iterable[str], specifier: str, marker: s
     return " ; ".join(filter(None, [text, " and ".join(filter(None, conditions))]))
 
 
+def all_of(specifiers: Iterable[SpecifierSet]) -> SpecifierSet:
+    """The specifier that admits only the versions which all of these do."""
+    return SpecifierSet([part for specifier in specifiers for part in specifier])
+
+
 def is_exact(specifier: SpecifierSet) -> bool:
     """Whether a specifier admits one version only."""
     return any(part.operator in ("==", "===") and not part.version.endswith("*") for part in specifier)

@@ -14,7 +14,7 @@ from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Fault, LinkReport
 from abisolve.model.filenames import is_platform_wheel, normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires import all_of, requirements_of
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.releases import matching_releases
 from abisolve.packages.repository import Repository
@@ -63,7 +63,7 @@ class Pairing:
     def declared(self, file: PackageFile, provider: str) -> SpecifierSet:
         """The versions of a provider that a file's metadata admits."""
         needs = requirements_of(self.repository.metadata(file), (), self._markers)
-        return SpecifierSet([part for need in needs if need.name == provider for part in need.specifier])
+        return all_of(need.specifier for need in needs if need.name == provider)
 
     def environment(
         self, user: PackageFile, provider: PackageFile

@@ -159,7 +159,7 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
         files = {file.name: file for file in map(self._source.file_of, candidates)}
         learned = LearnedConflicts(self._linker, finder)
         baseline = finder.selection({name: Candidate(file) for name, file in files.items()}, {})
-        chosen = solve_from(baseline, finder, learned, hints=False).selection.files
+        chosen = solve_from(baseline, learned, hints=False).selection.files
         self._solution, self._added = {}, {}
         for file in chosen.values():
             candidate = self._source.candidates[file]

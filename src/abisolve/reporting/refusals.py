@@ -6,14 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from packaging.specifiers import SpecifierSet
-
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import most_telling
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Cause, Rejection
-from abisolve.model.requires import is_exact
+from abisolve.model.requires import all_of, is_exact
 from abisolve.model.results import LinkFault
 from abisolve.reporting.fault_messages import fault_details, published
 from abisolve.reporting.wordings import worded
@@ -188,7 +186,7 @@ def _why_none(requirements: Sequence[Requirement], finder: CandidateFinder) -> s
     """Why one requirement, with the constraints on its project, has no file."""
     name = requirements[0].name
     limits = [limit for limit in finder.constraints.get(name, []) if limit not in requirements]
-    specifier = SpecifierSet([part for requirement in requirements for part in requirement.specifier])
+    specifier = all_of(requirement.specifier for requirement in requirements)
     repository = finder.repository
     direct = any(requirement.file for requirement in (*requirements, *limits))
     fitting = () if direct else specifier.filter(repository.versions(name), prereleases=True)

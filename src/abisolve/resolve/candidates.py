@@ -12,12 +12,13 @@ from abisolve.model.errors import InputError
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed
 from abisolve.model.remarks import Rejection
-from abisolve.model.requires import MalformedRequirement, is_exact, requirements_of
+from abisolve.model.requires import MalformedRequirement, all_of, is_exact, requirements_of
 from abisolve.resolve.fallbacks import form_of, is_fallback
 from abisolve.resolve.prefetching import Prefetcher
 from abisolve.resolve.problem import OnDisk, PackageSource, Problem, Selection, UserRequirement
 from abisolve.resolve.reasons import Rejected, Reporter
 from abisolve.resolve.resolvelib_types import Candidate, Requirement
+from abisolve.util.grouping import grouped
 
 
 class Unusable(Exception):
@@ -32,9 +33,7 @@ class CandidateFinder:
         self.problem = problem
         self.repository = repository
         self._dependencies: dict[Candidate, list[Requirement] | Unusable] = {}
-        self._overrides: dict[str, list[UserRequirement]] = defaultdict(list)
-        for stated in problem.overrides:
-            self._overrides[canonicalize_name(stated.requirement.name)].append(stated)
+        self._overrides = grouped((canonicalize_name(line.requirement.name), line) for line in problem.overrides)
         self.constraints: dict[str, list[Requirement]] = defaultdict(list)
         for stated in problem.constraints:
             requirement = self._requirement_from(stated.requirement, stated)
@@ -44,7 +43,7 @@ class CandidateFinder:
             for stated in problem.requirements
             for requirement in self._requirements(stated.requirement, stated)
         ]
-        for name, file in problem.installed.items():
+        for name, file in problem.conda_files.items():
             self.roots.append(Requirement(name, file=file, place="the conda side"))
             self.constraints[name].append(self.roots[-1])
         for name, present in problem.on_disk.items():
@@ -52,10 +51,7 @@ class CandidateFinder:
             self.roots.append(Requirement(name, file=fixed, place="the environment"))
             if fixed:
                 self.constraints[name].append(self.roots[-1])
-        by_name = defaultdict(list)
-        for requirement in self.stated:
-            by_name[requirement.name].append(requirement)
-        self._prefetcher = Prefetcher(problem, repository, by_name)
+        self._prefetcher = Prefetcher(problem, repository, grouped((line.name, line) for line in self.stated))
         self._expect(self.roots)
 
     @property
@@ -80,7 +76,7 @@ class CandidateFinder:
             if all(requirement.admits(fixed) for requirement in requirements):
                 yield fixed
             return
-        specifier = SpecifierSet([part for requirement in requirements for part in requirement.specifier])
+        specifier = all_of(requirement.specifier for requirement in requirements)
         hashed = [requirement for requirement in requirements if requirement.hashes]
         pin = self.problem.pins.get(name)
         withdrawn, found = [], False
@@ -183,7 +179,7 @@ class CandidateFinder:
         if is_unhashed and all(root.file != file for root in self.roots):
             raise Unusable(Installed.NO_HASH_GIVEN())
         if file.is_conda and not candidate.extras:
-            return list(map(Requirement, self.problem.installed_requires[file.name]))
+            return list(map(Requirement, self.problem.conda_requires[file.name]))
         metadata = self.repository.metadata(file)
         if not file.is_conda:
             _check_identity(file, metadata.name, metadata.version)

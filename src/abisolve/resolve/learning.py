@@ -1,7 +1,7 @@
 """The conflicts that a solve has found so far, kept so that no search picks the same files again."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -64,8 +64,7 @@ class LearnedConflicts:
             if len(self._reports) >= (limit := MAX_CHECKS if self._use_gaps else MAX_CHECKS_WITHOUT_GAPS):
                 raise GaveUp(limit, "sets")
             self._reports[key] = report = self.linker.check(selection.files, selection.requires)
-            counts = Counter(entry.distribution for entry in report.objects if entry.verdict == "links")
-            self._linking.update((selection.files[name], count) for name, count in counts.items())
+            self._linking.update((selection.files[name], count) for name, count in report.linking_objects().items())
             for name, others in selection.requires.items():
                 self.graph[name].update(others)
         return self._reports[key]

@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires import all_of, requirements_of
 from abisolve.resolve.problem import PackageSource, Problem
 from abisolve.resolve.resolvelib_types import Requirement
 
@@ -33,7 +33,7 @@ class Prefetcher:
             if requirement.identifier in self._seen or any(limit.file for limit in limits):
                 continue
             self._seen.add(requirement.identifier)
-            specifier = SpecifierSet([part for limit in limits for part in limit.specifier])
+            specifier = all_of(limit.specifier for limit in limits)
             pin = self._problem.pins.get(name)
             if pin and specifier.contains(pin.version, prereleases=True):
                 specifier = SpecifierSet(f"=={pin.version}")

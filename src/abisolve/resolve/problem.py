@@ -55,9 +55,9 @@ class Problem:
     undeclared: Mapping[str, Collection[str]] = field(default_factory=dict)
     allow_unlinked: Sequence[tuple[str, str]] = ()  # a project, and a pattern of its objects
     # Conda packages. They are part of every solution, and meet the requirements on their projects.
-    installed: Mapping[str, PackageFile] = field(default_factory=dict)
-    installed_requires: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    firm: bool = False  # no module of those conda packages may be given up
+    conda_files: Mapping[str, PackageFile] = field(default_factory=dict)
+    conda_requires: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    keeps_conda_modules: bool = False  # none of their modules may be given up
     on_disk: Mapping[str, OnDisk] = field(default_factory=dict)  # the environment that the request is added to
     hashed: Collection[str] | None = None  # under --require-hashes, the only projects that an index may supply
 

@@ -46,11 +46,12 @@ def solve(
     """The best set of files for a problem. With no linker, only versions count. Raise Unsolvable if there is none."""
     finder = CandidateFinder(problem, repository, reporter or Reporter())
     learned = LearnedConflicts(linker or cast(LinkJudge, _NoLinks()), finder)
-    return solve_from(solve_as_pip(finder), finder, learned, hints)
+    return solve_from(solve_as_pip(finder), learned, hints)
 
 
-def solve_from(baseline: Selection | None, finder: CandidateFinder, learned: LearnedConflicts, hints: bool) -> Solution:
+def solve_from(baseline: Selection | None, learned: LearnedConflicts, hints: bool) -> Solution:
     """The baseline if it links, and otherwise the best set of files that does. Raise Unsolvable if there is none."""
+    finder = learned.finder
     try:
         baseline = baseline or search(LinkConstraints(learned, finder, {}))
     except (Impossible, GaveUp) as failure:
@@ -186,11 +187,11 @@ class _Solver:
             same_release = self._finder.repository.files(file.name, file.version) if file.source else ()
             if any(other.filename.endswith("-any.whl") and other != file for other in same_release):
                 found.add(LastResort(file.name))
-            is_firm = is_installed(file) or (file.is_conda and self._finder.problem.firm)
+            must_stay = is_installed(file) or (file.is_conda and self._finder.problem.keeps_conda_modules)
             # It is better to replace an installed provider than to lose the modules that a package exists for.
-            is_firm |= import_role == "standalone" and any(map(self._is_fixed, conflict.files))
+            must_stay |= import_role == "standalone" and any(map(self._is_fixed, conflict.files))
             for fault in conflict.faults:
-                if self._learned.linker.import_role(file, fault.root) == import_role and not is_firm:
+                if self._learned.linker.import_role(file, fault.root) == import_role and not must_stay:
                     last_resort = LastResort(file.name, fault.root)
                     if last_resort not in found and last_resort not in kept:
                         is_kept = import_role == "unguarded" and self._is_avoidable(fault, conflict.files)
@@ -294,7 +295,7 @@ class _Solver:
         """The sets of projects whose limits a hint may drop, in turn: providers, then their users, then all."""
         finder = self._finder
         limits = (line for line in finder.stated if line.specifier or (line.file and not is_installed(line.file)))
-        limited = {requirement.name for requirement in limits} - {*finder.problem.installed}
+        limited = {requirement.name for requirement in limits} - {*finder.problem.conda_files}
         users = {conflict.files[0].name for conflict in self._learned.conflicts}
         providers = {provider for _, provider in self._learned.edges}
         tried: list[set[str]] = [set()]

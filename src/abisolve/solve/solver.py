@@ -157,9 +157,9 @@ class WheelSolver:
             undeclared=_undeclared(inputs, limits),
             prereleases="--pre" in inputs.sources.switches,
             allow_unlinked=self.target.allow_unlinked,
-            installed=limits.conda_files,
-            installed_requires=limits.conda_requires,
-            firm=limits.keeps_conda_modules,
+            conda_files=limits.conda_files,
+            conda_requires=limits.conda_requires,
+            keeps_conda_modules=limits.keeps_conda_modules,
             on_disk=limits.on_disk,
             hashed=inputs.keeping.hashed if inputs.keeping else None,
         )

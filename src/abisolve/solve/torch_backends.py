@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abisolve.data.project_names import TORCH
@@ -12,6 +11,7 @@ from abisolve.files.inputs.applicable_lines import for_target
 from abisolve.model.errors import AccessError, Refusal
 from abisolve.model.filenames import normal_name
 from abisolve.model.remarks import Notice
+from abisolve.model.requires import all_of
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.session import Session
@@ -44,7 +44,7 @@ def _best_of_all(session: Session, inputs: Inputs, target: Target, solve_for: So
     given, gpu = for_target(inputs.given, target.markers), choices[0].gpu or Gpu()
     lines = (*given.requirements, *given.constraints)
     on_torch = [line.requirement for line in lines if normal_name(line.requirement.name) == TORCH]
-    specifier = SpecifierSet([part for requirement in on_torch for part in requirement.specifier])
+    specifier = all_of(requirement.specifier for requirement in on_torch)
     locked = inputs.kept[TORCH].version.partition("+")[2] if TORCH in inputs.kept else None
 
     def rank(choice: Target, version: Version | None) -> _Rank:

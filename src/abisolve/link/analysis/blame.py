@@ -14,6 +14,7 @@ from abisolve.model.faults import Fault, Gap
 from abisolve.model.object_names import STANDARD_CXX_LIBRARY, basename, is_standard_cxx, qualified_name, unique
 from abisolve.model.package import Package
 from abisolve.model.remarks import Circumstance, Remark
+from abisolve.util.grouping import grouped
 
 
 class Blame:
@@ -53,19 +54,14 @@ class Blame:
                 fault = against(origin.providers)
                 yield fault._replace(libraries=(soname,), add=origin.add, certain=certain, note=note)
 
-        versions: dict[tuple[str, ...], list[tuple[str, str]]] = {}
-        for need in unresolved.versions:
-            owner = node.dependencies[need.library].owner
-            versions.setdefault((owner,) if owner else (), []).append((need.version, need.library))
-        for providers, nodes in versions.items():
-            yield against(providers)._replace(versions=tuple(nodes))
+        for owner, needs in grouped((node.dependencies[n.library].owner, n) for n in unresolved.versions).items():
+            versions = tuple((need.version, need.library) for need in needs)
+            yield against((owner,) if owner else ())._replace(versions=versions)
 
         absent = {need.version for need in unresolved.versions}
-        symbols: dict[tuple[tuple[str, ...], bool], list[str]] = {}
-        for symbol in unresolved.symbols:
-            if symbol.rpartition("@")[2] not in absent:
-                symbols.setdefault(self._suspects(root.package, node, symbol), []).append(symbol)
-        for (providers, certain), names in symbols.items():
+        symbols = (symbol for symbol in unresolved.symbols if symbol.rpartition("@")[2] not in absent)
+        by_suspects = grouped((self._suspects(root.package, node, symbol), symbol) for symbol in symbols)
+        for (providers, certain), names in by_suspects.items():
             note = next(filter(None, (_string_abi(node, symbol) for symbol in names)), None)
             likeliest = {likely_provider(self._environment.context.loader, node, symbol) for symbol in names}
             fault = against(providers, likeliest)

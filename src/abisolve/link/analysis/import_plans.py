@@ -16,6 +16,7 @@ from abisolve.link.loader.loaded_object import LoadedObject
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.object_names import is_named, library_name
 from abisolve.model.package import Package
+from abisolve.util.grouping import grouped
 
 
 class Planner:
@@ -76,13 +77,14 @@ class Planner:
 
     @cached_property
     def _loaded_from_host(self) -> dict[str, list[Package]]:
-        found: dict[str, list[Package]] = {}
-        # The libraries of macOS and Windows are trusted to have all that is asked of them.
-        for package in self._environment.native if self._environment.context.host.runtime.system == "linux" else ():
-            for name, node in self.simulator.after((PackageImport(package.name, order="alone"),)).names.items():
-                if not node.member and not node.is_interpreter:
-                    found.setdefault(name, []).append(package)
-        return found
+        if self._environment.context.host.runtime.system != "linux":
+            return {}  # the libraries of macOS and Windows are trusted to have all that is asked of them
+        return grouped(
+            (name, package)
+            for package in self._environment.native
+            for name, node in self.simulator.after((PackageImport(package.name, order="alone"),)).names.items()
+            if not node.member and not node.is_interpreter
+        )
 
     def _loaded_after(self, step: PackageImport, soname: str) -> LoadedObject | None:
         """The library that goes by a name once a package has been imported."""

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from abisolve.facts.extract.code_hints import CodeHints
+from abisolve.facts.extract.dll_folders import DllFolders
 from abisolve.facts.extract.import_order import ImportOrder
 from abisolve.facts.extract.main_import import MainImport
-from abisolve.link.analysis.dll_folders import in_added_folder
 from abisolve.link.analysis.package_set import Environment
 from abisolve.link.loader.loaded_object import LoadedObject
 from abisolve.link.loader.process import Process
@@ -73,7 +73,7 @@ class ImportSimulator:
 
     def _loaded_before(self, root: PackageObject, soname: str) -> PackageObject | None:
         """The library of this name that is in the process by the time a root is opened, though no path leads to it."""
-        if self._loader.has_added_folders and (member := in_added_folder(self._environment, root.package, soname)):
+        if self._loader.has_added_folders and (member := _in_added_folder(self._environment, root.package, soname)):
             return member
         member = self._preloaded(root.package, soname)
         if member and member.package is root.package and not self._may_load(root, member):
@@ -87,7 +87,7 @@ class ImportSimulator:
         thorough = rules.library(soname) is None and self._host.find(soname) is None
         if member := self._tree.with_soname(package, soname, thorough):
             return member
-        if self._loader.has_added_folders and (member := in_added_folder(self._environment, package, soname)):
+        if self._loader.has_added_folders and (member := _in_added_folder(self._environment, package, soname)):
             return member
         # A wheel that has only libraries is loaded by other packages, which preload what it needs.
         anywhere = self._environment.roles(package).is_library_only
@@ -193,3 +193,38 @@ class ImportSimulator:
         process.global_scope = list(process.global_scope)
         for member in (*as_local, *as_global):
             process.open(member, partial(self._for_preload, member.package), globally=member in as_global)
+
+
+def _in_added_folder(environment: Environment, package: Package, name: str) -> PackageObject | None:
+    """The DLL of a name in a folder that `os.add_dll_directory` has added by the time a package's objects are loaded.
+
+    That call holds for the whole process, so a dependency may make it. The cheapest signs are tried first, since the
+    last takes a read of all of a package's code.
+    """
+    dependencies = environment.native_dependencies
+    importers = [package, *dependencies(package)]
+    # The folder that was added last is searched first, and a package is imported after what it depends on.
+    members = sorted(
+        environment.tree.named(name),
+        key=lambda member: (member.package is not package, -len(dependencies(member.package))),
+    )
+    # An importer's code is read for a DLL only if it depends on the DLL's package.
+    pairs = [
+        (importer, member)
+        for member in members
+        for importer in importers
+        if importer in (package, member.package) or member.package in dependencies(importer)
+    ]
+    for importer in importers:
+        for member in members:
+            if matches(member.path, environment.rules.package(importer.name).search):
+                return member
+    pairs = [(importer, member) for importer, member in pairs if environment.needs_source_scan(importer)]
+    for importer, member in pairs:
+        if importer.fact(DllFolders).has(member.path):
+            return member
+    for importer, member in pairs:
+        # It builds a path in a way that cannot be followed, which is taken to lead to whatever it depends on.
+        if member.package in (importer, *dependencies(importer)) and importer.fact(CodeHints).adds_dll_folders:
+            return member
+    return None

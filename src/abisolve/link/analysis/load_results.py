@@ -1,6 +1,5 @@
 """Gather what each load showed into one report."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from abisolve.link.loader.loaded_object import Unresolved
@@ -9,6 +8,7 @@ from abisolve.model.faults import Fault, LinkReport, ObjectVerdict, SystemRequir
 from abisolve.model.object_names import unique
 from abisolve.model.package import Package
 from abisolve.model.remarks import Doubt, Remark
+from abisolve.util.grouping import grouped
 
 Identity = tuple[str, str]  # `PackageObject.identity`
 
@@ -47,9 +47,9 @@ class LoadResults:
         members = [PackageObject(package, path) for package in packages for path in package.listing.objects]
         # A library that fails for its own package fails for its users too. Only the fault with fewer packages is
         # kept, unless it is a side module's, which the solver could give up.
-        causes: dict[Fault, list[Fault]] = defaultdict(list)
-        for fault in self.faults:
-            causes[fault._replace(package="", root="", involved=(), condition=None, gap=None)].append(fault)
+        causes = grouped(
+            (fault._replace(package="", root="", involved=(), condition=None, gap=None), fault) for fault in self.faults
+        )
         faults = [
             fault
             for same in causes.values()

@@ -1,6 +1,5 @@
 """Wheels that install different native files on one path. judge.py also tries each order of installation."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from abisolve.link.analysis.package_set import Environment
@@ -8,6 +7,7 @@ from abisolve.model.faults import Fault, fault_against
 from abisolve.model.object_names import basename, stem, unhashed
 from abisolve.model.package import Package, name_and_version, needed_by
 from abisolve.model.remarks import Cause
+from abisolve.util.grouping import grouped
 
 
 def overwrites(environment: Environment) -> Iterator[Fault]:
@@ -15,10 +15,8 @@ def overwrites(environment: Environment) -> Iterator[Fault]:
 
     Toolkit wheels, such as cuDNN's for CUDA 12 and 13, always make a fault: both link, and one has the wrong file.
     """
-    shared: dict[tuple[Package, Package], list[str]] = defaultdict(list)
-    for earlier, later in environment.tree.overwritten:
-        if earlier.package is not later.package:
-            shared[earlier.package, later.package].append(earlier.path)
+    pairs = environment.tree.overwritten
+    shared = grouped(((old.package, new.package), old.path) for old, new in pairs if old.package is not new.package)
     for (one, other), paths in shared.items():
         fault = fault_against(one, paths[0], other, Cause.OVERWRITTEN(by=name_and_version(other)))
         if environment.rules.toolkit_projects.issuperset(fault.involved):

@@ -1,7 +1,6 @@
 """Sort a package's objects by how they come to be loaded."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 
@@ -23,6 +22,7 @@ from abisolve.model.object_names import (
 )
 from abisolve.model.package import Package, Runtime
 from abisolve.model.rules import PackageRule
+from abisolve.util.grouping import grouped
 
 _NUMBER = re.compile(r"\d+")
 _STDLIB_MODULE = re.compile(r"/lib-dynload/|^[./]+/DLLs/[^/]+\.pyd$")
@@ -56,10 +56,9 @@ class Roles:
     @cached_property
     def groups(self) -> list[list[str]]:
         """The sets of objects of which a `one-of` rule says that one must link, the highest number first."""
-        groups = defaultdict(list)
-        for path in self.candidates:
-            if self._rule.one_of and (match := re.fullmatch(self._rule.one_of, path)):
-                groups[match[1] or ""].append(path)
+        pattern = self._rule.one_of
+        found = (match for path in self.candidates if pattern and (match := re.fullmatch(pattern, path)))
+        groups = grouped((match[1] or "", match[0]) for match in found)
         return [groups[key] for key in sorted(groups, key=lambda key: (len(key), key), reverse=True)]
 
     @cached_property
@@ -188,15 +187,12 @@ class Roles:
 
     @cached_property
     def _by_numberless_path(self) -> dict[str, list[str]]:
-        shapes = defaultdict(list)
-        for path in self.other_libraries:
-            shapes[_NUMBER.sub("0", path)].append(path)
-        return shapes
+        return grouped((_NUMBER.sub("0", path), path) for path in self.other_libraries)
 
     @cached_property
     def _ungrouped(self) -> list[str]:
-        grouped = {path for group in self.groups for path in group}
-        return [path for path in self.candidates if path not in grouped]
+        in_a_group = {path for group in self.groups for path in group}
+        return [path for path in self.candidates if path not in in_a_group]
 
     @cached_property
     def _for_any_backend(self) -> tuple[str, ...]:

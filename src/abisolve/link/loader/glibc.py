@@ -75,13 +75,6 @@ def _undefined_in(wanted: _Imports, scope: Iterable[LoadedObject]) -> _Imports:
     return _Imports(plain, frozenset(symbol for symbol in versioned if symbol.rpartition("@")[0] in bare))
 
 
-def _expected_library(facts: SharedObject, symbol: str) -> str | None:
-    """The library that a versioned import was linked against."""
-    mark = facts.imports.mark(symbol)
-    position = mark >> NEED_SHIFT
-    return facts.version_needs[position].library if mark & VERSIONED and position < len(facts.version_needs) else None
-
-
 class GlibcLoader(Loader):
     """The `Loader` of Linux with glibc. It remembers what it has bound, for every environment of a run."""
 
@@ -94,7 +87,10 @@ class GlibcLoader(Loader):
         self._undefined: dict[tuple[int, ...], tuple[_Imports, object]] = {}
 
     def expected_library(self, facts: SharedObject, symbol: str) -> str | None:
-        return _expected_library(facts, symbol)
+        """The library that a versioned import was linked against."""
+        mark, needs = facts.imports.mark(symbol), facts.version_needs
+        position = mark >> NEED_SHIFT
+        return needs[position].library if mark & VERSIONED and position < len(needs) else None
 
     def unplaced_symbols(self, facts: SharedObject, scope: Iterable[LoadedObject]) -> frozenset[str]:
         return _undefined_in(self._required_imports(facts), scope).plain
@@ -102,7 +98,7 @@ class GlibcLoader(Loader):
     def _lacks(self, node: LoadedObject, facts: SharedObject) -> Unresolved:
         glibc = self._runtime.version
         return Unresolved(
-            versions=tuple(need for need in facts.version_needs if _lacks_version(node, need, glibc)),
+            versions=tuple(need for need in facts.version_needs if self._lacks_version(node, need)),
             symbols=tuple(sorted(self._missing_symbols(node, facts))),
             refusal=Cause.EXECUTABLE_STACK() if facts.executable_stack and glibc >= _NO_EXECUTABLE_STACKS else None,
         )
@@ -125,7 +121,7 @@ class GlibcLoader(Loader):
         if not (plain or versioned) or any(isinstance(other.facts, Unreadable) for other in node.local_scope):
             return []
         missing_libraries = {name for other in scope for name in other.missing}
-        missing = [symbol for symbol in versioned if _expected_library(facts, symbol) not in missing_libraries]
+        missing = [symbol for symbol in versioned if self.expected_library(facts, symbol) not in missing_libraries]
         return missing + self._unexplained(node, plain)
 
     def _required_imports(self, facts: SharedObject) -> _Imports:
@@ -136,23 +132,22 @@ class GlibcLoader(Loader):
 
         return _Imports(plain=required(0), versioned=required(VERSIONED))
 
+    def _lacks_version(self, node: LoadedObject, need: VersionNeed) -> bool:
+        """Whether the library that was found for a version need fails the loader's check of it."""
+        provider = node.dependencies.get(need.library)
+        if need.weak or provider is None or not isinstance(provider.facts, SharedObject):
+            return False
+        if not provider.facts.has_version_table:
+            # glibc 2.36 passes the version check, then stops on an assertion if it binds a symbol there. 2.41 does not.
+            return self._runtime.version < (2, 41) and self._binds_to(node, need, provider)
+        return bool(provider.facts.version_definitions) and need.version not in provider.facts.version_definitions
 
-def _lacks_version(node: LoadedObject, need: VersionNeed, glibc: tuple[int, ...]) -> bool:
-    """Whether the library that was found for a version need fails the loader's check of it."""
-    provider = node.dependencies.get(need.library)
-    if need.weak or provider is None or not isinstance(provider.facts, SharedObject):
-        return False
-    if not provider.facts.has_version_table:
-        # glibc 2.36 passes the version check, then stops on an assertion if it binds a symbol there. 2.41 does not.
-        return glibc < (2, 41) and _binds_to(node, need, provider)
-    return bool(provider.facts.version_definitions) and need.version not in provider.facts.version_definitions
-
-
-def _binds_to(node: LoadedObject, need: VersionNeed, provider: LoadedObject) -> bool:
-    """Whether a symbol of this version is found in the provider, and in nothing that comes before it."""
-    assert isinstance(node.facts, SharedObject)
-    versioned = (s for s in node.facts.imports.marked(UNUSED | VERSIONED, VERSIONED) if s.endswith(f"@{need.version}"))
-    wanted = _Imports(frozenset(), frozenset(s for s in versioned if _expected_library(node.facts, s) == need.library))
-    earlier = takewhile(lambda other: other is not provider, (*node.global_scope, *node.local_scope))
-    left = _undefined_in(wanted, earlier)
-    return _undefined_in(left, [provider]) != left
+    def _binds_to(self, node: LoadedObject, need: VersionNeed, provider: LoadedObject) -> bool:
+        """Whether a symbol of this version is found in the provider, and in nothing that comes before it."""
+        facts = node.facts
+        assert isinstance(facts, SharedObject)
+        versioned = (s for s in facts.imports.marked(UNUSED | VERSIONED, VERSIONED) if s.endswith(f"@{need.version}"))
+        wanted = frozenset(symbol for symbol in versioned if self.expected_library(facts, symbol) == need.library)
+        earlier = takewhile(lambda other: other is not provider, (*node.global_scope, *node.local_scope))
+        left = _undefined_in(_Imports(frozenset(), wanted), earlier)
+        return _undefined_in(left, [provider]) != left

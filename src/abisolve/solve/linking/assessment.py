@@ -1,6 +1,5 @@
 """Sort faults into errors, lost modules and allowed failures. `lock` and `check` both do it here."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -26,15 +25,12 @@ def assess_files(
     target: Target,
     linker: Linker | None,
     is_given_up: Callable[[Fault], bool],
-    would_save: Callable[[Fault], bool | None] = lambda fault: None,
 ) -> Assessment:
     """The assessment of a report on some package files. With no linker, there are no faults to sort."""
     versions = {name: file.release for name, file in files.items()}
     if linker is None:
         return Assessment(report, versions, unchecked=target.unchecked)
-    return assess(
-        report, versions, target, lambda name, path: linker.import_role(files[name], path), is_given_up, would_save
-    )
+    return assess(report, versions, target, lambda name, path: linker.import_role(files[name], path), is_given_up)
 
 
 def assess(
@@ -42,7 +38,7 @@ def assess(
     versions: Mapping[str, str],
     target: Target,
     import_role: Callable[[str, str], ImportRole],
-    is_given_up: Callable[[Fault], bool] = lambda fault: False,
+    is_given_up: Callable[[Fault], bool],
     would_save: Callable[[Fault], bool | None] = lambda fault: None,
 ) -> Assessment:
     """Sort a report's faults into errors, lost modules and allowed failures.
@@ -57,7 +53,7 @@ def assess(
 
     allowed = [fault for fault in report.faults if is_allowed(fault, target.allow_unlinked)]
     others = [fault for fault in report.faults if not is_allowed(fault, target.allow_unlinked)]
-    linking = Counter(entry.distribution for entry in report.objects if entry.verdict == "links")
+    linking = report.linking_objects()
     errors, lost = [], []
     for fault in others:
         role_of = partial(import_role, fault.package)

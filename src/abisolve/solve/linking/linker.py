@@ -14,15 +14,15 @@ from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.model.object_names import is_foreign, module_path, stem
 from abisolve.model.package import CandidatePackage, Package
-from abisolve.model.remarks import Doubt, Remark
+from abisolve.model.remarks import Doubt, GpuCause, Remark
 from abisolve.model.target import Gpu, Target
 from abisolve.model.views import Views
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Sighting
-from abisolve.solve.linking.gpu_faults import as_warnings, gpu_faults, with_gpu
 from abisolve.solve.linking.release_dates import Series, contemporaries, dated
 from abisolve.solve.linking.release_history import ReleaseHistory
 from abisolve.solve.linking.verdict_cache import VerdictCache
+from abisolve.targets.gpu import is_usually_for
 from abisolve.targets.gpu_detection import detected
 from abisolve.util.words import listed
 
@@ -88,7 +88,7 @@ class Linker:
         if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):
             return self.check(files, requires, everything)
         if report.on_gpu:
-            report = with_gpu(report, self._gpu_faults(binaries, requires, report.on_gpu))
+            report = report.with_faults(self._gpu_faults(binaries, requires, report.on_gpu))
         warnings = (
             dated(fault, files, self._repository) if fault.basis == "guess" else fault for fault in report.warnings
         )
@@ -186,11 +186,22 @@ class Linker:
             return ()
 
         def work() -> LinkReport:
-            return LinkReport(faults=tuple(gpu_faults(self.environment(files, requires), names, gpu, target)))
+            from abisolve.link.analysis.gpu.runnable import gpu_faults
+
+            is_unusual = target.is_auto and target.backend and not is_usually_for(gpu, target.backend)
+            found = gpu_faults(self.environment(files, requires), names, gpu, target.backend if is_unusual else None)
+            return LinkReport(faults=tuple(found))
 
         subject = gpu, target.is_auto, self._identities(files), requires, names
         faults = self._cached(f"{listed(names)} on {gpu}", subject, work).faults
-        return faults if target.gpu else as_warnings(faults, gpu, target)
+        if target.gpu:
+            return faults
+        # The GPU was only detected. A lock may well be for another machine, so its faults rule nothing out.
+        advice = GpuCause.ONLY_DETECTED(driver=gpu.driver, architectures=gpu.architectures, backend=target.backend)
+        return [
+            fault._replace(is_warning=True, is_detected=True, condition=fault.condition if fault.is_warning else advice)
+            for fault in faults
+        ]
 
     def _cached(
         self, what: str, subject: object, work: Callable[[], LinkReport], history: ReleaseHistory | None = None

@@ -8,6 +8,7 @@ from functools import partial
 
 from abisolve.environment.discovery import find_packages, main_site
 from abisolve.environment.install.environment_lock import finish_installs
+from abisolve.link.analysis.gpu.runnable import gpu_faults
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.judge import judge
 from abisolve.link.analysis.package_set import Environment, LinkContext
@@ -22,7 +23,6 @@ from abisolve.packages.session import Session
 from abisolve.reporting.wordings import worded
 from abisolve.solve.linking.as_it_stands import assess_as_it_stands
 from abisolve.solve.linking.dependencies import requires_among
-from abisolve.solve.linking.gpu_faults import gpu_faults, with_gpu
 from abisolve.solve.linking.linker import unchecked
 from abisolve.targets.hosts import machine_host
 
@@ -62,7 +62,7 @@ class InstalledEnvironment:
         environment, target = self.environment, self._target
         report = judge(environment.context, list(self.packages.values()), environment.requires, everything=everything)
         if target.gpu and target.gpu.is_known:
-            report = with_gpu(report, gpu_faults(environment, report.on_gpu, target.gpu, target))
+            report = report.with_faults(gpu_faults(environment, report.on_gpu, target.gpu))
         # With no dates there is nothing to guess from.
         warnings = tuple(fault for fault in report.warnings if fault.basis != "guess")
         report = report._replace(unknown=report.unknown + self._unknown, warnings=warnings)

@@ -22,7 +22,7 @@ from abisolve.link.analysis.evidence import (
     opened_libraries,
     programs,
 )
-from abisolve.link.analysis.gpu import cuda_version, first_use
+from abisolve.link.analysis.gpu import first_use, mismatched_builds
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.faults import Fault, Gap, SystemRequirement
 from abisolve.model.package import Package
@@ -47,7 +47,7 @@ KINDS: dict[str, NeedKind] = {
     "module": NeedKind(absent_module.examine, goes_first=False),
     "base class": NeedKind(class_registries.examine, goes_first=False),
     "C++ layout": NeedKind(built_against.examine, goes_first=False),
-    "CUDA version": NeedKind(cuda_version.examine, goes_first=False),
+    "CUDA version": NeedKind(mismatched_builds.refused_cuda, goes_first=False),
     "GPU library": NeedKind(first_use.examine, goes_first=False),
     "macOS version": NeedKind(minimum_system.examine, goes_first=False),
 }

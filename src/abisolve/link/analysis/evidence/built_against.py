@@ -15,7 +15,7 @@ from abisolve.model.facts import SharedObject
 from abisolve.model.faults import Fault, fault_against
 from abisolve.model.package import Package, name_and_version
 from abisolve.model.remarks import Cause
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires import all_of, requirements_of
 
 
 def examine(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
@@ -78,7 +78,7 @@ def _declared(package: Package, project: str, markers: Mapping[str, str]) -> Spe
     specifiers = under(())
     if not specifiers and len(optional := set(under([*package.metadata.extras, project]))) == 1:
         specifiers = list(optional)
-    return SpecifierSet([part for specifier in specifiers for part in specifier])
+    return all_of(specifiers)
 
 
 def _admits(declared: SpecifierSet, series: tuple[int, int]) -> bool:

@@ -11,6 +11,7 @@ from abisolve.link.analysis.package_set import Environment
 from abisolve.model.faults import Fault, fault_against
 from abisolve.model.package import Package, name_and_version
 from abisolve.model.remarks import Cause, Remark
+from abisolve.util.grouping import grouped
 
 _NUMBERED_FOLDER = re.compile(r"[^/]+/\D*\d[^/]*/")  # below the top-level one
 
@@ -39,13 +40,10 @@ def _builds(package: Package, paths: Sequence[str]) -> list[list[list[str]]]:
 
 
 def _faults(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
-    wanted: dict[str, dict[str, list[Cimport]]] = defaultdict(lambda: defaultdict(list))
-    for cimport in cimports(package, paths):
-        wanted[cimport.module][cimport.path].append(cimport)
-    for module, by_path in wanted.items():
+    for module, wanted in grouped((item.module, item) for item in cimports(package, paths)).items():
         if found := _source(environment, package, module):
             provider, exports = found
-            for path, items in by_path.items():
+            for path, items in grouped((item.path, item) for item in wanted).items():
                 if cause := _mismatch(module, items, exports, name_and_version(provider)):
                     yield fault_against(package, path, provider, cause)
 
@@ -82,10 +80,7 @@ def _mismatch(module: str, wanted: Sequence[Cimport], exports: CythonExports, pr
         return None
     if lacking := tuple(item.name for item in wanted if item.kind == "variable" and not exports.may_name(item.name)):
         return Cause.NOT_EXPORTED(names=lacking, module=module, provider=provider)
-    readings = defaultdict(list)
-    for item in wanted:
-        if item.kind == "function":
-            readings[item.reading].append(item)
+    readings = grouped((item.reading, item) for item in wanted if item.kind == "function")
     # A module's strings can be read in several ways, and one of them is right. So each must fail. The closest is shown.
     failures = [(*_failing(items, exports), len(items)) for items in readings.values()]
     if not failures or not all(absent or changed for absent, changed, _ in failures):

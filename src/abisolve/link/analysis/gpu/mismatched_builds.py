@@ -1,11 +1,13 @@
 """Faults of packages that were built for different accelerators, which can link and still not work."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 from abisolve.data.project_names import BACKEND_FRAMEWORK
-from abisolve.link.analysis.accelerators import build_of
+from abisolve.facts.extract.build_record import BuildRecord
+from abisolve.link.analysis.accelerators import build_of, stated_builds
 from abisolve.link.analysis.package_set import Environment
+from abisolve.model.builds import Build, labelled
 from abisolve.model.faults import Fault, fault_against, fault_in
 from abisolve.model.package import Package, name_and_version, needed_by
 from abisolve.model.remarks import Cause
@@ -42,3 +44,28 @@ def _backend_mismatch(environment: Environment, framework: Package) -> list[Faul
         return []
     path = environment.roles(framework).first_object
     return [fault_in(framework, path, Cause.OTHER_BACKEND(build=str(build), backend=str(wanted)))]
+
+
+def refused_cuda(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
+    """Some packages compare their CUDA version with the framework's as they are imported, and raise if it differs."""
+    for framework in environment.frameworks:
+        if not any(environment.extends(package, path, framework) for path in paths):
+            continue
+        if environment.build(framework).kind != "cuda":
+            continue
+        compared = package.fact(BuildRecord).cuda_check
+        if compared not in ("major", "minor"):
+            continue
+        build, theirs = _cuda(package), _cuda(framework)
+        if build and theirs and (build.major != theirs.major if compared == "major" else build != theirs):
+            cause = Cause.OTHER_CUDA(build=str(build), framework=name_and_version(framework), theirs=str(theirs))
+            yield fault_against(package, paths[0], framework, cause)
+
+
+def _cuda(package: Package) -> Build | None:
+    """The CUDA version that a package states in full, if it does.
+
+    On PyPI a wheel's name has no local version, and its version.py still does.
+    """
+    stated = [labelled(package.fact(BuildRecord).label), *stated_builds(package)]
+    return next((build for build in stated if build and build.kind == "cuda" and build.minor is not None), None)

@@ -18,28 +18,16 @@ from abisolve.model.remarks import GpuCause, Remark
 from abisolve.model.target import Gpu
 
 
-def examine(environment: Environment, package: Package, gpu: Gpu, unusual_backend: str | None) -> Iterator[Fault]:
-    """Why a package cannot run on a GPU.
+def gpu_faults(
+    environment: Environment, names: Sequence[str], gpu: Gpu, unusual_backend: str | None = None
+) -> list[Fault]:
+    """Why some of an environment's packages cannot run on a GPU.
 
     `unusual_backend` is one that `--torch-backend auto` is trying, though its builds seldom have kernels for this GPU.
     That counts against a framework whose files do not show its kernels.
     """
-    checks, is_framework = _GpuChecks(environment, package), package in environment.frameworks
-    if is_framework and (fault := checks.other_accelerator(gpu)):
-        yield fault
-    else:
-        old_driver = checks.old_driver(gpu.driver) if gpu.driver else None
-        # A driver that is too old has its own fault, so the architectures are then checked without it.
-        no_kernels = checks.no_kernels(gpu._replace(driver=None) if old_driver else gpu)
-        yield from filter(None, (no_kernels, old_driver))
-    if unusual_backend and is_framework and not GpuCode(environment, package).has_kernels:
-        cause = GpuCause.NOT_USUAL(backend=unusual_backend, gpus=gpu.architectures)
-        yield _gpu_fault(package, next(iter(package.listing.objects)), cause)
-
-
-def _gpu_fault(package: Package, path: str, cause: Remark, *, is_warning: bool = False) -> Fault:
-    """A fault of a whole package, which shows in one object. It has no root, so no module can be given up for it."""
-    return Fault(package.name, "", path, (package.name,), cause=cause, basis="gpu", is_warning=is_warning)
+    checks = (_GpuChecks(environment, environment.tree.packages[name]) for name in names)
+    return [fault for check in checks for fault in check.faults(gpu, unusual_backend)]
 
 
 class _GpuChecks:
@@ -49,7 +37,21 @@ class _GpuChecks:
         self._environment, self._package = environment, package
         self._code = GpuCode(environment, package)
 
-    def other_accelerator(self, gpu: Gpu) -> Fault | None:
+    def faults(self, gpu: Gpu, unusual_backend: str | None) -> Iterator[Fault]:
+        """The package's faults and warnings on a GPU."""
+        is_framework = self._package in self._environment.frameworks
+        if is_framework and (fault := self._other_accelerator(gpu)):
+            yield fault
+        else:
+            old_driver = self._old_driver(gpu.driver) if gpu.driver else None
+            # A driver that is too old is a fault already, so the architectures are then checked without it.
+            no_kernels = self._no_kernels(gpu._replace(driver=None) if old_driver else gpu)
+            yield from filter(None, (no_kernels, old_driver))
+        if unusual_backend and is_framework and not self._code.has_kernels:
+            cause = GpuCause.NOT_USUAL(backend=unusual_backend, gpus=gpu.architectures)
+            yield _gpu_fault(self._package, next(iter(self._package.listing.objects)), cause)
+
+    def _other_accelerator(self, gpu: Gpu) -> Fault | None:
         """A framework that is built for another maker's GPUs, or for none. It still runs on the CPU."""
         build, is_stated = self._environment.build(self._package), gpu.source != "detection"
         is_meant = build.kind == "cpu" and (self._environment.context.backend or not is_stated)
@@ -59,7 +61,7 @@ class _GpuChecks:
         cause = GpuCause.OTHER_MAKER(build=str(build), gpus=gpu.architectures)
         return _gpu_fault(self._package, path, cause, is_warning=build.kind == "cpu" or not is_stated)
 
-    def old_driver(self, driver: str) -> Fault | None:
+    def _old_driver(self, driver: str) -> Fault | None:
         """A package none of whose CUDA code this driver can load."""
         for paths in self._code.by_role(self._code.with_cuda):
             needs = {}
@@ -74,7 +76,7 @@ class _GpuChecks:
                 return self._fault(path, GpuCause.OLD_DRIVER(**_driver_for(needs[path]), driver=driver))
         return None
 
-    def no_kernels(self, gpu: Gpu) -> Fault | None:
+    def _no_kernels(self, gpu: Gpu) -> Fault | None:
         """A package that has kernels for a GPU's maker, and none that run on the GPU."""
         for accelerator in dict.fromkeys(map(accelerator_of, gpu.architectures)):
             wanted = gpu.own(accelerator)
@@ -98,7 +100,7 @@ class _GpuChecks:
             return accelerator_of(architecture) in map(accelerator_of, code.sample(path).architectures)
 
         def counts(path: str) -> bool:
-            """An object with only such kernels as sm_90a is a fast path for its own GPUs, as torchao's are."""
+            """An object with only such kernels as sm_90a is an optional fast path, as torchao's are."""
             return not all(map(is_specialised, code.sample(path).architectures)) or code.is_indispensable(path)
 
         for paths in code.by_role(code.with_kernels):
@@ -127,6 +129,11 @@ class _GpuChecks:
         # Which of bitsandbytes' libraries is loaded depends on torch's build, so another torch may mend it.
         choosers = environment.frameworks if environment.rules.package(package.name).by_backend else []
         return fault._replace(involved=(package.name, *(framework.name for framework in choosers)))
+
+
+def _gpu_fault(package: Package, path: str, cause: Remark, *, is_warning: bool = False) -> Fault:
+    """A fault of a whole package, which shows in one object. It has no root, so no module can be given up for it."""
+    return Fault(package.name, "", path, (package.name,), cause=cause, basis="gpu", is_warning=is_warning)
 
 
 def _driver_for(cuda: CudaVersion) -> dict[str, str]:
