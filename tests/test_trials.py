@@ -13,8 +13,9 @@ import pytest
 import abisolve as api
 from abisolve.trial import version_search
 from abisolve.trial.main_modules import main_modules
+from kit.environments import Environment
 from kit.native import SUFFIX, module
-from kit.wheels import addon, package, sdist, wheel
+from kit.wheels import addon, buildable, package, sdist, wheel
 
 OLD_NAME = "def triu(): pass"
 USES_IT = "from base import triu"
@@ -333,3 +334,13 @@ def test_a_signal_leaves_no_folder_and_no_process(index, tmp_path, number):
         assert select.select([stream], [], [], 60)[0]
         assert stream.read(1) == b""
     assert not Path("requirements.txt").exists()
+
+
+@pytest.mark.parametrize("is_stated", [True, False])
+def test_a_lock_is_tried_without_build_isolation_if_asked(index, lock, is_stated):
+    stated = {"PKG-INFO": wheel("source").metadata} if is_stated else {}
+    index.add(sdist("source", files=buildable("source", prelude="import helper") | stated))
+    options = ["--verify", "--python", Environment("env", wheel("helper", "1.0", {"helper.py": ""})).python]
+    isolated = lock("source", *options)
+    assert (isolated.code > 0, "No module named 'helper'" in isolated.err) == (True, True), isolated.err
+    assert lock("source", *options, "--no-build-isolation").pins == {"source": "1.0"}
