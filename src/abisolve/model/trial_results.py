@@ -125,5 +125,5 @@ class NoWorkingVersions(Refusal):
     failures: Sequence[Failure]
     files: Mapping[str, PackageFile]
     tried: Sequence[PackageFile]
-    in_the_way: Sequence[tuple[str, Requirement]]  # each a place, and the user's limit there on a suspect
-    max_trials: int | None  # if they ran out
+    user_limits: Sequence[tuple[str, Requirement]]  # each a place, and the user's limit there on a possible cause
+    max_trials: int | None  # set if the search stopped at this number

@@ -30,7 +30,7 @@ from abisolve.reporting import fix_messages
 from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fault_messages import fault_summary
 from abisolve.reporting.team_locks import report_on_targets, target_note
-from abisolve.reporting.trial_messages import TrialLog, trial_notices
+from abisolve.reporting.trial_messages import log_trial, trial_notices
 from abisolve.reporting.wordings import worded
 from abisolve.targets.inherited import Inherited
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
@@ -208,7 +208,7 @@ def _judge_first(projects: Sequence[Project]) -> None:
 @contextmanager
 def _trials(project: Project, request: FixRequest) -> Iterator[TrialPlanner]:
     with open_runner(project.session, project.sources, project.target) as runner:
-        yield TrialPlanner(project, runner, request.verify_with, TrialLog(project.session.report))
+        yield TrialPlanner(project, runner, request.verify_with, log_trial)
 
 
 def _notices_of(trials: TrialPlanner) -> list[Remark]:

@@ -1,11 +1,11 @@
 """`abisolve verify`: install a lock, or take an environment as it is, and really import and load what it holds."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from abisolve.files.lockfile.header import read_headers
 from abisolve.model.errors import InputError
-from abisolve.model.faults import LinkReport
+from abisolve.model.faults import Assessment
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.query_results import Difference, Verification
 from abisolve.model.request import CheckRequest
@@ -13,7 +13,7 @@ from abisolve.model.target import Target
 from abisolve.model.trial_results import SMOKE, TrialResult, check_smoke
 from abisolve.operations.sessions import open_targets
 from abisolve.packages.session import Session
-from abisolve.reporting.trial_messages import after_imports
+from abisolve.reporting.trial_messages import public_failure
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.targets.folders import locate
@@ -22,6 +22,8 @@ from abisolve.targets.target_lists import refuse_other_machine, refuse_several
 from abisolve.trial.runner import open_runner
 from abisolve.trial.verification import SECONDS_PER_LOAD, Checker, Checks
 from abisolve.util.processes import scratch_folder
+
+_Trial = tuple[Assessment, TrialResult]  # what the loader model predicts for an environment, and what happened
 
 
 def verify(
@@ -40,55 +42,46 @@ def verify(
     with open_targets([inherited], progress) as (session, [(sources, target)]):
         refuse_other_machine(target.interpreter, headers, request.lock)
         if request.lock is None:
-            installed = InstalledEnvironment(session, target)
-            if target.interpreter.executable is None:
-                cause = f"{request.settings.python} is {target.interpreter}, which cannot be run here"
-                raise InputError(f"{cause}; `abisolve check --python` judges it from its files")
-            predicted = installed.assess().report
-            # Its symbolic link is not followed: the link is what makes it the interpreter of that environment.
-            python = os.path.abspath(locate(str(request.settings.python)) or str(request.settings.python))
-            with scratch_folder() as folder:
-                found = Checker(session, installed, python, predicted, folder).run(checks)
-            return _compared(found, predicted, installed.versions)
+            return _compared([_try_installed(str(request.settings.python), session, target, checks)])
         # A lock may hold several environments, such as one for each of two members that conflict.
-        chosen = find_pinned(request, text, session, sources, target)[0]
-        results = [_tried(pinned, session, target, checks) for pinned in chosen]
-    return Verification(
-        sum(result.loaded for result in results),
-        tuple(dict.fromkeys(item for result in results for item in result.failures)),
-        tuple(dict.fromkeys(item for result in results for item in result.false_alarms)),
-        tuple(dict.fromkeys(item for result in results for item in result.untried)),
-    )
+        environments = find_pinned(request, text, session, sources, target)[0]
+        return _compared([_try_locked(pinned, session, target, checks) for pinned in environments])
 
 
-def _tried(pinned: PinnedFiles, session: Session, target: Target, checks: Checks) -> Verification:
-    """Install one environment of a lock, and load what it holds."""
-    assessment = assess_pinned(pinned)
+def _try_installed(python: str, session: Session, target: Target, checks: Checks) -> _Trial:
+    """Run the checks in the environment of an interpreter, as it is."""
+    installed = InstalledEnvironment(session, target)
+    if target.interpreter.executable is None:
+        cause = f"{python} is {target.interpreter}, which cannot be run here"
+        raise InputError(f"{cause}; `abisolve check --python` judges it from its files")
+    predicted = installed.assess()
+    # Its symbolic link is not followed: the link is what makes it the interpreter of that environment.
+    python = os.path.abspath(locate(python) or python)
+    with scratch_folder() as folder:
+        return predicted, Checker(session, installed, python, predicted.report, folder).run(checks)
+
+
+def _try_locked(pinned: PinnedFiles, session: Session, target: Target, checks: Checks) -> _Trial:
+    """Install one environment of a lock, and run the checks in it."""
+    predicted = assess_pinned(pinned)
+    # The folders and repositories in a project's lock are for its manager to build.
+    trees = {pin.name for pin in pinned.stored.pins if pin.tree}
+    files = [file for file in pinned.files.values() if file.name not in trees]
     with open_runner(session, pinned.repository.sources, target) as runner:
-        # The folders and repositories in a project's lock are for its manager to build.
-        trees = {pin.name for pin in pinned.stored.pins if pin.tree}
-        found = runner.run_uncached(
-            [file for file in pinned.files.values() if file.name not in trees], assessment.report, checks
-        )
-    return _compared(found, assessment.report, assessment.versions)
+        return predicted, runner.run_uncached(files, predicted.report, checks)
 
 
-def _compared(found: TrialResult, predicted: LinkReport, versions: Mapping[str, str]) -> Verification:
-    """What a trial showed, set beside what the loader model predicted."""
-    faulty = {fault.root for fault in predicted.faults}
-    failures, untried = [], []
-    for failure in found.failures:
-        name = failure.package
-        others = [other for other in (*failure.named, *failure.traceback, *failure.linked) if other != name]
-        providers = () if failure.want else tuple(others[:1])
-        error = after_imports(failure) + failure.error
-        item = Difference(
-            name, versions.get(name, ""), failure.subject, failure.predicted, error, providers, failure.want
-        )
-        is_unsettled = failure.want == "memory" or (not failure.is_abi and (failure.want or failure.is_object))
-        if is_unsettled and failure.subject != SMOKE:
-            untried.append(item)
-        elif not failure.is_object or failure.predicted == "links" or failure.subject in faulty:
-            failures.append(item)
-    alarms = (Difference(name, versions[name], path, "fails", None) for name, path in found.false_alarms)
-    return Verification(found.loaded, tuple(failures), tuple(alarms), tuple(untried))
+def _compared(trials: Sequence[_Trial]) -> Verification:
+    """What some trials showed, set beside what the loader model predicted."""
+    failures, false_alarms, untried = [], [], []
+    for predicted, result in trials:
+        versions, faulty = predicted.versions, {fault.root for fault in predicted.report.faults}
+        false_alarms += [Difference(name, versions[name], path, "fails", None) for name, path in result.false_alarms]
+        for failure in result.failures:
+            is_unsettled = failure.want == "memory" or (not failure.is_abi and (failure.want or failure.is_object))
+            if is_unsettled and failure.subject != SMOKE:
+                untried.append(public_failure(failure, versions))
+            elif not failure.is_object or failure.predicted == "links" or failure.subject in faulty:
+                failures.append(public_failure(failure, versions))
+    loaded = sum(result.loaded for _, result in trials)
+    return Verification(loaded, *(tuple(dict.fromkeys(items)) for items in (failures, false_alarms, untried)))

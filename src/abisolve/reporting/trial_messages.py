@@ -1,4 +1,4 @@
-"""What trials found, what was moved for it, and why nothing mends a failure."""
+"""The words for trials: their log, their notices, and the refusal when no versions pass."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -33,40 +33,29 @@ def with_want(error: str | None, want: str | None) -> str:
     return f"{_WANTS[want]}: {error}" if want in _WANTS else str(error)
 
 
-def after_imports(failure: Failure) -> str:
-    """The words before an error that happens only after other imports."""
-    return (
-        f"after `import {', '.join(module for _, module in failure.imported_before)}`: "
-        if failure.imported_before
-        else ""
-    )
+def public_failure(failure: Failure, versions: Mapping[str, str]) -> Difference:
+    """A failure as `verify` reports it."""
+    name, error = failure.package, _after_imports(failure) + failure.error
+    others = [other for other in (*failure.named, *failure.traceback, *failure.linked) if other != name]
+    providers = () if failure.want else tuple(others[:1])
+    return Difference(name, versions.get(name, ""), failure.subject, failure.predicted, error, providers, failure.want)
 
 
-class TrialLog:
-    """Shows each trial of other releases as a task while it runs, and logs its outcome for `-v`."""
-
-    def __init__(self, report: Callable[[str, int, int], None]) -> None:
-        self._report = report
-
-    def started(self, releases: Sequence[PackageFile]) -> None:
-        self._report(f"a trial with {_listed(releases)}", 0, 1)
-
-    def ended(self, releases: Sequence[PackageFile]) -> None:
-        self._report(f"a trial with {_listed(releases)}", 1, 1)
-
-    def observed(self, releases: Sequence[PackageFile], failures: Sequence[Failure]) -> None:
+def log_trial(releases: Sequence[PackageFile], failures: Sequence[Failure] | None) -> None:
+    """Log the outcome of a trial of other releases, for `-v`. `failures` is None if they could not be installed."""
+    names = listed(list(map(str, releases)))
+    if failures is None:
+        _log.info("passed over %s: the set cannot be installed", names)
+    else:
         outcome = f"{failures[0].attempt} fails: {_short(failures[0])}" if failures else "it works"
-        _log.info("tried %s: %s", _listed(releases), outcome)
-
-    def not_installable(self, releases: Sequence[PackageFile]) -> None:
-        _log.info("passed over %s: the set cannot be installed", _listed(releases))
+        _log.info("tried %s: %s", names, outcome)
 
 
 def trial_notices(found: TrialResult) -> Iterator[Remark]:
-    """What a trial that was passed has shown, and what it left open."""
+    """The notices for a trial that passed: how much it loaded, and each failure that is not settled."""
     yield Notice.VERIFIED(count=found.loaded)
     for failure in found.unsettled:
-        error = with_want(after_imports(failure) + _short(failure), failure.want)
+        error = with_want(_after_imports(failure) + _short(failure), failure.want)
         yield Notice.UNSETTLED(item=Difference(failure.package, "", failure.subject, failure.predicted, error))
 
 
@@ -87,7 +76,7 @@ def _no_working_versions(refusal: NoWorkingVersions) -> NoSolutionError:
         lines.append(f"no package in the lock has {failures[0].absent}; add the project that does to the requirements")
     for name in dict.fromkeys(file.name for file in refusal.tried):
         lines.append(f"tried {versions_of(file for file in refusal.tried if file.name == name)}")
-    lines += [f"{place} keeps {wanted.name} to {wanted.specifier}" for place, wanted in refusal.in_the_way]
+    lines += [f"{place} keeps {wanted.name} to {wanted.specifier}" for place, wanted in refusal.user_limits]
     return NoSolutionError("\n  ".join(lines), faults=_faults(failures, files), gave_up=bool(limit))
 
 
@@ -105,14 +94,15 @@ def _failure_lines(failures: Sequence[Failure], files: Mapping[str, PackageFile]
 def _faults(failures: Sequence[Failure], files: Mapping[str, PackageFile]) -> list[LinkFault]:
     versions = {name: file.release for name, file in files.items()}
     return [
-        replace(published(one.as_fault([one.package]), versions, "error"), path=one.subject)
-        for one in failures
-        if one.package in files
+        replace(published(failure.as_fault([failure.package]), versions, "error"), path=failure.subject)
+        for failure in failures
+        if failure.package in files
     ]
 
 
-def _listed(releases: Sequence[PackageFile]) -> str:
-    return listed(list(map(str, releases)))
+def _after_imports(failure: Failure) -> str:
+    modules = ", ".join(module for _, module in failure.imported_before)
+    return f"after `import {modules}`: " if modules else ""
 
 
 def _short(failure: Failure) -> str:

@@ -115,7 +115,7 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     """
     selection = solved.solution.selection
     files, traceback = selection.files, [name for name in failure.traceback if name in selection.files]
-    requested = [normal_name(line.requirement.name) for line in solved.problem.requirements]
+    requested = requested_names(solved)
     direct = [name for user in traceback for name in selection.requires[user]]
     indirect = sorted(reachable(traceback or requested, selection.requires), key=lambda name: _uploaded(files, name))
     pool = [*sorted(direct, key=lambda name: _uploaded(files, name), reverse=True), *requested, *reversed(indirect)]
@@ -147,6 +147,11 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
             cause for cause in found if cause.file.name in traceback or _used_to_supply(cause, failure.absent, solved)
         ]
     return found
+
+
+def requested_names(solved: Solved) -> list[str]:
+    """The projects that the user asked for."""
+    return [normal_name(line.requirement.name) for line in solved.problem.requirements]
 
 
 def _used_to_supply(cause: PossibleCause, module: str, solved: Solved) -> bool:

@@ -53,7 +53,7 @@ class TrialRunner:
         self.target = target
         self.may_use_cache = not session.http.settings.refresh
         self.has_used_cache = False
-        self._session = session
+        self.session = session
         self._environment = environment
         self._cache = cache
         self._installed: tuple[frozenset[PackageFile], Checker] | None = None
@@ -63,8 +63,8 @@ class TrialRunner:
         """Install these files, and run the checks. `predicted` is the loader model's report on the files."""
         if self._installed is None or self._installed[0] != frozenset(files):
             self._installed, environment = None, self._environment
-            installed = InstalledEnvironment(self._session, replace(self.target, interpreter=environment.sync(files)))
-            checker = Checker(self._session, installed, environment.python, predicted, environment.folder)
+            installed = InstalledEnvironment(self.session, replace(self.target, interpreter=environment.sync(files)))
+            checker = Checker(self.session, installed, environment.python, predicted, environment.folder)
             self._installed = frozenset(files), checker
         return self._installed[1].run(checks)
 

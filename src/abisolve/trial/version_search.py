@@ -1,49 +1,49 @@
-"""The search for the newest versions that pass a trial, when a solution fails it."""
+"""The search for the newest versions that pass a trial, when a solution fails it.
+
+A *hold* keeps one project away from the release that may have caused a failure. The search adds holds, solves again and
+tries the new solution, until one passes. It then drops the holds that are not needed, and raises the others.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.environment.install.installer import InstallError
-from abisolve.model.errors import Refusal
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, TrialResult, Unsettled
 from abisolve.resolve.problem import Conflict, Move
 from abisolve.solve.limits import Limits, Range
 from abisolve.solve.solver import Solved
-from abisolve.trial.possible_causes import PossibleCause, VersionChange, changes_to_try, possible_causes
+from abisolve.trial.possible_causes import (
+    PossibleCause,
+    VersionChange,
+    changes_to_try,
+    possible_causes,
+    requested_names,
+)
 from abisolve.trial.runner import TrialRunner
 from abisolve.trial.verification import Checks
+from abisolve.util.words import listed
 
-MAX_TRIALS = 30  # in the search for versions that work. The bisection for newer ones is short, and is not limited
-_FOR_A_SIDE_MODULE = 4  # changes; each of these trials loads all of a package's objects
-_FOLLOWERS = 3  # that are tried when raising a hold uncovers another failure
-_DEPTH = 5  # failures that lie one behind the other
+MAX_TRIALS = 30  # to find versions that work. The bisection for newer ones that follows is short, and is not limited
+_MAX_FOR_A_SIDE_MODULE = 4  # changes that are tried; each of these trials loads all of a package's objects
+_MAX_EXTRA_HOLDS = 3  # that are tried when raising one hold uncovers another failure
+_MAX_DEPTH = 5  # failures that each show only once the one before is mended
 
-
-class TrialListener(Protocol):
-    """Hears of each trial of other releases."""
-
-    def started(self, releases: Sequence[PackageFile]) -> None: ...
-
-    def ended(self, releases: Sequence[PackageFile]) -> None: ...
-
-    def observed(self, releases: Sequence[PackageFile], failures: Sequence[Failure]) -> None: ...
-
-    def not_installable(self, releases: Sequence[PackageFile]) -> None: ...
+# Is told the held releases of each trial, and its failures, or None if they could not be installed.
+TrialLog = Callable[[Sequence[PackageFile], Sequence[Failure] | None], None]
 
 
-class Mended(NamedTuple):
+class Passed(NamedTuple):
     """A solution that passed its trial."""
 
     solved: Solved
-    found: TrialResult  # the failures that are left are excused, or are of side modules
-    moves: Mapping[str, Move]
+    result: TrialResult  # any failures in it come from this machine, or are of side modules
+    moves: Mapping[str, Move]  # by project, how it differs from the solution that failed
 
 
 class _Hold(NamedTuple):
@@ -54,9 +54,9 @@ class _Hold(NamedTuple):
     failure: Failure
 
     @property
-    def limit(self) -> SpecifierSet:
+    def specifier(self) -> str:
         """A ceiling if the version is older than the one that failed, and otherwise a floor."""
-        return SpecifierSet(f"{'<=' if self.version < self.cause.file.version else '>='}{self.version.public}")
+        return ("<=" if self.version < self.cause.file.version else ">=") + self.version.public
 
     @property
     def move(self) -> Move:
@@ -74,41 +74,29 @@ class _State(NamedTuple):
     failures: Sequence[Failure]
 
     @property
-    def files(self) -> Mapping[str, PackageFile]:
-        """The solution's files."""
-        return self.solved.solution.selection.files
-
-    @property
     def moves(self) -> dict[str, Move]:
         """The moves of the held projects that are still in the solution, and at another release."""
         return {
             name: hold.move
             for name, hold in self.holds.items()
-            if self.files.get(name, hold.cause.file) != hold.cause.file
+            if self.solved.files.get(name, hold.cause.file) != hold.cause.file
         }
 
 
-def mend(
-    runner: TrialRunner,
-    solved: Solved,
-    smoke: str | None,
-    strict: bool,
-    listener: TrialListener,
-) -> Mended:
+def find_working_versions(runner: TrialRunner, solved: Solved, smoke: str | None, log: TrialLog) -> Passed:
     """Try a solution, and move versions until it passes. Raise NoWorkingVersions or Unsettled if none does.
 
-    A side module that nothing mends is given up, and what the machine lacks is passed over, unless `strict`.
+    Unless `--strict` is given, two things may still fail: a side module that no version mends, and code that needs
+    something which this machine lacks.
     """
-    requested = tuple(sorted({normal_name(line.requirement.name) for line in solved.problem.requirements}))
-    checks = Checks(requested, smoke)
     try:
-        return _Search(runner, solved.within, checks, strict, listener).run(solved)
+        return _Search(runner, solved, smoke, log).run()
     except (NoWorkingVersions, Unsettled):
         if not runner.has_used_cache:
             raise
-    # The cache lacks the errors' texts, and a failure may rest on something that it cannot see, such as a file.
+    # Before refusing, run the trials afresh: the cache lacks the errors' texts, and cannot see all that they depend on.
     runner.may_use_cache = False
-    return _Search(runner, solved.within, checks, strict, listener).run(solved)
+    return _Search(runner, solved, smoke, log).run()
 
 
 class _Search:
@@ -117,67 +105,59 @@ class _Search:
     A trial of everything finds the failures. The search then tries only the packages that have failed so far.
     """
 
-    def __init__(
-        self,
-        runner: TrialRunner,
-        solve: Callable[[Limits], Solved | Refusal],
-        checks: Checks,
-        strict: bool,
-        listener: TrialListener,
-    ) -> None:
-        self._runner = runner
-        self._solve_within = solve
-        self._all_checks = checks
-        self._strict = strict
-        self._listener = listener
-        self._watched: list[Failure] = []  # all that have been seen, and are to be mended
+    def __init__(self, runner: TrialRunner, first: Solved, smoke: str | None, log: TrialLog) -> None:
+        self._runner, self._first, self._log = runner, first, log
+        self._all_checks = Checks(tuple(sorted(set(requested_names(first)))), smoke)
+        self._strict = first.inputs.request.settings.strict
+        self._to_mend: list[Failure] = []  # all failures so far, less those of side modules that were given up
         self._given_up: set[tuple[str, str]] = set()  # the side modules that nothing mends
-        self._tried: list[PackageFile] = []  # against the present failures
+        self._tried: list[PackageFile] = []  # the releases that were tried for the present failures
         self._trials_left = MAX_TRIALS
         self._undeclared: list[tuple[str, str]] = []  # each a project, and another that it imports
 
-    def run(self, solved: Solved) -> Mended:
-        state = _State({}, solved, ())
+    def run(self) -> Passed:
+        """Try a whole solution and mend its failures, until a whole trial passes."""
+        state = _State({}, self._first, ())
         while True:
             # Loading each object takes far longer than the imports, and is of no use until they work.
-            found = self._observe(state.solved, self._all_checks._replace(objects=False))
-            if not self._counted(found):
-                found = self._observe(state.solved, self._all_checks)
-            if not (failures := self._counted(found)):
-                if left := [failure for failure in found.unsettled if self._is_forbidden(failure)]:
-                    raise Unsettled(left, state.files)
-                return Mended(state.solved, found, state.moves)
-            if self._add_undeclared(failures, state.files) and (completed := self._solve(state.holds)):
+            result = self._run_checks(state.solved, self._all_checks._replace(objects=False))
+            if not self._mendable(result):
+                result = self._run_checks(state.solved, self._all_checks)
+            if not (failures := self._mendable(result)):
+                if left := [failure for failure in result.unsettled if self._is_forbidden(failure)]:
+                    raise Unsettled(left, state.solved.files)
+                return Passed(state.solved, result, state.moves)
+            if self._add_undeclared(failures, state.solved.files) and (completed := self._solve(state.holds)):
                 state = state._replace(solved=completed)
                 continue
-            self._watched += failures
+            self._to_mend += failures
             state, self._tried = state._replace(failures=failures), []
             if mended := self._search(state, {_signature(failures[0])}):
-                state = self._relaxed(mended)
+                state = self._loosened(mended)
             elif sides := [failure for failure in failures if failure.is_side_module and not self._strict]:
                 self._given_up |= {failure.where for failure in sides}
-                self._watched = [failure for failure in self._watched if failure not in sides]
+                self._to_mend = [failure for failure in self._to_mend if failure not in sides]
             else:
                 raise self._no_working_versions(state)
 
     def _no_working_versions(self, state: _State) -> NoWorkingVersions:
         causes = {cause.file.name for cause in possible_causes(state.failures[0], state.solved)}
         problem = state.solved.problem
-        in_the_way = [
+        user_limits = [
             (line.place, line.requirement)
             for line in (*problem.requirements, *problem.constraints, *problem.overrides)
             if normal_name(line.requirement.name) in causes and line.requirement.specifier
         ]
         max_trials = MAX_TRIALS if self._trials_left <= 0 else None
-        return NoWorkingVersions(state.failures, state.files, self._tried, in_the_way, max_trials)
+        return NoWorkingVersions(state.failures, state.solved.files, self._tried, user_limits, max_trials)
 
     def _solve(self, holds: Mapping[str, _Hold]) -> Solved | None:
-        ranges = [Range(name, str(hold.limit), "a trial") for name, hold in holds.items()]
-        outcome = self._solve_within(Limits(ranges, undeclared=tuple(self._undeclared)))
+        ranges = [Range(name, hold.specifier, "a trial") for name, hold in holds.items()]
+        outcome = self._first.within(Limits(ranges, undeclared=tuple(self._undeclared)))
         return outcome if isinstance(outcome, Solved) else None
 
     def _add_undeclared(self, failures: Sequence[Failure], files: Mapping[str, PackageFile]) -> bool:
-        """Note the absent modules whose projects are known, for each later solution. Say if there are any."""
+        """Have later solutions include the projects of the absent modules, where known. Return whether any is new."""
         count = len(self._undeclared)
         for failure in failures:
             project = MODULE_PROJECTS.get(failure.absent or "")
@@ -185,14 +165,13 @@ class _Search:
                 self._undeclared += {(failure.traceback[0], project)}.difference(self._undeclared)
         return len(self._undeclared) > count
 
-    def _observe(self, solved: Solved, checks: Checks) -> TrialResult:
-        solution = solved.solution
-        return self._runner.run(list(solution.selection.files.values()), solution.report, checks)
+    def _run_checks(self, solved: Solved, checks: Checks) -> TrialResult:
+        return self._runner.run(solved.files.values(), solved.solution.report, checks)
 
-    def _counted(self, found: TrialResult) -> list[Failure]:
+    def _mendable(self, result: TrialResult) -> list[Failure]:
         """The failures that another choice of files should mend, with those of side modules last."""
 
-        def counts(failure: Failure) -> bool:
+        def is_mendable(failure: Failure) -> bool:
             if failure.want or failure.where in self._given_up:
                 return False
             if failure.is_object:
@@ -201,7 +180,7 @@ class _Search:
 
         # The shortest traceback is nearest to the cause: if scipy does not import, neither does what imports it.
         return sorted(
-            filter(counts, found.failures), key=lambda failure: (failure.is_side_module, len(failure.traceback))
+            filter(is_mendable, result.failures), key=lambda failure: (failure.is_side_module, len(failure.traceback))
         )
 
     def _is_allowed(self, failure: Failure) -> bool:
@@ -211,17 +190,17 @@ class _Search:
         return failure.subject != SMOKE and is_of_links and not allowed.isdisjoint(failure.traceback)
 
     def _is_forbidden(self, failure: Failure) -> bool:
-        """Whether a failure that moves no version still ends the run."""
+        """Whether a failure that no version causes still ends the run."""
         return failure.subject == SMOKE or (self._strict and not self._is_allowed(failure))
 
     def _search(self, state: _State, seen: set[object], depth: int = 0) -> _State | None:
         """A state with no failures. A change that uncovers another failure is followed, depth first."""
-        if self._add_undeclared(state.failures, state.files):
+        if self._add_undeclared(state.failures, state.solved.files):
             completed = self._with_holds(state, state.holds)
             return self._search(completed, seen, depth) if completed and completed.failures else completed
         failure = state.failures[0]
         for change in islice(
-            changes_to_try(failure, state.solved), _FOR_A_SIDE_MODULE if failure.is_side_module else None
+            changes_to_try(failure, state.solved), _MAX_FOR_A_SIDE_MODULE if failure.is_side_module else None
         ):
             if self._trials_left <= 0:
                 return None
@@ -236,21 +215,21 @@ class _Search:
             # With fewer failures the change is plainly right, so what is left is not this failure's doing.
             if remaining < set(map(_signature, state.failures)):
                 return self._search(after, seen, depth)
-            if depth < _DEPTH and _signature(after.failures[0]) not in seen:
+            if depth < _MAX_DEPTH and _signature(after.failures[0]) not in seen:
                 seen.add(_signature(after.failures[0]))
                 if mended := self._search(after, seen, depth + 1):
                     return mended
         return None
 
     def _apply(self, state: _State, change: VersionChange, failure: Failure) -> _State | None:
-        """The state after a change. If that has no solution, the nearest to it that has one."""
+        """Try a change. If it has no solution, try a release halfway back to the present one."""
         while True:
             holds = {cause.file.name: _Hold(cause, version, failure) for cause, version in change}
             solved = self._solve({**state.holds, **holds})
-            files = solved.solution.selection.files if solved else {}
-            # A limit is no way to be rid of the package that fails, or to change it unnoticed.
+            files = solved.files if solved else {}
+            # A hold on another package must not remove the package that fails, or change its version.
             kept = [name for name in (failure.package, *failure.traceback[-1:]) if name and name not in holds]
-            if solved and all(files.get(name) == state.files.get(name) for name in kept):
+            if solved and all(files.get(name) == state.solved.files.get(name) for name in kept):
                 self._trials_left -= 1
                 self._tried += [files[name] for name in holds if name in files]
                 return self._trial({**state.holds, **holds}, solved)
@@ -262,49 +241,47 @@ class _Search:
 
     def _trial(self, holds: Mapping[str, _Hold], solved: Solved) -> _State | None:
         """Try the packages that have failed so far. None if the solution cannot be installed, or proves nothing."""
-        files = solved.solution.selection.files
-        earlier = {package for failure in self._watched for package, _ in failure.imported_before}
-        names = tuple(sorted({failure.package for failure in self._watched} | earlier))
-        objects = bool(earlier) or any(failure.is_object for failure in self._watched)
+        files = solved.files
+        earlier = {package for failure in self._to_mend for package, _ in failure.imported_before}
+        names = tuple(sorted({failure.package for failure in self._to_mend} | earlier))
+        objects = bool(earlier) or any(failure.is_object for failure in self._to_mend)
         checks = self._all_checks._replace(only=names, objects=objects)
         held = [files[name] for name in holds if name in files]
-        self._listener.started(held)
         try:
-            found = self._observe(solved, checks)
+            with self._runner.session.working_on(f"a trial with {listed(list(map(str, held)))}"):
+                result = self._run_checks(solved, checks)
         except InstallError:
-            self._listener.not_installable(held)
+            self._log(held, None)
             return None
-        finally:
-            self._listener.ended(held)
-        failures = self._counted(found)
-        self._listener.observed(held, failures)
-        return _State(holds, solved, failures) if failures or self._is_proof(found, holds, files) else None
+        failures = self._mendable(result)
+        self._log(held, failures)
+        return _State(holds, solved, failures) if failures or self._is_conclusive(result, holds, files) else None
 
-    def _is_proof(self, found: TrialResult, held: Collection[str], locked: Collection[str]) -> bool:
-        """Whether the absence of failures shows anything.
+    def _is_conclusive(self, result: TrialResult, held: Collection[str], locked: Collection[str]) -> bool:
+        """Whether a trial with no failures shows that the holds work.
 
         It does not if an import hangs, if a release has nothing to import, or if a held release itself stops for
         something that the machine lacks.
         """
-        stopped = [failure for failure in found.failures if not failure.is_object and failure.want != "optional"]
+        stopped = [failure for failure in result.failures if not failure.is_object and failure.want != "optional"]
         for failure in stopped:
             if failure.want in ("time", "memory") or any(name in held for name in failure.traceback[:1]):
                 return False
-        expected = {one.package for one in self._watched if one.package in locked and not one.is_object}
-        return expected <= {*found.imported, *(failure.package for failure in stopped)}
+        expected = {failure.package for failure in self._to_mend if not failure.is_object}.intersection(locked)
+        return expected <= {*result.imported, *(failure.package for failure in stopped)}
 
     def _with_holds(self, state: _State, holds: Mapping[str, _Hold]) -> _State | None:
         """The state under other holds. None if they would take a package that has failed to an older release."""
         solved = self._solve(holds)
         if solved is None:
             return None
-        files = solved.solution.selection.files
-        names = {failure.package for failure in self._watched} & files.keys() & state.files.keys()
-        if any(files[name].version < state.files[name].version for name in names - state.holds.keys()):
+        files = solved.files
+        names = {failure.package for failure in self._to_mend} & files.keys() & state.solved.files.keys()
+        if any(files[name].version < state.solved.files[name].version for name in names - state.holds.keys()):
             return None
         return self._trial(holds, solved)
 
-    def _relaxed(self, state: _State) -> _State:
+    def _loosened(self, state: _State) -> _State:
         """Drop each hold that is not needed, and raise the others to the newest release that works."""
         for name in list(state.holds):
             if len(state.holds) > 1:
@@ -335,16 +312,16 @@ class _Search:
         failure = after.failures[0]
         if _signature(failure) == _signature(hold.failure):
             return None
-        followers = [
+        extra_holds = [
             _Hold(cause, was.version, failure)
             for cause in possible_causes(failure, after.solved)
-            if (was := state.files.get(cause.file.name)) and was.version < cause.file.version
+            if (was := state.solved.files.get(cause.file.name)) and was.version < cause.file.version
             if was.name not in state.holds
         ]
-        for follower in followers[:_FOLLOWERS]:
-            held = self._with_holds(state, {**after.holds, follower.cause.file.name: follower})
+        for extra in extra_holds[:_MAX_EXTRA_HOLDS]:
+            held = self._with_holds(state, {**after.holds, extra.cause.file.name: extra})
             # If it only takes the raised project back again, nothing is gained.
-            if held and not held.failures and held.files.get(name) == after.files.get(name):
+            if held and not held.failures and held.solved.files.get(name) == after.solved.files.get(name):
                 return held
         return None
 

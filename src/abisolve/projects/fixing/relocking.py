@@ -1,8 +1,8 @@
 """Apply changes to a project: write its manifest, have its manager lock again, and judge the new lock."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from abisolve.model.bounds import Changes
 from abisolve.model.errors import NoSolutionError, Refusal
@@ -86,12 +86,5 @@ def _relock_with(project: Project, changes: Changes) -> None:
         raise
 
 
-@contextmanager
-def _locking(project: Project) -> Iterator[None]:
-    """Show a task while the manager runs."""
-    task = f"locking with {project.manager.title}"
-    project.session.report(task, 0, 1)
-    try:
-        yield
-    finally:
-        project.session.report(task, 1, 1)
+def _locking(project: Project) -> AbstractContextManager[None]:
+    return project.session.working_on(f"locking with {project.manager.title}")

@@ -11,7 +11,7 @@ from abisolve.projects.fixing.planning import merged, placed, reconsidered, supe
 from abisolve.projects.fixing.project import Locked, Project
 from abisolve.solve.solver import WheelSolver
 from abisolve.trial.runner import TrialRunner
-from abisolve.trial.version_search import TrialListener, mend
+from abisolve.trial.version_search import TrialLog, find_working_versions
 
 _UNDECLARED_REASON = "a trial showed that it imports this, and its metadata does not say so"
 
@@ -19,8 +19,8 @@ _UNDECLARED_REASON = "a trial showed that it imports this, and its metadata does
 class TrialPlanner:
     """Plans the changes that make each environment of a project pass its trial."""
 
-    def __init__(self, project: Project, runner: TrialRunner, smoke: str | None, listener: TrialListener) -> None:
-        self._project, self._runner, self._smoke, self._listener = project, runner, smoke, listener
+    def __init__(self, project: Project, runner: TrialRunner, smoke: str | None, log: TrialLog) -> None:
+        self._project, self._runner, self._smoke, self._log = project, runner, smoke, log
         self._tags = frozenset([TRIAL, SMOKE] if smoke else [TRIAL])
         self._planned: list[Changes] = []
         self.found: list[TrialResult] = []  # what the latest plan's trial of each environment showed
@@ -64,7 +64,7 @@ class TrialPlanner:
         forecast = project.forecast(locked, without)
         first = forecast.by_versions((), pins)
         first = first._replace(solver=WheelSolver(project.session, first.inputs, first.target))  # trials heed links
-        best, found, moves = mend(self._runner, first, self._smoke, forecast.strict, self._listener)
+        best, found, moves = find_working_versions(self._runner, first, self._smoke, self._log)
         self.found.append(found)
         chosen, bounds, upgraded = best.solution.selection.files, [], []
         for name, (before, conflict) in moves.items():
