@@ -3,7 +3,7 @@
 import pytest
 
 from abisolve.model.bounds import Bound, Holder
-from abisolve.projects.fixing.planning import merged
+from abisolve.projects.planning import one_per_package
 from kit.managers import Project, bounds
 from kit.wheels import addon, core
 
@@ -23,4 +23,4 @@ def test_the_comment_names_the_holder_of_the_lower_ceiling(index, abisolve, monk
 def test_the_order_of_two_bounds_does_not_matter(lower, higher):
     low = Bound("core", lower, holder=Holder("early", "1.0"), reason="it needs core_a")
     high = Bound("core", higher, holder=Holder("late", "1.0"), reason="it needs core_b")
-    assert merged([low, high]) == merged([high, low]) == [low]
+    assert one_per_package([low, high]) == one_per_package([high, low]) == [low]

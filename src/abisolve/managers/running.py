@@ -4,17 +4,15 @@ import logging
 import os
 import re
 import shlex
-import signal
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from abisolve.model.errors import AbisolveError, AccessError, InputError, NoSolutionError
 from abisolve.model.urls import without_credentials
 from abisolve.targets.active_environment import holds_a_tool
+from abisolve.util.processes import kill_group
 
 _LINES_SHOWN = 25
 _SECRETS = re.compile(r"(?<=/t/)[^/\s]+(?=/)|(?<=://)([^\s?]+\?)\S+")  # a conda token, and a signed query
@@ -66,7 +64,7 @@ def run(program: str, words: Sequence[str], folder: Path, variables: Mapping[str
         try:
             output = process.communicate()[0].decode(errors="replace")
         except BaseException:
-            _stop(process)
+            kill_group(process)
             raise
     output = _SECRETS.sub(r"\1***", without_credentials(output))
     _log.debug("%s", output.rstrip())
@@ -79,11 +77,3 @@ def _variables() -> dict[str, str]:
     if (folder := variables.get("VIRTUAL_ENV")) and holds_a_tool(Path(folder)):
         del variables["VIRTUAL_ENV"]
     return variables
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):  # macOS denies it where only dead processes are left
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()

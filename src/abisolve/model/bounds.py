@@ -1,16 +1,19 @@
-"""The bounds that `fix` keeps in a project's manifest."""
+"""The bounds that `fix` keeps in a project's manifest, and its refusals where none will do."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from abisolve.model.errors import Refusal
+from abisolve.model.faults import Assessment, Fault
 from abisolve.model.files import PackageFile
 
 # The dependency group, or pixi's feature, that holds them where a manager has no constraints.
 BOUNDS_GROUP = "abisolve"
 
-# What it takes to tell whether a bound is still needed. These words are stored in users' files.
+# A bound's tags say what it takes to tell whether it is still needed. They are stored in users' files.
 LOCKED = "locked"  # the manager does not move its holder, so newer releases of that do not count
 TRIAL = "trial"  # `--verify` found it
 SMOKE = "smoke"  # `--verify-with` found it
@@ -69,3 +72,22 @@ class Changes(NamedTuple):
     added: Sequence[Bound] = ()
     removed: Sequence[Bound] = ()
     upgraded: Sequence[str] = ()  # packages whose newest releases link, and so need no bound
+
+
+@dataclass
+class BeyondBounds(Refusal):
+    """Faults that no bound on versions mends."""
+
+    assessment: Assessment
+    unmended: Sequence[Fault]
+    files: Mapping[str, PackageFile]  # what the manager would lock
+    linking: Mapping[str, PackageFile]  # the best set that abisolve could lock
+
+
+@dataclass
+class NotMoved(Refusal):
+    """A lock that still fails, because its manager does not take the versions that would work."""
+
+    manager: str
+    faulty: Sequence[Assessment] = ()
+    changes: Changes | None = None  # what trials still call for

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from abisolve.files.lockfile.target_names import target_name
 from abisolve.managers.base import Manager
 from abisolve.managers.discovery import find_manager
-from abisolve.model.bounds import Bound, Changes
+from abisolve.model.bounds import Bound, Changes, NotMoved
 from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.fix_request import FixRequest, FixResult
 from abisolve.model.locked_releases import Move, moves_between
@@ -19,13 +19,12 @@ from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.results import Report
 from abisolve.model.trial_results import check_smoke
 from abisolve.operations.each_target import for_each_target
-from abisolve.packages.opening import open_targets
-from abisolve.projects.fixing.dead_ends import NotMoved
-from abisolve.projects.fixing.planning import Stuck, merged, more_stuck, plan_bounds, preview
-from abisolve.projects.fixing.project import Project, Wording
-from abisolve.projects.fixing.relocking import apply, bring_up_to_date, upgrade_faulty
-from abisolve.projects.fixing.snapshot import Snapshot
-from abisolve.projects.fixing.trial_bounds import TrialPlanner
+from abisolve.operations.sessions import open_targets
+from abisolve.projects.planning import Stuck, more_stuck, one_per_package, plan_bounds, preview
+from abisolve.projects.project import Project, Wording
+from abisolve.projects.relocking import apply, bring_up_to_date, upgrade_faulty
+from abisolve.projects.snapshot import Snapshot
+from abisolve.projects.trial_bounds import TrialPlanner
 from abisolve.reporting import fix_messages
 from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fault_messages import fault_summary
@@ -162,7 +161,7 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
         notices.append(Notice.NOT_COMPARED(manager=manager.title, manifest=manager.manifest))
     plans = _on_each(projects, partial(preview, may_add=is_outdated))
     changes = Changes(
-        added=merged(bound for plan in plans for bound in plan.added),
+        added=one_per_package(bound for plan in plans for bound in plan.added),
         removed=list(dict.fromkeys(bound for plan in plans for bound in plan.removed)),
         upgraded=sorted({name for plan in plans for name in plan.upgraded}),
     )
@@ -191,9 +190,7 @@ def _targets(request: FixRequest, manager: Manager) -> list[Inherited]:
 
 def _on_each(projects: Sequence[Project], work: Callable[[Project], T]) -> list[T]:
     """The result of some work on each target. With several, an error names all those that it is for."""
-    return for_each_target(
-        [project.target for project in projects], refusals_as_errors()(lambda at: work(projects[at]))
-    )
+    return for_each_target([project.target for project in projects], lambda position: work(projects[position]))
 
 
 def _judge_first(projects: Sequence[Project]) -> None:
@@ -212,7 +209,7 @@ def _trials(project: Project, request: FixRequest) -> Iterator[TrialPlanner]:
 
 
 def _notices_of(trials: TrialPlanner) -> list[Remark]:
-    return [notice for found in trials.found for notice in trial_notices(found)]
+    return [notice for result in trials.results for notice in trial_notices(result)]
 
 
 @contextmanager

@@ -19,8 +19,8 @@ from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.targets.folders import locate
 from abisolve.targets.inherited import inherit
 from abisolve.targets.target_lists import refuse_other_machine, refuse_several
+from abisolve.trial.checks import SECONDS_PER_LOAD, Checker, Checks
 from abisolve.trial.runner import open_runner
-from abisolve.trial.verification import SECONDS_PER_LOAD, Checker, Checks
 from abisolve.util.processes import scratch_folder
 
 _Trial = tuple[Assessment, TrialResult]  # what the loader model predicts for an environment, and what happened

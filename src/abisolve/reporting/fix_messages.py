@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from typing import Any, Literal
 
 from abisolve.managers.swaps import SourcesSwapped
-from abisolve.model.bounds import Bound, Changes
+from abisolve.model.bounds import BeyondBounds, Bound, Changes, NotMoved
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import Assessment
 from abisolve.model.fix_request import ProjectBound
@@ -18,7 +18,6 @@ from abisolve.model.request import Settings
 from abisolve.model.results import Report
 from abisolve.model.target import Target
 from abisolve.model.urls import display
-from abisolve.projects.fixing.dead_ends import BeyondBounds, NotMoved
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
 from abisolve.util.words import listed

@@ -15,9 +15,9 @@ from abisolve.model.trial_results import Failure, TrialResult, error_summary
 from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
 from abisolve.targets.machine import library_path
+from abisolve.trial.checks import Checks
 from abisolve.trial.child_process import trial_variables
 from abisolve.trial.child_script import real_path
-from abisolve.trial.verification import Checks
 from abisolve.version import __version__
 
 _FORMAT = 3  # raise it when `TrialResult` changes, or what a trial does

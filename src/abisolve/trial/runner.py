@@ -14,12 +14,13 @@ from abisolve.model.requires import requirements_of
 from abisolve.model.target import Target
 from abisolve.model.trial_results import TrialResult
 from abisolve.packages.session import Session
-from abisolve.resolve.guide import reachable
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+from abisolve.trial.checks import Checker, Checks
 from abisolve.trial.overlay import Overlay
 from abisolve.trial.result_cache import ResultCache
 from abisolve.trial.scratch_environment import ScratchEnvironment
-from abisolve.trial.verification import Checker, Checks
+from abisolve.util.graphs import reachable
+from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
 
 
@@ -110,10 +111,11 @@ class _OverlayRunner(TrialRunner):
 
     def _dependents(self, changed: Collection[str]) -> set[str]:
         """The installed packages that require one of these, at any depth."""
-        users: dict[str, list[str]] = {}
-        for name, package in self._inventory.packages.items():
-            for need in requirements_of(package.metadata, (), self.target.markers):
-                users.setdefault(need.name, []).append(name)
+        users = grouped(
+            (need.name, name)
+            for name, package in self._inventory.packages.items()
+            for need in requirements_of(package.metadata, (), self.target.markers)
+        )
         return reachable(changed, users)
 
     def _try_as_before(self, names: Collection[str], predicted: LinkReport) -> None:

@@ -84,7 +84,7 @@ class ScratchEnvironment:
         self._installed = set(files)
 
     def _run(self, command: Sequence[str | Path], **variables: str) -> None:
-        code, output = run_child(list(map(str, command)), self.folder, {**os.environ, **variables}, inside=False)
+        code, output = run_child(list(map(str, command)), self.folder, {**os.environ, **variables}, cwd=Path())
         if code:
             said = without_credentials(output).strip().splitlines()[-_LINES_SHOWN:]
             raise InstallError("\n  ".join(["cannot make a throw-away environment:", *said]), str(command[0]))

@@ -18,6 +18,7 @@ from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, Tria
 from abisolve.resolve.problem import Conflict, Move
 from abisolve.solve.limits import Limits, Range
 from abisolve.solve.solver import Solved
+from abisolve.trial.checks import Checks
 from abisolve.trial.possible_causes import (
     PossibleCause,
     VersionChange,
@@ -26,7 +27,6 @@ from abisolve.trial.possible_causes import (
     requested_names,
 )
 from abisolve.trial.runner import TrialRunner
-from abisolve.trial.verification import Checks
 from abisolve.util.words import listed
 
 MAX_TRIALS = 30  # to find versions that work. The bisection for newer ones that follows is short, and is not limited

@@ -96,19 +96,18 @@ def run_child(
     folder: Path,
     variables: Mapping[str, str],
     seconds: int | None = None,
-    inside: bool = True,
     inherited: Sequence[int] = (),
     cwd: Path | None = None,
 ) -> tuple[int | None, str]:
     """Run a command, and then kill whatever it started. Return its exit code and the end of its output.
 
-    `folder` takes its temporary files, and it runs there if `inside`, or else in `cwd`.
+    `folder` takes its temporary files, and it runs there unless `cwd` is given.
     The code is None if it ran out of time. The child keeps the `inherited` file descriptors open.
     """
     temporary = dict.fromkeys(("TMPDIR", "TEMP", "TMP") if sys.platform == "win32" else ("TMPDIR",), str(folder))
     with tempfile.TemporaryFile(dir=folder) as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        options = {"cwd": folder if inside else cwd, "env": {**variables, **temporary}, "pass_fds": inherited}
+        options = {"cwd": cwd or folder, "env": {**variables, **temporary}, "pass_fds": inherited}
         with _with_descendants(command, **options, **streams) as child:
             code = _wait(child, seconds)
         output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
@@ -127,17 +126,22 @@ def _with_descendants(command: Sequence[str], **options: Any) -> Iterator[subpro
             with in_a_job(child.pid):
                 yield child
         finally:
-            child.kill()
-            child.wait()
+            kill_group(child)
     else:
         child = subprocess.Popen(command, start_new_session=True, **options)
         try:
             yield child
         finally:
-            # macOS denies the permission where only dead processes are left in the group.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
+            kill_group(child)
+
+
+def kill_group(child: subprocess.Popen[bytes]) -> None:
+    """Kill a child that leads a process group, and wait for it. Except on Windows, the whole group is killed."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):  # macOS denies it where only dead processes are left
+            os.killpg(child.pid, signal.SIGKILL)
+    child.kill()
+    child.wait()
 
 
 def _wait(child: subprocess.Popen[bytes], seconds: int | None) -> int | None:

@@ -28,7 +28,7 @@ class Steps(NamedTuple):
         """Run a command, and return the end of its output. Raise BuildError if it fails."""
         variables = {**variables, "PYTHONIOENCODING": "utf-8"}  # Windows would use the code page, which lacks letters
         with disk_errors(f"cannot run {program}"):
-            code, output = run_child(command, self.scratch, variables, inside=False, inherited=self.inherited, cwd=cwd)
+            code, output = run_child(command, self.scratch, variables, inherited=self.inherited, cwd=cwd or Path())
         if code:
             raise BuildError(program, output)
         return output

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from packaging.markers import Marker
 
-from abisolve.model.bounds import LOCKED, SMOKE, TRIAL, Bound, Changes
+from abisolve.model.bounds import LOCKED, SMOKE, TRIAL, Bound, Changes, NotMoved
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.files import PackageFile
-from abisolve.projects.fixing.dead_ends import NotMoved
-from abisolve.projects.fixing.loosest_bounds import needed_bounds, with_users
-from abisolve.projects.fixing.project import Locked, Project
+from abisolve.projects.forecast import Forecast
+from abisolve.projects.loosest_bounds import needed_bounds, with_users
+from abisolve.projects.project import LockedEnvironment, Project
 
 _KNOWN_TAGS = {LOCKED, TRIAL, SMOKE}
 # By environment, the packages that the manager has been seen not to move beyond these files.
@@ -22,25 +22,25 @@ def plan_bounds(project: Project, stuck: Stuck, may_add: bool) -> Changes:
     Unless `may_add`, a lock that links gets new bounds only in place of one that goes.
     """
     may_add = may_add or bool(project.faulty)
-    earlier = reconsidered(project)
+    earlier = removable_bounds(project)
     needed: list[Bound] = []
     for locked in project.environments:
         if may_add or any(bound.environment == locked.name for bound in earlier):
             held = _unmoved_holders(locked, earlier) | dict(stuck.get(locked.name, {}))
             limits = [Bound(name, f"<={file.release.partition('+')[0]}", file.is_conda) for name, file in held.items()]
-            for bound in needed_bounds(project.forecast(locked, earlier), limits, project.wording):
+            for bound in needed_bounds(Forecast(project, locked, earlier), limits):
                 is_held = bound.name in held or (bound.holder and bound.holder.name in held)
-                needed.append(placed(bound._replace(tags=frozenset([LOCKED] if is_held else [])), project, locked))
-    needed = merged(needed)
+                needed.append(with_scope(bound._replace(tags=frozenset([LOCKED] if is_held else [])), project, locked))
+    needed = one_per_package(needed)
     removed = [bound for bound in earlier if not any(_serves(bound, other) for other in needed)]
     if not (removed or may_add):
         return Changes()
     added = [bound for bound in needed if not any(_serves(other, bound) for other in earlier)]
-    return superseding(Changes(added, removed), project.manager.bounds())
+    return replacing_stored(Changes(added, removed), project.manager.bounds())
 
 
 def more_stuck(project: Project, stuck: Stuck) -> Stuck:
-    """What is stuck, with the packages of the faults that an upgrade has left. Raise NotMoved if that is no more."""
+    """Add the packages whose faults an upgrade has left to those that are stuck. Raise NotMoved if none is new."""
     if all(locked.involved.items() <= stuck.get(locked.name, {}).items() for locked in project.faulty):
         raise NotMoved(project.manager.title, [locked.assessment for locked in project.faulty])
     return {**stuck, **{locked.name: {**stuck.get(locked.name, {}), **locked.involved} for locked in project.faulty}}
@@ -53,7 +53,7 @@ def preview(project: Project, may_add: bool) -> Changes:
     return changes._replace(upgraded=sorted(upgraded))
 
 
-def _outdated(project: Project, locked: Locked, changes: Changes) -> list[str]:
+def _outdated(project: Project, locked: LockedEnvironment, changes: Changes) -> list[str]:
     """The packages of each fault that no new bound moves, if they have newer releases."""
     bounds = [bound for bound in changes.added if bound.environment == locked.name]
     moving = {bound.name for bound in bounds if not bound.admits(locked.by_name.get(bound.name))}
@@ -61,42 +61,41 @@ def _outdated(project: Project, locked: Locked, changes: Changes) -> list[str]:
     left = locked._replace(faults=[fault for fault in locked.faults if moving.isdisjoint([*fault.involved, fault.add])])
     if not left.faults:
         return []
-    newest = project.forecast(locked, changes.removed).by_versions(bounds).solution.selection.files
+    newest = Forecast(project, locked, changes.removed).by_versions(bounds).files
     return [name for name, file in left.involved.items() if _differs(file, newest)]
 
 
-def outdated_with_users(project: Project, locked: Locked) -> set[str]:
+def outdated_with_users(project: Project, locked: LockedEnvironment) -> set[str]:
     """The packages of an environment's faults and those that depend on them, if they have newer releases."""
-    newest = project.forecast(locked, ()).by_versions(())
-    files = newest.solution.selection.files
+    newest = Forecast(project, locked).by_versions(())
     names = with_users([file.name for file in locked.involved.values()], newest)
-    return {name for name, file in locked.by_name.items() if file.name in names and _differs(file, files)}
+    return {name for name, file in locked.by_name.items() if file.name in names and _differs(file, newest.files)}
 
 
 def _differs(file: PackageFile, others: Mapping[str, PackageFile]) -> bool:
     return others.get(file.name, file).version != file.version
 
 
-def reconsidered(project: Project, tags: Iterable[str] = ()) -> list[Bound]:
-    """The bounds in the manifest of which this run can tell whether they are needed. `tags` are those of its trials.
+def removable_bounds(project: Project, tags: Iterable[str] = ()) -> list[Bound]:
+    """The bounds in the manifest that this run may remove if they are not needed. `tags` say which trials it runs.
 
-    One from another target or from a trial stays for as long as its holder is in the lock.
+    A bound from another target, or from a trial that is not run, stays for as long as its holder is in the lock.
     """
     target = project.manager.target_tag(project.target.interpreter)
     releases = {release for locked in project.environments for release in locked.pinned.stored.releases}
     names = {locked.name for locked in project.environments}
 
-    def is_reconsidered(bound: Bound) -> bool:
+    def is_removable(bound: Bound) -> bool:
         if bound.environment not in names or not bound.tags <= _KNOWN_TAGS:
             return False
         if bound.holder and (normal_name(bound.holder.name), bound.holder.version) not in releases:
             return True
         return bound.target == target and bound.tags <= {LOCKED, *tags}
 
-    return list(filter(is_reconsidered, project.manager.bounds()))
+    return list(filter(is_removable, project.manager.bounds()))
 
 
-def placed(bound: Bound, project: Project, locked: Locked) -> Bound:
+def with_scope(bound: Bound, project: Project, locked: LockedEnvironment) -> Bound:
     """A bound with the environment, the target and the marker that it is written with."""
     manager, stored = project.manager, locked.pinned.stored
     pin = next((pin for pin in stored.pins if pin.name == bound.name), None)
@@ -122,7 +121,7 @@ def for_target_alone(bound: Bound, project: Project) -> Bound:
     )
 
 
-def merged(bounds: Iterable[Bound]) -> list[Bound]:
+def one_per_package(bounds: Iterable[Bound]) -> list[Bound]:
     """One bound for each package, since a table has room for no more."""
     found: dict[object, Bound] = {}
     for bound in bounds:
@@ -131,8 +130,8 @@ def merged(bounds: Iterable[Bound]) -> list[Bound]:
     return list(found.values())
 
 
-def superseding(changes: Changes, stored: Sequence[Bound]) -> Changes:
-    """The changes, with each new bound joined to any that would stay on the same package, and replacing it."""
+def replacing_stored(changes: Changes, stored: Sequence[Bound]) -> Changes:
+    """The changes, where a new bound absorbs and replaces any on the same package that would stay."""
     added, removed = [], list(changes.removed)
     for bound in changes.added:
         for other in stored:
@@ -160,7 +159,7 @@ def _joined(first: Bound, second: Bound) -> Bound:
     return chosen._replace(specifier=",".join(parts), marker=marker, tags=first.tags | second.tags, line=None)
 
 
-def _unmoved_holders(locked: Locked, bounds: Sequence[Bound]) -> dict[str, PackageFile]:
+def _unmoved_holders(locked: LockedEnvironment, bounds: Sequence[Bound]) -> dict[str, PackageFile]:
     """The holders that the manager was seen not to move in an earlier run."""
     tagged = [bound for bound in bounds if LOCKED in bound.tags and bound.environment == locked.name]
     names = {bound.holder.name for bound in tagged if bound.holder}

@@ -10,7 +10,6 @@ from abisolve.facts.extract.code_hints import CodeHints
 from abisolve.model.faults import LinkReport
 from abisolve.model.object_names import basename, is_named
 from abisolve.model.trial_results import Failure, TrialResult
-from abisolve.model.trial_results import check_smoke as check_smoke
 from abisolve.packages.session import Session
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
 from abisolve.targets.folders import prefix_of

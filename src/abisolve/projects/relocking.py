@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager
 
 from abisolve.model.bounds import Changes
 from abisolve.model.errors import NoSolutionError, Refusal
-from abisolve.projects.fixing.planning import for_target_alone, outdated_with_users
-from abisolve.projects.fixing.project import Project
-from abisolve.projects.fixing.snapshot import Snapshot
+from abisolve.projects.planning import for_target_alone, outdated_with_users
+from abisolve.projects.project import Project
+from abisolve.projects.snapshot import Snapshot
 
 _CANNOT_LOCK = (NoSolutionError, Refusal)  # the manager has failed, or has taken packages from other sources
-_log = logging.getLogger("abisolve.projects.fixing")
+_log = logging.getLogger("abisolve.projects")
 
 
 def apply(project: Project, changes: Changes) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from abisolve.projects.fixing.project import Project
+from abisolve.projects.project import Project
 
 
 class Snapshot:

@@ -1,29 +1,29 @@
-"""A project as its files stand now: its lock, judged, and what its manifest asks for."""
+"""A project of uv, Poetry, PDM or pixi, with the judgment of its lock for one target."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
-from abisolve.environment.building.built_metadata import folder_metadata
-from abisolve.files.inputs.locations import index_key
 from abisolve.files.lockfile.parts import EVERYTHING, combinations
-from abisolve.index.finder import Route
 from abisolve.index.sources import Sources
 from abisolve.managers import format_of
 from abisolve.managers.base import Manager
-from abisolve.model.bounds import Bound, Changes
+from abisolve.model.bounds import Changes
 from abisolve.model.errors import AccessError
 from abisolve.model.faults import Assessment, Fault
+from abisolve.model.filenames import split_conda_filename
 from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.projects.fixing.forecast import Forecast, name_of, to_mend
-from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, read_combinations, routes_of
+from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, read_combinations
 
 
-class Locked(NamedTuple):
+def name_of(file: PackageFile) -> str:
+    """A package's name as a manifest spells it. A conda package may go by another in a solve."""
+    return split_conda_filename(file.filename)[0] if file.kind is FileKind.CONDA else file.name
+
+
+class LockedEnvironment(NamedTuple):
     """One environment that the lock can install."""
 
     name: str  # pixi's; empty where all environments share their bounds
@@ -48,7 +48,7 @@ class Locked(NamedTuple):
 
 
 class Wording(NamedTuple):
-    """The words that `fix` needs while it works. The operation hands them down."""
+    """The functions of reporting/ that `fix` needs while it works. The operation passes them in."""
 
     reason: Callable[[Fault, Mapping[str, str]], str]  # for a bound's comment, from a fault and each package's version
     lines: Callable[[Changes], Iterable[str]]  # for the log, and for an error of the manager's
@@ -60,10 +60,10 @@ class Project:
     def __init__(self, manager: Manager, session: Session, sources: Sources, target: Target, wording: Wording) -> None:
         self.manager, self.session, self.sources, self.wording = manager, session, sources, wording
         self.target = target.with_backend(None)  # the manifest says where torch comes from
-        self.environments: list[Locked] = []  # as the lock was last judged
+        self.environments: list[LockedEnvironment] = []  # as the lock was last judged
 
     @property
-    def faulty(self) -> list[Locked]:
+    def faulty(self) -> list[LockedEnvironment]:
         """The environments that have faults to mend."""
         return [locked for locked in self.environments if locked.faults]
 
@@ -77,24 +77,12 @@ class Project:
         for pinned in read_combinations(path, text, chosen, self.session, self.sources, self.target):
             assessment = assess_pinned(pinned)
             name = pinned.combination.groups[0] if self.manager.has_environments else ""
-            found.append(Locked(name, pinned, assessment, to_mend(assessment, self.sources.settings.strict)))
+            found.append(LockedEnvironment(name, pinned, assessment, self.to_mend(assessment)))
         self.environments = found
 
-    def forecast(self, locked: Locked, without: Sequence[Bound]) -> Forecast:
-        """What the manager would lock for an environment, if the manifest did not have some of abisolve's bounds."""
-        build = partial(folder_metadata, self.sources)
-        stated = self.manager.stated(locked.pinned.combination, self.target.interpreter, build)
-        # The lock knows which index each package came from, even one that only the manager's settings name.
-        flat = [route.url for route in stated.given.routes if route.is_flat]
-        flat += [option.value for option in stated.given.options if option.name == "--find-links"]
-        routes = [
-            route for route in routes_of(locked.pinned.stored) if index_key(route.url) not in map(index_key, flat)
-        ]
-        stated.given.routes[:0] = routes
-        by_use = Counter(route.url for route in routes).most_common()
-        stated.given.routes += [Route(url, is_last=True) for url, _ in by_use]
-        left_out = [bound for bound in without if bound.environment == locked.name]
-        return Forecast(self.session, self.sources, self.target, self.manager.manifest, stated, left_out, locked.pinned)
+    def to_mend(self, assessment: Assessment) -> list[Fault]:
+        """The faults that make `check` fail, and that other versions might mend."""
+        return [*assessment.errors, *(assessment.lost if self.sources.settings.strict else ())]
 
     def has_project(self, index: str, name: str) -> bool:
         """Whether a URL, taken as an index, has a page for a project. One that cannot be asked may well have."""

@@ -1,43 +1,43 @@
-"""The fewest and loosest bounds under which a manager's newest answer links.
+"""The fewest and loosest bounds under which the newest versions that a manager would lock also link.
 
-The solver gives the newest set that links. For as long as the manager's answer has a fault, one package of that fault
-is bounded towards that set. Then each bound that the others make needless is dropped.
+The *goal* is the newest set that links, and the *answer* is what the manager would lock. While the answer has a fault,
+one package of that fault is bounded towards the goal. Then each bound that the others make needless is dropped.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from abisolve.model.bounds import Bound, Holder
+from abisolve.model.bounds import BeyondBounds, Bound, Holder
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import Fault, most_telling
 from abisolve.model.files import FileKind, PackageFile
-from abisolve.projects.fixing.dead_ends import BeyondBounds
-from abisolve.projects.fixing.forecast import Forecast, name_of, to_mend
-from abisolve.projects.fixing.project import Wording
+from abisolve.projects.forecast import Forecast
+from abisolve.projects.project import Project, name_of
 from abisolve.solve.solver import Solved
 
 _MAX_BOUNDS = 40
 
 
-def needed_bounds(forecast: Forecast, limits: Sequence[Bound], wording: Wording) -> list[Bound]:
+def needed_bounds(forecast: Forecast, limits: Sequence[Bound]) -> list[Bound]:
     """The bounds that are needed besides some limits. Raise a Refusal if none would do."""
+    to_mend = forecast.project.to_mend
     answer = forecast.by_versions(limits)
-    if not to_mend(answer.assessment, forecast.strict):
+    if not to_mend(answer.assessment):
         return []
     goal = forecast.linking(limits)
     bounds: list[Bound] = []
-    while faults := to_mend(answer.assessment, forecast.strict):
-        bound = _towards(goal, answer, faults, forecast, wording)
+    while faults := to_mend(answer.assessment):
+        bound = _towards(goal, answer, faults, forecast)
         if bound is None:
-            bound, goal = _without_release(goal, answer, faults[0], forecast, [*limits, *bounds], wording)
+            bound, goal = _without_release(goal, answer, faults[0], forecast, [*limits, *bounds])
         if bound is None or len(bounds) == _MAX_BOUNDS or bound.is_among(bounds):
-            raise BeyondBounds(answer.assessment, faults, _files(answer), _files(goal))
+            raise BeyondBounds(answer.assessment, faults, answer.files, goal.files)
         bounds.append(bound)
         answer = forecast.by_versions([*limits, *bounds])
     for bound in bounds[:-1]:  # without the last, there was a fault
         others = [other for other in bounds if other is not bound]
-        if not to_mend(forecast.by_versions([*limits, *others]).assessment, forecast.strict):
+        if not to_mend(forecast.by_versions([*limits, *others]).assessment):
             bounds = others
     return bounds
 
@@ -49,22 +49,20 @@ def ceiling(file: PackageFile, later: Sequence[str]) -> str:
     return "<" + (re.sub(r"(\.0)+$", "", later[0]) if re.fullmatch(r"[\d.]+", later[0]) else later[0])
 
 
-def explained(bound: Bound, name: str, fault: Fault, files: Mapping[str, PackageFile], wording: Wording) -> Bound:
+def with_reason(bound: Bound, name: str, fault: Fault, files: Mapping[str, PackageFile], project: Project) -> Bound:
     """A bound on the package `name` of a solve, with its holder and its reason."""
     others = [other for other in fault.involved if other != name and other in files]
     holder = files[fault.package if fault.package in others else others[-1]] if others else None
-    reason = wording.reason(fault, {name: file.release for name, file in files.items()})
+    reason = project.wording.reason(fault, {name: file.release for name, file in files.items()})
     return bound._replace(holder=Holder(name_of(holder), holder.release) if holder else None, reason=reason)
 
 
-def _towards(
-    goal: Solved, answer: Solved, faults: Sequence[Fault], forecast: Forecast, wording: Wording
-) -> Bound | None:
+def _towards(goal: Solved, answer: Solved, faults: Sequence[Fault], forecast: Forecast) -> Bound | None:
     """The best bound that takes one package of a fault from the manager's answer to the goal's version."""
-    wanted, files = _files(goal), _files(answer)
+    wanted, files = goal.files, answer.files
     for fault in most_telling(faults, len(faults)):
         if fault.add and fault.add in wanted and fault.add not in files:
-            return explained(Bound(fault.add, "", is_dependency=True), fault.add, fault, files, wording)
+            return with_reason(Bound(fault.add, "", is_dependency=True), fault.add, fault, files, forecast.project)
         for name in with_users(fault.involved[::-1], answer):
             bad, good = files[name], wanted.get(name)
             if good is None or good.is_conda != bad.is_conda or _public(good) == _public(bad):
@@ -74,19 +72,21 @@ def _towards(
             later = forecast.releases_after(good, goal)
             is_too_new = _public(bad) in later or bad.version > good.version
             specifier = ceiling(good, later) if is_too_new else f">={_public(good)}"
-            return explained(Bound(name_of(good), specifier, good.is_conda), name, fault, files, wording)
+            return with_reason(Bound(name_of(good), specifier, good.is_conda), name, fault, files, forecast.project)
     return None
 
 
 def _without_release(
-    goal: Solved, answer: Solved, fault: Fault, forecast: Forecast, bounds: Sequence[Bound], wording: Wording
+    goal: Solved, answer: Solved, fault: Fault, forecast: Forecast, bounds: Sequence[Bound]
 ) -> tuple[Bound | None, Solved]:
-    """A bound against the release that fails, and the new goal. The old one has another file of that same release."""
-    files = _files(answer)
+    """A `!=` bound and a new goal, for when the old goal differs only in another file of the release that fails."""
+    files = answer.files
     for name in fault.involved:
         bad = files[name]
-        if bad != _files(goal).get(name) and bad.kind is not FileKind.CONDA_COMPANION:
-            bound = explained(Bound(name_of(bad), f"!={_public(bad)}", bad.is_conda), name, fault, files, wording)
+        if bad != goal.files.get(name) and bad.kind is not FileKind.CONDA_COMPANION:
+            bound = with_reason(
+                Bound(name_of(bad), f"!={_public(bad)}", bad.is_conda), name, fault, files, forecast.project
+            )
             with suppress(NoSolutionError, Refusal):
                 return bound, forecast.linking([*bounds, bound])
     return None, goal
@@ -98,10 +98,6 @@ def with_users(names: Sequence[str], solved: Solved) -> list[str]:
     for name in found:
         found += [user for user, needs in requires.items() if name in needs and user not in found]
     return found
-
-
-def _files(solved: Solved) -> Mapping[str, PackageFile]:
-    return solved.solution.selection.files
 
 
 def _public(file: PackageFile) -> str:

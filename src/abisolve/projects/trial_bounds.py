@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from abisolve.model.bounds import SMOKE, TRIAL, Bound, Changes, Holder
+from abisolve.model.bounds import SMOKE, TRIAL, Bound, Changes, Holder, NotMoved
 from abisolve.model.lock import LockedPin
 from abisolve.model.trial_results import TrialResult
-from abisolve.projects.fixing.dead_ends import NotMoved
-from abisolve.projects.fixing.loosest_bounds import ceiling, explained
-from abisolve.projects.fixing.planning import merged, placed, reconsidered, superseding
-from abisolve.projects.fixing.project import Locked, Project
+from abisolve.projects.forecast import Forecast
+from abisolve.projects.loosest_bounds import ceiling, with_reason
+from abisolve.projects.planning import one_per_package, removable_bounds, replacing_stored, with_scope
+from abisolve.projects.project import LockedEnvironment, Project
 from abisolve.solve.solver import WheelSolver
 from abisolve.trial.runner import TrialRunner
 from abisolve.trial.version_search import TrialLog, find_working_versions
@@ -23,10 +23,10 @@ class TrialPlanner:
         self._project, self._runner, self._smoke, self._log = project, runner, smoke, log
         self._tags = frozenset([TRIAL, SMOKE] if smoke else [TRIAL])
         self._planned: list[Changes] = []
-        self.found: list[TrialResult] = []  # what the latest plan's trial of each environment showed
+        self.results: list[TrialResult] = []  # what the latest plan's trial of each environment showed
 
     def next_changes(self) -> Changes:
-        """The next changes to apply. There are none once the very files of the lock have passed.
+        """The next changes to apply. There are none once the lock passes as it is.
 
         Raise NotMoved if the manager has not followed an earlier plan.
         """
@@ -40,20 +40,20 @@ class TrialPlanner:
 
     def plan_afresh(self) -> Changes:
         """A plan that starts without the bounds of earlier trials, and removes those that it does not need."""
-        return self._plan([bound for bound in reconsidered(self._project, self._tags) if TRIAL in bound.tags])
+        return self._plan([bound for bound in removable_bounds(self._project, self._tags) if TRIAL in bound.tags])
 
     def _plan(self, without: Sequence[Bound]) -> Changes:
-        self.found = []
+        self.results = []
         plans = [self._try(locked, without) for locked in self._project.environments]
-        needed = merged(bound for plan in plans for bound in plan.added)
+        needed = one_per_package(bound for plan in plans for bound in plan.added)
         changes = Changes(
             added=[bound for bound in needed if not bound.is_among(without)],
             removed=[bound for bound in without if not bound.is_among(needed)],
             upgraded=[name for plan in plans for name in plan.upgraded],
         )
-        return superseding(changes, self._project.manager.bounds())
+        return replacing_stored(changes, self._project.manager.bounds())
 
-    def _try(self, locked: Locked, without: Sequence[Bound]) -> Changes:
+    def _try(self, locked: LockedEnvironment, without: Sequence[Bound]) -> Changes:
         """The bounds and upgrades that one environment needs, starting from its pins."""
         project, free = self._project, {bound.name for bound in without}
         pins = {
@@ -61,20 +61,21 @@ class TrialPlanner:
             for name, file in locked.pinned.files.items()
             if name not in free
         }
-        forecast = project.forecast(locked, without)
+        forecast = Forecast(project, locked, without)
         first = forecast.by_versions((), pins)
-        first = first._replace(solver=WheelSolver(project.session, first.inputs, first.target))  # trials heed links
-        best, found, moves = find_working_versions(self._runner, first, self._smoke, self._log)
-        self.found.append(found)
-        chosen, bounds, upgraded = best.solution.selection.files, [], []
+        # The manager's answer ignores links, and the solutions that follow a failed trial must not.
+        first = first._replace(solver=WheelSolver(project.session, first.inputs, first.target))
+        best, result, moves = find_working_versions(self._runner, first, self._smoke, self._log)
+        self.results.append(result)
+        chosen, bounds, upgraded = best.files, [], []
         for name, (before, conflict) in moves.items():
             if chosen[name].version > before.version:
                 upgraded.append(name)
                 continue
             bound = Bound(name, ceiling(chosen[name], forecast.releases_after(chosen[name], best)))
             files = {file.name: file for file in conflict.files}
-            bounds.append(explained(bound, name, conflict.faults[0], files, project.wording))
+            bounds.append(with_reason(bound, name, conflict.faults[0], files, project))
         for user, name in best.undeclared:
             holder = Holder(user, chosen[user].release)
             bounds.append(Bound(name, "", is_dependency=True, holder=holder, reason=_UNDECLARED_REASON))
-        return Changes([placed(bound._replace(tags=self._tags), project, locked) for bound in bounds], (), upgraded)
+        return Changes([with_scope(bound._replace(tags=self._tags), project, locked) for bound in bounds], (), upgraded)
