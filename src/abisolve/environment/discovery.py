@@ -13,7 +13,7 @@ from pathlib import Path
 from abisolve.environment.distribution import InstalledPackage
 from abisolve.environment.records import project_of, read_record
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, parse_metadata
-from abisolve.formats.archives.pure import is_pure_folder
+from abisolve.formats.archives.pure_python import is_pure_folder
 from abisolve.model.errors import CorruptError, InputError
 from abisolve.model.facts import Metadata, is_object_name
 from abisolve.model.faults import Unknown

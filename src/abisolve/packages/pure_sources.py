@@ -20,9 +20,9 @@ def is_pure_sdist(archive: Archive) -> bool:
     """Whether an sdist is known to be pure Python. One that cannot be had is not."""
     with suppress(AbisolveError):
         if archive.load(_ROW) is None:
-            from abisolve.formats.archives import pure  # keeps tarfile, zipfile and tomli out of a warm run
+            from abisolve.formats.archives import pure_python  # keeps tarfile, zipfile and tomli out of a warm run
 
-            is_pure = archive.read_whole(lambda source: pure.is_pure_sdist(source, archive.file.filename))
+            is_pure = archive.read_whole(lambda source: pure_python.is_pure_sdist(source, archive.file.filename))
             archive.save({_ROW: bytes([is_pure])})
         return archive.load(_ROW) == b"\1"
     return False
@@ -33,7 +33,7 @@ def is_pure_tree(session: Session, url: str, secret_url: str) -> bool:
     # These imports keep tempfile, tarfile, zipfile and tomli out of a warm run.
     import tempfile
 
-    from abisolve.formats.archives.pure import is_pure_folder
+    from abisolve.formats.archives.pure_python import is_pure_folder
 
     subdirectory = "".join(re.findall(r"[#&]subdirectory=([^&]*)", url))
     with suppress(OSError, subprocess.CalledProcessError):
