@@ -1,7 +1,7 @@
-"""What is left of an environment marker on a target that does not fix every value.
+"""Environment markers on a target that leaves some of their values open.
 
 `--python-version 3.11` stands for each patch release, and `--platform` for each release of the system. A requirement
-applies to such a target if it does on any of those machines, and the lock keeps the part of its marker that tells.
+applies to such a target if it does on any of those machines, and the lock keeps the part of its marker that decides.
 """
 
 import re
@@ -98,6 +98,7 @@ def _of_tree(tree: list[Any], values: Mapping[str, str]) -> Condition:
 
 
 def _of_comparison(nodes: tuple[Any, ...], values: Mapping[str, str]) -> Condition:
+    """The condition of one comparison. It is the comparison itself if the target's machines differ on it."""
     words = [node.serialize() for node in nodes]
     if words[0] == "platform_release" and words[1] in _MIRRORED:
         words = [words[2], _MIRRORED[words[1]], words[0]]
@@ -110,7 +111,7 @@ def _of_comparison(nodes: tuple[Any, ...], values: Mapping[str, str]) -> Conditi
 
 
 def _samples(name: str, comparison: str, values: Mapping[str, str]) -> list[str]:
-    """Values of an open marker, among which a comparison has each outcome that it can have. None if it can be any."""
+    """Values of an open marker that show every outcome of a comparison. Empty if the marker's range is unknown."""
     if name in PATCH_MARKERS:
         last = f"{values['python_version']}.{values.get(_LAST_PATCH, 999)}"
     elif name == "platform_release" and values["sys_platform"] == "darwin":

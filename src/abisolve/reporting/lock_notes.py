@@ -116,6 +116,7 @@ def _held_by(name: str, solution: Solution) -> str:
     others = [file.name for file in conflict.files if file.name != name and file.name in files]
     if not others:
         return THE_TARGET
+    # A conflict's first file is the one that fails. If that is this project, the last of the others is the cause.
     return str(files[others[0] if others[0] == conflict.files[0].name else others[-1]])
 
 

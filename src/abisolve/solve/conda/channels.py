@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def virtual_packages(
-    platform: Platform, cuda: str | None, stated: Mapping[str, str | None] | None = None
+    platform: Platform, cuda: str | None, stated: Mapping[str, str | None]
 ) -> tuple[tuple[str, str, str], ...]:
     """The name, version and build of `__glibc` and its like, for a target. `stated` versions win over the usual."""
     system = subdir_of(platform).partition("-")[0]
@@ -34,7 +34,7 @@ def virtual_packages(
         "win": {"win": "10", "cuda": cuda},
     }
     versions = {
-        name: os.environ.get(f"CONDA_OVERRIDE_{name.upper()}", (stated or {}).get(name, usual))
+        name: os.environ.get(f"CONDA_OVERRIDE_{name.upper()}", stated.get(name, usual))
         for name, usual in by_system[system].items()
     }
     found = [(f"__{name}", version, "0") for name, version in versions.items() if version]

@@ -1,4 +1,4 @@
-"""A set of conda packages, as what is already installed when the pip side is solved or judged."""
+"""A conda environment (a prefix, as conda calls it), on top of which wheels are solved and judged."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ class CondaRequest(NamedTuple):
     specs: tuple[CondaSpec, ...]
     virtual: tuple[tuple[str, str, str], ...]  # name, version and build
     priority: str = "flexible"
-    before: datetime | None = None
+    before: datetime | None = None  # packages from this time on are left out
     kept: tuple[str, ...] = ()  # the URLs of packages that stay if they can
     limits: tuple[str, ...] = ()  # match specs that hold if their package is needed
     banned: frozenset[str] = frozenset()  # `name-version`, or `name-version-build`
