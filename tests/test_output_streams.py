@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.util import text
+from abisolve.util import atomic_write
 from kit.wheels import wheel
 
 
@@ -37,7 +37,7 @@ def test_a_lock_is_appended_to_a_log(index):
 def test_a_stream_of_another_process_is_appended_to():
     Path("log").write_text("before\n")
     with open("log", "a") as log, subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log) as other:
-        text.write_atomically(Path(f"/proc/{other.pid}/fd/1"), b"more\n")
+        atomic_write.write_atomically(Path(f"/proc/{other.pid}/fd/1"), b"more\n")
     assert Path("log").read_text() == "before\nmore\n"
 
 
@@ -46,7 +46,7 @@ def test_what_counts_as_a_stream():
     Path("fd").mkdir()
     with open("fd/1", "w") as file:
         names = [f"/dev/fd/{file.fileno()}", "/dev/null", "fd/1", "fd", "absent", "loop"]
-        assert [name for name in names if text.is_stream(Path(name))] == names[:2]
+        assert [name for name in names if atomic_write.is_stream(Path(name))] == names[:2]
 
 
 @pytest.mark.parametrize("name", ["/dev/fd/987", "/dev/fd/99999999999999999999", "loop"])

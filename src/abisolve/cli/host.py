@@ -7,7 +7,7 @@ from pathlib import Path
 from abisolve.cli import options
 from abisolve.cli.console import say
 from abisolve.operations.host import describe_host
-from abisolve.util.text import write_atomically
+from abisolve.util.atomic_write import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.model.results import plain
 from abisolve.operations.matrix import gpu_matrix, matrix
 from abisolve.reporting import matrix as tables
-from abisolve.util.text import write_atomically
+from abisolve.util.atomic_write import write_atomically
 
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import tomli
 
 from abisolve.model.errors import InputError, disk_errors
-from abisolve.util.text import is_script, parse_toml, script_block, uncommented, write_atomically
+from abisolve.util.atomic_write import write_atomically
+from abisolve.util.text import is_script, parse_toml, script_block, uncommented
 
 Keys = tuple[str, ...]
 _BOM = "\ufeff"

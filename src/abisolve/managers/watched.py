@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from abisolve.model.errors import disk_errors
-from abisolve.util.text import give_owner, write_atomically
+from abisolve.util.atomic_write import give_owner, write_atomically
 
 
 class WatchedFile:

@@ -45,9 +45,10 @@ from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.folders import locate, prefix_of
 from abisolve.targets.gpu_detection import with_own_gpu
 from abisolve.targets.target_lists import refuse_other_machine
+from abisolve.util.atomic_write import is_stream
 from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
-from abisolve.util.text import is_stream, read_text
+from abisolve.util.text import read_text
 
 
 def install(

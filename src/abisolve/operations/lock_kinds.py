@@ -23,7 +23,7 @@ from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.inherited import Inherited
 from abisolve.targets.project_python import within_project
 from abisolve.targets.target_lists import targets_of, with_subdirs
-from abisolve.util.text import is_stream
+from abisolve.util.atomic_write import is_stream
 
 
 class WheelLock:

@@ -17,8 +17,9 @@ from abisolve.model.lock import Header, Lock, StoredLock
 from abisolve.model.request import LockRequest, StrPath
 from abisolve.model.target import Target, subdir_of
 from abisolve.targets.platforms import parse_platform
+from abisolve.util.atomic_write import is_stream, write_atomically
 from abisolve.util.optional_dependencies import require_extra
-from abisolve.util.text import is_stream, read_text, write_atomically
+from abisolve.util.text import read_text
 
 _NEWLINES = {"lf": "\n", "crlf": "\r\n", "native": os.linesep}
 

@@ -17,7 +17,7 @@ from abisolve.model.filenames import is_expired
 from abisolve.model.object_names import basename
 from abisolve.model.symbols import SymbolTable
 from abisolve.util import zstd
-from abisolve.util.text import write_atomically
+from abisolve.util.atomic_write import write_atomically
 
 # A larger table gets a shard for all builds of its library, so that a solve never pays for one that it does not use.
 _SEPARATE_SHARD_FROM = 1500
