@@ -9,7 +9,7 @@ from typing import Any
 from abisolve import InputError
 from abisolve.cli import lock
 from abisolve.cli.console import say
-from abisolve.targets.folders import locate, runs_project_files
+from abisolve.targets.environment_folders import locate, runs_project_files
 from abisolve.util.text import line_of, read_text, read_toml
 
 _PATHS = {"FILE", "PATH", "OUT", "SRC", "URL|PATH"}  # by metavar: these are relative to the file that names them

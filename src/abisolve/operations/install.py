@@ -42,7 +42,7 @@ from abisolve.solve.on_top.unpacked_check import WrongIndexError, check_unpacked
 from abisolve.solve.pins.notices import notices_on
 from abisolve.solve.solver import Solved
 from abisolve.targets.active_environment import named_or_active
-from abisolve.targets.folders import locate, prefix_of
+from abisolve.targets.environment_folders import locate, prefix_of
 from abisolve.targets.gpu_detection import with_own_gpu
 from abisolve.targets.target_lists import refuse_other_machine
 from abisolve.util.atomic_write import is_stream

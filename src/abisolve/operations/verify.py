@@ -16,7 +16,7 @@ from abisolve.packages.session import Session
 from abisolve.reporting.trial_messages import public_failure
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
-from abisolve.targets.folders import locate
+from abisolve.targets.environment_folders import locate
 from abisolve.targets.inherited import inherit
 from abisolve.targets.target_lists import refuse_other_machine, refuse_several
 from abisolve.trial.checks import SECONDS_PER_LOAD, Checker, Checks

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from abisolve.model.errors import InputError
 from abisolve.model.remarks import Origin, Remark
-from abisolve.targets.folders import locate, prefix_of, python_in
+from abisolve.targets.environment_folders import locate, prefix_of, python_in
 
 _TOOL_RECORDS = ("pipx_metadata.json", "uv-receipt.toml")
 _SHEBANG = re.compile(rb"#! ?(/\S*/(?:python|pypy)[\w.]*)\s")

@@ -14,7 +14,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.open_markers import OPEN, PATCH_MARKERS, SYSTEM_MARKERS, lowest
 from abisolve.model.target import Interpreter, Platform
 from abisolve.targets import interpreter_script
-from abisolve.targets.folders import is_windows_only, locate, prefix_of, read_folder
+from abisolve.targets.environment_folders import is_windows_only, locate, prefix_of, read_folder
 from abisolve.targets.platforms import manylinux, parse_platform
 
 VERSION = re.compile(r"3\.(\d\d?)(\.\d+)?(t?)")  # as `--python-version` takes it: 3.12, 3.12.4 or 3.13t

@@ -15,7 +15,7 @@ from abisolve.model.request import Settings
 from abisolve.model.target import Interpreter
 from abisolve.targets import interpreter
 from abisolve.targets.active_environment import active_python, holds_a_tool
-from abisolve.targets.folders import installed_python, is_windows_only, python_in
+from abisolve.targets.environment_folders import installed_python, is_windows_only, python_in
 from abisolve.targets.project_python import ProjectPython, PythonRange, read_project, states_a_range
 
 _MINOR_VERSIONS = range(6, 30)

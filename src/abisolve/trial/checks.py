@@ -12,7 +12,7 @@ from abisolve.model.object_names import basename, is_named
 from abisolve.model.trial_results import Failure, TrialResult
 from abisolve.packages.session import Session
 from abisolve.solve.on_top.installed_environment import InstalledEnvironment
-from abisolve.targets.folders import prefix_of
+from abisolve.targets.environment_folders import prefix_of
 from abisolve.trial import child_process
 from abisolve.trial.child_process import ImportJob, ImportOutcome
 from abisolve.trial.child_script import real_path

@@ -14,7 +14,7 @@ from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import without_credentials
 from abisolve.packages.session import Session
-from abisolve.targets.folders import command_of, python_in
+from abisolve.targets.environment_folders import command_of, python_in
 from abisolve.targets.interpreter import probed
 from abisolve.util.processes import run_child
 

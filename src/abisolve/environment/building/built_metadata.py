@@ -12,7 +12,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import to_url
 from abisolve.packages.source_metadata import tree_metadata
-from abisolve.targets.folders import python_in
+from abisolve.targets.environment_folders import python_in
 
 _LINES_SHOWN = 12
 _NETWORK_TROUBLE = re.compile(r"NewConnectionError|ConnectTimeout|ReadTimeout|Could not resolve host|Failed to connect")

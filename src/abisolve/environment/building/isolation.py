@@ -12,7 +12,7 @@ from abisolve.environment.building.steps import Steps
 from abisolve.index.finder import supports_python
 from abisolve.index.sources import Sources, network_settings
 from abisolve.model.urls import to_url
-from abisolve.targets.folders import python_in
+from abisolve.targets.environment_folders import python_in
 
 # The settings of pip that say what to install, or where.
 _NOT_FOR_BUILDS = ("requirement", "editable", "target", "prefix", "root", "user", "python", "dry-run", "report")

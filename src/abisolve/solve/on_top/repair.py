@@ -22,7 +22,7 @@ from abisolve.solve.limits import Limits
 from abisolve.solve.on_top.fewest_changes import KeepingSolver
 from abisolve.solve.on_top.installed_torch import targets_beside
 from abisolve.solve.solver import Solved, or_raise
-from abisolve.targets.folders import command_of
+from abisolve.targets.environment_folders import command_of
 
 
 def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequence[Fault]) -> RepairPlan | None:
