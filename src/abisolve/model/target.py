@@ -111,7 +111,7 @@ class Gpu(NamedTuple):
         """Whether there is a GPU or a driver at all."""
         return bool(self.driver or self.architectures)
 
-    def own(self, accelerator: str) -> tuple[str, ...]:
+    def architectures_for(self, accelerator: str) -> tuple[str, ...]:
         """Its architectures that belong to one accelerator: `cuda`, `rocm` or `xpu`."""
         return tuple(name for name in self.architectures if accelerator_of(name) == accelerator)
 

@@ -82,7 +82,7 @@ def message_advice(built_for: str | None, *, is_other_machine: bool) -> str | No
 
 def gpu_advice(gpu: Gpu) -> str:
     """What to do with an error of a GPU's runtime that the files do not explain."""
-    if not (gpu.architectures and (gpu.driver or not gpu.own("cuda"))):
+    if not (gpu.architectures and (gpu.driver or not gpu.architectures_for("cuda"))):
         return "the error is about a GPU: name it with --gpu-arch and --cuda-driver, as nvidia-smi shows them"
     return (
         f"each package has kernels that run on {gpu}; the one that failed may be compiled at run time, "

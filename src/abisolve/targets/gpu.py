@@ -59,13 +59,13 @@ def backend_rank(backend: str) -> tuple[int, Number]:
 def is_usually_for(gpu: Gpu, backend: str) -> bool:
     """Whether a backend's builds usually have kernels for a GPU."""
     kind = _kind(backend)
-    covered = [is_usually_covered(name, _version(backend)) for name in gpu.own(kind)]
+    covered = [is_usually_covered(name, _version(backend)) for name in gpu.architectures_for(kind)]
     return any(covered) if kind == "rocm" else all(covered)
 
 
 def _is_possible(gpu: Gpu, backend: str) -> bool:
     kind = _kind(backend)
-    has_such_gpu = bool(gpu.own(kind))
+    has_such_gpu = bool(gpu.architectures_for(kind))
     if kind != "cuda":
         return has_such_gpu
     major = _version(backend)[0]

@@ -78,7 +78,7 @@ def _has_gpu(phrase: str) -> bool:
     gpu = detected()
     if re.search("CUDA|NVIDIA|NVML", phrase, re.IGNORECASE):
         return bool(gpu.driver)
-    return bool(gpu.own("rocm")) if re.search("ROCm|HIP", phrase, re.IGNORECASE) else gpu.is_known
+    return bool(gpu.architectures_for("rocm")) if re.search("ROCm|HIP", phrase, re.IGNORECASE) else gpu.is_known
 
 
 def _has_library(name: str, environment: Environment) -> bool:

@@ -55,7 +55,7 @@ class _GpuChecks:
         """A framework that is built for another maker's GPUs, or for none. It still runs on the CPU."""
         build, is_stated = self._environment.build(self._package), gpu.source != "detection"
         is_meant = build.kind == "cpu" and (self._environment.context.backend or not is_stated)
-        if not gpu.architectures or gpu.own(build.kind) or is_meant:
+        if not gpu.architectures or gpu.architectures_for(build.kind) or is_meant:
             return None
         path = self._environment.roles(self._package).first_object
         cause = GpuCause.OTHER_MAKER(build=str(build), gpus=gpu.architectures)
@@ -79,7 +79,7 @@ class _GpuChecks:
     def _no_kernels(self, gpu: Gpu) -> Fault | None:
         """A package that has kernels for a GPU's maker, and none that run on the GPU."""
         for accelerator in dict.fromkeys(map(accelerator_of, gpu.architectures)):
-            wanted = gpu.own(accelerator)
+            wanted = gpu.architectures_for(accelerator)
             unserved = {name: paths[-1] for name in wanted if (paths := self._failing(name, gpu.driver))}
             is_partly = gpu.is_one_enough(accelerator) and len(unserved) < len(wanted)
             # AMD's processors have a small GPU inside them, which is not worth a warning.
