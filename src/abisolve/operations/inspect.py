@@ -13,7 +13,7 @@ from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.facts import ObjectFacts, Unreadable
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.kernels import in_order
+from abisolve.model.gpu_architectures import in_order
 from abisolve.model.package import Package
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import InspectRequest

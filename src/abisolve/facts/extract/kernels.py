@@ -10,7 +10,7 @@ from abisolve.facts.extract.package_contents import Contents
 from abisolve.formats.binary.kernels.architectures import read_kernels
 from abisolve.formats.binary.random_access import chunks
 from abisolve.model.facts import ObjectFacts, SharedObject
-from abisolve.model.kernels import KernelCode
+from abisolve.model.gpu_architectures import KernelCode
 from abisolve.model.object_names import library_name, unhashed
 from abisolve.model.package import Package
 

@@ -7,7 +7,7 @@ from abisolve.formats.binary.kernels.hip import read_bundle
 from abisolve.formats.binary.kernels.sections import Cursor, Vendor, kernel_sections
 from abisolve.formats.binary.random_access import Image, format_of
 from abisolve.model.errors import CorruptError
-from abisolve.model.kernels import KernelCode
+from abisolve.model.gpu_architectures import KernelCode
 
 _READERS: dict[Vendor, Callable[[Cursor, int], tuple[list[KernelCode], int | None]]] = {
     "cuda": read_container,

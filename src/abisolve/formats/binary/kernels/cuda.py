@@ -4,7 +4,7 @@ import struct
 
 from abisolve.formats.binary.kernels.sections import Cursor
 from abisolve.model.errors import CorruptError
-from abisolve.model.kernels import KernelCode
+from abisolve.model.gpu_architectures import KernelCode
 
 _MAGIC = 0xBA55ED50
 _CONTAINER = struct.Struct("<I2xHQ")  # the magic, and the sizes of its header and of its entries

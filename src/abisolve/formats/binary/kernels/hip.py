@@ -6,7 +6,7 @@ import struct
 
 from abisolve.formats.binary.kernels.sections import Cursor
 from abisolve.model.errors import CorruptError
-from abisolve.model.kernels import KernelCode
+from abisolve.model.gpu_architectures import KernelCode
 from abisolve.util import zstd
 from abisolve.util.deflate import zlib
 

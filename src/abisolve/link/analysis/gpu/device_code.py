@@ -9,7 +9,7 @@ from abisolve.link.analysis.accelerators import cuda_runtime
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.facts import SharedObject
 from abisolve.model.faults import ImportRole
-from abisolve.model.kernels import CudaVersion, accelerator_of
+from abisolve.model.gpu_architectures import CudaVersion, accelerator_of
 from abisolve.model.object_names import library_name, matches, module_path, unhashed
 from abisolve.model.package import Package, needed_by
 from abisolve.util.graphs import breadth_first

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 
 from abisolve.data.gpu_support import GENERIC_TARGETS, JETSONS, RENAMED
-from abisolve.model.kernels import nvidia_architecture
+from abisolve.model.gpu_architectures import nvidia_architecture
 
 _JETSONS_JOINED = 13  # from this CUDA on, one toolkit builds for Jetsons and for other GPUs
 

@@ -12,7 +12,7 @@ from abisolve.link.analysis.gpu.device_code import GpuCode, oldest_cuda
 from abisolve.link.analysis.gpu.kernel_support import is_specialised, runs_on
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.faults import Fault
-from abisolve.model.kernels import CudaVersion, KernelCode, accelerator_of, in_order
+from abisolve.model.gpu_architectures import CudaVersion, KernelCode, accelerator_of, in_order
 from abisolve.model.package import Package
 from abisolve.model.remarks import GpuCause, Remark
 from abisolve.model.target import Gpu
