@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from abisolve.data.project_names import CUDA_RUNTIME_SONAME, CUDA_RUNTIMES
-from abisolve.model.builds import Build, labelled
+from abisolve.model.accelerators import Build, labelled
 from abisolve.model.object_names import basename, library_name, unhashed
 from abisolve.model.package import Package, needed_by
 from abisolve.model.requires import requirements_on

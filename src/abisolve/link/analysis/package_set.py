@@ -7,7 +7,7 @@ from abisolve.link.analysis.accelerators import build_of, stated_builds
 from abisolve.link.analysis.roles import Roles
 from abisolve.link.loader import LOADERS
 from abisolve.link.loader.tree import PackageObject, Tree
-from abisolve.model.builds import Build, labelled
+from abisolve.model.accelerators import Build, labelled
 from abisolve.model.faults import SystemRequirement
 from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import basename, module_path

@@ -7,7 +7,7 @@ from abisolve.data.project_names import BACKEND_FRAMEWORK
 from abisolve.facts.extract.build_record import BuildRecord
 from abisolve.link.analysis.accelerators import build_of, stated_builds
 from abisolve.link.analysis.package_set import Environment
-from abisolve.model.builds import Build, labelled
+from abisolve.model.accelerators import Build, labelled
 from abisolve.model.faults import Fault, fault_against, fault_in
 from abisolve.model.package import Package, name_and_version, needed_by
 from abisolve.model.remarks import Cause
