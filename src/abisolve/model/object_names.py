@@ -1,7 +1,7 @@
 """Parse and match the names of shared libraries, extension modules and symbols."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from fnmatch import translate
 from functools import lru_cache
 
@@ -137,11 +137,6 @@ def qualified_name(symbol: str) -> str:
     while end and (length := re.match(r"\d{1,4}", symbol[end:])):
         end += length.end() + int(length[0])
     return symbol[:end]
-
-
-def unique(items: Iterable[str]) -> tuple[str, ...]:
-    """The items in their order, each once."""
-    return tuple(dict.fromkeys(items))
 
 
 def is_same_object(one: str, other: str) -> bool:

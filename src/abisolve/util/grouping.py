@@ -1,4 +1,4 @@
-"""Group values by a key."""
+"""Group values by a key, or drop the repeats among them."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -13,3 +13,8 @@ def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
     for key, value in pairs:
         groups.setdefault(key, []).append(value)
     return groups
+
+
+def unique(items: Iterable[str]) -> tuple[str, ...]:
+    """The items in their order, each once."""
+    return tuple(dict.fromkeys(items))

@@ -11,10 +11,10 @@ from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.facts import SharedObject
 from abisolve.model.faults import Fault, Gap
-from abisolve.model.object_names import STANDARD_CXX_LIBRARY, basename, is_standard_cxx, qualified_name, unique
+from abisolve.model.object_names import STANDARD_CXX_LIBRARY, basename, is_standard_cxx, qualified_name
 from abisolve.model.package import Package
 from abisolve.model.remarks import Circumstance, Remark
-from abisolve.util.grouping import grouped
+from abisolve.util.grouping import grouped, unique
 
 
 class Blame:

@@ -16,9 +16,10 @@ from abisolve.link.analysis.overwrites import overwrites
 from abisolve.link.analysis.package_set import Environment, LinkContext
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.faults import Fault, LinkReport, SystemRequirement, Unknown, fault_in
-from abisolve.model.object_names import module_tag, unique
+from abisolve.model.object_names import module_tag
 from abisolve.model.package import History, Package
 from abisolve.model.remarks import Cause, Circumstance, Doubt
+from abisolve.util.grouping import unique
 
 
 def judge(

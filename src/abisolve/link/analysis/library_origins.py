@@ -9,9 +9,10 @@ from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.package_set import Environment
 from abisolve.link.loader.loaded_object import LoadedObject
 from abisolve.link.loader.tree import PackageObject
-from abisolve.model.object_names import library_name, matches, unique
+from abisolve.model.object_names import library_name, matches
 from abisolve.model.package import History, Package
 from abisolve.model.requires import requirements_of, requirements_on
+from abisolve.util.grouping import unique
 
 
 class Origin(NamedTuple):

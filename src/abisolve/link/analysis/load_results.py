@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable
 from abisolve.link.loader.loaded_object import Unresolved
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.faults import Fault, LinkReport, ObjectVerdict, SystemRequirement, Unknown, Verdict
-from abisolve.model.object_names import unique
 from abisolve.model.package import Package
 from abisolve.model.remarks import Doubt, Remark
-from abisolve.util.grouping import grouped
+from abisolve.util.grouping import grouped, unique
 
 Identity = tuple[str, str]  # `PackageObject.identity`
 

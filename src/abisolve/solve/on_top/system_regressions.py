@@ -9,9 +9,10 @@ from abisolve.environment.inventory import Inventory
 from abisolve.model.faults import Fault, LinkReport, SystemRequirement
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed, is_installed
-from abisolve.model.object_names import module_path, module_tag, stem, unique
+from abisolve.model.object_names import module_path, module_tag, stem
 from abisolve.solve.linking.linker import Linker
 from abisolve.util.graphs import reachable
+from abisolve.util.grouping import unique
 
 
 class SystemRegressions:
