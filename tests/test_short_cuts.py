@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import abisolve
+from abisolve.operations import new_lock
+from kit.environments import Environment
 from kit.kernels import gpu_torch
 from kit.native import library, module
 from kit.wheels import addon, core, package, tree, wheel
@@ -119,6 +121,69 @@ def test_what_lies_in_a_folder_is_always_read_again(lasting, lock, requirement):
 
     assert "\nmore==" not in answer()
     assert "\nmore==" in answer("more")
+
+
+def test_a_project_that_comes_to_an_index_folder_is_noticed(lasting, lock):
+    Path("wheels").mkdir()
+    assert "\nmore==2.0" in lock("--extra-index-url wheels\nmore", "--dry-run").out
+    wheel("more", "3.0").save(Path("wheels/more"))
+    assert "\nmore==3.0" in lock("--extra-index-url wheels\nmore", "--dry-run").out
+
+
+def solves(monkeypatch, read=lambda session: None):
+    """A list that grows with each solve. Each first calls `read`, as a new feature might."""
+    done, plain = [], new_lock.new_lock
+    monkeypatch.setattr(
+        new_lock, "new_lock", lambda session, *rest: done.append(read(session)) or plain(session, *rest)
+    )
+    return done
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda session: Path("extra/input.txt").read_text(),
+        lambda session: session.readers.submit(Path("extra/input.txt").read_bytes).result(),
+        lambda session: list(Path("extra").iterdir()),
+    ],
+    ids=["file", "file in a thread", "folder"],
+)
+def test_a_newly_read_input_needs_no_flag(lasting, lock, monkeypatch, read):
+    done = solves(monkeypatch, read)
+    tree("extra", {"input.txt": "first"})
+    assert lock("addon", "--dry-run") == lock("addon", "--dry-run")
+    assert len(done) == 1
+    tree("extra", {"input.txt": "the second", "more.txt": ""})
+    assert (lock("addon", "--dry-run").code, len(done)) == (0, 2)
+
+
+@pytest.mark.parametrize("what", ["URL", "program", "cache key"])
+def test_no_answer_is_kept_that_rests_on_what_cannot_be_checked(lasting, lock, monkeypatch, what):
+    lasting.pages["/notes.txt"] = b"notes"
+    reads = {
+        "URL": lambda session: session.http.read(f"{lasting.root}/notes.txt", 100),
+        "program": lambda session: subprocess.run([sys.executable, "-c", ""]),
+        "cache key": lambda session: session.database.get("feature:key", "row"),
+    }
+    done = solves(monkeypatch, reads[what])
+    assert [lock("addon", "--dry-run").code for _ in range(2)] == [0, 0]
+    assert len(done) == 2
+
+
+def test_an_answer_for_a_detected_gpu_is_recalled(lasting, lock, monkeypatch, tmp_path):
+    lasting.add(gpu_torch("2.6.0", "sm_80"))
+    lasting.side_files = True
+    new_gpu(lasting, monkeypatch)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+    done = solves(monkeypatch)
+    assert lock("torch", "--dry-run") == lock("torch", "--dry-run")
+    assert len(done) == 1
+
+
+def test_an_installed_environment_is_always_read_again(lasting, lock, monkeypatch):
+    done, python = solves(monkeypatch), Environment("env", wheel("more", "1.0")).python
+    assert [lock("more", "--dry-run", "--keep-installed", "--python", python).code for _ in range(2)] == [0, 0]
+    assert len(done) == 2
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -81,6 +81,7 @@ class Http:
         self.settings = settings
         self.credentials = Credentials()
         self.bytes_fetched = 0
+        self.requested: set[str] = set()  # the URLs, before any redirect
         self.has_failed = False  # some request got no answer of use
         self.without_ranges: set[object] = set()  # origins that were seen to ignore Range
         self.without_suffix_ranges: set[object] = set()  # origins that serve only ranges from a given offset
@@ -109,6 +110,7 @@ class Http:
             return None
 
     def _get_with_retries(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T], retries: int) -> T:
+        self.requested.add(url)
         if self.settings.offline:
             raise OfflineError(f"{display(url)} is not in the cache, and --offline forbids fetching it")
         # These take longer to import than a warm lock takes to run.

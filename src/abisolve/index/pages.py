@@ -36,8 +36,7 @@ class Pages:
     def __init__(self, http: Http, database: Database) -> None:
         self._http = http
         self._database = database
-        self.digests: dict[str, str] = {}  # of each remote page that this run has used
-        self.has_read_folders = False
+        self.digests: dict[str, str | None] = {}  # of each remote page that can be cached. None while it is on its way
         self._seen: dict[str, Page] = {}
         self._statuses: dict[str, int] = {}
 
@@ -47,12 +46,14 @@ class Pages:
         folder = local_path(url)
         if folder is None:
             return self.fetch(url, index)
-        self.has_read_folders = True
         if not folder.parent.is_dir():
             raise InputError(f"the index {folder.parent} is not a folder")
-        if (folder / "index.html").is_file():
-            return _read_page(folder / "index.html")
-        return _read_folder(folder) if folder.is_dir() else Page({}, status=404)
+        with disk_errors(f"cannot read {folder}"):
+            try:
+                names = os.listdir(folder)  # unlike `is_dir`, this is recorded for the last answer
+            except (FileNotFoundError, NotADirectoryError):
+                return Page({}, status=404)
+        return _read_page(folder / "index.html") if "index.html" in names else _read_folder(folder)
 
     def flat(self, url: str) -> Page:
         """The links at a find-links location: a page, a folder or a single file."""
@@ -62,7 +63,6 @@ class Pages:
         if url.endswith((".whl", ".tar.gz", ".zip")):
             return Page(by_release([(url,)]), url)
         if path is not None:
-            self.has_read_folders = True
             return _read_folder(path) if path.is_dir() else _read_page(path)
         page = self.fetch(url)
         if page.status != 200:
@@ -82,6 +82,7 @@ class Pages:
 
     def _fetch(self, url: str, index: str | None) -> Page:
         """The cached page if it is fresh or unchanged, and otherwise the server's, which is then cached."""
+        self.digests.setdefault(url, None)
         key = _key(url)
         state = unpack(self._database.get(key, "state"))
         packed = self._database.get(key, "page") if state else None
@@ -116,7 +117,7 @@ class Pages:
         page = Page(parse_page(body, kind, reply.url, clean) if reply.status == 200 else {}, reply.url, reply.status)
         # Some indexes put a login or a signature into each link. Such a page is of no use without it, and is not kept.
         if any(secrets):
-            self.digests[display(url)] = self.digests.pop(url)
+            self.digests.pop(url, None)
         else:
             packed = zlib.compress(marshal.dumps(tuple(page), MARSHAL_VERSION), 1)
             self._database.put(key, [("state", pack(fresh)), ("page", packed)])

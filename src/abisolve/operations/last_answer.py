@@ -1,28 +1,38 @@
-"""The results of earlier locks, so that a request which has not changed needs no solve.
+"""The result of the last lock, so that a request which has not changed needs no solve.
 
-The target and the inputs are always read anew, and an answer is filed under them. It is given again only while the
-index pages, symbol indexes and system libraries that it rests on are the same. Seeing to that makes no request, so a
-page that would have to be asked for again leads to a solve.
+The targets and the inputs are always read anew, and an answer is filed under all that they hold. While the solve runs,
+what it reads is recorded. The answer is given again only while each of those things is the same, and is not stored if
+one of them cannot be checked. So a feature that reads something new has nothing to declare here.
+
+A check makes no request: a page that would have to be asked for again leads to a solve.
 """
 
 import hashlib
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from abisolve.facts.store.codec import pack, unpack
+from abisolve.index.pip_settings import PipSettings
 from abisolve.model import results
-from abisolve.model.request import LockRequest
+from abisolve.model.request import LockRequest, Settings
 from abisolve.model.results import LockResult
+from abisolve.model.target import Target
 from abisolve.operations.lock_output import Output
-from abisolve.packages.session import Session
+from abisolve.packages.session import OVERRULED, Session
 from abisolve.solve.inputs import TargetInputs
 from abisolve.targets.gpu_detection import detected
+from abisolve.util.reads import recording, stamp
 
+_CODE = str(Path(__file__).parents[1])
+_PROBES = {detected.__name__: detected}
+# The keys of the cache whose values follow from a hash, or from something that is checked. Any other, such as that of
+# a conda channel, a trial or a file with no hash, stands for something that may change unseen.
+_STABLE_KEYS = ("sha256:", "derived:", "commit:", "verdict:", "disk:", "page:", "import:", "answer:", OVERRULED)
 _PARTS: dict[str, type] = {
     "packages": results.LockedPackage,
     "changes": results.PinChange,
@@ -33,63 +43,79 @@ _PARTS: dict[str, type] = {
 }
 
 
-class Answers:
+class LastAnswer:
     """The place in the cache for the result of one request."""
 
     def __init__(self, session: Session, request: LockRequest, output: Output, read: Sequence[TargetInputs]) -> None:
         self._session = session
-        # These rest on more than pages and hashed files: on an environment, a channel, a trial or another's index.
-        rests_on_more = request.keep_installed or output.writer.is_conda or request.verify
-        self._is_possible = not (rests_on_more or request.settings.symbol_index)
-        question = replace(request, settings=replace(request.settings, offline=False))
-        self._key = "answer:" + _digest([os.getcwd(), question, output.old_text])
-        self._inputs = None
-        if self._is_possible:
-            self._inputs = _digest([_code_stamp(), session.index_state(), *map(_circumstances, read)])
+        self._output = str(output.path)
+        self._key = "answer:" + _digest([os.getcwd(), request, output.old_text])
+        symbol_indexes = session.symbols.digest(), session.database.get(OVERRULED, "latest")
+        try:
+            self._inputs: str | None = _digest([_code_stamp(), symbol_indexes, read])
+        except TypeError:  # an input is more than a value, as an installed environment is
+            self._inputs = None
 
-    def recalled(self) -> LockResult | None:
+    def recall(self) -> LockResult | None:
         """The earlier result, if it still holds. Someone who asks to see the solver's decisions gets a solve."""
         session = self._session
-        if not self._is_possible or logging.getLogger("abisolve").isEnabledFor(logging.INFO):
+        if self._inputs is None or logging.getLogger("abisolve").isEnabledFor(logging.INFO):
             return None
         kept = unpack(session.database.get(self._key, "answer"))
         holds = (
             kept
             and kept["inputs"] == self._inputs
             and all(session.pages.digest_at_hand(url) == digest for url, digest in kept["pages"].items())
-            and all(session.disk.stamp(path) == stamp for path, stamp in kept["stamps"].items())
-            and (kept["gpu"] is None or kept["gpu"] == repr(detected()))
+            and all(session.disk.stamp(path) == seen for path, seen in kept["libraries"].items())
+            and all(stamp(path) == seen for path, seen in kept["paths"].items())
+            and all(name in _PROBES and repr(_PROBES[name]()) == seen for name, seen in kept["probes"].items())
         )
         return _restored(LockResult, kept["result"]) if holds else None
 
-    def keep(self, result: LockResult, looked_at_gpu: bool) -> None:
-        """Store a result, unless something that it rests on could change unseen."""
+    def record(self, solve: Callable[[], LockResult]) -> LockResult:
+        """Run a solve, and store its result with what it read, if all of that can be checked."""
+        if self._inputs is None:
+            return solve()
         session = self._session
-        if self._is_possible and session.is_repeatable:
+        session.http.requested.clear()
+        with recording() as reads:
+            result = solve()
+        if not reads.has_run_programs and _used_only_pages_and_hashes(session):
             answer = {
                 "inputs": self._inputs,
-                "pages": dict(session.pages.digests),
-                "stamps": dict(session.disk.stamps),
-                "gpu": repr(detected()) if looked_at_gpu else None,
+                "pages": {url: digest for url, digest in dict(session.pages.digests).items() if digest},
+                "libraries": dict(session.disk.stamps),
+                "paths": {path: seen for path, seen in dict(reads.paths).items() if not self._is_in_key(path)},
+                "probes": reads.probes,
                 "result": results.plain(result),
             }
             session.database.put(self._key, [("answer", pack(answer))])
+        return result
+
+    def _is_in_key(self, path: str) -> bool:
+        """Whether the answer is filed under a file already: our code, or the lock, which each run rewrites."""
+        return path == self._output or path.startswith(_CODE + os.sep)
 
 
-def _circumstances(read: TargetInputs) -> object:
-    """What a solve is given for one target, other than the request and the earlier lock."""
-    target, sources = read.target, read.inputs.sources
-    return [
-        _values(target, but=("host", "rules")),  # its `identity` stands for the host
-        target.rules.identity,
-        _values(sources, but=("settings", "pip")),  # what pip's settings say is among the rest
-        read.inputs.given,
-    ]
+def _used_only_pages_and_hashes(session: Session) -> bool:
+    """Whether all that came from servers, now or through the cache, was an index page or a file with a known hash."""
+    requested = {_without_metadata_suffix(url) for url in set(session.http.requested)}
+    return (
+        not session.http.has_failed
+        and requested <= {*session.pages.digests, *(file.url for file in session.files() if file.sha256)}
+        and all(key.startswith(_STABLE_KEYS) for key in set(session.database.used_keys))
+    )
+
+
+def _without_metadata_suffix(url: str) -> str:
+    """The URL of the wheel that a `.metadata` file (PEP 658) describes. Any other stays as it is."""
+    address, mark, query = url.partition("?")
+    return address.removesuffix(".metadata") + mark + query
 
 
 def _code_stamp() -> list[tuple[str, int, int]]:
-    """A value that changes when abisolve's own code or data does."""
-    folders, stamps = [str(Path(__file__).parents[1])], []
+    """A value that changes when abisolve's code or data does."""
+    folders, stamps = [_CODE], []
     for folder in folders:
         for entry in os.scandir(folder):
             if entry.is_file():
@@ -100,16 +126,24 @@ def _code_stamp() -> list[tuple[str, int, int]]:
 
 
 def _digest(value: object) -> str:
-    def as_json(part: object) -> object:
-        if isinstance(part, set | frozenset):
-            return sorted(map(str, part))
-        return _values(part) if is_dataclass(part) else str(part)
-
-    return hashlib.sha256(json.dumps(value, default=as_json).encode()).hexdigest()
+    """A hash of nested values. Raise TypeError for an object whose text would not show what it holds."""
+    return hashlib.sha256(json.dumps(value, default=_as_json).encode()).hexdigest()
 
 
-def _values(record: Any, but: Sequence[str] = ()) -> list[object]:
-    return [getattr(record, field.name) for field in fields(record) if field.name not in but]
+def _as_json(value: Any) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(map(str, value))
+    if isinstance(value, PipSettings):
+        return value.variables()
+    if isinstance(value, Settings):
+        value = replace(value, offline=False)  # an answer from the network holds offline too
+    if is_dataclass(value):
+        named = {field.name: getattr(value, field.name) for field in fields(value)}
+        # A target's `identity` stands for its host.
+        return named | {"host": None, "rules": value.rules.identity} if isinstance(value, Target) else named
+    if repr(value) == object.__repr__(value):
+        raise TypeError
+    return str(value)
 
 
 def _restored(kind: type, value: Any) -> Any:

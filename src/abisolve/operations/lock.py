@@ -6,7 +6,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import LockRequest
 from abisolve.model.results import LockResult
-from abisolve.operations.last_answer import Answers
+from abisolve.operations.last_answer import LastAnswer
 from abisolve.operations.lock_kinds import kind_of
 from abisolve.operations.lock_output import Output
 from abisolve.operations.sessions import open_targets
@@ -25,16 +25,14 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
     with open_targets(wanted, progress) as (session, runs):
         output.refuse_targets([run.target for run in runs])
         read = kind.read(session, request, runs)
-        answers = Answers(session, request, output, read)
-        if result := answers.recalled():
+        last_answer = LastAnswer(session, request, output, read)
+        if result := last_answer.recall():
             output.save({output.path: result.text})
             return result
 
         from abisolve.operations.new_lock import new_lock  # a recalled answer needs none of the solver's code
 
-        result = new_lock(session, request, output, read)
-        answers.keep(result, looked_at_gpu=True)
-        return result
+        return last_answer.record(lambda: new_lock(session, request, output, read))
 
 
 def _checked(request: LockRequest) -> LockRequest:

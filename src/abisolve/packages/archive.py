@@ -41,8 +41,6 @@ class Archive:
         self._key = f"sha256:{file.sha256}" if file.sha256 and self.path is None else None
         self._validator: str | None = None
         self._ending: str | None = None  # of a remote file with no hash
-        if self._key is None:
-            session.has_changing_files = True
         self._lock = threading.RLock()
 
     @property

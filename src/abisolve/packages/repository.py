@@ -158,7 +158,6 @@ class Repository:
     def direct(self, name: str | None, url: str) -> PackageFile:
         """The file, folder or repository at a URL or a path. With no `name`, any project will do."""
         url = to_url(url)
-        self.session.has_changing_files = True
         if url not in self._direct:
             # A repository is still built, since that is how its commit is learnt.
             stated = () if is_vcs(url) else self.sources.amendments.stated

@@ -19,6 +19,7 @@ from abisolve.index.pages import Pages
 from abisolve.index.remote import RemoteFile
 from abisolve.index.sources import Sources
 from abisolve.model.facts import Metadata
+from abisolve.model.files import PackageFile
 from abisolve.model.progress import Progress, ProgressCallback
 from abisolve.targets.machine import DiskObjects
 
@@ -75,7 +76,6 @@ class Session:
         self.progress = progress
         self.decision_log: Callable[[PackageSource], Reporter] | None = None  # for -v
         self.lacks_facts = False  # some were done without, so no verdict of this run is cached
-        self.has_changing_files = False  # a file or a source tree was used that no index gave a hash for
         self._files: OrderedDict[object, OpenFile] = OrderedDict()
         self._users: dict[object, int] = {}
         self._shared: dict[object, Any] = {}
@@ -87,15 +87,6 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @property
-    def is_repeatable(self) -> bool:
-        """Whether a run that finds the same index pages would be told the same of every package."""
-        return not (self.lacks_facts or self.has_changing_files or self.pages.has_read_folders or self.http.has_failed)
-
-    def index_state(self) -> object:
-        """A value that changes when the symbol indexes do, or the set of files for which they answer."""
-        return self.symbols.digest(), self.database.get(OVERRULED, "latest")
-
     def shared(self, key: object, make: Callable[[], T]) -> T:
         """The one value that this run has for a key, made at first use."""
         with self._lock:
@@ -103,6 +94,11 @@ class Session:
                 self._shared[key] = make()
             value: T = self._shared[key]
             return value
+
+    def files(self) -> list[PackageFile]:
+        """The files that this run has a `shared` reader for."""
+        with self._lock:
+            return [key for key in self._shared if isinstance(key, PackageFile)]
 
     def forget(self, key: object) -> None:
         """Have `shared` make a key's value anew."""

@@ -44,17 +44,17 @@ class Database:
         self.path = folder / f"facts-v{FORMAT}.sqlite"
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
-        self._used: set[str] = set()
+        self.used_keys: set[str] = set()
 
     def get(self, key: str, name: str) -> bytes | None:
         """One value, or None if it is absent."""
-        self._used.add(key)
+        self.used_keys.add(key)
         # If SQLite's index is damaged, it can return intact rows other than those that were asked for.
         return next((row[2] for row in self._rows("key = ? AND name = ?", key, name) if row[:2] == (key, name)), None)
 
     def values(self, key: str) -> dict[str, bytes]:
         """All of a key's values, by name."""
-        self._used.add(key)
+        self.used_keys.add(key)
         return {name: value for row_key, name, value in self._rows("key = ?", key) if row_key == key}
 
     def named(self, name: str) -> dict[str, bytes]:
@@ -70,13 +70,13 @@ class Database:
         self._write({_DELETE: [(key,)], _INSERT: self._new_rows(key, values)})
 
     def _new_rows(self, key: str, values: Iterable[tuple[str, bytes]]) -> list[tuple[str, str, bytes, int]]:
-        self._used.add(key)
+        self.used_keys.add(key)
         return [(key, name, value, _checksum(key, name, value)) for name, value in values]
 
     def rename(self, old: str, new: str) -> None:
         """Move all of a key's values to another key."""
         self.put(new, self.values(old).items())
-        self._used.discard(old)
+        self.used_keys.discard(old)
         self._write({_DELETE: [(old,)]})
 
     def _rows(self, condition: str, *parameters: str) -> list[tuple[str, str, bytes]]:
@@ -116,7 +116,7 @@ class Database:
         if self._connection is None:
             return
         try:
-            self._write({_RECORD_USE: [{"key": key, "day": _today()} for key in list(self._used)]})
+            self._write({_RECORD_USE: [{"key": key, "day": _today()} for key in list(self.used_keys)]})
         finally:
             with self._lock:
                 self._disconnect()
