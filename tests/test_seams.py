@@ -14,7 +14,7 @@ from abisolve.model.faults import fault_against
 from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.remarks import RemarkKind
 from abisolve.model.request import Settings
-from abisolve.packages.opening import open_session
+from abisolve.operations.sessions import open_session
 from abisolve.packages.repositories import open_repository
 from abisolve.reporting.install_plans import REASONS
 from abisolve.reporting.wordings import WORDINGS
