@@ -38,6 +38,14 @@ class UnloadableError(CorruptError):
     """A shared object that the loader would refuse, or die on."""
 
 
+class UncheckableError(InputError):
+    """An installed environment whose links cannot be checked. The operation words `why`, which is a `Remark`."""
+
+    def __init__(self, why: Any) -> None:
+        super().__init__("this environment cannot be checked")
+        self.why = why
+
+
 class AccessError(AbisolveError):
     """The network or the disk failed. This says nothing about any package."""
 

@@ -1,4 +1,4 @@
-"""Why a lock or an install is refused after its solve. reporting/install_plans.py has the words."""
+"""Why a solution, an install or the check of a lock is refused. reporting/install_plans.py has the words."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from abisolve.model.errors import AccessError, Refusal
 from abisolve.model.faults import Assessment, Fault
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import InstallPlan
+from abisolve.model.remarks import Remark
 
 
 @dataclass(eq=False)
@@ -60,3 +61,12 @@ class UnforeseenRequirement(Refusal):
 
     file: PackageFile
     requirement: Requirement
+
+
+@dataclass(eq=False)
+class UnavailableRelease(Refusal):
+    """A lock that is to be checked pins a release which the indexes do not offer."""
+
+    place: str  # the lock, or its line
+    pin: str
+    why: Remark

@@ -6,15 +6,18 @@ from pathlib import Path
 
 from abisolve.files.lockfile.header import read_headers
 from abisolve.files.lockfile.target_names import target_name
+from abisolve.index.sources import Sources
 from abisolve.managers import is_project_lock
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Remark
 from abisolve.model.request import CheckRequest
 from abisolve.model.results import Report
+from abisolve.model.target import Target
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.sessions import TargetRun, open_targets
 from abisolve.packages.session import Session
+from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fix_messages import fix_command, joint_report
 from abisolve.reporting.repairs import repair_command
 from abisolve.reporting.reports import public_report
@@ -30,44 +33,55 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> Re
 
     A link fault is in the report, and is not raised. Nothing is added, installed or run.
     """
-    settings = request.settings
-    subjects = [request.lock is not None, bool(request.pins), request.plan is not None].count(True)
-    if subjects > 1:
-        raise InputError("give only one of a lock, pins and a plan to check")
-    if not subjects and not settings.python:
-        raise InputError("give a lock to check, or --python EXE to check an installed environment")
-    if request.against and not str(request.lock).endswith(".whl"):
-        raise InputError("--against takes one wheel to check")
+    settings, has_files = request.settings, _names_files(request)
     refuse_stray_items(settings, [request.lock])
     text = read_subject(request)
     wanted = targets_of(within_project(settings, [request.lock]), read_headers(text, request.lock), request.lock)
-    if wanted[1:] and (request.against or request.plan is not None or not subjects):
-        subject = "--against" if request.against else "a plan" if subjects else "an installed environment"
+    if len(wanted) > 1 and (request.against or request.plan is not None or not has_files):
+        subject = "--against" if request.against else "a plan" if has_files else "an installed environment"
         raise InputError(f"{subject} is for one target; name it with --platform and --python-version")
 
     with open_targets(wanted, progress) as (session, runs):
-        if runs[1:]:
+        if len(runs) > 1:
             return _with_repair(_check_each(request, text, session, runs), request)
         sources, target = runs[0]
         target = with_own_gpu(target) if settings.python else target
         if request.against:
-            from abisolve.operations.against import check_against
+            from abisolve.operations.against import check_against  # few checks ask for it
 
             return check_against(request, session, sources, target)
-        chosen, notices = find_pinned(request, text, session, sources, target) if subjects else ([], [])
-        pinned = chosen[0] if chosen else None
-        if pinned and not (pinned.is_plan and settings.python):
-            return _with_repair(_report_on(chosen, request, notices, names_target=True), request)
+        if not has_files:
+            return _check_environment(request, session, sources, target, plan=None)
+        chosen, notices = find_pinned(request, text, session, sources, target)
+        if chosen[0].is_plan and settings.python:
+            return _check_environment(request, session, sources, target, plan=chosen[0])
+        return _with_repair(_report_on(chosen, request, notices, names_target=True), request)
 
-        from abisolve.solve.on_top.installed_environment import InstalledEnvironment
-        from abisolve.solve.on_top.repair import plan_repair
 
-        installed = InstalledEnvironment(session, target, pinned.files.values() if pinned else ())
-        assessment = installed.assess(request.everything)
-        plan = None if pinned else plan_repair(session, sources, target, assessment.errors)
-        return replace(
-            public_report(assessment, settings.strict, target), repair=repair_command(plan) if plan else None
-        )
+def _names_files(request: CheckRequest) -> bool:
+    """Whether a request has a lock, pins or a plan. Raise InputError unless it is clear what is to be checked."""
+    subjects = [request.lock is not None, bool(request.pins), request.plan is not None].count(True)
+    if subjects > 1:
+        raise InputError("give only one of a lock, pins and a plan to check")
+    if not subjects and not request.settings.python:
+        raise InputError("give a lock to check, or --python EXE to check an installed environment")
+    if request.against and not str(request.lock).endswith(".whl"):
+        raise InputError("--against takes one wheel to check")
+    return subjects == 1
+
+
+def _check_environment(
+    request: CheckRequest, session: Session, sources: Sources, target: Target, plan: PinnedFiles | None
+) -> Report:
+    """The report on an installed environment: as an installer's plan would leave it, or else with its repair."""
+    # The check of a lock needs neither of these.
+    from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+    from abisolve.solve.on_top.repair import plan_repair
+
+    assessment = InstalledEnvironment(session, target, plan.files.values() if plan else ()).assess(request.everything)
+    repair = None if plan else plan_repair(session, sources, target, assessment.errors)
+    report = public_report(assessment, request.settings.strict, target)
+    return replace(report, repair=repair_command(repair) if repair else None)
 
 
 def _check_each(request: CheckRequest, text: str, session: Session, runs: Sequence[TargetRun]) -> Report:
@@ -78,13 +92,14 @@ def _check_each(request: CheckRequest, text: str, session: Session, runs: Sequen
         nonlocal has_packages
         sources, target = runs[position]
         try:
-            chosen, notices = find_pinned(request, text, session, sources, target, may_be_empty=True)
+            with refusals_as_errors():
+                chosen, notices = find_pinned(request, text, session, sources, target, may_be_empty=True)
         except NoSolutionError as error:
             has_packages = True
             return target_name(target), unjudged(error)
         if chosen[0].is_plan:
             raise InputError("a plan is for one target; name it with --platform and --python-version")
-        has_packages |= any(own.files for own in chosen)
+        has_packages |= any(pinned.files for pinned in chosen)
         return target_name(chosen[0].target), _report_on(chosen, request, notices, names_target=False)
 
     reports = for_each_target([run.target for run in runs], check_one)
@@ -97,14 +112,14 @@ def _report_on(
     chosen: Sequence[PinnedFiles], request: CheckRequest, notices: Sequence[Remark], *, names_target: bool
 ) -> Report:
     judged = [
-        (own.combination.own, own.target if names_target else None, assess_pinned(own, request.everything))
-        for own in chosen
+        (pinned.combination.own, pinned.target if names_target else None, assess_pinned(pinned, request.everything))
+        for pinned in chosen
     ]
     return joint_report(judged, request.settings.strict, notices)
 
 
 def _with_repair(report: Report, request: CheckRequest) -> Report:
     """A report, with the command that mends it if it is on a project's lock that has faults."""
-    if not any(own.status == "error" for own in report.faults) or not is_project_lock(Path(request.lock or "")):
+    if not any(fault.status == "error" for fault in report.faults) or not is_project_lock(Path(request.lock or "")):
         return report
     return replace(report, repair=fix_command(str(request.lock), request.settings))

@@ -11,14 +11,14 @@ from typing import NamedTuple
 from abisolve.environment.building.built_metadata import build_metadata
 from abisolve.index.network import NetworkSettings
 from abisolve.index.sources import Sources, network_settings, read_sources
-from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.model.errors import NoSolutionError, Refusal, UncheckableError
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import Settings
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import indexes_for
 from abisolve.reporting.errors import error_for
-from abisolve.reporting.wordings import target_line
+from abisolve.reporting.wordings import target_line, worded
 from abisolve.targets.inherited import Inherited
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
@@ -88,6 +88,9 @@ def open_targets(
             yield session, runs
         except Refusal as refusal:
             raise _naming_target(error_for(refusal), runs) from None
+        except UncheckableError as error:
+            error.args = (f"{error}: {worded(error.why)}",)
+            raise
         except NoSolutionError as error:
             _naming_target(error, runs)
             raise

@@ -10,6 +10,7 @@ from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.install_refusals import (
     LostForGood,
     NeedsPermission,
+    UnavailableRelease,
     UnforeseenRequirement,
     UnpackedAndFaulty,
     Unproved,
@@ -170,4 +171,5 @@ REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {
     LostForGood: _lost_for_good,
     UnpackedAndFaulty: _unpacked_and_faulty,
     UnforeseenRequirement: _unforeseen_requirement,
+    UnavailableRelease: lambda lock: NoSolutionError(f"{lock.place} pins {lock.pin}, but {worded(lock.why)}"),
 }

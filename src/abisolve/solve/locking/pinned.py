@@ -1,4 +1,4 @@
-"""The exact files that a lock, a list of pins or an installer's plan stands for."""
+"""Find the exact files that a lock, a list of pins or an installer's plan would install, and check them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from abisolve.data.project_managers import tool_titles
 from abisolve.data.project_names import TORCH
 from abisolve.files.inputs.applicable_lines import active, direct_file, exact_versions
 from abisolve.files.inputs.locations import index_option
@@ -25,6 +26,7 @@ from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Assessment, LinkReport, Unknown
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
 from abisolve.model.files import FileKind, PackageFile
+from abisolve.model.install_refusals import UnavailableRelease
 from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
 from abisolve.model.open_markers import lowest, may_hold
 from abisolve.model.remarks import Doubt, Origin, Rejection, Remark
@@ -36,7 +38,6 @@ from abisolve.packages.releases import matching_releases
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.packages.session import Session
-from abisolve.reporting.wordings import worded
 from abisolve.resolve.resolver import other_versions
 from abisolve.solve.gather import requirements_reader
 from abisolve.solve.limits import LimitedSource, Limits
@@ -87,10 +88,11 @@ def find_pinned(
         kinds = (("extra", parts.extras), ("group", parts.groups)) if notices else ()
         choices = "".join(f"; --{kind} takes {listed(names, 'or')}" for kind, names in kinds if names)
     elif request.extras or request.groups:
-        raise InputError("--extra and --group choose within a pylock.toml, or the lock of uv, Poetry, PDM or pixi")
+        tools = listed(tool_titles(), "or")
+        raise InputError(f"--extra and --group choose within a pylock.toml, or the lock of {tools}")
     else:
-        found, choices = [_files_of(_stored(request, text, target), subject, session, sources, target)], ""
-    if not any(own.files or own.is_plan for own in found) and not (may_be_empty or read_headers(text)):
+        found, choices = [_files_of(_as_lock(request, text, target), subject, session, sources, target)], ""
+    if not any(pinned.files or pinned.is_plan for pinned in found) and not (may_be_empty or read_headers(text)):
         raise InputError(f"there is nothing to check: {subject} has no package for {target.interpreter}{choices}")
     return found, notices
 
@@ -123,21 +125,21 @@ def _files_of(
     target: Target,
     project: RequirementsFile | None = None,
 ) -> PinnedFiles:
-    """The files of a lock that was read. `project` has the indexes of the project around it."""
+    """The files of a lock that was read. `subject` names it in errors. `project` has its project's indexes."""
     files: dict[str, PackageFile] = {}
     pins = {pin.name: pin for pin in stored.pins if not stored.requirements or may_hold(pin.marker, target.markers)}
     requires: Mapping[str, Sequence[str]] = {}
     if stored.conda:
-        from abisolve.solve.conda.prefix import Prefix
+        from abisolve.solve.conda.prefix import Prefix  # most locks have no conda packages
 
         prefix = Prefix(session, target, (_conda_file(pin.artifacts[0], session) for pin in stored.conda))
         target, files, requires = prefix.target, dict(prefix.files), prefix.requires
         if "python" in prefix.packages:
             target = replace(target, origins=(Origin.FILE(path=str(subject)),))
         pins |= {prefix.names[pin.name]: pin for pin in stored.conda if pin.name in prefix.names}
-    target = _with_its_backend(target, pins.get(TORCH), session, sources)
+    target = _with_locked_backend(target, pins.get(TORCH), session, sources)
     if stored.requirements:
-        repository, found = _look_up(*stored.requirements, session, sources, target)
+        repository, found = _files_of_requirements(*stored.requirements, session, sources, target)
     else:
         project = project or RequirementsFile()
         options = [*project.options, *(index_option(pin.source) for pin in stored.pins if pin.source)]
@@ -153,7 +155,7 @@ def _files_of(
     return PinnedFiles(target, repository, files | found, lost, stored.is_plan, requires, stored)
 
 
-def _with_its_backend(target: Target, torch: LockedPin | None, session: Session, sources: Sources) -> Target:
+def _with_locked_backend(target: Target, torch: LockedPin | None, session: Session, sources: Sources) -> Target:
     """The target, where `auto` stands for the backend of the locked torch, if the hardware allows that."""
     label = torch.version.partition("+")[2] if torch else ""
     if target.chooses_backend and torch and torch.all_hashes and not label and not sources.settings.torch_backend:
@@ -190,7 +192,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
     )
 
 
-def _stored(request: CheckRequest, text: str, target: Target) -> StoredLock:
+def _as_lock(request: CheckRequest, text: str, target: Target) -> StoredLock:
     """The request's plan, pins, wheel or lock, read as a lock."""
     if request.plan is not None:
         return read_plan(request.plan, "the plan")
@@ -203,13 +205,13 @@ def _stored(request: CheckRequest, text: str, target: Target) -> StoredLock:
 
 
 def _conda_file(artifact: Artifact, session: Session) -> PackageFile:
-    from abisolve.packages.conda_facts import conda_file
+    from abisolve.packages.conda_facts import conda_file  # most locks have no conda packages
 
     folder, _, filename = session.http.location(artifact.url).rpartition("/")
     return conda_file(f"{session.http.credentials.take_token(folder)}/{filename}", artifact.sha256)
 
 
-def _look_up(
+def _files_of_requirements(
     name: str, text: str, session: Session, sources: Sources, target: Target
 ) -> tuple[Repository, dict[str, PackageFile]]:
     """The repository that a requirements file names, and the file there for each of its pins."""
@@ -244,7 +246,7 @@ def _pinned_file(line: RequirementLine, repository: Repository) -> PackageFile:
         offered = [file for files in matching_releases(repository, requirement, prereleases=True) for file in files]
     if not offered:
         why = repository.why_none(normal_name(requirement.name), requirement.specifier)
-        raise NoSolutionError(f"{line.place} pins {requirement}, but {worded(why)}")
+        raise UnavailableRelease(line.place, str(requirement), why)
     for file in offered:
         if not line.hashes or file.is_tree:
             return file
@@ -261,8 +263,8 @@ def _is_left_to_an_index(pin: LockedPin) -> bool:
     return pin.source is not None and not any(artifact.url for artifact in pin.artifacts)
 
 
-def _best_artifact(pin: LockedPin, repository: Repository, target: Target, name: object) -> PackageFile:
-    """The file that an installer would take for the target, among those that the lock `name` lists."""
+def _best_artifact(pin: LockedPin, repository: Repository, target: Target, subject: object) -> PackageFile:
+    """The file that an installer would take for the target, among those that a lock lists."""
     version = parse_version(str(pin.version)) or Version("0")
     if not pin.artifacts and pin.source is None:
         url = repository.session.http.location(pin.tree) if pin.tree else f"tree:{pin.name}"
@@ -276,28 +278,28 @@ def _best_artifact(pin: LockedPin, repository: Repository, target: Target, name:
         if not isinstance(rank, Rejection):
             ranked.append(((is_wheel, *rank), artifact))
     if pin.artifacts and not ranked:
-        raise NoSolutionError(f"{name} has no file of {pin.name} {version} for {target.interpreter}")
+        raise NoSolutionError(f"{subject} has no file of {pin.name} {version} for {target.interpreter}")
     best = max(ranked, key=lambda pair: pair[0])[1] if ranked else None
     if best is None or not best.url:
-        return _on_an_index(pin.name, version, best, repository, name)
+        return _on_an_index(pin.name, version, best, repository, subject)
     url = repository.session.http.location(best.url)
     return PackageFile(url, pin.name, version, best.filename, best.sha256, source=pin.source)
 
 
 def _on_an_index(
-    project: str, version: Version, wanted: Artifact | None, repository: Repository, name: object
+    project: str, version: Version, wanted: Artifact | None, repository: Repository, subject: object
 ) -> PackageFile:
-    """The file of a release that has the name and the hash in the lock `name`. If that lists none, the best one."""
+    """The file of a release that has the name and the hash that a lock gives. If it gives none, the best one."""
     offered = repository.project(project).of_any_date(version)
     if not offered:
         why = repository.why_none(project, SpecifierSet(f"=={version}"))
-        raise NoSolutionError(f"{name} pins {project} {version}, but {worded(why)}")
+        raise UnavailableRelease(str(subject), f"{project} {version}", why)
     if wanted is None:
         return offered[0]
     for file in offered:
         if file.filename == wanted.filename and (wanted.sha256 in (None, file.sha256) or not file.sha256):
             return replace(file, sha256=wanted.sha256 or file.sha256)
     raise NoSolutionError(
-        f"{name} pins {wanted.filename}, and the indexes have no file of that name and hash; "
+        f"{subject} pins {wanted.filename}, and the indexes have no file of that name and hash; "
         "it was replaced, or the lock was made with another index"
     )

@@ -1,7 +1,5 @@
 """Check the environment of the target's interpreter, as it is on disk."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -12,7 +10,7 @@ from abisolve.link.analysis.gpu.runnable import gpu_faults
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.judge import judge
 from abisolve.link.analysis.package_set import Environment, LinkContext
-from abisolve.model.errors import InputError
+from abisolve.model.errors import UncheckableError
 from abisolve.model.faults import Assessment, ImportRole
 from abisolve.model.files import PackageFile
 from abisolve.model.package import Package
@@ -20,7 +18,6 @@ from abisolve.model.target import Target
 from abisolve.model.views import Views
 from abisolve.packages.repository import is_pure, package_of
 from abisolve.packages.session import Session
-from abisolve.reporting.wordings import worded
 from abisolve.solve.linking.as_it_stands import assess_as_it_stands
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import unchecked
@@ -33,7 +30,7 @@ class InstalledEnvironment:
     def __init__(self, session: Session, target: Target, added: Iterable[PackageFile] = ()) -> None:
         python = target.interpreter
         if target.unchecked:
-            raise InputError(f"this environment cannot be checked: {worded(target.unchecked)}")
+            raise UncheckableError(target.unchecked)
         finish_installs(python.prefix, python.sites)
         coming = {file.name: file for file in added}
         found, unknown = find_packages(python, session.disk)
