@@ -21,7 +21,7 @@ from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fix_messages import fix_command, joint_report
 from abisolve.reporting.repairs import repair_command
 from abisolve.reporting.reports import public_report
-from abisolve.reporting.team_locks import report_on_targets, unjudged
+from abisolve.reporting.target_messages import report_on_targets, unjudged
 from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.targets.gpu_detection import with_own_gpu
 from abisolve.targets.project_python import within_project
@@ -112,7 +112,7 @@ def _report_on(
     chosen: Sequence[PinnedFiles], request: CheckRequest, notices: Sequence[Remark], *, names_target: bool
 ) -> Report:
     judged = [
-        (pinned.combination.own, pinned.target if names_target else None, assess_pinned(pinned, request.everything))
+        (pinned.combination.label, pinned.target if names_target else None, assess_pinned(pinned, request.everything))
         for pinned in chosen
     ]
     return joint_report(judged, request.settings.strict, notices)

@@ -7,7 +7,7 @@ from typing import TypeVar
 from abisolve.model.errors import AbisolveError, NoSolutionError
 from abisolve.model.target import Target
 from abisolve.reporting.errors import refusals_as_errors
-from abisolve.reporting.team_locks import refused_for, target_note
+from abisolve.reporting.target_messages import refused_for, target_note
 
 T = TypeVar("T")
 _log = logging.getLogger("abisolve.targets")

@@ -28,7 +28,7 @@ from abisolve.projects.trial_bounds import TrialPlanner
 from abisolve.reporting import fix_messages
 from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fault_messages import fault_summary
-from abisolve.reporting.team_locks import report_on_targets, target_note
+from abisolve.reporting.target_messages import report_on_targets, target_note
 from abisolve.reporting.trial_messages import log_trial, trial_notices
 from abisolve.reporting.wordings import worded
 from abisolve.targets.inherited import Inherited
@@ -249,7 +249,7 @@ def _report(projects: Sequence[Project], strict: bool, notices: Sequence[Remark]
     reports = []
     for project in projects:
         judged = [
-            (locked.pinned.combination.own, locked.pinned.target if is_one_target else None, locked.assessment)
+            (locked.pinned.combination.label, locked.pinned.target if is_one_target else None, locked.assessment)
             for locked in project.environments
         ]
         report = fix_messages.joint_report(judged, strict, notices if project is projects[-1] else ())

@@ -19,7 +19,7 @@ from abisolve.reporting.forks import fork_notes
 from abisolve.reporting.install_plans import plan_notices
 from abisolve.reporting.lock_notes import with_notes
 from abisolve.reporting.lock_result import lock_result
-from abisolve.reporting.team_locks import limits_line
+from abisolve.reporting.target_messages import limits_line
 from abisolve.solve.inputs import TargetInputs
 from abisolve.solve.on_top.keep_installed import for_a_lock
 from abisolve.solve.pins.entries import build_lock

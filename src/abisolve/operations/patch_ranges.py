@@ -22,7 +22,7 @@ from abisolve.model.open_markers import (
     within_patches,
 )
 from abisolve.model.target import Target
-from abisolve.reporting.team_locks import every_patch_note
+from abisolve.reporting.target_messages import every_patch_note
 from abisolve.solve.inputs import TargetInputs
 
 _END = 40  # no Python has had as many patch releases, so a range that ends here is open

@@ -14,7 +14,7 @@ from abisolve.model.request import LockRequest
 from abisolve.model.results import LockedPackage, LockResult, PinChange
 from abisolve.reporting.relock_changes import change_line
 from abisolve.reporting.reports import public_report, summary_lines
-from abisolve.reporting.team_locks import report_on_targets
+from abisolve.reporting.target_messages import report_on_targets
 from abisolve.reporting.wordings import target_line, worded
 from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed

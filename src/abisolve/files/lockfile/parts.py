@@ -39,7 +39,7 @@ class Combination(NamedTuple):
 
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
-    own: tuple[str, ...] = ()  # its extras and groups that some other combination lacks
+    label: tuple[str, ...] = ()  # its extras and groups that some other combination lacks
     variant: tuple[str, ...] = ()  # the keys of one `Variant`, where the lock has several for these
 
 

@@ -107,7 +107,7 @@ def read_combinations(
         choice = Choice(target.interpreter, combination.extras, combination.groups)
         for label, keys in lock_format.variants(path, text, choice):
             stored = lock_format.read(path, text, choice._replace(variant=keys))
-            labelled = combination._replace(own=(*combination.own, *label), variant=keys)
+            labelled = combination._replace(label=(*combination.label, *label), variant=keys)
             found.append(_files_of(stored, path, session, sources, target, indexes)._replace(combination=labelled))
     return found
 
