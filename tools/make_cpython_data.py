@@ -12,7 +12,7 @@ from pathlib import Path
 
 from abisolve.formats.archives.byte_source import LocalFile
 from abisolve.formats.binary.elf.dynamic_tables import read_object
-from abisolve.targets.tables import CPYTHON_DATA
+from abisolve.targets.hosts.symbol_tables import CPYTHON_DATA
 
 exports = defaultdict(set)
 for path in map(Path, sys.argv[1:]):

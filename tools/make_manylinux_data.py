@@ -1,4 +1,4 @@
-"""Write src/abisolve/targets/manylinux.json.gz.
+"""Write src/abisolve/targets/hosts/manylinux.json.gz.
 
     python tools/make_manylinux_data.py POLICY_JSON FOLDER...
 
@@ -14,8 +14,8 @@ from pathlib import Path
 
 from abisolve.formats.archives.byte_source import LocalFile
 from abisolve.formats.binary.elf.dynamic_tables import read_object
-from abisolve.targets.policy import DATA
-from abisolve.targets.tables import library_to_plain
+from abisolve.targets.hosts.policy import DATA
+from abisolve.targets.hosts.symbol_tables import library_to_plain
 
 
 def main(policy_file, *folders):

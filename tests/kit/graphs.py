@@ -26,7 +26,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.views import Views
 from abisolve.targets import interpreter
 from abisolve.targets.hosts import promised_host
-from abisolve.targets.machine import DiskObjects, MachineHost
+from abisolve.targets.hosts.this_machine import DiskObjects, MachineHost
 from abisolve.targets.platforms import parse_platform
 from kit import musl, real
 from kit.native import SUFFIX, library, module

@@ -22,7 +22,7 @@ from abisolve.model.installation import Provenance
 from abisolve.model.remarks import Doubt
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import local_path, relative_path
-from abisolve.targets.machine import DiskObjects
+from abisolve.targets.hosts.this_machine import DiskObjects
 
 
 def main_site(sites: Sequence[str]) -> str | None:

@@ -30,7 +30,7 @@ from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.installation import Provenance
 from abisolve.model.package import Fact
 from abisolve.model.urls import at_commit, is_vcs
-from abisolve.targets.machine import DiskObjects
+from abisolve.targets.hosts.this_machine import DiskObjects
 
 _BLOCK_BYTES = 1 << 20
 

@@ -20,7 +20,7 @@ from abisolve.model.installation import Provenance
 from abisolve.model.target import Interpreter, Target
 from abisolve.packages.repository import Repository
 from abisolve.targets.hosts import machine_host
-from abisolve.targets.machine import DiskObjects
+from abisolve.targets.hosts.this_machine import DiskObjects
 from abisolve.util.grouping import grouped
 
 _TOP_MODULE = re.compile(r"(\w+)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd))")

@@ -4,9 +4,9 @@ from abisolve.model.errors import InputError
 from abisolve.model.request import Settings
 from abisolve.operations.sessions import open_run
 from abisolve.reporting.wordings import worded
-from abisolve.targets import profile
 from abisolve.targets.gpu_detection import detected
-from abisolve.targets.machine import MachineHost
+from abisolve.targets.hosts import profile
+from abisolve.targets.hosts.this_machine import MachineHost
 
 
 def describe_host(settings: Settings) -> str:

@@ -21,7 +21,7 @@ from abisolve.index.sources import Sources
 from abisolve.model.facts import Metadata
 from abisolve.model.files import PackageFile
 from abisolve.model.progress import Progress, ProgressCallback
-from abisolve.targets.machine import DiskObjects
+from abisolve.targets.hosts.this_machine import DiskObjects
 
 if TYPE_CHECKING:
     from abisolve.resolve.problem import PackageSource

@@ -12,7 +12,7 @@ from abisolve.model.request import Settings
 from abisolve.model.target import Gpu, HostKind, Interpreter, Platform, System, Target
 from abisolve.targets import gpu, interpreter
 from abisolve.targets.hosts import machine_host, promised_host
-from abisolve.targets.machine import DiskObjects, library_path, package_managers
+from abisolve.targets.hosts.this_machine import DiskObjects, library_path, package_managers
 from abisolve.targets.platforms import parse_platform
 from abisolve.targets.python_choice import PythonChoice, refuse_other_python, with_open_markers
 
@@ -31,7 +31,7 @@ def choose_target(settings: Settings, choice: PythonChoice, disk: DiskObjects, l
     host: Host | None = None
     host_gpu: Gpu | None
     if settings.host:
-        from abisolve.targets.profile import read_profile  # imported late, to keep the loader out of a warm run
+        from abisolve.targets.hosts.profile import read_profile  # imported late, to keep the loader out of a warm run
 
         kind = HostKind.PROFILE
         chosen, host, host_gpu, identity = read_profile(settings.host, settings, rules)

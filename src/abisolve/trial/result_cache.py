@@ -14,7 +14,7 @@ from abisolve.model.target import Target
 from abisolve.model.trial_results import Failure, TrialResult, error_summary
 from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
-from abisolve.targets.machine import library_path
+from abisolve.targets.hosts.this_machine import library_path
 from abisolve.trial.checks import Checks
 from abisolve.trial.child_process import trial_variables
 from abisolve.trial.child_script import real_path

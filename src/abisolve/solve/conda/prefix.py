@@ -20,9 +20,9 @@ from abisolve.packages.conda_facts import CondaPackage
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
 from abisolve.solve.conda.records import CondaRecord
-from abisolve.targets.desktop import DesktopHost
+from abisolve.targets.hosts.desktop import DesktopHost
+from abisolve.targets.hosts.symbol_tables import ENVIRONMENT, runtime_of
 from abisolve.targets.interpreter import adjusted
-from abisolve.targets.tables import ENVIRONMENT, runtime_of
 
 
 class Prefix:

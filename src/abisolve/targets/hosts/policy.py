@@ -12,7 +12,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.object_names import MUSL_LIBRARY
 from abisolve.model.symbols import HIDDEN, VERSIONED, SymbolTable
 from abisolve.model.target import Interpreter
-from abisolve.targets.tables import TableHost, library_from_plain, read_data, runtime_of, stand_in
+from abisolve.targets.hosts.symbol_tables import TableHost, library_from_plain, read_data, runtime_of, stand_in
 
 DATA = Path(__file__).with_name("manylinux.json.gz")
 MUSL_DATA = Path(__file__).with_name("musl.json.gz")

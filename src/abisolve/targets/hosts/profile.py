@@ -14,10 +14,10 @@ from abisolve.model.request import Settings, StrPath
 from abisolve.model.rules import Rules
 from abisolve.model.target import Gpu, Interpreter
 from abisolve.targets.gpu import parse_gpu
+from abisolve.targets.hosts.symbol_tables import TableHost, library_from_plain, library_to_plain, runtime_of
+from abisolve.targets.hosts.this_machine import MachineHost
 from abisolve.targets.interpreter import adjusted
-from abisolve.targets.machine import MachineHost
 from abisolve.targets.platforms import manylinux
-from abisolve.targets.tables import TableHost, library_from_plain, library_to_plain, runtime_of
 from abisolve.util.text import check_format, parse_json, read_text
 
 FORMAT = 1

@@ -17,7 +17,7 @@ from abisolve.model.facts import ObjectFacts, SharedObject, is_current
 from abisolve.model.object_names import MUSL_LIBRARY
 from abisolve.model.package import Runtime
 from abisolve.model.target import Interpreter
-from abisolve.targets.tables import VIRTUAL, runtime_of
+from abisolve.targets.hosts.symbol_tables import VIRTUAL, runtime_of
 from abisolve.util.grouping import grouped
 from abisolve.util.text import read_text
 

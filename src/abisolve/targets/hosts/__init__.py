@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 from abisolve.model.package import Host
 from abisolve.model.rules import Rules
 from abisolve.model.target import Interpreter
-from abisolve.targets.desktop import DesktopHost
-from abisolve.targets.machine import DiskObjects, MachineHost, MuslMachineHost
-from abisolve.targets.policy import musl_policy_host, policy_host
+from abisolve.targets.hosts.desktop import DesktopHost
+from abisolve.targets.hosts.policy import musl_policy_host, policy_host
+from abisolve.targets.hosts.this_machine import DiskObjects, MachineHost, MuslMachineHost
 
 _THIS_SYSTEM = {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux")
 

@@ -14,8 +14,8 @@ from abisolve.model.object_names import library_name, matches
 from abisolve.model.package import Runtime
 from abisolve.model.rules import Rules
 from abisolve.model.target import Interpreter
-from abisolve.targets.machine import DiskObjects
-from abisolve.targets.tables import ENVIRONMENT, HOST_FOLDER, VIRTUAL, python_dlls, runtime_of, stand_in
+from abisolve.targets.hosts.symbol_tables import ENVIRONMENT, HOST_FOLDER, VIRTUAL, python_dlls, runtime_of, stand_in
+from abisolve.targets.hosts.this_machine import DiskObjects
 
 # conda's Python adds these to the search for DLLs.
 _CONDA_FOLDERS = tuple(f"{ENVIRONMENT}/library/{name}" for name in ("mingw-w64/bin", "usr/bin", "bin"))
