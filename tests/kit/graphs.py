@@ -23,7 +23,7 @@ from abisolve.facts.store.database import Database
 from abisolve.link.loader import LOADERS
 from abisolve.link.loader.tree import PackageObject, Tree
 from abisolve.model.facts import Metadata
-from abisolve.model.views import Views
+from abisolve.model.package_views import Views
 from abisolve.targets import interpreter
 from abisolve.targets.hosts import promised_host
 from abisolve.targets.hosts.this_machine import DiskObjects, MachineHost

@@ -12,8 +12,8 @@ from abisolve.model.faults import SystemRequirement
 from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import basename, module_path
 from abisolve.model.package import Package, needed_by
+from abisolve.model.package_views import Views
 from abisolve.model.target import Target
-from abisolve.model.views import Views
 from abisolve.util.graphs import breadth_first
 
 

@@ -14,9 +14,9 @@ from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.model.object_names import is_foreign, module_path, stem
 from abisolve.model.package import CandidatePackage, Package
+from abisolve.model.package_views import Views
 from abisolve.model.remarks import Doubt, GpuCause, Remark
 from abisolve.model.target import Gpu, Target
-from abisolve.model.views import Views
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Sighting
 from abisolve.solve.linking.release_dates import Series, contemporaries, dated

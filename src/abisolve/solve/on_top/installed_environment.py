@@ -14,8 +14,8 @@ from abisolve.model.errors import UncheckableError
 from abisolve.model.faults import Assessment, ImportRole
 from abisolve.model.files import PackageFile
 from abisolve.model.package import Package
+from abisolve.model.package_views import Views
 from abisolve.model.target import Target
-from abisolve.model.views import Views
 from abisolve.packages.repository import is_pure, package_of
 from abisolve.packages.session import Session
 from abisolve.solve.linking.as_it_stands import assess_as_it_stands
