@@ -22,7 +22,7 @@ from abisolve.reporting.fix_messages import fix_command, joint_report
 from abisolve.reporting.repairs import repair_command
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.target_messages import report_on_targets, unjudged
-from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
+from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.targets.gpu_detection import with_own_gpu
 from abisolve.targets.project_python import within_project
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
@@ -75,7 +75,7 @@ def _check_environment(
 ) -> Report:
     """The report on an installed environment: as an installer's plan would leave it, or else with its repair."""
     # The check of a lock needs neither of these.
-    from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+    from abisolve.solve.checking.installed_environment import InstalledEnvironment
     from abisolve.solve.on_top.repair import plan_repair
 
     assessment = InstalledEnvironment(session, target, plan.files.values() if plan else ()).assess(request.everything)

@@ -23,8 +23,8 @@ from abisolve.reporting import diagnoses
 from abisolve.reporting.demangling import demangled, unversioned
 from abisolve.reporting.fix_messages import fix_command
 from abisolve.reporting.repairs import repair_command
-from abisolve.solve.locking.pinned import assess_pinned, find_pinned, read_subject
-from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+from abisolve.solve.checking.installed_environment import InstalledEnvironment
+from abisolve.solve.checking.pinned_files import assess_pinned, find_pinned, read_subject
 from abisolve.solve.on_top.repair import plan_repair
 from abisolve.targets import interpreter
 from abisolve.targets.gpu_detection import detected

@@ -28,7 +28,7 @@ from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolvelib_types import Candidate
 from abisolve.resolve.resolver import solve_from
-from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned
+from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
 

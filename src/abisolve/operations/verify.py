@@ -14,8 +14,8 @@ from abisolve.model.trial_results import SMOKE, TrialResult, check_smoke
 from abisolve.operations.sessions import open_targets
 from abisolve.packages.session import Session
 from abisolve.reporting.trial_messages import public_failure
-from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, find_pinned, read_subject
-from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+from abisolve.solve.checking.installed_environment import InstalledEnvironment
+from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.targets.environment_folders import locate
 from abisolve.targets.inherited import inherit
 from abisolve.targets.target_lists import refuse_other_machine, refuse_several

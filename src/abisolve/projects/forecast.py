@@ -24,9 +24,9 @@ from abisolve.model.request import LockRequest
 from abisolve.model.requires import EXTRA_TEST
 from abisolve.model.target import Target
 from abisolve.projects.project import LockedEnvironment, Project, name_of
+from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, routes_of
 from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import Limits, Range
-from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, routes_of
 from abisolve.solve.solver import Solved, or_raise
 from abisolve.solve.strategy import best_solution
 

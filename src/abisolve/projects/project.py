@@ -15,7 +15,7 @@ from abisolve.model.filenames import split_conda_filename
 from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.solve.locking.pinned import PinnedFiles, assess_pinned, read_combinations
+from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, read_combinations
 
 
 def name_of(file: PackageFile) -> str:

@@ -11,7 +11,7 @@ from abisolve.model.faults import LinkReport
 from abisolve.model.object_names import basename, is_named
 from abisolve.model.trial_results import Failure, TrialResult
 from abisolve.packages.session import Session
-from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.targets.environment_folders import prefix_of
 from abisolve.trial import child_process
 from abisolve.trial.child_process import ImportJob, ImportOutcome

@@ -12,7 +12,7 @@ from abisolve.model.facts import SharedObject
 from abisolve.model.filenames import normal_name
 from abisolve.model.trial_results import Failure
 from abisolve.model.urls import without_credentials
-from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.trial.child_process import ImportOutcome
 from abisolve.trial.main_modules import module_name
 from abisolve.trial.missing_resources import missing_resource

@@ -14,7 +14,7 @@ from abisolve.model.requires import requirements_of
 from abisolve.model.target import Target
 from abisolve.model.trial_results import TrialResult
 from abisolve.packages.session import Session
-from abisolve.solve.on_top.installed_environment import InstalledEnvironment
+from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.trial.checks import Checker, Checks
 from abisolve.trial.overlay import Overlay
 from abisolve.trial.result_cache import ResultCache

@@ -1,1 +1,1 @@
-"""Judge an installed environment, and solve on top of it."""
+"""Solve on top of an installed environment: plan the fewest changes, and check them before they are made."""

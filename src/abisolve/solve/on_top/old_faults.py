@@ -14,7 +14,7 @@ from abisolve.model.target import Target
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import OnDisk, Problem, Selection, Sighting
 from abisolve.resolve.resolver import other_versions, solve
-from abisolve.solve.linking.as_it_stands import assess_as_it_stands
+from abisolve.solve.checking.existing_packages import assess_existing
 from abisolve.solve.linking.dependencies import with_absent_dependencies
 from abisolve.solve.linking.linker import Linker, linker_for
 from abisolve.solve.on_top.leftovers import Leftovers
@@ -31,7 +31,7 @@ def assess_before(inventory: Inventory, repository: Repository, target: Target) 
     files, requires, _ = solve(Problem((), markers, on_disk=on_disk), repository, None).selection
     linker = linker_for(repository, target)
     others = other_versions(repository, linker, markers) if linker else None
-    return assess_as_it_stands(
+    return assess_existing(
         linker.check(files, requires) if linker else LinkReport(),
         target,
         {name: file.release for name, file in files.items()},

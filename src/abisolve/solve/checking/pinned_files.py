@@ -39,9 +39,9 @@ from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.packages.session import Session
 from abisolve.resolve.resolver import other_versions
+from abisolve.solve.checking.existing_packages import assess_existing
 from abisolve.solve.gather import requirements_reader
 from abisolve.solve.limits import LimitedSource, Limits
-from abisolve.solve.linking.as_it_stands import assess_as_it_stands
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import linker_for, unchecked
 from abisolve.util.text import read_text
@@ -181,7 +181,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
         report = report._replace(unknown=(*report.unknown, *absent))
     wheels_only = LimitedSource(repository, Limits(taken=()))  # a check builds nothing
     others = other_versions(wheels_only, linker, target.markers)
-    return assess_as_it_stands(
+    return assess_existing(
         report,
         target,
         versions,

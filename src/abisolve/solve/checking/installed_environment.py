@@ -18,7 +18,7 @@ from abisolve.model.package_views import Views
 from abisolve.model.target import Target
 from abisolve.packages.repository import is_pure, package_of
 from abisolve.packages.session import Session
-from abisolve.solve.linking.as_it_stands import assess_as_it_stands
+from abisolve.solve.checking.existing_packages import assess_existing
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import unchecked
 from abisolve.targets.hosts import machine_host
@@ -63,7 +63,7 @@ class InstalledEnvironment:
         # With no dates there is nothing to guess from.
         warnings = tuple(fault for fault in report.warnings if fault.basis != "guess")
         report = report._replace(unknown=report.unknown + self._unknown, warnings=warnings)
-        return assess_as_it_stands(
+        return assess_existing(
             report, target, self.versions, self._metadata, self._import_role, on_disk=self.on_disk.values()
         )
 

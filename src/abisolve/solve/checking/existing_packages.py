@@ -1,4 +1,4 @@
-"""The one judge of a set of packages that no solver has been through: an installed environment, or a lock's pins.
+"""The one verdict on packages that no solver has chosen: those of an installed environment, or the pins of a lock.
 
 A solution is complete by construction. Such a set may lack a dependency, and on disk it may have lost files.
 """
@@ -16,7 +16,7 @@ from abisolve.solve.linking.assessment import assess
 from abisolve.solve.linking.dependencies import with_absent_dependencies
 
 
-def assess_as_it_stands(
+def assess_existing(
     links: LinkReport,
     target: Target,
     versions: Mapping[str, str],
