@@ -28,8 +28,8 @@ from abisolve.solve.checking.pinned_files import assess_pinned, find_pinned, rea
 from abisolve.solve.on_top.repair import plan_repair
 from abisolve.targets import interpreter
 from abisolve.targets.gpu_detection import detected
-from abisolve.targets.inherited import Inherited, inherit
 from abisolve.targets.project_python import within_project
+from abisolve.targets.target_settings import TargetSettings, inherit
 
 _USUAL_PLATFORMS = {"linux": "linux", "musl": "musllinux_1_2_x86_64", "macos": "macos", "windows": "windows"}
 
@@ -80,7 +80,7 @@ def explain_lock(text: str, lock: Path, settings: Settings, progress: ProgressCa
     return replace(found, advice=found.advice or diagnoses.lock_advice(faults, assessment, target))
 
 
-def _target_of_error(settings: Settings, headers: Sequence[Header], clues: Clues, lock: Path) -> Inherited:
+def _target_of_error(settings: Settings, headers: Sequence[Header], clues: Clues, lock: Path) -> TargetSettings:
     """The target on which the error happened: as the options say, else as the error and the lock's header do."""
     possible = [header for header in headers if clues.system in (None, system_of_tag(header.platform))]
     header = max(possible, key=lambda header: header.python_version == clues.python_version, default=None)

@@ -31,8 +31,8 @@ from abisolve.reporting.fault_messages import fault_summary
 from abisolve.reporting.target_messages import report_on_targets, target_note
 from abisolve.reporting.trial_messages import log_trial, trial_notices
 from abisolve.reporting.wordings import worded
-from abisolve.targets.inherited import Inherited
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
+from abisolve.targets.target_settings import TargetSettings
 from abisolve.trial.runner import open_runner
 from abisolve.util.processes import signals_as_interrupts, uninterrupted
 from abisolve.util.words import listed
@@ -173,7 +173,7 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
     return _Outcome(changes, must_change or any(changes), notices)
 
 
-def _targets(request: FixRequest, manager: Manager) -> list[Inherited]:
+def _targets(request: FixRequest, manager: Manager) -> list[TargetSettings]:
     """The settings of each target. Raise InputError if `--verify` cannot be honoured."""
     if request.verify and manager.has_environments:
         raise InputError(

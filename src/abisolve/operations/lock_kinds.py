@@ -20,9 +20,9 @@ from abisolve.packages.session import Session
 from abisolve.solve.gather import is_project_file, requirements_reader
 from abisolve.solve.inputs import Inputs, Keeping, TargetInputs, inputs_from, read_inputs
 from abisolve.targets.active_environment import named_or_active
-from abisolve.targets.inherited import Inherited
 from abisolve.targets.project_python import within_project
 from abisolve.targets.target_lists import targets_of, with_subdirs
+from abisolve.targets.target_settings import TargetSettings
 from abisolve.util.atomic_write import is_stream
 
 
@@ -33,7 +33,7 @@ class WheelLock:
         self._request, self._output = request, output
         self._settings = within_project(request.settings, request.sources)
 
-    def targets(self) -> list[Inherited]:
+    def targets(self) -> list[TargetSettings]:
         """The settings of each target: from the request, its project or the earlier lock."""
         return self._targets_of(self._settings)
 
@@ -55,7 +55,7 @@ class WheelLock:
             found.append(TargetInputs(run.target, earlier, inputs))
         return found
 
-    def _targets_of(self, settings: Settings) -> list[Inherited]:
+    def _targets_of(self, settings: Settings) -> list[TargetSettings]:
         wanted = targets_of(settings, self._output.headers, self._output.path, is_rewritten=True)
         if len(wanted) > 1 and self._request.verify:
             advice = "lock first, and then run `abisolve verify` on each kind of machine"
@@ -74,7 +74,7 @@ class WheelLock:
 class CondaLock(WheelLock):
     """A lock of an environment.yml or a pixi manifest. Only this kind imports conda's code."""
 
-    def targets(self) -> list[Inherited]:
+    def targets(self) -> list[TargetSettings]:
         from abisolve.solve.conda_inputs import stated_platforms
 
         settings, output, path = self._settings, self._output, str(self._request.sources[0])
@@ -97,7 +97,7 @@ class CondaLock(WheelLock):
 class OnTopLock(WheelLock):
     """A lock under `--keep-installed`, which is for one environment. Only this kind imports the code that reads one."""
 
-    def targets(self) -> list[Inherited]:
+    def targets(self) -> list[TargetSettings]:
         settings, output = self._settings, self._output
         if output.writer.is_conda:
             raise InputError("--keep-installed is for wheels; an environment file is locked as a whole")

@@ -19,10 +19,10 @@ from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import indexes_for
 from abisolve.reporting.errors import error_for
 from abisolve.reporting.wordings import target_line, worded
-from abisolve.targets.inherited import Inherited
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
 from abisolve.targets.target_lists import refuse_several
+from abisolve.targets.target_settings import TargetSettings
 
 
 def cache_folder(settings: Settings) -> Path:
@@ -65,13 +65,13 @@ class TargetRun(NamedTuple):
 def open_run(settings: Settings, progress: ProgressCallback | None = None) -> Iterator[tuple[Session, Sources, Target]]:
     """The session, sources and target that an operation on one target starts from."""
     refuse_several(settings)
-    with open_targets([Inherited(settings)], progress) as (session, runs):
+    with open_targets([TargetSettings(settings)], progress) as (session, runs):
         yield session, *runs[0]
 
 
 @contextmanager
 def open_targets(
-    wanted: Sequence[Inherited], progress: ProgressCallback | None = None
+    wanted: Sequence[TargetSettings], progress: ProgressCallback | None = None
 ) -> Iterator[tuple[Session, list[TargetRun]]]:
     """One session for some targets, so that each page and each file's facts are fetched once.
 

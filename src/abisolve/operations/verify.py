@@ -17,8 +17,8 @@ from abisolve.reporting.trial_messages import public_failure
 from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.targets.environment_folders import locate
-from abisolve.targets.inherited import inherit
 from abisolve.targets.target_lists import refuse_other_machine, refuse_several
+from abisolve.targets.target_settings import inherit
 from abisolve.trial.checks import SECONDS_PER_LOAD, Checker, Checks
 from abisolve.trial.runner import open_runner
 from abisolve.util.processes import scratch_folder

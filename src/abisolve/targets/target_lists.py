@@ -12,15 +12,15 @@ from abisolve.model.remarks import Origin
 from abisolve.model.request import Settings, StrPath
 from abisolve.model.target import Interpreter, Platform, subdir_of
 from abisolve.targets import interpreter
-from abisolve.targets.inherited import (
-    Inherited,
+from abisolve.targets.platforms import parse_platform
+from abisolve.targets.target_settings import (
+    TargetSettings,
     inherit,
     list_option,
     locked_platforms,
     locked_versions,
     nearest_header,
 )
-from abisolve.targets.platforms import parse_platform
 from abisolve.util.words import listed
 
 _SYSTEM_ORDER = ("linux", "darwin", "win32")
@@ -28,7 +28,7 @@ _SYSTEM_ORDER = ("linux", "darwin", "win32")
 
 def targets_of(
     settings: Settings, headers: Sequence[Header] = (), lock: object = None, *, is_rewritten: bool = False
-) -> list[Inherited]:
+) -> list[TargetSettings]:
     """The settings of each target, in a fixed order. What the settings do not name is taken from a lock's header."""
     platforms, versions = _named_platforms(settings), _named_versions(settings)
     options = []
@@ -156,11 +156,11 @@ def _named_versions(settings: Settings) -> list[str]:
     return [found[key] for key in sorted(found)]
 
 
-def _is_macos(target: Inherited) -> bool:
+def _is_macos(target: TargetSettings) -> bool:
     return parse_platform(target.settings.platform or "linux").system == "macos"
 
 
-def _without_gpu(target: Inherited) -> Inherited:
+def _without_gpu(target: TargetSettings) -> TargetSettings:
     """A target with no GPU, and with no torch backend that needs one."""
     backend = target.settings.torch_backend
     if backend not in (None, "auto", "pypi", "cpu"):

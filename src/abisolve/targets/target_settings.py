@@ -17,7 +17,7 @@ from abisolve.targets.platforms import parse_platform
 from abisolve.targets.python_choice import allows, choose_python
 
 
-class Inherited(NamedTuple):
+class TargetSettings(NamedTuple):
     """The settings of one target, with what was filled in from a lock's header."""
 
     settings: Settings
@@ -35,13 +35,13 @@ class Inherited(NamedTuple):
         return header.command if rest == typed else " ".join([typed, *self.options])
 
 
-def inherit(settings: Settings, header: Header | None, lock: object, *, is_rewritten: bool) -> Inherited:
+def inherit(settings: Settings, header: Header | None, lock: object, *, is_rewritten: bool) -> TargetSettings:
     """Fill in the Python, platform and GPU from a lock's header, wherever the settings name none.
 
     If the lock `is_rewritten`, as it is by `lock` and not by `check`, its torch backend is taken too.
     """
     if header is None:
-        return Inherited(settings)
+        return TargetSettings(settings)
     values: dict[str, str | None] = {}
     platform = None
     if not (settings.python or settings.host):
@@ -63,7 +63,7 @@ def inherit(settings: Settings, header: Header | None, lock: object, *, is_rewri
     options = tuple(shlex.quote(f"{_flag(name)}={value}") for name, value in typed.items())
     origin = Origin.HEADER(lock=str(lock)) if platform or options else None
     fields = {name: [value] if name == "gpu_arch" else value for name, value in taken.items()}
-    return Inherited(replace(settings, **fields), platform, options, origin)  # type: ignore[arg-type]
+    return TargetSettings(replace(settings, **fields), platform, options, origin)  # type: ignore[arg-type]
 
 
 def _python_version(settings: Settings, header: Header, is_rewritten: bool) -> str | None:
