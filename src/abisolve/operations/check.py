@@ -23,7 +23,7 @@ from abisolve.reporting.repairs import repair_command
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.target_messages import report_on_targets, unjudged
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject
-from abisolve.targets.gpu_detection import with_own_gpu
+from abisolve.targets.gpu_detection import with_detected_gpu
 from abisolve.targets.project_python import within_project
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
 
@@ -45,7 +45,7 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> Re
         if len(runs) > 1:
             return _with_repair(_check_each(request, text, session, runs), request)
         sources, target = runs[0]
-        target = with_own_gpu(target) if settings.python else target
+        target = with_detected_gpu(target) if settings.python else target
         if request.against:
             from abisolve.operations.against import check_against  # few checks ask for it
 

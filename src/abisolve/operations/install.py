@@ -43,7 +43,7 @@ from abisolve.solve.pins.notices import notices_on
 from abisolve.solve.solver import Solved
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.environment_folders import locate, prefix_of
-from abisolve.targets.gpu_detection import with_own_gpu
+from abisolve.targets.gpu_detection import with_detected_gpu
 from abisolve.targets.target_lists import refuse_other_machine
 from abisolve.util.atomic_write import is_stream
 from abisolve.util.grouping import grouped
@@ -85,7 +85,7 @@ def _attempt(
         open_run(request.settings, progress) as (session, sources, target),
         locked(target.interpreter.prefix, target.interpreter.sites) as lock,
     ):
-        target, inventory = with_own_gpu(target), Inventory(target.interpreter, session.disk)
+        target, inventory = with_detected_gpu(target), Inventory(target.interpreter, session.disk)
         _refuse_other_machines(request, target)
         inputs, left_out = _read_inputs(request, uv, session, sources, target, inventory)
         destination = None if request.dry_run else destination_of(python, inventory, sources.pip)

@@ -15,7 +15,7 @@ _LEVEL_ZERO = "libze_intel_gpu.so.1"  # the driver that Intel's GPUs compute wit
 _INTEL = "0x8086"
 
 
-def with_own_gpu(target: Target) -> Target:
+def with_detected_gpu(target: Target) -> Target:
     """The target with this machine's GPU, unless it has one. It is for commands that run where the code will run."""
     return replace(target, gpu=target.gpu or detected())
 
