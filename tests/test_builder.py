@@ -1,7 +1,9 @@
 """One builder serves `lock`, `install` and trials: what it is given, what it records and what it leaves behind."""
 
+import base64
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -113,6 +115,31 @@ def test_an_editable_repository_stays_where_pip_keeps_it(index, install):
     checkout = environment.folder.absolute() / "src/demo"
     assert origin(environment) == {"url": checkout.as_uri(), "dir_info": {"editable": True}}
     assert (checkout / "backend.py").is_file()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it puts a shell script in git's place")
+def test_a_repositorys_password_goes_to_its_server_alone(index, servers, lock, monkeypatch):
+    commit, server = repository(buildable("demo"))[1], servers()
+    subprocess.run(["git", "-C", "repo", "update-server-info"], check=True)
+    files = (path for path in Path("repo/.git").rglob("*") if path.is_file())
+    server.pages = {f"/demo.git/{path.relative_to('repo/.git')}": path.read_bytes() for path in files}
+    server.pages["/demo.git/info/refs?service=git-upload-pack"] = server.pages["/demo.git/info/refs"]
+    login = "Basic " + base64.b64encode(b"me:hunter'2").decode()
+
+    def ask_for_login(handler):
+        is_refused = handler.headers["Authorization"] != login
+        if is_refused:
+            handler.reply(401, headers={"WWW-Authenticate": 'Basic realm="git"'})
+        return is_refused
+
+    server.intercept = ask_for_login
+    calls = Path("calls").absolute()
+    (tree("bin", {"git": f'#!/bin/sh\necho "$@" >> {calls}\nexec {shutil.which("git")} "$@"\n'}) / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=os.pathsep)
+    outcome = lock(f"demo @ git+{server.root.replace('://', '://me:hunter%272@')}/demo.git")
+    assert (outcome.code, commit in outcome.text) == (0, True), outcome.err
+    assert "clone" in calls.read_text()
+    assert "hunter" not in calls.read_text() + outcome.err + outcome.text
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends signals")

@@ -1,7 +1,6 @@
 """The files that the indexes and find-links offer for a project, best first."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
@@ -18,6 +17,7 @@ from abisolve.model.filenames import nightly_date, parse_version, wheel_rank
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.urls import display, filename_of
+from abisolve.util.grouping import grouped
 
 Rank = tuple[bool, bool, int, BuildTag]
 LinkPages = Callable[[str], Iterable[str]]  # for a project, the URLs of pages or folders of links that may have it
@@ -126,7 +126,7 @@ class Project:
         return [file for _, file in sorted(judged, key=lambda pair: pair[0], reverse=True)]
 
     def of_any_date(self, version: Version) -> list[PackageFile]:
-        """The files of a version as installers see them, which know nothing of --exclude-newer."""
+        """The usable files of a version, whatever --exclude-newer says. They are those that pip and uv would see."""
         undated = self._file_filter._replace(exclude_newer=None, cutoffs={})
         return self.files(version) if undated == self._file_filter else self._ranked(version, undated)
 
@@ -213,7 +213,7 @@ def no_upload_times(source: str, subject: object) -> InputError:
 
 
 class Finder:
-    """Merges every source, as pip does. Of two equal files, the one from the earlier source wins."""
+    """Finds a project's releases on every source, as pip does. Of two equal files, the earlier source's wins."""
 
     def __init__(self, pages: Pages, locations: Locations, file_filter: FileFilter) -> None:
         self.locations = locations
@@ -278,8 +278,9 @@ class Finder:
     def _on_flat_page(self, url: str, name: str) -> list[ReleaseLinks]:
         with self._lock:  # several projects are looked up at once, and the page is read for the first
             if url not in self._flat_pages:
-                offers, page = defaultdict(list), self._pages.flat(url)
-                for (project, version), rows in page.releases.items():
-                    offers[project].append(ReleaseLinks(url, version, rows, page.url))
-                self._flat_pages[url] = offers
+                page = self._pages.flat(url)
+                self._flat_pages[url] = grouped(
+                    (project, ReleaseLinks(url, version, rows, page.url))
+                    for (project, version), rows in page.releases.items()
+                )
         return self._flat_pages[url].get(name, [])

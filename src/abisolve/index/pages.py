@@ -45,7 +45,7 @@ class Pages:
         url = f"{index.rstrip('/')}/{name}/"
         folder = local_path(url)
         if folder is None:
-            return self.fetch(url, index)
+            return self._remote(url, index)
         if not folder.parent.is_dir():
             raise InputError(f"the index {folder.parent} is not a folder")
         with disk_errors(f"cannot read {folder}"):
@@ -64,12 +64,12 @@ class Pages:
             return Page(by_release([(url,)]), url)
         if path is not None:
             return _read_folder(path) if path.is_dir() else _read_page(path)
-        page = self.fetch(url)
+        page = self._remote(url)
         if page.status != 200:
             raise AccessError(f"cannot fetch the find-links page {display(url)}: HTTP {page.status}")
         return page
 
-    def fetch(self, url: str, index: str | None = None) -> Page:
+    def _remote(self, url: str, index: str | None = None) -> Page:
         """The page at a remote URL. `index` is given if the page is that of one of its projects."""
         if url not in self._seen:
             self._seen[url] = self._fetch(url, index)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from abisolve.facts.store.database import Database
 from abisolve.facts.store.symbol_index import SymbolIndexes
@@ -29,17 +29,13 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 OpenFile = LocalFile | RemoteFile
+# Builds the source at a URL, for its metadata and a repository's commit. The last argument names it in an error.
+MetadataBuilder = Callable[[Sources, str, str], tuple[Metadata, str | None]]
 
 OVERRULED = "overruled"  # the cache's key for the latest file whose entry in a symbol index was set aside
 _READERS = 6  # each may hold a member's tables, so this bounds memory
 _IDLE_FILES = 64
 _IDLE_BYTES = 1 << 30
-
-
-class MetadataBuilder(Protocol):
-    """Runs a project's build backend, for its metadata and a repository's commit. `title` names it in an error."""
-
-    def __call__(self, sources: Sources, location: str, title: str) -> tuple[Metadata, str | None]: ...
 
 
 class _InPlace(Executor):
@@ -68,14 +64,14 @@ class Session:
         self.pages = Pages(self.http, self.database)
         self.disk = DiskObjects(self.database)
         self.symbols = SymbolIndexes(())
-        # The facts that decide which projects a lock holds. Of the indexes, only the shipped one answers for them.
+        # The facts that decide which projects a lock holds. They come from the file or the shipped index, and no other.
         self.from_the_file: set[type] = {Metadata}
         # Lookups may wait for readers. Readers wait for nothing but the network.
         self.lookups = _InPlace() if network.offline else ThreadPoolExecutor(network.connections, "abisolve-lookup")
         self.readers = ThreadPoolExecutor(min(_READERS, network.connections), "abisolve-reader")
         self.progress = progress
         self.decision_log: Callable[[PackageSource], Reporter] | None = None  # for -v
-        self.lacks_facts = False  # some were done without, so no verdict of this run is cached
+        self.lacks_facts = False  # some could not be fetched, so no verdict of this run is cached
         self._files: OrderedDict[object, OpenFile] = OrderedDict()
         self._users: dict[object, int] = {}
         self._shared: dict[object, Any] = {}

@@ -9,10 +9,10 @@ from abisolve.model.target import Interpreter
 from abisolve.model.urls import display, local_path
 from abisolve.packages.archive import Archive
 
-Build = Callable[[str, str], tuple[Metadata, str | None]]  # a `MetadataBuilder` that has been given its sources
+_Build = Callable[[str, str], tuple[Metadata, str | None]]  # a `MetadataBuilder` that has been given its sources
 
 
-def sdist_metadata(archive: Archive, python: Interpreter, build: Build) -> Metadata:
+def sdist_metadata(archive: Archive, python: Interpreter, build: _Build) -> Metadata:
     """An sdist's metadata, through the cache. What a build gives holds only for the `python` that built it."""
     built_row = f"Metadata built by {python}"
     for row in ("Metadata", built_row):
@@ -28,7 +28,7 @@ def sdist_metadata(archive: Archive, python: Interpreter, build: Build) -> Metad
     return metadata
 
 
-def tree_metadata(url: str, secret_url: str, build: Build) -> tuple[Metadata, str | None]:
+def tree_metadata(url: str, secret_url: str, build: _Build) -> tuple[Metadata, str | None]:
     """The metadata of a folder or a repository, and the latter's commit. `secret_url` has the login."""
     from abisolve.formats.archives import sdist  # keeps tarfile out of a warm run
 
@@ -40,7 +40,7 @@ def tree_metadata(url: str, secret_url: str, build: Build) -> tuple[Metadata, st
     return build(secret_url, display(url))
 
 
-def _built_from_a_copy(archive: Archive, build: Build) -> Metadata:
+def _built_from_a_copy(archive: Archive, build: _Build) -> Metadata:
     from abisolve.util.processes import scratch_folder  # keeps subprocess out of a run that builds nothing
 
     with archive.session.working_on(f"building {archive.file}"), scratch_folder() as folder:

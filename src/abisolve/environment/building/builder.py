@@ -20,6 +20,7 @@ from abisolve.formats.archives.metadata import parse_metadata
 from abisolve.index.sources import Sources
 from abisolve.model.errors import AbisolveError, CorruptError, InputError, disk_errors
 from abisolve.model.facts import Metadata
+from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
 from abisolve.util.text import read_toml
 
@@ -101,9 +102,7 @@ class Builder:
 
 def _config_settings(settings: Sequence[str]) -> build.ConfigSettingsType | None:
     """Some `KEY=VALUE` texts as pip hands them to a backend: a key that is repeated has a list."""
-    lists: dict[str, list[str]] = {}
-    for key, _, value in (setting.partition("=") for setting in settings):
-        lists.setdefault(key, []).append(value)
+    lists = grouped(setting.partition("=")[::2] for setting in settings)
     return {key: values if len(values) > 1 else values[0] for key, values in lists.items()} or None
 
 
