@@ -26,8 +26,7 @@ class MANIFEST(ToolTable):
         return {"": [parse_line(text, self.place(text)) for text in self.strings_at("tool", "toy", "needs")]}
 """,
     "lock.py": """
-from abisolve.managers.project_lock import release_of
-from abisolve.managers.project_lock import ProjectLock
+from abisolve.managers.project_lock import ProjectLock, as_release
 from abisolve.model.lock import LockedPin, StoredLock
 
 class LOCK(ProjectLock):
@@ -37,13 +36,14 @@ class LOCK(ProjectLock):
         return StoredLock([LockedPin(name, version, source="") for name, version in self.document["pins"].items()])
 
     def releases(self):
-        return [release_of(pin, "") for pin in self.read(None).pins]
+        return [as_release(pin, "") for pin in self.read(None).pins]
 """,
     "manager.py": """
 from abisolve.managers.base import Manager
+from abisolve.managers.toy.lock import LOCK
 
 class MANAGER(Manager):
-    name, title = "toy", "Toy"
+    name, title, lock_class = "toy", "Toy", LOCK
 
     def lock_command(self):
         return ["lock"]

@@ -19,9 +19,10 @@ from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.merge_conflicts import has_conflict
 from abisolve.files.lockfile.parts import Combination
 from abisolve.index.sources import Sources
-from abisolve.managers import format_of, read_project
+from abisolve.managers import read_project
 from abisolve.managers.marks import MARK, spell_mark, with_mark
-from abisolve.managers.running import Extra, Finished, run
+from abisolve.managers.project_lock import ProjectLock
+from abisolve.managers.running import Attempt, Finished, run
 from abisolve.managers.swaps import SourcesSwapped
 from abisolve.managers.toml_text import Keys, Statement, TomlText
 from abisolve.managers.watched import WatchedFile
@@ -49,6 +50,7 @@ class Manager(ABC):
 
     name: ClassVar[str]  # of its program; its lock is NAME.lock
     title: ClassVar[str]  # as its makers spell it
+    lock_class: ClassVar[type[ProjectLock]]
     has_environments: ClassVar[bool] = False  # each is solved apart, names its own Python, and has separate bounds
     offline_flags: ClassVar[Sequence[str]] = ()  # none: it cannot be kept from the network
     locks_scripts: ClassVar[bool] = False  # a manifest may be a script, whose lock is SCRIPT.lock
@@ -82,9 +84,9 @@ class Manager(ABC):
         """The options that the lock was made with and that the manager's settings lack. They are given again."""
         return ()
 
-    def attempts(self) -> Iterable[Extra]:
+    def attempts(self) -> Iterable[Attempt]:
         """The ways to run the manager. The next is tried if one takes a package from the wrong source."""
-        return [Extra()]
+        return [Attempt()]
 
     def is_swap(self, move: Move, is_mending: bool) -> bool:
         """Whether a package that an index serves has gone to another source, though the user asked for no such thing.
@@ -96,11 +98,8 @@ class Manager(ABC):
 
     def releases(self) -> list[Release]:
         """All that the lock holds now, for any platform."""
-        if not (text := self.lock_text()).strip():
-            return []
-        list_releases = format_of(self.lock, text).releases
-        assert list_releases is not None
-        return list_releases(self.lock, text)
+        text, kind = self.lock_text(), self.lock_class
+        return kind.reader(kind.releases)(self.lock, text) if text.strip() else []
 
     def lock_text(self) -> str:
         """The text of the lock, or nothing if it is not there."""
@@ -201,29 +200,33 @@ class Manager(ABC):
 
     def is_up_to_date(self) -> bool:
         """Whether the lock is there, and is of the manifest as it stands."""
-        return self.lock.is_file() and not self._run(self.check_command()).code
+        return self.lock.is_file() and not self.finds_lock_outdated(self._run(self.check_command()))
+
+    def finds_lock_outdated(self, check: Finished) -> bool:
+        """Whether the outcome of `check_command` says so."""
+        return bool(check.code)
 
     def relock(self, is_mending: bool = True) -> None:
         """Bring the lock up to date."""
-        self._lock(self.lock_command(), is_mending)
+        self._run_locking(self.lock_command(), is_mending)
 
     def upgrade(self, names: Sequence[str]) -> None:
         """Let some packages move."""
-        self._lock(self.upgrade_command(names), is_mending=True)
+        self._run_locking(self.upgrade_command(names), is_mending=True)
 
-    def _lock(self, arguments: Sequence[str], is_mending: bool) -> None:
-        """Run a command that writes the lock. Raise NoSolutionError if the packages cannot keep their sources."""
+    def _run_locking(self, arguments: Sequence[str], is_mending: bool) -> None:
+        """Run a command that writes the lock. Raise SourcesSwapped if the packages cannot keep their sources."""
         refusal = None
-        for extra in self.attempts():
+        for attempt in self.attempts():
             data, releases = self.watched_lock.contents(), self.releases()
             with self.watched_lock.changing():
-                finished = self._run(arguments, extra)
+                finished = self._run(arguments, attempt)
             if finished.code:
-                if self.watched_lock.contents() != data and self._is_anothers_lock(finished):
+                if self.watched_lock.contents() != data and self._did_another_write_lock(finished):
                     self.watched_lock.disown()
                 raise refusal or finished.error
             moves = [move for move in moves_between(releases, self.releases()) if move.before and move.after]
-            moves = [move for move in moves if not any(one.is_direct for one in (*move.before, *move.after))]
+            moves = [move for move in moves if not any(side.is_direct for side in (*move.before, *move.after))]
             if not (swaps := [move for move in moves if self.is_swap(move, is_mending)]):
                 return
             refusal = refusal or SourcesSwapped(self.title, swaps)
@@ -231,22 +234,22 @@ class Manager(ABC):
         assert refusal is not None
         raise refusal
 
-    def _is_anothers_lock(self, failed: Finished) -> bool:
+    def _did_another_write_lock(self, failed: Finished) -> bool:
         """Whether a lock that changed during a command which failed is someone else's work."""
         try:
             return failed.code > 0 and not self.writes_and_fails and bool(self.releases())
         except InputError:  # half written, as on a full disk
             return False
 
-    def _run(self, arguments: Sequence[str], extra: Extra | None = None) -> Finished:
+    def _run(self, arguments: Sequence[str], attempt: Attempt | None = None) -> Finished:
         if (program := shutil.which(self.name)) is None:
             raise InputError(f"{self.title} locks this project, and `{self.name}` is not on the PATH; install it")
         if not self.can_run:
             raise InputError(f"{self.title} cannot be kept from the network; with --offline, only --check works")
         flags = self.offline_flags if self._is_offline else ()
-        extra = extra or next(iter(self.attempts()))
-        words = [self.name, *flags, *arguments, *extra.arguments]
-        return run(os.path.abspath(program), words, self.manifest.parent, extra.variables)
+        attempt = attempt or next(iter(self.attempts()))
+        words = [self.name, *flags, *arguments, *attempt.arguments]
+        return run(os.path.abspath(program), words, self.manifest.parent, attempt.variables)
 
     def _marked(self, toml: TomlText) -> Iterator[tuple[Bound, Statement]]:
         """Each line that holds one bound and a mark, with the statement that it belongs to."""
@@ -269,9 +272,8 @@ class Manager(ABC):
         if isinstance(value, list):
             (text,) = tomli.loads(f"items = [{entry}]")["items"]
             requirement = Requirement(text)
-            return Bound(
-                normal_name(requirement.name), str(requirement.specifier), marker=str(requirement.marker or "")
-            )
+            marker = str(requirement.marker or "")
+            return Bound(normal_name(requirement.name), str(requirement.specifier), marker=marker)
         tomli.loads(entry)  # the whole statement is on this line
         table = value if isinstance(value, dict) else {"version": value}
         specifier = "".join(str(table["version"]).split()).removeprefix("*")

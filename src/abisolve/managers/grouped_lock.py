@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from abisolve.files.inputs.manifest import ToolTable
+from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.lock_format import Choice
 from abisolve.managers import read_project
 from abisolve.managers.project_lock import ProjectLock
@@ -23,12 +25,18 @@ class GroupedLock(ProjectLock):
 
     main_group: ClassVar[str]  # the manager's name for the project's plain dependencies
     newest_version: ClassVar[int]
+    table_class: ClassVar[type[ToolTable]]  # it has the project's indexes, which the lock does not
 
     def __init__(self, path: Path, text: str) -> None:
         super().__init__(path, text)
         self.metadata, self.packages = self.document["metadata"], self.document.get("package", [])
         if int((version := self.version()).partition(".")[0]) > self.newest_version:
-            raise self.refuse_version(version, f"up to {self.newest_version}.x")
+            raise self.unknown_version(version, f"up to {self.newest_version}.x")
+
+    @classmethod
+    def indexes(cls, path: Path) -> RequirementsFile:
+        cls.table_class(path.with_name("pyproject.toml")).add_indexes(found := RequirementsFile())
+        return found
 
     @abstractmethod
     def version(self) -> str:

@@ -1,7 +1,7 @@
 """What the readers of the managers' locks have in common. abisolve reads these locks, and never writes one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -55,7 +55,7 @@ class ProjectLock(ABC):
     def releases(self) -> list[Release]:
         """All that it holds, for any platform, extra or group."""
 
-    def refuse_version(self, version: object, known: object) -> InputError:
+    def unknown_version(self, version: object, known: object) -> InputError:
         """The error for a version of the format that this reader does not know."""
         return InputError(f"{self.path} has version {version}, and this abisolve reads {known}")
 
@@ -72,10 +72,8 @@ class ProjectLock(ABC):
     @classmethod
     def file_format(cls) -> FileFormat:
         """This reader, in the shape that all formats of locks have."""
-        readers: Mapping[str, Any] = {
-            name: cls.reader(getattr(cls, name)) for name in ("read", "parts", "variants", "releases")
-        }
-        return FileFormat(cls.name, cls.claims, indexes=cls.indexes, **readers)
+        read, parts, variants = cls.reader(cls.read), cls.reader(cls.parts), cls.reader(cls.variants)
+        return FileFormat(cls.name, cls.claims, read, parts=parts, indexes=cls.indexes, variants=variants)
 
 
 def sha256_of(digest: str | None) -> str | None:
@@ -83,14 +81,14 @@ def sha256_of(digest: str | None) -> str | None:
     return (digest or "").partition("sha256:")[2] or None
 
 
-def release_of(pin: LockedPin, index: str) -> Release:
+def as_release(pin: LockedPin, index: str) -> Release:
     """A pin as a release. `index` is its source, unless it comes from a URL or a path."""
     direct = pin.tree or (pin.artifacts[0].url if pin.artifacts and not index and pin.source is None else "")
     return Release(pin.name, pin.version, direct or index, bool(direct), pin.all_hashes)
 
 
 def locked_commit_url(url: str) -> str:
-    """A git URL as pip spells it. uv and pixi have its options as a query, and the commit as the fragment."""
+    """pip's URL of a commit, from one with the options as a query and the commit as the fragment."""
     address, _, commit = url.partition("#")
     repository, _, query = address.partition("?")
     return commit_url(repository, commit, parse_qs(query).get("subdirectory", [""])[0])

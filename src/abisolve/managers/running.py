@@ -24,8 +24,8 @@ _NETWORK = re.compile(
 _log = logging.getLogger(__name__)
 
 
-class Extra(NamedTuple):
-    """The options and variables that are added to a manager's command."""
+class Attempt(NamedTuple):
+    """One way to run a manager: the options and variables that are added to its command."""
 
     arguments: Sequence[str] = ()
     variables: Mapping[str, str] = {}

@@ -29,6 +29,13 @@ def with_login(url: str, user: str | None, password: str | None) -> str:
     return without_login(url).replace("://", f"://{login}@", 1)
 
 
+def with_login_from(url: str, prefix: str, name: str, saved: Mapping[str, str] = {}) -> str:
+    """An index's URL with the login in the variables PREFIX_NAME_USERNAME and _PASSWORD, or else the `saved` one."""
+    stem = f"{prefix}_" + re.sub(r"\W", "_", name).upper()
+    user, password = (os.environ.get(f"{stem}_{key.upper()}") or saved.get(key) for key in ("username", "password"))
+    return with_login(url, user, password)
+
+
 def index_key(place: str) -> str:
     """What two spellings of one index or find-links location have in common."""
     return without_credentials(to_url(place)).rstrip("/")

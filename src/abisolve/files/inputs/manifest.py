@@ -89,8 +89,12 @@ class ToolTable(Manifest):
         """The requirements that it gives one of those groups."""
         return []
 
+    def add_indexes(self, result: RequirementsFile) -> None:
+        """Add the indexes that the manager would search."""
+
     def add_settings(self, result: RequirementsFile) -> None:
         """Add its indexes, constraints and other options."""
+        self.add_indexes(result)
 
     def rewriter(self, markers: Mapping[str, str], result: RequirementsFile) -> Rewriter:
         """What gives the project's requirements their sources on one target. It adds to `result` what those need."""

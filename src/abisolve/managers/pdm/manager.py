@@ -11,7 +11,7 @@ from abisolve.managers import read_project
 from abisolve.managers.base import Manager
 from abisolve.managers.pdm.lock import PdmLock
 from abisolve.managers.pdm.manifest import PdmTable
-from abisolve.managers.running import Extra
+from abisolve.managers.running import Attempt
 from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.errors import InputError
 from abisolve.model.lock import LockedPin
@@ -23,7 +23,7 @@ from abisolve.util.text import read_text, read_toml
 class Pdm(Manager):
     """A project that PDM locks."""
 
-    name, title = "pdm", "PDM"
+    name, title, lock_class = "pdm", "PDM", PdmLock
     writes_and_fails = True  # in a `post_lock` script
     _index: str | None = None
 
@@ -33,7 +33,7 @@ class Pdm(Manager):
     def add_settings(self, project: ProjectFile, given: RequirementsFile) -> None:
         """PDM's settings count even if the project has no `[tool.pdm]`."""
         table = PdmTable(self.manifest, is_lenient=True)
-        table.add_sources(given)
+        table.add_indexes(given)
         table.add_resolution(given)
 
     def use_sources(self, sources: Sources, has_project: Callable[[str, str], bool]) -> None:
@@ -43,11 +43,11 @@ class Pdm(Manager):
         if not self.lock.is_file() and other.is_file() and read_toml(other).get("created-by") == self.name:
             raise InputError(f"PDM keeps this project's lock in {other}, and `fix` mends a pdm.lock only")
 
-    def attempts(self) -> Iterable[Extra]:
+    def attempts(self) -> Iterable[Attempt]:
         usual = {"PDM_LOCKFILE": self.lock.name}
         if self._index:
-            yield Extra(variables=usual | {"PDM_PYPI_URL": to_url(self._index)})
-        yield Extra(variables=usual)
+            yield Attempt(variables=usual | {"PDM_PYPI_URL": to_url(self._index)})
+        yield Attempt(variables=usual)
 
     def is_swap(self, move: Move, is_mending: bool) -> bool:
         """The lock does not say which settings it was made with, so no change of source can be put down to the user."""

@@ -45,10 +45,10 @@ class PdmTable(ToolTable):
 
     def add_settings(self, result: RequirementsFile) -> None:
         if self.is_used:
-            self.add_sources(result)
+            self.add_indexes(result)
             self.add_resolution(result)
 
-    def add_sources(self, result: RequirementsFile) -> None:
+    def add_indexes(self, result: RequirementsFile) -> None:
         """Add the indexes of the project and of PDM's settings."""
         with self.reading("tool.pdm.source"):
             for name, source in self._sources().items():

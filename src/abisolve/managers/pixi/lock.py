@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from abisolve.files.lockfile.lock_format import Choice, Variant
 from abisolve.files.lockfile.parts import Parts
-from abisolve.managers.project_lock import ProjectLock, locked_commit_url, release_of
+from abisolve.managers.project_lock import ProjectLock, as_release, locked_commit_url
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_SUFFIXES, SDIST_SUFFIXES, normal_name, split_conda_filename
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
@@ -43,7 +43,7 @@ class PixiLock(ProjectLock):
     def __init__(self, path: Path, text: str) -> None:
         super().__init__(path, text)
         if int(version := self.document["version"]) not in _VERSIONS:
-            raise self.refuse_version(version, f"{_VERSIONS[0]} to {_VERSIONS[-1]}")
+            raise self.unknown_version(version, f"{_VERSIONS[0]} to {_VERSIONS[-1]}")
         self._environments = self.document["environments"]
 
     def parts(self, interpreter: Interpreter) -> Parts:
@@ -83,7 +83,7 @@ class PixiLock(ProjectLock):
                 place = [name] * (name != "default") + [platform.label] * (len(environment["packages"]) > 1)
                 for kind, location in map(_key, environment["packages"][platform.name]):
                     pin = pins[kind, location]
-                    release = release_of(pin, pin.source or "")._replace(place=" on ".join(place))
+                    release = as_release(pin, pin.source or "")._replace(place=" on ".join(place))
                     if kind == "conda" and pin.artifacts:
                         channel, build = location.rsplit("/", 2)[0], split_conda_filename(filename_of(location))[2]
                         release = release._replace(source=channel, is_direct=False, build=build)

@@ -8,6 +8,7 @@ from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.parts import Combination
 from abisolve.managers.base import Build, Manager, Stated
 from abisolve.managers.marks import spell_mark
+from abisolve.managers.pixi.lock import PixiLock
 from abisolve.managers.pixi.manifest import DEFAULT, PixiManifest
 from abisolve.managers.toml_text import Keys, Statement, TomlText, quoted
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
@@ -19,7 +20,7 @@ _CONDA, _PYPI = "constraints", "pypi-dependencies"
 class Pixi(Manager):
     """A workspace that pixi locks."""
 
-    name = title = "pixi"
+    name, title, lock_class = "pixi", "pixi", PixiLock
     has_environments = True
 
     @classmethod
@@ -31,9 +32,8 @@ class Pixi(Manager):
 
     def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
         given, manifest = RequirementsFile(), PixiManifest(self.manifest, is_lenient=True)
-        return Stated(
-            given, manifest.read(combination.groups[0], subdir_of(interpreter.platform), given, combination.variant)
-        )
+        conda = manifest.read(combination.groups[0], subdir_of(interpreter.platform), given, combination.variant)
+        return Stated(given, conda)
 
     def lock_command(self) -> list[str]:
         return ["lock", self._manifest_option]
@@ -63,9 +63,8 @@ class Pixi(Manager):
         subdir = bound.target if bound.line else subdir_of(interpreter.platform)  # so does one that is put back
         table = (_CONDA,) if bound.is_conda else ("target", subdir, _PYPI)
         features = self._features_of(toml, bound.environment)
-        toml.add_key(
-            (*self._root, "feature", feature, *table, bound.name), quoted(bound.specifier or "*"), spell_mark(bound)
-        )
+        path = (*self._root, "feature", feature, *table, bound.name)
+        toml.add_key(path, quoted(bound.specifier or "*"), spell_mark(bound))
         if feature not in (toml.value(features) or ()):
             toml.add_name(features, feature)
 

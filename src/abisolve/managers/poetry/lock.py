@@ -8,14 +8,13 @@ from typing import Any
 from packaging.markers import Marker
 
 from abisolve.files.inputs.manifest import as_list
-from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.lock_format import Choice, commit_url
 from abisolve.files.lockfile.parts import Parts
 from abisolve.index.finder import supports_python
 from abisolve.managers import read_project
 from abisolve.managers.grouped_lock import GroupedLock
 from abisolve.managers.poetry.manifest import PoetryTable
-from abisolve.managers.project_lock import release_of, sha256_of
+from abisolve.managers.project_lock import as_release, sha256_of
 from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin
@@ -30,11 +29,7 @@ class PoetryLock(GroupedLock):
     """A poetry.lock."""
 
     name, main_group, newest_version = "poetry", "main", 2
-
-    @classmethod
-    def indexes(cls, path: Path) -> RequirementsFile:
-        PoetryTable(path.with_name("pyproject.toml")).add_sources(found := RequirementsFile())
-        return found
+    table_class = PoetryTable
 
     def version(self) -> str:
         return str(self.metadata.get("lock-version", "1.0"))
@@ -67,7 +62,7 @@ class PoetryLock(GroupedLock):
 
     def releases(self) -> list[Release]:
         pins = [_pin(package, {}, self.path.parent) for package in self.packages]
-        return [release_of(pin, "" if pin.source is None else pin.source or "PyPI") for pin in pins]
+        return [as_release(pin, "" if pin.source is None else pin.source or "PyPI") for pin in pins]
 
 
 def _pin(package: Mapping[str, Any], older: Mapping[str, Any], folder: Path) -> LockedPin:

@@ -7,7 +7,9 @@ from typing import Any
 
 from abisolve.managers.base import Manager
 from abisolve.managers.marks import spell_mark
+from abisolve.managers.poetry.lock import PoetryLock
 from abisolve.managers.poetry.manifest import PoetryTable
+from abisolve.managers.running import Finished
 from abisolve.managers.toml_text import Keys, TomlText, quoted
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
 from abisolve.model.target import Interpreter
@@ -20,7 +22,7 @@ _BOUNDS = (*_GROUP, "dependencies")
 class Poetry(Manager):
     """A project that Poetry locks."""
 
-    name, title = "poetry", "Poetry"
+    name, title, lock_class = "poetry", "Poetry", PoetryLock
 
     def is_named_by(self, document: Mapping[str, Any]) -> bool:
         backend = str(document.get("build-system", {}).get("build-backend"))
@@ -35,12 +37,9 @@ class Poetry(Manager):
     def check_command(self) -> list[str]:
         return ["check", "--lock", "--no-interaction"]
 
-    def is_up_to_date(self) -> bool:
-        if not self.lock.is_file():
-            return False
-        # The command also fails for what has no bearing on the lock, such as a README that is not there.
-        finished = self._run(self.check_command())
-        return not (finished.code and "poetry.lock" in finished.output)
+    def finds_lock_outdated(self, check: Finished) -> bool:
+        """The command also fails for what has no bearing on the lock, such as a README that is not there."""
+        return bool(check.code) and "poetry.lock" in check.output
 
     @cached_property
     def _is_version_1(self) -> bool:

@@ -1,7 +1,6 @@
 """`[tool.poetry]`: a project's dependencies and sources, as Poetry spells them."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from copy import copy
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 
-from abisolve.files.inputs.locations import config_folder, direct_location, index_option, with_location, with_login
+from abisolve.files.inputs.locations import config_folder, direct_location, index_option, with_location, with_login_from
 from abisolve.files.inputs.manifest import ToolTable, as_list
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
 from abisolve.index.finder import Route
@@ -69,7 +68,7 @@ class PoetryTable(ToolTable):
 
     def add_settings(self, result: RequirementsFile) -> None:
         """Add the sources. Beside the dependencies of a `[project]` table, those of this one are constraints."""
-        self.add_sources(result)
+        self.add_indexes(result)
         for line, _ in () if self.states_dependencies else self._lines(self.table):
             line.requirement.extras = set()
             if line.requirement.specifier or line.requirement.url:
@@ -79,7 +78,7 @@ class PoetryTable(ToolTable):
         """The name of the source that a dependency is tied to, if any."""
         return next((entry["source"] for key, entry in self._entries() if key == name and "source" in entry), None)
 
-    def add_sources(self, result: RequirementsFile) -> None:
+    def add_indexes(self, result: RequirementsFile) -> None:
         """Add the indexes, and what single dependencies say about where they come from."""
         with self.reading("tool.poetry.source"):
             sources = {row["name"].lower(): (_priority(row), _url(row)) for row in self.table.get("source", ())}
@@ -156,9 +155,7 @@ def _url(source: Mapping[str, Any]) -> str:
         return default_index()
     path = Path(os.environ.get("POETRY_CONFIG_DIR") or config_folder("pypoetry"), "auth.toml")
     saved = read_toml(path).get("http-basic", {}).get(name, {}) if path.is_file() else {}
-    prefix = "POETRY_HTTP_BASIC_" + re.sub(r"\W", "_", name).upper()
-    user, password = (os.environ.get(f"{prefix}_{key.upper()}") or saved.get(key) for key in ("username", "password"))
-    return with_login(source["url"], user, password)
+    return with_login_from(source["url"], "POETRY_HTTP_BASIC", name, saved)
 
 
 MANIFEST = PoetryTable

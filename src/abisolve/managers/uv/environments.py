@@ -10,7 +10,9 @@ from typing import Any
 from abisolve.files.inputs.requirements import RequirementsFile, RequirementsReader
 from abisolve.index.sources import Option, Sources
 from abisolve.managers.uv.config import uv_config
-from abisolve.managers.uv.manifest import add_uv_config, add_uv_sources_of
+from abisolve.managers.uv.manifest import add_uv_config
+from abisolve.managers.uv.source_table import UvSources
+from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.installation import Installed
 from abisolve.model.remarks import Remark
 from abisolve.model.request import Settings
@@ -71,7 +73,7 @@ def follow_uv(given: RequirementsFile, uvs_options: Sequence[Option], markers: M
     """
     for line in list(given.requirements):
         if (url := line.requirement.url) and (folder := local_path(to_url(url))) and folder.is_dir():
-            add_uv_sources_of(folder, markers, given)
+            UvSources(markers, given).follow(UvProject(folder / "pyproject.toml"))
     if default := next((option for option in reversed(uvs_options) if option.name == "--index-url"), None):
         for option in [option for option in given.options if option.name == "--index-url" and option != default]:
             given.options.remove(option)

@@ -13,9 +13,9 @@ from packaging.markers import Marker
 from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.lock_format import Choice, Variant
 from abisolve.files.lockfile.parts import Parts
-from abisolve.managers.project_lock import ProjectLock, locked_commit_url, release_of, sha256_of
+from abisolve.managers.project_lock import ProjectLock, as_release, locked_commit_url, sha256_of
 from abisolve.managers.uv.conflicts import conflict_sets, has_part, member_variants
-from abisolve.managers.uv.manifest import index_routes
+from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
@@ -43,8 +43,10 @@ class UvLock(ProjectLock):
 
     @classmethod
     def indexes(cls, path: Path) -> RequirementsFile:
-        manifest = script if is_script(script := path.with_suffix("")) else path.with_name("pyproject.toml")
-        return RequirementsFile(routes=[route._replace(is_last=True) for route in index_routes(manifest)])
+        project = UvProject(script if is_script(script := path.with_suffix("")) else path.with_name("pyproject.toml"))
+        with project.reading("tool.uv.index"):
+            routes = [project.route(index)._replace(is_last=True) for index in project.table.get("index", ())]
+        return RequirementsFile(routes=routes)
 
     def __init__(self, path: Path, text: str) -> None:
         super().__init__(path, text)
@@ -59,7 +61,7 @@ class UvLock(ProjectLock):
 
     def parts(self, interpreter: Interpreter) -> Parts:
         if self.document["version"] > _UV_LOCK_VERSION:
-            raise self.refuse_version(self.document["version"], _UV_LOCK_VERSION)
+            raise self.unknown_version(self.document["version"], _UV_LOCK_VERSION)
         tables = [
             self._manifest.get("dependency-groups", {}),
             *(root.get("dev-dependencies", {}) for root in self._roots),
@@ -101,7 +103,7 @@ class UvLock(ProjectLock):
 
     def releases(self) -> list[Release]:
         return [
-            release_of(_pin(package, self.path.parent), index and to_url(index, self.path.parent))
+            as_release(_pin(package, self.path.parent), index and to_url(index, self.path.parent))
             for package in self._packages
             if package not in self._roots
             for index in [package["source"].get("registry", "")]

@@ -16,7 +16,7 @@ from abisolve.index.finder import Route
 from abisolve.index.pip_settings import default_index
 from abisolve.index.sources import Option, Sources
 from abisolve.managers.cutoffs import cutoff_option
-from abisolve.managers.running import Extra
+from abisolve.managers.running import Attempt
 from abisolve.managers.uv.config import uv_config
 from abisolve.model.locked_releases import Release
 from abisolve.model.urls import display, local_path, relative_path, to_url, userinfo
@@ -81,13 +81,13 @@ class UvOptions:
         words += [f"--{'default-index' if url == self._default else 'index'}={display(url)}" for url in self._indexes]
         return words + self._flags if self._locked else []
 
-    def attempts(self) -> Iterator[Extra]:
+    def attempts(self) -> Iterator[Attempt]:
         """The ways to run uv, the likeliest first. A lock does not say in which order its indexes were asked."""
         first = [url for url in (*self._new_indexes, *self._indexes) if url != self._default]
-        yield self._extra(first, self._default, [*self._links, *self._new_links])
+        yield self._attempt(first, self._default, [*self._links, *self._new_links])
         indexes = [url for url in self._locked if url not in self._links]
         for order in islice(permutations(indexes), _MAX_ORDERS) if self._locked else ():
-            yield self._extra(order, self._default, self._links)
+            yield self._attempt(order, self._default, self._links)
 
     def add_to(self, given: RequirementsFile) -> None:
         """Have abisolve's solver look where uv will, and with the lock's cut-off."""
@@ -102,7 +102,7 @@ class UvOptions:
             elif flag == "--exclude-newer":
                 given.options.append(cutoff_option(value))
 
-    def _extra(self, indexes: Sequence[str], default: str | None, links: Sequence[str]) -> Extra:
+    def _attempt(self, indexes: Sequence[str], default: str | None, links: Sequence[str]) -> Attempt:
         """Sources go into variables, since other users of the machine can read a login on a command line."""
 
         def spelt(url: str) -> str:
@@ -115,7 +115,7 @@ class UvOptions:
         for name, urls, separator in (("UV_INDEX", indexes, " "), ("UV_FIND_LINKS", links, ",")):
             if urls:
                 variables[name] = separator.join(filter(None, [*map(spelt, urls), os.environ.get(name)]))
-        return Extra(self._flags, variables)
+        return Attempt(self._flags, variables)
 
     def _with_login(self, url: str) -> str:
         """A URL of the lock, with the login that abisolve's options or pip's settings have for it."""

@@ -10,11 +10,12 @@ from abisolve.files.lockfile.parts import Combination
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project
 from abisolve.managers.base import Build, Manager, Stated
-from abisolve.managers.running import Extra
+from abisolve.managers.running import Attempt
 from abisolve.managers.uv.conflicts import has_part
 from abisolve.managers.uv.lock import UvLock
 from abisolve.managers.uv.lock_options import HasProject, UvOptions
-from abisolve.managers.uv.manifest import UvSettings, sourced_names, workspace_manifests
+from abisolve.managers.uv.manifest import UvSettings
+from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.filenames import normal_name
 from abisolve.model.locked_releases import Move
 from abisolve.model.target import Interpreter
@@ -24,7 +25,7 @@ from abisolve.util.text import is_script
 class Uv(Manager):
     """A project, a workspace or a script that uv locks."""
 
-    name = title = "uv"
+    name, title, lock_class = "uv", "uv", UvLock
     offline_flags = ("--offline",)
     locks_scripts = True
     bounds_key = ("tool", "uv", "constraint-dependencies")
@@ -33,14 +34,14 @@ class Uv(Manager):
 
     @classmethod
     def manifest_in(cls, folder: Path) -> Path:
-        return workspace_manifests(folder / "pyproject.toml")[0]
+        return UvProject(folder / "pyproject.toml").manifests()[0]
 
     def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
         given = RequirementsFile()
-        projects = [read_project(path, build, is_lenient=True) for path in workspace_manifests(self.manifest)]
+        projects = [read_project(path, build, is_lenient=True) for path in UvProject(self.manifest).manifests()]
         members = {project.name for project in projects}
         for project in projects:
-            settings = UvSettings(project.path, interpreter.markers, given, is_lenient=True)
+            settings = UvSettings(UvProject(project.path), interpreter.markers, given, is_lenient=True)
             has = partial(has_part, combination.variant, project.name)
             groups = [group for group in combination.groups if group in project.groups and has("group", group)]
             extras = [extra for extra in combination.extras if has("extra", extra)]
@@ -58,7 +59,7 @@ class Uv(Manager):
     def use_sources(self, sources: Sources, has_project: HasProject) -> None:
         super().use_sources(sources, has_project)
         recorded, self._tied = UvLock.reader(UvLock.made_with)(self.lock, self.lock_text())
-        self._tied |= sourced_names(self.manifest)
+        self._tied |= {name for path in UvProject(self.manifest).manifests() for name in UvProject(path).sources}
         free = [release for release in self.releases() if not release.is_direct and release.name not in self._tied]
         with blaming("a setting", "uv", str(self.manifest)):
             self._options = UvOptions(self.manifest, free, recorded, sources, has_project)
@@ -67,9 +68,9 @@ class Uv(Manager):
     def kept_options(self) -> Sequence[str]:
         return self._options.kept
 
-    def attempts(self) -> Iterable[Extra]:
+    def attempts(self) -> Iterable[Attempt]:
         script = [f"--script={self.manifest.name}"] if is_script(self.manifest) else []
-        return (extra._replace(arguments=[*extra.arguments, *script]) for extra in self._options.attempts())
+        return (attempt._replace(arguments=[*attempt.arguments, *script]) for attempt in self._options.attempts())
 
     def is_swap(self, move: Move, is_mending: bool) -> bool:
         is_guessed = bool(self._options.lost) and move.name not in self._tied
