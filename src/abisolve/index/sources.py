@@ -12,10 +12,10 @@ from typing import NamedTuple
 from abisolve.index.finder import Route
 from abisolve.index.network import NetworkSettings
 from abisolve.index.pip_settings import PipSettings, default_index
-from abisolve.model.amendments import Amendments
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
+from abisolve.model.metadata_overrides import Amendments
 from abisolve.model.request import Settings
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import without_credentials

@@ -13,12 +13,12 @@ from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.index.finder import Route
-from abisolve.model.amendments import project_of
 from abisolve.model.bounds import Bound
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.lock import LockedPin, StoredLock
+from abisolve.model.metadata_overrides import project_of
 from abisolve.model.remarks import Doubt
 from abisolve.model.request import LockRequest
 from abisolve.model.requires import EXTRA_TEST

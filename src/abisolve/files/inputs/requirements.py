@@ -15,9 +15,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option
-from abisolve.model.amendments import Amendments
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import SDIST_SUFFIXES
+from abisolve.model.metadata_overrides import Amendments
 from abisolve.model.urls import display, is_url, local_path, with_slashes, without_credentials
 from abisolve.util.text import read_text
 

@@ -8,9 +8,9 @@ from packaging.version import Version
 
 from abisolve.files.inputs.manifest import refuse_other_keys
 from abisolve.files.inputs.requirements import parse_line
-from abisolve.model.amendments import Override
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
+from abisolve.model.metadata_overrides import Override
 
 Place = Callable[[str], str]  # the file and line of a string
 _METADATA_KEYS = ("name", "version", "requires-dist", "requires-python", "provides-extra", "provides-extras")

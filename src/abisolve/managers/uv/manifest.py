@@ -13,9 +13,9 @@ from abisolve.managers.cutoffs import cutoff_option
 from abisolve.managers.uv.amendments import overrides_of, stated_metadata
 from abisolve.managers.uv.source_table import UvSources
 from abisolve.managers.uv.workspace import UvProject
-from abisolve.model.amendments import project_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
+from abisolve.model.metadata_overrides import project_of
 from abisolve.model.requires import requirements_of
 
 # These change which files uv chooses, and abisolve cannot follow them. Each is harmless at this value.
