@@ -18,7 +18,7 @@ from abisolve.model.request import LockRequest, StrPath
 from abisolve.model.target import Target, subdir_of
 from abisolve.targets.platforms import parse_platform
 from abisolve.util.atomic_write import is_stream, write_atomically
-from abisolve.util.optional_dependencies import require_extra
+from abisolve.util.optional_dependencies import require_conda_extra
 from abisolve.util.text import read_text
 
 _NEWLINES = {"lf": "\n", "crlf": "\r\n", "native": os.linesep}
@@ -149,7 +149,7 @@ def _format_name(request: LockRequest, path: Path | None) -> str:
         cause = "an environment file gives a conda lock" if is_conda else f"that takes {inputs}"
         raise InputError(f"cannot write {path or 'the lock'} in the format {name}: {cause}")
     if is_conda:
-        require_extra()
+        require_conda_extra()
     return name
 
 

@@ -16,7 +16,7 @@ from abisolve.model.filenames import CONDA_SUFFIXES, split_conda_filename
 from abisolve.model.lock import Artifact, Lock, LockedPin, StoredLock
 from abisolve.model.target import subdir_of
 from abisolve.model.urls import filename_of, to_url
-from abisolve.util.optional_dependencies import require_extra
+from abisolve.util.optional_dependencies import require_conda_extra
 from abisolve.util.text import read_text
 
 _INSTALL_WHEELS = "Then install its wheels: pip install --no-deps -r "
@@ -55,7 +55,7 @@ def _choose_wheels_file(explicit: Path) -> Path:
 
 
 def _read(path: Path, text: str, choice: Choice) -> StoredLock:
-    require_extra()
+    require_conda_extra()
     check_version(text, path)
     pins: list[LockedPin] = []
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):

@@ -18,7 +18,7 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
 from abisolve.model.target import subdir_of
 from abisolve.model.urls import filename_of
-from abisolve.util.optional_dependencies import require_extra
+from abisolve.util.optional_dependencies import require_conda_extra
 
 _PACKAGE = re.compile(r"(?m)^(?=- name: )")
 
@@ -70,7 +70,7 @@ def _row(entry: LockEntry, subdir: str) -> dict[str, object]:
 
 
 def _read(path: Path, text: str, choice: Choice) -> StoredLock:
-    require_extra()
+    require_conda_extra()
     check_version(text, path)
     document, subdir = _parse(text, path), subdir_of(choice.interpreter.platform)
     if isinstance(document, dict) and "dependencies" in document:

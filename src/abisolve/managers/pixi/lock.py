@@ -14,7 +14,7 @@ from abisolve.model.lock import Artifact, LockedPin, StoredLock
 from abisolve.model.locked_releases import Release
 from abisolve.model.target import Interpreter, subdir_of
 from abisolve.model.urls import filename_of, to_url
-from abisolve.util.optional_dependencies import require_extra
+from abisolve.util.optional_dependencies import require_conda_extra
 from abisolve.util.words import listed
 
 _VERSIONS = range(4, 8)
@@ -29,7 +29,7 @@ class _Platform(NamedTuple):
 
 
 def _parse_yaml(text: str, path: Path) -> Any:
-    require_extra()
+    require_conda_extra()
     from abisolve.util.yaml_text import parse_yaml  # PyYAML is in the extra `conda`
 
     return parse_yaml(text, path)

@@ -27,7 +27,7 @@ from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolver import solve
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
-from abisolve.util.optional_dependencies import require_extra
+from abisolve.util.optional_dependencies import require_conda_extra
 
 
 def files_to_crawl(group: CrawlGroup, session: Session, sources: Sources, result: CrawlResult) -> Iterator[PackageFile]:
@@ -59,7 +59,7 @@ def files_to_crawl(group: CrawlGroup, session: Session, sources: Sources, result
 
 def _conda_files(group: CrawlGroup, session: Session, sources: Sources, result: CrawlResult) -> Iterator[PackageFile]:
     """The same for a group of conda packages."""
-    require_extra()
+    require_conda_extra()
     from abisolve.packages.conda_facts import conda_file
     from abisolve.solve.conda.channels import Channels  # it needs the extra `conda`
 
