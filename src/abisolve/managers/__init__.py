@@ -24,7 +24,8 @@ from abisolve.files.lockfile.lock_format import FileFormat
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.request import LockRequest
-from abisolve.util.text import is_script, read_text
+from abisolve.util.script_metadata import is_script
+from abisolve.util.text import read_text
 
 if TYPE_CHECKING:
     from abisolve.files.inputs.environment_yml import EnvironmentFile

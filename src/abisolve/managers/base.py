@@ -33,7 +33,8 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.lock import LockedPin
 from abisolve.model.locked_releases import Move, Release, moves_between
 from abisolve.model.target import Interpreter
-from abisolve.util.text import is_script, read_text
+from abisolve.util.script_metadata import is_script
+from abisolve.util.text import read_text
 
 Build = Callable[[Path], Metadata]
 

@@ -8,7 +8,8 @@ from abisolve.files.lockfile.lock_format import parsing
 from abisolve.managers import load
 from abisolve.managers.base import Manager
 from abisolve.model.errors import InputError
-from abisolve.util.text import is_script, read_manifest, read_toml
+from abisolve.util.script_metadata import is_script, read_manifest
+from abisolve.util.text import read_toml
 from abisolve.util.words import listed
 
 

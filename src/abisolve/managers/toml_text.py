@@ -16,7 +16,8 @@ import tomli
 
 from abisolve.model.errors import InputError, disk_errors
 from abisolve.util.atomic_write import write_atomically
-from abisolve.util.text import is_script, parse_toml, script_block, uncommented
+from abisolve.util.script_metadata import is_script, script_block, uncommented
+from abisolve.util.text import parse_toml
 
 Keys = tuple[str, ...]
 _BOM = "\ufeff"

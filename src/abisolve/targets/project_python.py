@@ -13,7 +13,8 @@ from abisolve.data.project_managers import TOOLS
 from abisolve.model.errors import InputError
 from abisolve.model.request import Settings, StrPath
 from abisolve.util.poetry_ranges import to_pep_440
-from abisolve.util.text import is_script, line_of, read_manifest, read_text, read_toml
+from abisolve.util.script_metadata import is_script, read_manifest
+from abisolve.util.text import line_of, read_text, read_toml
 
 # As pyenv and uv spell CPython: 3.12, 3.12.4, 3.13t, 3.14-dev, cpython@3.12, cpython-3.12.4-linux-x86_64-gnu.
 _CPYTHON = re.compile(r"(?:c?python[-@]?)?(3\.\d\d?(?:\.\d+)?)(?:(?:a|b|rc)\d+)?(t|\+freethreaded)?(?:[-/].*)?")

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.model.errors import InputError
 from abisolve.model.urls import without_credentials
-from abisolve.util.text import line_of, read_manifest, read_text
+from abisolve.util.script_metadata import read_manifest
+from abisolve.util.text import line_of, read_text
 
 if TYPE_CHECKING:
     from abisolve.files.inputs.environment_yml import EnvironmentFile

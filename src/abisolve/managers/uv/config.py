@@ -8,7 +8,8 @@ from typing import Any
 
 from abisolve.files.inputs.manifest import blaming
 from abisolve.model.urls import is_url
-from abisolve.util.text import is_script, read_manifest, read_toml
+from abisolve.util.script_metadata import is_script, read_manifest
+from abisolve.util.text import read_toml
 
 # Each of these keys has a variable, such as UV_INDEX_URL. A list's has the character between its items.
 _TEXTS = (

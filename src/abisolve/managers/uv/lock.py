@@ -23,7 +23,8 @@ from abisolve.model.locked_releases import Release
 from abisolve.model.requires import EXTRA_TEST, requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
-from abisolve.util.text import is_script, read_toml
+from abisolve.util.script_metadata import is_script
+from abisolve.util.text import read_toml
 from abisolve.util.words import listed
 
 _UV_LOCK_VERSION = 1

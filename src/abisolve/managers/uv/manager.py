@@ -19,7 +19,7 @@ from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.filenames import normal_name
 from abisolve.model.locked_releases import Move
 from abisolve.model.target import Interpreter
-from abisolve.util.text import is_script
+from abisolve.util.script_metadata import is_script
 
 
 class Uv(Manager):

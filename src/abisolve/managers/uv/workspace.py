@@ -16,7 +16,7 @@ from abisolve.index.finder import Route
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.urls import relative_path
-from abisolve.util.text import is_script
+from abisolve.util.script_metadata import is_script
 
 
 class UvProject(Manifest):
