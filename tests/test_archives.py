@@ -11,8 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from abisolve.formats.archives import deflate_ends
-from abisolve.formats.archives.deflate_ends import TwoEndedImage
-from abisolve.formats.archives.seekable_deflate import Inflater
+from abisolve.formats.archives.deflate_ends import Inflater, TwoEndedImage
 from abisolve.formats.archives.wheel import Wheel, read_objects
 from abisolve.model.errors import CorruptError
 from kit.native import library

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.formats.binary.kernels.architectures import read_kernels
+from abisolve.formats.binary.kernel_code import read_kernels
 from abisolve.formats.binary.random_access import MemoryImage
 from abisolve.formats.binary.shared_object import read_object
 from abisolve.link.analysis.gpu.kernel_support import runs_on

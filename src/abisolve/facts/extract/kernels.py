@@ -7,7 +7,7 @@ from typing import NamedTuple
 from abisolve.data.project_names import ARCHITECTURE_LISTS
 from abisolve.data.rules_file import load_rules
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.formats.binary.kernels.architectures import read_kernels
+from abisolve.formats.binary.kernel_code import read_kernels
 from abisolve.formats.binary.random_access import chunks
 from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.gpu_architectures import KernelCode

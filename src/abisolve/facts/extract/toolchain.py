@@ -2,7 +2,7 @@
 
 from abisolve.facts.extract.package_contents import Contents, shared_objects
 from abisolve.formats.binary.macho import headers as macho
-from abisolve.formats.binary.macho.slices import read_slices
+from abisolve.formats.binary.macho.headers import read_slices
 from abisolve.formats.binary.pe import headers as pe
 from abisolve.formats.binary.random_access import format_of
 from abisolve.model.errors import CorruptError

@@ -1,6 +1,6 @@
 """Read the `SharedObject` of an ELF, Mach-O or PE file."""
 
-from abisolve.formats.binary.kernels.sections import kernel_sections
+from abisolve.formats.binary.kernel_sections import kernel_sections
 from abisolve.formats.binary.random_access import Image, format_of
 from abisolve.model.errors import NotBinaryError
 from abisolve.model.facts import NOT_A_BINARY, SharedObject

@@ -1,5 +1,7 @@
 """The names of symbols and libraries in a native file: how they are decoded, and how long they may be."""
 
+from typing import Any
+
 from abisolve.formats.size_limits import MAX_TABLE_BYTES
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
@@ -43,11 +45,22 @@ def name_allowance(size: int) -> int:
     return min(16 * size + (1 << 20), MAX_TABLE_BYTES)
 
 
-def check_expansion(found: SharedObject, size: int) -> None:
-    """Raise CorruptError if a file's facts repeat a name so often that they could not be stored."""
+def non_elf_object(file_size: int, exports: SymbolTable, **fields: Any) -> SharedObject:
+    """The `SharedObject` of a Mach-O or PE file. Raise CorruptError if it repeats a name too often to be stored."""
+    found = SharedObject(
+        runpath=None,
+        version_definitions=(),
+        version_needs=(),
+        has_version_table=False,
+        executable_stack=False,
+        modules=module_names(exports),
+        exports=exports,
+        **fields,
+    )
     forwarded = sum(len(library) + len(symbol) for library, symbol in found.forwards.values())
-    if forwarded + sum(map(len, found.imports)) > name_allowance(size):
+    if forwarded + sum(map(len, found.imports)) > name_allowance(file_size):
         raise CorruptError("its names are many times longer than the file that holds them")
+    return found
 
 
 def module_names(exports: SymbolTable) -> tuple[str, ...]:

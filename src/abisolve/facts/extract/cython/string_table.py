@@ -5,12 +5,13 @@ export: the signatures, then as many names, with null bytes between. Only the co
 list's first signature may have other text before it, and its last name other text after it.
 """
 
+import bz2
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import accumulate, islice, takewhile
 
 from abisolve.facts.extract.cython.detection import Startup
-from abisolve.facts.extract.cython.streams import MAX_STREAM_BYTES, decompress, decompress_lzss
+from abisolve.util.deflate import zlib
 
 RUNS_ON = "..."  # marks a name whose end is unknown: the real name is some prefix of the text before it
 _IN_EVERY_TABLE = b"__main__"
@@ -22,6 +23,8 @@ _DOUBTFUL_NAMES = 4
 NAME = re.compile(r"[A-Za-z_]\w*+(?:\[[ -~]*\])?", re.ASCII)
 _SIGNATURE = re.compile(r"(?=[^(]+\()[A-Za-z_][^\0-\x1f]*[)\]]")
 _FIRST_NAME = re.compile(r"[)\]]\0++(?=[^\0-@])")
+
+_MAX_STREAM_BYTES = 4 << 20
 
 
 def read_table(startup: Startup) -> str | None:
@@ -35,14 +38,14 @@ def _streams(startup: Startup) -> Iterator[bytes]:
     heads = {address: head for address in addresses if (head := mapped.read(address, 3))}
     compressed = (address for address, head in heads.items() if head.startswith((b"\x78\xda", b"BZh")))
     for address in islice(compressed, _MAX_STREAMS):
-        yield decompress(mapped.read(address, MAX_STREAM_BYTES)) or b""
+        yield _decompress(mapped.read(address, _MAX_STREAM_BYTES)) or b""
     for address in addresses:
         if _IN_EVERY_TABLE in (start := mapped.string(address, 1 << 16) or "").encode() and "__name__" in start:
-            yield mapped.read(address, MAX_STREAM_BYTES)
+            yield mapped.read(address, _MAX_STREAM_BYTES)
     # An LZSS stream starts with a byte of flags, and its first three items cannot refer to earlier text.
     packed = (address for address, head in heads.items() if head[0] & 7 == 7)
     sizes = {size for function in startup.nearby for size in code.sizes_in(function)}
-    texts = (decompress_lzss(mapped.read(address, 1 << 20), sizes) for address in islice(packed, 1024))
+    texts = (_decompress_lzss(mapped.read(address, 1 << 20), sizes) for address in islice(packed, 1024))
     yield max(islice((text for text in texts if _IN_EVERY_TABLE in text), _MAX_STREAMS), key=len, default=b"")
 
 
@@ -91,3 +94,44 @@ def function_names(table: str, has_imports: bool) -> Iterator[str]:
         signatures = (
             signatures + 1 if (field.endswith((")", "]")) and "(" in field) or (signatures and not field) else 0
         )
+
+
+def _decompress(data: bytes) -> bytes | None:
+    """The contents of the zlib or bzip2 stream that starts some bytes, if one does."""
+    state = bz2.BZ2Decompressor() if data.startswith(b"BZh") else zlib.decompressobj()
+    try:
+        text = state.decompress(data, _MAX_STREAM_BYTES)
+    except (zlib.error, OSError):
+        return None
+    return text if state.eof else None
+
+
+def _decompress_lzss(data: bytes, sizes: Collection[int]) -> bytes:
+    """The longest possible contents of the LZSS stream (Cython 3.3) at the start of some bytes.
+
+    It has no header and no end mark. It may end where it has one of these sizes and its C string ends.
+    """
+    text, at, flags, end = bytearray(), 0, 1, 0
+    limit = min(max(sizes, default=0), _MAX_STREAM_BYTES)
+    while len(text) < limit and at + 4 < len(data):
+        if flags == 1:
+            flags, at = data[at] | 0x100, at + 1
+        if flags & 1:
+            text.append(data[at])
+            at += 1
+        else:
+            low, high = data[at], data[at + 1]
+            if low < 0x80:
+                gap, length, at = low, high + 3, at + 2
+            elif high < 0x80:
+                gap, length, at = low + ((high & 0x60) << 2), (high & 0x1F) + 3, at + 2
+            else:
+                gap, length, at = low + ((high & 0x7F) << 7), data[at + 2] + 3, at + 3
+            start = len(text) - gap - length
+            if start < 0:
+                break
+            text += text[start : start + length]
+        flags >>= 1
+        if len(text) in sizes and data[at] == 0:
+            end = len(text)
+    return bytes(text[:end])

@@ -1,15 +1,14 @@
 """Read the constants that an object's machine code passes to other functions. The code is never run.
 
-`read_code` gives a `MachineCode`, which `x86/` and `arm64/` implement, and `tracing.py` follows values through it.
+`read_code` gives a `MachineCode`, which `x86.py` and `arm64.py` implement, and `tracing.py` follows values through it.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from abisolve.formats.binary.machine_code.arm64.arm64_code import APPLE, STANDARD, Arm64Code
+from abisolve.formats.binary.machine_code.arm64 import APPLE, STANDARD, Arm64Code
 from abisolve.formats.binary.machine_code.code_reader import MachineCode
-from abisolve.formats.binary.machine_code.x86.instructions import MICROSOFT, SYSTEM_V
-from abisolve.formats.binary.machine_code.x86.x86_code import X86Code
+from abisolve.formats.binary.machine_code.x86 import MICROSOFT, SYSTEM_V, X86Code
 from abisolve.formats.binary.mapped_object import MappedObject
 from abisolve.formats.binary.random_access import Image, format_of
 from abisolve.model.errors import CorruptError
@@ -45,8 +44,8 @@ def _mapped(image: Image) -> Sequence[MappedObject]:
 
             return [MappedElf(image)]
         case "macho":
+            from abisolve.formats.binary.macho.headers import read_slices
             from abisolve.formats.binary.macho.mapped_macho import MappedMacho
-            from abisolve.formats.binary.macho.slices import read_slices
 
             return [MappedMacho(part) for part in sorted(read_slices(image), key=lambda part: part.offset)]
         case "pe":

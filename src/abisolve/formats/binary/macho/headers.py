@@ -1,14 +1,13 @@
-"""The header, the load commands and the segments of a thin Mach-O file."""
+"""The structure of a Mach-O file: its slices, and each slice's header, load commands and segments."""
 
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from abisolve.formats.binary.macho.slices import machine_name
 from abisolve.formats.binary.random_access import Image, read_exactly
 from abisolve.formats.binary.symbol_names import decoded
 from abisolve.formats.size_limits import check_size
-from abisolve.model.errors import UnloadableError
+from abisolve.model.errors import NotBinaryError, UnloadableError
 
 LC_SEGMENT, LC_SYMTAB, LC_DYSYMTAB, LC_SEGMENT_64, LC_FUNCTION_STARTS = 0x1, 0x2, 0xB, 0x19, 0x26
 LC_LOAD_DYLIB, LC_LOAD_WEAK_DYLIB, LC_REEXPORT_DYLIB, LC_LOAD_UPWARD_DYLIB = 0xC, 0x80000018, 0x8000001F, 0x80000023
@@ -27,6 +26,13 @@ _TYPE_NAMES = {1: "MH_OBJECT", 4: "MH_CORE", 7: "MH_DYLINKER", 9: "MH_DYLIB_STUB
 _TWO_LEVEL = 0x80
 _MACOS = 1
 _MAX_COMMAND_BYTES = 1 << 20
+
+_SLICE_ENTRIES = {b"\xca\xfe\xba\xbe": struct.Struct(">IIII4x"), b"\xca\xfe\xba\xbf": struct.Struct(">IIQQ8x")}
+_OLDEST_JAVA = 45  # a Java class has the same magic, and its version where the count of slices is
+_MACHINES = {0x1000007: "x86_64", 0x100000C: "aarch64", 7: "i686", 12: "arm", 18: "ppc", 0x1000012: "ppc64"}
+_SUBTYPE_MASK = 0xFFFFFF
+_ARM64E = 2
+_SUPPORTED = ("aarch64", "x86_64")
 
 
 class Command(NamedTuple):
@@ -124,7 +130,7 @@ def read_headers(image: Image) -> Headers:
     segments = [_segment(command) for command in commands if command.kind in (LC_SEGMENT, LC_SEGMENT_64)]
     if any(segment.size and segment.offset + segment.size > image.size for segment in segments):
         raise UnloadableError("it is cut short: a loaded segment lies beyond the end of the file")
-    return Headers(machine_name(cpu, subtype), order, is_64_bit, not flags & _TWO_LEVEL, commands, segments)
+    return Headers(_machine_name(cpu, subtype), order, is_64_bit, not flags & _TWO_LEVEL, commands, segments)
 
 
 def _commands(data: bytes, count: int, order: str) -> Iterator[Command]:
@@ -151,3 +157,40 @@ def _segment(command: Command) -> Segment:
 
 def _padded_name(field: bytes) -> str:
     return decoded(field.partition(b"\0")[0])
+
+
+class Slice:
+    """An `Image` of one machine's part of a universal file."""
+
+    def __init__(self, whole: Image, offset: int, size: int) -> None:
+        self._whole = whole
+        self.offset = offset
+        self.size = size
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._whole.read(self.offset + offset, max(min(size, self.size - offset), 0))
+
+
+def _machine_name(cpu: int, subtype: int) -> str:
+    """A processor as Linux names it. Only Apple's programs can load arm64e code, so that is another machine."""
+    name = _MACHINES.get(cpu, f"cpu-{cpu:#x}")
+    return "arm64e" if name == "aarch64" and subtype & _SUBTYPE_MASK == _ARM64E else name
+
+
+def read_slices(image: Image) -> list[Slice]:
+    """The slices that a supported target runs, arm64 first, or else the first one. A thin file is its only slice."""
+    entry = _SLICE_ENTRIES.get(image.read(0, min(4, image.size)))
+    if not entry:
+        return [Slice(image, 0, image.size)]
+    count = int.from_bytes(read_exactly(image, 4, 4, "universal header"))
+    if count >= _OLDEST_JAVA:
+        raise NotBinaryError("it is not a Mach-O file")
+    if not count:
+        raise UnloadableError("it is a universal file with no slices")
+    slices: dict[str, Slice] = {}
+    table = entry.iter_unpack(read_exactly(image, 8, count * entry.size, "universal header"))
+    # The lowest subtype runs on every processor of its kind: x86_64 comes before x86_64h.
+    for cpu, subtype, offset, size in sorted(table, key=lambda fields: fields[1] & _SUBTYPE_MASK):
+        # A slice that runs past the end is found to be cut short when it is read.
+        slices.setdefault(_machine_name(cpu, subtype), Slice(image, offset, max(min(size, image.size - offset), 0)))
+    return [slices[machine] for machine in _SUPPORTED if machine in slices] or list(slices.values())[:1]

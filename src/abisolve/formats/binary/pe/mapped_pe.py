@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from abisolve.formats.binary.mapped_object import MAX_ENTRIES, MappedObject, Region
+from abisolve.formats.binary.pe.dynamic_tables import read_imports
 from abisolve.formats.binary.pe.headers import EXCEPTIONS, EXECUTABLE, RELOCATIONS, WRITABLE, read_headers
-from abisolve.formats.binary.pe.import_tables import read_imports
 from abisolve.formats.binary.pe.memory import Memory
 from abisolve.formats.binary.random_access import Image, whole_records
 from abisolve.formats.size_limits import check_count

@@ -1,1 +1,0 @@
-"""Read x86-64 machine code. Start at `x86_code.py`."""
