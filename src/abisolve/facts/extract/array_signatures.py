@@ -40,7 +40,7 @@ def extract(contents: Contents) -> ArraySignatures:
         signatures = {found for data in chunks(image, _STEP, _MAX_SIGNATURE) for found in _signatures(data)}
     parameters = b"\n".join(taken for taken, _ in signatures)
     results = b"\n".join(returned for _, returned in signatures)
-    eigen = {_kind(*match) for match in _EIGEN.findall(parameters)}
+    eigen = {_eigen_kind(*match) for match in _EIGEN.findall(parameters)}
     # A constant reference to a vector works, and has the signature of a vector by value. Other references have flags.
     if _SPARSE.search(results) or "matrix" in eigen or eigen == {"vector"}:
         return ArraySignatures("fails")
@@ -57,6 +57,5 @@ def _signatures(data: bytes) -> Iterator[tuple[bytes, bytes]]:
             yield parameters, match[1]
 
 
-def _kind(rows: bytes, columns: bytes, flags: bytes) -> str:
-    """The kind of an Eigen parameter."""
+def _eigen_kind(rows: bytes, columns: bytes, flags: bytes) -> str:
     return "reference" if flags else "vector" if b"1" in (rows, columns) else "matrix"

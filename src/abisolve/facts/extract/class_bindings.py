@@ -1,4 +1,7 @@
-"""Which registry of C++ types a pybind11 or nanobind module uses, and which base classes it looks for there."""
+"""Which registry of C++ types a pybind11 or nanobind module uses, and which base classes it looks for there.
+
+A class is found by its `type_info` object. It is named by that object's symbol, or as MSVC names it.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,9 +9,9 @@ from functools import reduce
 from typing import NamedTuple
 
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.facts.extract.type_infos import SYMBOL_PREFIX, class_at, class_name, qualified_parts
 from abisolve.formats.binary.machine_code import has_readable_code, read_code
 from abisolve.formats.binary.machine_code.code_reader import MachineCode
+from abisolve.formats.binary.mapped_object import MappedObject
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
 from abisolve.model.package import Package
@@ -24,6 +27,12 @@ _NANOBIND_TAG = re.compile(rb"\0((?:v\d+|nanobind)(?:_dev\d+)?_(?:gcc|clang|syst
 _MAX_FUNCTIONS = 256
 _MAX_WRAPPER_BYTES = 64
 
+_SYMBOL_PREFIX = "_ZTI"
+_COMMON_SCOPES = ("pybind11", "nanobind", "std", "__gnu_cxx", "__cxxabiv1")
+_MSVC_NAME = re.compile(r"\.\?A[UV]((?:\w+@)+)@")  # `.?AVShape@shapes@@`
+_MAX_NAME = 256
+_POINTER_BYTES = 8
+
 
 class _Library(NamedTuple):
     """How to find the function of a binding library that looks a base class up."""
@@ -38,7 +47,7 @@ _NB_TYPE_NEW = _Library("nanobind: type '%s' was already registered", 16384, 256
 
 
 class ClassBindings(NamedTuple):
-    """What one module says of its C++ classes. Each is named as in type_infos.py."""
+    """What one module says of its C++ classes."""
 
     registries: frozenset[str] = frozenset()  # modules see one another's classes only under the same tag
     bases: frozenset[str] = frozenset()  # the classes that it names as the base of one that it binds
@@ -66,7 +75,7 @@ def dynamic_classes(package: Package, path: str) -> set[str]:
     if not (isinstance(facts, SharedObject) and is_binding(package, path)):
         return set()
     # A class with a virtual function in some library has its `type_info` there.
-    symbols = (*facts.exports.starting_with(SYMBOL_PREFIX), *facts.imports.starting_with(SYMBOL_PREFIX))
+    symbols = (*facts.exports.starting_with(_SYMBOL_PREFIX), *facts.imports.starting_with(_SYMBOL_PREFIX))
     return {symbol for symbol, _ in symbols if class_name(symbol)}
 
 
@@ -76,7 +85,6 @@ def modules(package: Package) -> Iterable[str]:
 
 
 def extract(contents: Contents) -> ClassBindings:
-    """Read the module at a path."""
     try:
         with contents.files.open(contents.path) as image:
             classes = dynamic_classes(contents.package, contents.path)
@@ -100,11 +108,11 @@ def _read(code: MachineCode, classes: set[str]) -> ClassBindings:
     strings = {target: mapped.string(target, 256) or "" for target in targets}
     with_message = {mapped.function_at(place) for place, target in loads if library.message in strings[target]}
     words = set(strings.values())
-    type_infos = {target: symbol for target in targets if (symbol := class_at(mapped, target))}
+    type_infos = {target: symbol for target in targets if (symbol := _class_at(mapped, target))}
     unlisted = set()
     if mapped.format == "pe":
         # Two unrelated classes could have the same name, were it not for their namespaces.
-        classes = unlisted = {symbol for symbol in type_infos.values() if len(qualified_parts(symbol)) > 1}
+        classes = unlisted = {symbol for symbol in type_infos.values() if len(_qualified_parts(symbol)) > 1}
     named = frozenset(symbol for symbol in classes if class_name(symbol) in words)
     # Code takes a `type_info` by its address or, if another object could have it, from a slot that the loader fills.
     uses = [(place, type_infos[target]) for place, target in loads if target in type_infos]
@@ -140,3 +148,40 @@ def _bases(
         callees = (mapped.function_at(target) for _, target in code.calls_in(range(place, place + library.lead)))
         if any(map(is_look_up, [mapped.function_at(place), next(callees, range(0))])):
             yield symbol
+
+
+def _qualified_parts(symbol: str) -> list[str]:
+    """A class's namespaces, and then its name. Empty for a template, and for a class of std or a binding library."""
+    parts: list[str] = []
+    if match := _MSVC_NAME.fullmatch(symbol):
+        parts = match[1].split("@")[-2::-1]
+    else:
+        rest = symbol.removeprefix(_SYMBOL_PREFIX).removeprefix("N")
+        while match := re.match(r"[1-9]\d{0,3}", rest):
+            end = match.end() + int(match[0])
+            parts.append(rest[match.end() : end])
+            rest = rest[end:]
+        if rest not in ("", "E"):
+            return []
+    return [] if parts and parts[0] in _COMMON_SCOPES else parts
+
+
+def class_name(symbol: str) -> str:
+    """A class's name without its namespaces. Empty for a template, and for a class of std or a binding library."""
+    return "".join(_qualified_parts(symbol)[-1:])
+
+
+def _class_at(mapped: MappedObject, address: int) -> str:
+    """The class whose `type_info` lies at an address, or nothing.
+
+    Each starts with a pointer to virtual functions. GCC and Clang then point to the name. MSVC has a spare word, and
+    then the name itself.
+    """
+    if (name := mapped.pointers.get(address + _POINTER_BYTES)) is not None:
+        symbol = _SYMBOL_PREFIX + (mapped.string(name, _MAX_NAME) or "")
+    elif mapped.format == "pe" and address in mapped.pointers:
+        symbol = mapped.string(address + 2 * _POINTER_BYTES, _MAX_NAME) or ""
+        symbol = symbol if _MSVC_NAME.fullmatch(symbol) else ""
+    else:
+        return ""
+    return symbol if class_name(symbol) else ""

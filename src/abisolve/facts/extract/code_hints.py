@@ -68,11 +68,6 @@ def _is_global_by_variable(line: str) -> bool:
     return "RTLD_GLOBAL" in line and not any(_WHOLE_NAME.fullmatch(posixpath.basename(s)) for s in strings_in(line))
 
 
-def _strings_only(token: re.Match[str]) -> str:
-    """What is left of a token once comments and docstrings are dropped."""
-    return token[1] or token[2] or ""
-
-
 def extract(contents: Contents) -> CodeHints:
     """Scan all of a package's Python files but its tests and examples."""
     names: set[str] = set()
@@ -87,7 +82,8 @@ def extract(contents: Contents) -> CodeHints:
         imports.update(_IMPORT.findall("\n" + text))
         loader = opens_libraries(text)
         if "Dll" in text or "_dll" in text:
-            adds_folders |= bool(ADDS_DLL_FOLDER.search(_TOKEN.sub(_strings_only, _DELVEWHEEL.sub("", text))))
+            code = _TOKEN.sub(lambda token: token[1] or token[2] or "", _DELVEWHEEL.sub("", text))  # with no comments
+            adds_folders |= bool(ADDS_DLL_FOLDER.search(code))
         if not loader and not has_object_suffix(text) and '"lib' not in text and "'lib" not in text:
             continue
         strings = strings_in(text)

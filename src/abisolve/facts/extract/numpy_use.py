@@ -43,7 +43,7 @@ def extract(contents: Contents) -> NumpyUse:
         if not isinstance(facts, SharedObject) or facts.imports.without(_IMPORTS) == _IMPORTS:
             continue
         with contents.files.open(path) as image:
-            found = _signs(image)
+            found = _signs_in(image)
         if _NEW_HEADERS in found and _IMPORT_ARRAY in found:
             break
         if _OLD in found and _IMPORT_ARRAY in found:
@@ -56,8 +56,7 @@ def extract(contents: Contents) -> NumpyUse:
     return NumpyUse(frozenset(at_import), frozenset(at_use))
 
 
-def _signs(image: Image) -> set[bytes]:
-    """Those of the byte signs that a file holds."""
+def _signs_in(image: Image) -> set[bytes]:
     found: set[bytes] = set()
     for data in chunks(image, _STEP, _OVERLAP):
         found.update(sign for sign in _SIGNS if sign not in found and sign in data)

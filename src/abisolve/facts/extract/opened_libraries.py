@@ -30,6 +30,7 @@ _NAMES: dict[SystemName, tuple[re.Pattern[str], str]] = {
 }
 _SHORT_NAME = re.compile(r"(?!lib)[A-Za-z][\w+-]*(\.\d+)*")
 
+_Entry = tuple[tuple[str, ...], tuple[str, ...]]
 Entries = Sequence[tuple[Sequence[str], Sequence[str]]]
 
 
@@ -45,7 +46,6 @@ class OpenedLibraries(NamedTuple):
     on_windows: Entries = ()
 
     def on(self, system: SystemName) -> Entries:
-        """The entries for one system."""
         return {"linux": self.entries, "macos": self.on_macos, "windows": self.on_windows}[system]
 
 
@@ -89,17 +89,12 @@ def _always_imported(sources: dict[str, bytes]) -> list[Block]:
     return trees
 
 
-_Entry = tuple[tuple[str, ...], tuple[str, ...]]
-
-
 class _Module:
     """One module's code, as it runs on one system. `functions` are those of the whole package, by name."""
 
     def __init__(self, tree: Block, functions: dict[str, Function], system: SystemName) -> None:
-        self._system = system
-        self._functions = functions
+        self._tree, self._functions, self._system = tree, functions, system
         self._entered: set[str] = set()
-        self._tree = tree
 
     @cached_property
     def _assignments(self) -> list[nodes.Assignment]:

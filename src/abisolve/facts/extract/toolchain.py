@@ -11,7 +11,6 @@ from abisolve.model.package import Package
 
 
 def extract(contents: Contents) -> Toolchain:
-    """Read the object's headers."""
     try:
         with contents.files.open(contents.path) as image:
             if format_of(image) == "pe":

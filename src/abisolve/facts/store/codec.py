@@ -81,12 +81,10 @@ def _fields_of(kind: Any, plain: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unreadable_to_plain(facts: Unreadable) -> dict[str, Any]:
-    """An unreadable object as JSON values."""
     return {"unreadable": facts.reason, "damage": facts.damage}
 
 
 def unreadable_from(plain: Mapping[str, Any]) -> Unreadable:
-    """An unreadable object from its JSON values."""
     return Unreadable(str(plain["unreadable"]), plain["damage"])
 
 
@@ -145,10 +143,7 @@ def _blocks(names: Sequence[str]) -> Iterator[Sequence[str]]:
 def unpack_symbols(
     data: bytes | memoryview, guard: Callable[[], AbstractContextManager[None]] = nullcontext
 ) -> tuple[Vocabulary, bytes]:
-    """The names and the bitmaps that `pack_symbols` was given.
-
-    `guard` surrounds each later decoding of a block.
-    """
+    """The names and the bitmaps that `pack_symbols` was given. `guard` surrounds each later decoding of a block."""
     start = _LENGTH.size + _LENGTH.unpack_from(data)[0]
     text, _, rest = zstd.decompress(data[_LENGTH.size : start]).partition(b"\n")
     table = json.loads(text)

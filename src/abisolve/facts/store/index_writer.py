@@ -60,17 +60,13 @@ def _json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), sort_keys=True)
 
 
-class _Lines(dict[str, int]):
-    """The lines of a project's shard: values as JSON text, each once, with its line number."""
-
-    def position(self, value: object) -> int:
-        return self.setdefault(_json(value), len(self))
-
-
 def _shards(files: Sequence[FileFacts]) -> list[bytes]:
     """The symbol shards of one project, and then its project shard."""
     shards: dict[str, _SymbolShard] = defaultdict(_SymbolShard)
-    lines = _Lines()
+    lines: dict[str, int] = {}  # of the project shard: each value once, as JSON text, with its line number
+
+    def position(value: object) -> int:
+        return lines.setdefault(_json(value), len(lines))
 
     def reference(table: SymbolTable, path: str, kind: str, binary_format: str) -> list[int]:
         library = re.split(r"[.-]", basename(path))[0]
@@ -81,22 +77,22 @@ def _shards(files: Sequence[FileFacts]) -> list[bytes]:
 
     def line_of(facts: ObjectFacts, path: str) -> int:
         if not isinstance(facts, SharedObject):
-            return lines.position(codec.unreadable_to_plain(facts))
+            return position(codec.unreadable_to_plain(facts))
         plain: dict[str, Any] = {"header": codec.header_of(facts)}
         plain |= {kind: reference(getattr(facts, kind), path, kind, facts.format) for kind in ("exports", "imports")}
         if facts.other_slices:
             plain["slices"] = [line_of(other, path) for other in facts.other_slices]
-        return lines.position(plain)
+        return position(plain)
 
     rows = {}
     for file in files:
         positions = {path: line_of(facts, path) for path, facts in sorted(file.objects.items())}
         fields = {
-            name: {field: lines.position(value) for field, value in sorted(record.items())}
+            name: {field: position(value) for field, value in sorted(record.items())}
             for name, record in sorted(file.records.items())
         }
         row = {"filename": file.filename, "ending": file.ending, "records": fields, "objects": positions}
-        rows[file.sha256] = lines.position(row)
+        rows[file.sha256] = position(row)
     symbols = [shard.encoded() for shard in shards.values()]
     last_line = _json({"files": rows, "symbols": [hashlib.sha256(shard).hexdigest() for shard in symbols]})
     return [*symbols, zstd.compress("\n".join([*lines, last_line]).encode(), _LEVEL)]

@@ -14,7 +14,7 @@ from abisolve.facts.store import codec
 from abisolve.facts.store.migration import migrated_file, migrated_unreadable
 from abisolve.model.errors import AccessError, InputError
 from abisolve.model.facts import FileFacts, ObjectFacts, SharedObject
-from abisolve.model.symbols import Subset, SymbolTable, Vocabulary
+from abisolve.model.symbols import Subset, SymbolTable
 from abisolve.util import zstd
 
 FORMAT = 1
@@ -137,10 +137,7 @@ class SymbolIndexes:
 
 
 class _LazyMapping(Mapping[Any, Any]):
-    """A mapping whose values are decoded when they are asked for.
-
-    A project has hundreds of files, and a solve looks into a few.
-    """
+    """A mapping whose values are decoded on demand. A project has hundreds of files, and a solve looks into a few."""
 
     def __init__(self, positions: Mapping[Any, Any], make: Callable[[Any, Any], Any]) -> None:
         self._positions, self._make = positions, make
@@ -171,7 +168,7 @@ class _ProjectShard:
         # Files that hold the same object share its line, and so its facts and its tables.
         self._object = cache(self._read_object)
         self._table = cache(lambda shard, number: SymbolTable(partial(self._subset, shard, number)))
-        self._vocabulary = cache(self._read_vocabulary)
+        self._vocabulary = cache(lambda at: codec.unpack_symbols(index.shard(self.symbol_shards[at]), index.parsing))
         self.files = _LazyMapping(dict(head["files"]), cache(self._file))
 
     def _file(self, sha256: str, line: int) -> FileFacts:
@@ -195,14 +192,8 @@ class _ProjectShard:
             slices = map(self._object, plain.get("slices", ()))
             return facts._replace(other_slices=tuple(part for part in slices if isinstance(part, SharedObject)))
 
-    def _read_vocabulary(self, shard: int) -> tuple[Vocabulary, bytes]:
-        return codec.unpack_symbols(self._index.shard(self.symbol_shards[shard]), self._index.parsing)
-
     def _subset(self, shard: int, number: int) -> Subset:
-        """One table's symbols.
-
-        The symbols of many builds of one library are there once, with a bitmap for each build's set.
-        """
+        """One table's symbols. Those of all builds of a library are stored once, with a bitmap for each build."""
         with self._index.parsing():
             vocabulary, bitmaps = self._vocabulary(shard)
             width = (len(vocabulary.marks) + 7) // 8

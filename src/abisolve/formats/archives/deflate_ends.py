@@ -15,7 +15,7 @@ from abisolve.formats.archives.byte_source import ByteSource
 from abisolve.model.errors import CorruptError
 from abisolve.util.deflate import zlib
 
-WINDOW = 32 << 10
+_WINDOW = 32 << 10
 _INPUT_STEP = 64 << 10
 _OUTPUT_STEP = 1 << 20
 _CHECKPOINT_STEP = 4 << 20
@@ -64,7 +64,6 @@ class Inflater:
         return max(produced, self._produced), max(position, self._position) - self._start
 
     def read(self, offset: int, size: int) -> bytes:
-        """Some bytes of the output."""
         self._rewind(offset)
         parts = []
         end = offset + size
@@ -193,11 +192,11 @@ def tail_from(source: ByteSource, start: int, end: int, size: int) -> Tail | Non
             lead_in = partial(_lead_in, source.read(byte, 1)[0], bit % 8)
             skipped = bit % 2
             try:
-                low = Inflater(source, byte + 1, end, lead_in(_LOW_BYTE_BLOCK), bytes(WINDOW))
+                low = Inflater(source, byte + 1, end, lead_in(_LOW_BYTE_BLOCK), bytes(_WINDOW))
                 length = low.run_to_end(size + skipped)
             except CorruptError:
                 continue
-            high = Inflater(source, byte + 1, end, lead_in(_HIGH_BYTE_BLOCK), b"\xff" * WINDOW)
+            high = Inflater(source, byte + 1, end, lead_in(_HIGH_BYTE_BLOCK), b"\xff" * _WINDOW)
             return Tail(low, high, skipped, length, size)
     return None
 

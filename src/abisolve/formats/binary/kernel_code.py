@@ -89,7 +89,6 @@ class _Cursor:
         return self._data[position - self._start : position - self._start + size]
 
     def unpack(self, layout: struct.Struct, position: int) -> tuple[Any, ...]:
-        """The fields of a record."""
         data = self.read(position, layout.size)
         if len(data) < layout.size:
             raise CorruptError("its section of GPU kernels ends within a header")

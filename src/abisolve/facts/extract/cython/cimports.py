@@ -34,6 +34,7 @@ _LEAD = 256  # the most bytes of code between taking a module's name and importi
 _LEAD_CALLS = 8
 _MAX_READINGS = 32
 _MAX_CIMPORTS = 100_000
+_ROW_TYPES = [str, str, str, str, int, str, int]  # of a `Cimport`. A symbol index could hold anything
 
 
 class Cimport(NamedTuple):
@@ -58,12 +59,8 @@ def cimports(package: Package, paths: Sequence[str]) -> list[Cimport]:
     """What these objects cimport. The package is scanned only if one of them is a Cython module."""
     if not (modules := set(cython_modules(package, paths))):
         return []
-    rows = (row for row in package.fact(CythonImports).rows if _is_cimport(row))
-    return [Cimport(*row) for row in rows if row[0] in modules]
-
-
-def _is_cimport(row: object) -> bool:
-    return isinstance(row, list | tuple) and list(map(type, row)) == [str, str, str, str, int, str, int]
+    rows = [row for row in package.fact(CythonImports).rows if isinstance(row, list | tuple)]
+    return [Cimport(*row) for row in rows if list(map(type, row)) == _ROW_TYPES and row[0] in modules]
 
 
 def extract(contents: Contents) -> CythonImports:
@@ -106,7 +103,6 @@ class _Reader:
     def __init__(self, path: str, code: MachineCode) -> None:
         self._path = path
         self._code = code
-        self._mapped = code.mapped
         self._startup = Startup(code)
         self._tracer = Tracer(code)
 
@@ -127,7 +123,7 @@ class _Reader:
             for address, target in dict.fromkeys(
                 pair for lead in leads for pair in self._code.first_arguments_in(lead)
             ):
-                if (name := self._mapped.string(target)) and _MODULE.fullmatch(name):
+                if (name := self._code.mapped.string(target)) and _MODULE.fullmatch(name):
                     yield address, name
 
     def _cimports_at(self, address: int, module: str) -> Iterator[Cimport]:
@@ -177,4 +173,4 @@ class _Reader:
         return read_table(self._startup)
 
     def _string(self, value: Value) -> str:
-        return (self._mapped.string(value.offset) or "") if value.base is ADDRESS else ""
+        return (self._code.mapped.string(value.offset) or "") if value.base is ADDRESS else ""

@@ -39,12 +39,11 @@ class Startup:
 
     def __init__(self, code: MachineCode) -> None:
         self.code = code
-        self.mapped = code.mapped
 
     @cached_property
     def functions(self) -> list[range]:
         """The function in the module's `Py_mod_exec` slot, and those that it calls directly."""
-        mapped = self.mapped
+        mapped = self.code.mapped
         slots = (target for place, target in mapped.pointers.items() if mapped.read(place - 8, 8) == _EXEC_SLOT)
         return self._with_callees(self._starting_at(slots))
 
@@ -59,5 +58,5 @@ class Startup:
         return list(dict.fromkeys(functions + callees))[:_MAX_FUNCTIONS]
 
     def _starting_at(self, addresses: Iterable[int]) -> list[range]:
-        found = ((address, self.mapped.function_at(address)) for address in sorted(set(addresses)))
+        found = ((address, self.code.mapped.function_at(address)) for address in sorted(set(addresses)))
         return [function for address, function in found if function and function.start == address]

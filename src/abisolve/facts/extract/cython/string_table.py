@@ -33,7 +33,7 @@ def read_table(startup: Startup) -> str | None:
 
 
 def _streams(startup: Startup) -> Iterator[bytes]:
-    mapped, code = startup.mapped, startup.code
+    mapped, code = startup.code.mapped, startup.code
     addresses = sorted({address for function in startup.nearby for _, address in code.addresses_in(function)})
     heads = {address: head for address in addresses if (head := mapped.read(address, 3))}
     compressed = (address for address, head in heads.items() if head.startswith((b"\x78\xda", b"BZh")))

@@ -87,7 +87,6 @@ def _structs(is_64_bit: bool, little: bool) -> Any:
 
 
 def _read_headers(image: Image, is_64_bit: bool, little: bool) -> tuple[Any, list[Any]]:
-    """The ELF header and the program headers."""
     structs = _structs(is_64_bit, little)
     try:
         header = structs.Elf_Ehdr.parse(read_exactly(image, 0, structs.Elf_Ehdr.sizeof(), "ELF header"))

@@ -39,52 +39,52 @@ _MOVES = re.compile(rb"[\x52\xd2\x72\xf2\x32\xb2]")
 _ZERO = Value(NUMBER)
 
 
-def signed(word: int, low: int, bits: int) -> int:
+def _signed(word: int, low: int, bits: int) -> int:
     """A signed field of a word, by its lowest bit and its length."""
     value = word >> low & (1 << bits) - 1
     return value - (value >> bits - 1 << bits)
 
 
-def flow_of(word: int, address: int) -> tuple[Flow, int | None]:
+def _flow_of(word: int, address: int) -> tuple[Flow, int | None]:
     """Where an instruction leads, and its target if it holds one."""
     if word & 0x1C000000 != 0x14000000:
         return (Flow.NEXT if word >> 16 else Flow.END), None
     if word & 0x7C000000 == 0x14000000:
-        return (Flow.CALL if word >> 31 else Flow.JUMP), address + 4 * signed(word, 0, 26)
+        return (Flow.CALL if word >> 31 else Flow.JUMP), address + 4 * _signed(word, 0, 26)
     if word >> 24 == 0x54 or word & 0x7E000000 == 0x34000000:  # b.cond, cbz and cbnz
-        return Flow.BRANCH, address + 4 * signed(word, 5, 19)
+        return Flow.BRANCH, address + 4 * _signed(word, 5, 19)
     if word & 0x7E000000 == 0x36000000:  # tbz and tbnz
-        return Flow.BRANCH, address + 4 * signed(word, 5, 14)
+        return Flow.BRANCH, address + 4 * _signed(word, 5, 14)
     if word & 0xFEE00000 == 0xD6200000:  # blr
         return Flow.CALL, None
     return (Flow.NEXT if word >> 24 == 0xD5 else Flow.END), None
 
 
-def is_return(word: int) -> bool:
+def _is_return(word: int) -> bool:
     """Whether an instruction is `ret`."""
     return word & 0xFFE00000 == 0xD6400000
 
 
-def is_register_jump(word: int) -> bool:
+def _is_register_jump(word: int) -> bool:
     """Whether an instruction is `br`."""
     return word & 0xFEE00000 == 0xD6000000
 
 
-def relative_address(word: int, address: int) -> int | None:
+def _relative_address(word: int, address: int) -> int | None:
     """What `adr` or `adrp` gives. The latter gives a page of 4096 bytes, and a later instruction adds the rest."""
     if word & 0x1F000000 != 0x10000000:
         return None
-    distance = signed(word, 5, 19) << 2 | word >> 29 & 3
+    distance = _signed(word, 5, 19) << 2 | word >> 29 & 3
     return (address & ~0xFFF) + (distance << 12) if word >> 31 else address + distance
 
 
-def added(word: int) -> int:
+def _added(word: int) -> int:
     """The number that `add` or `sub` with an immediate adds."""
     number = (word >> 10 & 0xFFF) << (12 if word >> 22 & 1 else 0)
     return -number if word >> 30 & 1 else number
 
 
-def bitmask(word: int) -> int:
+def _bitmask(word: int) -> int:
     """The immediate of a logical instruction: a run of ones, rotated and repeated."""
     rotation, ones = word >> 16 & 63, word >> 10 & 63
     size = 1 << max(((word >> 22 & 1) << 6 | ~ones & 63).bit_length() - 1, 1)
@@ -109,12 +109,12 @@ class Arm64Code:
     def step(self, place: int) -> Step | None:
         address, caller = place & _ADDRESS_MASK, place >> _ADDRESS_BITS
         word, end = self._word(address), place + 4
-        flow, target = flow_of(word, address)
+        flow, target = _flow_of(word, address)
         if flow is Flow.NEXT:
             return Step(flow, end, None, None, partial(_apply, word, address))
-        if caller and is_return(word):
+        if caller and _is_return(word):
             return Step(Flow.JUMP, end, caller)
-        if caller and (flow is Flow.JUMP or is_register_jump(word)):
+        if caller and (flow is Flow.JUMP or _is_register_jump(word)):
             flow, end = Flow.CALL, caller  # the fragment ends in a call, which returns past the call of the fragment
         if flow is not Flow.CALL or target is None:
             return Step(flow, end, None if target is None else target & _ADDRESS_MASK)
@@ -141,22 +141,22 @@ class Arm64Code:
     def slot_loads_in(self, span: range) -> Iterator[tuple[int, int]]:
         pages: dict[int, int] = {}
         for place, word in self._words(_SLOT_PARTS, span):
-            if (page := relative_address(word, place)) is not None:
+            if (page := _relative_address(word, place)) is not None:
                 pages[word & 31] = page
             elif word >> 24 == 0x58:
-                yield place + 4, place + 4 * signed(word, 5, 19)
+                yield place + 4, place + 4 * _signed(word, 5, 19)
             elif word >> 22 == 0x3E5 and (base := word >> 5 & 31) in pages:
                 yield place + 4, pages[base] + 8 * (word >> 10 & 0xFFF)
                 pages.pop(word & 31, None)
 
     def calls_in(self, span: range) -> Iterator[tuple[int, int]]:
-        return ((place + 4, place + 4 * signed(word, 0, 26)) for place, word in self._words(_CALLS, span))
+        return ((place + 4, place + 4 * _signed(word, 0, 26)) for place, word in self._words(_CALLS, span))
 
     def calls_of(self, function: str, span: range) -> Iterator[int]:
         return (end for end, target in self.calls_in(span) if function in self._called(target))
 
     def jumps_in(self, span: range) -> Iterator[tuple[int, int]]:
-        return ((place + 4, flow_of(word, place)[1] or 0) for place, word in self._words(_JUMPS, span))
+        return ((place + 4, _flow_of(word, place)[1] or 0) for place, word in self._words(_JUMPS, span))
 
     def sizes_in(self, span: range) -> Iterator[int]:
         low_halves: dict[int, int] = {}
@@ -170,20 +170,20 @@ class Arm64Code:
             elif kind == 0x395:  # movk, of the upper half
                 yield number << 16 | low_halves.get(word & 31, 0)
             elif kind >> 2 == 0x64 and number & 31 == SP:  # orr with zero
-                yield bitmask(word)
+                yield _bitmask(word)
 
     def _addresses(self, span: range) -> Iterator[tuple[int, int, int, int]]:
         """Where the code starts to take each address and where it has it, with its register and the address."""
         known: dict[int, tuple[int, int]] = {}
         for place, word in self._words(_ADDRESS_PARTS, span):
             register = word & 31
-            if (target := relative_address(word, place)) is not None:
+            if (target := _relative_address(word, place)) is not None:
                 known[register] = place, target
                 if not word >> 31:
                     yield place, place, register, target
             elif source := known.get(word >> 5 & 31):
                 # GCC reaches several constants from the address of the first.
-                start, target = known[register] = source[0], source[1] + added(word)
+                start, target = known[register] = source[0], source[1] + _added(word)
                 yield start, place, register, target
 
     def _words(self, pattern: re.Pattern[bytes], span: range) -> Iterator[tuple[int, int]]:
@@ -206,14 +206,14 @@ class Arm64Code:
         if first & 30 != 16:
             return None
         last, word = next(self._words(_FLOWS, range(address, address + 4 * _MAX_STUB)), (0, 0))
-        slots = [slot for _, slot in self.slot_loads_in(range(address, last))] if is_register_jump(word) else []
+        slots = [slot for _, slot in self.slot_loads_in(range(address, last))] if _is_register_jump(word) else []
         return self.mapped.imported.get(slots[0]) if len(slots) == 1 else None
 
     def _fragment_at(self, address: int) -> range:
         """The addresses of the code that runs from one to a return or a jump, if it has no branch and is no stub."""
         for place, word in self._words(_FLOWS, range(address, address + 4 * _MAX_FRAGMENT)):
-            flow = flow_of(word, place)[0]
-            if flow is Flow.JUMP or is_return(word) or is_register_jump(word):
+            flow = _flow_of(word, place)[0]
+            if flow is Flow.JUMP or _is_return(word) or _is_register_jump(word):
                 # A jump within a function is no call.
                 is_whole = flow is not Flow.JUMP or self.mapped.function_at(address).stop == place + 4
                 return range(address, place + 4) if is_whole and not self._callee(address) else range(0)
@@ -274,11 +274,11 @@ def _width(word: int) -> int:
 def _with_immediate(word: int, address: int, state: State) -> None:
     register, source, kind = word & 31, word >> 5 & 31, word >> 23 & 0xFF
     value = unknown()
-    if (target := relative_address(word, address)) is not None:
+    if (target := _relative_address(word, address)) is not None:
         _set(register, Value(ADDRESS, target), state)
         return
     if kind & 0x3F == 0x22:  # add and sub
-        _set_sum(word, state.registers[source].plus(added(word)), state)
+        _set_sum(word, state.registers[source].plus(_added(word)), state)
         return
     if kind == 0xA5:  # movz
         value = Value(NUMBER, (word >> 5 & 0xFFFF) << (word >> 17 & 48))
@@ -286,7 +286,7 @@ def _with_immediate(word: int, address: int, state: State) -> None:
         shift = word >> 17 & 48
         value = Value(NUMBER, old.offset & ~(0xFFFF << shift) | (word >> 5 & 0xFFFF) << shift)
     elif kind == 0x64 and source == SP:  # orr with zero
-        value = Value(NUMBER, bitmask(word))
+        value = Value(NUMBER, _bitmask(word))
     elif kind in (0x24, 0x64, 0xA4) and register == SP:  # such as `and`, to align the stack
         state.registers[SP] = value
     _set(register, narrowed(value, _width(word)), state)
@@ -317,7 +317,7 @@ def _load_or_store(word: int, state: State) -> None:
     register, base, is_vector = word & 31, word >> 5 & 31, bool(word >> 26 & 1)
     if word & 0x3A000000 == 0x28000000:  # a pair
         size = 4 << (word >> 30 if is_vector else word >> 31)
-        place = _indexed(base, signed(word, 15, 7) * size, word >> 23 & 3, state)
+        place = _indexed(base, _signed(word, 15, 7) * size, word >> 23 & 3, state)
         for number, paired in enumerate((register, word >> 10 & 31)):
             _transfer(paired, place.plus(number * size), size, bool(word >> 22 & 1), is_vector, state)
     elif word & 0x3B000000 == 0x39000000 or word & 0x3B200000 == 0x38000000:  # one, at an immediate offset
@@ -326,7 +326,7 @@ def _load_or_store(word: int, state: State) -> None:
         if word >> 24 & 1:
             place = state.registers[base].plus((word >> 10 & 0xFFF) * size)
         else:
-            place = _indexed(base, signed(word, 12, 9), word >> 10 & 3, state)
+            place = _indexed(base, _signed(word, 12, 9), word >> 10 & 3, state)
         if is_vector or size < 8 or operation < 2:  # not a prefetch
             _transfer(register, place, size, bool(operation & 1 if is_vector else operation), is_vector, state)
     elif word & 0x3B200C00 == 0x38200800 or word & 0x3B000000 == 0x18000000:  # at a register's offset, or a literal

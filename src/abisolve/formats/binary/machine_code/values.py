@@ -13,7 +13,6 @@ class Value(NamedTuple):
     offset: int = 0
 
     def plus(self, distance: int) -> "Value":
-        """The value with a number added."""
         return Value(self.base, self.offset + distance)
 
 

@@ -1,4 +1,7 @@
-"""The symbols that dyld binds: from bind opcodes or, since macOS 12's linker, from chained fixups."""
+"""The symbols that dyld binds: from bind opcodes or, since macOS 12's linker, from chained fixups.
+
+dyld's other tables encode numbers and names in the same way, and use the readers at the end of this module.
+"""
 
 import struct
 from collections.abc import Iterator

@@ -6,8 +6,7 @@ whose base the other binds.
 
 from collections.abc import Iterator, Sequence
 
-from abisolve.facts.extract.class_bindings import ClassBindings, dynamic_classes, is_binding, is_binding_dll
-from abisolve.facts.extract.type_infos import class_name
+from abisolve.facts.extract.class_bindings import ClassBindings, class_name, dynamic_classes, is_binding, is_binding_dll
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.faults import Fault, fault_against
 from abisolve.model.package import Package, name_and_version
