@@ -30,7 +30,7 @@ class Clients:
 
     def __init__(self, settings: NetworkSettings) -> None:
         self._settings = settings
-        self._certificates = Certificates(settings.cert, settings.client_cert)
+        self._contexts: dict[bool, ssl.SSLContext] = {}  # by whether it verifies
         self._cookies = CookieJar()
         self._idle: dict[tuple[Origin, bool], list[httpx.Client]] = defaultdict(list)
         self._all: list[httpx.Client] = []
@@ -55,7 +55,7 @@ class Clients:
         timeout = self._settings.timeout
         try:
             client = httpx.Client(
-                verify=self._certificates.context(verify),
+                verify=self._context(verify),
                 proxy=self._settings.proxy or proxy_for(*server),
                 trust_env=False,
                 cookies=self._cookies,
@@ -69,16 +69,7 @@ class Clients:
         self._all.append(client)
         return client
 
-
-class Certificates:
-    """Makes TLS contexts. As in pip, the bundle that the user names adds to the system's roots."""
-
-    def __init__(self, bundle: str | None, client_cert: str | None) -> None:
-        self._bundle = bundle or next(filter(None, map(os.environ.get, _CA_VARIABLES)), None)
-        self._client_cert = client_cert
-        self._shared: dict[bool, ssl.SSLContext] = {}
-
-    def context(self, verify: bool) -> ssl.SSLContext:
+    def _context(self, verify: bool) -> ssl.SSLContext:
         """The context for a new connection.
 
         truststore lets one handshake through a context at a time, and on Linux it parses all the roots again for
@@ -89,22 +80,23 @@ class Certificates:
             import truststore  # Linux seldom needs it
 
             return self._filled(truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
-        if verify not in self._shared:
+        if verify not in self._contexts:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             if verify:
                 context.set_default_verify_paths()
             else:
                 context.check_hostname = False
                 context.verify_mode = ssl.CERT_NONE
-            self._shared[verify] = self._filled(context, roots)
-        return self._shared[verify]
+            self._contexts[verify] = self._filled(context, roots)
+        return self._contexts[verify]
 
     def _filled(self, context: ssl.SSLContext, loaded: str | None = None) -> ssl.SSLContext:
-        """A context, with the user's certificates added. `loaded` is a bundle that it has already."""
-        if context.check_hostname and self._bundle and self._bundle != loaded:
-            context.load_verify_locations(**{"capath" if os.path.isdir(self._bundle) else "cafile": self._bundle})
-        if self._client_cert:
-            context.load_cert_chain(self._client_cert)
+        """Add the user's certificates, beside the system's as in pip. The `loaded` bundle is there already."""
+        bundle = self._settings.cert or next(filter(None, map(os.environ.get, _CA_VARIABLES)), None)
+        if context.check_hostname and bundle and bundle != loaded:
+            context.load_verify_locations(**{"capath" if os.path.isdir(bundle) else "cafile": bundle})
+        if self._settings.client_cert:
+            context.load_cert_chain(self._settings.client_cert)
         return context
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from packaging.version import Version
 
 from abisolve.index.pages import Pages
 from abisolve.index.simple import Link, link_of, rows_of
+from abisolve.index.sources import Route as Route
+from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import nightly_date, parse_version, wheel_rank
 from abisolve.model.files import PackageFile
@@ -32,15 +35,6 @@ class ReleaseLinks(NamedTuple):
     base: str  # the URL that the links are relative to
 
 
-class Route(NamedTuple):
-    """An index that is asked before the usual ones. What it has is taken from it alone, as uv does."""
-
-    url: str
-    project: str | None = None  # the one project that it serves, whether or not it has it
-    is_flat: bool = False  # it is a page or a folder of links
-    is_last: bool = False  # it is asked after the usual ones, and only for what they lack
-
-
 class Locations(NamedTuple):
     """Where projects are looked for. The URLs have no credentials."""
 
@@ -54,25 +48,15 @@ class FileFilter(NamedTuple):
 
     tags: Mapping[str, int]  # the lower, the better
     python: Version
-    exclude_newer: datetime | None = None
-    cutoffs: Mapping[str, datetime | None] = {}  # in place of that, by a project's name or a source's URL
-    only_binary: frozenset[str] = frozenset()  # names, or `:all:`
-    no_binary: frozenset[str] = frozenset()
-    prefer_binary: bool = False
-    all_releases: frozenset[str] = frozenset()
-    only_final: frozenset[str] = frozenset()
+    options: Sources
+    cutoffs: Mapping[str, datetime | None]  # in place of --exclude-newer, by a project's name or a source's URL
 
     def cutoff(self, name: str, source: str) -> datetime | None:
         """The first moment that is too new for a project's files from one source."""
-        return self.cutoffs.get(name, self.cutoffs.get(source, self.exclude_newer))
-
-    def allows_format(self, name: str, wheel: bool) -> bool:
-        """Whether `--only-binary` and `--no-binary` allow a project's wheels, or else its sdists."""
-        wanted, banned = (self.only_binary, self.no_binary) if wheel else (self.no_binary, self.only_binary)
-        return not _covers(banned, wanted, name)
+        return self.cutoffs.get(name, self.cutoffs.get(source, self.options.exclude_newer))
 
 
-def _covers(names: frozenset[str], exceptions: frozenset[str], name: str) -> bool:
+def _covers(names: set[str], exceptions: set[str], name: str) -> bool:
     """Whether an option such as `--no-binary` holds for a project that its opposite may exempt."""
     return name not in exceptions and (name in names or ":all:" in names)
 
@@ -95,12 +79,16 @@ class Project:
         self.name = name
         self.absences = absences  # the indexes that do not have it, each with its HTTP status
         self.note: Remark | None = None  # why some sources were passed over
-        self.allows_prereleases = _covers(file_filter.all_releases, file_filter.only_final, name)
+        options = file_filter.options
+        self.allows_prereleases = _covers(options.all_releases, options.only_final, name)
         self.last_resort: str | None = None  # a source whose versions come after all others
         self._file_filter = file_filter
+        self._bans_wheels = _covers(options.no_binary, options.only_binary, name)
+        self._bans_sdists = _covers(options.only_binary, options.no_binary, name)
+        self._of_any_date: dict[Version, list[PackageFile]] = {}
         self._files: dict[Version, list[PackageFile]] = {}
         self._offers: dict[Version, list[ReleaseLinks]] = {}
-        only_final = _covers(file_filter.only_final, file_filter.all_releases, name)
+        only_final = _covers(options.only_final, options.all_releases, name)
         for offer in offers:
             if (version := parse_version(offer.version)) and not (only_final and version.is_prerelease):
                 self._offers.setdefault(version, []).append(offer)
@@ -111,24 +99,26 @@ class Project:
         versions = sorted(self._offers, reverse=True)
         if self.last_resort:
             versions.sort(key=lambda version: all(offer.source == self.last_resort for offer in self._offers[version]))
-        if self._file_filter.prefer_binary:
+        if "--prefer-binary" in self._file_filter.options.switches:
             versions.sort(key=lambda version: not any(file.is_wheel for file in self.files(version)))
         return versions
 
     def files(self, version: Version) -> list[PackageFile]:
         """The usable files of a version, best first."""
         if version not in self._files:
-            self._files[version] = self._ranked(version, self._file_filter)
+            self._files[version] = [file for file in self.of_any_date(version) if not self._is_too_new(file)]
         return self._files[version]
 
-    def _ranked(self, version: Version, file_filter: FileFilter) -> list[PackageFile]:
-        judged = [pair for pair in self._judged(version, file_filter) if not isinstance(pair, Remark)]
-        return [file for _, file in sorted(judged, key=lambda pair: pair[0], reverse=True)]
-
     def of_any_date(self, version: Version) -> list[PackageFile]:
-        """The usable files of a version, whatever --exclude-newer says. They are those that pip and uv would see."""
-        undated = self._file_filter._replace(exclude_newer=None, cutoffs={})
-        return self.files(version) if undated == self._file_filter else self._ranked(version, undated)
+        """As `files`, whatever --exclude-newer says. They are the files that pip and uv would see."""
+        if version not in self._of_any_date:
+            ranked = [pair for pair in self._judged(version) if not isinstance(pair, Remark)]
+            self._of_any_date[version] = [file for _, file in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
+        return self._of_any_date[version]
+
+    def _is_too_new(self, file: PackageFile) -> bool:
+        limit = self._file_filter.cutoff(self.name, str(file.source))
+        return bool(limit and (moment := self.published(file)) and moment >= limit)
 
     def published(self, file: PackageFile) -> datetime | None:
         """When a file appeared. A copy with no upload time is as old as the same file on another source."""
@@ -155,44 +145,30 @@ class Project:
 
     def rejections(self, version: Version) -> tuple[Remark, ...]:
         """Why a release has no file of use: the reasons of those that came nearest."""
-        reasons = dict.fromkeys(pair for pair in self._judged(version, self._file_filter) if isinstance(pair, Remark))
+        judged = (pair for pair in self._judged(version) if isinstance(pair, Remark) or self._is_too_new(pair[1]))
+        reasons = dict.fromkeys(pair if isinstance(pair, Remark) else Rejection.TOO_NEW() for pair in judged)
         return tuple(reason for reason in reasons if reason.kind is not Rejection.OTHER_PLATFORM) or tuple(reasons)
 
-    def _judged(self, version: Version, file_filter: FileFilter) -> Iterator[tuple[Rank, PackageFile] | Remark]:
-        """Each file with its rank, or why it is of no use."""
+    def _judged(self, version: Version) -> Iterator[tuple[Rank, PackageFile] | Remark]:
+        """Each file of a version with its rank, or else the reason that it is of no use. Dates are not looked at."""
         for offer in self._offers.get(version, ()):
+            spelling = parse_version(offer.version) or version  # 1.0 equals 1.0.0, and each file keeps its spelling
             for row in rows_of(offer.rows):
                 filename = filename_of(row[0].strip())
                 wheel = filename.endswith(".whl")
-                rank = wheel_rank(filename, file_filter.tags) if wheel else (0, ())
+                rank = wheel_rank(filename, self._file_filter.tags) if wheel else (0, ())
                 if isinstance(rank, Rejection):
                     yield rank()
-                elif not file_filter.allows_format(self.name, wheel):
+                elif self._bans_wheels if wheel else self._bans_sdists:
                     yield Rejection.NO_BINARY() if wheel else Rejection.ONLY_BINARY()
                 elif (link := link_of(row, offer.base)) is None:
                     yield Rejection.BAD_LINK()
-                elif not supports_python(link.requires_python, file_filter.python):
+                elif not supports_python(link.requires_python, self._file_filter.python):
                     yield Rejection.OTHER_PYTHON(wanted=link.requires_python)
                 else:
-                    file, limit = self._file(offer, filename, link), file_filter.cutoff(self.name, offer.source)
-                    is_too_new = limit and (moment := self.published(file)) and moment >= limit
-                    yield Rejection.TOO_NEW() if is_too_new else ((link.yanked is None, wheel, *rank), file)
-
-    def _file(self, offer: ReleaseLinks, filename: str, link: Link) -> PackageFile:
-        version = parse_version(offer.version)  # 1.0 equals 1.0.0, and each file keeps its spelling
-        assert version is not None
-        return PackageFile(
-            url=link.url,
-            name=self.name,
-            version=version,
-            filename=filename,
-            sha256=link.sha256,
-            size=link.size,
-            uploaded=link.uploaded,
-            yanked=link.yanked,
-            metadata_sha256=link.metadata_sha256,
-            source=offer.source,
-        )
+                    stated = link.sha256, link.size, link.uploaded, link.yanked, link.metadata_sha256
+                    file = PackageFile(link.url, self.name, spelling, filename, *stated, source=offer.source)
+                    yield (link.yanked is None, wheel, *rank), file
 
 
 def _moment(uploaded: str | None, filename: str) -> datetime | None:
@@ -212,13 +188,15 @@ def no_upload_times(source: str, subject: object) -> InputError:
     )
 
 
+@dataclass(eq=False)
 class Finder:
     """Finds a project's releases on every source, as pip does. Of two equal files, the earlier source's wins."""
 
-    def __init__(self, pages: Pages, locations: Locations, file_filter: FileFilter) -> None:
-        self.locations = locations
-        self.file_filter = file_filter
-        self._pages = pages
+    pages: Pages
+    locations: Locations
+    file_filter: FileFilter
+
+    def __post_init__(self) -> None:
         self._merged: dict[str, Project] = {}
         self._flat_pages: dict[str, dict[str, list[ReleaseLinks]]] = {}  # by URL, and then by project
         self._lock = threading.Lock()
@@ -256,7 +234,7 @@ class Finder:
         """A project's releases on these indexes, and the HTTP status of each index that lacks it."""
         offers, absences = [], []
         for index in indexes:
-            page = self._pages.project(index, name)
+            page = self.pages.project(index, name)
             for (project, version), rows in page.releases.items():
                 if project == name:
                     offers.append(ReleaseLinks(index, version, rows, page.url))
@@ -278,7 +256,7 @@ class Finder:
     def _on_flat_page(self, url: str, name: str) -> list[ReleaseLinks]:
         with self._lock:  # several projects are looked up at once, and the page is read for the first
             if url not in self._flat_pages:
-                page = self._pages.flat(url)
+                page = self.pages.flat(url)
                 self._flat_pages[url] = grouped(
                     (project, ReleaseLinks(url, version, rows, page.url))
                     for (project, version), rows in page.releases.items()

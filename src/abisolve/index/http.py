@@ -66,7 +66,6 @@ class Reply(NamedTuple):
         return bytes(body)
 
     def failure(self) -> AccessError:
-        """The error to raise for this status."""
         advice = ""
         if self.status in (401, 403):
             advice = "; its credentials were refused" if self.authenticated else "; it may need credentials"
@@ -166,7 +165,6 @@ class Http:
                     connection.shutdown(_SHUT_RDWR)
 
     def close(self) -> None:
-        """Close the pooled connections."""
         self._until_closed.close()
 
     def _trace(self, event: str, details: Mapping[str, Any]) -> None:

@@ -52,7 +52,6 @@ class PipSettings:
         return cls({key: value for layer in layers for key, value in layer.items() if value})
 
     def without(self, *names: str) -> PipSettings:
-        """These settings, less some."""
         return PipSettings({name: value for name, value in self._values.items() if name not in names})
 
     def variables(self) -> dict[str, str]:
@@ -60,7 +59,6 @@ class PipSettings:
         return {"PIP_" + name.upper().replace("-", "_"): value for name, value in self._values.items()}
 
     def text(self, name: str) -> str | None:
-        """A setting's value, or None if it is not set."""
         return self._values.get(name)
 
     def words(self, name: str) -> tuple[str, ...]:
@@ -68,11 +66,9 @@ class PipSettings:
         return tuple(self._values.get(name, "").split())
 
     def flag(self, name: str) -> bool:
-        """Whether a switch is on."""
         return self._values.get(name, "").lower() in _TRUE
 
     def number(self, name: str, default: float) -> float:
-        """A numeric setting. Raise InputError if it is no number."""
         try:
             return float(self._values.get(name, default))
         except ValueError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from abisolve.data.project_names import TORCH, TORCH_INDEX_BUILDS
-from abisolve.index.finder import FileFilter, Finder, Locations, Project, ReleaseLinks
+from abisolve.index.finder import Finder, Project, ReleaseLinks
 from abisolve.index.pages import Pages
 from abisolve.index.simple import rows_of
 from abisolve.model.errors import InputError
@@ -28,7 +29,6 @@ _BACKEND = re.compile(r"cpu|xpu|cu\d{3}|rocm\d+\.\d+(?:\.\d+)?")
 
 
 def is_backend(name: str) -> bool:
-    """Whether a name is that of a backend, such as `cpu` or `cu126`."""
     return bool(_BACKEND.fullmatch(name))
 
 
@@ -64,6 +64,7 @@ def _backend_of(version: str) -> str | None:
     return match[0] if match else None
 
 
+@dataclass(eq=False)
 class BackendFinder(Finder):
     """A finder that takes a project from the backend's index alone if that builds it.
 
@@ -71,52 +72,38 @@ class BackendFinder(Finder):
     one of this backend's builds, and its stale copies of other projects displace nothing.
     """
 
-    def __init__(
-        self,
-        pages: Pages,
-        locations: Locations,
-        file_filter: FileFilter,
-        channel: Channel,
-        backend: str,
-        pinned: Mapping[str, Collection[Version]],
-        requires: Callable[[PackageFile], Collection[str]],
-        is_exclusive: bool,
-    ) -> None:
-        """`pinned` are the user's exact pins. With `is_exclusive`, only a build that names the backend will do."""
-        super().__init__(pages, locations, file_filter)
-        self.index = f"{channel.root}/{backend}"
-        # The pinned releases that are taken from the usual indexes, of projects that the backend builds.
-        self.never_built: set[tuple[str, Version | None]] = set()
-        self._channel = channel
-        self._backend = backend
-        self._pinned = pinned
-        self._requires = requires
-        self._is_exclusive = is_exclusive
+    channel: Channel
+    backend: str
+    pinned: Mapping[str, Collection[Version]]  # the user's exact pins
+    requires: Callable[[PackageFile], Collection[str]]  # the projects that a wheel depends on
+    is_exclusive: bool  # only a build that names the backend will do
+    # The pinned releases that are taken from the usual indexes, of projects that the backend builds.
+    never_built: set[tuple[str, Version | None]] = field(default_factory=set)
 
     def _unrouted(self, name: str) -> Project:
-        listed, absences = self.offers(name, [self.index])
+        index = f"{self.channel.root}/{self.backend}"
+        listed, absences = self.offers(name, [index])
         # A backend's page also lists files from the channel's root, which are for any backend.
-        on_backend = [offer for offer in listed if _backend_of(offer.version) in (None, self._backend)]
+        on_backend = [offer for offer in listed if _backend_of(offer.version) in (None, self.backend)]
         local_builds = [offer for offer in on_backend if "+" in offer.version]
         flat = self.flat_offers(name)
-        usual: list[ReleaseLinks] = []
         is_part_of_torch = any(fnmatchcase(name, glob) for glob in TORCH_INDEX_BUILDS)
         if not local_builds and not is_part_of_torch:
             usual, more = self.offers(name, self.locations.indexes)
             if not self._is_built_here(name, on_backend, usual):
                 project = Project(name, usual + flat + on_backend, self.file_filter, more + absences)
-                project.last_resort = self.index
+                project.last_resort = index
                 return project
-        if local_builds and self._is_exclusive:
+        if local_builds and self.is_exclusive:
             on_backend = local_builds
         on_backend = _without_ancient_wheels(on_backend)
         later = [] if is_part_of_torch else self._pure_successors(name, on_backend)
         pinned = [offer for offer in self._pinned_elsewhere(name, on_backend) if offer not in later]
         self.never_built.update((name, parse_version(offer.version)) for offer in pinned)
         project = Project(name, on_backend + flat + later + pinned, self.file_filter, absences)
-        project.allows_prereleases |= self._channel.name == "nightly"
+        project.allows_prereleases |= self.channel.name == "nightly"
         if not later:
-            project.note = Rejection.ONE_INDEX(index=display(self.index), backend=self._backend)
+            project.note = Rejection.ONE_INDEX(index=display(index), backend=self.backend)
         return project
 
     def _pure_successors(self, name: str, on_backend: list[ReleaseLinks]) -> list[ReleaseLinks]:
@@ -124,9 +111,7 @@ class BackendFinder(Finder):
 
         A project that drops its native code needs no build for each backend any more, as torchdata from 0.10 on.
         """
-        builds = [
-            offer for offer in on_backend if _backend_of(offer.version) or any(map(is_platform_wheel, _names(offer)))
-        ]
+        builds = [offer for offer in on_backend if _backend_of(offer.version) or _has_native_wheel(offer)]
         here = Project(name, builds, self.file_filter, ())
         if not here.versions:
             return []
@@ -135,8 +120,8 @@ class BackendFinder(Finder):
         wheels: dict[Version, list[str]] = defaultdict(list)
         for offer in usual:
             version = parse_version(offer.version)
-            if version and version > last and not (version.is_prerelease and self._channel.name == "nightly"):
-                wheels[version] += (filename for filename in _names(offer) if filename.endswith(".whl"))
+            if version and version > last and not (version.is_prerelease and self.channel.name == "nightly"):
+                wheels[version] += (filename for filename in _filenames(offer) if filename.endswith(".whl"))
         pure = {version for version, names in wheels.items() if names and not any(map(is_platform_wheel, names))}
         if not pure or not self._is_same_project(here, Project(name, usual, self.file_filter, ()), min(pure)):
             return []
@@ -152,7 +137,7 @@ class BackendFinder(Finder):
             return False
         if not {Version(version.public) for version in here.versions}.isdisjoint(elsewhere.versions):
             return True
-        return any(TORCH in self._requires(file) for file in elsewhere.of_any_date(successor)[:1] if file.is_wheel)
+        return any(TORCH in self.requires(file) for file in elsewhere.of_any_date(successor)[:1] if file.is_wheel)
 
     def _is_built_here(self, name: str, on_backend: list[ReleaseLinks], usual: list[ReleaseLinks]) -> bool:
         """Whether wheels with no local version are the backend's builds, and no copies of another index's.
@@ -161,7 +146,7 @@ class BackendFinder(Finder):
         """
         here = Project(name, on_backend, self.file_filter, ())
         files = (file for version in here.versions for file in here.files(version))
-        native = (file for file in files if is_platform_wheel(file.filename) and f"/{self._backend}/" in file.url)
+        native = (file for file in files if is_platform_wheel(file.filename) and f"/{self.backend}/" in file.url)
         newest = next(native, None)
         if newest is None:
             return False
@@ -169,7 +154,7 @@ class BackendFinder(Finder):
         namesake = next((file for file in elsewhere if file.filename == newest.filename), None)
         if namesake and namesake.sha256 and newest.sha256:
             return namesake.sha256 != newest.sha256
-        return TORCH in self._requires(newest) or (not namesake and nightly_date(newest.filename) is not None)
+        return TORCH in self.requires(newest) or (not namesake and nightly_date(newest.filename) is not None)
 
     def _pinned_elsewhere(self, name: str, on_backend: list[ReleaseLinks]) -> list[ReleaseLinks]:
         """The final releases on the usual indexes that the user pins and the backend never built.
@@ -177,7 +162,7 @@ class BackendFinder(Finder):
         They can displace nothing of the backend's.
         """
         built = {Version(version.public) for offer in on_backend if (version := parse_version(offer.version))}
-        pins = () if self._is_exclusive else self._pinned.get(name, ())
+        pins = () if self.is_exclusive else self.pinned.get(name, ())
         wanted = {pin for pin in pins if not pin.is_prerelease and not pin.local and pin not in built}
         if not wanted:
             return []
@@ -185,15 +170,18 @@ class BackendFinder(Finder):
         return [offer for offer in usual if parse_version(offer.version) in wanted]
 
 
-def _names(offer: ReleaseLinks) -> list[str]:
-    """The names of a release's files."""
+def _filenames(offer: ReleaseLinks) -> list[str]:
     return [filename_of(row[0]) for row in rows_of(offer.rows)]
+
+
+def _has_native_wheel(offer: ReleaseLinks) -> bool:
+    return any(map(is_platform_wheel, _filenames(offer)))
 
 
 def _without_ancient_wheels(offers: list[ReleaseLinks]) -> list[ReleaseLinks]:
     """The releases from a project's first build on. Every page also has pure ones such as torchvision 0.2.0."""
     versions = {offer: parse_version(offer.version) or Version("0") for offer in offers}
     for first in sorted(offers, key=versions.__getitem__):
-        if "+" in first.version or any(map(is_platform_wheel, _names(first))):
+        if "+" in first.version or _has_native_wheel(first):
             return [offer for offer in offers if versions[offer].release >= versions[first].release]
     return offers

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -155,7 +156,6 @@ class RemoteFile:
             self.prefetch(self._size - length, length)
 
     def read(self, offset: int, size: int) -> bytes:
-        """The bytes of a range, fetched if need be."""
         self.prefetch(offset, size)
         with self._lock:
             self._spool.seek(min(offset, self.size))
@@ -175,12 +175,10 @@ class RemoteFile:
             return self.sha256
 
     def close(self) -> None:
-        """Discard what was fetched."""
         with self._lock, suppress(OSError):  # a full disk, which the failed write has reported
             self._spool.close()
 
     def _first_gap(self, start: int, end: int) -> tuple[int, int] | None:
-        """The first part of a range that is not held."""
         for held_start, held_end in self._held:
             if held_start > start:
                 end = min(end, held_start)
@@ -191,9 +189,7 @@ class RemoteFile:
     def _fetch(self, span: tuple[int, int] | None) -> None:
         """Fetch a range, or with None the file's end. If ranges fail, fetch the whole file."""
 
-        def take(reply: Reply) -> bool:
-            return self._take_range(reply, span)
-
+        take = partial(self._take_range, span=span)
         if span:
             is_taken = self._http.get(self._url, {**_IDENTITY, "Range": f"bytes={span[0]}-{span[1] - 1}"}, take)
         else:

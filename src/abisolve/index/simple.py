@@ -6,7 +6,6 @@ numpy's page has thousands of files and a solve looks at a few, so a page is onl
 import json
 import marshal
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urljoin
@@ -14,6 +13,7 @@ from urllib.parse import urljoin
 from abisolve.model.errors import AccessError
 from abisolve.model.filenames import split_filename
 from abisolve.model.urls import display, escaped, filename_of, split_hash
+from abisolve.util.grouping import grouped
 
 # html.parser takes ten times as long, and torch's page has thousands of links.
 _TAG = r"""(?is)<!--.*?(?:-->|\Z)|<(a|base)\s((?:[^<>"']++|"[^"]{0,9999}+"|'[^']{0,9999}+')*+)>"""
@@ -48,15 +48,12 @@ def parse_page(body: bytes, content_type: str, url: str, clean: Callable[[str], 
 
 def by_release(rows: Iterable[Row]) -> Releases:
     """The rows, grouped by the project and version in their file names, and packed."""
-    groups = defaultdict(list)
-    for row in rows:
-        filename = filename_of(row[0].strip())
-        groups[split_filename(filename) or ("", filename)].append(row)
+    named = ((filename_of(row[0].strip()), row) for row in rows)
+    groups = grouped((split_filename(filename) or ("", filename), row) for filename, row in named)
     return {key: marshal.dumps(group, MARSHAL_VERSION) for key, group in groups.items()}
 
 
 def rows_of(packed: bytes) -> list[Row]:
-    """The rows of one release, unpacked."""
     rows: list[Row] = marshal.loads(packed)
     return rows
 
@@ -72,17 +69,11 @@ def link_of(row: Row, base: str) -> Link | None:
     # A server must not be able to point us at this machine's files.
     if not url.startswith(("http://", "https://")) and not (url.startswith("file:") and base.startswith("file:")):
         return None
-    return Link(
-        url,
-        _digest(sha256) or in_url,
-        size if isinstance(size, int) and size > 0 else None,
-        _text(uploaded),
-        (_text(yanked) or "") if yanked else None,
-        _text(python),
-        (_digest(core_metadata.get("sha256") if isinstance(core_metadata, dict) else None) or "")
-        if core_metadata
-        else None,
-    )
+    size = size if isinstance(size, int) and size > 0 else None
+    reason = (_text(yanked) or "") if yanked else None
+    stated = core_metadata.get("sha256") if isinstance(core_metadata, dict) else None
+    metadata_sha256 = (_digest(stated) or "") if core_metadata else None
+    return Link(url, _digest(sha256) or in_url, size, _text(uploaded), reason, _text(python), metadata_sha256)
 
 
 def _digest(value: object) -> str | None:

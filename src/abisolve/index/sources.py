@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
-from abisolve.index.finder import Route
 from abisolve.index.network import NetworkSettings
 from abisolve.index.pip_settings import PipSettings, default_index
 from abisolve.model.errors import InputError
@@ -35,6 +34,15 @@ class Option(NamedTuple):
     written: str = ""
     is_ambient: bool = False  # it comes from pip's settings on this machine, and not from the request
     scope: str = ""  # for a cut-off that is not general: an index's URL or path, or a project's normalised name
+
+
+class Route(NamedTuple):
+    """An index that is asked before the usual ones. What it has is taken from it alone, as uv does."""
+
+    url: str
+    project: str | None = None  # the one project that it serves, whether or not it has it
+    is_flat: bool = False  # it is a page or a folder of links
+    is_last: bool = False  # it is asked after the usual ones, and only for what they lack
 
 
 @dataclass
@@ -130,7 +138,6 @@ def read_sources(settings: Settings, python: Interpreter) -> Sources:
 
 
 def network_settings(sources: Sources, connections: int) -> NetworkSettings:
-    """How servers are reached."""
     settings, pip = sources.settings, sources.pip
     keyring = settings.keyring_provider or pip.text("keyring-provider") or "auto"
     if keyring not in _KEYRING_PROVIDERS:

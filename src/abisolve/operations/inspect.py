@@ -21,7 +21,6 @@ from abisolve.model.results import Inspection, ObjectTables
 from abisolve.model.target import Target
 from abisolve.model.urls import local_path
 from abisolve.operations.sessions import open_run
-from abisolve.packages.releases import matching_releases
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
@@ -93,7 +92,7 @@ def find_wheel(text: str, session: Session, sources: Sources, target: Target) ->
             raise InputError(f"{line.written} is not a wheel")
         return open_repository(session, sources, target.with_backend(None)).direct(None, url)
     repository = open_repository(session, sources, backend_choices(session, sources, target)[0], exact_versions([line]))
-    files = [file for release in matching_releases(repository, line.requirement) for file in release]
+    files = [file for release in repository.matching_releases(line.requirement) for file in release]
     wheels = sorted((file for file in files if file.is_wheel), key=lambda file: file.yanked is not None)
     if not wheels:
         if files:

@@ -16,7 +16,6 @@ from abisolve.model.filenames import is_platform_wheel, normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.requires import all_of, requirements_of
 from abisolve.model.target import Gpu, Target
-from abisolve.packages.releases import matching_releases
 from abisolve.packages.repository import Repository
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Problem, UserRequirement
@@ -48,7 +47,7 @@ class Pairing:
         line = parse_line(text, "the projects to compare")
         if line.requirement.url:
             return [direct_file(line, self.repository)]
-        releases = matching_releases(self.repository, line.requirement)
+        releases = self.repository.matching_releases(line.requirement)
         wheels = ([file for file in files if file.is_wheel and file.yanked is None] for files in releases)
         native = (files[0] for files in wheels if files and is_platform_wheel(files[0].filename))
         if found := list(islice(native, latest)):

@@ -8,16 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from abisolve.environment.building.built_metadata import build_metadata
+from abisolve.environment.building.source_metadata import source_metadata
 from abisolve.index.network import NetworkSettings
 from abisolve.index.sources import Sources, network_settings, read_sources
-from abisolve.model.errors import NoSolutionError, Refusal, UncheckableError
+from abisolve.model.errors import NoSolutionError, UncheckableError
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import Settings
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import indexes_for
-from abisolve.reporting.errors import error_for
+from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.wordings import target_line, worded
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
@@ -41,7 +41,7 @@ def open_session(
     settings = sources.settings
     session = Session(cache_folder(settings), network_settings(sources, connections), progress)
     session.symbols = indexes_for(session, settings)
-    session.build_metadata = build_metadata
+    session.source_metadata = source_metadata
     if logging.getLogger("abisolve.resolve").isEnabledFor(logging.INFO):
         from abisolve.reporting.decision_log import decision_log  # keeps the solver out of a warm run
 
@@ -85,18 +85,12 @@ def open_targets(
             target = choose_target(one.settings, python, session.disk, one.platform)
             runs.append(TargetRun(its_sources, replace(target, origins=(one.origin,)) if one.origin else target))
         try:
-            yield session, runs
-        except Refusal as refusal:
-            raise _naming_target(error_for(refusal), runs) from None
+            with refusals_as_errors():
+                yield session, runs
         except UncheckableError as error:
             error.args = (f"{error}: {worded(error.why)}",)
             raise
         except NoSolutionError as error:
-            _naming_target(error, runs)
+            if len(runs) == 1:
+                error.add_note(target_line(runs[0].target))
             raise
-
-
-def _naming_target(error: NoSolutionError, runs: Sequence[TargetRun]) -> NoSolutionError:
-    if len(runs) == 1:
-        error.add_note(target_line(runs[0].target))
-    return error

@@ -20,6 +20,7 @@ from abisolve.packages.repository import Repository, package_of
 from abisolve.packages.session import Session
 from abisolve.targets.gpu import possible_backends
 from abisolve.targets.gpu_detection import detected
+from abisolve.util.grouping import unique
 
 
 def open_repository(
@@ -35,25 +36,14 @@ def open_repository(
     for index in sources.indexes:
         if not is_url(index) and not os.path.isdir(index):
             raise InputError(f"the index {display(index)} is neither a URL nor a folder")
-    locations = Locations(
-        indexes=tuple(dict.fromkeys(http.location(index).rstrip("/") for index in sources.indexes)),
-        link_pages=[source(session, sources, target) for source in wheel_sources.WHEEL_SOURCES],
-        routes=tuple(route._replace(url=http.location(route.url).rstrip("/")) for route in sources.routes),
-    )
-    file_filter = FileFilter(
-        tags=target.interpreter.tags,
-        python=target.interpreter.version,
-        exclude_newer=sources.exclude_newer,
-        cutoffs={
-            http.location(scope).rstrip("/") if "/" in scope else scope: cutoff
-            for scope, cutoff in sources.cutoffs.items()
-        },
-        only_binary=frozenset(sources.only_binary),
-        no_binary=frozenset(sources.no_binary),
-        prefer_binary="--prefer-binary" in sources.switches,
-        all_releases=frozenset(sources.all_releases),
-        only_final=frozenset(sources.only_final),
-    )
+    indexes = unique(http.location(index).rstrip("/") for index in sources.indexes)
+    link_pages = [source(session, sources, target) for source in wheel_sources.WHEEL_SOURCES]
+    routes = tuple(route._replace(url=http.location(route.url).rstrip("/")) for route in sources.routes)
+    cutoffs = {
+        http.location(scope).rstrip("/") if "/" in scope else scope: cutoff for scope, cutoff in sources.cutoffs.items()
+    }
+    locations = Locations(indexes, link_pages, routes)
+    file_filter = FileFilter(target.interpreter.tags, target.interpreter.version, sources, cutoffs)
     finder = Finder(session.pages, locations, file_filter)
     if target.backend:
 
@@ -70,7 +60,6 @@ def open_repository(
 
 
 def torch_channel(session: Session, sources: Sources) -> Channel:
-    """The channel of PyTorch's index that was asked for."""
     mirror = sources.settings.torch_index_url
     return Channel.at(session.http.location(mirror) if mirror else None, sources.settings.torch_channel or "stable")
 

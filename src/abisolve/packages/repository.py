@@ -1,14 +1,13 @@
 """The repository: the projects, files and metadata that the resolver asks for."""
 
-from __future__ import annotations
-
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -25,7 +24,6 @@ from abisolve.packages.archive import Archive
 from abisolve.packages.pure_sources import is_pure_sdist, is_pure_tree
 from abisolve.packages.read_ahead import ReadAhead
 from abisolve.packages.session import Session
-from abisolve.packages.source_metadata import sdist_metadata, tree_metadata
 from abisolve.packages.stored import StoredPackage
 from abisolve.packages.wheel_facts import WheelPackage
 
@@ -43,9 +41,9 @@ def package_of(session: Session, file: PackageFile) -> StoredPackage:
 
 def archive_of(session: Session, file: PackageFile) -> Archive:
     """The bytes of any file."""
-    return (
-        package_of(session, file).archive if file.is_binary else session.shared(file, partial(Archive, session, file))
-    )
+    if file.is_binary:
+        return package_of(session, file).archive
+    return session.shared(file, partial(Archive, session, file))
 
 
 def is_pure(session: Session, file: PackageFile, secret_url: str | None = None) -> bool:
@@ -90,6 +88,19 @@ class Repository:
     def files(self, name: str, version: Version) -> Sequence[PackageFile]:
         installed, files = self._installed.get(name), self.project(name).files(version)
         return [installed.file, *files] if installed and installed.file.version == version else files
+
+    def matching_releases(self, requirement: Requirement, prereleases: bool = False) -> Iterator[Sequence[PackageFile]]:
+        """The usable files of each release that matches, both best first. It is for picking files without a solve.
+
+        Pre-releases count if the caller, `--pre` or the project's source allows them, and otherwise as PEP 440 says.
+        """
+        name = normal_name(requirement.name)
+        allowed = prereleases or self.sources.settings.pre or self.allows_prereleases(name)
+        for version in requirement.specifier.filter(self.versions(name), prereleases=allowed or None):
+            if files := self.files(name, version):
+                if not any(clause.operator in ("==", "===") for clause in requirement.specifier):
+                    self.refuse_undated_indexes(files[:1])
+                yield files
 
     def package(self, file: PackageFile) -> CandidatePackage:
         """The facts of a wheel, a conda package or an installed distribution."""
@@ -145,11 +156,8 @@ class Repository:
         if stated := self.sources.amendments.stated_for(file.name, file.release):
             return stated
         if file not in self._built:
-            self._built[file] = sdist_metadata(archive_of(self.session, file), self.sources.python, self._build)
+            self._built[file] = self.session.source_metadata(self.sources, archive_of(self.session, file))[0]
         return self._built[file]
-
-    def _build(self, location: str, title: str) -> tuple[Metadata, str | None]:
-        return self.session.build_metadata(self.sources, location, title)
 
     def is_pure(self, file: PackageFile) -> bool:
         """Whether an sdist or a source tree is known to be pure Python."""
@@ -184,10 +192,10 @@ class Repository:
 
         file = PackageFile(address, filename, Version("0"), filename, sha256)  # until its metadata is known
         if is_vcs(url) or (path is not None and path.is_dir()):
-            metadata, commit = (stated, None) if stated else tree_metadata(url, secret_url, self._build)
+            metadata, commit = (stated, None) if stated else self.session.source_metadata(self.sources, secret_url)
             file = replace(file, url=at_commit(url, commit) if commit else url, kind=FileKind.TREE)
         elif filename.endswith(SDIST_SUFFIXES):
-            metadata = stated or sdist_metadata(Archive(self.session, file), self.sources.python, self._build)
+            metadata = stated or self.session.source_metadata(self.sources, Archive(self.session, file))[0]
         else:
             raise InputError(f"{display(url)} is not a wheel, an sdist, a folder or a repository")
         if (version := parse_version(metadata.version)) is None:

@@ -17,7 +17,6 @@ from abisolve.index.http import Http
 from abisolve.index.network import NetworkSettings
 from abisolve.index.pages import Pages
 from abisolve.index.remote import RemoteFile
-from abisolve.index.sources import Sources
 from abisolve.model.facts import Metadata
 from abisolve.model.files import PackageFile
 from abisolve.model.progress import Progress, ProgressCallback
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 OpenFile = LocalFile | RemoteFile
-# Builds the source at a URL, for its metadata and a repository's commit. The last argument names it in an error.
-MetadataBuilder = Callable[[Sources, str, str], tuple[Metadata, str | None]]
 
 OVERRULED = "overruled"  # the cache's key for the latest file whose entry in a symbol index was set aside
 _READERS = 6  # each may hold a member's tables, so this bounds memory
@@ -39,10 +36,7 @@ _IDLE_BYTES = 1 << 30
 
 
 class _InPlace(Executor):
-    """An executor that runs work at once.
-
-    With no network to wait for, threads would only contend for the interpreter.
-    """
+    """Runs work at once. With no network to wait for, threads would only contend for the interpreter."""
 
     def submit(self, work: Callable[..., T], /, *arguments: Any, **named: Any) -> Future[T]:
         future: Future[T] = Future()
@@ -56,7 +50,8 @@ class _InPlace(Executor):
 class Session:
     """The cache, the HTTP client, the thread pools and the open files of one run."""
 
-    build_metadata: MetadataBuilder  # `open_session` sets it. A crawl's worker has none, and reads no sdists
+    # The function of this name in environment/building, which `open_session` sets. A crawl's worker reads no sdists.
+    source_metadata: Callable[..., tuple[Metadata, str | None]]
 
     def __init__(self, cache: Path, network: NetworkSettings, progress: ProgressCallback | None = None) -> None:
         self.database = Database(cache)
@@ -102,7 +97,6 @@ class Session:
             self._shared.pop(key, None)
 
     def report(self, task: str, done: int, total: int) -> None:
-        """Tell the progress callback, if there is one, how far a task is."""
         if self.progress:
             self.progress(Progress(task, done, total))
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from packaging.specifiers import SpecifierSet
 
-from abisolve.environment.building.built_metadata import folder_metadata
+from abisolve.environment.building.source_metadata import folder_metadata
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from abisolve.environment.building.built_metadata import folder_metadata
+from abisolve.environment.building.source_metadata import folder_metadata
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, RequirementsReader, parse_line
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -24,8 +25,6 @@ from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
 from abisolve.util.text import read_toml
 
-_Kind = Literal["wheel", "editable"]
-
 
 class BuiltWheel(NamedTuple):
     """A wheel, and the source that it was built from."""
@@ -35,25 +34,20 @@ class BuiltWheel(NamedTuple):
     is_editable: bool
 
 
+@dataclass
 class Builder:
     """Builds on one Python, with build requirements from the indexes of `sources`. A failure is a BuildError.
 
     A `location` is the URL of an sdist on this machine, of a folder or of a repository. It may hold a login.
     """
 
-    def __init__(self, sources: Sources, python: str, inherited: Sequence[int] = ()) -> None:
-        """`python` is the command that starts `sources.python`. Children keep the `inherited` file descriptors open."""
-        self._sources = sources
-        self._inherited = inherited
-        self._python = python
-        pip = sources.pip
-        # pip's setting means the opposite of its name: PIP_NO_BUILD_ISOLATION=0 switches isolation off.
-        is_off_for_pip = pip.text("no-build-isolation") and not pip.flag("no-build-isolation")
-        self._is_isolated = not (sources.settings.no_build_isolation or is_off_for_pip)
+    sources: Sources
+    python: str  # the command that starts `sources.python`
+    inherited: Sequence[int] = ()  # the file descriptors that children keep open
 
     def metadata(self, location: str) -> tuple[Metadata, str | None]:
         """The metadata that a build gives, and the commit if the source is a repository."""
-        with self._prepared(location, "wheel") as (project, source, scratch):
+        with self._prepared(location) as (project, source, scratch):
             dist_info = Path(project.metadata_path(scratch / "metadata"))
             try:
                 return parse_metadata((dist_info / "METADATA").read_bytes()), source.commit
@@ -65,26 +59,26 @@ class Builder:
 
         With a `checkout` the wheel is editable, and a repository is checked out there to stay.
         """
-        kind: _Kind = "editable" if checkout else "wheel"
-        config_settings = _config_settings(settings)
-        with self._prepared(location, kind, config_settings, checkout) as (project, source, _):
-            return BuiltWheel(Path(project.build(kind, folder, config_settings)), source, kind == "editable")
+        lists = grouped(setting.partition("=")[::2] for setting in settings)
+        config = {key: values if len(values) > 1 else values[0] for key, values in lists.items()} or None  # as in pip
+        kind: Literal["wheel", "editable"] = "editable" if checkout else "wheel"
+        with self._prepared(location, config, checkout) as (project, source, _):
+            return BuiltWheel(Path(project.build(kind, folder, config)), source, checkout is not None)
 
     @contextmanager
     def _prepared(
-        self,
-        location: str,
-        kind: _Kind,
-        settings: build.ConfigSettingsType | None = None,
-        checkout: Path | None = None,
+        self, location: str, config: build.ConfigSettingsType | None = None, checkout: Path | None = None
     ) -> Iterator[tuple[build.ProjectBuilder, SourceTree, Path]]:
         """A project whose build requirements are installed, with its source and a scratch folder."""
+        # pip's setting means the opposite of its name: PIP_NO_BUILD_ISOLATION=0 switches isolation off.
+        is_off_for_pip = self.sources.pip.text("no-build-isolation") and not self.sources.pip.flag("no-build-isolation")
+        is_isolated = not (self.sources.settings.no_build_isolation or is_off_for_pip)
         # A backend's warnings are for the project's authors. pypa/build would repeat them in this process.
         with scratch_folder() as scratch, _as_build_errors(), warnings.catch_warnings(action="ignore"):
-            steps = Steps(scratch, self._inherited)
+            steps = Steps(scratch, self.inherited)
             source = source_tree(location, checkout or scratch / "source", steps)
-            python, variables = self._python, os.environ | pip_variables(self._sources)  # a backend may run pip too
-            isolated = IsolatedEnvironment(python, self._sources, steps) if self._is_isolated else None
+            python, variables = self.python, os.environ | pip_variables(self.sources)  # a backend may run pip too
+            isolated = IsolatedEnvironment(python, self.sources, steps) if is_isolated else None
             if isolated:
                 python, variables = isolated.python, isolated.activated(variables)
 
@@ -96,14 +90,8 @@ class Builder:
             project = build.ProjectBuilder(_declaration_of(source.project, scratch), python, call_backend)
             if isolated:
                 isolated.install(project.build_system_requires)
-                isolated.install(project.get_requires_for_build(kind, settings))
+                isolated.install(project.get_requires_for_build("editable" if checkout else "wheel", config))
             yield project, source, scratch
-
-
-def _config_settings(settings: Sequence[str]) -> build.ConfigSettingsType | None:
-    """Some `KEY=VALUE` texts as pip hands them to a backend: a key that is repeated has a list."""
-    lists = grouped(setting.partition("=")[::2] for setting in settings)
-    return {key: values if len(values) > 1 else values[0] for key, values in lists.items()} or None
 
 
 def _declaration_of(project: Path, scratch: Path) -> Path:

@@ -31,7 +31,6 @@ class SourceTree(NamedTuple):
 
     @property
     def project(self) -> Path:
-        """The folder that has the pyproject.toml or the setup.py."""
         return self.root / self.subdirectory
 
     def record_origin(self, dist_info: Path, is_editable: bool) -> None:

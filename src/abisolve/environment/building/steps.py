@@ -24,11 +24,11 @@ class Steps(NamedTuple):
     scratch: Path
     inherited: Sequence[int]
 
-    def run(self, program: str, command: Sequence[str], variables: Mapping[str, str], cwd: Path | None = None) -> str:
+    def run(self, program: str, command: Sequence[str], variables: Mapping[str, str], cwd: Path = Path()) -> str:
         """Run a command, and return the end of its output. Raise BuildError if it fails."""
         variables = {**variables, "PYTHONIOENCODING": "utf-8"}  # Windows would use the code page, which lacks letters
         with disk_errors(f"cannot run {program}"):
-            code, output = run_child(command, self.scratch, variables, inherited=self.inherited, cwd=cwd or Path())
+            code, output = run_child(command, self.scratch, variables, inherited=self.inherited, cwd=cwd)
         if code:
             raise BuildError(program, output)
         return output

@@ -18,7 +18,6 @@ from abisolve.model.files import PackageFile
 from abisolve.model.target import Target, subdir_of
 from abisolve.operations.crawling.lists import CrawlGroup
 from abisolve.operations.crawling.reading import CrawlResult
-from abisolve.packages.releases import matching_releases
 from abisolve.packages.repositories import open_repository, torch_channel
 from abisolve.packages.repository import Repository
 from abisolve.packages.session import Session
@@ -106,7 +105,7 @@ def _newest_wheels(requirement: Requirement, repository: Repository, group: Craw
     """The wheels of as many releases as the group asks for, without expired nightlies."""
     releases = (
         [file for file in files if file.is_wheel and not is_expired(file.filename, group.nightly_days)]
-        for files in matching_releases(repository, requirement)
+        for files in repository.matching_releases(requirement)
     )
     return (file for files in islice(filter(None, releases), group.latest) for file in files)
 
