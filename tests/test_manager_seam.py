@@ -44,15 +44,7 @@ from abisolve.managers.toy.lock import LOCK
 
 class MANAGER(Manager):
     name, title, lock_class = "toy", "Toy", LOCK
-
-    def lock_command(self):
-        return ["lock"]
-
-    def upgrade_command(self, names):
-        return ["lock"]
-
-    def check_command(self):
-        return ["check"]
+    lock_command, upgrade_command, check_command = ["lock"], ["lock"], ["check"]
 """,
 }
 # The manager's program. It takes the newest core that the dependency groups allow, whether or not that links.

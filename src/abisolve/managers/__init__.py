@@ -6,7 +6,8 @@ To add one, give it a row in data/project_managers.py and a folder of its name h
     lock.py       `LOCK`, a `ProjectLock`: the packages in its lock. `check` reads this
     manager.py    `MANAGER`, a `Manager`: its commands, and where it takes a bound. `fix` uses all three
 
-For a manager of conda packages, `MANIFEST` is a `CondaManifest`. A module is imported only when a request needs it.
+For a manager of conda packages, `MANIFEST` is a `Manifest` whose `read` gives an `EnvironmentFile`; see pixi's.
+A module is imported only when a request needs it.
 """
 
 from __future__ import annotations
@@ -29,7 +30,6 @@ from abisolve.util.text import read_text
 
 if TYPE_CHECKING:
     from abisolve.files.inputs.environment_yml import EnvironmentFile
-    from abisolve.files.inputs.manifest import CondaManifest
     from abisolve.files.inputs.pyproject import ProjectFile
 
 
@@ -86,23 +86,22 @@ def manifest_here() -> str | None:
 
 def manifest_platforms(request: LockRequest) -> list[str]:
     """The subdirs of the environment that a request names in a conda manager's manifest."""
-    path = Path(request.sources[0])
-    manifest: CondaManifest = load(_conda_tool(path), "manifest")(path, is_lenient=True)
-    return manifest.read(next(iter(request.groups), None), "noarch", RequirementsFile()).platforms
+    manifest = load(_conda_tool(request), "manifest")(Path(request.sources[0]), is_lenient=True)
+    return list(manifest.read(next(iter(request.groups), None), "noarch", RequirementsFile()).platforms)
 
 
 def manifest_environment(request: LockRequest, subdir: str, given: RequirementsFile) -> EnvironmentFile:
     """The conda side of that environment on one subdir. Its PyPI side is added to `given`."""
-    path = Path(request.sources[0])
-    tool = _conda_tool(path)
+    tool = _conda_tool(request)
     if len(request.groups) > 1 or request.extras or request.all_extras:
         raise InputError(f"a lock is for one {tool.title} environment; name it with one --group, and give no extras")
-    manifest: CondaManifest = load(tool, "manifest")(path)
-    return manifest.read(next(iter(request.groups), None), subdir, given)
+    manifest = load(tool, "manifest")(Path(request.sources[0]))
+    file: EnvironmentFile = manifest.read(next(iter(request.groups), None), subdir, given)
+    return file
 
 
-def _conda_tool(path: Path) -> Tool:
-    """The conda manager that a manifest is for: by the file's name, or else by the table in it."""
-    tools = [tool for tool in TOOLS if tool.conda_manifest]
-    named = [tool for tool in tools if path.name.lower().endswith(tool.conda_manifest)]
+def _conda_tool(request: LockRequest) -> Tool:
+    """The conda manager that a request's manifest is for: by the file's name, or else by the table in it."""
+    tools, path = [tool for tool in TOOLS if tool.conda_manifest], str(request.sources[0])
+    named = [tool for tool in tools if path.lower().endswith(tool.conda_manifest)]
     return (named or [tool for tool in tools if f"tool.{tool.name}" in read_text(path)] or tools)[0]

@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +36,7 @@ from abisolve.util.script_metadata import is_script
 from abisolve.util.text import read_text
 
 Build = Callable[[Path], Metadata]
+HasProject = Callable[[str, str], bool]  # whether a URL, taken as an index, has a page for a project
 
 
 class Stated(NamedTuple):
@@ -46,12 +46,18 @@ class Stated(NamedTuple):
     conda: EnvironmentFile | None = None
 
 
-class Manager(ABC):
+class Manager:
     """One project, with the program that locks it."""
 
     name: ClassVar[str]  # of its program; its lock is NAME.lock
     title: ClassVar[str]  # as its makers spell it
     lock_class: ClassVar[type[ProjectLock]]
+    # The arguments of its program. None of these commands installs anything.
+    lock_command: Sequence[str]  # brings the lock up to date, and moves no more pins than that takes
+    check_command: Sequence[str]  # changes nothing, and fails if the lock is out of date
+    upgrade_command: Sequence[str]  # moves the packages that follow it to their newest releases
+    upgrade_prefix: ClassVar[str] = ""  # goes before each of their names
+    outdated_sign: ClassVar[str] = ""  # is in the output of a failed check, if that can fail for other reasons too
     has_environments: ClassVar[bool] = False  # each is solved apart, names its own Python, and has separate bounds
     offline_flags: ClassVar[Sequence[str]] = ()  # none: it cannot be kept from the network
     locks_scripts: ClassVar[bool] = False  # a manifest may be a script, whose lock is SCRIPT.lock
@@ -64,6 +70,7 @@ class Manager(ABC):
         self.dependencies_key: Keys = ("dependencies",) if is_script(manifest) else ("project", "dependencies")
         self._is_offline = is_offline
         self._named: set[str] = set()  # the sources that `fix` was given
+        self.kept_options: Sequence[str] = ()  # those that the lock was made with, and that the settings lack
         self.rewritten: list[Bound] = []  # the bounds that this run has added or removed
 
     @cached_property
@@ -74,16 +81,15 @@ class Manager(ABC):
     def watched_lock(self) -> WatchedFile:
         return WatchedFile(self.lock)
 
-    def use_sources(self, sources: Sources, has_project: Callable[[str, str], bool]) -> None:
-        """Take note of the options of this run. `has_project` says whether an index has a page for a project."""
+    def use_sources(self, sources: Sources, has_project: HasProject) -> None:
+        """Take note of the options of this run."""
         settings = sources.settings
         named = [*filter(None, [settings.index_url]), *settings.extra_index_url, *settings.find_links]
         self._named = set(map(index_key, named))
 
-    @property
-    def kept_options(self) -> Sequence[str]:
-        """The options that the lock was made with and that the manager's settings lack. They are given again."""
-        return ()
+    def lock_options(self) -> list[str]:
+        """What `lock_command` needs besides, for the project as it stands."""
+        return []
 
     def attempts(self) -> Iterable[Attempt]:
         """The ways to run the manager. The next is tried if one takes a package from the wrong source."""
@@ -133,18 +139,6 @@ class Manager(ABC):
     def add_settings(self, project: ProjectFile, given: RequirementsFile) -> None:
         """Add the indexes and other options that the manager locks with."""
         project.add_settings(given)
-
-    @abstractmethod
-    def lock_command(self) -> list[str]:
-        """The arguments that bring the lock up to date, and move no more pins than that takes."""
-
-    @abstractmethod
-    def upgrade_command(self, names: Sequence[str]) -> list[str]:
-        """The arguments that move some packages to their newest releases, and install nothing."""
-
-    @abstractmethod
-    def check_command(self) -> list[str]:
-        """The arguments that change nothing, and fail if the lock is out of date."""
 
     def holds_bounds(self, path: Keys) -> bool:
         """Whether a key of the manifest is one where this manager's bounds are written."""
@@ -201,19 +195,18 @@ class Manager(ABC):
 
     def is_up_to_date(self) -> bool:
         """Whether the lock is there, and is of the manifest as it stands."""
-        return self.lock.is_file() and not self.finds_lock_outdated(self._run(self.check_command()))
-
-    def finds_lock_outdated(self, check: Finished) -> bool:
-        """Whether the outcome of `check_command` says so."""
-        return bool(check.code)
+        if not self.lock.is_file():
+            return False
+        check = self._run(self.check_command)
+        return not (check.code and self.outdated_sign in check.output)
 
     def relock(self, is_mending: bool = True) -> None:
         """Bring the lock up to date."""
-        self._run_locking(self.lock_command(), is_mending)
+        self._run_locking([*self.lock_command, *self.lock_options()], is_mending)
 
     def upgrade(self, names: Sequence[str]) -> None:
         """Let some packages move."""
-        self._run_locking(self.upgrade_command(names), is_mending=True)
+        self._run_locking([*self.upgrade_command, *(self.upgrade_prefix + name for name in names)], is_mending=True)
 
     def _run_locking(self, arguments: Sequence[str], is_mending: bool) -> None:
         """Run a command that writes the lock. Raise SourcesSwapped if the packages cannot keep their sources."""
@@ -254,19 +247,20 @@ class Manager(ABC):
 
     def _marked(self, toml: TomlText) -> Iterator[tuple[Bound, Statement]]:
         """Each line that holds one bound and a mark, with the statement that it belongs to."""
-        lines = toml.lines
-        for statement in toml.statements() if any(map(MARK.search, lines)) else ():
-            for number in range(statement.start, statement.end) if self.holds_bounds(statement.path) else ():
-                if (mark := MARK.search(lines[number])) and (entry := lines[number][: mark.start()].strip()):
-                    if entry.startswith("#"):
-                        continue
-                    try:
-                        bound = self._read_bound(entry, statement, toml.value(statement.path))
-                    except (ValueError, TypeError, LookupError):
-                        message = "%s:%d: this line has abisolve's mark and is not one bound, so it is left as yours"
-                        logging.getLogger(__name__).warning(message, self.manifest, number + 1)
-                        continue
-                    yield with_mark(bound, mark)._replace(line=number + 1), statement
+        marks = {number: mark for number, line in enumerate(toml.lines) if (mark := MARK.search(line))}
+        statements = toml.statements() if marks else []
+        for number, mark in marks.items():
+            entry = mark.string[: mark.start()].strip()
+            statement = next((found for found in statements if found.start <= number < found.end), None)
+            if not entry or entry.startswith("#") or statement is None or not self.holds_bounds(statement.path):
+                continue
+            try:
+                bound = self._read_bound(entry, statement, toml.value(statement.path))
+            except (ValueError, TypeError, LookupError):
+                message = "%s:%d: this line has abisolve's mark and is not one bound, so it is left as yours"
+                logging.getLogger(__name__).warning(message, self.manifest, number + 1)
+            else:
+                yield with_mark(bound, mark)._replace(line=number + 1), statement
 
     def _read_bound(self, entry: str, statement: Statement, value: Any) -> Bound:
         """The bound that a line states, as an item of an array or as a key. Raise ValueError if it is neither."""

@@ -24,23 +24,21 @@ class GroupedLock(ProjectLock):
     """Older versions of such a lock name no groups. Their graph is then walked from the project's requirements."""
 
     main_group: ClassVar[str]  # the manager's name for the project's plain dependencies
-    newest_version: ClassVar[int]
     table_class: ClassVar[type[ToolTable]]  # it has the project's indexes, which the lock does not
 
     def __init__(self, path: Path, text: str) -> None:
         super().__init__(path, text)
         self.metadata, self.packages = self.document["metadata"], self.document.get("package", [])
-        if int((version := self.version()).partition(".")[0]) > self.newest_version:
-            raise self.unknown_version(version, f"up to {self.newest_version}.x")
+
+    def check_version(self, version: object, newest: int) -> None:
+        """Raise InputError if the lock's format has a major version beyond the newest that is known."""
+        if int(str(version).partition(".")[0]) > newest:
+            raise self.unknown_version(version, f"up to {newest}.x")
 
     @classmethod
     def indexes(cls, path: Path) -> RequirementsFile:
         cls.table_class(path.with_name("pyproject.toml")).add_indexes(found := RequirementsFile())
         return found
-
-    @abstractmethod
-    def version(self) -> str:
-        """The version of the lock's format."""
 
     @abstractmethod
     def is_chosen(self, package: Mapping[str, Any], choice: Choice) -> bool:

@@ -76,8 +76,10 @@ class _Reader:
         from abisolve.util import yaml_text  # PyYAML is in the extra `conda`
 
         self._path, self._subdir, self._yaml = path, subdir, yaml_text
-        self._text = read_text(path)
-        self._lines = self._text.splitlines()
+        text = read_text(path)
+        self._lines = text.splitlines()
+        root: Any = yaml_text.compose(text, path)
+        self._root: Any = root if root is not None and root.id == "mapping" else None
         system, _, machine = subdir.partition("-")
         self._true_words = {system, system + machine, "x86_64" if machine == "64" else machine}
         if system != "win":
@@ -85,8 +87,7 @@ class _Reader:
         self._found = EnvironmentFile([], [], [], [], [])
 
     def read(self) -> EnvironmentFile:
-        root: Any = self._yaml.compose(self._text, self._path)
-        if root is None or root.id != "mapping":
+        if (root := self._root) is None:
             raise InputError(f"{self._path} is not an environment file: it has no `dependencies:` list")
         names = [self._string(key).lower() for key, _ in root.value]
         keys = [key for key, _ in root.value]
@@ -109,8 +110,7 @@ class _Reader:
         return self._found
 
     def platforms(self) -> list[str]:
-        root: Any = self._yaml.compose(self._text, self._path)
-        pairs = root.value if root is not None and root.id == "mapping" else ()
+        pairs = self._root.value if self._root else ()
         lists = [value for key, value in pairs if self._string(key).lower() == "platforms"]
         return [self._one_line(item).lower() for value in lists for item in self._items(value, "platforms")]
 

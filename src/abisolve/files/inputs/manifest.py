@@ -1,20 +1,16 @@
 """A project's manifest, with errors that name the line, and what a project manager's part of one can say."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.model.errors import InputError
 from abisolve.model.urls import without_credentials
 from abisolve.util.script_metadata import read_manifest
 from abisolve.util.text import line_of, read_text
-
-if TYPE_CHECKING:
-    from abisolve.files.inputs.environment_yml import EnvironmentFile
 
 # Takes the requirements of some extras or of a dependency group, and gives those that are to be solved.
 Rewriter = Callable[[list[RequirementLine], Sequence[str], str | None], list[RequirementLine]]
@@ -45,6 +41,11 @@ class Manifest:
     def reading(self, key: str) -> AbstractContextManager[None]:
         """A block that reads the value of a key. One of the wrong shape raises InputError."""
         return blaming(key, self.title, self.place(key))
+
+    def refuse(self, message: str, key: str) -> None:
+        """Raise InputError for something that abisolve cannot follow, unless this reader is lenient."""
+        if not self.is_lenient:
+            raise InputError(message, self.place(key))
 
     def table_at(self, *keys: str) -> dict[str, Any]:
         """The table under some keys, or an empty one."""
@@ -100,16 +101,6 @@ class ToolTable(Manifest):
     def rewriter(self, markers: Mapping[str, str], result: RequirementsFile) -> Rewriter:
         """What gives the project's requirements their sources on one target. It adds to `result` what those need."""
         return lambda lines, extras, group: lines
-
-
-class CondaManifest(Manifest, ABC):
-    """The manifest of a manager that locks conda packages."""
-
-    must_exist = True
-
-    @abstractmethod
-    def read(self, environment: str | None, subdir: str, given: RequirementsFile) -> "EnvironmentFile":
-        """The conda side of an environment, or of the default one, on one subdir. Its PyPI side is added to `given`."""
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from abisolve.files.lockfile.parts import Parts
 from abisolve.files.lockfile.writer import Writer
 from abisolve.model.errors import InputError
 from abisolve.model.lock import StoredLock
-from abisolve.model.locked_releases import Release
 from abisolve.model.target import Interpreter
 
 
@@ -45,7 +44,6 @@ class FileFormat(NamedTuple):
     # The options and routes of the project around a lock that does not say where its files are.
     indexes: Callable[[Path], RequirementsFile] = lambda path: RequirementsFile()
     variants: Callable[[Path, str, Choice], Sequence[Variant]] = lambda path, text, choice: [Variant()]
-    releases: Callable[[Path, str], list[Release]] | None = None  # all that a project's lock holds, chosen or not
 
 
 def commit_url(repository: str, commit: str, subdirectory: str | None) -> str:

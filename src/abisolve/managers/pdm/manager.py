@@ -1,14 +1,14 @@
 """PDM. It has no constraints, and its overrides would replace what others ask for. A bound is in a dependency group."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from abisolve.files.inputs.pyproject import ProjectFile
 from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project
-from abisolve.managers.base import Manager
+from abisolve.managers.base import HasProject, Manager
 from abisolve.managers.pdm.lock import PdmLock
 from abisolve.managers.pdm.manifest import PdmTable
 from abisolve.managers.running import Attempt
@@ -24,6 +24,9 @@ class Pdm(Manager):
     """A project that PDM locks."""
 
     name, title, lock_class = "pdm", "PDM", PdmLock
+    lock_command = ("lock", "--update-reuse")
+    check_command = ("lock", "--check")
+    upgrade_command = ("update", "--no-sync", "--")
     writes_and_fails = True  # in a `post_lock` script
     _index: str | None = None
 
@@ -36,7 +39,7 @@ class Pdm(Manager):
         table.add_indexes(given)
         table.add_resolution(given)
 
-    def use_sources(self, sources: Sources, has_project: Callable[[str, str], bool]) -> None:
+    def use_sources(self, sources: Sources, has_project: HasProject) -> None:
         super().use_sources(sources, has_project)
         self._index = sources.settings.index_url
         other = self.lock.with_name("pylock.toml")
@@ -53,19 +56,10 @@ class Pdm(Manager):
         """The lock does not say which settings it was made with, so no change of source can be put down to the user."""
         return move.changes_source or move.replaces_files
 
-    def lock_command(self) -> list[str]:
-        return ["lock", "--update-reuse", *self._groups()]
-
-    def upgrade_command(self, names: Sequence[str]) -> list[str]:
-        return ["update", "--no-sync", "--", *names]
-
-    def check_command(self) -> list[str]:
-        return ["lock", "--check"]
-
     def is_up_to_date(self) -> bool:
-        return not self._groups() and super().is_up_to_date()  # `pdm lock --prod` leaves the bounds out
+        return not self.lock_options() and super().is_up_to_date()  # `pdm lock --prod` leaves the bounds out
 
-    def _groups(self) -> list[str]:
+    def lock_options(self) -> list[str]:
         """The options that add the group of the bounds to those of the lock. There are none if it is among them.
 
         With no options, PDM keeps to the lock's groups. Once one is named, it takes every development group besides.

@@ -12,7 +12,6 @@ from abisolve.files.inputs.requirements import RequirementsFile, parse_line
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option
 from abisolve.managers.cutoffs import cutoff_option
-from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.urls import is_url, without_credentials
 from abisolve.util.text import read_toml
@@ -66,14 +65,12 @@ class PdmTable(ToolTable):
     def add_resolution(self, result: RequirementsFile) -> None:
         """Add what `[tool.pdm.resolution]` says. Unless lenient, refuse what abisolve cannot follow."""
         settings = self.table.get("resolution", {})
-        if settings.get("excludes") and not self.is_lenient:
-            message = "tool.pdm.resolution.excludes changes which files are chosen, and is not supported"
-            raise InputError(message, self.place("excludes"))
-        with self.reading("tool.pdm.source"):
-            for source in self.table.get("source", ()) if not self.is_lenient else ():
-                if source.get("exclude_packages") or any(map(_is_pattern, source.get("include_packages", ()))):
-                    message = "exclude_packages and patterns in include_packages are not supported; list whole names"
-                    raise InputError(message, self.place(source["name"]))
+        if settings.get("excludes"):
+            self.refuse("tool.pdm.resolution.excludes changes which files are chosen, and is not supported", "excludes")
+        for source in self.table.get("source", ()):
+            if source.get("exclude_packages") or any(map(_is_pattern, source.get("include_packages", ()))):
+                message = "exclude_packages and patterns in include_packages are not supported; list whole names"
+                self.refuse(message, source["name"])
         with self.reading("tool.pdm.resolution"):
             for name, value in settings.get("overrides", {}).items():
                 text = f"{name} @ {value}" if is_url(value) else f"{name}{'==' if value[0].isdigit() else ''}{value}"

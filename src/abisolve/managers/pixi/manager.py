@@ -1,6 +1,6 @@
 """pixi. An environment's bounds are in a separate feature: conda's as constraints, and PyPI's as dependencies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,14 @@ class Pixi(Manager):
     name, title, lock_class = "pixi", "pixi", PixiLock
     has_environments = True
 
+    def __init__(self, manifest: Path, is_offline: bool = False) -> None:
+        super().__init__(manifest, is_offline)
+        option = f"--manifest-path={manifest.name}"  # within `pixi shell`, pixi would take that shell's manifest
+        self.lock_command = ("lock", option)
+        self.check_command = ("lock", "--check", "--dry-run", option)
+        self.upgrade_command = ("update", "--no-install", option, "--")
+        self._root: Keys = ("tool", "pixi") if manifest.name == "pyproject.toml" else ()
+
     @classmethod
     def manifest_in(cls, folder: Path) -> Path:
         return folder / ("pixi.toml" if (folder / "pixi.toml").is_file() else "pyproject.toml")
@@ -34,20 +42,6 @@ class Pixi(Manager):
         given, manifest = RequirementsFile(), PixiManifest(self.manifest, is_lenient=True)
         conda = manifest.read(combination.groups[0], subdir_of(interpreter.platform), given, combination.variant)
         return Stated(given, conda)
-
-    def lock_command(self) -> list[str]:
-        return ["lock", self._manifest_option]
-
-    def upgrade_command(self, names: Sequence[str]) -> list[str]:
-        return ["update", "--no-install", self._manifest_option, "--", *names]
-
-    def check_command(self) -> list[str]:
-        return ["lock", "--check", "--dry-run", self._manifest_option]
-
-    @property
-    def _manifest_option(self) -> str:
-        """Within `pixi shell`, pixi might otherwise take the manifest of that shell."""
-        return f"--manifest-path={self.manifest.name}"
 
     def target_tag(self, interpreter: Interpreter) -> str:
         return subdir_of(interpreter.platform)
@@ -81,10 +75,6 @@ class Pixi(Manager):
         bound, path = super()._read_bound(entry, statement, value), statement.path
         is_conda, environment = path[-2] == _CONDA, _environment_of(path[len(self._root) + 1])
         return bound._replace(name=path[-1] if is_conda else bound.name, is_conda=is_conda, environment=environment)
-
-    @property
-    def _root(self) -> Keys:
-        return ("tool", "pixi") if self.manifest.name == "pyproject.toml" else ()
 
     def _features_of(self, toml: TomlText, environment: str) -> Keys:
         """Where the list of an environment's features is."""

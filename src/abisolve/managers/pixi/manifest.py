@@ -2,25 +2,19 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from abisolve.files.inputs.environment_yml import CondaSpec, EnvironmentFile
 from abisolve.files.inputs.locations import direct_location, located, public_option, with_location
-from abisolve.files.inputs.manifest import CondaManifest, refuse_other_keys
+from abisolve.files.inputs.manifest import Manifest, refuse_other_keys
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option
 from abisolve.managers import read_project
 from abisolve.managers.cutoffs import cutoff_option
-from abisolve.managers.pixi.platforms import (
-    USUAL_SYSTEM,
-    PixiPlatform,
-    platform_of_lock,
-    read_platform,
-    virtual_versions,
-)
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.remarks import Ignored, Remark
@@ -46,12 +40,30 @@ _TOP_KEYS = {*_FEATURE_KEYS, "workspace", "project", "package", "feature", "envi
 _MATCH_SPEC_KEYS = {"version", "build", "build-number", "channel", "subdir", "md5", "sha256", "license", "file-name"}
 _PYPI_KEYS = {"version", "extras", "index", "env-markers", "path", "editable", "url"}
 _PYPI_KEYS |= {"git", "branch", "tag", "rev", "subdirectory"}
+# By pixi's keys, conda's virtual packages. The name that pixi makes up for a platform has them in this order.
+_VIRTUAL = {name: name for name in ("cuda", "archspec", "glibc", "linux")} | {"macos": "osx", "windows": "win"}
+# pixi solves for the machine that the manifest describes, and never for the one that it runs on.
+_USUAL_SYSTEM = {"glibc": "2.28", "linux": "4.18", "cuda": None}
 
 
-class PixiManifest(CondaManifest):
+class _Platform(NamedTuple):
+    """An entry of `platforms`. From pixi 0.71 on, a subdir may have several, each with a name."""
+
+    name: str
+    subdir: str
+    system: Mapping[str, str] = {}  # the versions of virtual packages, by their names without `__`
+
+    def is_selected_by(self, selector: str) -> bool:
+        """Whether `[target.SELECTOR]` is for this platform."""
+        family = self.subdir.partition("-")[0]
+        families = {family, *(["unix"] if family != "win" else []), *(["macos"] if family == "osx" else [])}
+        return selector in (self.subdir, *families) or fnmatchcase(self.name, selector)
+
+
+class PixiManifest(Manifest):
     """The environments of a pixi workspace."""
 
-    title = "pixi"
+    title, must_exist = "pixi", True
 
     def __init__(self, path: Path, is_lenient: bool = False) -> None:
         super().__init__(path, is_lenient)
@@ -78,14 +90,13 @@ class PixiManifest(CondaManifest):
         environment = DEFAULT if environment is None else environment
         features = self._features(environment)
         platforms = self._platforms(features)
-        platform, *others = [one for one in platforms if one.subdir == subdir] or [PixiPlatform(subdir, subdir)]
+        platform, *others = [row for row in platforms if row.subdir == subdir] or [_Platform(subdir, subdir)]
         if locked:
-            platform, others = platform_of_lock([platform, *others], locked[0], locked[1:]), []
+            platform, others = _platform_of_lock([platform, *others], locked[0], locked[1:]), []
         specs: list[CondaSpec] = []
         constraints: list[CondaSpec] = []
-        notices = [
-            Ignored.SAME_SUBDIR(name=one.name, first=platform.name, place=self.place("platforms")) for one in others
-        ]
+        place = self.place("platforms")
+        notices = [Ignored.SAME_SUBDIR(name=other.name, first=platform.name, place=place) for other in others]
         for name, feature in features.items():
             conda = self._entries(feature, platform, *_CONDA_TABLES)
             if name == DEFAULT and self._python:
@@ -106,28 +117,24 @@ class PixiManifest(CondaManifest):
         system = self._system(features) | dict(platform.system)
         notices += map(self._ignored, sorted(system.keys() - _VIRTUAL_PACKAGES))
         notices += [self._ignored("solve-group")] if self._is_solved_with_others(environment) else []
-        subdirs = list(dict.fromkeys(one.subdir for one in platforms))
-        return EnvironmentFile(
-            self._channels(features), specs, [], subdirs, notices, constraints, priorities[-1], system
-        )
+        subdirs = list(dict.fromkeys(row.subdir for row in platforms))
+        channels = self._channels(features)
+        return EnvironmentFile(channels, specs, [], subdirs, notices, constraints, priorities[-1], system)
 
-    def _unread(self, feature: Mapping[str, Any], known: Collection[str], platform: PixiPlatform) -> Iterator[str]:
+    def _unread(self, feature: Mapping[str, Any], known: Collection[str], platform: _Platform) -> Iterator[str]:
         """The keys of a feature that have no effect here, and the selectors that are for no platform at all."""
         yield from (key for key, value in feature.items() if key not in known and value)
         for selector, table in feature.get("target", {}).items():
             if platform.is_selected_by(selector):
                 yield from (key for key, value in table.items() if key not in _TARGET_KEYS and value)
             elif not (
-                _USUAL_SELECTOR.fullmatch(selector) or any(one.is_selected_by(selector) for one in self._platforms({}))
+                _USUAL_SELECTOR.fullmatch(selector) or any(row.is_selected_by(selector) for row in self._platforms({}))
             ):
                 yield selector
 
     def _is_solved_with_others(self, environment: str) -> bool:
-        groups = {
-            normal_name(name): entry.get("solve-group")
-            for name, entry in self.environments.items()
-            if isinstance(entry, dict)
-        }
+        tables = {name: entry for name, entry in self.environments.items() if isinstance(entry, dict)}
+        groups = {normal_name(name): table.get("solve-group") for name, table in tables.items()}
         group = groups.get(normal_name(environment))
         return bool(group) and list(groups.values()).count(group) > 1
 
@@ -135,25 +142,19 @@ class PixiManifest(CondaManifest):
         """The features of an environment. What it states directly comes first, and the default feature last."""
         key = next((name for name in self.environments if normal_name(name) == normal_name(environment)), None)
         if key is None:
-            raise InputError(
-                f"{self.path} has no environment named {environment}; it has {listed(list(self.environments))}"
-            )
+            known = listed(list(self.environments))
+            raise InputError(f"{self.path} has no environment named {environment}; it has {known}")
         with self.reading(key):
-            entry: Any = self.environments[key]
+            entry, project = self.environments[key], self._project
             table = {"features": entry} if isinstance(entry, list) else entry
-            found: dict[str, Any] = {
-                f"env:{key}": {name: table[name] for name in table if name not in _ENVIRONMENT_KEYS}
-            }
+            direct = {name: table[name] for name in table if name not in _ENVIRONMENT_KEYS}
+            found: dict[str, Any] = {f"env:{key}": direct}
             for name in table.get("features", ()):
-                if name not in self._root.get("feature", {}) and not self._is_in_project(name):
+                is_standard = project and normal_name(name) in (*project.groups, *project.stated_extras)
+                if name not in self._root.get("feature", {}) and not is_standard:
                     raise InputError(f"there is no feature named {name}", self.place(name))
                 found[name] = dict(self._root.get("feature", {}).get(name, {}))
             return found if table.get("no-default-feature") else found | {DEFAULT: self._root}
-
-    def _is_in_project(self, feature: str) -> bool:
-        """Whether a feature is an extra or a dependency group of the pyproject.toml."""
-        project = self._project
-        return bool(project and normal_name(feature) in (*project.groups, *project.stated_extras))
 
     def _from_project(self, feature: str) -> list[RequirementLine]:
         """The requirements that the standard tables of a pyproject.toml give a feature."""
@@ -163,7 +164,7 @@ class PixiManifest(CondaManifest):
         lines = project.stated("" if feature == DEFAULT else name)
         return lines + project.group(name) if name in project.groups else lines
 
-    def _entries(self, feature: Mapping[str, Any], platform: PixiPlatform, *kinds: str) -> dict[str, Any]:
+    def _entries(self, feature: Mapping[str, Any], platform: _Platform, *kinds: str) -> dict[str, Any]:
         """A feature's entries in some of its tables. The last target that matches wins."""
         with self.reading(kinds[-1]):
             targets = [table for name, table in feature.get("target", {}).items() if platform.is_selected_by(name)]
@@ -190,9 +191,8 @@ class PixiManifest(CondaManifest):
                 text = None if unknown else _match_spec(name, table)
             if text:
                 yield CondaSpec(text, self.place(name))
-            elif not self.is_lenient:
-                message = f"{name} has `{min(unknown)}`, and abisolve locks conda packages from channels only"
-                raise InputError(message, self.place(name))
+            else:
+                self.refuse(f"{name} has `{min(unknown)}`, and abisolve locks conda packages from channels only", name)
 
     def _wheel(self, name: str, entry: Any, given: RequirementsFile) -> RequirementLine:
         """A PyPI dependency as a line. If it names its index, that becomes a route."""
@@ -254,29 +254,64 @@ class PixiManifest(CondaManifest):
             tables.sort(key=lambda table: -table.get("priority", 0))
             return list(dict.fromkeys(table["channel"] for table in tables))
 
-    def _platforms(self, features: Mapping[str, Mapping[str, Any]]) -> list[PixiPlatform]:
+    def _platforms(self, features: Mapping[str, Mapping[str, Any]]) -> list[_Platform]:
         """The platforms of the workspace that all these features are for. They name each by its name or its subdir."""
         with self.reading("platforms"):
             if isinstance(entries := self._workspace.get("platforms", []), str):
                 raise ValueError("it is a list")
-            found = declared = list(map(read_platform, entries))
+            found = declared = list(map(_read_platform, entries))
             for names in (feature["platforms"] for feature in features.values() if "platforms" in feature):
                 for name in names:
-                    if not (_USUAL_SELECTOR.fullmatch(name) or any(name == one.name for one in declared)):
+                    if not (_USUAL_SELECTOR.fullmatch(name) or any(name == row.name for row in declared)):
                         raise InputError(f"the workspace has no platform named {name}", self.place(name))
-                found = [one for one in found if one.name in names or one.subdir in names]
+                found = [row for row in found if row.name in names or row.subdir in names]
             return found
 
     def _system(self, features: dict[str, Mapping[str, Any]]) -> dict[str, str | None]:
         """The versions of `__glibc` and its like."""
-        found = dict(USUAL_SYSTEM)
+        found = dict(_USUAL_SYSTEM)
         with self.reading("system-requirements"):
             for feature in reversed(features.values()):
-                found |= virtual_versions(feature.get("system-requirements", {}))
+                found |= _virtual_versions(feature.get("system-requirements", {}))
         return found
 
     def _ignored(self, key: str) -> Remark:
         return Ignored.SETTING(key=key, place=self.place(key))
+
+
+def _read_platform(entry: str | Mapping[str, Any]) -> _Platform:
+    """A subdir, or a table with one and with virtual packages."""
+    if isinstance(entry, str):
+        return _Platform(entry, entry)
+    subdir = entry.get("platform") or entry["name"]
+    system = _virtual_versions({key: value for key, value in entry.items() if key not in ("name", "platform")})
+    keys = {name: key for key, name in _VIRTUAL.items()}
+    names = [*(name for name in keys if name in system), *sorted(system.keys() - keys)]
+    words = [f"{keys.get(name, name)}-{system[name]}" for name in names if system[name] != _USUAL_SYSTEM.get(name)]
+    return _Platform(entry.get("name") or re.sub(r"[\W_]+", "-", "-".join([subdir, *words])), subdir, system)
+
+
+def _virtual_versions(table: Mapping[str, Any]) -> dict[str, str]:
+    """The virtual packages of a platform's table, or of `[system-requirements]`."""
+    found: dict[str, str] = {}
+    for key, value in table.items():
+        name = "glibc" if key == "libc" else _VIRTUAL.get(key, key.lstrip("_"))
+        if isinstance(value, dict) and name == "cuda":
+            found |= {"cuda_arch": str(value["arch"])} if "arch" in value else {}
+            value = value["driver"]
+        found[name] = str(value["version"] if isinstance(value, dict) else value)
+    return found
+
+
+def _platform_of_lock(platforms: Sequence[_Platform], name: str, virtual: Sequence[str]) -> _Platform:
+    """The platform that a lock means. It may have an alias there, and is then known by its virtual packages."""
+    locked = {text.partition("=")[0].lstrip("_"): text.split("=")[1:] for text in virtual}
+
+    def likeness(platform: _Platform) -> tuple[bool, bool, int]:
+        fits = all(version in locked.get(key, ()) for key, version in platform.system.items())
+        return platform.name == name, fits, len(platform.system)
+
+    return max(platforms, key=likeness)
 
 
 def _match_spec(name: str, table: Mapping[str, Any]) -> str:

@@ -28,11 +28,11 @@ from abisolve.util.poetry_ranges import to_pep_440
 class PoetryLock(GroupedLock):
     """A poetry.lock."""
 
-    name, main_group, newest_version = "poetry", "main", 2
-    table_class = PoetryTable
+    name, main_group, table_class = "poetry", "main", PoetryTable
 
-    def version(self) -> str:
-        return str(self.metadata.get("lock-version", "1.0"))
+    def __init__(self, path: Path, text: str) -> None:
+        super().__init__(path, text)
+        self.check_version(self.metadata.get("lock-version", "1.0"), newest=2)
 
     def parts(self, interpreter: Interpreter) -> Parts:
         names = {normal_name(name) for package in self.packages for name in package.get("groups", ())}

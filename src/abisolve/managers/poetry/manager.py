@@ -1,7 +1,6 @@
 """Poetry. It has no constraints, so a bound is a dependency of an optional group, which is locked and not installed."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +8,6 @@ from abisolve.managers.base import Manager
 from abisolve.managers.marks import spell_mark
 from abisolve.managers.poetry.lock import PoetryLock
 from abisolve.managers.poetry.manifest import PoetryTable
-from abisolve.managers.running import Finished
 from abisolve.managers.toml_text import Keys, TomlText, quoted
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
 from abisolve.model.target import Interpreter
@@ -23,28 +21,21 @@ class Poetry(Manager):
     """A project that Poetry locks."""
 
     name, title, lock_class = "poetry", "Poetry", PoetryLock
+    lock_command = ("lock", "--no-interaction")
+    check_command = ("check", "--lock", "--no-interaction")
+    upgrade_command = ("update", "--lock", "--no-interaction", "--")
+    outdated_sign = "poetry.lock"  # the check also fails for a README that is not there
 
     def is_named_by(self, document: Mapping[str, Any]) -> bool:
         backend = str(document.get("build-system", {}).get("build-backend"))
         return super().is_named_by(document) or backend.startswith("poetry.")
 
-    def lock_command(self) -> list[str]:
-        return ["lock", "--no-interaction", *(["--no-update"] if self._is_version_1 else [])]
-
-    def upgrade_command(self, names: Sequence[str]) -> list[str]:
-        return ["update", "--lock", "--no-interaction", "--", *names]
-
-    def check_command(self) -> list[str]:
-        return ["check", "--lock", "--no-interaction"]
-
-    def finds_lock_outdated(self, check: Finished) -> bool:
-        """The command also fails for what has no bearing on the lock, such as a README that is not there."""
-        return bool(check.code) and "poetry.lock" in check.output
+    def lock_options(self) -> list[str]:
+        return ["--no-update"] if self._is_version_1 else []  # there `poetry lock` alone would move every pin
 
     @cached_property
     def _is_version_1(self) -> bool:
-        """Whether `poetry lock` alone would move every pin."""
-        return bool(re.search(r"\(version 1\.", self._run(["--version"]).output))
+        return "(version 1." in self._run(["--version"]).output
 
     def holds_bounds(self, path: Keys) -> bool:
         return path[:-1] in (_BOUNDS, _MAIN) or path == self.dependencies_key

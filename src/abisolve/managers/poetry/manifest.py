@@ -124,9 +124,8 @@ class PoetryTable(ToolTable):
         conditions = {key: entry[key] for key in ("python", "platform") if key in entry}
         implied = Factory.create_dependency(name, {"version": "*", **conditions}).marker
         specifier, is_exact = to_pep_440(entry.get("version", "*"))
-        if not (is_exact or self.is_lenient):
-            message = f"{name} = {entry['version']!r} has no equal in PEP 440; write it as one range with `!=`"
-            raise InputError(message, self.place(name))
+        if not is_exact:
+            self.refuse(f"{name} = {entry['version']!r} has no equal in PEP 440; write it as one range with `!=`", name)
         markers = [text for text in ("" if implied.is_any() else str(implied), entry.get("markers")) if text]
         marker = " and ".join(f"({text})" for text in markers)
         line = parse_line(requirement_text(name, entry.get("extras", ()), specifier, marker), self.place(name))

@@ -23,6 +23,7 @@ from abisolve.model.locked_releases import Release
 from abisolve.model.requires import EXTRA_TEST, requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
+from abisolve.util.grouping import grouped
 from abisolve.util.script_metadata import is_script
 from abisolve.util.text import read_toml
 from abisolve.util.words import listed
@@ -138,25 +139,19 @@ def _reached(packages: Sequence[Any], edges: list[Any], markers: Mapping[str, st
 
     uv writes conflicting extras and groups as markers on `extra`, and `active` are those that hold.
     """
-    by_name: dict[str, list[Any]] = {}
-    for package in packages:
-        by_name.setdefault(package["name"], []).append(package)
+    by_name = grouped((package["name"], package) for package in packages)
     found, seen = {}, set()
     for edge in edges:
         if "marker" in edge and not Marker(with_extras_settled(edge["marker"], active)).evaluate(dict(markers)):
             continue
-        for package in by_name[edge["name"]]:
-            if not _is_meant(package, edge, markers):
-                continue
-            found[id(package)] = package
-            lists = {"": package.get("dependencies", ()), **package.get("optional-dependencies", {})}
-            for extra in ("", *edge.get("extra", ()), *edge.get("extras", ())):
-                if (id(package), extra) not in seen:
-                    seen.add((id(package), extra))
-                    edges += lists.get(extra, ())
-            break
-        else:
+        package = next((package for package in by_name[edge["name"]] if _is_meant(package, edge, markers)), None)
+        if package is None:
             raise ValueError(f"it has no entry for its dependency {edge['name']}")
+        found[id(package)], lists = package, _dependencies(package)
+        for extra in ("", *edge.get("extra", ()), *edge.get("extras", ())):
+            if (id(package), extra) not in seen:
+                seen.add((id(package), extra))
+                edges += lists.get(extra, ())
     return list(found.values())
 
 
@@ -180,22 +175,18 @@ def _pin(package: Mapping[str, Any], folder: Path) -> LockedPin:
         artifacts.append(Artifact(to_url(place, folder), filename_of(place), sha256_of(file.get("hash"))))
     place = source.get("editable") or source.get("directory")
     tree = locked_commit_url(source["git"]) if "git" in source else to_url(place, folder) if place else ""
-    remote_index = index if index and "://" in index else None
-    return LockedPin(
-        package["name"], package.get("version", ""), artifacts, remote_index, requires=_requires(package), tree=tree
-    )
+    requires = []  # uv keeps their names and markers, and not the versions that they admit
+    for extra, edges in _dependencies(package).items():
+        for edge in edges:
+            marker = with_extras_settled(edge.get("marker", ""), ())
+            requires.append(requirement_text(edge["name"], edge.get("extra", ()), "", marker, extra))
+    remote = index if index and "://" in index else None
+    return LockedPin(package["name"], package.get("version", ""), artifacts, remote, requires=requires, tree=tree)
 
 
-def _requires(package: Mapping[str, Any]) -> list[str]:
-    """A package's dependencies. uv keeps their names and markers, and not the versions that they admit."""
-    lists = {"": package.get("dependencies", ()), **package.get("optional-dependencies", {})}
-    return [
-        requirement_text(
-            edge["name"], edge.get("extra", ()), "", with_extras_settled(edge.get("marker", ""), ()), extra
-        )
-        for extra, edges in lists.items()
-        for edge in edges
-    ]
+def _dependencies(package: Mapping[str, Any]) -> dict[str, Any]:
+    """The edges from a package, by extra. Its plain dependencies are under ""."""
+    return {"": package.get("dependencies", ()), **package.get("optional-dependencies", {})}
 
 
 LOCK = UvLock

@@ -5,7 +5,7 @@ another index, and `uv lock --check` would already ask that index for them.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice, permutations
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,13 @@ from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.index.finder import Route
 from abisolve.index.pip_settings import default_index
 from abisolve.index.sources import Option, Sources
+from abisolve.managers.base import HasProject
 from abisolve.managers.cutoffs import cutoff_option
 from abisolve.managers.running import Attempt
 from abisolve.managers.uv.config import uv_config
 from abisolve.model.locked_releases import Release
 from abisolve.model.urls import display, local_path, relative_path, to_url, userinfo
+from abisolve.util.grouping import grouped
 
 _MAX_ORDERS = 6
 # By its key in the `[options]` of a lock, the setting that chooses among versions.
@@ -31,7 +33,6 @@ _SETTINGS = {
     "exclude-newer": "exclude-newer",
     "exclude-newer-package": "exclude-newer-package",
 }
-HasProject = Callable[[str, str], bool]  # whether a URL, taken as an index, has a page for a project
 
 
 class UvOptions:
@@ -49,11 +50,13 @@ class UvOptions:
         self._config, self._folder, settings = uv_config(manifest), manifest.parent, sources.settings
         self._known = [*sources.indexes, *(option.value for option in sources.find_links)]
         self._flags = list(_flags(recorded, self._config))
-        self._locked: dict[str, list[str]] = {}  # by source, its packages
-        for release in releases:
-            self._locked.setdefault(release.source, []).append(release.name)
-        locked, main = set(map(index_key, self._locked)), _default_index(self._config)
-        configured = {index_key(url) for url in _configured(self._config, main)}
+        self._locked = grouped((release.source, release.name) for release in releases)  # by source, its packages
+        indexes = self._config.get("index", ())
+        defaults = (index["url"] for index in indexes if index.get("default"))
+        main = str(next(defaults, self._config.get("index-url") or default_index()))
+        searched = [index["url"] for index in indexes if not (index.get("explicit") or index.get("default"))]
+        searched += [main, *self._config.get("extra-index-url", ()), *self._config.get("find-links", ())]
+        locked, configured = set(map(index_key, self._locked)), set(map(index_key, searched))
         self.lost = [url for url in self._locked if index_key(url) not in configured]
         self._links = [url for url in self.lost if self._is_flat(url, settings.find_links, has_project)]
         # An index that serves few packages is more likely to have been asked first.
@@ -130,17 +133,6 @@ class UvOptions:
         if path := local_path(url):
             return not any((path / name).is_dir() for name in self._locked[url])
         return not any(has_project(self._with_login(url), name) for name in self._locked[url])
-
-
-def _default_index(config: Mapping[str, Any]) -> str:
-    named = (index["url"] for index in config.get("index", ()) if index.get("default"))
-    return str(next(named, config.get("index-url") or default_index()))
-
-
-def _configured(config: Mapping[str, Any], main: str) -> list[str]:
-    """The sources where uv looks for any package."""
-    others = [index["url"] for index in config.get("index", ()) if not (index.get("explicit") or index.get("default"))]
-    return [main, *others, *config.get("extra-index-url", ()), *config.get("find-links", ())]
 
 
 def _flags(recorded: Mapping[str, Any], config: Mapping[str, Any]) -> Iterator[str]:

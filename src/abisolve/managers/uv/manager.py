@@ -1,6 +1,6 @@
 """uv. A bound is an item of `[tool.uv] constraint-dependencies`, at the root of the workspace."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -9,11 +9,11 @@ from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.parts import Combination
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project
-from abisolve.managers.base import Build, Manager, Stated
+from abisolve.managers.base import Build, HasProject, Manager, Stated
 from abisolve.managers.running import Attempt
 from abisolve.managers.uv.conflicts import has_part
 from abisolve.managers.uv.lock import UvLock
-from abisolve.managers.uv.lock_options import HasProject, UvOptions
+from abisolve.managers.uv.lock_options import UvOptions
 from abisolve.managers.uv.manifest import UvSettings
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.filenames import normal_name
@@ -26,6 +26,9 @@ class Uv(Manager):
     """A project, a workspace or a script that uv locks."""
 
     name, title, lock_class = "uv", "uv", UvLock
+    lock_command = upgrade_command = ("lock",)
+    check_command = ("lock", "--check")
+    upgrade_prefix = "--upgrade-package="
     offline_flags = ("--offline",)
     locks_scripts = True
     bounds_key = ("tool", "uv", "constraint-dependencies")
@@ -63,10 +66,7 @@ class Uv(Manager):
         free = [release for release in self.releases() if not release.is_direct and release.name not in self._tied]
         with blaming("a setting", "uv", str(self.manifest)):
             self._options = UvOptions(self.manifest, free, recorded, sources, has_project)
-
-    @property
-    def kept_options(self) -> Sequence[str]:
-        return self._options.kept
+        self.kept_options = self._options.kept
 
     def attempts(self) -> Iterable[Attempt]:
         script = [f"--script={self.manifest.name}"] if is_script(self.manifest) else []
@@ -75,15 +75,6 @@ class Uv(Manager):
     def is_swap(self, move: Move, is_mending: bool) -> bool:
         is_guessed = bool(self._options.lost) and move.name not in self._tied
         return (is_guessed and move.changes_source) or super().is_swap(move, is_mending)
-
-    def lock_command(self) -> list[str]:
-        return ["lock"]
-
-    def upgrade_command(self, names: Sequence[str]) -> list[str]:
-        return ["lock", *(f"--upgrade-package={name}" for name in names)]
-
-    def check_command(self) -> list[str]:
-        return ["lock", "--check"]
 
 
 MANAGER = Uv

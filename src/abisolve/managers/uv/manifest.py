@@ -4,18 +4,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
 from abisolve.files.inputs.locations import located, public_option
-from abisolve.files.inputs.manifest import Rewriter, ToolTable, as_list
+from abisolve.files.inputs.manifest import Rewriter, ToolTable, as_list, refuse_other_keys
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
 from abisolve.index.finder import Route
 from abisolve.index.sources import Option
 from abisolve.managers.cutoffs import cutoff_option
-from abisolve.managers.uv.amendments import overrides_of, stated_metadata
 from abisolve.managers.uv.source_table import UvSources
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
+from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
-from abisolve.model.metadata_overrides import project_of
+from abisolve.model.metadata_overrides import Override, project_of
 from abisolve.model.requires import requirements_of
 
 # These change which files uv chooses, and abisolve cannot follow them. Each is harmless at this value.
@@ -38,6 +41,7 @@ _AS_SWITCHES = {
 # pip's option for each way to treat pre-releases, and the ways that are pip's default.
 _PRERELEASES = {"allow": "--all-releases", "disallow": "--only-final"}
 _PRERELEASE_MODES = {*_PRERELEASES, "if-necessary", "if-necessary-or-explicit"}
+_METADATA_KEYS = ("name", "version", "requires-dist", "requires-python", "provides-extra", "provides-extras")
 
 
 class UvTable(ToolTable):
@@ -114,7 +118,7 @@ class UvSettings:
                 elif key == "override-dependencies":
                     self._add_overrides(value)
                 elif key == "dependency-metadata":
-                    stated = (*result.amendments.stated, *(stated_metadata(entry, root.place) for entry in value))
+                    stated = (*result.amendments.stated, *(_stated_metadata(entry, root) for entry in value))
                     result.amendments = result.amendments._replace(stated=stated)
                 elif key == "exclude-newer":
                     result.options.append(cutoff_option(value))
@@ -149,7 +153,7 @@ class UvSettings:
     def _add_overrides(self, entries: Sequence[Any]) -> None:
         """Add `override-dependencies`."""
         result = self._result
-        overrides = [override for entry in entries for override in overrides_of(entry, self._root.place)]
+        overrides = [override for entry in entries for override in _overrides(entry, self._root)]
         result.amendments = result.amendments._replace(
             overrides=tuple(dict.fromkeys([*result.amendments.overrides, *overrides]))
         )
@@ -191,6 +195,41 @@ class UvSettings:
 
     def _add_option(self, flag: str, value: str) -> None:
         self._result.options.append(public_option(flag, value))
+
+
+def _stated_metadata(entry: Mapping[str, Any], project: UvProject) -> Metadata:
+    """An entry of `dependency-metadata`."""
+    refuse_other_keys(entry, _METADATA_KEYS)
+    requires = tuple(
+        str(parse_line(text, project.place(text)).requirement) for text in _strings(entry, "requires-dist")
+    )
+    extras = tuple(map(normal_name, (*_strings(entry, "provides-extra"), *_strings(entry, "provides-extras"))))
+    python = str(SpecifierSet(entry.get("requires-python", ""))) or None
+    return Metadata(normal_name(entry["name"]), _version(entry), python, requires, extras)
+
+
+def _overrides(entry: str | Mapping[str, Any], project: UvProject) -> list[Override]:
+    """An entry of `override-dependencies`: a requirement, or a table with those for one package."""
+    if isinstance(entry, str):
+        requirement = parse_line(entry, project.place(entry)).requirement
+        # The solver sees to a URL, which may be relative to the project.
+        return [] if requirement.url else [Override(str(requirement))]
+    refuse_other_keys(entry, ("package", "dependencies"))
+    refuse_other_keys(package := entry["package"], ("name", "version"))
+    requirements = [parse_line(text, project.place(text)).requirement for text in _strings(entry, "dependencies")]
+    if any(requirement.url for requirement in requirements):
+        raise ValueError("an override for one package takes no URL")
+    return [Override(str(requirement), normal_name(package["name"]), _version(package)) for requirement in requirements]
+
+
+def _version(table: Mapping[str, Any]) -> str:
+    return str(Version(table["version"])) if "version" in table else ""
+
+
+def _strings(table: Mapping[str, Any], key: str) -> list[str]:
+    if not isinstance(values := table.get(key, []), list):
+        raise ValueError(f"{key} is a list")
+    return values
 
 
 MANIFEST = UvTable
