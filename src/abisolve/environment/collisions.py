@@ -1,7 +1,5 @@
 """The installed files that a new package would overwrite or hide, though they belong to another project or to none."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping

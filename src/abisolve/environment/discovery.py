@@ -1,7 +1,5 @@
 """Find the distributions of an environment, from the records that pip and conda leave."""
 
-from __future__ import annotations
-
 import csv
 import json
 import os
@@ -33,9 +31,8 @@ def main_site(sites: Sequence[str]) -> str | None:
 def find_packages(python: Interpreter, disk: DiskObjects) -> tuple[list[InstalledPackage], list[Unknown]]:
     """The packages that conda or pip has recorded, and an `Unknown` for each that cannot be checked."""
     if python.executable is None and not python.sites:
-        raise InputError(
-            "an installed environment is its own target: leave out --python-version, --platform and --host"
-        )
+        advice = "leave out --python-version, --platform and --host"
+        raise InputError(f"an installed environment is its own target: {advice}")
     unknown: list[Unknown] = []
     prefix, site = Path(python.prefix), main_site(python.sites)
     conda = _conda_packages(prefix, Path(site), disk, unknown) if site and (prefix / "conda-meta").is_dir() else []
@@ -73,7 +70,6 @@ def unrecorded_distributions(sites: Sequence[str]) -> Iterator[tuple[Path, Path,
 
 
 def _pip_package(info: Path, disk: DiskObjects) -> InstalledPackage:
-    """The package that a dist-info describes."""
     with open(info / "METADATA", "rb") as stream:
         metadata = parse_metadata(stream.read(MAX_METADATA_BYTES + 1))
     site, record = info.parent, read_record(info / "RECORD")
@@ -112,9 +108,7 @@ def _conda_packages(prefix: Path, site: Path, disk: DiskObjects, unknown: list[U
         if _is_installed_over(site, paths, record_file):
             continue
         taken = {package.name for package in packages.values()}
-        projects = {
-            project: found for project, found in provided(name, version, stated).items() if project not in taken
-        }
+        projects = {key: release for key, release in provided(name, version, stated).items() if key not in taken}
         main, *further = projects or [CONDA_PREFIX + name]
         package = packages[name] = InstalledPackage(site, _declared(main, version, site, paths), paths, disk)
         package.depends = depends
@@ -179,7 +173,6 @@ def _direct_provenance(folder: Path) -> tuple[Provenance, str | None]:
 
 
 def _is_pure_editable(url: str | None) -> bool:
-    """Whether the source folder at a URL is known to be pure Python."""
     folder = local_path(url) if url else None
     with suppress(OSError):
         return folder is not None and is_pure_folder(folder)

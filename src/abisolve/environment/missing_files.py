@@ -1,16 +1,21 @@
 """Files that an installed distribution's record lists, and that are gone."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import filterfalse
+from typing import TYPE_CHECKING
 
-from abisolve.environment.distribution import InstalledPackage
 from abisolve.model.facts import is_object_name, is_python_source
 from abisolve.model.faults import Fault, LinkReport, is_allowed
 from abisolve.model.filenames import normal_name
 from abisolve.model.installation import Installed
 from abisolve.model.object_names import basename
+
+if TYPE_CHECKING:  # it imports every extractor, which the check of a lock may not need
+    from abisolve.environment.distribution import InstalledPackage
 
 # People delete these to make an image smaller: tests, documents, metadata, and what only a compiler or an editor reads.
 _NOT_USED_AT_RUN_TIME = re.compile(
@@ -85,21 +90,16 @@ def _code(package: InstalledPackage, path: str) -> bytes:
 def _is_needed(package: InstalledPackage, path: str) -> bool:
     if _NOT_USED_AT_RUN_TIME.search(path):
         return False
+    top, _, rest = path.partition("/")
+    if rest == "__init__.py" and top != "..":
+        # That of a namespace, as `backports` is to backports-tarfile, is not needed.
+        members = {other.split("/")[1].partition(".")[0] for other in package.paths if other.startswith(f"{top}/")}
+        return not any(package.name.startswith(normal_name(f"{top}-{name}")) for name in members)
     if is_python_source(path):
-        return not _is_namespace(package, path)
+        return True
     # An image often gets site-packages without the scripts and data beside it. Conda lists far more than Python uses.
-    top = path.partition("/")[0]
     is_package_data = top.endswith(".pth") or (top.isidentifier() and top not in ("bin", "Scripts"))
     return is_object_name(path) or (is_package_data and not package.is_conda)
-
-
-def _is_namespace(package: InstalledPackage, path: str) -> bool:
-    """Whether a file is the `__init__.py` of a namespace, as `backports` is to backports-tarfile. It is not needed."""
-    top, _, rest = path.partition("/")
-    if rest != "__init__.py":
-        return False
-    members = {other.split("/")[1].partition(".")[0] for other in package.paths if other.startswith(f"{top}/")}
-    return any(package.name.startswith(normal_name(f"{top}-{name}")) for name in members)
 
 
 def _fault(package: InstalledPackage, path: str) -> Fault:

@@ -1,7 +1,5 @@
 """Compare an installed distribution with a file on an index. A private build may have a public version number."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 

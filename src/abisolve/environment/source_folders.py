@@ -44,15 +44,12 @@ def _tops_in(folder: Path, project: str, names: Iterable[str]) -> dict[str, Path
     except (OSError, ValueError):
         return {}
     if wanted := set(names):
-        found = [entry for entry in entries if entry.name in wanted or _module_name(entry) in wanted]
+        modules = {entry: entry.name.partition(".")[0] for entry in entries if entry.suffix in (".py", ".so", ".pyd")}
+        found = [entry for entry in entries if entry.name in wanted or modules.get(entry) in wanted]
     else:
         packages = [entry for entry in entries if os.path.isfile(entry / "__init__.py")]
         found = [entry for entry in packages if normal_name(entry.name) == project] or packages
     return {entry.name: entry for entry in found}
-
-
-def _module_name(path: Path) -> str | None:
-    return path.name.partition(".")[0] if path.suffix in (".py", ".so", ".pyd") else None
 
 
 def _setuptools_mapping(finder: Path) -> dict[str, Path]:

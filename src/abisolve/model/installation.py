@@ -10,6 +10,7 @@ from abisolve.model.change import Change
 from abisolve.model.faults import Fault
 from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.remarks import RemarkKind
+from abisolve.model.request import Settings
 
 
 def is_installed(file: PackageFile) -> bool:
@@ -88,7 +89,7 @@ class InstallPlan(NamedTuple):
         """Whether a project gets another file of the version that is installed."""
         return name in self.replaced and self.replaced[name].version == self.files[name].version
 
-    def needing_permission(self, permitted: Collection[str]) -> list[str]:
+    def needing_permission(self, permitted: Collection[str] = ()) -> list[str]:
         """The projects that it replaces or overwrites, though no index has their build and they are not `permitted`."""
         overwritten = {collision.owner for collision in self.collisions if collision.lost_build}
         return [name for name in (*sorted(self.lost_builds), *sorted(overwritten)) if name not in permitted]
@@ -101,9 +102,8 @@ class RepairPlan(NamedTuple):
     has_pip: bool
     install: InstallPlan
     by_url: Collection[str]  # the projects whose name and version would not lead pip to the chosen file
-    options: tuple[str, ...]  # for the sources that the user named, as both pip and abisolve take them
-    lost_builds: tuple[str, ...]  # the replaced projects whose installed build no index could give back
-    has_uv_indexes: bool = False  # the files come from indexes that uv is configured with, and pip is not
+    settings: Settings  # with the sources that the user named
+    has_uv_indexes: bool  # the files come from indexes that uv is configured with, and pip is not
 
 
 class Installed(RemarkKind):

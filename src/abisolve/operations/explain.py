@@ -106,14 +106,13 @@ def _diagnosis(
     clues: Clues, assessment: Assessment, target: Target, place: str, settings: Settings, *, has_conda: bool = False
 ) -> Diagnosis:
     """What is missing, who has it and why it fails, with the advice that follows from the causes alone."""
-    faults = [_focused(fault, clues) for fault in _matching_faults(assessment, clues)]
+    faults = [
+        fault._replace(examples=tuple(symbol for symbol in fault.symbols if unversioned(symbol) == clues.symbol))
+        for fault in _matching_faults(assessment, clues)
+    ]
     needs = [] if faults else _matching_system_needs(assessment, clues)
     causes = diagnoses.causes(faults, needs, assessment)
-    advice = diagnoses.cause_advice(faults, needs, assessment)
-    if not faults:
-        advice = diagnoses.message_advice(clues.built_for, is_other_machine=clues.is_other_machine) or advice
-    if clues.gpu and not faults:
-        advice = diagnoses.gpu_advice(target.gpu or Gpu())
+    advice = diagnoses.cause_advice(clues, faults, needs, assessment, target.gpu or Gpu())
     missing = clues.symbol or clues.library or clues.version
     providers: list[SymbolProvider] = []
     if missing and not clues.version:
@@ -164,8 +163,3 @@ def _matching_system_needs(assessment: Assessment, clues: Clues) -> list[SystemR
     names = set(map(normal_name, clues.tops))
     # A project need not be named after its module, so with no sign of any, each may be the one.
     return [need for need in needs if need.package in names] or (needs if names.isdisjoint(assessment.versions) else [])
-
-
-def _focused(fault: Fault, clues: Clues) -> Fault:
-    """The fault, with the symbol that the error names as its example."""
-    return fault._replace(examples=tuple(symbol for symbol in fault.symbols if unversioned(symbol) == clues.symbol))

@@ -72,5 +72,5 @@ def _solve_alone(session: Session, read: TargetInputs) -> Solved:
     solved = proved_solution(session, read.inputs, read.target)
     if solved.plan is None:
         return solved
-    notices = plan_notices(solved.plan, solved.solution, solved.assessment)
+    notices = plan_notices(solved.plan, solved.assessment)
     return for_a_lock(solved._replace(notices=(*solved.notices, *notices)))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from packaging.specifiers import SpecifierSet
 
+from abisolve.files.inputs.import_errors import Clues
 from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Gpu, HostKind, Target
@@ -13,8 +14,6 @@ from abisolve.reporting.gpu_messages import gpu_options
 from abisolve.reporting.system_requirements import install_advice
 from abisolve.util.shell import command_line
 from abisolve.util.words import listed, some
-
-_NO_REPAIR = "no `pip install` was found that mends it; `abisolve lock` on your requirements says what is in the way"
 
 
 def against_lines(
@@ -55,39 +54,33 @@ def causes(faults: Sequence[Fault], needs: Sequence[SystemRequirement], assessme
             yield f"{soname}, for {users}, is a library of the system, and that machine may lack it or have an old one"
 
 
-def cause_advice(faults: Sequence[Fault], needs: Sequence[SystemRequirement], assessment: Assessment) -> str | None:
-    """What to do about the causes that no other release of a package mends."""
-    if folder := next((fault.shadow for fault in faults if fault.shadow), None):
-        return f"take {folder} out of LD_LIBRARY_PATH"
-    if not needs:
-        return None
-    needed = assessment._replace(report=LinkReport(system=tuple(needs)))
-    return "; ".join(install_advice(needed)) or "install it with the system's package manager"
-
-
-def message_advice(built_for: str | None, *, is_other_machine: bool) -> str | None:
-    """What to do where the error itself says that a file is for a later macOS, or for another processor."""
-    if built_for:
+def cause_advice(
+    clues: Clues, faults: Sequence[Fault], needs: Sequence[SystemRequirement], assessment: Assessment, gpu: Gpu
+) -> str | None:
+    """What to do about the causes that no other release of a package mends, or that only the error itself shows."""
+    if faults:
+        return next((f"take {fault.shadow} out of LD_LIBRARY_PATH" for fault in faults if fault.shadow), None)
+    if clues.gpu and not (gpu.architectures and (gpu.driver or not gpu.architectures_for("cuda"))):
+        return "the error is about a GPU: name it with --gpu-arch and --cuda-driver, as nvidia-smi shows them"
+    if clues.gpu:
         return (
-            f"a file was built for macOS {built_for}, which is newer than that machine's: update macOS, "
+            f"each package has kernels that run on {gpu}; the one that failed may be compiled at run time, "
+            "or be for some GPUs only, which `abisolve inspect` on its wheel shows"
+        )
+    if clues.built_for:
+        return (
+            f"a file was built for macOS {clues.built_for}, which is newer than that machine's: update macOS, "
             "or take an older release of its package"
         )
-    if is_other_machine:
+    if clues.is_other_machine:
         return (
             "a file is for another processor than the Python that loads it: install its package again with that "
             "Python's own pip, and with --force-reinstall --no-cache-dir"
         )
+    if needs:
+        commands = install_advice(assessment._replace(report=LinkReport(system=tuple(needs))))
+        return "; ".join(commands) or "install it with the system's package manager"
     return None
-
-
-def gpu_advice(gpu: Gpu) -> str:
-    """What to do with an error of a GPU's runtime that the files do not explain."""
-    if not (gpu.architectures and (gpu.driver or not gpu.architectures_for("cuda"))):
-        return "the error is about a GPU: name it with --gpu-arch and --cuda-driver, as nvidia-smi shows them"
-    return (
-        f"each package has kernels that run on {gpu}; the one that failed may be compiled at run time, "
-        "or be for some GPUs only, which `abisolve inspect` on its wheel shows"
-    )
 
 
 def other_system_advice(system: str) -> str:
@@ -103,7 +96,8 @@ def environment_advice(
 ) -> str | None:
     """What to do where no command mends an environment. `elsewhere` is another one that the error's paths lie in."""
     if faults:
-        return None if has_repair else _NO_REPAIR
+        advice = "`abisolve lock` on your requirements says what is in the way"
+        return None if has_repair else f"no `pip install` was found that mends it; {advice}"
     if elsewhere:
         return f"the error comes from another environment: add --python {command_line([elsewhere])}"
     return "it has other faults, which `abisolve check --python` lists" if assessment.errors else None

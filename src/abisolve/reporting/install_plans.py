@@ -1,20 +1,13 @@
 """An `InstallPlan` in words."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from abisolve.model import install_refusals as refused
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import Assessment
 from abisolve.model.filenames import CONDA_PREFIX
-from abisolve.model.install_refusals import (
-    LostForGood,
-    NeedsPermission,
-    UnavailableRelease,
-    UnforeseenRequirement,
-    UnpackedAndFaulty,
-    Unproved,
-)
 from abisolve.model.installation import Installed, InstallPlan, Need, Why
 from abisolve.model.remarks import Remark, RemarkKind
 from abisolve.reporting.fault_messages import most_telling, with_example
@@ -52,10 +45,16 @@ def plan_lines(
 
 def plan_warnings(plan: InstallPlan, assessment: Assessment) -> list[Remark]:
     """What a plan leaves undone: the releases that it holds back, and the faults that it does not mend."""
-    return [*(Installed.HELD_BACK(held=held) for held in plan.held_back), *_old_faults(plan, assessment.versions)]
+    remarks, versions = [Installed.HELD_BACK(held=held) for held in plan.held_back], assessment.versions
+    first = {fault.package: fault for fault in reversed(plan.old_faults)}
+    for name in sorted(first)[:_OLD_FAULTS_SHOWN]:
+        remarks += [Installed.OLD_FAULT(release=f"{name} {versions[name]}", fault=with_example(first[name], versions))]
+    if len(first) > _OLD_FAULTS_SHOWN:
+        remarks.append(Installed.MORE_OLD_FAULTS(count=len(first) - _OLD_FAULTS_SHOWN))
+    return remarks
 
 
-def plan_notices(plan: InstallPlan, solution: Solution, assessment: Assessment) -> list[Remark]:
+def plan_notices(plan: InstallPlan, assessment: Assessment) -> list[Remark]:
     """What the user should know of a lock that was solved on top of an environment."""
     return [*_losses(plan), *plan_warnings(plan, assessment)]
 
@@ -80,7 +79,7 @@ def outcome_line(plan: InstallPlan, installer: str | None, imported: Sequence[st
     return f"installed with {installer}: {added} added, {replacing}{restart}"
 
 
-def _needs_permission(refusal: NeedsPermission) -> NoSolutionError:
+def _needs_permission(refusal: refused.NeedsPermission) -> NoSolutionError:
     plan, obstacle = refusal.plan, refusal.obstacle
     leaving = {**plan.replaced, **{collision.owner: collision.before for collision in plan.collisions}}
     builds = listed([str(leaving[name] or name).removeprefix(CONDA_PREFIX) for name in refusal.names])
@@ -93,14 +92,14 @@ def _needs_permission(refusal: NeedsPermission) -> NoSolutionError:
     return NoSolutionError("\n".join(lines), f"to go ahead all the same, add {flags}", kept.faults if kept else ())
 
 
-def _lost_for_good(refusal: LostForGood) -> NoSolutionError:
+def _lost_for_good(refusal: refused.LostForGood) -> NoSolutionError:
     return NoSolutionError(
         f"the request needs {refusal.installed}, and {with_example(refusal.damage, {})}",
         "no index in use has that project: install it again from where it came",
     )
 
 
-def _unpacked_and_faulty(refusal: UnpackedAndFaulty) -> NoSolutionError:
+def _unpacked_and_faulty(refusal: refused.UnpackedAndFaulty) -> NoSolutionError:
     error = unproved(refusal.assessment)
     was_isolated = refusal.was_built and refusal.is_isolated
     hint = "to build against what is installed, add --no-build-isolation" if was_isolated else None
@@ -108,7 +107,7 @@ def _unpacked_and_faulty(refusal: UnpackedAndFaulty) -> NoSolutionError:
     return NoSolutionError(f"nothing was installed: as it was {how}, {error}", hint, error.faults)
 
 
-def _unforeseen_requirement(refusal: UnforeseenRequirement) -> NoSolutionError:
+def _unforeseen_requirement(refusal: refused.UnforeseenRequirement) -> NoSolutionError:
     cause = "which its index or its sdist did not say"
     return NoSolutionError(f"nothing was installed: {refusal.file.filename} requires {refusal.requirement}, {cause}")
 
@@ -141,35 +140,20 @@ def _does_not_link(conflict: Conflict) -> str:
     return f"in {conflict.files[0]}, {with_example(most_telling(conflict.faults, 1)[0], conflict.versions)}"
 
 
-def _follows(need: Need | None, conflict: Conflict | None) -> str:
-    if need:
-        return _required(need)
-    return _does_not_link(conflict) if conflict else ""
-
-
-def _old_faults(plan: InstallPlan, versions: Mapping[str, str]) -> Iterator[Remark]:
-    """A remark for each of the first few packages that were broken before."""
-    first = {fault.package: fault for fault in reversed(plan.old_faults)}
-    for name in sorted(first)[:_OLD_FAULTS_SHOWN]:
-        yield Installed.OLD_FAULT(release=f"{name} {versions[name]}", fault=with_example(first[name], versions))
-    if len(first) > _OLD_FAULTS_SHOWN:
-        yield Installed.MORE_OLD_FAULTS(count=len(first) - _OLD_FAULTS_SHOWN)
-
-
 # These are not in the table of `worded`, since they need the words for faults, which are built on that table.
 REASONS: dict[RemarkKind, tuple[int, Callable[..., str]]] = {
     Why.REQUIRED: (0, _required),
     Why.DOES_NOT_LINK: (1, _does_not_link),
     Why.LOST_FILES: (1, lambda fault: with_example(fault, {})),
     Why.REQUIRES_OLD: (2, "it requires {requirement}".format),
-    Why.FOLLOWS: (3, _follows),
+    Why.FOLLOWS: (3, lambda cause: _why(cause)[1] if cause else ""),
 }
 
 REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {
-    Unproved: lambda refusal: unproved(refusal.assessment),
-    NeedsPermission: _needs_permission,
-    LostForGood: _lost_for_good,
-    UnpackedAndFaulty: _unpacked_and_faulty,
-    UnforeseenRequirement: _unforeseen_requirement,
-    UnavailableRelease: lambda lock: NoSolutionError(f"{lock.place} pins {lock.pin}, but {worded(lock.why)}"),
+    refused.Unproved: lambda refusal: unproved(refusal.assessment),
+    refused.NeedsPermission: _needs_permission,
+    refused.LostForGood: _lost_for_good,
+    refused.UnpackedAndFaulty: _unpacked_and_faulty,
+    refused.UnforeseenRequirement: _unforeseen_requirement,
+    refused.UnavailableRelease: lambda lock: NoSolutionError(f"{lock.place} pins {lock.pin}, but {worded(lock.why)}"),
 }

@@ -68,7 +68,7 @@ class Installer:
         self._inherited = [] if lock is None or sys.platform == "win32" else [lock]
         self._numbers = itertools.count()  # of the folders for files, since two may have one name
         self._downloads: dict[PackageFile, Path] = {}
-        self._built: dict[PackageFile, Path] = {}
+        self._wheels: dict[PackageFile, Path] = {}  # downloaded or built
 
     def download(self, files: Collection[PackageFile]) -> list[Path]:
         """A checked copy of each file."""
@@ -95,7 +95,10 @@ class Installer:
         is_permanent = check is not None
         self.download([file for file in files if not file.is_tree])
         trees = {file: self._build(file, may_be_editable=True) for file in files if file.is_tree and is_permanent}
-        wheels = {file: self._wheel(file) for file in files if file not in trees}
+        for file in files:
+            if file not in trees and file not in self._wheels:
+                self._wheels[file] = self._downloads[file] if file.is_wheel else self._build(file).path
+        wheels = {file: self._wheels[file] for file in files if file not in trees}
         with open_workspace(destination.workspace_parent) as workspace:
             if trees:
                 self._unpack_trees(trees, destination, workspace / STAGE)
@@ -119,16 +122,8 @@ class Installer:
                 raise InputError(f"hash mismatch: {file.filename} has {found[0]}", line.place)
         return path
 
-    def _wheel(self, file: PackageFile) -> Path:
-        """A downloaded wheel, or the one that an sdist or a source tree builds. A build runs the package's code."""
-        if file.is_wheel:
-            return self._downloads[file]
-        if file not in self._built:
-            self._built[file] = self._build(file).path
-        return self._built[file]
-
     def _build(self, file: PackageFile, may_be_editable: bool = False) -> BuiltWheel:
-        """Build a wheel, with the settings that the user gave for its project."""
+        """Build a wheel, with the settings that the user gave for its project. This runs the package's code."""
         from abisolve.environment.building.builder import Builder  # most installs need neither pypa/build nor pip
 
         lines = self._lines.get(file.name, ())

@@ -6,8 +6,6 @@ journal ends the transaction. While it has its first name, the moves are undone:
 next one that opens the environment if this one was killed.
 """
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import json
@@ -68,7 +66,7 @@ def replace_files(
     old = [path for path in leaving if os.path.islink(path) or os.path.isfile(path)]
     old = _not_below_links(old, old)
     with disk_errors("nothing was installed: cannot write the journal"):
-        new_records = (staged for path, staged in coming.items() if _is_record(path))
+        new_records = (coming[path] for path in coming if path.name == "RECORD" and path.parent.suffix == ".dist-info")
         journal = _Journal(
             leaving=[(_relative(path, workspace), leaving[path]) for path in old],
             coming=[_relative(path, workspace) for path in coming],
@@ -211,11 +209,8 @@ def _remove_empty_folders(folders: Iterable[Path], kept: Collection[Path]) -> No
 def _empty_folders(paths: Iterable[Path], sites: Collection[Path]) -> set[Path]:
     """The folders above these files that are empty now, such as a new environment's `include`."""
     above = {folder for parent in {path.parent for path in paths} for folder in (parent, *parent.parents)}
-    return {folder for folder in above.difference(sites) if os.access(folder, os.R_OK) and _is_empty(folder)}
-
-
-def _is_empty(folder: Path) -> bool:
-    return folder.is_dir() and not os.listdir(folder)
+    readable = (folder for folder in above.difference(sites) if os.access(folder, os.R_OK) and folder.is_dir())
+    return {folder for folder in readable if not os.listdir(folder)}
 
 
 def _top_level(path: Path, sites: Collection[Path]) -> str:
@@ -249,10 +244,6 @@ def _read(path: Path, roots: Sequence[Path]) -> _Journal:
 
 def _records(sites: Iterable[Path]) -> Iterator[Path]:
     return (record for site in sites for record in site.glob("*.dist-info/RECORD"))
-
-
-def _is_record(path: Path) -> bool:
-    return path.name == "RECORD" and path.parent.suffix == ".dist-info"
 
 
 def _digest(path: Path) -> str:

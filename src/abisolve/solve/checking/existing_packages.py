@@ -3,9 +3,11 @@
 A solution is complete by construction. Such a set may lack a dependency, and on disk it may have lost files.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from __future__ import annotations
 
-from abisolve.environment.distribution import InstalledPackage
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING
+
 from abisolve.environment.missing_files import missing_file_faults, with_missing_files
 from abisolve.model.facts import Metadata
 from abisolve.model.faults import Assessment, Fault, ImportRole, LinkReport, fault_against
@@ -14,6 +16,9 @@ from abisolve.model.remarks import Cause
 from abisolve.model.target import Target
 from abisolve.solve.linking.assessment import assess
 from abisolve.solve.linking.dependencies import with_absent_dependencies
+
+if TYPE_CHECKING:  # it imports every extractor, which the check of a lock may not need
+    from abisolve.environment.distribution import InstalledPackage
 
 
 def assess_existing(

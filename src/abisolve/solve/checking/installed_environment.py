@@ -41,9 +41,7 @@ class InstalledEnvironment:
         self.packages = {name: views.of(package) for name, package in packages.items()}
         self.versions = {name: package.version for name, package in self.on_disk.items()}
         self.versions |= {name: file.release for name, file in coming.items()}
-        self._metadata = {
-            name: package.metadata for name, package in self.packages.items() if not package.listing.is_conda
-        }
+        self._metadata = {name: view.metadata for name, view in self.packages.items() if not view.listing.is_conda}
         requires = requires_among(self._metadata, self.packages, python.markers)
         requires |= {name: package.depends or [] for name, package in self.on_disk.items() if package.is_conda}
         self.site = main_site(python.sites)

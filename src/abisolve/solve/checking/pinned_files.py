@@ -146,7 +146,7 @@ def _files_of(
         sources = sources.with_files(options, [*routes_of(stored), *project.routes])
         repository = open_repository(session, sources, target.with_backend(None))
         for pin in stored.pins:
-            if _is_left_to_an_index(pin):
+            if pin.source is not None and not any(artifact.url for artifact in pin.artifacts):
                 repository.expect(pin.name, SpecifierSet(f"==={pin.version}"))
         found = {pin.name: _best_artifact(pin, repository, target, subject) for pin in stored.pins}
     lost = {(name, path) for name, pin in pins.items() for path in pin.subjects(NoteKind.LOST)}
@@ -258,19 +258,13 @@ def _pinned_file(line: RequirementLine, repository: Repository) -> PackageFile:
     )
 
 
-def _is_left_to_an_index(pin: LockedPin) -> bool:
-    """Whether a lock gives a release without the URLs of its files."""
-    return pin.source is not None and not any(artifact.url for artifact in pin.artifacts)
-
-
 def _best_artifact(pin: LockedPin, repository: Repository, target: Target, subject: object) -> PackageFile:
     """The file that an installer would take for the target, among those that a lock lists."""
     version = parse_version(str(pin.version)) or Version("0")
     if not pin.artifacts and pin.source is None:
         url = repository.session.http.location(pin.tree) if pin.tree else f"tree:{pin.name}"
-        return PackageFile(
-            url, pin.name, version, pin.name, kind=FileKind.TREE if pin.tree else FileKind.UNLOCATED_TREE
-        )
+        kind = FileKind.TREE if pin.tree else FileKind.UNLOCATED_TREE
+        return PackageFile(url, pin.name, version, pin.name, kind=kind)
     ranked = []
     for artifact in pin.artifacts:
         is_wheel = artifact.filename.endswith(".whl")
@@ -280,26 +274,21 @@ def _best_artifact(pin: LockedPin, repository: Repository, target: Target, subje
     if pin.artifacts and not ranked:
         raise NoSolutionError(f"{subject} has no file of {pin.name} {version} for {target.interpreter}")
     best = max(ranked, key=lambda pair: pair[0])[1] if ranked else None
-    if best is None or not best.url:
-        return _on_an_index(pin.name, version, best, repository, subject)
-    url = repository.session.http.location(best.url)
-    return PackageFile(url, pin.name, version, best.filename, best.sha256, source=pin.source)
+    if best and best.url:
+        url = repository.session.http.location(best.url)
+        return PackageFile(url, pin.name, version, best.filename, best.sha256, source=pin.source)
 
-
-def _on_an_index(
-    project: str, version: Version, wanted: Artifact | None, repository: Repository, subject: object
-) -> PackageFile:
-    """The file of a release that has the name and the hash that a lock gives. If it gives none, the best one."""
-    offered = repository.project(project).of_any_date(version)
+    # The lock gives no URL, so the file is looked up on the indexes: by its name and hash, if the lock has those.
+    offered = repository.project(pin.name).of_any_date(version)
     if not offered:
-        why = repository.why_none(project, SpecifierSet(f"=={version}"))
-        raise UnavailableRelease(str(subject), f"{project} {version}", why)
-    if wanted is None:
+        why = repository.why_none(pin.name, SpecifierSet(f"=={version}"))
+        raise UnavailableRelease(str(subject), f"{pin.name} {version}", why)
+    if best is None:
         return offered[0]
     for file in offered:
-        if file.filename == wanted.filename and (wanted.sha256 in (None, file.sha256) or not file.sha256):
-            return replace(file, sha256=wanted.sha256 or file.sha256)
+        if file.filename == best.filename and (best.sha256 in (None, file.sha256) or not file.sha256):
+            return replace(file, sha256=best.sha256 or file.sha256)
     raise NoSolutionError(
-        f"{subject} pins {wanted.filename}, and the indexes have no file of that name and hash; "
+        f"{subject} pins {best.filename}, and the indexes have no file of that name and hash; "
         "it was replaced, or the lock was made with another index"
     )

@@ -24,7 +24,7 @@ from abisolve.resolve.problem import OnDisk, Pin, Selection, Solution
 from abisolve.resolve.refusal import Unsolvable
 from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import Limits
-from abisolve.solve.on_top.install_plan import plan_of, relevant_part
+from abisolve.solve.on_top.install_plan import InstallPlanner, relevant_part
 from abisolve.solve.on_top.old_faults import TolerantLinker, assess_before, damaged_packages
 from abisolve.solve.solver import Solved, WheelSolver, or_raise
 from abisolve.util.graphs import reachable
@@ -90,11 +90,12 @@ class _Search:
         # What an index has under the name of the user's own project is no replacement to propose.
         if obstacle and any(lost[name] in _USERS_PROJECTS and name not in needed for name in protected):
             raise obstacle
-        plan = plan_of(solution, self._problem, self._repository, self._keeping.inventory, lost, needed, self._damaged)
+        planner = InstallPlanner(solution, self._problem, self._repository, self._keeping.inventory)
+        plan = planner.plan({name: origin for name, origin in lost.items() if origin}, needed, self._damaged)
         if self._linker:
             plan = plan._replace(
                 old_faults=self._linker.old_faults(selection.files, selection.requires),
-                leftovers=list(self._linker.leftovers.among(selection.files, selection.requires, needed).items()),
+                leftovers=list(self._linker.leftovers(selection.files, selection.requires, needed).items()),
             )
         overwritten = wheel_collisions(plan, self._keeping.inventory, self._repository)
         damage = [fault for name, fault in self._damaged.items() if name not in lost]

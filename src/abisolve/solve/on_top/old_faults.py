@@ -1,24 +1,22 @@
 """Tell the faults that a change would bring from those that an environment has already."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from abisolve.environment.inventory import Inventory
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.model.faults import Assessment, Fault, LinkReport
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import Installed, is_installed
+from abisolve.model.installation import Installed, Provenance, is_installed
 from abisolve.model.remarks import Cause, RemarkKind
 from abisolve.model.target import Target
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import OnDisk, Problem, Selection, Sighting
 from abisolve.resolve.resolver import other_versions, solve
 from abisolve.solve.checking.existing_packages import assess_existing
-from abisolve.solve.linking.dependencies import with_absent_dependencies
+from abisolve.solve.linking.dependencies import requires_among, with_absent_dependencies
 from abisolve.solve.linking.linker import Linker, linker_for
-from abisolve.solve.on_top.leftovers import Leftovers
 from abisolve.solve.on_top.system_regressions import SystemRegressions
+from abisolve.util.grouping import grouped
 
 
 def assess_before(inventory: Inventory, repository: Repository, target: Target) -> Assessment:
@@ -44,11 +42,11 @@ def assess_before(inventory: Inventory, repository: Repository, target: Target) 
 
 def damaged_packages(before: Assessment) -> dict[str, Fault]:
     """The fault of each installed package that has lost files."""
-    return {fault.package: fault for fault in before.report.faults if _has_cause(fault, Installed.MISSING_FILES)}
+    return _faults_by_package(before, Installed.MISSING_FILES)
 
 
-def _has_cause(fault: Fault, kind: RemarkKind) -> bool:
-    return fault.cause is not None and fault.cause.kind is kind
+def _faults_by_package(assessment: Assessment, cause: RemarkKind) -> dict[str, Fault]:
+    return {fault.package: fault for fault in assessment.report.faults if fault.cause and fault.cause.kind is cause}
 
 
 class TolerantLinker(Linker):
@@ -66,20 +64,20 @@ class TolerantLinker(Linker):
         before: Assessment,
         mended: Iterable[tuple[str, str]],
     ) -> None:
-        self._absent = {
-            (entry.distribution, name) for entry in before.report.objects for name in entry.missing_libraries
-        }
+        objects = before.report.objects
+        self._absent = {(entry.distribution, name) for entry in objects for name in entry.missing_libraries}
         super().__init__(repository, target, absent_before={soname for _, soname in self._absent})
         self.needed: Collection[str] = ()
-        self.leftovers = Leftovers(inventory, repository, target.markers)
+        self._installed = installed = inventory.packages
+        requires = requires_among({name: installed[name].metadata for name in installed}, installed, target.markers)
+        self._users = grouped((name, user) for user, names in requires.items() for name in names)
         self._regressions = SystemRegressions(inventory, before.report, self)
         self._failing = {(fault.package, fault.root) for fault in before.report.faults}
         # A source folder's objects are judged away from their real place, so their faults may not be real.
-        errors = (fault for fault in before.errors if not inventory.packages[fault.package].located)
+        errors = (fault for fault in before.errors if not installed[fault.package].located)
         self._errors = {(fault.package, fault.root) for fault in errors}.union(mended)
-        lacking = (fault.package for fault in before.report.faults if _has_cause(fault, Cause.ABSENT_DEPENDENCY))
-        self._lacking_dependencies = {name: inventory.packages[name].metadata for name in lacking}
-        self._unlisted = {package.file for package in inventory.packages.values() if package.is_unlisted}
+        self._lacking_dependencies = _faults_by_package(before, Cause.ABSENT_DEPENDENCY).keys()
+        self._unlisted = {package.file for package in installed.values() if package.is_unlisted}
 
     def check(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
@@ -103,6 +101,24 @@ class TolerantLinker(Linker):
         new = self._new(faults, files.values())
         return [fault for fault in faults if fault not in new and (fault.package, fault.root) in self._failing]
 
+    def leftovers(
+        self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], needed: Collection[str]
+    ) -> dict[PackageFile, PackageFile]:
+        """The wheels of libraries that only replaced packages required, each with the new wheel that overwrites it.
+
+        A torch for CUDA 13 brings nvidia-cudnn-cu13, which has the paths of the old torch's nvidia-cudnn-cu12. The two
+        cannot both work. Only one has to, unless another package needs the old one.
+        """
+        coming = {name: file for name, file in files.items() if not is_installed(file)}
+        found = {}
+        for name in sorted(set(self._users).difference(coming, needed, *requires.values())):
+            old, loses_its_users = self._installed[name], all(user in coming for user in self._users[name])
+            if loses_its_users and old.provenance is Provenance.INDEX and not old.listing.has_python:
+                for file in coming.values():
+                    if file.is_wheel and old.listing.objects.keys() & self._repository.package(file).listing.objects:
+                        found[old.file] = file
+        return found
+
     def imported_before(self, names: Iterable[str], selection: Selection) -> set[str]:
         """The packages whose libraries these ones get by importing them, whether or not they require them."""
         environment = self.environment(selection.files.values(), selection.requires)
@@ -112,15 +128,12 @@ class TolerantLinker(Linker):
     def _check_all_that_counts(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> LinkReport:
-        gone = self.leftovers.among(files, requires, self.needed)
+        gone = self.leftovers(files, requires, self.needed)
         report = super().check({name: file for name, file in files.items() if file not in gone}, requires, everything)
         # The solver adds every dependency of a package that it needs or replaces. The others may still lack theirs.
-        staying = {
-            name: metadata
-            for name, metadata in self._lacking_dependencies.items()
-            if name in files and is_installed(files[name])
-        }
-        return with_absent_dependencies(report, staying, files, self._target.markers, self._target.rules)
+        staying = (name for name in self._lacking_dependencies if name in files and is_installed(files[name]))
+        metadata = {name: self._installed[name].metadata for name in staying}
+        return with_absent_dependencies(report, metadata, files, self._target.markers, self._target.rules)
 
     def _new(self, faults: Iterable[Fault], files: Collection[PackageFile]) -> tuple[Fault, ...]:
         staying = {file.name for file in files if is_installed(file)}

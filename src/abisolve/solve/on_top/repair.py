@@ -11,11 +11,10 @@ from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.faults import Fault
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import InstallPlan, Provenance, RepairPlan
-from abisolve.model.request import LockRequest, Settings
+from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
 from abisolve.packages.repositories import backend_choices
 from abisolve.packages.session import Session
-from abisolve.resolve.problem import Solution
 from abisolve.solve.gather import requirements_reader
 from abisolve.solve.inputs import Inputs, Keeping
 from abisolve.solve.limits import Limits
@@ -51,32 +50,22 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
         with suppress(Refusal, AbisolveError):
             settled = backend_choices(session, sources, choice)[0]
             solved = or_raise(KeepingSolver(session, inputs, settled).solve(Limits()))
-            if (plan := solved.plan) and _is_a_repair(plan, solved.solution):
-                by_url, options = _named_by_url(plan, solved), _options(sources.settings)
-                forbidden = tuple(plan.needing_permission(()))
-                plans.append(RepairPlan(python, has_pip, plan, by_url, options, forbidden, names_indexes(uv)))
-                if not forbidden:
+            plan = solved.plan
+            if not (plan and plan.changes) or solved.solution.report.faults:
+                continue
+            # What conda, the system or a source folder supplies is not for pip to replace.
+            if {Provenance.INDEX, Provenance.DIRECT}.issuperset(plan.lost_builds.values()):
+                by_url = _by_url(plan, solved)
+                plans.append(RepairPlan(python, has_pip, plan, by_url, sources.settings, names_indexes(uv)))
+                if not plan.needing_permission():
                     break
-    return min(plans, key=lambda plan: len(plan.lost_builds), default=None)
+    return min(plans, key=lambda repair: len(repair.install.needing_permission()), default=None)
 
 
-def _is_a_repair(plan: InstallPlan, solution: Solution) -> bool:
-    """Whether a solution mends the faults, and leaves alone what conda, the system or a source folder supplies."""
-    is_for_pip = {Provenance.INDEX, Provenance.DIRECT}.issuperset(plan.lost_builds.values())
-    return bool(plan.changes) and is_for_pip and not solution.report.faults
-
-
-def _named_by_url(plan: InstallPlan, solved: Solved) -> set[str]:
+def _by_url(plan: InstallPlan, solved: Solved) -> set[str]:
     """The projects for which pip, given a name and a version, would not take the chosen file."""
     return {
         name
         for name, file in plan.files.items()
         if not file.source or name in solved.solution.pure or plan.is_rebuild(name) or solved.target.backend
     }
-
-
-def _options(settings: Settings) -> tuple[str, ...]:
-    """pip's options for the sources that the user named."""
-    options = [f"--index-url={settings.index_url}"] if settings.index_url else []
-    options += [f"--extra-index-url={url}" for url in settings.extra_index_url]
-    return (*options, *(f"-f{url}" for url in settings.find_links))

@@ -52,7 +52,11 @@ def _with_unpacked(packages: Mapping[str, InstalledPackage], solved: Solved) -> 
     files = dict(solved.files)
     for name, package in packages.items():
         if name in files and not package.is_unlisted:
-            files[name] = package.file = _unpacked_file(files[name], package)
+            filename = files[name].filename if files[name].is_wheel else package.file.filename
+            url = f"unpacked:{package.site}/{name}"
+            # It has no hash, so no symbol index is asked about it.
+            package.file = replace(files[name], url=url, filename=filename, sha256=None, kind=FileKind.UNPACKED)
+            files[name] = package.file
             solved.repository.session.shared(package.file, lambda package=package: package)  # type: ignore[misc]
     return files
 
@@ -76,10 +80,3 @@ def _unmet_requirements(
             chosen = selection.files.get(need.name)
             if need.name not in overridden and not (chosen and need.specifier.contains(chosen.version, True)):
                 yield selection.files[name], need
-
-
-def _unpacked_file(file: PackageFile, package: InstalledPackage) -> PackageFile:
-    """A wheel that stands for an unpacked package. It has no hash, so no symbol index is asked about it."""
-    filename = file.filename if file.is_wheel else package.file.filename
-    url = f"unpacked:{package.site}/{file.name}"
-    return replace(file, url=url, filename=filename, sha256=None, kind=FileKind.UNPACKED)
