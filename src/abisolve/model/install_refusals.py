@@ -28,6 +28,9 @@ class NeedsPermission(Refusal):
     obstacle: Refusal | None  # why there is no solution that keeps them
     flag: str  # the option that gives the permission
 
+    def __post_init__(self) -> None:
+        self.faults = self.obstacle.faults if self.obstacle else ()
+
 
 @dataclass(eq=False)
 class LostForGood(Refusal):
