@@ -16,8 +16,10 @@ from typing import NoReturn
 
 from abisolve import AbisolveError, AccessError, InputError, __version__
 from abisolve.cli.console import log_to_stderr, prepare_streams, say
+from abisolve.data.project_managers import tool_titles
 from abisolve.environment import WORKSPACE_PREFIX
 from abisolve.reporting.errors import refusals_as_errors
+from abisolve.util.words import listed
 
 # Each has a module of its name in this package, with `add_arguments` and `run`.
 _COMMANDS = {
@@ -31,7 +33,7 @@ _COMMANDS = {
     "inspect": "List a wheel's shared objects, with what each needs, exports and imports, and its GPU kernels.",
     "which": "Say which releases provide a symbol or a library, as far as the symbol indexes and the cache know.",
     "matrix": "Compute which releases of an extension link against which releases of a provider, or run on which GPUs.",
-    "fix": "Make the lock of a uv, Poetry, PDM or pixi project link, by bounds in its own manifest.",
+    "fix": f"Make the lock of a {listed(tool_titles(), 'or')} project link, by bounds in its own manifest.",
     "host": "Save this machine's interpreter, libraries and GPU as a profile, for `--host FILE` elsewhere.",
     "crawl": "Read the wheels of named projects into the cache, or into a symbol index. Run it again to resume.",
     "index": "Export, import, merge or describe symbol indexes.",

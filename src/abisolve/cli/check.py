@@ -6,12 +6,15 @@ import abisolve
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
 from abisolve.cli.options import MANY, SWITCH
+from abisolve.data.project_managers import tool_titles
 from abisolve.reporting.command_output import NO_REPAIR_FOUND, STRICT_FORBIDS, check_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    kinds = "requirements.txt, pylock.toml, the lock of uv, Poetry, PDM, pixi or conda, or pip's --report as .json"
+    kinds = (
+        f"requirements.txt, pylock.toml, the lock of {', '.join(tool_titles())} or conda, or pip's --report as .json"
+    )
     add("lock", metavar="LOCK", nargs="?", help=f"{kinds}; without it, the environment of --python is judged")
     add("--extra", dest="extras", metavar="NAME", **MANY, help="with this extra of the lock")
     group = "with this group or pixi environment, and not the default ones"
