@@ -1,5 +1,0 @@
-"""The former home of `reachable`."""
-
-from abisolve.util.graphs import reachable
-
-__all__ = ["reachable"]
