@@ -9,7 +9,7 @@ import pytest
 from abisolve.formats.binary.kernel_code import read_kernels
 from abisolve.formats.binary.random_access import MemoryImage
 from abisolve.formats.binary.shared_object import read_object
-from abisolve.link.analysis.gpu.kernel_support import runs_on
+from abisolve.link.analysis.gpu.runnable import runs_on
 from kit import pe
 from kit.kernels import built_by_nvcc, bundle, by_cuobjdump, fatbin, needs_nvcc, section
 from kit.native import library

@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from abisolve.index.sources import Sources
 from abisolve.link.analysis.evidence.built_against import tied_objects
-from abisolve.link.analysis.under_linking import under_linked
+from abisolve.link.analysis.loads import under_linked
 from abisolve.model import results
 from abisolve.model.errors import InputError
 from abisolve.model.faults import Assessment

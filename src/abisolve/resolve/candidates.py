@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 from packaging.requirements import Requirement as Pep508Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -9,12 +11,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from abisolve.model.errors import InputError
+from abisolve.model.facts import Metadata
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed
-from abisolve.model.remarks import Rejection
+from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.requires import MalformedRequirement, all_of, is_exact, requirements_of
 from abisolve.resolve.fallbacks import form_of, is_fallback
-from abisolve.resolve.prefetching import Prefetcher
 from abisolve.resolve.problem import OnDisk, PackageSource, Problem, Selection, UserRequirement
 from abisolve.resolve.reasons import Rejected, Reporter
 from abisolve.resolve.resolvelib_types import Candidate, Requirement
@@ -29,20 +31,15 @@ class CandidateFinder:
     """The problem as requirements and candidates. Both searches work from it."""
 
     def __init__(self, problem: Problem, repository: PackageSource, reporter: Reporter) -> None:
-        self.reporter = reporter
-        self.problem = problem
-        self.repository = repository
-        self._dependencies: dict[Candidate, list[Requirement] | Unusable] = {}
+        self.problem, self.repository, self.reporter = problem, repository, reporter
+        self.known_dependencies: dict[Candidate, list[Requirement]] = {}  # of those whose metadata has been read
+        self._unusable: dict[Candidate, Remark] = {}
         self._overrides = grouped((canonicalize_name(line.requirement.name), line) for line in problem.overrides)
         self.constraints: dict[str, list[Requirement]] = defaultdict(list)
         for stated in problem.constraints:
             requirement = self._requirement_from(stated.requirement, stated)
             self.constraints[requirement.name].append(requirement)
-        self.roots = [
-            requirement
-            for stated in problem.requirements
-            for requirement in self._requirements(stated.requirement, stated)
-        ]
+        self.roots = [root for line in problem.requirements for root in self._requirements(line.requirement, line)]
         for name, file in problem.conda_files.items():
             self.roots.append(Requirement(name, file=file, place="the conda side"))
             self.constraints[name].append(self.roots[-1])
@@ -51,8 +48,9 @@ class CandidateFinder:
             self.roots.append(Requirement(name, file=fixed, place="the environment"))
             if fixed:
                 self.constraints[name].append(self.roots[-1])
-        self._prefetcher = Prefetcher(problem, repository, grouped((line.name, line) for line in self.stated))
-        self._expect(self.roots)
+        self._stated_on = grouped((line.name, line) for line in self.stated)
+        self._prefetched: set[str] = set()
+        self._prefetch(self.roots)
 
     @property
     def stated(self) -> list[Requirement]:
@@ -62,11 +60,6 @@ class CandidateFinder:
     def admits(self, requirements: Iterable[Requirement], file: PackageFile) -> bool:
         """Whether a file meets these requirements on its project, and the user's constraints."""
         return all(requirement.admits(file) for requirement in (*requirements, *self.constraints.get(file.name, ())))
-
-    def known_dependencies(self, candidate: Candidate) -> list[Requirement] | None:
-        """A candidate's requirements, if they have been read."""
-        found = self._dependencies.get(candidate)
-        return found if isinstance(found, list) else None
 
     def matches(self, requirements: Sequence[Requirement], *, every_file: bool = False) -> Iterator[PackageFile]:
         """The files that meet all requirements on one project, best first: one a version, unless `every_file`."""
@@ -136,17 +129,17 @@ class CandidateFinder:
 
     def dependencies(self, candidate: Candidate) -> list[Requirement]:
         """A candidate's requirements. Raise Unusable if its metadata rules it out."""
-        if candidate not in self._dependencies:
+        if candidate in self._unusable:
+            raise Unusable(self._unusable[candidate])
+        if candidate not in self.known_dependencies:
             try:
-                self._dependencies[candidate] = requirements = self._read_dependencies(candidate)
-                self._expect(requirements)
-            except Unusable as reason:
-                self._dependencies[candidate] = reason
-                self.reporter.passed_over(candidate.file, Rejected(candidate.file, reason.args[0]))
-        found = self._dependencies[candidate]
-        if isinstance(found, Unusable):
-            raise Unusable(*found.args)
-        return found
+                self.known_dependencies[candidate] = self._read_dependencies(candidate)
+            except Unusable as unusable:
+                self._unusable[candidate] = reason = unusable.args[0]
+                self.reporter.passed_over(candidate.file, Rejected(candidate.file, reason))
+                raise
+            self._prefetch(self.known_dependencies[candidate])
+        return self.known_dependencies[candidate]
 
     def selection(self, pins: Mapping[str, Candidate], added: Mapping[PackageFile, Iterable[str]]) -> Selection | None:
         """The pins that the roots lead to. None if they do not meet every requirement on the way."""
@@ -164,10 +157,8 @@ class CandidateFinder:
                 others = (other.name for other in requirements if other.name != requirement.name)
                 requires.setdefault(requirement.name, {}).update(dict.fromkeys(others))
                 extras[requirement.name] = extras.get(requirement.name, frozenset()) | candidate.extras
-        names = sorted(requires)
-        return Selection(
-            {name: pins[name].file for name in names}, {name: list(requires[name]) for name in names}, extras
-        )
+        files = {name: pins[name].file for name in sorted(requires)}
+        return Selection(files, {name: list(requires[name]) for name in files}, extras)
 
     def _read_dependencies(self, candidate: Candidate) -> list[Requirement]:
         file = candidate.file
@@ -184,11 +175,9 @@ class CandidateFinder:
         if not file.is_conda:
             _check_identity(file, metadata.name, metadata.version)
         python = self.problem.markers["python_full_version"].rstrip("+")
-        try:
+        with suppress(InvalidSpecifier):  # as pip does
             if metadata.requires_python and Version(python).base_version not in SpecifierSet(metadata.requires_python):
                 raise Unusable(Rejection.OTHER_PYTHON(wanted=metadata.requires_python, target=python))
-        except InvalidSpecifier:
-            pass  # as pip does
         requirements = [Requirement(file.name, file=file)] if candidate.extras else []
         try:
             needs = list(requirements_of(metadata, candidate.extras, self.problem.markers, strict=True))
@@ -240,12 +229,33 @@ class CandidateFinder:
             if stated is None:
                 raise Unusable(Rejection.UNUSABLE_URL(name=name, error=str(error))) from error
             raise InputError(str(error), stated.place) from error
-        if stated is None:
-            return Requirement(name, requirement.specifier, file=file)
-        return Requirement(name, requirement.specifier, file=file, hashes=stated.hashes, place=stated.place)
+        hashes, place = (stated.hashes, stated.place) if stated else (frozenset(), None)
+        return Requirement(name, requirement.specifier, file=file, hashes=hashes, place=place)
 
-    def _expect(self, requirements: Sequence[Requirement]) -> None:
-        self._prefetcher.add(requirements)
+    def _prefetch(self, requirements: Iterable[Requirement]) -> None:
+        """Have other threads read the projects that these name, and what their likeliest releases require in turn.
+
+        This has no effect on the solution.
+        """
+        for requirement in requirements:
+            name, limits = requirement.name, [requirement, *self._stated_on.get(requirement.name, ())]
+            # A project that comes from a URL may be private, so no index is asked for its name.
+            if requirement.identifier in self._prefetched or any(limit.file for limit in limits):
+                continue
+            self._prefetched.add(requirement.identifier)
+            specifier, pin = all_of(limit.specifier for limit in limits), self.problem.pins.get(name)
+            if pin and specifier.contains(pin.version, prereleases=True):
+                specifier = SpecifierSet(f"=={pin.version}")
+            # What an installed project requires and does without is not wanted either.
+            follow = None if name in self.problem.on_disk else partial(self._prefetch_below, requirement.extras)
+            self.repository.expect(name, specifier, follow)
+
+    def _prefetch_below(self, extras: frozenset[str], metadata: Metadata) -> None:
+        self._prefetch(
+            Requirement(need.name, need.specifier, frozenset(map(canonicalize_name, need.extras)))
+            for need in requirements_of(metadata, ["", *extras], self.problem.markers)
+            if not need.url and need.name not in self._overrides
+        )
 
 
 def any_version_of(requirement: Pep508Requirement) -> Pep508Requirement:

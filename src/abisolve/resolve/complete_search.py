@@ -7,7 +7,7 @@ resolvelib's provider interface has no way to say which pins rule a candidate ou
 it asks for candidates. So the two steps that need them, pinning and backjumping, are overridden.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from packaging.version import Version
@@ -37,38 +37,19 @@ def search(links: LinkConstraints) -> Selection:
     return selection
 
 
-class _Provider(RequirementProvider):
-    def __init__(self, links: LinkConstraints) -> None:
-        super().__init__(links.finder)
-        self._links = links
-
-    def candidates(self, requirements: Sequence[Requirement], extras: frozenset[str]) -> Iterator[Candidate]:
-        return self._links.candidates(requirements, extras)
-
-    def get_dependencies(self, candidate: Candidate) -> list[Requirement]:
-        return self._links.dependencies(candidate)
-
-    def get_preference(
-        self,
-        identifier: str,
-        resolutions: object,
-        candidates: object,
-        information: Mapping[str, Iterator[Information]],
-        backtrack_causes: object,
-    ) -> Any:
-        requirements = [requirement for requirement, _ in information[identifier]]
-        exact = any(requirement.file or is_exact(requirement.specifier) for requirement in requirements)
-        name, extras = requirements[0].name, requirements[0].extras
-        # Extras go first: they depend on their project.
-        return self._links.rank(name, exact), name, not extras, identifier
-
-
 class _Resolution(CachingResolution):
     def __init__(self, links: LinkConstraints) -> None:
-        super().__init__(_Provider(links), BaseReporter())
+        super().__init__(RequirementProvider(links.candidates), BaseReporter())
         self._links = links
         self._dead_end: DeadEnd | None = None
         self._last_partners: dict[str, Version] = {}
+
+    def _get_preference(self, name: str) -> Any:
+        requirements = list(self.state.criteria[name].iter_requirement())
+        exact = any(requirement.file or is_exact(requirement.specifier) for requirement in requirements)
+        project, extras = requirements[0].name, requirements[0].extras
+        # Extras go first: they depend on their project.
+        return self._links.rank(project, exact), project, not extras, name
 
     def _add_to_criteria(
         self, criteria: dict[str, _Criterion], requirement: Requirement, parent: Candidate | None

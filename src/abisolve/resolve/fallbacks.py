@@ -19,15 +19,12 @@ class Form(IntEnum):
     NATIVE = 2
 
 
-def _has_platform_tag(file: PackageFile) -> bool:
-    return is_platform_wheel(file.filename)
-
-
-def form_of(file: PackageFile, is_native: Callable[[PackageFile], bool] = _has_platform_tag) -> Form:
+def form_of(file: PackageFile, is_native: Callable[[PackageFile], bool] | None = None) -> Form:
     """A file's form. Its name decides, unless the caller has an `is_native` that looks inside."""
     if not file.is_binary:
         return Form.SOURCE
-    return Form.NATIVE if is_native(file) else Form.PURE
+    has_native_code = is_native(file) if is_native else is_platform_wheel(file.filename)
+    return Form.NATIVE if has_native_code else Form.PURE
 
 
 def is_fallback(other: PackageFile, file: PackageFile, *, allow_pure: bool = False) -> bool:

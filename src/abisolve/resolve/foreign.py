@@ -115,7 +115,7 @@ class ForeignFinder(CandidateFinder):
     def _read_dependencies(self, candidate: Candidate) -> list[Requirement]:
         return list(map(self._wrapped, self._source.provider.get_dependencies(self._source.candidates[candidate.file])))
 
-    def _expect(self, requirements: Sequence[Requirement]) -> None:
+    def _prefetch(self, requirements: Iterable[Requirement]) -> None:
         """Prefetch nothing: the provider reads metadata itself."""
 
     def _wrapped(self, original: Any) -> Requirement:

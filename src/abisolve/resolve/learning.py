@@ -10,7 +10,6 @@ from packaging.version import Version
 from abisolve.model.faults import SIDE_ROLES, Fault, LinkReport, is_binding, is_minor
 from abisolve.model.files import PackageFile
 from abisolve.resolve.candidates import CandidateFinder
-from abisolve.resolve.gaps import UnmetNeeds
 from abisolve.resolve.problem import Conflict, LinkJudge, Selection, Sighting
 from abisolve.resolve.reasons import GaveUp
 
@@ -18,8 +17,52 @@ MAX_CHECKS = 300  # of a whole environment
 MAX_PAIRS = 3000
 MAX_CHECKS_WITHOUT_GAPS = 20
 FEW_COMBINATIONS = 30  # up to so many, the releases in a fault are judged in full, and its gap is not used
+_SIGHTINGS_KEPT = 3
 
 Edge = tuple[str, str]  # a project, and one that it links against
+_Need = tuple[str, object]  # a kind of need, and one symbol, library or other name of that kind
+
+
+class UnmetNeeds:
+    """What each release of one project is known to need, and each release of one provider to lack.
+
+    If one release needs a name and another lacks it, the two conflict, though they were never judged together.
+    """
+
+    def __init__(self, linker: LinkJudge) -> None:
+        self._linker = linker
+        self._sightings: list[Sighting] = []  # the latest first
+        self._needs: dict[PackageFile, dict[_Need, Fault]] = defaultdict(dict)
+        self._lacks: dict[PackageFile, set[_Need]] = defaultdict(set)
+        self._lacking: dict[_Need, set[PackageFile]] = defaultdict(set)  # the same, by what is lacked
+
+    def add(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> None:
+        """Learn from a fault that was found when these two files were judged in full."""
+        others = [old for old in self._sightings if old.fault.failing_object != seen.fault.failing_object]
+        self._sightings = [seen, *others][:_SIGHTINGS_KEPT]
+        self._note(seen.fault, user, provider)
+
+    def between(self, user: PackageFile, provider: PackageFile) -> Fault | None:
+        """A fault of two files: one that follows from what is known of each, or else one that a probe finds."""
+        needs = self._needs[user]
+        if unmet := needs.keys() & self._lacks[provider]:
+            fault = next(fault for need, fault in needs.items() if need in unmet)
+            return fault.lacking_only({item for kind, item in unmet if kind == fault.need})
+        for seen in self._sightings:
+            for fault in self._linker.probe(seen, user, provider):
+                self._note(fault, user, provider)
+                return fault
+        return None
+
+    def ruled_out(self, fault: Fault) -> Collection[PackageFile]:
+        """Files of the provider that are known to lack something that a fault is about."""
+        return max((self._lacking[fault.need, item] for item in fault.missing), key=len, default=set())
+
+    def _note(self, fault: Fault, user: PackageFile, provider: PackageFile) -> None:
+        for need in ((fault.need, item) for item in fault.missing):
+            self._needs[user][need] = fault
+            self._lacks[provider].add(need)
+            self._lacking[need].add(provider)
 
 
 class LearnedConflicts:
@@ -33,6 +76,8 @@ class LearnedConflicts:
         self.linker, self.finder = linker, finder
         self.conflicts: list[Conflict] = []
         self.by_file: dict[PackageFile, list[Conflict]] = defaultdict(list)
+        self.of_pair: dict[tuple[PackageFile, ...], list[Conflict]] = {}  # those of exactly two files, by both
+        self.of_other_sizes: dict[PackageFile, list[Conflict]] = {}  # the rest, by each of their files
         self.added: dict[PackageFile, dict[str, Fault]] = {}  # the projects that a file needs and does not name
         self.edges: dict[Edge, None] = {}  # the search judges the pairs of files on these
         self.failed: dict[str, Version] = {}  # the newest version of each project whose native code took part
@@ -46,8 +91,6 @@ class LearnedConflicts:
         self._judged: set[tuple[PackageFile, PackageFile]] = set()
         self._judged_alone: set[PackageFile] = set()
         self._judged_in_full = 0
-        self._of_pair: dict[tuple[PackageFile, ...], list[Conflict]] = defaultdict(list)
-        self._of_other_sizes: dict[PackageFile, list[Conflict]] = defaultdict(list)
         self._unmet: dict[Edge, UnmetNeeds] = {}
         self._sightings: dict[tuple[Fault, tuple[PackageFile, ...]], Sighting] = {}  # by a conflict's fault and files
         self._latest: dict[tuple[PackageFile, str], Sequence[Fault]] = {}  # of a file, against one project
@@ -68,14 +111,6 @@ class LearnedConflicts:
             for name, others in selection.requires.items():
                 self.graph[name].update(others)
         return self._reports[key]
-
-    def of_pair(self, user: PackageFile, provider: PackageFile) -> Sequence[Conflict]:
-        """The known conflicts of exactly these two files."""
-        return self._of_pair.get((user, provider), ())
-
-    def of_other_sizes(self, file: PackageFile) -> Sequence[Conflict]:
-        """The known conflicts of a file alone, and those that it has with two others or more."""
-        return self._of_other_sizes.get(file, ())
 
     def judge_alone(self, file: PackageFile) -> None:
         """Learn whether a file runs on the GPU, once another of its project has not. That spares a whole check."""
@@ -114,9 +149,8 @@ class LearnedConflicts:
         if len(files) != 2:
             return False
         user, provider = files.values()
-        return any(
-            self.binds(fault, files[fault.package]) for fault in self.linker.pair(user, provider, conflict.faults)
-        )
+        faults = self.linker.pair(user, provider, conflict.faults)
+        return any(self.binds(fault, files[fault.package]) for fault in faults)
 
     def binds(self, fault: Fault, file: PackageFile) -> bool:
         """Whether a fault of a file rules anything out."""
@@ -140,7 +174,8 @@ class LearnedConflicts:
             self._record(conflict)
             sightings = list(self._sightings_in(same, files))
             self._sightings.update(((seen.fault, conflict.files), seen) for seen in sightings)
-            is_narrowed = sightings and self._use_gaps and self._combinations(conflict) > FEW_COMBINATIONS
+            releases = (len(self.finder.repository.versions(file.name)) for file in conflict.files if file.source)
+            is_narrowed = sightings and self._use_gaps and math.prod(releases) > FEW_COMBINATIONS
             for seen in reversed(sightings) if is_narrowed else ():
                 self._learn_gap(seen, files)
             if not is_narrowed or len(involved) == 2:
@@ -170,9 +205,6 @@ class LearnedConflicts:
             if gap.user == fault.package or self.linker.import_role(files[fault.package], fault.root) not in SIDE_ROLES:
                 yield Sighting(fault, tuple(files[name] for name in dict.fromkeys([*gap.loaded, gap.provider])))
 
-    def _combinations(self, conflict: Conflict) -> int:
-        return math.prod(len(self.finder.repository.versions(file.name)) for file in conflict.files if file.source)
-
     def _learn_gap(self, seen: Sighting, files: Mapping[str, PackageFile]) -> None:
         gap = seen.fault.gap
         assert gap is not None
@@ -185,17 +217,17 @@ class LearnedConflicts:
     def _record(self, conflict: Conflict) -> None:
         user = conflict.files[0]
         is_pair = len(conflict.files) == 2
-        if conflict in (self.of_pair(*conflict.files) if is_pair else self.of_other_sizes(user)):
+        if conflict in (self.of_pair.get(conflict.files, ()) if is_pair else self.of_other_sizes.get(user, ())):
             return
         self.conflicts.append(conflict)
         if is_pair:
-            self._of_pair[conflict.files].append(conflict)
+            self.of_pair.setdefault(conflict.files, []).append(conflict)
         if not conflict.presumed:
             self._latest[user, conflict.files[-1].name] = conflict.faults
         for file in conflict.files:
             self.by_file[file].append(conflict)
             if not is_pair:
-                self._of_other_sizes[file].append(conflict)
+                self.of_other_sizes.setdefault(file, []).append(conflict)
             self._involve(file, conflict.faults, is_user=file is user)
 
     def _involve(self, file: PackageFile, faults: Sequence[Fault], is_user: bool = False) -> None:
@@ -212,7 +244,6 @@ class LearnedConflicts:
 def _narrowed(fault: Fault, user: PackageFile, provider: PackageFile) -> Conflict:
     """A fault as a conflict of the two files of its gap."""
     root = fault.root if fault.package == user.name else fault.failing_object
-    fault = fault._replace(
-        package=user.name, root=root, involved=(user.name, provider.name), providers=(provider.name,)
-    )
+    involved = user.name, provider.name
+    fault = fault._replace(package=user.name, root=root, involved=involved, providers=(provider.name,))
     return Conflict((user, provider), (fault,), presumed=True)

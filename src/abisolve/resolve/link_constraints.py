@@ -18,6 +18,7 @@ from abisolve.resolve.problem import Conflict
 from abisolve.resolve.reasons import Clash, DeadEnd, Reason, Rejected
 from abisolve.resolve.resolvelib_types import Candidate, Requirement
 from abisolve.util.graphs import reachable
+from abisolve.util.grouping import grouped
 
 AllowedVersions = Mapping[str, Collection[Version]]  # a project that is not listed may have any version
 Pins = Mapping[str, Candidate]  # by identifier
@@ -117,7 +118,7 @@ class LinkConstraints:
         for in_full in (False, True):
             for neighbour, pair in pairs:
                 self.learned.judge_pair(*pair, in_full=in_full)
-                if conflict := next(filter(self._still_counts, self.learned.of_pair(*pair)), None):
+                if conflict := next(filter(self._still_counts, self.learned.of_pair.get(pair, ())), None):
                     self._last_rejected_by[name] = neighbour
                     return Obstacle(list(map(Candidate, conflict.files)), conflict)
         return None
@@ -135,8 +136,11 @@ class LinkConstraints:
             return Rejection.UNREADABLE_OBJECTS()
         form = form_of(file, linker.is_native)
         if form is Form.NATIVE:
-            is_for_the_cpu = file.name in self.learned.needs_other_kernels and not self._is_for_a_gpu(file)
-            return Rejection.NO_KERNELS() if is_for_the_cpu else None
+            if file.name not in self.learned.needs_other_kernels:
+                return None
+            faults = (fault for conflict in self.learned.of_other_sizes.get(file, ()) for fault in conflict.faults)
+            is_for_a_gpu = any(fault.basis == "gpu" for fault in faults) or linker.has_kernels(file)
+            return None if is_for_a_gpu else Rejection.NO_KERNELS()
         if form is Form.PURE and LastResort(file.name) in self._last_resorts:
             same_release = self.finder.repository.files(file.name, file.version)
             if any(map(linker.is_native, same_release)):
@@ -158,14 +162,9 @@ class LinkConstraints:
             return other == (pins[other.name].file if other.name in pins and other.name != file.name else file)
 
         # Providers come last in a conflict, and are the last to be pinned.
-        found = [c for c in self.learned.of_other_sizes(file) if all(map(is_chosen, reversed(c.files)))]
-        found += [conflict for _, pair in self._pairs(file, pins) for conflict in self.learned.of_pair(*pair)]
+        found = [c for c in self.learned.of_other_sizes.get(file, ()) if all(map(is_chosen, reversed(c.files)))]
+        found += [conflict for _, pair in self._pairs(file, pins) for conflict in self.learned.of_pair.get(pair, ())]
         return min(filter(self._still_counts, found), key=lambda conflict: len(conflict.files), default=None)
-
-    def _is_for_a_gpu(self, file: PackageFile) -> bool:
-        conflicts = self.learned.of_other_sizes(file)
-        has_failed = any(fault.basis == "gpu" for conflict in conflicts for fault in conflict.faults)
-        return has_failed or self.learned.linker.has_kernels(file)
 
     def _still_counts(self, conflict: Conflict) -> bool:
         return not all(self.is_given_up(fault, conflict.files[0]) for fault in conflict.faults)
@@ -189,10 +188,7 @@ def _pinning_order(learned: LearnedConflicts, roots: Sequence[str]) -> dict[str,
         below[name] = {other for other in others if (other, name) not in edges}
     for user, provider in edges:
         below[user].add(provider)
-    above: dict[str, set[str]] = defaultdict(set)
-    for name, others in below.items():
-        for other in others:
-            above[other].add(name)
+    above = grouped((other, name) for name, others in below.items() for other in others)
     above_a_user = reachable({user for user, _ in edges}, above)
     written = {name: place for place, name in reversed(list(enumerate(roots)))}
     providers = {provider for _, provider in edges}
@@ -200,7 +196,7 @@ def _pinning_order(learned: LearnedConflicts, roots: Sequence[str]) -> dict[str,
     def priority(name: str) -> tuple[bool, float, str]:
         return name not in above_a_user, written.get(name, math.inf), name
 
-    waiting = {name: len(above[name]) for name in {*written, *below, *above}}
+    waiting = {name: len(above.get(name, ())) for name in {*written, *below, *above}}
     ready = sorted(priority(name) for name, count in waiting.items() if not count)
     ranks: dict[str, int] = {}
     while waiting:

@@ -55,8 +55,7 @@ class Lookahead:
         last_partners: dict[str, Version],
     ) -> None:
         self._links, self._name, self._pins = links, name, pins
-        self._information = information
-        self._last_partners = last_partners
+        self._information, self._last_partners = information, last_partners
         self._choices: dict[tuple[str, ...], _Choices] = {}
         self._obstacles: dict[Candidate, Obstacle | None] = {}
         self._last_without_partner = ""
@@ -168,7 +167,7 @@ class Lookahead:
         """The projects that all of one project's candidates require, if their metadata has been read by now."""
         common: set[str] | None = None
         for candidate in self._links.candidates([requirement for requirement, _ in information], frozenset()):
-            names = {requirement.name for requirement in self._links.finder.known_dependencies(candidate) or ()}
+            names = {requirement.name for requirement in self._links.finder.known_dependencies.get(candidate, ())}
             if not (common := names if common is None else common & names):
                 break
         return common or set()

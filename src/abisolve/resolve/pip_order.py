@@ -60,12 +60,20 @@ class _Resolution(CachingResolution):
         super().__init__(provider, reporter)
         self._preferences: dict[str, tuple[object, Any]] = {}
         self._promoted = provider.promoted
+        self._requested = {root.identifier: place for place, root in reversed(list(enumerate(provider.finder.roots)))}
 
     def _get_preference(self, name: str) -> Any:
+        """Pip's key, by which the least is pinned next. It is worked out once for each criterion."""
         criterion = self._states[-1].criteria[name]
         known = self._preferences.get(name)
         if known is None or known[0] is not criterion:
-            known = self._preferences[name] = criterion, super()._get_preference(name)
+            requirements = list(criterion.iter_requirement())
+            parts = [part for requirement in requirements for part in requirement.specifier]
+            is_direct = any(requirement.file for requirement in requirements)
+            is_pinned = any(is_exact(requirement.specifier) for requirement in requirements)
+            is_capped = any(p.operator in ("<", "<=", "~=") or (p.operator == "==" and "*" in p.version) for p in parts)
+            order = not is_direct, not is_pinned, not is_capped, self._requested.get(name, math.inf), not parts, name
+            known = self._preferences[name] = criterion, order
         return name not in self._promoted, known[1]
 
     def _rollback_states(self) -> None:
@@ -98,10 +106,10 @@ class _Watchdog(BaseReporter[Requirement, Candidate, str]):
 
 
 class RequirementProvider(AbstractProvider[Requirement, Candidate, str]):
-    """The part of a resolvelib provider that both searches share."""
+    """The part of a resolvelib provider that both searches share. `candidates` takes requirements and extras."""
 
-    def __init__(self, finder: CandidateFinder) -> None:
-        self.finder = finder
+    def __init__(self, candidates: Callable[[Sequence[Requirement], frozenset[str]], Iterator[Candidate]]) -> None:
+        self._candidates = candidates
 
     def identify(self, requirement_or_candidate: Requirement | Candidate) -> str:
         return requirement_or_candidate.identifier
@@ -122,22 +130,13 @@ class RequirementProvider(AbstractProvider[Requirement, Candidate, str]):
         name, extras = wanted[0].name, wanted[0].extras
         if extras and name in requirements:
             wanted += requirements[name]
-
-        def matches() -> Iterator[Candidate]:
-            return (candidate for candidate in self.candidates(wanted, extras) if candidate not in banned)
-
-        return matches
-
-    def candidates(self, requirements: Sequence[Requirement], extras: frozenset[str]) -> Iterator[Candidate]:
-        return (Candidate(file, extras) for file in self.finder.matches(requirements))
+        return lambda: (candidate for candidate in self._candidates(wanted, extras) if candidate not in banned)
 
 
 class _Provider(RequirementProvider):
     def __init__(self, finder: CandidateFinder) -> None:
-        super().__init__(finder)
-        self._requested = {
-            requirement.identifier: place for place, requirement in reversed(list(enumerate(finder.roots)))
-        }
+        super().__init__(lambda wanted, extras: (Candidate(file, extras) for file in finder.matches(wanted)))
+        self.finder = finder
         self._conflicts: Counter[str] = Counter()
         self.promoted: set[str] = set()
 
@@ -163,24 +162,3 @@ class _Provider(RequirementProvider):
         waiting = list(identifiers)
         first = set(involved).intersection(waiting) or self.promoted.intersection(waiting)
         return sorted(first) or waiting
-
-    def get_preference(
-        self,
-        identifier: str,
-        resolutions: object,
-        candidates: object,
-        information: Mapping[str, Iterator[Information]],
-        backtrack_causes: object,
-    ) -> Any:
-        requirements = [requirement for requirement, _ in information[identifier]]
-        parts = [part for requirement in requirements for part in requirement.specifier]
-        return (
-            not any(requirement.file for requirement in requirements),
-            not any(is_exact(requirement.specifier) for requirement in requirements),
-            not any(
-                part.operator in ("<", "<=", "~=") or (part.operator == "==" and "*" in part.version) for part in parts
-            ),
-            self._requested.get(identifier, math.inf),
-            not parts,
-            identifier,
-        )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import islice, zip_longest
 from typing import cast
 
@@ -14,12 +14,12 @@ from abisolve.model.errors import AccessError, InputError, NoSolutionError
 from abisolve.model.faults import Fault, ImportRole, LinkReport, is_avoidable
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
+from abisolve.model.object_names import is_same_object
 from abisolve.resolve.candidates import CandidateFinder, any_version_of
 from abisolve.resolve.complete_search import search
 from abisolve.resolve.guesses import follow_guesses
 from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.link_constraints import AllowedVersions, LastResort, LinkConstraints
-from abisolve.resolve.other_versions import OtherVersions
 from abisolve.resolve.pip_order import solve_as_pip
 from abisolve.resolve.problem import LinkJudge, Move, PackageSource, Problem, Selection, Solution, UserRequirement
 from abisolve.resolve.reasons import GaveUp, Impossible, Reporter
@@ -70,20 +70,40 @@ def solve_from(baseline: Selection | None, learned: LearnedConflicts, hints: boo
     raise refusal
 
 
-def other_versions(repository: PackageSource, linker: LinkJudge, markers: Mapping[str, str]) -> OtherVersions:
-    """An `OtherVersions` that solves from a repository."""
+class OtherVersions:
+    """Tells whether other versions of the packages in a fault would make its module work, whatever was requested."""
 
-    @cache
-    def solution_of(lines: tuple[str, ...]) -> Solution | None:
-        problem = Problem([UserRequirement(Pep508Requirement(line), line) for line in lines], markers)
+    def __init__(self, repository: PackageSource, linker: LinkJudge, markers: Mapping[str, str]) -> None:
+        self._repository, self._linker, self._markers = repository, linker, markers
+        self._solution_of = cache(self._solve)
+
+    def would_save(self, fault: Fault, files: Mapping[str, PackageFile]) -> bool | None:
+        """Whether some release has the fault's module and links. None if no index can tell."""
+        for file in map(files.get, fault.involved):
+            if not (file and (is_installed(file) or (file.source and file.is_wheel))):
+                return None  # a local wheel or a conda package has no other releases to look at
+        _, *others = fault.involved
+        requests = [fault.involved]
+        if others:  # the newest release may have renamed the module
+            requests.append((f"{fault.package}=={files[fault.package].version}", *others))
+        answer: bool | None = False
+        for solution in map(self._solution_of, requests):
+            if solution is None:
+                answer = None
+            elif self._linker.has_object(solution.selection.files[fault.package], fault.root):
+                failing = (other.root for other in solution.report.faults if other.package == fault.package)
+                if not any(is_same_object(root, fault.root) for root in failing):
+                    return True
+        return answer
+
+    def _solve(self, lines: tuple[str, ...]) -> Solution | None:
+        problem = Problem([UserRequirement(Pep508Requirement(line), line) for line in lines], self._markers)
         with suppress(Impossible, GaveUp, AccessError, InputError, NoSolutionError):
-            finder = CandidateFinder(problem, repository, Reporter())
-            learned = LearnedConflicts(linker, finder)
+            finder = CandidateFinder(problem, self._repository, Reporter())
+            learned = LearnedConflicts(self._linker, finder)
             baseline = solve_as_pip(finder) or search(LinkConstraints(learned, finder, {}))
             return _Solver(finder, learned, baseline, is_lenient=True).run()
         return None
-
-    return OtherVersions(solution_of, linker)
 
 
 class _Solver:
@@ -98,6 +118,7 @@ class _Solver:
     ) -> None:
         self._finder, self._learned, self._baseline = finder, learned, baseline
         self._is_lenient = is_lenient
+        self._other_versions = OtherVersions(finder.repository, learned.linker, finder.problem.markers)
         self._last_resorts: frozenset[LastResort] = frozenset()
 
     def run(self) -> Solution:
@@ -117,11 +138,10 @@ class _Solver:
         learned.learn(report.faults, files)
         unchecked = (files[unknown.package] for unknown in report.unknown)
         learned.unknown.update(file for file in unchecked if file != self._baseline.files.get(file.name))
-        return not any(map(links.rejection, files.values())) and all(
-            not learned.binds(fault, files[fault.package])
-            or (not fault.add and links.is_given_up(fault, files[fault.package]))
-            for fault in report.faults
-        )
+        if any(map(links.rejection, files.values())):
+            return False
+        binding = (fault for fault in report.faults if learned.binds(fault, files[fault.package]))
+        return all(not fault.add and links.is_given_up(fault, files[fault.package]) for fault in binding)
 
     def _find(self, allowed: AllowedVersions | None = None) -> Selection:
         """The best set that links. A search judges only pairs, so it is repeated until the whole set passes."""
@@ -182,34 +202,24 @@ class _Solver:
         """What more could be given up: the failing modules of one role, and native builds that have a pure wheel."""
         found: set[LastResort] = set()
         kept: set[LastResort] = set()
+        problem, linker = self._finder.problem, self._learned.linker
         for conflict in (seen for seen in self._learned.conflicts if not seen.presumed):
-            file = conflict.files[0]
+            file, files = conflict.files[0], {file.name: file for file in conflict.files}
             same_release = self._finder.repository.files(file.name, file.version) if file.source else ()
             if any(other.filename.endswith("-any.whl") and other != file for other in same_release):
                 found.add(LastResort(file.name))
-            must_stay = is_installed(file) or (file.is_conda and self._finder.problem.keeps_conda_modules)
-            # It is better to replace an installed provider than to lose the modules that a package exists for.
-            must_stay |= import_role == "standalone" and any(map(self._is_fixed, conflict.files))
+            must_stay = is_installed(file) or (file.is_conda and problem.keeps_conda_modules)
+            if import_role == "standalone":
+                # It is better to replace an installed provider than to lose the modules that a package exists for.
+                must_stay |= any(name in problem.on_disk and problem.on_disk[name].is_fixed for name in files)
+            would_save = partial(self._other_versions.would_save, files=files)
             for fault in conflict.faults:
-                if self._learned.linker.import_role(file, fault.root) == import_role and not must_stay:
-                    last_resort = LastResort(file.name, fault.root)
-                    if last_resort not in found and last_resort not in kept:
-                        is_kept = import_role == "unguarded" and self._is_avoidable(fault, conflict.files)
-                        (kept if is_kept else found).add(last_resort)
+                resort = LastResort(file.name, fault.root)
+                is_new = resort not in found and resort not in kept
+                if linker.import_role(file, fault.root) == import_role and is_new and not must_stay:
+                    is_kept = import_role == "unguarded" and not self._is_lenient and is_avoidable(fault, would_save)
+                    (kept if is_kept else found).add(resort)
         return found - self._last_resorts
-
-    def _is_avoidable(self, fault: Fault, files: Collection[PackageFile]) -> bool:
-        would_save = partial(self._other_versions.would_save, files={file.name: file for file in files})
-        return not self._is_lenient and is_avoidable(fault, would_save)
-
-    @cached_property
-    def _other_versions(self) -> OtherVersions:
-        return other_versions(self._finder.repository, self._learned.linker, self._finder.problem.markers)
-
-    def _is_fixed(self, file: PackageFile) -> bool:
-        """Whether a file is an installed distribution that this solve may not replace."""
-        installed = self._finder.problem.on_disk.get(file.name)
-        return installed is not None and installed.is_fixed
 
     def _keep_pins(self, selection: Selection) -> Selection:
         """Keep each pin of an earlier lock that some solution allows, even if an extension must then be older."""
@@ -228,12 +238,9 @@ class _Solver:
         learned, files = self._learned, selection.files
         moves = {**dict(self._moves(files)), **guessed}
         inferred = {name: fault for file in files.values() for name, fault in learned.added.get(file, {}).items()}
-        pure = [
-            name
-            for name, path in self._last_resorts
-            if path is None and name in files and not learned.linker.is_native(files[name])
-        ]
-        return Solution(selection, learned.check(selection), moves, inferred, sorted(pure))
+        pure = [name for name in files if LastResort(name) in self._last_resorts]
+        pure = sorted(name for name in pure if not learned.linker.is_native(files[name]))
+        return Solution(selection, learned.check(selection), moves, inferred, pure)
 
     def _moves(self, files: Mapping[str, PackageFile]) -> Iterator[tuple[str, Move]]:
         """The projects whose file a conflict changed: those in it, and those that require them.
@@ -264,18 +271,14 @@ class _Solver:
     def _hint(self, last_resorts: frozenset[LastResort]) -> Hint | None:
         problem = self._finder.problem
         for names in self._loosenings():
-            loose = replace(
-                problem,
-                requirements=[_loosened(stated, names) for stated in problem.requirements],
-                constraints=[_loosened(stated, names) for stated in problem.constraints],
-                pins={},
-            )
+            requirements = [_loosened(stated, names) for stated in problem.requirements]
+            constraints = [_loosened(stated, names) for stated in problem.constraints]
+            loose = replace(problem, requirements=requirements, constraints=constraints, pins={})
             with suppress(Impossible, GaveUp, AccessError, InputError):
                 finder = CandidateFinder(loose, self._finder.repository, Reporter())
                 solver = _Solver(finder, self._learned, self._baseline)
                 solver._last_resorts = last_resorts
-                selection = solver._find_nearest(names)
-                if hint := hint_from(selection, self._learned):
+                if hint := hint_from(solver._find_nearest(names), self._learned):
                     return hint
         return None
 

@@ -15,6 +15,6 @@ def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
     return groups
 
 
-def unique(items: Iterable[str]) -> tuple[str, ...]:
+def unique(items: Iterable[V]) -> tuple[V, ...]:
     """The items in their order, each once."""
     return tuple(dict.fromkeys(items))

@@ -1,53 +1,75 @@
 """Turn what an object lacks into faults, each with the packages that could mend it."""
 
 import posixpath
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
+from abisolve.data.project_names import CUDA_TOOLKIT
 from abisolve.link.analysis.import_plans import Planner
-from abisolve.link.analysis.library_origins import LibraryOrigins
 from abisolve.link.analysis.package_set import Environment
 from abisolve.link.loader.binding import Loader
-from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
+from abisolve.link.loader.process import LoadedObject, Unresolved
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.facts import SharedObject
 from abisolve.model.faults import Fault, Gap
-from abisolve.model.object_names import STANDARD_CXX_LIBRARY, basename, is_standard_cxx, qualified_name
-from abisolve.model.package import Package
+from abisolve.model.object_names import (
+    STANDARD_CXX_LIBRARY,
+    basename,
+    is_standard_cxx,
+    library_name,
+    matches,
+    qualified_name,
+)
+from abisolve.model.package import History, Package
 from abisolve.model.remarks import Circumstance, Remark
+from abisolve.model.requires import requirements_of, requirements_on
 from abisolve.util.grouping import grouped, unique
 
 
-class Blame:
-    """Finds the packages behind each failure in one environment."""
+class Origin(NamedTuple):
+    """How a solver could get a missing library."""
 
-    def __init__(self, environment: Environment, planner: Planner, origins: LibraryOrigins) -> None:
-        self._environment = environment
-        self._rules = environment.rules
-        self._planner = planner
-        self._origins = origins
+    providers: tuple[str, ...] = ()  # the packages of which another file could supply a library
+    add: str | None = None  # or a project that is not there yet
+
+
+class Blame:
+    """Finds the packages behind each failure in one environment.
+
+    With no `history`, another version of a library in a related package is taken as proof that some release has it.
+    """
+
+    def __init__(self, environment: Environment, planner: Planner, history: History | None) -> None:
+        self._environment, self._planner, self._history = environment, planner, history
+        self._rules, self._tree = environment.rules, environment.tree
+        self._origins: dict[tuple[str, str | None, str], Origin | None] = {}
 
     def faults(self, root: PackageObject, node: LoadedObject, unresolved: Unresolved) -> Iterator[Fault]:
         """Faults for all that `node` lacks, but for the libraries that the system is to supply."""
-        chain = []  # the packages whose objects brought `node` in
-        requester: LoadedObject | None = node
-        while requester is not None:
-            chain.append(requester.owner)
-            requester = requester.loader
-        users = unique(filter(None, [root.package.name, *reversed(chain)]))
+        users = unique(filter(None, [root.package.name, *(other.owner for other in reversed(node.requesters()))]))
         template = Fault(root.package.name, root.path, node.path, users)
 
-        if shadowing := self._shadowing_library(node):
-            note: Remark | None = Circumstance.SHADOWED(path=shadowing)
-            template = template._replace(note=note, shadow=posixpath.dirname(shadowing))
+        # A library on LD_LIBRARY_PATH may have been loaded in place of a package's.
+        folders = self._environment.host.runtime.library_path
+        for other in node.closure() if folders else ():
+            folder, name = posixpath.split(other.place)
+            if not other.member and folder in folders and self._tree.named(name):
+                template = template._replace(note=Circumstance.SHADOWED(path=other.place), shadow=folder)
+                break
 
         def against(providers: tuple[str, ...], likeliest: Collection[str | None] | None = None) -> Fault:
-            gap = _gap(node, users, providers if likeliest is None else likeliest, providers)
+            """The fault has a gap if all that is missing points to one provider, other than the object's owner."""
+            pointed_to = list(providers if likeliest is None else likeliest)
+            gap, provider = None, pointed_to[0] if len(pointed_to) == 1 else None
+            if node.owner and provider and provider != node.owner and provider in providers:
+                loaded = filter(None, (other.owner for other in node.closure()))
+                gap = Gap(node.owner, provider, unique([*users, *loaded]))
             return template._replace(involved=unique(users + providers), providers=providers, gap=gap)
 
         if unresolved.refusal:
             yield template._replace(cause=unresolved.refusal)
         for soname in unresolved.libraries:
-            if origin := self._origins.of(root, node, soname):
+            if origin := self.library_origin(root, node, soname):
                 rule = self._rules.library(soname)
                 certain = rule is not None and not rule.toolkit and origin.add is None
                 note = Circumstance.NO_FALLBACK() if rule and rule.everywhere else template.note
@@ -63,25 +85,14 @@ class Blame:
         by_suspects = grouped((self._suspects(root.package, node, symbol), symbol) for symbol in symbols)
         for (providers, certain), names in by_suspects.items():
             note = next(filter(None, (_string_abi(node, symbol) for symbol in names)), None)
-            likeliest = {likely_provider(self._environment.context.loader, node, symbol) for symbol in names}
+            likeliest = {likely_provider(self._environment.loader, node, symbol) for symbol in names}
             fault = against(providers, likeliest)
             yield fault._replace(symbols=tuple(names), note=note or template.note, certain=certain)
-
-    def _shadowing_library(self, node: LoadedObject) -> str | None:
-        """The path of a library on LD_LIBRARY_PATH that was loaded in place of a package's, if there is one."""
-        tree, folders = self._environment.tree, self._environment.context.host.runtime.library_path
-        if not folders:
-            return None
-        for other in node.closure():
-            folder, name = posixpath.split(other.place)
-            if not other.member and folder in folders and tree.named(name):
-                return other.place
-        return None
 
     def _suspects(self, package: Package, node: LoadedObject, symbol: str) -> tuple[tuple[str, ...], bool]:
         """The packages that a missing symbol should have come from, and whether that is more than a guess."""
         assert isinstance(node.facts, SharedObject)
-        library = _library_for(self._environment.context.loader, node.facts, symbol)
+        library = _library_for(self._environment.loader, node.facts, symbol)
         packaged = (other for other in node.local_scope[1:] if other.member)
         if symbol.startswith(("Py", "_Py")) and not any(other.shares_namespace(symbol) for other in packaged):
             return (), True  # the interpreter's
@@ -102,6 +113,103 @@ class Blame:
         suspects = tuple(name for name in unique((*same_namespace, *others)) if name not in (package.name, node.owner))
         missing_libraries = (name for other in node.local_scope for name in other.missing)
         return suspects, bool(likely) and all(self._rules.library(name) for name in missing_libraries)
+
+    def library_origin(self, root: PackageObject, node: LoadedObject, soname: str) -> Origin | None:
+        """Who could supply a library that `node` lacks when `root` is opened. None leaves it to the system."""
+        if node.member is None:
+            return None
+        key = root.package.name, node.owner, soname
+        if key not in self._origins:
+            self._origins[key] = self._find_origin(root.package, node.member.package, node, soname)
+        origin = self._origins[key]
+        # No toolkit wheel is added for a side module, which a toolkit on the machine would serve as well.
+        adds_toolkit = origin and origin.add in self._rules.toolkit_projects
+        if adds_toolkit and self._environment.roles(root.package).import_role(root.path) == "side":
+            return None
+        return origin
+
+    def _find_origin(self, package: Package, owner: Package, node: LoadedObject, soname: str) -> Origin | None:
+        """The origin by the library's rule, or else by other releases. `package` owns the root, `owner` the node."""
+        dependencies = self._environment.native_dependencies
+        related = list(dict.fromkeys([owner, *dependencies(owner), package, *dependencies(package)]))
+        rule = self._rules.library(soname)
+        if rule and rule.system:
+            # macOS has the library and dyld does not look there, so nothing that the user could install would help.
+            return Origin() if rule.everywhere and soname.startswith("@rpath/") else None
+        if not rule or not (rule.projects or rule.toolkit):
+            providers = self._providers_by_history(owner, related, node, soname)
+            return Origin(providers) if providers else None
+        present = tuple(name for name in rule.projects if name in self._tree.packages)
+        if not rule.toolkit:
+            return Origin(present) if present else Origin(add=rule.projects[0])
+
+        if rule.projects and not present and not self._toolkit_is_an_extra(package):
+            project = self._project_for_build(rule.projects, package)
+            if self._would_be_found(package, soname, project):
+                return Origin(add=project)
+        for name in (owner.name, *self._planner.imported_before(package)):
+            if matches(library_name(soname), self._rules.package(name).brings):
+                return Origin((name,))
+        with_other_version = [member.package for member in self._tree.like_named(soname) if member.package in related]
+        if not present and any(self._is_on_path(other, node) for other in with_other_version):
+            return Origin(unique(other.name for other in with_other_version))
+        return None
+
+    def _providers_by_history(
+        self, owner: Package, related: list[Package], node: LoadedObject, soname: str
+    ) -> tuple[str, ...]:
+        """The related packages that ship a library, in this release or in another."""
+        tree, history = self._tree, self._history
+        # It is there and the loader cannot find it.
+        if unreachable := unique(member.package.name for member in tree.named(soname) if member.package in related):
+            return unreachable
+        likely = dict.fromkeys(member.package for member in tree.like_named(soname) if member.package in related)
+        found = [other for other in likely if history is None or history.has_elsewhere(other, soname, likely=True)]
+        if not found and history is not None:
+            direct = {*self._environment.requires.get(owner.name, ()), owner.name}
+            near = [other for other in related if other.name in direct or self._is_on_path(other, node)]
+            near += [tree.packages[name] for name in sorted(direct) if name in tree.packages]
+            unlikely = (other for other in dict.fromkeys(near) if other not in likely)
+            found = [other for other in unlikely if history.has_elsewhere(other, soname, likely=False)]
+        return unique(other.name for other in found)
+
+    def _toolkit_is_an_extra(self, package: Package) -> bool:
+        """Whether a package asks for toolkit wheels only under an extra or for other targets.
+
+        Then its authors mean it to run on the machine's toolkit too, as cupy, jax and onnxruntime do.
+        """
+        needed = {need.name for need in requirements_of(package.metadata, (), self._environment.markers)}
+        others = {CUDA_TOOLKIT, *self._rules.toolkit_projects} - needed
+        return any(requirements_on(package.metadata, name) for name in others)
+
+    def _project_for_build(self, projects: tuple[str, ...], package: Package) -> str:
+        """The one of a library's projects that suits the package's CUDA version.
+
+        libcudnn.so.9 comes in a wheel for each CUDA version, and NVIDIA's newest names have no suffix.
+        """
+        major = self._environment.build_of(package, self._environment.roles(package).candidates).major
+        suffixed = [name for name in projects if name.endswith(f"-cu{major}")]
+        bare = [name for name in projects if major and not name[-1].isdigit()]
+        return (suffixed or bare or projects)[0]
+
+    def _is_on_path(self, package: Package, node: LoadedObject) -> bool:
+        """Whether a package has an object in one of the folders that the loader searched for `node`."""
+        places = map(self._tree.absolute, package.listing.objects)
+        return any(posixpath.dirname(place) in node.folders for place in places)
+
+    def _would_be_found(self, package: Package, soname: str, project: str) -> bool:
+        """Whether the loader would find the library if this project were added."""
+        environment = self._environment
+        added = self._history.newest(project) if self._history else None
+        if added is None:
+            return False
+        requires = {**environment.requires, package.name: [*environment.requires.get(package.name, ()), project]}
+        packages = [*environment.tree.packages.values(), environment.context.views.of(added)]
+        with_project = Environment(environment.context, packages, requires)
+        planner = Planner(with_project)
+        process = planner.before_loading(package)
+        planner.open_all(process, package, with_project.roles(package).candidates)
+        return process.loaded_as(soname) is not None
 
 
 def _library_for(loader: Loader, facts: SharedObject, symbol: str) -> str | None:
@@ -125,16 +233,6 @@ def likely_provider(loader: Loader, node: LoadedObject, symbol: str) -> str | No
     elif len(owners) > 1:
         owners &= named
     return owners.pop() if len(owners) == 1 else None
-
-
-def _gap(
-    node: LoadedObject, users: Sequence[str], likeliest: Collection[str | None], providers: Sequence[str]
-) -> Gap | None:
-    """A fault's gap. It has one if all that is missing points to a single provider, other than the object's owner."""
-    provider = next(iter(likeliest)) if len(likeliest) == 1 else None
-    if node.owner is None or provider is None or provider == node.owner or provider not in providers:
-        return None
-    return Gap(node.owner, provider, unique([*users, *filter(None, (other.owner for other in node.closure()))]))
 
 
 def _string_abi(node: LoadedObject, symbol: str) -> Remark | None:

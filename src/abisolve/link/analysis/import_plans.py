@@ -11,23 +11,15 @@ from itertools import chain
 from abisolve.facts.extract.code_hints import CodeHints
 from abisolve.facts.extract.main_import import MainImport
 from abisolve.link.analysis.import_simulation import ImportPlan, ImportSimulator, PackageImport
-from abisolve.link.analysis.package_set import Environment
-from abisolve.link.loader.loaded_object import LoadedObject
+from abisolve.link.loader.process import LoadedObject
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.object_names import is_named, library_name
 from abisolve.model.package import Package
 from abisolve.util.grouping import grouped
 
 
-class Planner:
-    """Works out the imports that come before each package, by trying them in its `simulator`."""
-
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
-        self._rules = environment.rules
-        self._tree = environment.tree
-        self.simulator = ImportSimulator(environment, self.plan)
-        self._plans: dict[str, ImportPlan] = {}
+class Planner(ImportSimulator):
+    """Works out the imports that come before each package, by simulating them."""
 
     def plan(self, package: Package) -> ImportPlan:
         """What happens before a package's objects are loaded.
@@ -71,24 +63,21 @@ class Planner:
                 if step and (node := self._loaded_after(step, soname)):
                     yield step, node
 
-    def host_suppliers(self, soname: str) -> list[Package]:
-        """The packages whose objects load the host's library of this name, if nothing has been imported before them."""
-        return self._loaded_from_host.get(soname, [])
-
     @cached_property
-    def _loaded_from_host(self) -> dict[str, list[Package]]:
-        if self._environment.context.host.runtime.system != "linux":
+    def host_suppliers(self) -> dict[str, list[Package]]:
+        """For each of the host's libraries, the packages that load it if nothing has been imported before them."""
+        if self._environment.host.runtime.system != "linux":
             return {}  # the libraries of macOS and Windows are trusted to have all that is asked of them
         return grouped(
             (name, package)
             for package in self._environment.native
-            for name, node in self.simulator.after((PackageImport(package.name, order="alone"),)).names.items()
+            for name, node in self.after((PackageImport(package.name, order="alone"),)).names.items()
             if not node.member and not node.is_interpreter
         )
 
     def _loaded_after(self, step: PackageImport, soname: str) -> LoadedObject | None:
         """The library that goes by a name once a package has been imported."""
-        return self.simulator.after((step,)).loaded_as(soname)
+        return self.after((step,)).loaded_as(soname)
 
     @cached_property
     def _loaded_by_import(self) -> dict[str, list[tuple[PackageImport, LoadedObject]]]:
@@ -96,8 +85,8 @@ class Planner:
         found: dict[str, list[tuple[PackageImport, LoadedObject]]] = {}
         for package in self._environment.native:
             step = PackageImport(package.name)
-            inherited = self.simulator.after(self.plan(package).first).names
-            for name, node in self.simulator.after((step,)).names.items():
+            inherited = self.after(self.plan(package).first).names
+            for name, node in self.after((step,)).names.items():
                 if node.member and name not in inherited:
                     found.setdefault(name, []).append((step, node))
         return found
@@ -113,16 +102,15 @@ class Planner:
         if self._rules.package(package.name).opens is None:
             paths += roles.declared + roles.other_libraries
         package.prefetch(paths)
-        process = self.simulator.before_loading(package)
-        known = set(self.simulator.after(plan.first).places)
-        for path in paths:
-            self.simulator.open(process, PackageObject(package, path))
+        process = self.before_loading(package)
+        known = set(self.after(plan.first).places)
+        self.open_all(process, package, paths)
         nodes = [node for place, node in process.places.items() if place not in known and node.member]
         # What one object finds by its search path is not there yet for an earlier one, so each is also opened alone.
         if any(node.owner != package.name for node in nodes):
-            start = self.simulator.before_loading(package)
+            start = self.before_loading(package)
             for path in paths:
-                alone = self.simulator.open(start.fork(), PackageObject(package, path))
+                alone = self.open(start.fork(), PackageObject(package, path))
                 nodes += [node for node in alone.closure() if node.missing and node.member]
         for step in chain(self._imports_for_libraries(package, nodes), self._imports_for_symbols(package, nodes)):
             if step.name == package.name and not plan.by_hints:
@@ -158,15 +146,13 @@ class Planner:
 
         It may open a dependency's library itself, or import a package that it does not declare.
         """
-        dependencies = self._environment.native_dependencies(package)
-        for member in self._tree.like_named(soname):
+        dependencies, members = self._environment.native_dependencies(package), self._tree.like_named(soname)
+        for member in members:
             if member.package in dependencies and is_named(member.path, package.fact(CodeHints).names):
                 yield PackageImport(package.name)
-        if self._tree.like_named(soname):
-            for other in self._undeclared(package):
-                step = PackageImport(other.name)
-                if self._loaded_after(step, soname):
-                    yield step
+        if members:
+            steps = (PackageImport(other.name) for other in self._undeclared(package))
+            yield from (step for step in steps if self._loaded_after(step, soname))
 
     def _undeclared(self, package: Package) -> Iterator[Package]:
         """The native packages that a package's code imports and its metadata does not require."""
@@ -177,23 +163,19 @@ class Planner:
 
     def _step_that_loads(self, package: Package, soname: str, thorough: bool) -> PackageImport | None:
         """The import of this package that loads a library, if one does. The plain import is tried first."""
-
-        def loads(step: PackageImport) -> bool:
-            node = self._loaded_after(step, soname)
-            return node is not None and node.member is not None
-
-        if loads(PackageImport(package.name)):
-            return PackageImport(package.name)
-        if self._environment.needs_source_scan(package) and self._tree.with_soname(package, soname, thorough):
-            step = PackageImport(package.name, by_hints=True)
-            return step if loads(step) else None
+        is_scanned = self._environment.needs_source_scan(package)
+        for step in (PackageImport(package.name), PackageImport(package.name, by_hints=True)):
+            if step.by_hints and not (is_scanned and self._tree.with_soname(package, soname, thorough)):
+                break
+            if (node := self._loaded_after(step, soname)) and node.member:
+                return step
         return None
 
     def _imports_for_symbols(self, package: Package, nodes: list[LoadedObject]) -> Iterator[PackageImport]:
         """The imports whose code loads, with RTLD_GLOBAL, a library that has a missing symbol."""
         if self._rules.package(package.name).preload_global is not None:
             return
-        loader, exporters = self._environment.context.loader, self._environment.exporters
+        loader, exporters = self._environment.loader, self._environment.exporters
         missing = frozenset(symbol for node in nodes for symbol in loader.unresolved(node).symbols)
         if not missing:
             return
@@ -208,9 +190,7 @@ class Planner:
                 if other is not package and any(exporters(other, missing)):
                     yield PackageImport(other.name, by_hints=self._environment.needs_source_scan(other))
         importers = [p for p in others if p.listing.has_python and self._rules.package(p.name).preload_global is None]
-        if not importers:
-            return
-        for exporter in others:
+        for exporter in others if importers else ():
             if not any(exporters(exporter, missing)):
                 continue
             for importer in importers:

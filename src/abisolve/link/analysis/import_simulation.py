@@ -1,7 +1,9 @@
 """The state of a process as packages are imported into it."""
 
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import product
 from typing import Literal, NamedTuple
 
 from abisolve.facts.extract.code_hints import CodeHints
@@ -9,8 +11,7 @@ from abisolve.facts.extract.dll_folders import DllFolders
 from abisolve.facts.extract.import_order import ImportOrder
 from abisolve.facts.extract.main_import import MainImport
 from abisolve.link.analysis.package_set import Environment
-from abisolve.link.loader.loaded_object import LoadedObject
-from abisolve.link.loader.process import Process
+from abisolve.link.loader.process import LoadedObject, Process
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import basename, is_named, matches, module_path
@@ -33,15 +34,17 @@ class ImportPlan(NamedTuple):
     by_hints: bool = False  # its Python code opens libraries too
 
 
-class ImportSimulator:
-    """Simulates imports on the loader model. `plan` says which other packages each one imports first."""
+class ImportSimulator(ABC):
+    """Simulates imports on the loader model. `Planner` adds which other packages each one imports first."""
 
-    def __init__(self, environment: Environment, plan: Callable[[Package], ImportPlan]) -> None:
+    def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._plan = plan
-        self._rules, self._host, self._tree = environment.rules, environment.context.host, environment.tree
-        self._loader = environment.context.loader
+        self._rules, self._tree, self._loader = environment.rules, environment.tree, environment.loader
+        self._plans: dict[str, ImportPlan] = {}
         self._processes: dict[tuple[PackageImport, ...], Process] = {}
+
+    @abstractmethod
+    def plan(self, package: Package) -> ImportPlan: ...
 
     def after(self, steps: tuple[PackageImport, ...]) -> Process:
         """The process once these packages have been imported. Fork it before use."""
@@ -58,7 +61,7 @@ class ImportSimulator:
         self, package: Package, before: tuple[PackageImport, ...] = (), *, by_hints: bool = False
     ) -> Process:
         """The process just before one of a package's objects is loaded."""
-        plan = self._plan(package)
+        plan = self.plan(package)
         process = self.after(before + plan.first).fork()
         self._preload(process, package, plan.by_hints or by_hints)
         if by_hints:
@@ -71,6 +74,10 @@ class ImportSimulator:
         """Open a root in a process, with the libraries that its package's code would have preloaded."""
         return process.open(member, partial(self._loaded_before, member), globally=globally)
 
+    def open_all(self, process: Process, package: Package, paths: Iterable[str]) -> None:
+        for path in paths:
+            self.open(process, PackageObject(package, path))
+
     def _loaded_before(self, root: PackageObject, soname: str) -> PackageObject | None:
         """The library of this name that is in the process by the time a root is opened, though no path leads to it."""
         if self._loader.has_added_folders and (member := _in_added_folder(self._environment, root.package, soname)):
@@ -82,9 +89,8 @@ class ImportSimulator:
 
     def _preloaded(self, package: Package, soname: str) -> PackageObject | None:
         """The library of this name that a package could open by its path: its own, or one that a rule names."""
-        rules = self._rules
-        search = rules.package(package.name).search
-        thorough = rules.library(soname) is None and self._host.find(soname) is None
+        search = self._rules.package(package.name).search
+        thorough = self._rules.library(soname) is None and self._environment.host.find(soname) is None
         if member := self._tree.with_soname(package, soname, thorough):
             return member
         if self._loader.has_added_folders and (member := _in_added_folder(self._environment, package, soname)):
@@ -92,10 +98,6 @@ class ImportSimulator:
         # A wheel that has only libraries is loaded by other packages, which preload what it needs.
         anywhere = self._environment.roles(package).is_library_only
         return next((member for member in self._tree.named(soname) if anywhere or matches(member.path, search)), None)
-
-    def _for_preload(self, package: Package, soname: str) -> PackageObject | None:
-        """The same, for what a preloaded library needs. musl would not find it by name, though it was opened."""
-        return self._preloaded(package, soname) if self._loader.reuses_opened_libraries else None
 
     def _may_load(self, root: PackageObject, library: PackageObject) -> bool:
         """Whether a package may have loaded one of its own libraries before this root."""
@@ -108,21 +110,17 @@ class ImportSimulator:
             return True
         if self._loader.reuses_opened_libraries and roles.may_be_opened(library.path):
             return True
-        for other in self._dependents_of(library):
-            if other in roles.other_libraries:
-                if roles.may_be_opened(other):
+        # Or another of its objects is loaded first, and has a search path that leads to the library.
+        for path in roles.candidates:
+            _, *needed = self.after(()).fork().open(PackageObject(package, path), None).closure()
+            if not any(node.member == library for node in needed):
+                continue
+            if path in roles.other_libraries:
+                if roles.may_be_opened(path):
                     return True
-            elif roles.import_role(other) == "main" or roles.import_role(root.path) != "main":
+            elif roles.import_role(path) == "main" or roles.import_role(root.path) != "main":
                 return True
         return False
-
-    def _dependents_of(self, library: PackageObject) -> Iterator[str]:
-        """The objects of its own package whose search paths lead to a library."""
-        package = library.package
-        for path in self._environment.roles(package).candidates:
-            loaded = self.after(()).fork().open(PackageObject(package, path), None).closure()
-            if any(node.member == library for node in loaded[1:]):
-                yield path
 
     def _import(self, process: Process, step: PackageImport) -> None:
         """Import a package: the imports in its plan, then its preloads, then its modules."""
@@ -130,10 +128,10 @@ class ImportSimulator:
             return
         process.imported.add(step)
         package = self._tree.packages[step.name]
-        plan, roles = self._plan(package), self._environment.roles(package)
+        plan, roles = self.plan(package), self._environment.roles(package)
         if step.order == "alone":
-            for path in roles.modules + (roles.other_libraries if self._environment.needs_source_scan(package) else []):
-                self.open(process, PackageObject(package, path))
+            libraries = roles.other_libraries if self._environment.needs_source_scan(package) else []
+            self.open_all(process, package, roles.modules + libraries)
             return
         if step.order == "written":
             self._import_as_written(process, package)
@@ -159,13 +157,12 @@ class ImportSimulator:
         libraries = [path for path in roles.declared + roles.other_libraries if is_named(path, named, in_full=True)]
         for name in order.modules:
             if name in modules:
-                for path in (*libraries, modules[name]):
-                    self.open(process, PackageObject(package, path))
+                self.open_all(process, package, [*libraries, modules[name]])
             for other in self._reached_by(name):
                 if other is not package:
                     self._import(process, PackageImport(other.name))
-        for path in libraries if order.is_whole else ():
-            self.open(process, PackageObject(package, path))
+        if order.is_whole:
+            self.open_all(process, package, libraries)
 
     def _reached_by(self, module: str) -> Iterator[Package]:
         """The packages that the import of a top-level module may bring in, each after its dependencies."""
@@ -192,7 +189,9 @@ class ImportSimulator:
         # The order of a package's preloads is not known, so they all see the global scope that results.
         process.global_scope = list(process.global_scope)
         for member in (*as_local, *as_global):
-            process.open(member, partial(self._for_preload, member.package), globally=member in as_global)
+            # musl would not find a library by its name, though it was opened.
+            preloader = partial(self._preloaded, member.package) if self._loader.reuses_opened_libraries else None
+            process.open(member, preloader, globally=member in as_global)
 
 
 def _in_added_folder(environment: Environment, package: Package, name: str) -> PackageObject | None:
@@ -204,22 +203,17 @@ def _in_added_folder(environment: Environment, package: Package, name: str) -> P
     dependencies = environment.native_dependencies
     importers = [package, *dependencies(package)]
     # The folder that was added last is searched first, and a package is imported after what it depends on.
-    members = sorted(
-        environment.tree.named(name),
-        key=lambda member: (member.package is not package, -len(dependencies(member.package))),
-    )
+    members = environment.tree.named(name)
+    members.sort(key=lambda member: (member.package is not package, -len(dependencies(member.package))))
+    for importer, member in product(importers, members):
+        if matches(member.path, environment.rules.package(importer.name).search):
+            return member
     # An importer's code is read for a DLL only if it depends on the DLL's package.
     pairs = [
         (importer, member)
-        for member in members
-        for importer in importers
+        for member, importer in product(members, filter(environment.needs_source_scan, importers))
         if importer in (package, member.package) or member.package in dependencies(importer)
     ]
-    for importer in importers:
-        for member in members:
-            if matches(member.path, environment.rules.package(importer.name).search):
-                return member
-    pairs = [(importer, member) for importer, member in pairs if environment.needs_source_scan(importer)]
     for importer, member in pairs:
         if importer.fact(DllFolders).has(member.path):
             return member

@@ -8,12 +8,11 @@ from abisolve.link.analysis.blame import Blame
 from abisolve.link.analysis.gpu import mismatched_builds
 from abisolve.link.analysis.gpu.device_code import GpuCode
 from abisolve.link.analysis.import_plans import Planner
-from abisolve.link.analysis.library_origins import LibraryOrigins
 from abisolve.link.analysis.load_results import Identity, LoadResults
 from abisolve.link.analysis.loads import Load, RootOpener
-from abisolve.link.analysis.other_ways_to_load import OtherWaysToLoad
 from abisolve.link.analysis.overwrites import overwrites
 from abisolve.link.analysis.package_set import Environment, LinkContext
+from abisolve.link.analysis.system_needs import system_needs
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.faults import Fault, LinkReport, SystemRequirement, Unknown, fault_in
 from abisolve.model.object_names import module_tag
@@ -43,14 +42,10 @@ def judge(
         _Judge(reordered, history, results).run(reordered.native, everything)
     results.add(overwrites(environment))
     for package in packages:
-        results.add(evidence.system_needs(environment, package))
+        results.add(system_needs(environment, package))
         results.add(evidence.file_faults(environment, package))
-
-    def is_main(fault: Fault) -> bool:
-        return environment.roles(environment.tree.packages[fault.package]).import_role(fault.root) == "main"
-
     on_gpu = tuple(package.name for package in environment.native if GpuCode(environment, package).exists)
-    return results.report(environment.native, is_main)._replace(on_gpu=on_gpu)
+    return results.report(environment)._replace(on_gpu=on_gpu)
 
 
 def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: Sequence[Fault] = ()) -> list[Fault]:
@@ -69,28 +64,18 @@ def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: 
     environment = Environment(context, [user, provider], {user.name: [provider.name]})
     if faults := [fault for fault in overwrites(environment) if not fault.is_warning]:
         return faults
-    if faults := _evidence_again(environment, user, provider, earlier):
-        return faults
+    # Evidence needs no loader model: a release of NumPy 2 is ruled out by its list of files alone.
+    if earlier := [fault for fault in earlier if fault.basis == "evidence"]:
+        needs = [need for need, kind in evidence.KINDS.items() if kind.goes_first]
+        paths = unique(fault.failing_object for fault in earlier)
+        found = evidence.faults_again(needs, environment, user, provider, paths)
+        again = {fault.failing_object: fault for fault in found}
+        if repeated := [fault for fault in earlier if fault.failing_object in again]:
+            return [again[fault.failing_object]._replace(root=fault.root) for fault in repeated]
     results = LoadResults()
     _Judge(environment, None, results, only=user.name).run([user], everything=False)
     results.add(evidence.file_faults(environment, user))
     return [fault for fault in results.faults if fault.certain and fault.providers == (provider.name,)]
-
-
-def _evidence_again(
-    environment: Environment, user: Package, provider: Package, earlier: Sequence[Fault]
-) -> list[Fault]:
-    """Those of the earlier faults that evidence shows again, without a run of the loader model.
-
-    Each release of NumPy 2 is ruled out by its list of files alone, and a Cython provider by one module.
-    """
-    earlier = [fault for fault in earlier if fault.basis == "evidence"]
-    if not earlier:
-        return []
-    needs = [need for need, kind in evidence.KINDS.items() if kind.goes_first]
-    paths = unique(fault.failing_object for fault in earlier)
-    again = {fault.failing_object: fault for fault in evidence.faults_again(needs, environment, user, provider, paths)}
-    return [again[fault.failing_object]._replace(root=fault.root) for fault in earlier if fault.failing_object in again]
 
 
 class _PartOfPackage:
@@ -112,13 +97,9 @@ class _Judge:
         self, environment: Environment, history: History | None, results: LoadResults, only: str | None = None
     ) -> None:
         planner = Planner(environment)
-        self._only = only
-        self._environment = environment
+        self._environment, self._results, self._only = environment, results, only
         self._opener = RootOpener(environment, planner, only)
-        self._other_ways = OtherWaysToLoad(environment, self._opener)
-        self._origins = LibraryOrigins(environment, planner, history)
-        self._blame = Blame(environment, planner, self._origins)
-        self._results = results
+        self._blame = Blame(environment, planner, history)
         self._judged: set[Identity] = set()
 
     def run(self, packages: Sequence[Package], everything: bool) -> None:
@@ -191,10 +172,7 @@ class _Judge:
             is_required = PackageObject(package, fault.root).identity in results.required
             is_needed = is_required or fault.root not in roles.other_libraries
             if is_needed or not fault.providers or roles.is_opened(fault.root, is_dependency=False):
-                if fault.is_warning:
-                    results.warnings.append(fault)
-                else:
-                    results.add_for_each_root(package, fault)
+                results.add_for_each_root(package, fault)
 
     def _installed(self, package: Package, paths: Iterable[str]) -> list[PackageObject]:
         """Those of a package's objects that no other package has overwritten."""
@@ -214,7 +192,7 @@ class _Judge:
 
     def _record_required(self, loads: list[Load]) -> None:
         """Record the loads of a root that must link. If it may be loaded in another way, that is only a warning."""
-        if again := self._other_ways.with_global_libraries(loads[0]):
+        if again := self._opener.with_global_libraries(loads[0]):
             load, needs_global = again
             if self._faults(load):
                 # The faults leave out the symbols that those libraries have. The verdicts list them all the same,
@@ -223,7 +201,7 @@ class _Judge:
             else:
                 self._results.warnings.append(needs_global)
             loads = [load]
-        if warning := self._other_ways.warning_if_unused(loads[0]):
+        if warning := self._opener.warning_if_unused(loads[0]):
             self._results.warnings.append(warning)
         self._record(loads, required=not warning)
 
@@ -254,12 +232,12 @@ class _Judge:
         """The faults of a root that is imported first, then those that only another order of imports adds."""
         plain = self._faults(loads[0])
         yield from map(self._with_overwrite, plain)
-        known = {(fault.failing_object, fault.symbols, fault.libraries, fault.versions) for fault in plain}
+        known = {(fault.failing_object, fault.missing) for fault in plain}
         for load in loads[1:]:
             assert load.after is not None
             name = load.after.name
             for fault in self._faults(load):
-                if (fault.failing_object, fault.symbols, fault.libraries, fault.versions) not in known:
+                if (fault.failing_object, fault.missing) not in known:
                     condition = Circumstance.IMPORTED_FIRST(package=name)
                     yield fault._replace(involved=unique((*fault.involved, name)), condition=condition, gap=None)
 
@@ -289,12 +267,12 @@ class _Judge:
         results, rules = self._results, self._environment.rules
         for node in load.nodes:
             name = node.owner or load.root.package.name
-            unresolved = self._environment.context.loader.unresolved(node)
+            unresolved = self._environment.loader.unresolved(node)
             if unresolved.unreadable:
-                results.unknown[Unknown(name, Doubt.UNREADABLE(path=node.path, reason=unresolved.unreadable))] = None
+                results.unknown.append(Unknown(name, Doubt.UNREADABLE(path=node.path, reason=unresolved.unreadable)))
             for soname in unresolved.libraries:
-                if self._origins.of(load.root, node, soname) is None:
-                    results.system[SystemRequirement(soname, name, present=False)] = None
+                if self._blame.library_origin(load.root, node, soname) is None:
+                    results.system.append(SystemRequirement(soname, name, present=False))
             if node.member is None:
                 continue
             found = [soname for soname, dep in node.dependencies.items() if not (dep.member or dep.is_interpreter)]
@@ -302,4 +280,4 @@ class _Judge:
             for soname in (*found, *assumed):
                 rule = rules.library(soname)
                 if not (rule and rule.everywhere):
-                    results.system[SystemRequirement(soname, name, present=True)] = None
+                    results.system.append(SystemRequirement(soname, name, present=True))

@@ -1,12 +1,13 @@
 """Gather what each load showed into one report."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from abisolve.link.loader.loaded_object import Unresolved
+from abisolve.link.analysis.package_set import Environment
+from abisolve.link.loader.process import Unresolved
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.faults import Fault, LinkReport, ObjectVerdict, SystemRequirement, Unknown, Verdict
 from abisolve.model.package import Package
-from abisolve.model.remarks import Doubt, Remark
+from abisolve.model.remarks import Doubt
 from abisolve.util.grouping import grouped, unique
 
 Identity = tuple[str, str]  # `PackageObject.identity`
@@ -20,30 +21,33 @@ class LoadResults:
         self.required: dict[Identity, dict[PackageObject, None]] = {}  # each with the roots that reach it
         self.faults: list[Fault] = []
         self.warnings: list[Fault] = []
-        # These two are sets that keep their order.
-        self.system: dict[SystemRequirement, None] = {}
-        self.unknown: dict[Unknown, None] = {}
+        self.system: list[SystemRequirement] = []
+        self.unknown: list[Unknown] = []
 
     def add(self, findings: Iterable[Fault | SystemRequirement]) -> None:
         """Record faults, warnings and system requirements that were found without a load."""
         for found in findings:
             if isinstance(found, SystemRequirement):
-                self.system[found] = None
+                self.system.append(found)
             else:
                 (self.warnings if found.is_warning else self.faults).append(found)
 
     def add_for_each_root(self, package: Package, fault: Fault) -> None:
-        """Record a fault of one object as a fault of each root that loads it."""
-        roots = self.required.get(PackageObject(package, fault.failing_object).identity, {})
+        """Record a fault of one object as a fault of each root that loads it. A warning is recorded once."""
+        roots = {} if fault.is_warning else self.required.get(PackageObject(package, fault.failing_object).identity, {})
         if not roots:
-            self.faults.append(fault)
+            self.add([fault])
         for root in roots:
             name = root.package.name
             self.faults.append(fault._replace(package=name, root=root.path, involved=unique((name, *fault.involved))))
 
-    def report(self, packages: Iterable[Package], is_main: Callable[[Fault], bool]) -> LinkReport:
+    def report(self, environment: Environment) -> LinkReport:
         """The verdict on each object that was loaded, and the faults without repeats."""
-        members = [PackageObject(package, path) for package in packages for path in package.listing.objects]
+
+        def is_main(fault: Fault) -> bool:
+            return environment.roles(environment.tree.packages[fault.package]).import_role(fault.root) == "main"
+
+        members = [PackageObject(package, path) for package in environment.native for path in package.listing.objects]
         # A library that fails for its own package fails for its users too. Only the fault with fewer packages is
         # kept, unless it is a side module's, which the solver could give up.
         causes = grouped(
@@ -55,18 +59,17 @@ class LoadResults:
             for fault in dict.fromkeys(same)
             if not any(set(other.involved) < set(fault.involved) and is_main(other) for other in same)
         ]
-        return LinkReport(
-            warnings=tuple(dict.fromkeys(self.warnings)),
-            objects=tuple(self._verdict(member) for member in members if member.identity in self.unresolved),
-            faults=tuple(faults),
-            system=tuple(self.system),
-            unknown=tuple(self.unknown),
-        )
+        objects = tuple(self._verdict(member) for member in members if member.identity in self.unresolved)
+        return LinkReport(objects, tuple(faults), unique(self.system), unique(self.unknown), unique(self.warnings))
 
     def _verdict(self, member: PackageObject) -> ObjectVerdict:
         found = self.unresolved[member.identity]
         failures = [unresolved for unresolved in found if not unresolved.unreadable]
         verdict: Verdict = "fails" if failures else "unknown" if found else "links"
+        reasons = (
+            Doubt.UNREADABLE(path="", reason=unresolved.unreadable) if unresolved.unreadable else unresolved.refusal
+            for unresolved in failures or found
+        )
         return ObjectVerdict(
             distribution=member.package.name,
             version=member.package.version,
@@ -76,9 +79,5 @@ class LoadResults:
             missing_symbols=unique(symbol for unresolved in found for symbol in unresolved.symbols),
             missing_libraries=unique(name for unresolved in found for name in unresolved.libraries),
             missing_versions=unique(need.version for unresolved in found for need in unresolved.versions),
-            reason=next(filter(None, map(_reason, failures or found)), None),
+            reason=next(filter(None, reasons), None),
         )
-
-
-def _reason(unresolved: Unresolved) -> Remark | None:
-    return Doubt.UNREADABLE(path="", reason=unresolved.unreadable) if unresolved.unreadable else unresolved.refusal

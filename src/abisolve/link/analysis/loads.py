@@ -1,20 +1,32 @@
-"""Open one root object on the loader model, under each order of imports that could change the outcome."""
+"""Open a root object on the loader model, in each way that could change the outcome.
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+An object that links in no environment is more often a flaw in the model than its publisher's mistake. So where the
+files suggest another way in which it is loaded, or that it never is, its failure is only a warning.
+"""
 
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from abisolve.facts.extract.code_hints import CodeHints
+from abisolve.facts.extract.main_import import MainImport
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.import_simulation import PackageImport
 from abisolve.link.analysis.package_set import Environment
-from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
-from abisolve.link.loader.process import Process
+from abisolve.link.loader.process import LoadedObject, Process, Unresolved
 from abisolve.link.loader.tree import PackageObject
-from abisolve.model.facts import Unreadable
+from abisolve.model.facts import SharedObject, Unreadable
+from abisolve.model.faults import Fault, fault_in
+from abisolve.model.filenames import normal_name
+from abisolve.model.object_names import STANDARD_CXX_LIBRARY, basename, stem
 from abisolve.model.package import Package
+from abisolve.model.remarks import Cause
+from abisolve.util.words import listed
+
+_Imports = tuple[PackageImport, ...]
 
 
-@dataclass
-class Load:
+class Load(NamedTuple):
     """One `dlopen` of a root, in a process of its own."""
 
     root: PackageObject
@@ -22,15 +34,17 @@ class Load:
     failures: list[tuple[LoadedObject, Unresolved]]
     after: PackageImport | None = None  # a package that was imported first, and whose library took a soname
 
+    @property
+    def missing_symbols(self) -> frozenset[str]:
+        return frozenset(symbol for _, unresolved in self.failures for symbol in unresolved.symbols)
+
 
 class RootOpener:
     """Opens the roots of one environment. With `only`, no other package's objects are bound."""
 
     def __init__(self, environment: Environment, planner: Planner, only: str | None) -> None:
-        self._environment = environment
-        self._planner = planner
-        self._only = only
-        self._processes: dict[tuple[str, tuple[PackageImport, ...], bool], Process] = {}
+        self._environment, self._planner, self._only = environment, planner, only
+        self._processes: dict[tuple[str, _Imports, bool], Process] = {}
 
     def loads(self, root: PackageObject) -> list[Load]:
         """A root's load when it is imported first, and one after each import that would take a soname it needs."""
@@ -51,7 +65,7 @@ class RootOpener:
                     if step.name != root.package.name and not _same_file(found, library):
                         clashing_imports[step] = None
                 if found.member:
-                    host_users.update(dict.fromkeys(self._planner.host_suppliers(name)))
+                    host_users.update(dict.fromkeys(self._planner.host_suppliers.get(name, ())))
         host_users.pop(root.package, None)
         after_clashes = [self.load(root, step) for step in clashing_imports]
         return [plain, *after_clashes, *(self._after_host_user(root, package) for package in host_users)]
@@ -77,7 +91,8 @@ class RootOpener:
         environment, package = self._environment, root.package
         load = self._open(root, (after,) if after else (), after)
         is_worth_a_scan = self._imports_might_help(load) and environment.needs_source_scan(package)
-        if not (is_worth_a_scan and self._has_soname_clash(load)):
+        sonames = (name for node in load.nodes if node.member for name in node.dependencies)
+        if not (is_worth_a_scan and (after or any(map(self._clashes, sonames)))):
             return load
         steps = [*self._planner.unconditional_imports(environment.tree.packages[after.name]), after] if after else []
         if after and after.order == "written":
@@ -89,31 +104,18 @@ class RootOpener:
         fuller = self._open(root, (*steps, *self._planner.unconditional_imports(package)), after, by_hints=True)
         return load if fuller.failures else fuller
 
-    def load_after_global(self, root: PackageObject, libraries: Iterable[PackageObject]) -> Load:
-        """Open a root once some libraries have been opened with RTLD_GLOBAL."""
-        simulator = self._planner.simulator
-        process = simulator.before_loading(root.package)
-        for library in libraries:
-            simulator.open(process, library, globally=True)
-        return self._bound(root, simulator.open(process, root).closure(), None)
-
-    def _open(
-        self,
-        root: PackageObject,
-        before: tuple[PackageImport, ...],
-        after: PackageImport | None,
-        by_hints: bool = False,
-    ) -> Load:
+    def _open(self, root: PackageObject, before: _Imports, after: PackageImport | None, by_hints: bool = False) -> Load:
         key = root.package.name, before, by_hints
         if key not in self._processes:
-            self._processes[key] = self._planner.simulator.before_loading(root.package, before, by_hints=by_hints)
-        return self._bound(root, self._planner.simulator.open(self._processes[key].fork(), root).closure(), after)
+            self._processes[key] = self._planner.before_loading(root.package, before, by_hints=by_hints)
+        return self._open_in(self._processes[key].fork(), root, after)
 
-    def _bound(self, root: PackageObject, nodes: list[LoadedObject], after: PackageImport | None) -> Load:
+    def _open_in(self, process: Process, root: PackageObject, after: PackageImport | None = None) -> Load:
+        nodes = self._planner.open(process, root).closure()
         facts = nodes[0].facts
         if isinstance(facts, Unreadable) and self._environment.roles(root.package).is_placeholder(root.path):
             nodes[0].unresolved = Unresolved(unreadable=facts.reason)
-        loader = self._environment.context.loader
+        loader = self._environment.loader
         bound = ((node, loader.unresolved(node)) for node in nodes if self._only in (None, node.owner))
         return Load(root, nodes, [(node, unresolved) for node, unresolved in bound if unresolved], after)
 
@@ -135,11 +137,120 @@ class RootOpener:
         """Whether two packages have a library of this name."""
         return len({member.package for member in self._environment.tree.named(name)}) > 1
 
-    def _has_soname_clash(self, load: Load) -> bool:
-        """Whether two packages have a library under one of the names that a load uses."""
-        names = {name for node in load.nodes if node.member for name in node.dependencies}
-        return bool(load.after) or any(map(self._clashes, names))
+    def with_global_libraries(self, load: Load) -> tuple[Load, Fault] | None:
+        """A second load, after the objects that have the missing symbols were opened with RTLD_GLOBAL, and its warning.
+
+        This is for code that has a library's path in a variable, so that no string names it.
+        """
+        package, missing = load.root.package, load.missing_symbols
+        if not missing or self._environment.rules.package(package.name).opens is not None:
+            return None
+        loaded = {node.member for node in load.nodes}
+        exporters = [
+            member
+            for member in self._exporters(package, missing)
+            if member not in loaded and (self._may_open_globally(package) or self._may_open_globally(member.package))
+        ]
+        if not exporters:
+            return None
+        warning = fault_in(*load.root, Cause.NEEDS_GLOBAL_LOAD(library=exporters[0].path), is_warning=True)
+        process = self._planner.before_loading(package)
+        for library in exporters:
+            self._planner.open(process, library, globally=True)
+        return self._open_in(process, load.root), warning
+
+    def warning_if_unused(self, load: Load) -> Fault | None:
+        """A warning in place of a failing root's faults, if nothing shows that it is ever opened by itself."""
+        package, path = load.root
+        facts = package.object(path)
+        if not (load.failures and isinstance(facts, SharedObject)):
+            return None
+        if self._environment.roles(package).is_library_only and (left_out := self._left_to_users(load)):
+            cause = Cause.LINKS_ONLY_AS_DEPENDENCY(root=f"a module that also needs {listed(left_out)}")
+            return fault_in(package, path, cause, is_warning=True)
+        if not self._environment.needs_source_scan(package):
+            return None
+        if facts.modules and self._is_stray_module(package, path):
+            cause = Cause.FAILING_PAYLOAD()
+        elif not facts.modules and (root := self._linking_through.get(load.root)):
+            cause = Cause.LINKS_ONLY_AS_DEPENDENCY(root=basename(root.path))
+        else:
+            return None
+        is_main = self._environment.roles(package).import_role(path) == "main"
+        return None if is_main else fault_in(package, path, cause, is_warning=True)
+
+    def _left_to_users(self, load: Load) -> list[str]:
+        """The libraries that a library uses and does not name, if it lacks nothing else. Its users must link them.
+
+        oneDAL's libraries leave out one another, TBB and the C++ library.
+        """
+        missing = load.missing_symbols
+        if any(lack._replace(symbols=()) for _, lack in load.failures) or any("@" in name for name in missing):
+            return []
+        host = self._environment.host
+        places = filter(None, [host.find(STANDARD_CXX_LIBRARY)])
+        libraries = [(place, host.at(place)) for place in places]
+        libraries += [(path, package.object(path)) for package, path in self._exporters(load.root.package, missing)]
+        loaded = {stem(node.path) for node in load.nodes}
+        used = []
+        for path, facts in libraries:
+            if isinstance(facts, SharedObject) and stem(path) not in loaded:
+                left = facts.exports.without_defaults(facts.exports.without(missing))
+                if left != missing:
+                    used.append(basename(path))
+                missing = left
+        return [] if missing else used
+
+    def _exporters(self, package: Package, symbols: frozenset[str]) -> Iterator[PackageObject]:
+        """The objects of a package and its dependencies that export some of these symbols, where no rule says more."""
+        for other in (package, *self._environment.native_dependencies(package)):
+            if self._environment.rules.package(other.name).preload_global is None:
+                yield from self._environment.exporters(other, symbols)
+
+    def _may_open_globally(self, package: Package) -> bool:
+        if not package.listing.has_python or self._environment.rules.package(package.name).preload_global is not None:
+            return False
+        if self._environment.loader.modules_are_global:
+            return True
+        hints = package.fact(CodeHints)
+        return bool(hints.global_names) if hints.global_by_variable is None else hints.global_by_variable
+
+    @staticmethod
+    def _is_stray_module(package: Package, path: str) -> bool:
+        """Whether a module is in a top-level folder that is no Python package, and that no code imports."""
+        folder = path.rpartition("/")[0]
+        others = [name for name in package.listing.directories if name.isidentifier() and name != folder]
+        # The code is read only if the names leave a doubt.
+        if not (folder.isidentifier() and others) or normal_name(folder) in package.name:
+            return False
+        tops = {top.partition("/")[0] for top in package.fact(MainImport).tops}
+        return bool(tops) and folder not in tops and folder not in package.fact(CodeHints).imports
+
+    @cached_property
+    def _linking_through(self) -> dict[PackageObject, PackageObject]:
+        """Each library that links as a dependency of a module, with one such module."""
+        found: dict[PackageObject, PackageObject] = {}
+        for package in self._environment.native:
+            for path in self._environment.roles(package).modules:
+                load = self.load(PackageObject(package, path))
+                if not load.failures:
+                    found.update((node.member, load.root) for node in load.nodes[1:] if node.member)
+        return found
 
 
 def _same_file(one: LoadedObject, other: LoadedObject) -> bool:
     return bool(one.member and other.member and one.member.identity[1] == other.member.identity[1])
+
+
+def under_linked(environment: Environment, package: Package) -> Iterator[Fault]:
+    """Warnings for the objects that find some symbols only because another package has loaded them globally."""
+    loader, planner = environment.loader, Planner(environment)
+    for path in environment.roles(package).candidates:
+        root = planner.open(planner.before_loading(package), PackageObject(package, path))
+        if not isinstance(root.facts, SharedObject) or root.missing:
+            continue
+        expected = (node for node in root.global_scope if node.is_interpreter or node.owner == package.name)
+        undefined = loader.unplaced_symbols(root.facts, [*root.closure(), *expected])
+        if borrowed := tuple(sorted(undefined - loader.unplaced_symbols(root.facts, root.global_scope))):
+            cause = Cause.UNDER_LINKED(count=len(borrowed))
+            yield fault_in(package, path, cause, is_warning=True)._replace(symbols=borrowed)

@@ -1,18 +1,19 @@
 """A set of packages, installed together on a target."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
-from abisolve.link.analysis.accelerators import build_of, stated_builds
+from abisolve.data.project_names import CUDA_RUNTIME_SONAME, CUDA_RUNTIMES
 from abisolve.link.analysis.roles import Roles
 from abisolve.link.loader import LOADERS
 from abisolve.link.loader.tree import PackageObject, Tree
 from abisolve.model.accelerators import Build, labelled
-from abisolve.model.faults import SystemRequirement
 from abisolve.model.filenames import normal_name
-from abisolve.model.object_names import basename, module_path
+from abisolve.model.object_names import basename, library_name, module_path, unhashed
 from abisolve.model.package import Package, needed_by
 from abisolve.model.package_views import Views
+from abisolve.model.requires import requirements_on
 from abisolve.model.target import Target
 from abisolve.util.graphs import breadth_first
 
@@ -24,9 +25,7 @@ class LinkContext:
         name = target.interpreter.platform.loader
         assert target.host is not None
         assert name is not None
-        self.host = target.host
-        self.rules = target.rules
-        self.markers = target.markers
+        self.host, self.rules, self.markers = target.host, target.rules, target.markers
         self.backend = labelled(target.backend or "")  # the build that the user asked for
         self.loader = LOADERS[name](target.host, target.rules)
         self.views = Views(target.interpreter.platform)
@@ -38,9 +37,8 @@ class Environment:
     def __init__(
         self, context: LinkContext, packages: Sequence[Package], requires: Mapping[str, Iterable[str]]
     ) -> None:
-        self.context = context
-        self.rules = context.rules
-        self.requires = requires
+        self.context, self.requires = context, requires
+        self.host, self.loader, self.rules, self.markers = context.host, context.loader, context.rules, context.markers
         self.tree = Tree(packages, context.host.runtime)
         self.native = [package for package in packages if package.listing.objects]
         self._roles: dict[str, Roles] = {}
@@ -50,27 +48,9 @@ class Environment:
     def roles(self, package: Package) -> Roles:
         """A package's objects, sorted by how they come to be loaded."""
         if package.name not in self._roles:
-            rule, runtime = self.rules.package(package.name), self.context.host.runtime
-            self._roles[package.name] = Roles(package, rule, runtime, partial(self._framework_build_for, package))
+            build = partial(self._framework_build_for, package)
+            self._roles[package.name] = Roles(package, self.rules.package(package.name), self.host.runtime, build)
         return self._roles[package.name]
-
-    @cached_property
-    def frameworks(self) -> list[Package]:
-        """The packages, such as torch, whose build sets the accelerator for those that extend them."""
-        return [package for package in self.native if self.rules.package(package.name).brings]
-
-    def build(self, framework: Package) -> Build:
-        """The accelerator that a framework was built for."""
-        if framework.name not in self._builds:
-            build = build_of(framework, self.roles(framework).candidates, self.rules)
-            # Files can show an accelerator. They cannot show that there is none: it may be opened by name.
-            self._builds[framework.name] = next(iter(stated_builds(framework)), build) if build.kind == "cpu" else build
-        return self._builds[framework.name]
-
-    def extends(self, package: Package, path: str, framework: Package) -> bool:
-        """Whether an object needs one of a framework's libraries."""
-        rules = map(self.rules.library, needed_by(package, path))
-        return framework is not package and any(rule and framework.name in rule.projects for rule in rules)
 
     def native_dependencies(self, package: Package) -> list[Package]:
         """Those of a package's dependencies, at any depth, that have shared objects. The nearest come first."""
@@ -79,6 +59,16 @@ class Environment:
             found = map(self.tree.packages.get, names)
             self._dependencies[package.name] = [other for other in found if other and other.listing.objects]
         return self._dependencies[package.name]
+
+    @cached_property
+    def frameworks(self) -> list[Package]:
+        """The packages, such as torch, whose build sets the accelerator for those that extend them."""
+        return [package for package in self.native if self.rules.package(package.name).brings]
+
+    def extends(self, package: Package, path: str, framework: Package) -> bool:
+        """Whether an object needs one of a framework's libraries."""
+        rules = map(self.rules.library, needed_by(package, path))
+        return framework is not package and any(rule and framework.name in rule.projects for rule in rules)
 
     def exporters(self, package: Package, symbols: frozenset[str]) -> Iterator[PackageObject]:
         """The objects of a package that export any of these symbols. None, if a rule lists all that it opens."""
@@ -95,28 +85,51 @@ class Environment:
         paths = (path for package in self.native for path in package.listing.objects)
         return any(basename(module_path(path)) == top or f"/{top}/" in path for path in paths)
 
-    def system_requirement(self, package: Package, names: Sequence[str]) -> SystemRequirement | None:
-        """A package's need of one of these libraries. None if some package ships one, or every system has it.
-
-        A name with no version stands for any version.
-        """
-        host, runtime = self.context.host, self.context.host.runtime
-        sonames = [*names, *(soname for name in names if name.endswith(".so") for soname in host.versions_of(name))]
-        rules = filter(None, map(self.rules.library, sonames))
-        if any(map(self.tree.like_named, names)) or any(rule.everywhere for rule in rules):
-            return None
-        for soname in sonames:
-            if host.find(soname) or any(host.at(f"{folder}/{soname}") for folder in runtime.library_path):
-                return SystemRequirement(soname, package.name, present=True)
-        if assumed := runtime.assumed_libraries.intersection(names):
-            return SystemRequirement(max(assumed), package.name, present=True)
-        return SystemRequirement(max(names), package.name, present=False)
-
     def needs_source_scan(self, package: Package) -> bool:
         """Whether only its code can say what a package opens. A rule spares that: torch's code takes 20 s to read."""
         return package.listing.has_python and self.rules.package(package.name).opens is None
+
+    def build_of(self, package: Package, paths: Sequence[str]) -> Build:
+        """The accelerator that some objects were built for, by their names and the libraries that they need.
+
+        The package's version and pins only add detail, such as the minor version of CUDA.
+        """
+        package.prefetch(paths)
+        needed = {name for path in paths for name in needed_by(package, path)}
+        needed.update(map(basename, paths))
+        needed.update(map(basename, package.listing.links))  # conda's pytorch has links to the libraries of libtorch
+        kinds = {rule.accelerator for name in needed if (rule := self.rules.library(name)) and rule.accelerator}
+        if not kinds:
+            return Build()
+        found = Build("cuda", cuda_runtime(needed) or None) if "cuda" in kinds else Build(min(kinds))
+        return next((stated for stated in stated_builds(package) if stated.major and stated.agrees_with(found)), found)
+
+    def build(self, framework: Package) -> Build:
+        """The accelerator that a framework was built for."""
+        if framework.name not in self._builds:
+            build = self.build_of(framework, self.roles(framework).candidates)
+            # Files can show an accelerator. They cannot show that there is none: it may be opened by name.
+            self._builds[framework.name] = next(iter(stated_builds(framework)), build) if build.kind == "cpu" else build
+        return self._builds[framework.name]
 
     def _framework_build_for(self, package: Package) -> Build:
         """The build of the framework that a package depends on or, failing that, of any. With none, the CPU."""
         near = [other for other in self.native_dependencies(package) if other in self.frameworks] or self.frameworks
         return self.build(near[0]) if near else Build()
+
+
+def cuda_runtime(sonames: Iterable[str]) -> int:
+    """The major version of the newest CUDA runtime among some libraries, or 0."""
+    names = (unhashed(library_name(name)) for name in sonames)
+    return max((int(match[1]) for name in names if (match := re.match(CUDA_RUNTIME_SONAME, name))), default=0)
+
+
+def stated_builds(package: Package) -> list[Build]:
+    """What a package's requirements and its local version say that it was built for."""
+    found = []
+    for project in CUDA_RUNTIMES:
+        for requirement, _ in requirements_on(package.metadata, project):
+            pins = (re.match(r"==(\d+)\.(\d+)", str(part)) for part in requirement.specifier)
+            found += [Build("cuda", int(pin[1]), int(pin[2])) for pin in pins if pin]
+    label = labelled(package.version.partition("+")[2])
+    return [*found, label] if label else found

@@ -9,7 +9,7 @@ from functools import partial
 from abisolve.link.analysis.blame import likely_provider
 from abisolve.link.analysis.evidence import faults_again
 from abisolve.link.analysis.package_set import Environment, LinkContext
-from abisolve.link.loader.loaded_object import LoadedObject
+from abisolve.link.loader.process import LoadedObject
 from abisolve.link.loader.tree import PackageObject, Tree
 from abisolve.model.faults import SYMBOL, Fault
 from abisolve.model.object_names import is_same_object, stem
@@ -57,16 +57,10 @@ class _LoaderProbe:
         fault = self._fault.lacking_only(())._replace(root=root, failing_object=node.path)
         unresolved = self._context.loader.unresolved(node)
         # A library that the provider no longer has in any version may have moved to one of its dependencies.
-        libraries = [
-            name
-            for name in unresolved.libraries
-            if any(member.package is provider for member in tree.like_named(name)) and self._is_packaged(name)
-        ]
-        versions = [
-            (need.version, need.library)
-            for need in unresolved.versions
-            if node.dependencies[need.library].owner == provider.name
-        ]
+        like_named = (name for name in unresolved.libraries if provider in (m.package for m in tree.like_named(name)))
+        libraries = list(filter(self._is_packaged, like_named))
+        needs = (need for need in unresolved.versions if node.dependencies[need.library].owner == provider.name)
+        versions = [(need.version, need.library) for need in needs]
         symbols = [] if libraries or versions else self._missing_symbols(node, user)
         fault = fault._replace(libraries=tuple(libraries), versions=tuple(versions), symbols=tuple(symbols))
         return fault if fault.missing else None

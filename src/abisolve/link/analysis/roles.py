@@ -37,10 +37,7 @@ class Roles:
     """One package's objects. Each of its `candidates` is in `groups`, `modules`, `declared` or `other_libraries`."""
 
     def __init__(self, package: Package, rule: PackageRule, runtime: Runtime, backend: Callable[[], Build]) -> None:
-        self._package = package
-        self._rule = rule
-        self._runtime = runtime
-        self._backend = backend
+        self._package, self._rule, self._runtime, self._backend = package, rule, runtime, backend
 
     @cached_property
     def candidates(self) -> list[str]:

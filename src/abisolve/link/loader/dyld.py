@@ -5,9 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
-from abisolve.link.loader.placed_imports import PlacedLoader
-from abisolve.link.loader.process import Preloader, Process
+from abisolve.link.loader.binding import PlacedLoader
+from abisolve.link.loader.process import LoadedObject, Preloader, Process, Unresolved
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.object_names import is_standard_cxx

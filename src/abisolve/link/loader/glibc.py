@@ -6,8 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from abisolve.link.loader.binding import Loader
-from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
-from abisolve.link.loader.process import Preloader, Process
+from abisolve.link.loader.process import LoadedObject, Preloader, Process, Unresolved
 from abisolve.model.facts import SharedObject, Unreadable, VersionNeed
 from abisolve.model.package import Host
 from abisolve.model.remarks import Cause

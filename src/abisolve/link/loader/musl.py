@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from abisolve.link.loader.binding import Loader
-from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
-from abisolve.link.loader.process import Preloader, Process
+from abisolve.link.loader.process import LoadedObject, Preloader, Process, Unresolved
 from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.object_names import MUSL_LIBRARY, basename
 from abisolve.model.symbols import HIDDEN, NOT_DEFAULT, UNUSED, WEAK

@@ -1,17 +1,84 @@
 """The first half of a loader's work: map an object, and then each library that it needs, once."""
 
+from __future__ import annotations
+
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Self
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
-from abisolve.link.loader.loaded_object import LoadedObject
 from abisolve.link.loader.tree import PackageObject, Tree
-from abisolve.model.facts import ObjectFacts, SharedObject
+from abisolve.model.facts import ObjectFacts, SharedObject, VersionNeed
+from abisolve.model.object_names import namespace_prefixes
 from abisolve.model.package import Host
+from abisolve.model.remarks import Remark
 
 # Given a soname, it finds the library that Python code would have opened by path beforehand.
 Preloader = Callable[[str], PackageObject | None]
+
+
+class Unresolved(NamedTuple):
+    """What keeps one object from loading. It is false if nothing does."""
+
+    libraries: tuple[str, ...] = ()
+    versions: tuple[VersionNeed, ...] = ()
+    symbols: tuple[str, ...] = ()  # without those that a missing library could have
+    refusal: Remark | None = None  # any other reason for the loader to refuse it
+    unreadable: str | None = None
+
+    def __bool__(self) -> bool:
+        return any(self)
+
+
+@dataclass(eq=False)
+class LoadedObject:
+    """A mapped object. It keeps the scope of the `dlopen` that first brought it in."""
+
+    place: str  # the absolute path at which it was found
+    facts: ObjectFacts
+    member: PackageObject | None  # None for a file of the host
+    loader: LoadedObject | None  # the object that needed it, and so brought it in
+    dependencies: dict[str, LoadedObject] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)  # the libraries that it needs and that were not found
+    folders: list[str] = field(default_factory=list)  # where its dependencies were looked for
+    global_scope: list[LoadedObject] = field(default_factory=list)
+    local_scope: list[LoadedObject] = field(default_factory=list)
+    is_interpreter: bool = False  # mapped before any package was imported
+    unresolved: Unresolved | None = None  # filled in when its symbols are bound
+
+    @property
+    def owner(self) -> str | None:
+        """The name of its package, or None for a file of the host."""
+        return self.member.package.name if self.member else None
+
+    @property
+    def path(self) -> str:
+        """Its path from site-packages or, for a file of the host, its absolute path."""
+        return self.member.path if self.member else self.place
+
+    def closure(self) -> list[LoadedObject]:
+        """Itself and all that it needs, breadth first, which is the order of symbol lookup."""
+        found, seen = [self], {self}
+        for node in found:
+            for dependency in node.dependencies.values():
+                if dependency not in seen:
+                    seen.add(dependency)
+                    found.append(dependency)
+        return found
+
+    def requesters(self) -> list[LoadedObject]:
+        """Itself, the object that brought it in, and so on up to the one that was opened."""
+        chain = [self]
+        while chain[-1].loader:
+            chain.append(chain[-1].loader)
+        return chain
+
+    def shares_namespace(self, symbol: str) -> bool:
+        """Whether it defines other symbols of this one's namespace. Weak ones, which copy inline code, do not count."""
+        if not isinstance(self.facts, SharedObject):
+            return False
+        return any(map(self.facts.exports.has_strong_symbol, namespace_prefixes(symbol)))
 
 
 class Process(ABC):
@@ -20,14 +87,12 @@ class Process(ABC):
     is_depth_first = False  # the libraries of an object's first library are mapped before those of its second
 
     def __init__(self, tree: Tree, host: Host) -> None:
-        self._tree = tree
-        self._host = host
+        self._tree, self._host = tree, host
         self.names: dict[str, LoadedObject] = {}  # by soname, and by the names that they were asked for by
         self.places: dict[str, LoadedObject] = {}  # by real path
         self.imported: set[object] = set()  # the caller's record of the packages that were imported
         self.global_scope: list[LoadedObject] = []
-        runtime = host.runtime
-        self._executable = self._map(runtime.executable_path, runtime.executable, None, None)
+        self._executable = self._map(host.runtime.executable_path, host.runtime.executable, None, None)
         self.global_scope = self._load(self._executable, None)
         for node in self.global_scope:
             node.is_interpreter = True
@@ -141,9 +206,6 @@ class Process(ABC):
         """Whether the search goes on past a file. It does past one for another machine, and stops at a damaged one."""
         return isinstance(facts, SharedObject) and facts.machine != self._host.runtime.machine
 
-    def _loaders_of(self, node: LoadedObject) -> Iterator[LoadedObject]:
-        """An object, the one that brought it in, and so on up to the executable."""
-        yield node
-        while node is not self._executable:
-            node = node.loader or self._executable
-            yield node
+    def _loaders_of(self, node: LoadedObject) -> Iterable[LoadedObject]:
+        """The objects whose search paths an object inherits: its requesters, and last the executable."""
+        return dict.fromkeys([*node.requesters(), self._executable])

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ class Tree:
         self._runtime = runtime
         self._files: dict[str, PackageObject] = {}
         self._by_stem: dict[str, list[PackageObject]] = defaultdict(list)
-        self._expansions: dict[tuple[str, str], str | None] = {}
+        self.expand = cache(self._expand)
         self.overwritten: list[tuple[PackageObject, PackageObject]] = []  # the earlier file, then the later
         self._links: dict[str, list[PackageObject]] = defaultdict(list)  # by their last name
         for package in packages:
@@ -151,13 +151,8 @@ class Tree:
                 return PackageObject(package, path)
         return None
 
-    def expand(self, entry: str, origin: str) -> str | None:
-        """An RPATH entry as an absolute path. None if it leads nowhere, or depends on the working folder."""
-        if (entry, origin) not in self._expansions:
-            self._expansions[entry, origin] = self._expand(entry, origin)
-        return self._expansions[entry, origin]
-
     def _expand(self, entry: str, origin: str) -> str | None:
+        """An RPATH entry as an absolute path. None if it leads nowhere, or depends on the working folder."""
         values = {"ORIGIN": origin, "LIB": "lib64", "PLATFORM": self._runtime.machine}
         path = _TOKEN.sub(lambda match: values[match[1] or match[2]], entry)
         if not path.startswith("/"):

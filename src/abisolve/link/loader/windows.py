@@ -4,9 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from abisolve.link.loader.loaded_object import LoadedObject, Unresolved
-from abisolve.link.loader.placed_imports import MAX_FORWARDS, PlacedLoader, imports_by_library
-from abisolve.link.loader.process import Preloader, Process
+from abisolve.link.loader.binding import MAX_FORWARDS, PlacedLoader, imports_by_library
+from abisolve.link.loader.process import LoadedObject, Preloader, Process, Unresolved
 from abisolve.model.facts import SharedObject, VersionNeed
 from abisolve.model.object_names import basename, unhashed
 from abisolve.model.remarks import Cause
@@ -46,10 +45,7 @@ class WindowsProcess(Process):
 
     def _folders(self, requester: LoadedObject) -> Iterator[str]:
         """The folder of the object that was opened, which need not be the requester's, and then that of python.exe."""
-        root = requester
-        while root.loader:
-            root = root.loader
-        yield posixpath.dirname(root.place)
+        yield posixpath.dirname(requester.requesters()[-1].place)
         yield posixpath.dirname(self._executable.place)
         yield from self._host.runtime.library_path
 

@@ -38,7 +38,7 @@ from abisolve.packages.releases import matching_releases
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.packages.session import Session
-from abisolve.resolve.resolver import other_versions
+from abisolve.resolve.resolver import OtherVersions
 from abisolve.solve.checking.existing_packages import assess_existing
 from abisolve.solve.gather import requirements_reader
 from abisolve.solve.limits import LimitedSource, Limits
@@ -180,7 +180,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
         absent = (Unknown(name, Doubt.NOT_IN_PLAN()) for name in sorted(needed.difference(files)))
         report = report._replace(unknown=(*report.unknown, *absent))
     wheels_only = LimitedSource(repository, Limits(taken=()))  # a check builds nothing
-    others = other_versions(wheels_only, linker, target.markers)
+    others = OtherVersions(wheels_only, linker, target.markers)
     return assess_existing(
         report,
         target,

@@ -19,8 +19,7 @@ from abisolve.model.remarks import Doubt, GpuCause, Remark
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Sighting
-from abisolve.solve.linking.release_dates import Series, contemporaries, dated
-from abisolve.solve.linking.release_history import ReleaseHistory
+from abisolve.solve.linking.other_releases import ReleaseHistory, Series, contemporaries, dated
 from abisolve.solve.linking.verdict_cache import VerdictCache
 from abisolve.targets.gpu import is_usually_for
 from abisolve.targets.gpu_detection import detected
@@ -57,9 +56,7 @@ class Linker:
 
     def __init__(self, repository: Repository, target: Target, absent_before: Collection[str] = ()) -> None:
         """`absent_before` are the libraries that an installed environment lacks already."""
-        self._repository = repository
-        self._target = target
-        self._absent_before = absent_before
+        self._repository, self._target, self._absent_before = repository, target, absent_before
         self._cache = VerdictCache(repository.session, target)
         self._views = Views(target.interpreter.platform)
         self._probes: dict[Sighting, Probe] = {}
@@ -83,19 +80,15 @@ class Linker:
             return judge(self._context, packages, requires, asked, everything=everything)
 
         subject = self._identities(binaries), requires, everything
-        report = self._cached(f"{len(files)} packages together", subject, work, history)
+        report = self._cache.judged(f"{len(files)} packages together", subject, work, history)
         # A symbol index must not be able to add a project to a lock, so such a need is read again from the files.
         if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):
             return self.check(files, requires, everything)
         if report.on_gpu:
             report = report.with_faults(self._gpu_faults(binaries, requires, report.on_gpu))
-        warnings = (
-            dated(fault, files, self._repository) if fault.basis == "guess" else fault for fault in report.warnings
-        )
-        return report._replace(
-            unknown=report.unknown + unchecked(files.values(), self._repository.is_pure),
-            warnings=tuple(filter(None, warnings)),
-        )
+        unknown = report.unknown + unchecked(files.values(), self._repository.is_pure)
+        warnings = (dated(w, files, self._repository) if w.basis == "guess" else w for w in report.warnings)
+        return report._replace(unknown=unknown, warnings=tuple(filter(None, warnings)))
 
     def alone(self, file: PackageFile) -> Sequence[Fault]:
         return [fault for fault in self.on_gpu(file) if not fault.is_warning]
@@ -112,16 +105,15 @@ class Linker:
         return any(may_have_kernels(package.object(path)) for path in package.listing.objects)
 
     def pair(self, user: PackageFile, provider: PackageFile, earlier: Sequence[Fault]) -> Sequence[Fault]:
-        if not (user.is_binary and provider.is_binary):
-            return ()
-
         def work() -> LinkReport:
             from abisolve.link.analysis.judge import judge_pair
 
             first, second = self._opened([user, provider])
             return LinkReport(faults=tuple(judge_pair(self._context, first, second, earlier)))
 
-        return self._cached(f"{user} with {provider}", (self._identities([user, provider]), earlier), work).faults
+        if not (user.is_binary and provider.is_binary):
+            return ()
+        return self._cache.judged(f"{user} with {provider}", (self._identities([user, provider]), earlier), work).faults
 
     def probe(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
         if not (user.is_binary and provider.is_binary):
@@ -137,7 +129,7 @@ class Linker:
             return LinkReport(faults=(fault,) if fault else ())
 
         subject = "probe", self._identities([*seen.files, user, provider]), seen.fault
-        return self._cached(f"{user} with {provider}", subject, work).faults
+        return self._cache.judged(f"{user} with {provider}", subject, work).faults
 
     def environment(self, files: Iterable[PackageFile], requires: Mapping[str, Sequence[str]]) -> Environment:
         """These files, for questions to the analysis that are not cached."""
@@ -193,7 +185,7 @@ class Linker:
             return LinkReport(faults=tuple(found))
 
         subject = gpu, target.is_auto, self._identities(files), requires, names
-        faults = self._cached(f"{listed(names)} on {gpu}", subject, work).faults
+        faults = self._cache.judged(f"{listed(names)} on {gpu}", subject, work).faults
         if target.gpu:
             return faults
         # The GPU was only detected. A lock may well be for another machine, so its faults rule nothing out.
@@ -202,20 +194,6 @@ class Linker:
             fault._replace(is_warning=True, is_detected=True, condition=fault.condition if fault.is_warning else advice)
             for fault in faults
         ]
-
-    def _cached(
-        self, what: str, subject: object, work: Callable[[], LinkReport], history: ReleaseHistory | None = None
-    ) -> LinkReport:
-        """The cached report on a subject, or else the result of `work`, which shows in the progress display."""
-
-        def shown() -> LinkReport:
-            self._repository.session.report(f"trying {what}", 0, 1)
-            try:
-                return work()
-            finally:
-                self._repository.session.report(f"trying {what}", 1, 1)
-
-        return self._cache.judged(subject, shown, history or ReleaseHistory(self._repository, {}))
 
     def _read_other_files(self, packages: Sequence[Package]) -> None:
         """Read in parallel the facts that pure packages have too. The analysis would ask for them one by one."""

@@ -17,7 +17,7 @@ from abisolve.model.faults import Fault, Gap, LinkReport, ObjectVerdict, SystemR
 from abisolve.model.remarks import Remark, RemarkKind
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.solve.linking.release_history import ReleaseHistory
+from abisolve.solve.linking.other_releases import ReleaseHistory
 from abisolve.version import __version__
 
 
@@ -41,19 +41,25 @@ class VerdictCache:
         parts = str(python), python.suffixes, python.version, target.identity, target.rules.identity, target.backend
         self._key_prefix = repr((_analysis_digest(), parts))
 
-    def judged(self, subject: object, judge: Callable[[], LinkReport], history: ReleaseHistory) -> LinkReport:
-        """The report that is kept for a subject if it still holds, and otherwise a new one."""
+    def judged(
+        self, title: str, subject: object, judge: Callable[[], LinkReport], history: ReleaseHistory | None = None
+    ) -> LinkReport:
+        """The report that is kept for a subject if it still holds. Else a new one, shown as a task while it is made."""
         key = "verdict:" + hashlib.sha256(f"{self._key_prefix} {subject!r}".encode()).hexdigest()
         if kept := codec.unpack(self._database.get(key, "report")):
             stamps, answers, parts = _decoded(kept)
             is_same_host = all(self._disk.stamp(path) == stamp for path, stamp in stamps)
-            if is_same_host and all(history.answer(*question) == answer for question, answer in answers):
+            if is_same_host and all(history and history.answer(*asked) == answer for asked, answer in answers):
                 logging.getLogger(__name__).debug("cache hit: %s", key[:20])
                 return LinkReport(*(tuple(map(make, rows)) for make, rows in zip(_PARTS, parts, strict=True)))
-        report = judge()
+        self._session.report(f"trying {title}", 0, 1)
+        try:
+            report = judge()
+        finally:
+            self._session.report(f"trying {title}", 1, 1)
         if self._session.lacks_facts:
             return report
-        answers = [(question, history.answer(*question)) for question in list(history.questions)]
+        answers = [(question, history.answer(*question)) for question in list(history.questions)] if history else []
         self._database.put(key, [("report", codec.pack(_encoded([list(self._disk.stamps.items()), answers, report])))])
         return report
 

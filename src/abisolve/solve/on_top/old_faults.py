@@ -11,7 +11,7 @@ from abisolve.model.remarks import Cause, RemarkKind
 from abisolve.model.target import Target
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import OnDisk, Problem, Selection, Sighting
-from abisolve.resolve.resolver import other_versions, solve
+from abisolve.resolve.resolver import OtherVersions, solve
 from abisolve.solve.checking.existing_packages import assess_existing
 from abisolve.solve.linking.dependencies import requires_among, with_absent_dependencies
 from abisolve.solve.linking.linker import Linker, linker_for
@@ -28,7 +28,7 @@ def assess_before(inventory: Inventory, repository: Repository, target: Target) 
     on_disk = {name: OnDisk(package.file, True, False, package.depends) for name, package in packages.items()}
     files, requires, _ = solve(Problem((), markers, on_disk=on_disk), repository, None).selection
     linker = linker_for(repository, target)
-    others = other_versions(repository, linker, markers) if linker else None
+    others = OtherVersions(repository, linker, markers) if linker else None
     return assess_existing(
         linker.check(files, requires) if linker else LinkReport(),
         target,

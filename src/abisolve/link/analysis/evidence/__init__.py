@@ -12,19 +12,10 @@ smallest example. That fault has no gap, so each pair of releases is examined fo
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from abisolve.link.analysis.evidence import (
-    absent_module,
-    built_against,
-    class_registries,
-    cython_api,
-    minimum_system,
-    numpy_api,
-    opened_libraries,
-    programs,
-)
-from abisolve.link.analysis.gpu import first_use, mismatched_builds
+from abisolve.link.analysis.evidence import built_against, class_registries, cython_api, minimum_system, numpy_api
+from abisolve.link.analysis.gpu import mismatched_builds
 from abisolve.link.analysis.package_set import Environment
-from abisolve.model.faults import Fault, Gap, SystemRequirement
+from abisolve.model.faults import Fault, Gap
 from abisolve.model.package import Package
 
 
@@ -44,11 +35,11 @@ class NeedKind(NamedTuple):
 KINDS: dict[str, NeedKind] = {
     "NumPy API": NeedKind(numpy_api.examine),
     "Cython name": NeedKind(cython_api.examine),
-    "module": NeedKind(absent_module.examine, goes_first=False),
+    "module": NeedKind(cython_api.absent_modules, goes_first=False),
     "base class": NeedKind(class_registries.examine, goes_first=False),
     "C++ layout": NeedKind(built_against.examine, goes_first=False),
     "CUDA version": NeedKind(mismatched_builds.refused_cuda, goes_first=False),
-    "GPU library": NeedKind(first_use.examine, goes_first=False),
+    "GPU library": NeedKind(mismatched_builds.libraries_of_first_use, goes_first=False),
     "macOS version": NeedKind(minimum_system.examine, goes_first=False),
 }
 
@@ -65,12 +56,6 @@ def file_faults(environment: Environment, package: Package) -> Iterator[Fault]:
     for need, kind in KINDS.items():
         if kind.files:
             yield from _examined(need, environment, package, kind.files(package))
-
-
-def system_needs(environment: Environment, package: Package) -> Iterator[Fault | SystemRequirement]:
-    """What a package's executables and its Python code need of the system."""
-    yield from programs.examine(environment, package)
-    yield from opened_libraries.examine(environment, package)
 
 
 def faults_again(

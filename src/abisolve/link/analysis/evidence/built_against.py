@@ -31,7 +31,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
             labels = re.findall(RECORDED_FRAMEWORKS[name], package.version.partition("+")[2])
             built += [".".join(filter(None, parts)) for parts in labels]
             first_refused = _series(record.below.get(name, ""))
-        declared = _declared(package, name, environment.context.markers)
+        declared = _declared(package, name, environment.markers)
         if built and series not in map(_series, built):
             cause = Cause.BUILT_AGAINST(framework=name, versions=tuple(built), present=present)
         elif first_refused and series >= first_refused:
@@ -39,7 +39,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         elif not built and not _admits(declared, series):
             cause = Cause.DECLARES_OTHER(requirement=f"{name}{declared}", present=present)
         else:
-            # The wheel does not say. solve/linking/release_dates.py keeps or drops this guess, by upload dates.
+            # The wheel does not say. solve/linking/other_releases.py keeps or drops this guess, by upload dates.
             if not built and any(_admits(declared, (series[0], series[1] + step)) for step in (-1, 1)):
                 yield fault_against(package, tied[0], framework)._replace(basis="guess", is_warning=True)
             continue

@@ -4,13 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.facts.extract.cython.cimports import Cimport, cimports
 from abisolve.facts.extract.cython.detection import cython_modules
 from abisolve.facts.extract.cython.exports import CythonExports
+from abisolve.facts.extract.main_import import MainImport
 from abisolve.link.analysis.package_set import Environment
-from abisolve.model.faults import Fault, fault_against
+from abisolve.model.faults import Fault, fault_against, fault_in
+from abisolve.model.object_names import module_path
 from abisolve.model.package import Package, name_and_version
 from abisolve.model.remarks import Cause, Remark
+from abisolve.model.requires import requirements_of
 from abisolve.util.grouping import grouped
 
 _NUMBERED_FOLDER = re.compile(r"[^/]+/\D*\d[^/]*/")  # below the top-level one
@@ -51,7 +55,7 @@ def _faults(environment: Environment, package: Package, paths: Sequence[str]) ->
 def _source(environment: Environment, user: Package, module: str) -> tuple[Package, CythonExports] | None:
     """The one other package that has a module or should have it, and what the module offers there."""
     stem, packages = module.replace(".", "/"), environment.tree.packages.values()
-    for suffix in environment.context.host.runtime.extension_suffixes:
+    for suffix in environment.host.runtime.extension_suffixes:
         if owners := [package for package in packages if stem + suffix in package.listing.objects]:
             if len(owners) > 1 or owners[0].listing.is_conda or not cython_modules(owners[0], [stem + suffix]):
                 return None
@@ -82,7 +86,10 @@ def _mismatch(module: str, wanted: Sequence[Cimport], exports: CythonExports, pr
         return Cause.NOT_EXPORTED(names=lacking, module=module, provider=provider)
     readings = grouped((item.reading, item) for item in wanted if item.kind == "function")
     # A module's strings can be read in several ways, and one of them is right. So each must fail. The closest is shown.
-    failures = [(*_failing(items, exports), len(items)) for items in readings.values()]
+    failures = []
+    for items in readings.values():
+        absent = [item for item in items if item.name.isascii() and not exports.may_export(item.name)]
+        failures.append((absent, [item for item in items if not exports.may_declare(item.signature)], len(items)))
     if not failures or not all(absent or changed for absent, changed, _ in failures):
         return None
     absent, changed, _ = min(failures, key=lambda failure: len({*failure[0], *failure[1]}) / failure[2])
@@ -92,7 +99,50 @@ def _mismatch(module: str, wanted: Sequence[Cimport], exports: CythonExports, pr
     return Cause.OTHER_SIGNATURE(names=names, module=module, signature=changed[0].signature, provider=provider)
 
 
-def _failing(functions: Sequence[Cimport], exports: CythonExports) -> tuple[list[Cimport], list[Cimport]]:
-    """The functions that a module does not export, and those whose signature it does not have."""
-    absent = [item for item in functions if item.name.isascii() and not exports.may_export(item.name)]
-    return absent, [item for item in functions if not exports.may_declare(item.signature)]
+def absent_modules(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
+    """Faults of the extensions that cimport a module which no package has, if the package always imports them.
+
+    Any other extension may be there for those who install an optional dependency.
+    """
+    pairs = dict.fromkeys((cimport.path, cimport.module) for cimport in cimports(package, paths))
+    absent = {module for module in {module for _, module in pairs} if _is_nowhere(environment, module)}
+    if not absent or _has_unseen_packages(environment, package):
+        return
+    for path, module in pairs:
+        if module in absent and _is_always_imported(environment, package, path):
+            project = MODULE_PROJECTS.get(module.partition(".")[0])
+            fault = fault_in(package, path, Cause.ABSENT_MODULE(module=module, project=project))
+            yield fault._replace(add=project, libraries=(module,) if project else ())
+
+
+def _is_nowhere(environment: Environment, module: str) -> bool:
+    """Whether no package has a module's top-level one or, in a namespace package, the module itself."""
+    top, stem = module.partition(".")[0], module.replace(".", "/")
+    if not environment.may_have_module(top):
+        return True
+    owners = [owner for owner in environment.tree.packages.values() if top in owner.listing.directories]
+    paths = [stem + suffix for suffix in environment.host.runtime.extension_suffixes]
+    for owner in owners:
+        listing = owner.listing
+        if listing.is_conda or stem in listing.directories or any(path in listing.objects for path in paths):
+            return False
+    return bool(owners) and all(owner.fact(CythonExports, stem).is_elsewhere for owner in owners)
+
+
+def _has_unseen_packages(environment: Environment, package: Package) -> bool:
+    """Whether the module could come from files that are not known: an sdist's, or those of a dependency left out."""
+    packages = environment.tree.packages
+    if not environment.requires.keys() <= packages.keys():
+        return True
+    for need in requirements_of(package.metadata, (), environment.markers):
+        other = packages.get(need.name)
+        # An editable install lists no code.
+        if other is None or not (other.listing.has_python or other.listing.objects):
+            return True
+    return False
+
+
+def _is_always_imported(environment: Environment, package: Package, path: str) -> bool:
+    if not package.listing.has_python:
+        return environment.roles(package).modules == [path]
+    return module_path(path) in package.fact(MainImport).certain

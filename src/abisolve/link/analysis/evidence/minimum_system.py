@@ -13,30 +13,20 @@ from abisolve.model.remarks import Cause
 
 def examine(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
     """A warning for the first object of each kind."""
-    runtime = environment.context.host.runtime
-    if runtime.system == "macos" and runtime.version:
-        yield from _built_for_later(package, paths, runtime.version)
-        if runtime.version[0] < FIRST_TO_REFUSE_DUPLICATES:
-            yield from _refused_by_later(package, paths)
-
-
-def _refused_by_later(package: Package, paths: Sequence[str]) -> Iterator[Fault]:
-    """An object that stops loading when macOS is upgraded."""
-    for path in paths:
-        if cause := refused_duplicate(PackageObject(package, path), FIRST_TO_REFUSE_DUPLICATES):
-            yield fault_in(package, path, cause, is_warning=True)
-            return
-
-
-def _built_for_later(package: Package, paths: Sequence[str], macos: tuple[int, ...]) -> Iterator[Fault]:
-    """An object for a later macOS. dyld loads it, unless it needs a symbol that the system lacks."""
-    # From macOS 11 on, a platform tag gives only the major version.
-    parts = 2 if macos[0] == 10 else 1
-    target = macos[:parts]
+    runtime = environment.host.runtime
+    if runtime.system != "macos" or not runtime.version:
+        return
+    parts = 2 if runtime.version[0] == 10 else 1  # from macOS 11 on, a platform tag gives only the major version
+    target = runtime.version[:parts]
+    # dyld loads an object for a later macOS, unless it needs a symbol that the system lacks.
     for path in paths:
         facts = package.object(path)
         built_for = facts.minimum_os if isinstance(facts, SharedObject) else ""
         if built_for and tuple(map(int, built_for.split(".")[:parts])) > target:
-            cause = Cause.NEWER_MACOS(built_for=built_for, target=".".join(map(str, target)))
+            newer = Cause.NEWER_MACOS(built_for=built_for, target=".".join(map(str, target)))
+            yield fault_in(package, path, newer, is_warning=True)
+            break
+    for path in paths if runtime.version[0] < FIRST_TO_REFUSE_DUPLICATES else ():
+        if cause := refused_duplicate(PackageObject(package, path), FIRST_TO_REFUSE_DUPLICATES):
             yield fault_in(package, path, cause, is_warning=True)
-            return
+            break

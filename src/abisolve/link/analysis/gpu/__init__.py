@@ -1,5 +1,5 @@
 """The checks about GPUs.
 
-mismatched_builds.py and first_use.py compare packages with each other, and run whenever links are judged. runnable.py
-compares a package with one GPU and its driver, and runs only if those are known.
+mismatched_builds.py compares packages with each other, whenever links are judged. runnable.py compares a package with
+one GPU and its driver, if those are known.
 """

@@ -5,8 +5,7 @@ from functools import cached_property
 
 from abisolve.facts.extract.kernels import ArchitectureList, Kernels, KernelSample, may_have_kernels, with_a_list
 from abisolve.facts.extract.main_import import MainImport
-from abisolve.link.analysis.accelerators import cuda_runtime
-from abisolve.link.analysis.package_set import Environment
+from abisolve.link.analysis.package_set import Environment, cuda_runtime
 from abisolve.model.facts import SharedObject
 from abisolve.model.faults import ImportRole
 from abisolve.model.gpu_architectures import CudaVersion, accelerator_of
@@ -98,10 +97,6 @@ class GpuCode:
 
         return breadth_first([path], direct_users)
 
-    def _kernel_bytes(self, path: str) -> int:
-        facts = self._package.object(path)
-        return facts.kernel_bytes or 0 if isinstance(facts, SharedObject) else 0
-
     @cached_property
     def _objects(self) -> list[str]:
         at_first_use = (path for path in self._package.listing.objects if matches(path, self._rule.first_use))
@@ -111,8 +106,12 @@ class GpuCode:
     @cached_property
     def _with_kernels(self) -> list[str]:
         self._package.prefetch(self._objects)
-        paths = (path for path in self._objects if may_have_kernels(self._package.object(path)))
-        return sorted(paths, key=self._kernel_bytes)
+        sizes = {}
+        for path in self._objects:
+            facts = self._package.object(path)
+            if isinstance(facts, SharedObject) and may_have_kernels(facts):
+                sizes[path] = facts.kernel_bytes or 0
+        return sorted(sizes, key=sizes.__getitem__)
 
     @cached_property
     def _with_runtime(self) -> list[str]:

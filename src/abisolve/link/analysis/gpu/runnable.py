@@ -5,17 +5,19 @@ fault is that none of the kernels can run. That some cannot is normal.
 """
 
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 
-from abisolve.data.gpu_support import lowest_driver, supports
+from abisolve.data.gpu_support import GENERIC_TARGETS, JETSONS, RENAMED, lowest_driver, supports
 from abisolve.facts.extract.kernels import Kernels
 from abisolve.link.analysis.gpu.device_code import GpuCode, oldest_cuda
-from abisolve.link.analysis.gpu.kernel_support import is_specialised, runs_on
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.faults import Fault
-from abisolve.model.gpu_architectures import CudaVersion, KernelCode, accelerator_of, in_order
+from abisolve.model.gpu_architectures import CudaVersion, KernelCode, accelerator_of, in_order, nvidia_architecture
 from abisolve.model.package import Package
 from abisolve.model.remarks import GpuCause, Remark
 from abisolve.model.target import Gpu
+
+_JETSONS_JOINED = 13  # from this CUDA on, one toolkit builds for Jetsons and for other GPUs
 
 
 def gpu_faults(
@@ -91,22 +93,20 @@ class _GpuChecks:
 
     def _failing(self, architecture: str, driver: str | None) -> Sequence[str]:
         """The objects whose kernels the package depends on, if none of those runs on an architecture."""
-        code = self._code
+        code, maker = self._code, accelerator_of(architecture)
 
         def may_run(path: str, kernels: Kernels) -> bool:
             return any(not driver or supports(driver, fit.cuda) for fit in self._fitting(path, kernels, architecture))
 
-        def is_for_its_maker(path: str) -> bool:
-            return accelerator_of(architecture) in map(accelerator_of, code.sample(path).architectures)
-
         def counts(path: str) -> bool:
             """An object with only such kernels as sm_90a is an optional fast path, as torchao's are."""
-            return not all(map(is_specialised, code.sample(path).architectures)) or code.is_indispensable(path)
+            architectures = map(nvidia_architecture, code.sample(path).architectures)
+            return not all(parts and parts.suffix for parts in architectures) or code.is_indispensable(path)
 
         for paths in code.by_role(code.with_kernels):
             if any(may_run(path, code.sample(path)) for path in paths):
                 return ()
-            for_its_maker = list(filter(is_for_its_maker, paths))
+            for_its_maker = [path for path in paths if maker in map(accelerator_of, code.sample(path).architectures)]
             if deciding := list(filter(counts, for_its_maker)):
                 wholes = ((path, code.whole(path)) for path in for_its_maker)
                 return () if any(not whole.is_whole or may_run(path, whole) for path, whole in wholes) else deciding
@@ -138,3 +138,17 @@ def _gpu_fault(package: Package, path: str, cause: Remark, *, is_warning: bool =
 
 def _driver_for(cuda: CudaVersion) -> dict[str, str]:
     return {"cuda": "{}.{}".format(*cuda), "needed": ".".join(map(str, lowest_driver(cuda)))}
+
+
+def runs_on(code: str, gpu: str, cuda: int) -> bool:
+    """Whether code runs on a GPU, by NVIDIA's and AMD's guides. `cuda` is the major version that compiled it."""
+    compiled, device = nvidia_architecture(code), nvidia_architecture(gpu)
+    if compiled is None or device is None:
+        return fnmatchcase(gpu, GENERIC_TARGETS.get(code, code))
+    built, present = (RENAMED.get(parts.number, parts.number) for parts in (compiled, device))
+    if built == present or compiled.suffix == "a":
+        return built == present
+    if compiled.is_ptx and not compiled.suffix:
+        return built <= present
+    is_apart = built in JETSONS or (present in JETSONS and cuda < _JETSONS_JOINED)
+    return built // 10 == present // 10 and built <= present and not is_apart
