@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 
 from abisolve.data.project_names import INSTALLERS
-from abisolve.environment.discovery import find_packages, main_site, unrecorded_distributions
 from abisolve.environment.distribution import InstalledPackage
 from abisolve.environment.same_build import is_same_build
+from abisolve.environment.site_packages import find_packages, main_site, unrecorded_distributions
 from abisolve.environment.source_folders import editable_files, unrecorded_files
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile

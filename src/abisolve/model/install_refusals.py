@@ -25,7 +25,7 @@ class NeedsPermission(Refusal):
 
     plan: InstallPlan
     names: Collection[str]  # of those builds' projects
-    obstacle: Refusal | None  # why there is no solution that keeps them
+    obstacle: Refusal | None  # why there is no solution that keeps them, if link faults are the reason
     flag: str  # the option that gives the permission
 
     def __post_init__(self) -> None:

@@ -110,18 +110,13 @@ class Installed(RemarkKind):
     """Something to know about a solve on top of an environment. reporting/install_remarks.py has the words."""
 
     ENVIRONMENT = auto()
-    REPLACED = auto()
-    HELD_BACK = auto()
-    OLD_FAULT = auto()
-    LEFTOVER = auto()
-    COLLISION = auto()
+    PLAN_LINE = auto()  # a line of an install plan, among the notices of a lock
     MISSING_FILES = auto()
     NEW_SYSTEM_LIBRARY = auto()
     NO_HASH_GIVEN = auto()
     OTHER_INDEX = auto()
     OTHER_PYTHON = auto()
     WRONG_INDEX = auto()
-    MORE_OLD_FAULTS = auto()
     NOT_IN_LOCK = auto()
     NO_BACKEND_INDEX = auto()
     UNUSED_PERMISSION = auto()

@@ -175,13 +175,14 @@ def _lines_by_project(solved: Solved) -> dict[str, list[RequirementLine]]:
     return grouped((project(line), line) for line in (*solved.given.requirements, *solved.given.constraints))
 
 
-def _planned(python: str, plan: InstallPlan, solved: Solved, notices: Sequence[Remark]) -> InstallResult:
+def _planned(python: str, plan: InstallPlan, solved: Solved, remarks: Sequence[Remark]) -> InstallResult:
     """The result as it stands before the installer runs."""
+    notices = (*map(worded, remarks), *plan_warnings(plan, solved.assessment))
     return InstallResult(
         python=python,
         changes=tuple(_public_change(change, plan.files[change.name]) for change in plan.changes),
         report=public_report(solved.assessment, solved.inputs.request.settings.strict),
-        notices=tuple(map(worded, notices)),
+        notices=notices,
         plan="\n".join(plan_lines(plan, solved.solution, solved.assessment, notices)),
         installer=None,
         summary=outcome_line(plan, None, ()),
@@ -213,7 +214,6 @@ def _notices(solved: Solved, plan: InstallPlan) -> Iterator[Remark]:
     owners = {*inputs.keeping.inventory.packages, *(collision.owner for collision in plan.collisions)}
     for name in sorted(set(inputs.keeping.replaceable) - owners):
         yield Installed.UNUSED_PERMISSION(name=name)
-    yield from plan_warnings(plan, solved.assessment)
 
 
 def _other_pythons(sources: Sources, uv: Mapping[str, Any], target: Target) -> Iterator[Remark]:

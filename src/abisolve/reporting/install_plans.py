@@ -8,7 +8,7 @@ from abisolve.model import install_refusals as refused
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import Assessment
 from abisolve.model.filenames import CONDA_PREFIX
-from abisolve.model.installation import Installed, InstallPlan, Need, Why
+from abisolve.model.installation import Collision, HeldBack, Installed, InstallPlan, Need, Provenance, Why
 from abisolve.model.remarks import Remark, RemarkKind
 from abisolve.reporting.fault_messages import most_telling, with_example
 from abisolve.reporting.lock_notes import moved_lines
@@ -21,13 +21,18 @@ from abisolve.util.words import counted, listed, some
 
 _OLD_FAULTS_SHOWN = 5
 _OBSTACLE_LINES = 2
+_LOST_BUILDS = {
+    Provenance.INDEX: "a build that no index in use has",
+    Provenance.CONDA: "a conda package",
+    Provenance.EDITABLE: "an editable install",
+    Provenance.DIRECT: "installed from a path or a URL",
+    Provenance.UNRECORDED: "installed with no list of its files",
+}
 
 
-def plan_lines(
-    plan: InstallPlan, solution: Solution, assessment: Assessment, notices: Iterable[Remark]
-) -> Iterator[str]:
+def plan_lines(plan: InstallPlan, solution: Solution, assessment: Assessment, notices: Iterable[str]) -> Iterator[str]:
     """What `install` is about to do. Whatever must go comes first."""
-    yield from map(worded, _losses(plan))
+    yield from _losses(plan)
     if added := [str(file) for name, file in plan.files.items() if name not in plan.replaced]:
         yield f"add {', '.join(added)}"
     if kept := [str(file) for file in plan.kept if not file.name.startswith(CONDA_PREFIX)]:
@@ -40,23 +45,22 @@ def plan_lines(
     yield from moved_lines(replace(solution, moves=moves))
     yield tally(assessment)
     yield from summary_lines(assessment)
-    yield from map(worded, notices)
+    yield from notices
 
 
-def plan_warnings(plan: InstallPlan, assessment: Assessment) -> list[Remark]:
+def plan_warnings(plan: InstallPlan, assessment: Assessment) -> Iterator[str]:
     """What a plan leaves undone: the releases that it holds back, and the faults that it does not mend."""
-    remarks, versions = [Installed.HELD_BACK(held=held) for held in plan.held_back], assessment.versions
-    first = {fault.package: fault for fault in reversed(plan.old_faults)}
+    yield from map(_held_back, plan.held_back)
+    first, versions = {fault.package: fault for fault in reversed(plan.old_faults)}, assessment.versions
     for name in sorted(first)[:_OLD_FAULTS_SHOWN]:
-        remarks += [Installed.OLD_FAULT(release=f"{name} {versions[name]}", fault=with_example(first[name], versions))]
-    if len(first) > _OLD_FAULTS_SHOWN:
-        remarks.append(Installed.MORE_OLD_FAULTS(count=len(first) - _OLD_FAULTS_SHOWN))
-    return remarks
+        yield f"warning: broken before, and left so: {name} {versions[name]}: {with_example(first[name], versions)}"
+    if (more := len(first) - _OLD_FAULTS_SHOWN) > 0:
+        yield f"warning: {counted(more, 'more package')} had faults before; `abisolve check --python` lists them"
 
 
 def plan_notices(plan: InstallPlan, assessment: Assessment) -> list[Remark]:
     """What the user should know of a lock that was solved on top of an environment."""
-    return [*_losses(plan), *plan_warnings(plan, assessment)]
+    return [Installed.PLAN_LINE(text=line) for line in (*_losses(plan), *plan_warnings(plan, assessment))]
 
 
 def outcome_line(plan: InstallPlan, installer: str | None, imported: Sequence[str]) -> str:
@@ -84,8 +88,8 @@ def _needs_permission(refusal: refused.NeedsPermission) -> NoSolutionError:
     leaving = {**plan.replaced, **{collision.owner: collision.before for collision in plan.collisions}}
     builds = listed([str(leaving[name] or name).removeprefix(CONDA_PREFIX) for name in refusal.names])
     lines = [f"the request cannot be met with {builds}, which no index could give back. It would:"]
-    lines += [f"  {worded(remark)}" for remark in _losses(plan)]
-    kept = no_solution(obstacle) if isinstance(obstacle, Unsolvable) and obstacle.conflicts else None
+    lines += [f"  {line}" for line in _losses(plan)]
+    kept = no_solution(obstacle) if isinstance(obstacle, Unsolvable) else None
     if kept:
         lines += f"That is because {kept}".splitlines()[:_OBSTACLE_LINES]
     flags = " ".join(f"{refusal.flag} {name}" for name in sorted(refusal.names))
@@ -112,18 +116,31 @@ def _unforeseen_requirement(refusal: refused.UnforeseenRequirement) -> NoSolutio
     return NoSolutionError(f"nothing was installed: {refusal.file.filename} requires {refusal.requirement}, {cause}")
 
 
-def _losses(plan: InstallPlan) -> list[Remark]:
-    """A remark for each installed distribution that goes. Those that only follow another come last."""
-    remarks = []
-    replacements = (change for change in plan.changes if change.before)
-    for change in sorted(replacements, key=lambda change: _why(change.reason)):
-        before, file = plan.replaced[change.name], plan.files[change.name]
-        is_rebuild = plan.is_rebuild(change.name) and change.name not in plan.damaged
-        after = f"{file.release} from {file.filename}" if is_rebuild else file.release
-        provenance, (_, why) = plan.lost_builds.get(file.name), _why(change.reason)
-        remarks.append(Installed.REPLACED(before=before, after=after, provenance=provenance, why=why))
-    remarks += [Installed.LEFTOVER(old=old, new=new) for old, new in plan.leftovers]
-    return remarks + [Installed.COLLISION(collision=collision) for collision in plan.collisions]
+def _losses(plan: InstallPlan) -> Iterator[str]:
+    """A line for each installed distribution that goes. Those that only follow another come last."""
+    reasons = {change.name: _why(change.reason) for change in plan.changes if change.before}
+    for name in sorted(reasons, key=reasons.__getitem__):
+        file, (_, why) = plan.files[name], reasons[name]
+        origin = f" ({_LOST_BUILDS[plan.lost_builds[name]]})" if name in plan.lost_builds else ""
+        source = f" from {file.filename}" if plan.is_rebuild(name) and name not in plan.damaged else ""
+        yield f"replace {plan.replaced[name]}{origin} with {file.release}{source}{why and f': {why}'}"
+    for old, new in plan.leftovers:
+        yield f"overwrite {old}, which nothing will require, with the files of {new}"
+    yield from map(_collision, plan.collisions)
+
+
+def _held_back(held: HeldBack) -> str:
+    lead = f"held back: {held.file} (not {held.newest.release}"
+    if held.requirement:
+        return f"{lead}, which requires {held.requirement}), to keep {held.instead}"
+    return f"{lead}), to fit the other packages"
+
+
+def _collision(collision: Collision) -> str:
+    owner = f"{collision.owner} {collision.before.release}" if collision.before else collision.owner
+    origin = f" ({_LOST_BUILDS[collision.lost_build]})" if collision.lost_build else ""
+    files = counted(len(collision.paths), "file")
+    return f"overwrite {files} of {owner}{origin} with those of {collision.file}: {some(collision.paths)}"
 
 
 def _why(reason: Remark) -> tuple[int, str]:

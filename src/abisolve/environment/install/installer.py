@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from abisolve.environment.building.steps import BuildError
+from abisolve.environment.dist_info import project_of
 from abisolve.environment.install.destination import Destination
 from abisolve.environment.install.staging import STAGE, Staged
 from abisolve.environment.install.transaction import open_workspace
 from abisolve.environment.inventory import Inventory
-from abisolve.environment.records import project_of
 from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.index.sources import Sources
 from abisolve.model.errors import AccessError, InputError, disk_errors

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from abisolve.environment.dist_info import project_of
 from abisolve.environment.install.destination import Destination
 from abisolve.environment.install.environment_lock import roots_of
 from abisolve.environment.install.transaction import compiled_files, recorded_files, replace_files
 from abisolve.environment.inventory import Inventory
-from abisolve.environment.records import project_of
 from abisolve.model.errors import AccessError, disk_errors
 from abisolve.model.files import PackageFile
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abisolve.environment import WORKSPACE_PREFIX
-from abisolve.environment.records import project_of, read_record
+from abisolve.environment.dist_info import project_of, read_record
 from abisolve.model.errors import AccessError, disk_errors
 from abisolve.util.processes import uninterrupted
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from abisolve.environment.discovery import find_packages, main_site
 from abisolve.environment.install.environment_lock import finish_installs
+from abisolve.environment.site_packages import find_packages, main_site
 from abisolve.link.analysis.gpu.runnable import gpu_faults
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.judge import judge

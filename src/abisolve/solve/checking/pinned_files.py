@@ -34,7 +34,6 @@ from abisolve.model.request import CheckRequest
 from abisolve.model.requires import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.model.urls import to_url
-from abisolve.packages.releases import matching_releases
 from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.packages.session import Session
@@ -243,7 +242,7 @@ def _pinned_file(line: RequirementLine, repository: Repository) -> PackageFile:
     if requirement.url:
         offered = [direct_file(line, repository)]
     else:
-        offered = [file for files in matching_releases(repository, requirement, prereleases=True) for file in files]
+        offered = [file for files in repository.matching_releases(requirement, prereleases=True) for file in files]
     if not offered:
         why = repository.why_none(normal_name(requirement.name), requirement.specifier)
         raise UnavailableRelease(line.place, str(requirement), why)

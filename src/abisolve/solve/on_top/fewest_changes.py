@@ -104,7 +104,9 @@ class _Search:
         report = relevant_part(report, plan, self._before.report, self._keeping.inventory.unknown)
         solution = replace(solution, report=report)
         if self._keeping.flag and (forbidden := plan.needing_permission(self._keeping.replaceable)):
-            raise NeedsPermission(plan, forbidden, obstacle, self._keeping.flag)
+            raise NeedsPermission(
+                plan, forbidden, obstacle if obstacle and obstacle.conflicts else None, self._keeping.flag
+            )
         assessment = self._wheels.assess(solution, self._linker)
         return solved._replace(problem=self._problem, solution=solution, assessment=assessment, plan=plan)
 

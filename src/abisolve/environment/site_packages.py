@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from abisolve.environment.dist_info import project_of, read_record
 from abisolve.environment.distribution import InstalledPackage
-from abisolve.environment.records import project_of, read_record
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, parse_metadata
 from abisolve.formats.archives.pure_python import is_pure_folder
 from abisolve.model.errors import CorruptError, InputError
