@@ -180,6 +180,16 @@ def test_an_answer_for_a_detected_gpu_is_recalled(lasting, lock, monkeypatch, tm
     assert len(done) == 1
 
 
+@pytest.mark.parametrize("options", [["pyproject.toml"], ["r.in", "--platforms=linux,windows", "--rules=rules.toml"]])
+def test_an_answer_for_other_inputs_is_recalled(lasting, abisolve, monkeypatch, options):
+    project = '[project]\nname = "app"\nversion = "1"\ndependencies = ["more"]\n'
+    uv = '[tool.uv]\noverride-dependencies = ["more<2"]\n'
+    tree(".", {"pyproject.toml": project + uv, "r.in": "more", "rules.toml": "format = 1"})
+    done = solves(monkeypatch)
+    assert [abisolve("lock", *options, "-o", "pylock.toml").code for _ in range(3)] == [0, 0, 0]
+    assert len(done) == 2  # the second run is the first to have an earlier lock
+
+
 def test_an_installed_environment_is_always_read_again(lasting, lock, monkeypatch):
     done, python = solves(monkeypatch), Environment("env", wheel("more", "1.0")).python
     assert [lock("more", "--dry-run", "--keep-installed", "--python", python).code for _ in range(2)] == [0, 0]

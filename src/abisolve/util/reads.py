@@ -10,7 +10,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -21,13 +20,13 @@ _PROGRAM_EVENTS = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", 
 _EVENTS = _PROGRAM_EVENTS | {"open", "os.listdir", "os.scandir"}
 
 
-@dataclass(eq=False)
 class Reads:
     """What was read during a `recording`."""
 
-    paths: dict[str, str | None] = field(default_factory=dict)  # each file and folder, with its `stamp` at the time
-    probes: dict[str, str] = field(default_factory=dict)  # by a probe's name, the repr of its result
-    has_run_programs: bool = False  # what those read is not known
+    def __init__(self) -> None:
+        self.paths: dict[str, str | None] = {}  # each file and folder, with its `stamp` at the time
+        self.probes: dict[str, str] = {}  # by a probe's name, the repr of its result
+        self.has_run_programs = False  # what those read is not known
 
 
 _recordings: list[Reads] = []
