@@ -4,11 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.index.finder import Route
-from abisolve.index.sources import Option, read_sources
+from abisolve.index.sources import Option, Route, read_sources
 from abisolve.model.request import Settings
 from abisolve.operations.sessions import open_session
-from abisolve.packages.repositories import open_repository
+from abisolve.packages.target_repository import open_repository
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
 from kit.channels import Channel, conda, isolate

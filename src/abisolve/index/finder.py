@@ -13,8 +13,7 @@ from packaging.version import Version
 
 from abisolve.index.pages import Pages
 from abisolve.index.simple import Link, link_of, rows_of
-from abisolve.index.sources import Route as Route
-from abisolve.index.sources import Sources
+from abisolve.index.sources import Route, Sources
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import nightly_date, parse_version, wheel_rank
 from abisolve.model.files import PackageFile

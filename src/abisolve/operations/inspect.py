@@ -21,9 +21,9 @@ from abisolve.model.results import Inspection, ObjectTables
 from abisolve.model.target import Target
 from abisolve.model.urls import local_path
 from abisolve.operations.sessions import open_run
-from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
+from abisolve.packages.target_repository import backend_choices, open_repository
 from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.wordings import worded
 

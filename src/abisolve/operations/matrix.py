@@ -11,7 +11,7 @@ from abisolve.model.request import Settings
 from abisolve.model.target import Gpu
 from abisolve.operations.pairs import Pairing
 from abisolve.operations.sessions import open_run
-from abisolve.packages.repositories import backend_choices, open_repository
+from abisolve.packages.target_repository import backend_choices, open_repository
 from abisolve.reporting.demangling import demangled
 from abisolve.reporting.matrix import cell_reasons
 from abisolve.solve.linking.linker import Linker

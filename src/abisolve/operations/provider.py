@@ -20,7 +20,7 @@ from abisolve.model.results import Report
 from abisolve.model.urls import filename_of
 from abisolve.operations.pairs import required_linker
 from abisolve.operations.sessions import open_session
-from abisolve.packages.repositories import open_repository
+from abisolve.packages.target_repository import open_repository
 from abisolve.reporting.refusals import no_candidates
 from abisolve.reporting.reports import public_report
 from abisolve.resolve.foreign import ForeignFinder, ForeignSource

@@ -12,7 +12,7 @@ from abisolve.environment.building.source_metadata import folder_metadata
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
-from abisolve.index.finder import Route
+from abisolve.index.sources import Route
 from abisolve.model.bounds import Bound
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name

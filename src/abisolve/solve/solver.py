@@ -26,9 +26,9 @@ from abisolve.model.lock import LockedPin, NoteKind
 from abisolve.model.remarks import Doubt, Remark
 from abisolve.model.target import Target
 from abisolve.model.urls import at_commit
-from abisolve.packages.repositories import open_repository
 from abisolve.packages.repository import Repository
 from abisolve.packages.session import Session
+from abisolve.packages.target_repository import open_repository
 from abisolve.resolve.problem import OnDisk, Pin, Problem, Solution, UserRequirement
 from abisolve.resolve.resolver import solve
 from abisolve.solve.inputs import Inputs

@@ -13,8 +13,7 @@ from urllib.parse import urljoin
 from packaging.markers import InvalidMarker
 from packaging.requirements import InvalidRequirement, Requirement
 
-from abisolve.index.finder import Route
-from abisolve.index.sources import Option
+from abisolve.index.sources import Option, Route
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import SDIST_SUFFIXES
 from abisolve.model.metadata_overrides import Amendments

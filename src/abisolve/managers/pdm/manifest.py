@@ -9,8 +9,7 @@ from typing import Any
 from abisolve.files.inputs.locations import config_folder, with_login
 from abisolve.files.inputs.manifest import ToolTable
 from abisolve.files.inputs.requirements import RequirementsFile, parse_line
-from abisolve.index.finder import Route
-from abisolve.index.sources import Option
+from abisolve.index.sources import Option, Route
 from abisolve.managers.cutoffs import cutoff_option
 from abisolve.model.filenames import normal_name
 from abisolve.model.urls import is_url, without_credentials

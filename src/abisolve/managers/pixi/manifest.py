@@ -11,8 +11,7 @@ from abisolve.files.inputs.environment_yml import CondaSpec, EnvironmentFile
 from abisolve.files.inputs.locations import direct_location, located, public_option, with_location
 from abisolve.files.inputs.manifest import Manifest, refuse_other_keys
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
-from abisolve.index.finder import Route
-from abisolve.index.sources import Option
+from abisolve.index.sources import Option, Route
 from abisolve.managers import read_project
 from abisolve.managers.cutoffs import cutoff_option
 from abisolve.model.errors import InputError

@@ -12,9 +12,8 @@ from packaging.requirements import Requirement
 from abisolve.files.inputs.locations import config_folder, direct_location, index_option, with_location, with_login_from
 from abisolve.files.inputs.manifest import ToolTable, as_list
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
-from abisolve.index.finder import Route
 from abisolve.index.pip_settings import default_index
-from abisolve.index.sources import Option
+from abisolve.index.sources import Option, Route
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.requires import requirement_text, with_extras_settled

@@ -12,9 +12,8 @@ from typing import Any
 
 from abisolve.files.inputs.locations import index_key, index_option
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.index.finder import Route
 from abisolve.index.pip_settings import default_index
-from abisolve.index.sources import Option, Sources
+from abisolve.index.sources import Option, Route, Sources
 from abisolve.managers.base import HasProject
 from abisolve.managers.cutoffs import cutoff_option
 from abisolve.managers.running import Attempt

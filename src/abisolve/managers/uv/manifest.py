@@ -10,8 +10,7 @@ from packaging.version import Version
 from abisolve.files.inputs.locations import located, public_option
 from abisolve.files.inputs.manifest import Rewriter, ToolTable, as_list, refuse_other_keys
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
-from abisolve.index.finder import Route
-from abisolve.index.sources import Option
+from abisolve.index.sources import Option, Route
 from abisolve.managers.cutoffs import cutoff_option
 from abisolve.managers.uv.source_table import UvSources
 from abisolve.managers.uv.workspace import UvProject

@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from abisolve.files.inputs.locations import direct_location, with_location
 from abisolve.files.inputs.manifest import refuse_other_keys
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
-from abisolve.index.finder import Route
+from abisolve.index.sources import Route
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name

@@ -12,7 +12,7 @@ from typing import Any
 
 from abisolve.files.inputs.locations import located, with_login_from
 from abisolve.files.inputs.manifest import Manifest, as_list, blaming
-from abisolve.index.finder import Route
+from abisolve.index.sources import Route
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.urls import relative_path

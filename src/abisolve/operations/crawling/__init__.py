@@ -1,1 +1,1 @@
-"""The parts of `abisolve crawl`: its lists, the files that they name, the reading of one file, and the workers."""
+"""The parts of `abisolve crawl`: its lists, the files that they name, and the workers that read those."""

@@ -19,8 +19,7 @@ from abisolve.files.lockfile.merge_conflicts import refuse_conflict
 from abisolve.files.lockfile.parts import Combination, Wanted, combinations, left_out
 from abisolve.files.lockfile.pip_report import read_plan
 from abisolve.files.lockfile.requirements_txt import read_requirements
-from abisolve.index.finder import Route
-from abisolve.index.sources import Sources
+from abisolve.index.sources import Route, Sources
 from abisolve.managers import format_of
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Assessment, LinkReport, Unknown
@@ -34,9 +33,9 @@ from abisolve.model.request import CheckRequest
 from abisolve.model.requires import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.model.urls import to_url
-from abisolve.packages.repositories import backend_choices, open_repository
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.packages.session import Session
+from abisolve.packages.target_repository import backend_choices, open_repository
 from abisolve.resolve.resolver import OtherVersions
 from abisolve.solve.checking.existing_packages import assess_existing
 from abisolve.solve.gather import requirements_reader

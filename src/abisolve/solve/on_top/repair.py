@@ -13,8 +13,8 @@ from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import InstallPlan, Provenance, RepairPlan
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
-from abisolve.packages.repositories import backend_choices
 from abisolve.packages.session import Session
+from abisolve.packages.target_repository import backend_choices
 from abisolve.solve.gather import requirements_reader
 from abisolve.solve.inputs import Inputs, Keeping
 from abisolve.solve.limits import Limits
