@@ -72,6 +72,11 @@ class Failure(NamedTuple):
         return self.package, self.subject
 
     @property
+    def signature(self) -> object:
+        """What two trials have in common if they fail in the same way."""
+        return self.where, self.fingerprint
+
+    @property
     def attempt(self) -> str:
         """What was tried: an import statement in backticks, the path of an object, or SMOKE."""
         if self.is_object or self.subject == SMOKE:

@@ -21,9 +21,8 @@ from abisolve.model.trial_results import check_smoke
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.sessions import open_targets
 from abisolve.projects.planning import Stuck, more_stuck, one_per_package, plan_bounds, preview
-from abisolve.projects.project import Project, Wording
-from abisolve.projects.relocking import apply, bring_up_to_date, upgrade_faulty
-from abisolve.projects.snapshot import Snapshot
+from abisolve.projects.project import Project
+from abisolve.projects.relocking import Snapshot, apply, bring_up_to_date, upgrade_faulty
 from abisolve.projects.trial_bounds import TrialPlanner
 from abisolve.reporting import fix_messages
 from abisolve.reporting.errors import refusals_as_errors
@@ -33,8 +32,8 @@ from abisolve.reporting.trial_messages import log_trial, trial_notices
 from abisolve.reporting.wordings import worded
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
 from abisolve.targets.target_settings import TargetSettings
-from abisolve.trial.runner import open_runner
-from abisolve.util.processes import signals_as_interrupts, uninterrupted
+from abisolve.trial.runner import TrialRunner
+from abisolve.util.processes import scratch_folder, signals_as_interrupts, uninterrupted
 from abisolve.util.words import listed
 
 T = TypeVar("T")
@@ -58,10 +57,13 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
     refuse_stray_items(request.settings, [request.path])
     request = replace(request, verify=request.verify or request.verify_with is not None)
     manager = find_manager(Path(request.path), request.settings.offline)
-    wording = Wording(fault_summary, partial(fix_messages.change_lines, manifest=str(manager.manifest), is_done=False))
+    change_lines = partial(fix_messages.change_lines, manifest=str(manager.manifest), is_done=False)
 
     with open_targets(_targets(request, manager), progress) as (session, runs):
-        projects = [Project(manager, session, sources, target, wording) for sources, target in runs]
+        projects = [  # the manifest says where torch comes from, so a target has no backend
+            Project(manager, session, sources, target.with_backend(None), fault_summary, change_lines)
+            for sources, target in runs
+        ]
         stored = manager.bounds()
         manager.use_sources(projects[0].sources, projects[0].has_project)
         options = tuple(manager.kept_options)
@@ -77,14 +79,13 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
 
     report = _report(projects, request.settings.strict, [*outcome.notices, *notices])
     is_done = not request.dry_run
-    lines = fix_messages.change_lines(outcome.changes, str(manager.manifest), is_done)
     return FixResult(
         manager=manager.name,
         manifest=str(manager.manifest),
         lock=str(manager.lock),
         bounds=fix_messages.public_bounds(stored, outcome.changes),
         changed=outcome.is_changed,
-        changes=(*lines, *fix_messages.moved_lines(outcome.moves)),
+        changes=(*change_lines(outcome.changes, is_done=is_done), *fix_messages.moved_lines(outcome.moves)),
         report=report,
         summary=fix_messages.fix_summary(str(manager.lock), report, outcome.is_changed, is_done),
     )
@@ -99,7 +100,7 @@ def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bou
         _judge_first(projects)
         with _trials(projects[0], request) if request.verify else nullcontext() as trials:
             _make_link(projects, stored, trials)
-        notices = _notices_of(trials) if trials else []
+        notices = trial_notices(*trials.results) if trials else []
         bounds, moves = manager.bounds(), list(moves_between(before, manager.releases()))
         if snapshot.edited and not manager.is_up_to_date():
             notices.append(Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest))
@@ -123,13 +124,17 @@ def _make_link(projects: Sequence[Project], stored: Sequence[Bound], trials: Tri
     may_add, start_of_turn = has_lost_a_bound(), Snapshot(project)
     stuck: Stuck = {}
     for _ in range(_MAX_ROUNDS * len(projects)):
-        with _naming_the_target(project) if len(projects) > 1 else nullcontext():
+        try:
             apply(project, plan_bounds(project, stuck, may_add))
             if project.faulty:
                 upgrade_faulty(project)
             if project.faulty:
                 stuck = more_stuck(project, stuck)
                 continue
+        except (AbisolveError, Refusal) as error:
+            if len(projects) > 1:
+                error.add_note(target_note(project.target))
+            raise
         if len(projects) > 1 and start_of_turn.changed:  # all the others must see the new lock
             _on_each(projects, Project.judge)
             position = projects.index(project)
@@ -149,9 +154,8 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
     """The changes that `_mend` would start with, on all targets together. No file is written."""
     manager = projects[0].manager
     if not manager.lock.is_file():
-        raise InputError(
-            f"there is no {manager.lock} to check; `{manager.name} lock` makes one, as does `abisolve fix`"
-        )
+        advice = f"`{manager.name} lock` makes one, as does `abisolve fix`"
+        raise InputError(f"there is no {manager.lock} to check; {advice}")
     _judge_first(projects)
     if all(project.target.unchecked for project in projects):  # then no bound can be told to be needed, or needless
         return _Outcome(Changes(), False)
@@ -169,16 +173,15 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
     if request.verify and not must_change:
         with _trials(projects[0], request) as trials:
             changes = trials.plan_afresh()
-        notices += [] if any(changes) else _notices_of(trials)
+        notices += [] if any(changes) else trial_notices(*trials.results)
     return _Outcome(changes, must_change or any(changes), notices)
 
 
 def _targets(request: FixRequest, manager: Manager) -> list[TargetSettings]:
     """The settings of each target. Raise InputError if `--verify` cannot be honoured."""
     if request.verify and manager.has_environments:
-        raise InputError(
-            f"--verify is for wheels alone; run `abisolve verify --python` on {manager.title}'s environment"
-        )
+        advice = f"run `abisolve verify --python` on {manager.title}'s environment"
+        raise InputError(f"--verify is for wheels alone; {advice}")
     check_smoke(request.verify_with)
     wanted = targets_of(replace(request.settings, project=None if manager.has_environments else manager.manifest))
     if request.verify and len(wanted) > 1:
@@ -204,21 +207,9 @@ def _judge_first(projects: Sequence[Project]) -> None:
 
 @contextmanager
 def _trials(project: Project, request: FixRequest) -> Iterator[TrialPlanner]:
-    with open_runner(project.session, project.sources, project.target) as runner:
+    with scratch_folder() as folder:
+        runner = TrialRunner(project.session, project.sources, project.target, folder)
         yield TrialPlanner(project, runner, request.verify_with, log_trial)
-
-
-def _notices_of(trials: TrialPlanner) -> list[Remark]:
-    return [notice for result in trials.results for notice in trial_notices(result)]
-
-
-@contextmanager
-def _naming_the_target(project: Project) -> Iterator[None]:
-    try:
-        yield
-    except (AbisolveError, Refusal) as error:
-        error.add_note(target_note(project.target))
-        raise
 
 
 @contextmanager

@@ -4,15 +4,21 @@ from dataclasses import replace
 
 from abisolve.reporting.trial_messages import log_trial, trial_notices
 from abisolve.solve.solver import Solved
-from abisolve.trial.runner import open_runner
+from abisolve.trial.overlay import OverlayRunner
+from abisolve.trial.runner import TrialRunner
 from abisolve.trial.version_search import find_working_versions
+from abisolve.util.processes import scratch_folder
 
 
 def verified(solved: Solved) -> Solved:
     """Install and import a solution in a temporary environment, and move versions until that works."""
-    inputs = solved.inputs
-    installed = inputs.keeping.inventory if inputs.keeping else None
-    with open_runner(solved.repository.session, inputs.sources, solved.target, installed) as runner:
+    session, inputs = solved.repository.session, solved.inputs
+    runner: TrialRunner
+    with scratch_folder() as folder:
+        if inputs.keeping:
+            runner = OverlayRunner(session, inputs.sources, solved.target, folder, inputs.keeping.inventory)
+        else:
+            runner = TrialRunner(session, inputs.sources, solved.target, folder)
         passed, result, moves = find_working_versions(runner, solved, inputs.request.verify_with, log_trial)
     solution = replace(passed.solution, moves={**passed.solution.moves, **moves})
     return passed._replace(solution=solution, notices=(*solved.notices, *trial_notices(result)))

@@ -20,7 +20,7 @@ from abisolve.targets.environment_folders import locate
 from abisolve.targets.target_lists import refuse_other_machine, refuse_several
 from abisolve.targets.target_settings import inherit
 from abisolve.trial.checks import SECONDS_PER_LOAD, Checker, Checks
-from abisolve.trial.runner import open_runner
+from abisolve.trial.runner import TrialRunner
 from abisolve.util.processes import scratch_folder
 
 _Trial = tuple[Assessment, TrialResult]  # what the loader model predicts for an environment, and what happened
@@ -67,7 +67,8 @@ def _try_locked(pinned: PinnedFiles, session: Session, target: Target, checks: C
     # The folders and repositories in a project's lock are for its manager to build.
     trees = {pin.name for pin in pinned.stored.pins if pin.tree}
     files = [file for file in pinned.files.values() if file.name not in trees]
-    with open_runner(session, pinned.repository.sources, target) as runner:
+    with scratch_folder() as folder:
+        runner = TrialRunner(session, pinned.repository.sources, target, folder)
         return predicted, runner.run_uncached(files, predicted.report, checks)
 
 

@@ -15,6 +15,7 @@ from abisolve.model.files import FileKind, PackageFile
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.project import Project, name_of
 from abisolve.solve.solver import Solved
+from abisolve.util.graphs import breadth_first
 
 _MAX_BOUNDS = 40
 
@@ -53,7 +54,7 @@ def with_reason(bound: Bound, name: str, fault: Fault, files: Mapping[str, Packa
     """A bound on the package `name` of a solve, with its holder and its reason."""
     others = [other for other in fault.involved if other != name and other in files]
     holder = files[fault.package if fault.package in others else others[-1]] if others else None
-    reason = project.wording.reason(fault, {name: file.release for name, file in files.items()})
+    reason = project.reason(fault, {name: file.release for name, file in files.items()})
     return bound._replace(holder=Holder(name_of(holder), holder.release) if holder else None, reason=reason)
 
 
@@ -65,9 +66,9 @@ def _towards(goal: Solved, answer: Solved, faults: Sequence[Fault], forecast: Fo
             return with_reason(Bound(fault.add, "", is_dependency=True), fault.add, fault, files, forecast.project)
         for name in with_users(fault.involved[::-1], answer):
             bad, good = files[name], wanted.get(name)
-            if good is None or good.is_conda != bad.is_conda or _public(good) == _public(bad):
+            if good is None or good.kind is FileKind.CONDA_COMPANION:
                 continue
-            if good.kind is FileKind.CONDA_COMPANION:
+            if good.is_conda != bad.is_conda or _public(good) == _public(bad):
                 continue
             later = forecast.releases_after(good, goal)
             is_too_new = _public(bad) in later or bad.version > good.version
@@ -94,10 +95,8 @@ def _without_release(
 
 def with_users(names: Sequence[str], solved: Solved) -> list[str]:
     """Some packages, and then those that bring them in, nearest first."""
-    found, requires = list(names), solved.solution.selection.requires
-    for name in found:
-        found += [user for user, needs in requires.items() if name in needs and user not in found]
-    return found
+    requires = solved.solution.selection.requires
+    return breadth_first(names, lambda name: (user for user, needs in requires.items() if name in needs))
 
 
 def _public(file: PackageFile) -> str:

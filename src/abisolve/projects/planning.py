@@ -26,7 +26,11 @@ def plan_bounds(project: Project, stuck: Stuck, may_add: bool) -> Changes:
     needed: list[Bound] = []
     for locked in project.environments:
         if may_add or any(bound.environment == locked.name for bound in earlier):
-            held = _unmoved_holders(locked, earlier) | dict(stuck.get(locked.name, {}))
+            # The holders that the manager did not move in an earlier run count as stuck too.
+            tagged = [bound for bound in earlier if LOCKED in bound.tags and bound.environment == locked.name]
+            holders = {bound.holder.name for bound in tagged if bound.holder}
+            held = {name: file for name, file in locked.by_name.items() if name in holders}
+            held.update(stuck.get(locked.name, {}))
             limits = [Bound(name, f"<={file.release.partition('+')[0]}", file.is_conda) for name, file in held.items()]
             for bound in needed_bounds(Forecast(project, locked, earlier), limits):
                 is_held = bound.name in held or (bound.holder and bound.holder.name in held)
@@ -103,8 +107,7 @@ def with_scope(bound: Bound, project: Project, locked: LockedEnvironment) -> Bou
     bound = bound._replace(environment=locked.name, target=target, marker=manager.marker_for(pin))
     # Where the lock has other releases of the holder for other targets, nothing is known of those.
     holder = normal_name(bound.holder.name) if bound.holder else None
-    is_forked = len({version.partition("+")[0] for name, version in stored.releases if name == holder}) > 1
-    if is_forked:
+    if len({version.partition("+")[0] for name, version in stored.releases if name == holder}) > 1:
         return for_target_alone(bound, project)
     if bound.is_dependency and not bound.tags & {TRIAL, SMOKE} and not manager.has_environments:
         return bound._replace(marker=f"sys_platform == '{project.target.markers['sys_platform']}'")  # a library
@@ -113,20 +116,15 @@ def with_scope(bound: Bound, project: Project, locked: LockedEnvironment) -> Bou
 
 def for_target_alone(bound: Bound, project: Project) -> Bound:
     """A bound with a marker for the target's Python and system."""
-    if project.manager.has_environments:
-        return bound
-    markers = project.target.markers
-    return bound._replace(
-        marker=" and ".join(f"{key} == '{markers[key]}'" for key in ("python_version", "sys_platform"))
-    )
+    marker = " and ".join(f"{key} == '{project.target.markers[key]}'" for key in ("python_version", "sys_platform"))
+    return bound if project.manager.has_environments else bound._replace(marker=marker)
 
 
 def one_per_package(bounds: Iterable[Bound]) -> list[Bound]:
     """One bound for each package, since a table has room for no more."""
     found: dict[object, Bound] = {}
     for bound in bounds:
-        other = found.get(bound.subject)
-        found[bound.subject] = _joined(other, bound) if other else bound
+        found[bound.subject] = _joined(found[bound.subject], bound) if bound.subject in found else bound
     return list(found.values())
 
 
@@ -157,13 +155,6 @@ def _joined(first: Bound, second: Bound) -> Bound:
     markers = list(dict.fromkeys(str(Marker(bound.marker)) if bound.marker else "" for bound in (first, second)))
     marker = (" or ".join(markers).replace('"', "'") if len(markers) > 1 else second.marker) if all(markers) else ""
     return chosen._replace(specifier=",".join(parts), marker=marker, tags=first.tags | second.tags, line=None)
-
-
-def _unmoved_holders(locked: LockedEnvironment, bounds: Sequence[Bound]) -> dict[str, PackageFile]:
-    """The holders that the manager was seen not to move in an earlier run."""
-    tagged = [bound for bound in bounds if LOCKED in bound.tags and bound.environment == locked.name]
-    names = {bound.holder.name for bound in tagged if bound.holder}
-    return {name: file for name, file in locked.by_name.items() if name in names}
 
 
 def _serves(stored: Bound, needed: Bound) -> bool:

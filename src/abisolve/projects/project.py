@@ -1,6 +1,7 @@
 """A project of uv, Poetry, PDM or pixi, with the judgment of its lock for one target."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -34,11 +35,8 @@ class LockedEnvironment(NamedTuple):
     @property
     def by_name(self) -> dict[str, PackageFile]:
         """Its packages, by their names in the manifest. A folder has no version to bound, and is left out."""
-        return {
-            name_of(file): file
-            for file in self.pinned.files.values()
-            if file.kind is not FileKind.CONDA_COMPANION and not file.is_tree
-        }
+        files = self.pinned.files.values()
+        return {name_of(file): file for file in files if file.kind is not FileKind.CONDA_COMPANION and not file.is_tree}
 
     @property
     def involved(self) -> dict[str, PackageFile]:
@@ -47,20 +45,17 @@ class LockedEnvironment(NamedTuple):
         return {name: file for name, file in self.by_name.items() if file.name in names}
 
 
-class Wording(NamedTuple):
-    """The functions of reporting/ that `fix` needs while it works. The operation passes them in."""
-
-    reason: Callable[[Fault, Mapping[str, str]], str]  # for a bound's comment, from a fault and each package's version
-    lines: Callable[[Changes], Iterable[str]]  # for the log, and for an error of the manager's
-
-
+@dataclass(eq=False)
 class Project:
     """A manager's project as one target sees it. With several targets, several of these share the manager."""
 
-    def __init__(self, manager: Manager, session: Session, sources: Sources, target: Target, wording: Wording) -> None:
-        self.manager, self.session, self.sources, self.wording = manager, session, sources, wording
-        self.target = target.with_backend(None)  # the manifest says where torch comes from
-        self.environments: list[LockedEnvironment] = []  # as the lock was last judged
+    manager: Manager
+    session: Session
+    sources: Sources
+    target: Target
+    reason: Callable[[Fault, Mapping[str, str]], str]  # words a bound's comment, given each package's version
+    change_lines: Callable[[Changes], Iterable[str]]  # words changes for the log, and for an error of the manager's
+    environments: Sequence[LockedEnvironment] = ()  # as the lock was last judged
 
     @property
     def faulty(self) -> list[LockedEnvironment]:

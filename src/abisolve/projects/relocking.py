@@ -1,22 +1,55 @@
-"""Apply changes to a project: write its manifest, have its manager lock again, and judge the new lock."""
+"""Change a project's files: write its manifest, have its manager lock again, or put both files back."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 
 from abisolve.model.bounds import Changes
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.projects.planning import for_target_alone, outdated_with_users
 from abisolve.projects.project import Project
-from abisolve.projects.snapshot import Snapshot
 
 _CANNOT_LOCK = (NoSolutionError, Refusal)  # the manager has failed, or has taken packages from other sources
 _log = logging.getLogger("abisolve.projects")
 
 
+class Snapshot:
+    """A project's manifest and lock at one time. The lock may be absent."""
+
+    def __init__(self, project: Project) -> None:
+        manager, self._interpreter = project.manager, project.target.interpreter
+        self._manager, self._bounds = manager, manager.bounds()
+        self._files = (manager.watched_manifest, manager.watched_lock)
+        self._contents = {file: file.contents() for file in self._files}
+        self._edits = {file: len(file.edits()) for file in self._files}
+
+    @property
+    def changed(self) -> bool:
+        """Whether either file now differs."""
+        return any(file.contents() != data for file, data in self._contents.items())
+
+    @property
+    def edited(self) -> list[Path]:
+        """The files that someone else has changed since."""
+        return [file.path for file in self._files if len(file.edits()) > self._edits[file]]
+
+    def restore(self) -> None:
+        """Undo abisolve's changes, and keep anyone else's."""
+        (manifest, lock), edited = self._files, self.edited
+        lock.put_back(lock.edits()[-1] if lock.path in edited else self._contents[lock])
+        if manifest.path not in edited:
+            manifest.put_back(self._contents[manifest])
+            return
+        manager, now = self._manager, self._manager.bounds()
+        added = [bound for bound in now if bound.is_among(manager.rewritten) and not bound.is_among(self._bounds)]
+        removed = [bound for bound in self._bounds if bound.is_among(manager.rewritten) and not bound.is_among(now)]
+        manager.rewrite(added, removed, self._interpreter)
+
+
 def apply(project: Project, changes: Changes) -> None:
     """Make some changes, and judge the lock that the manager then writes."""
-    for line in project.wording.lines(changes):
+    for line in project.change_lines(changes):
         _log.info("%s", line)
     if changes.added or changes.removed:
         snapshot = Snapshot(project)
@@ -30,8 +63,7 @@ def apply(project: Project, changes: Changes) -> None:
             snapshot.restore()
             _relock_with(project, changes._replace(added=narrow))
     if changes.upgraded:
-        with _locking(project):
-            project.manager.upgrade(changes.upgraded)
+        _run_manager(project, partial(project.manager.upgrade, changes.upgraded))
     if any(changes):
         project.judge()
 
@@ -55,15 +87,14 @@ def bring_up_to_date(projects: Sequence[Project]) -> None:
     project, manager = projects[0], projects[0].manager
     if manager.is_up_to_date():
         return
+    follow_manifest = partial(manager.relock, is_mending=False)
     try:
-        with _locking(project):
-            manager.relock(is_mending=False)
+        _run_manager(project, follow_manifest)
     except _CANNOT_LOCK:
         if not (bounds := manager.bounds()):
             raise
         manager.rewrite(bounds, (), project.target.interpreter)
-        with _locking(project):
-            manager.relock(is_mending=False)
+        _run_manager(project, follow_manifest)
         # Those that the new lock meets were not in the way. The plan says whether they are still needed.
         for each in projects:
             each.judge()
@@ -71,20 +102,19 @@ def bring_up_to_date(projects: Sequence[Project]) -> None:
             bounds = [bound for bound in bounds if bound.admits(files.get((bound.environment, bound.name)))]
         if bounds:
             manager.rewrite((), bounds, project.target.interpreter)
-            with _locking(project):
-                manager.relock()
+            _run_manager(project, manager.relock)
 
 
 def _relock_with(project: Project, changes: Changes) -> None:
     project.manager.rewrite(changes.removed, changes.added, project.target.interpreter)
     try:
-        with _locking(project):
-            project.manager.relock()
+        _run_manager(project, project.manager.relock)
     except _CANNOT_LOCK as error:
-        for line in project.wording.lines(changes):
+        for line in project.change_lines(changes):
             error.add_note(line)
         raise
 
 
-def _locking(project: Project) -> AbstractContextManager[None]:
-    return project.session.working_on(f"locking with {project.manager.title}")
+def _run_manager(project: Project, command: Callable[[], None]) -> None:
+    with project.session.working_on(f"locking with {project.manager.title}"):
+        command()

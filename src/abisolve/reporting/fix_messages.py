@@ -101,8 +101,8 @@ def _versions(releases: Sequence[Release], with_build: bool = False, with_source
     return " and ".join(dict.fromkeys(map(spelt, releases)))
 
 
-def swapped(manager: str, moves: Sequence[Move]) -> NoSolutionError:
-    """The error for a manager that takes packages from other sources than its lock has."""
+def _sources_swapped(refusal: SourcesSwapped) -> NoSolutionError:
+    manager, moves = refusal.manager, refusal.moves
     lines = [f"{manager} would take packages from another source than the lock has:", *map(_move, moves)]
     hint = f"name the lock's sources in {manager}'s settings; if they are to change, lock with {manager} first"
     return NoSolutionError("\n  ".join(lines), hint)
@@ -179,5 +179,5 @@ def _reason(bound: Bound) -> str:
 REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {
     BeyondBounds: _beyond_bounds,
     NotMoved: _not_moved,
-    SourcesSwapped: lambda refusal: swapped(refusal.manager, refusal.moves),
+    SourcesSwapped: _sources_swapped,
 }

@@ -51,12 +51,16 @@ def log_trial(releases: Sequence[PackageFile], failures: Sequence[Failure] | Non
         _log.info("tried %s: %s", names, outcome)
 
 
-def trial_notices(found: TrialResult) -> Iterator[Remark]:
-    """The notices for a trial that passed: how much it loaded, and each failure that is not settled."""
-    yield Notice.VERIFIED(count=found.loaded)
-    for failure in found.unsettled:
-        error = with_want(_after_imports(failure) + _short(failure), failure.want)
-        yield Notice.UNSETTLED(item=Difference(failure.package, "", failure.subject, failure.predicted, error))
+def trial_notices(*results: TrialResult) -> list[Remark]:
+    """The notices for trials that passed: how much each loaded, and each failure that is not settled."""
+    notices: list[Remark] = []
+    for result in results:
+        notices.append(Notice.VERIFIED(count=result.loaded))
+        for failure in result.unsettled:
+            error = with_want(_after_imports(failure) + _short(failure), failure.want)
+            item = Difference(failure.package, "", failure.subject, failure.predicted, error)
+            notices.append(Notice.UNSETTLED(item=item))
+    return notices
 
 
 def _unsettled(refusal: Unsettled) -> NoSolutionError:

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from abisolve.model.facts import Metadata
 from abisolve.model.faults import Fault, ImportRole, LinkReport
+from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Remark
 
@@ -60,6 +61,16 @@ class Problem:
     keeps_conda_modules: bool = False  # none of their modules may be given up
     on_disk: Mapping[str, OnDisk] = field(default_factory=dict)  # the environment that the request is added to
     hashed: Collection[str] | None = None  # under --require-hashes, the only projects that an index may supply
+
+    @property
+    def requested(self) -> list[str]:
+        """The projects that the user asked for."""
+        return [normal_name(line.requirement.name) for line in self.requirements]
+
+    @property
+    def user_lines(self) -> list[UserRequirement]:
+        """The user's requirements, constraints and overrides."""
+        return [*self.requirements, *self.constraints, *self.overrides]
 
 
 class PackageSource(Protocol):

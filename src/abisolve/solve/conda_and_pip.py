@@ -176,7 +176,7 @@ class _Search:
             solved = self._on_top(side, step, may_lose_modules=bool(lost))
         except Refusal:
             return None
-        roots = [normal_name(line.requirement.name) for line in solved.problem.requirements]
+        roots = solved.problem.requested
         needed = {side.prefix.conda_names.get(name) for name in reachable(roots, solved.solution.selection.requires)}
         upgraded = {side.prefix.conda_names.get(name) for name in solved.problem.upgraded}
         loses_no_more = all(

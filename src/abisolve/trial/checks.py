@@ -44,19 +44,12 @@ class Checker:
     def __init__(
         self, session: Session, installed: InstalledEnvironment, python: str, report: LinkReport, scratch: Path
     ) -> None:
-        self._session = session
-        self._installed = installed
-        self._environment = installed.environment
-        self._python = python
-        self._report = report
-        self._scratch = scratch
+        self._session, self._python, self._report, self._scratch = session, python, report, scratch
+        self._installed, self._environment = installed, installed.environment
         self._site = Path(installed.site or prefix_of(python)).as_posix()
         self._reader = FailureReader(installed, self._site, prefix_of(python).as_posix())
-        self._verdicts = {
-            self._place(entry.path): entry
-            for entry in report.objects
-            if not entry.optional and entry.verdict != "unknown"
-        }
+        judged = (entry for entry in report.objects if not entry.optional and entry.verdict != "unknown")
+        self._verdicts = {self._place(entry.path): entry for entry in judged}
 
     def _place(self, path: str) -> str:
         """Where a path of a package really is, with forward slashes. The loader's model may have another place."""
@@ -67,22 +60,17 @@ class Checker:
         requested: Collection[str] | None = checks.requested
         if requested is None:
             requested = set(self._installed.on_disk).difference(*self._environment.requires.values())
-        is_scratch = Path(self._python).is_relative_to(self._scratch)
-        run = partial(
-            child_process.run, self._python, seconds=checks.seconds, scratch=self._scratch, may_write=is_scratch
-        )
+        run = partial(child_process.run, self._python, checks.seconds, self._scratch)
         jobs, task = list(self._jobs(checks, requested)), "loading" if checks.objects else "importing"
         results: list[ImportOutcome] = []
         imports: list[Import] = []
         for done, job in enumerate(jobs):
             self._session.report(task, done, len(jobs) + 1)
-            results += (found := run(job))
-            imports += (
-                Import(job.package, module, module in job.modules, job.first, outcome.mapped)
-                for outcome in found
-                if not outcome.error
-                and (module := outcome.subject if outcome.subject in job.modules else outcome.module)
-            )
+            for outcome in run(job):
+                results.append(outcome)
+                module = outcome.subject if outcome.subject in job.modules else outcome.module
+                if module and not outcome.error:
+                    imports.append(Import(job.package, module, module in job.modules, job.first, outcome.mapped))
         self._session.report(task, len(jobs), len(jobs) + 1)
         conflicts = list(ImportOrders(run).conflicts(imports, requested)) if checks.objects else []
         self._session.report(task, 1, 1)
@@ -120,7 +108,6 @@ class Checker:
             yield ImportJob("", code=checks.smoke)
 
     def _job(self, name: str, with_objects: bool) -> ImportJob:
-        """What to import and load for a package."""
         environment, package = self._environment, self._installed.on_disk[name]
         earlier = self._installed.planner.imported_before(package) if package.listing.objects else []
         first = [module for other in earlier for module in self._main_modules(other)]
@@ -153,24 +140,17 @@ class Checker:
         return entry.path not in self._environment.roles(self._installed.packages[outcome.package]).modules
 
     def _failure(self, outcome: ImportOutcome, is_imported: bool) -> Failure:
-        """A failed outcome, with what the loader model predicted for it.
-
-        `is_imported` says that a top-level module of the same package did import.
-        """
+        """A failed outcome, with its prediction. `is_imported` says that a main module of its package did import."""
         entry = self._verdicts.get(outcome.subject)
         of_package = [verdict for verdict in self._verdicts.values() if verdict.distribution == outcome.package]
         missing = [name for verdict in ([entry] if entry else of_package) for name in verdict.missing_libraries]
         failure = self._reader.failure(outcome, entry.path if entry else outcome.subject, missing)
         if entry:
             roles = self._environment.roles(self._installed.packages[outcome.package])
-            is_faulty = any(fault.root == entry.path for fault in self._report.faults)
+            predicted = "fails" if any(fault.root == entry.path for fault in self._report.faults) else entry.verdict
             # If importing the package loads no native code, users import its extension modules directly.
             is_main = entry.path in roles.modules and roles.import_role(entry.path) == "standalone"
-            return failure._replace(
-                predicted="fails" if is_faulty else entry.verdict,
-                is_object=True,
-                is_side_module=is_imported and not is_main,
-            )
+            return failure._replace(predicted=predicted, is_object=True, is_side_module=is_imported and not is_main)
         expected = {fault.package for fault in self._report.faults if fault.basis != "gpu"}
         expected |= {need.package for need in self._report.system if not need.present}
         return failure._replace(

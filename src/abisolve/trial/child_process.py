@@ -60,39 +60,28 @@ def trial_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
 
 
-def run(python: str, job: ImportJob, seconds: int, scratch: Path, *, may_write: bool) -> list[ImportOutcome]:
-    """Carry out a job in a child of `python`, with `seconds` for each load.
-
-    Bytecode makes the next import quicker, and uv installs none. Without `may_write` it goes in `scratch`, so that the
-    environment stays as it is.
-    """
-    if sys.platform == "linux" or not job.objects:
-        return _run(python, job, seconds, scratch, may_write)
-    # With no fork, a child loads one object beyond those that the imports bring in, and the next child imports anew.
-    found: list[ImportOutcome] = []
-    while job.objects:
-        found += _run(python, job, seconds, scratch, may_write)
-        tried = {outcome.subject for outcome in found}
+def run(python: str, seconds: int, scratch: Path, job: ImportJob) -> list[ImportOutcome]:
+    """Carry out a job in a child of `python`, with `seconds` for each load."""
+    # Bytecode makes the next import quicker, and uv installs none. A user's environment must stay as it is.
+    bytecode = [] if Path(python).is_relative_to(scratch) else ["-X", f"pycache_prefix={scratch / 'bytecode'}"]
+    outcomes: list[ImportOutcome] = []
+    while True:
+        # Except on Windows the child times each step itself, and this limit is for one that hangs in another way.
+        steps = (len(job.modules) or 1) + (bool(job.objects) if sys.platform == "win32" else len(job.objects) + 1)
+        with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+            given, results = Path(folder, "job.json"), Path(folder, "results")
+            given.write_text(json.dumps(job._asdict() | {"seconds": seconds, "subject": SMOKE}))
+            results.touch()
+            command = [python, "-I", *bytecode, child_script.__file__, str(given), str(results)]
+            code, output = run_child(command, Path(folder), trial_variables(), seconds * steps)
+            lines = results.read_text("utf-8", "replace").splitlines()
+        outcomes += _outcomes(job, lines, _OUT_OF_TIME if code is None else code, output, seconds)
+        tried = {outcome.subject for outcome in outcomes}
         left = [(path, module) for path, module in job.objects if path not in tried]
-        if len(left) == len(job.objects):
-            break  # the imports end the process
+        if sys.platform == "linux" or len(left) in (0, len(job.objects)):  # with all left, the imports end the process
+            return outcomes
+        # Without `fork`, a child stops after one object, and the next child imports anew.
         job = job._replace(first=(*job.first, *job.modules), modules=(), objects=left)
-    return found
-
-
-def _run(python: str, job: ImportJob, seconds: int, scratch: Path, may_write: bool) -> list[ImportOutcome]:
-    """Carry out a job in one child."""
-    # Except on Windows the child times each step itself, and this limit is for one that hangs in another way.
-    steps = (len(job.modules) or 1) + (bool(job.objects) if sys.platform == "win32" else len(job.objects) + 1)
-    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
-        given, results = Path(folder, "job.json"), Path(folder, "results")
-        given.write_text(json.dumps(job._asdict() | {"seconds": seconds, "subject": SMOKE}))
-        results.touch()
-        bytecode = [] if may_write else ["-X", f"pycache_prefix={scratch / 'bytecode'}"]
-        command = [python, "-I", *bytecode, child_script.__file__, str(given), str(results)]
-        code, output = run_child(command, Path(folder), trial_variables(), seconds * steps)
-        lines = results.read_text("utf-8", "replace").splitlines()
-    return list(_outcomes(job, lines, _OUT_OF_TIME if code is None else code, output, seconds))
 
 
 def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seconds: int) -> Iterator[ImportOutcome]:

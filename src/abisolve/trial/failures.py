@@ -29,9 +29,7 @@ class FailureReader:
     """Turns a child process's outcomes, which name modules and paths, into failures, which name packages."""
 
     def __init__(self, installed: InstalledEnvironment, site: str, prefix: str) -> None:
-        self._installed = installed
-        self._prefix = prefix
-        self._environment = installed.environment
+        self._installed, self._environment, self._prefix = installed, installed.environment, prefix
         # Windows' messages have either slash, and `repr` doubles a backslash.
         folders = (map(re.escape, folder.split("/")) for folder in (site, prefix) if folder != "/")
         self._folders = re.compile("|".join(r"(?:/|\\+)".join([*parts, ""]) for parts in folders))
@@ -54,9 +52,7 @@ class FailureReader:
             error=error,
             # It is cached, and 16 bits are too few to give a secret away.
             fingerprint=zlib.crc32(re.sub(r"0x\w+|\d+|\S*/\S*", "", error).encode(errors="replace")) & 0xFFFF,
-            # The smoke line, which has no package, must pass whatever this machine lacks.
-            want=outcome.want
-            or (missing_resource(outcome, self._environment, missing, self._prefix) if outcome.package else None),
+            want=outcome.want or missing_resource(outcome, self._environment, missing, self._prefix),
             is_abi=outcome.is_abi,
             absent=top if top and top not in self._modules and self._without_secrets(top) == top else None,
             traceback=_distinct([*self._owners(frames), outcome.package]),

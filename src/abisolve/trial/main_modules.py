@@ -32,7 +32,7 @@ def main_modules(project: str, paths: Iterable[str]) -> list[str]:
         for path in sorted(paths, key=lambda path: "/__init__." in path)
         if (path.endswith(".py") or _EXTENSION.search(path)) and (name := module_name(path))
     }
-    tops = [name for name in sorted(modules) if not any(parent in modules for parent in _parents(name))]
+    tops = [name for name in sorted(modules) if modules.keys().isdisjoint(_parents(name))]
     wanted = _letters(project)
     if exact := [name for name in tops if _letters(name) == wanted and not name.startswith("_")]:
         return exact

@@ -50,14 +50,16 @@ def missing_resource(
 
     `missing` are the libraries that the loader model did not find, and `prefix` is the environment's folder.
     """
-    text = f"{outcome.error}\n{outcome.outermost}"
+    if not outcome.package:
+        return None  # the smoke line must pass whatever this machine lacks
+    text, host, tree = f"{outcome.error}\n{outcome.outermost}", environment.context.host, environment.tree
     # Windows does not say which DLL it misses, so there the files have to.
     if soname := absent_library(text) or (missing[0] if missing and DLL_FAILURE.search(text) else None):
         rule = environment.rules.library(soname)
         is_in_a_package = unhashed(soname) != soname or re.search(rf"{re.escape(prefix)}/\S*: cannot open", text)
-        if is_in_a_package or environment.tree.like_named(soname) or (rule and rule.projects and not rule.toolkit):
+        if is_in_a_package or tree.like_named(soname) or (rule and rule.projects and not rule.toolkit):
             return None  # a package should supply it, and not the machine
-        if environment.context.host.find(soname):
+        if host.find(soname):
             return None
         return "gpu" if rule and (rule.accelerator or rule.toolkit) else "library"
     if outcome.is_about_a_name or ABI_FAULT.search(text):
@@ -69,7 +71,9 @@ def missing_resource(
         return None if has_display else "display"
     if match := _LIBRARY.search(text):
         names = [word for word in re.findall(r"[\w+]+", match[0].lower()) if not _NOT_A_NAME.fullmatch(word)]
-        return "library" if names and not any(_has_library(name, environment) for name in names) else None
+        sonames = [f"lib{name.removeprefix('lib')}.so" for name in names]  # of `portaudio`, or of `libmagic`
+        is_there = any(host.find(name) or host.versions_of(name) or tree.like_named(name) for name in sonames)
+        return "library" if names and not is_there else None
     return None
 
 
@@ -79,9 +83,3 @@ def _has_gpu(phrase: str) -> bool:
     if re.search("CUDA|NVIDIA|NVML", phrase, re.IGNORECASE):
         return bool(gpu.driver)
     return bool(gpu.architectures_for("rocm")) if re.search("ROCm|HIP", phrase, re.IGNORECASE) else gpu.is_known
-
-
-def _has_library(name: str, environment: Environment) -> bool:
-    """Whether the machine or a package has a library such as `portaudio` or `libmagic`."""
-    soname, host = f"lib{name.removeprefix('lib')}.so", environment.context.host
-    return bool(host.find(soname) or host.versions_of(soname) or environment.tree.like_named(soname))

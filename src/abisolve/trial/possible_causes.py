@@ -1,18 +1,19 @@
-"""The packages that may have caused a failure, and the other releases of them to try, likeliest first."""
+"""The packages that may have caused a failure, and the holds on their versions to try, likeliest first."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires import all_of, requirements_of
 from abisolve.model.trial_results import Failure
 from abisolve.resolve.fallbacks import is_fallback
+from abisolve.resolve.problem import Conflict, Move
+from abisolve.solve.limits import Range
 from abisolve.solve.solver import Solved
 from abisolve.util.graphs import reachable
 
@@ -23,13 +24,13 @@ _MAX_STEPS_BACK = 3  # how often the failing package itself goes back, each time
 class PossibleCause(NamedTuple):
     """A package that may have caused a failure."""
 
+    failure: Failure
     file: PackageFile
     user: PackageFile | None  # the package that it broke; None if it is at fault by itself, or broke the smoke line
     others: Sequence[PackageFile]  # the releases that could take its place, oldest first
 
     @property
     def older(self) -> list[PackageFile]:
-        """Those of the other releases that are older."""
         return [other for other in self.others if other.version < self.file.version]
 
     @property
@@ -44,46 +45,61 @@ class PossibleCause(NamedTuple):
         return next((old for old in reversed(self.older) if old.uploaded and old.uploaded <= then), self.older[0])
 
 
-# For each project, the release to take. An older one is a ceiling, and a newer one a floor.
-VersionChange = Sequence[tuple[PossibleCause, Version]]
+class Hold(NamedTuple):
+    """A limit that keeps a possible cause away from its release: a ceiling if `version` is older, or else a floor."""
+
+    cause: PossibleCause
+    version: Version
+
+    @property
+    def range(self) -> Range:
+        file = self.cause.file
+        return Range(file.name, ("<=" if self.version < file.version else ">=") + self.version.public, "a trial")
+
+    @property
+    def between(self) -> list[Version]:
+        """The releases that a ceiling could be raised to, oldest first."""
+        return [other.version for other in self.cause.older if other.version > self.version]
+
+    @property
+    def move(self) -> Move:
+        """The move away from the release that failed, from which the lock's note is made."""
+        failure, before, user, _ = self.cause
+        files = (user, before) if user else (before,)
+        return Move(before, Conflict(files, (failure.as_fault([file.name for file in files]),)))
 
 
-def changes_to_try(failure: Failure, solved: Solved) -> list[VersionChange]:
-    """The changes to try, in order. Those that replace an installed distribution come after all the others."""
-    return sorted(
-        _by_likelihood(failure, solved), key=lambda change: any(is_installed(cause.file) for cause, _ in change)
-    )
-
-
-def _by_likelihood(failure: Failure, solved: Solved) -> Iterator[VersionChange]:
-    """The changes that might mend a failure.
+def holds_to_try(failure: Failure, solved: Solved) -> list[list[Hold]]:
+    """The sets of holds that might mend a failure, in the order in which to try them.
 
     For a module that is gone, first the last release that had it. Then each possible cause as it was when the package
     that it broke was published, and then all of those together. Then each goes further back, in steps that double.
-    Other releases of the failing package itself come last.
+    Other releases of the failing package itself follow. Whatever replaces an installed distribution comes last.
     """
     causes = [cause for cause in possible_causes(failure, solved) if cause.others]
     failing = [cause for cause in causes if cause.file.name == failure.package]
     others = [cause for cause in causes if cause.file.name != failure.package]
-    for cause in [*others[:_MAX_CAUSES], *failing]:
+    likeliest, changes = others[:_MAX_CAUSES], []
+    for cause in [*likeliest, *failing]:
         # The pin of an earlier lock may be too old for what has been upgraded around it.
         if cause.file.name in solved.problem.pins and cause.others[-1].version > cause.file.version:
-            yield [(cause, cause.others[-1].version)]
-    for cause in others[:_MAX_CAUSES] if failure.absent else ():
-        if last := _last_with(cause, str(failure.absent), solved):
-            yield [(cause, last.version)]
-    dated = [(cause, then.version) for cause in others if (then := cause.contemporary)]
-    yield from ([move] for move in dated[:_MAX_CAUSES])
+            changes.append([Hold(cause, cause.others[-1].version)])
+    for cause in likeliest:
+        if failure.absent and (last := _last_with(cause, failure.absent, solved)):
+            changes.append([Hold(cause, last.version)])
+    dated = [Hold(cause, cause.contemporary.version) for cause in others if cause.contemporary]
+    changes += ([hold] for hold in dated[:_MAX_CAUSES])
     if len(dated) > 1:
-        yield dated
+        changes.append(dated)
     # A failure that points to no package is not worth a search through the history of each dependency.
     pointed = {*failure.named, *failure.traceback, *failure.linked}
-    for rank, cause in enumerate(others[:_MAX_CAUSES]):
-        steps = _steps_back(cause)
-        yield from ([(cause, version)] for version in (steps if cause.file.name in pointed or not rank else steps[:1]))
+    for cause in likeliest:
+        is_likely = cause.file.name in pointed or cause is likeliest[0]
+        changes += ([Hold(cause, version)] for version in _steps_back(cause)[: None if is_likely else 1])
     if not failure.is_side_module:
         for cause in failing:
-            yield from ([(cause, version)] for version in _steps_back(cause)[:_MAX_STEPS_BACK])
+            changes += ([Hold(cause, version)] for version in _steps_back(cause)[:_MAX_STEPS_BACK])
+    return sorted(changes, key=lambda holds: any(is_installed(hold.cause.file) for hold in holds))
 
 
 def _last_with(cause: PossibleCause, module: str, solved: Solved) -> PackageFile | None:
@@ -113,45 +129,31 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     In order: those that the error names, those in its traceback, those whose libraries are needed, and then the
     dependencies that were imported, nearest first.
     """
-    selection = solved.solution.selection
-    files, traceback = selection.files, [name for name in failure.traceback if name in selection.files]
-    requested = requested_names(solved)
-    direct = [name for user in traceback for name in selection.requires[user]]
-    indirect = sorted(reachable(traceback or requested, selection.requires), key=lambda name: _uploaded(files, name))
-    pool = [*sorted(direct, key=lambda name: _uploaded(files, name), reverse=True), *requested, *reversed(indirect)]
+    files, requires = solved.files, solved.solution.selection.requires
+
+    def by_upload(names: Iterable[str]) -> list[str]:
+        return sorted(names, key=lambda name: (files[name].uploaded or "", name), reverse=True)
+
+    traceback, requested = [name for name in failure.traceback if name in files], solved.problem.requested
+    direct = [name for user in traceback for name in requires[user]]
+    pool = [*by_upload(direct), *requested, *by_upload(reachable(traceback or requested, requires))]
     if failure.absent:
         names = [*pool, *traceback]
     elif failure.named or traceback or not failure.error.startswith("NameError"):
-        names = [
-            *failure.named,
-            *traceback[:1],
-            *failure.linked,
-            *traceback,
-            *(name for name in pool if name in failure.loaded),
-        ]
+        names = [*failure.named, *traceback[:1], *failure.linked, *traceback]
+        names += [name for name in pool if name in failure.loaded]
         # Native code can use a library that it never imports.
         names += [name for name in direct if not files[name].filename.endswith("-any.whl")]
     else:
-        names = []  # a typo in the smoke line
-
-    def described(name: str) -> PossibleCause:
+        return []  # a typo in the smoke line
+    causes = []
+    for name in dict.fromkeys(name for name in names if name in files):
         callers = traceback[traceback.index(name) + 1 :] if name in traceback else traceback
-        user = files[callers[0]] if callers else None
-        return PossibleCause(
-            files[name], user, _alternatives(files[name], [files[caller] for caller in callers], solved)
-        )
-
-    found = [described(name) for name in dict.fromkeys(names) if name in files]
-    if failure.absent:
-        return [
-            cause for cause in found if cause.file.name in traceback or _used_to_supply(cause, failure.absent, solved)
-        ]
-    return found
-
-
-def requested_names(solved: Solved) -> list[str]:
-    """The projects that the user asked for."""
-    return [normal_name(line.requirement.name) for line in solved.problem.requirements]
+        users = [files[caller] for caller in callers]
+        cause = PossibleCause(failure, files[name], next(iter(users), None), _alternatives(files[name], users, solved))
+        if not failure.absent or name in traceback or _used_to_supply(cause, failure.absent, solved):
+            causes.append(cause)
+    return causes
 
 
 def _used_to_supply(cause: PossibleCause, module: str, solved: Solved) -> bool:
@@ -164,15 +166,8 @@ def _used_to_supply(cause: PossibleCause, module: str, solved: Solved) -> bool:
     return False
 
 
-def _uploaded(files: Mapping[str, PackageFile], name: str) -> tuple[str, str]:
-    return files[name].uploaded or "", name
-
-
 def _alternatives(file: PackageFile, users: Sequence[PackageFile], solved: Solved) -> list[PackageFile]:
-    """A project's other releases that the request and these users admit, oldest first.
-
-    A wheel gives way only to a wheel, and native code only to native code.
-    """
+    """A project's other releases that the request and these users admit, oldest first, less any fallback."""
     problem, repository = solved.problem, solved.repository
     if file.source is None and not is_installed(file):
         return []  # it was named by its URL
@@ -180,7 +175,7 @@ def _alternatives(file: PackageFile, users: Sequence[PackageFile], solved: Solve
     needs = [line.requirement for line in (*problem.requirements, *problem.constraints)]
     needs += [need for user in users for need in requirements_of(repository.metadata(user), (), problem.markers)]
     limits = overridden or [need for need in needs if normal_name(need.name) == file.name]
-    specifier = SpecifierSet([part for limit in limits for part in limit.specifier])
+    specifier = all_of(limit.specifier for limit in limits)
     found = []
     for version in sorted(specifier.filter(repository.versions(file.name), prereleases=True)):
         if version != file.version and (file.version.is_prerelease or not version.is_prerelease):

@@ -28,9 +28,7 @@ class ResultCache:
     """The trials of one target in abisolve's cache. Nothing under the `scratch` folder counts as the machine's."""
 
     def __init__(self, session: Session, target: Target, scratch: Path) -> None:
-        self._session = session
-        self._target = target
-        self._scratch = real_path(str(scratch))
+        self._session, self._target, self._scratch = session, target, real_path(str(scratch))
 
     def key(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> str | None:
         """A digest of all that a result depends on. There is none with a source tree, whose contents have no hash."""
@@ -54,8 +52,10 @@ class ResultCache:
 
     def put(self, key: str, found: TrialResult) -> None:
         """Keep a result, unless the same trial could end otherwise tomorrow."""
-        if not all(map(_is_repeatable, found.failures)):
-            return
+        for failure in found.failures:
+            # The machine may get what it lacks, and a crash or a failed load leaves no list of its libraries.
+            if failure.predicted != "fails" and (failure.is_abi or failure.want not in (None, "optional", "order")):
+                return
         disk, scratch = self._session.disk, self._scratch
         # Among the stamps are the places where the loader's model looked for a library, and found none.
         paths = {path for path in (*found.libraries, *disk.stamps) if os.path.isabs(path)}
@@ -73,14 +73,6 @@ class ResultCache:
         libraries = sorted(str(path) for folder in library_path() for path in Path(folder).glob("*.so*"))
         stamps = [(path, self._session.disk.stamp(path)) for path in ("/etc/ld.so.cache", *libraries)]
         return hashlib.pbkdf2_hmac("sha256", variables, salt, _HASH_ROUNDS), stamps
-
-
-def _is_repeatable(failure: Failure) -> bool:
-    """Whether a failure may be cached. The model's predictions are in the key.
-
-    What the machine lacks today it may have tomorrow, and a crash or a failed load leaves no list of its libraries.
-    """
-    return failure.predicted == "fails" or (failure.want in (None, "optional", "order") and not failure.is_abi)
 
 
 def _tuples(value: Any) -> Any:

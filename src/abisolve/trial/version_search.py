@@ -5,7 +5,6 @@ tries the new solution, until one passes. It then drops the holds that are not n
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -15,17 +14,11 @@ from abisolve.environment.install.installer import InstallError
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, TrialResult, Unsettled
-from abisolve.resolve.problem import Conflict, Move
-from abisolve.solve.limits import Limits, Range
+from abisolve.resolve.problem import Move
+from abisolve.solve.limits import Limits
 from abisolve.solve.solver import Solved
 from abisolve.trial.checks import Checks
-from abisolve.trial.possible_causes import (
-    PossibleCause,
-    VersionChange,
-    changes_to_try,
-    possible_causes,
-    requested_names,
-)
+from abisolve.trial.possible_causes import Hold, holds_to_try, possible_causes
 from abisolve.trial.runner import TrialRunner
 from abisolve.util.words import listed
 
@@ -34,53 +27,18 @@ _MAX_FOR_A_SIDE_MODULE = 4  # changes that are tried; each of these trials loads
 _MAX_EXTRA_HOLDS = 3  # that are tried when raising one hold uncovers another failure
 _MAX_DEPTH = 5  # failures that each show only once the one before is mended
 
+# A solution that passed, the result of its trial, and how each held project differs from the solution that failed.
+Passed = tuple[Solved, TrialResult, Mapping[str, Move]]
 # Is told the held releases of each trial, and its failures, or None if they could not be installed.
 TrialLog = Callable[[Sequence[PackageFile], Sequence[Failure] | None], None]
-
-
-class Passed(NamedTuple):
-    """A solution that passed its trial."""
-
-    solved: Solved
-    result: TrialResult  # any failures in it come from this machine, or are of side modules
-    moves: Mapping[str, Move]  # by project, how it differs from the solution that failed
-
-
-class _Hold(NamedTuple):
-    """A limit on one project, and the failure that called for it."""
-
-    cause: PossibleCause
-    version: Version
-    failure: Failure
-
-    @property
-    def specifier(self) -> str:
-        """A ceiling if the version is older than the one that failed, and otherwise a floor."""
-        return ("<=" if self.version < self.cause.file.version else ">=") + self.version.public
-
-    @property
-    def move(self) -> Move:
-        """The move away from the release that failed, from which the lock's note is made."""
-        before, user = self.cause.file, self.cause.user
-        files = (user, before) if user else (before,)
-        return Move(before, Conflict(files, (self.failure.as_fault([file.name for file in files]),)))
 
 
 class _State(NamedTuple):
     """A solution under some holds, with the failures that count in it."""
 
-    holds: Mapping[str, _Hold]
+    holds: Mapping[str, Hold]
     solved: Solved
     failures: Sequence[Failure]
-
-    @property
-    def moves(self) -> dict[str, Move]:
-        """The moves of the held projects that are still in the solution, and at another release."""
-        return {
-            name: hold.move
-            for name, hold in self.holds.items()
-            if self.solved.files.get(name, hold.cause.file) != hold.cause.file
-        }
 
 
 def find_working_versions(runner: TrialRunner, solved: Solved, smoke: str | None, log: TrialLog) -> Passed:
@@ -107,7 +65,7 @@ class _Search:
 
     def __init__(self, runner: TrialRunner, first: Solved, smoke: str | None, log: TrialLog) -> None:
         self._runner, self._first, self._log = runner, first, log
-        self._all_checks = Checks(tuple(sorted(set(requested_names(first)))), smoke)
+        self._all_checks = Checks(tuple(sorted(set(first.problem.requested))), smoke)
         self._strict = first.inputs.request.settings.strict
         self._to_mend: list[Failure] = []  # all failures so far, less those of side modules that were given up
         self._given_up: set[tuple[str, str]] = set()  # the side modules that nothing mends
@@ -124,15 +82,13 @@ class _Search:
             if not self._mendable(result):
                 result = self._run_checks(state.solved, self._all_checks)
             if not (failures := self._mendable(result)):
-                if left := [failure for failure in result.unsettled if self._is_forbidden(failure)]:
-                    raise Unsettled(left, state.solved.files)
-                return Passed(state.solved, result, state.moves)
+                return self._passed(state, result)
             if self._add_undeclared(failures, state.solved.files) and (completed := self._solve(state.holds)):
                 state = state._replace(solved=completed)
                 continue
             self._to_mend += failures
             state, self._tried = state._replace(failures=failures), []
-            if mended := self._search(state, {_signature(failures[0])}):
+            if mended := self._search(state, {failures[0].signature}):
                 state = self._loosened(mended)
             elif sides := [failure for failure in failures if failure.is_side_module and not self._strict]:
                 self._given_up |= {failure.where for failure in sides}
@@ -140,20 +96,28 @@ class _Search:
             else:
                 raise self._no_working_versions(state)
 
+    def _passed(self, state: _State, result: TrialResult) -> Passed:
+        """The end of the search, unless a failure that no version causes is the smoke line's, or `--strict` is on."""
+        files, counted = state.solved.files, [failure for failure in result.unsettled if not self._is_allowed(failure)]
+        if forbidden := [failure for failure in counted if failure.subject == SMOKE or self._strict]:
+            raise Unsettled(forbidden, files)
+        moved = {name: hold for name, hold in state.holds.items() if name in files and files[name] != hold.cause.file}
+        return state.solved, result, {name: hold.move for name, hold in moved.items()}
+
     def _no_working_versions(self, state: _State) -> NoWorkingVersions:
         causes = {cause.file.name for cause in possible_causes(state.failures[0], state.solved)}
-        problem = state.solved.problem
         user_limits = [
             (line.place, line.requirement)
-            for line in (*problem.requirements, *problem.constraints, *problem.overrides)
+            for line in state.solved.problem.user_lines
             if normal_name(line.requirement.name) in causes and line.requirement.specifier
         ]
         max_trials = MAX_TRIALS if self._trials_left <= 0 else None
         return NoWorkingVersions(state.failures, state.solved.files, self._tried, user_limits, max_trials)
 
-    def _solve(self, holds: Mapping[str, _Hold]) -> Solved | None:
-        ranges = [Range(name, hold.specifier, "a trial") for name, hold in holds.items()]
-        outcome = self._first.within(Limits(ranges, undeclared=tuple(self._undeclared)))
+    def _solve(self, holds: Mapping[str, Hold]) -> Solved | None:
+        outcome = self._first.within(
+            Limits([hold.range for hold in holds.values()], undeclared=tuple(self._undeclared))
+        )
         return outcome if isinstance(outcome, Solved) else None
 
     def _add_undeclared(self, failures: Sequence[Failure], files: Mapping[str, PackageFile]) -> bool:
@@ -178,10 +142,9 @@ class _Search:
                 return failure.is_abi and failure.predicted == "links"  # the solver has weighed the others
             return not self._is_allowed(failure)
 
+        failures = filter(is_mendable, result.failures)
         # The shortest traceback is nearest to the cause: if scipy does not import, neither does what imports it.
-        return sorted(
-            filter(is_mendable, result.failures), key=lambda failure: (failure.is_side_module, len(failure.traceback))
-        )
+        return sorted(failures, key=lambda failure: (failure.is_side_module, len(failure.traceback)))
 
     def _is_allowed(self, failure: Failure) -> bool:
         """Whether `--allow-unlinked` covers a failure. It never covers the smoke line."""
@@ -189,57 +152,45 @@ class _Search:
         is_of_links = failure.predicted == "fails" or bool(failure.imported_before)
         return failure.subject != SMOKE and is_of_links and not allowed.isdisjoint(failure.traceback)
 
-    def _is_forbidden(self, failure: Failure) -> bool:
-        """Whether a failure that no version causes still ends the run."""
-        return failure.subject == SMOKE or (self._strict and not self._is_allowed(failure))
-
     def _search(self, state: _State, seen: set[object], depth: int = 0) -> _State | None:
         """A state with no failures. A change that uncovers another failure is followed, depth first."""
         if self._add_undeclared(state.failures, state.solved.files):
             completed = self._with_holds(state, state.holds)
             return self._search(completed, seen, depth) if completed and completed.failures else completed
         failure = state.failures[0]
-        for change in islice(
-            changes_to_try(failure, state.solved), _MAX_FOR_A_SIDE_MODULE if failure.is_side_module else None
-        ):
+        for holds in holds_to_try(failure, state.solved)[: _MAX_FOR_A_SIDE_MODULE if failure.is_side_module else None]:
             if self._trials_left <= 0:
                 return None
-            after = self._apply(state, change, failure)
-            if after is None:
+            after = self._with_new_holds(state, holds)
+            if after is None or failure.signature in _signatures(after):
                 continue
             if not after.failures:
                 return after
-            remaining = set(map(_signature, after.failures))
-            if _signature(failure) in remaining:
-                continue
             # With fewer failures the change is plainly right, so what is left is not this failure's doing.
-            if remaining < set(map(_signature, state.failures)):
+            if _signatures(after) < _signatures(state):
                 return self._search(after, seen, depth)
-            if depth < _MAX_DEPTH and _signature(after.failures[0]) not in seen:
-                seen.add(_signature(after.failures[0]))
+            if depth < _MAX_DEPTH and after.failures[0].signature not in seen:
+                seen.add(after.failures[0].signature)
                 if mended := self._search(after, seen, depth + 1):
                     return mended
         return None
 
-    def _apply(self, state: _State, change: VersionChange, failure: Failure) -> _State | None:
-        """Try a change. If it has no solution, try a release halfway back to the present one."""
-        while True:
-            holds = {cause.file.name: _Hold(cause, version, failure) for cause, version in change}
-            solved = self._solve({**state.holds, **holds})
-            files = solved.files if solved else {}
-            # A hold on another package must not remove the package that fails, or change its version.
-            kept = [name for name in (failure.package, *failure.traceback[-1:]) if name and name not in holds]
-            if solved and all(files.get(name) == state.solved.files.get(name) for name in kept):
-                self._trials_left -= 1
-                self._tried += [files[name] for name in holds if name in files]
-                return self._trial({**state.holds, **holds}, solved)
-            cause, version = change[0]
-            later = [other.version for other in cause.older if other.version > version]
-            if len(change) > 1 or not later:
-                return None
-            change = [(cause, later[len(later) // 2])]
+    def _with_new_holds(self, state: _State, holds: Sequence[Hold]) -> _State | None:
+        """Try some more holds. If a single one has no solution, try it halfway up to the release that fails."""
+        failure, new = state.failures[0], {hold.cause.file.name: hold for hold in holds}
+        solved = self._solve({**state.holds, **new})
+        # A hold on another package must not remove the package that fails, or change its version.
+        kept = {failure.package, *failure.traceback[-1:]} - new.keys()
+        if solved and all(solved.files.get(name) == state.solved.files.get(name) for name in kept):
+            self._trials_left -= 1
+            self._tried += [solved.files[name] for name in new if name in solved.files]
+            return self._trial({**state.holds, **new}, solved)
+        between = holds[0].between
+        if len(holds) > 1 or not between:
+            return None
+        return self._with_new_holds(state, [holds[0]._replace(version=between[len(between) // 2])])
 
-    def _trial(self, holds: Mapping[str, _Hold], solved: Solved) -> _State | None:
+    def _trial(self, holds: Mapping[str, Hold], solved: Solved) -> _State | None:
         """Try the packages that have failed so far. None if the solution cannot be installed, or proves nothing."""
         files = solved.files
         earlier = {package for failure in self._to_mend for package, _ in failure.imported_before}
@@ -270,14 +221,14 @@ class _Search:
         expected = {failure.package for failure in self._to_mend if not failure.is_object}.intersection(locked)
         return expected <= {*result.imported, *(failure.package for failure in stopped)}
 
-    def _with_holds(self, state: _State, holds: Mapping[str, _Hold]) -> _State | None:
+    def _with_holds(self, state: _State, holds: Mapping[str, Hold]) -> _State | None:
         """The state under other holds. None if they would take a package that has failed to an older release."""
         solved = self._solve(holds)
         if solved is None:
             return None
-        files = solved.files
-        names = {failure.package for failure in self._to_mend} & files.keys() & state.solved.files.keys()
-        if any(files[name].version < state.solved.files[name].version for name in names - state.holds.keys()):
+        files, before = solved.files, state.solved.files
+        names = {failure.package for failure in self._to_mend} & files.keys() & before.keys()
+        if any(files[name].version < before[name].version for name in names - state.holds.keys()):
             return None
         return self._trial(holds, solved)
 
@@ -290,8 +241,7 @@ class _Search:
         done: set[str] = set()
         while name := next((name for name in state.holds if name not in done), ""):
             done.add(name)
-            hold = state.holds[name]
-            between = [other.version for other in hold.cause.older if other.version > hold.version]
+            between = state.holds[name].between
             while between:
                 middle = len(between) // 2
                 if better := self._raised(state, name, between[middle]):
@@ -310,10 +260,10 @@ class _Search:
         if after is None or not after.failures:
             return after
         failure = after.failures[0]
-        if _signature(failure) == _signature(hold.failure):
+        if failure.signature == hold.cause.failure.signature:
             return None
         extra_holds = [
-            _Hold(cause, was.version, failure)
+            Hold(cause, was.version)
             for cause in possible_causes(failure, after.solved)
             if (was := state.solved.files.get(cause.file.name)) and was.version < cause.file.version
             if was.name not in state.holds
@@ -326,6 +276,5 @@ class _Search:
         return None
 
 
-def _signature(failure: Failure) -> object:
-    """What two trials have in common if they fail in the same way."""
-    return failure.where, failure.fingerprint
+def _signatures(state: _State) -> set[object]:
+    return {failure.signature for failure in state.failures}

@@ -112,7 +112,7 @@ class _PipEntries:
         if omitted:
             self.notices.append(Notice.OMITTED(names=omitted, hashes=bool(hashes)))
         via = defaultdict(set)
-        for line in (*problem.requirements, *problem.constraints, *problem.overrides):
+        for line in problem.user_lines:
             via[normal_name(line.requirement.name)].add(line.via)
         for name, others in selection.requires.items():
             for other in others:

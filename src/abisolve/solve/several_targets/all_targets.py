@@ -7,7 +7,7 @@ from typing import NamedTuple
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.files.lockfile.target_markers import look_alikes
 from abisolve.model.errors import Refusal
-from abisolve.model.filenames import CONDA_PREFIX, normal_name
+from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.remarks import Remark
 from abisolve.solve.limits import Release
 from abisolve.solve.refusals import NoCommonRelease
@@ -63,7 +63,7 @@ def _dependents_first(solutions: Sequence[Solved]) -> list[str]:
     """The projects of all targets, each before those that it needs, and otherwise as they were asked for."""
     graph: dict[str, set[str]] = {}
     for solved in solutions:
-        asked = [normal_name(line.requirement.name) for line in solved.problem.requirements]
+        asked = solved.problem.requested
         needs: dict[str, Iterable[str]] = dict.fromkeys(asked, ()) | dict(solved.solution.selection.requires)
         for record in solved.conda.records if solved.conda else ():
             needs[CONDA_PREFIX + record.name] = [CONDA_PREFIX + CondaSpec(text, "").name for text in record.depends]
