@@ -1,16 +1,16 @@
 """The file that `lock` writes: its format, what it held before, and its replacement."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from abisolve.data.project_managers import conda_manifests
 from abisolve.files.lockfile import WRITTEN_FORMATS, format_of
 from abisolve.files.lockfile.header import check_version, read_headers
-from abisolve.files.lockfile.lock_format import Choice
+from abisolve.files.lockfile.lock_format import Choice, Texts
 from abisolve.files.lockfile.merge_conflicts import first_side, has_conflict, refuse_conflict
 from abisolve.files.lockfile.shared_entries import part_for_target
-from abisolve.files.lockfile.writer import Texts
 from abisolve.managers import has_conda_table, is_conda_input, is_managers_lock
 from abisolve.model.errors import InputError
 from abisolve.model.lock import Header, Lock, StoredLock
@@ -66,13 +66,16 @@ class Output:
         """The lock that is there now, as far as it bears on one of the new lock's targets."""
         if self.path is None or not self._earlier_text.strip():
             return StoredLock()
-        choice = Choice(target.interpreter, is_for_rewriting=True, platforms=self._replaceable_subdirs(targets))
+        dropped, subdirs = self.dropped(targets), []
+        if self.writer.is_conda:  # only the entries of these platforms may be overwritten
+            subdirs = [subdir_of(other.interpreter.platform) for other in targets]
+            subdirs += [subdir_of(parse_platform(header.platform)) for header in dropped]
+        choice = Choice(target.interpreter, is_for_rewriting=True, platforms=subdirs)
         stored = self._format.read(self.path, self._earlier_text, choice)
         if len(targets) == 1 and not self._had_several_targets:
             return stored
         is_known = not self.headers or any(self._is_for(header, target) for header in self.headers)
-        has_lost_targets = bool(self.dropped(targets))
-        return part_for_target(stored, target.interpreter, is_known=is_known, has_lost_targets=has_lost_targets)
+        return part_for_target(stored, target.interpreter, is_known=is_known, has_lost_targets=bool(dropped))
 
     def dropped(self, targets: Sequence[Target]) -> list[Header]:
         """Those targets of an earlier lock for several that are not among these."""
@@ -111,24 +114,18 @@ class Output:
             return header.platform == target.interpreter.platform.name or not self._had_several_targets
         return header.interpreter == str(target.interpreter)
 
-    def _replaceable_subdirs(self, targets: Sequence[Target]) -> list[str]:
-        """The conda platforms whose entries may be overwritten: those being locked, and those that are `dropped`."""
-        if not self.writer.is_conda:
-            return []
-        dropped = [parse_platform(header.platform) for header in self.dropped(targets)]
-        return list(map(subdir_of, [*(target.interpreter.platform for target in targets), *dropped]))
-
     def _check_place(self, path: Path) -> None:
         """Raise InputError if the path is an input, another tool's lock, or cannot be written."""
         request, settings = self._request, self._request.settings
-        self.refuse_inputs([*request.sources, *request.constraints, *request.overrides, *settings.rules])
-        self.refuse_inputs(filter(None, [settings.host]))
+        inputs = [*request.sources, *request.constraints, *request.overrides, *settings.rules]
+        self.refuse_inputs([*inputs, settings.host] if settings.host else inputs)
         if path.name == "Pipfile.lock" or is_managers_lock(path) or not format_of(path).writer:
             raise InputError(f"abisolve does not write {path.name}; name a requirements.txt or a pylock.toml with -o")
         if path.is_dir() or not path.parent.is_dir():
             cause = "it is a folder" if path.is_dir() else "its folder does not exist"
             raise InputError(f"cannot write {path}: {cause}")
-        self.writer.check_name(path)
+        if not re.fullmatch(self.writer.name_pattern, path.name):
+            raise InputError(self.writer.wrong_name.format(path=path))
 
 
 def _format_name(request: LockRequest, path: Path | None) -> str:

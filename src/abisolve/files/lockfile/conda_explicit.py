@@ -6,11 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from abisolve.files.lockfile.header import check_version, header_comments
-from abisolve.files.lockfile.lock_format import Choice, FileFormat
+from abisolve.files.lockfile.lock_format import Choice, FileFormat, Texts, Writer, as_text
 from abisolve.files.lockfile.merge_conflicts import refuse_conflict
-from abisolve.files.lockfile.note_syntax import COMMENT, note_comments, notes_in
+from abisolve.files.lockfile.note_syntax import COMMENT, note_comments, notes_in, without_comments
 from abisolve.files.lockfile.requirements_txt import read_requirements, render_text
-from abisolve.files.lockfile.writer import Texts, Writer, as_text, without_comments
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_SUFFIXES, split_conda_filename
 from abisolve.model.lock import Artifact, Lock, LockedPin, StoredLock
@@ -77,9 +76,5 @@ def _read(path: Path, text: str, choice: Choice) -> StoredLock:
     return read_requirements(wheels, wheels_text)._replace(conda=pins)
 
 
-FORMAT = FileFormat(
-    "explicit",
-    claims=lambda path, text: "@EXPLICIT" in text,
-    read=_read,
-    writer=Writer(_render, without_comments, "conda.lock", is_conda=True, holds_several_targets=False),
-)
+_WRITER = Writer(_render, without_comments, "conda.lock", is_conda=True, holds_several_targets=False)
+FORMAT = FileFormat("explicit", lambda path, text: "@EXPLICIT" in text, _read, _WRITER)

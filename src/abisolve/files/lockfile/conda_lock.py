@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from abisolve.files.lockfile.header import check_version, header_comments
-from abisolve.files.lockfile.lock_format import Choice, FileFormat, parsing
+from abisolve.files.lockfile.lock_format import Choice, FileFormat, Texts, Writer, as_text, parsing
 from abisolve.files.lockfile.note_syntax import note_comments, notes_in
-from abisolve.files.lockfile.writer import Texts, Writer, as_text
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
@@ -21,11 +20,8 @@ from abisolve.model.urls import filename_of
 from abisolve.util.optional_dependencies import require_conda_extra
 
 _PACKAGE = re.compile(r"(?m)^(?=- name: )")
-
-
-def _check_name(path: Path) -> None:
-    if not path.name.endswith(("-lock.yml", "-lock.yaml")):
-        raise InputError(f"micromamba would make an empty environment of {path}: its name must end in -lock.yml")
+_NAME = r"(?s).*-lock\.ya?ml"
+_WRONG_NAME = "micromamba would make an empty environment of {path}: its name must end in -lock.yml"
 
 
 def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
@@ -103,9 +99,7 @@ def _parse(text: str, path: Path = Path("the lock")) -> Any:
     return parse_yaml(text, path)
 
 
-FORMAT = FileFormat(
-    "conda-lock",
-    claims=lambda path, text: path.suffix in (".yml", ".yaml"),
-    read=_read,
-    writer=Writer(_render, _parse, "conda-lock.yml", is_conda=True, names_files=True, check_name=_check_name),
+_WRITER = Writer(
+    _render, _parse, "conda-lock.yml", is_conda=True, names_files=True, name_pattern=_NAME, wrong_name=_WRONG_NAME
 )
+FORMAT = FileFormat("conda-lock", lambda path, text: path.suffix in (".yml", ".yaml"), _read, _WRITER)

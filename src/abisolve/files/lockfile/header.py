@@ -49,8 +49,8 @@ def header_comments(locks: Sequence[Lock], *advice: str) -> list[str]:
 def check_version(text: str, name: object) -> None:
     """Raise InputError if the header gives a newer lock format than this release knows."""
     if (match := _FORMAT_NUMBER.search(text)) and int(match[1]) > LOCK_FORMAT:
-        message = f"{name} has lock format {match[1]}, and this abisolve reads up to {LOCK_FORMAT}: upgrade abisolve"
-        raise InputError(message)
+        known = f"this abisolve reads up to {LOCK_FORMAT}"
+        raise InputError(f"{name} has lock format {match[1]}, and {known}: upgrade abisolve")
 
 
 def read_headers(text: str, name: object = "the lock") -> list[Header]:
@@ -60,9 +60,8 @@ def read_headers(text: str, name: object = "the lock") -> list[Header]:
     if len(targets) > 1 and None in matches:
         check_version(text, name)
         unread = targets[matches.index(None)]
-        raise InputError(
-            f"its header names {unread!r}, which is not a target such as CPython 3.12 on win_amd64", str(name)
-        )
+        example = "CPython 3.12 on win_amd64"
+        raise InputError(f"its header names {unread!r}, which is not a target such as {example}", str(name))
     return [Header(match[1], match[2], match[3], match[4], command) for match in matches if match]
 
 

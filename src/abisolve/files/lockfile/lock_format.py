@@ -1,6 +1,6 @@
-"""The interface of a lock format, and what the readers of the formats share."""
+"""The interface of a lock format, and what the formats share."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +9,12 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
 from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.parts import Parts
-from abisolve.files.lockfile.writer import Writer
 from abisolve.model.errors import InputError
-from abisolve.model.lock import StoredLock
+from abisolve.model.lock import Lock, StoredLock
 from abisolve.model.target import Interpreter
+from abisolve.util.words import printable
+
+Texts = Mapping[Path | None, str]  # a lock can be two files; None stands for stdout
 
 
 class Choice(NamedTuple):
@@ -33,6 +35,19 @@ class Variant(NamedTuple):
     keys: tuple[str, ...] = ()  # by which the format's reader finds it again, through `Choice.variant`
 
 
+class Writer(NamedTuple):
+    """How a format is written."""
+
+    render: Callable[[Sequence[Lock], Path | None], Texts]  # from the lock of each target, and the output's path
+    comparable: Callable[[str], object]  # what `--check` compares: a file's contents without its header and its notes
+    usual_name: str
+    is_conda: bool = False
+    names_files: bool = False  # it gives each file's URL and hash, where a requirements file gives a version
+    holds_several_targets: bool = True
+    name_pattern: str = "(?s).*"  # the file names that installers read
+    wrong_name: str = ""  # the error for any other name, with `{path}` in it
+
+
 class FileFormat(NamedTuple):
     """One kind of lock file."""
 
@@ -44,6 +59,11 @@ class FileFormat(NamedTuple):
     # The options and routes of the project around a lock that does not say where its files are.
     indexes: Callable[[Path], RequirementsFile] = lambda path: RequirementsFile()
     variants: Callable[[Path, str, Choice], Sequence[Variant]] = lambda path, text, choice: [Variant()]
+
+
+def as_text(lines: Iterable[str]) -> str:
+    """The lines as a file. Names come from indexes and wheels, so a line break in one is escaped."""
+    return "".join(printable(line) + "\n" for line in lines)
 
 
 def commit_url(repository: str, commit: str, subdirectory: str | None) -> str:

@@ -44,3 +44,8 @@ def note_comments(notes: Iterable[Note], indent: str = "") -> list[str]:
 def notes_in(lines: Iterable[str]) -> list[Note]:
     """The notes among some lines of a lock; the reverse of `note_comments`."""
     return [parse_note(line.removeprefix(COMMENT)) for line in map(str.strip, lines) if line.startswith(COMMENT)]
+
+
+def without_comments(text: str) -> list[str]:
+    """The lines of a lock without its header and its notes."""
+    return [line for line in text.splitlines() if line and not line.startswith("#") and COMMENT not in line]

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +11,11 @@ from urllib.parse import parse_qs
 from packaging.tags import Tag
 
 from abisolve.files.lockfile.header import LOCK_FORMAT, ONE_TARGET_FORMAT, command_of
-from abisolve.files.lockfile.lock_format import Choice, FileFormat, commit_url, parsing
+from abisolve.files.lockfile.lock_format import Choice, FileFormat, Texts, Writer, commit_url, parsing
 from abisolve.files.lockfile.note_syntax import parse_note, spell_note
 from abisolve.files.lockfile.parts import Parts
 from abisolve.files.lockfile.shared_entries import Member, SharedEntry, shared_entries
 from abisolve.files.lockfile.target_names import target_name
-from abisolve.files.lockfile.writer import Texts, Writer
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, wheel_rank
 from abisolve.model.files import PackageFile
@@ -28,14 +26,12 @@ from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, local_path, to_url, without_credentials
 from abisolve.util.text import check_format, parse_toml
 
-
-def _check_name(path: Path) -> None:
-    if not re.fullmatch(r"pylock\.([^.]+\.)?toml", path.name):
-        raise InputError(f"installers would not read {path}: name it pylock.toml or pylock.<name without dots>.toml")
+_NAME = r"pylock\.([^.]+\.)?toml"
+_WRONG_NAME = "installers would not read {path}: name it pylock.toml or pylock.<name without dots>.toml"
 
 
 def _render(locks: Sequence[Lock], path: Path | None) -> Texts:
-    import tomli_w  # kept out of a warm run, which renders nothing
+    import tomli_w  # no other format needs it
 
     names, tallies = [target_name(lock.target) for lock in locks], [lock.tally for lock in locks]
     about: dict[str, Any] = {"format": LOCK_FORMAT, "targets": names, "links": tallies}
@@ -75,11 +71,11 @@ def _can_join(members: Sequence[Member]) -> bool:
         return True
     if any(file.source is None or entry.is_renamed for file, entry in entries.items()):
         return False  # an entry has room for one archive
-    wheels = {file.filename for file in entries if file.is_wheel}
     if len({(str(file.version), file.source) for file in entries}) > 1:
         return False  # and for one index
     if len({file.filename for file in entries}) < len(entries):
         return False
+    wheels = {file.filename for file in entries if file.is_wheel}
     return len(entries) - len(wheels) <= 1 and all(_is_preferred(member, wheels) for member in members)
 
 
@@ -165,13 +161,12 @@ def _read(path: Path, text: str, choice: Choice) -> StoredLock:
             lock = pylock.Pylock.from_dict(document)
             if choice.is_for_rewriting:
                 pins = [_pin(one, [*(one.wheels or ()), one.sdist, one.archive], path) for one in lock.packages]
-            else:
-                pins = [_pin(package, [file], path) for package, file in _selected(lock, choice)]
+                return StoredLock(pins)
+            return StoredLock([_pin(package, [file], path) for package, file in _selected(lock, choice)])
         except pylock.PylockValidationError as error:
             raise ValueError(error) from error
         except pylock.PylockSelectError as error:
             raise InputError(f"{path} cannot be installed on this target: {error}") from error
-    return StoredLock(pins)
 
 
 def _selected(lock: Any, choice: Choice) -> list[tuple[Any, Any]]:
@@ -211,16 +206,12 @@ def _pin(package: Any, files: Iterable[Any], path: Path) -> LockedPin:
     notes = [parse_note(str(line)) for line in table.get("notes", ())]
     index = None if package.is_direct else package.index or ""
     version, marker = str(package.version or "0"), str(package.marker or "")
-    return LockedPin(package.name, version, artifacts, index, notes, marker=marker, tree=_tree(package, path))
-
-
-def _tree(package: Any, path: Path) -> str:
-    """The URL of a package's folder, or of its git repository at the locked commit. Empty for any other."""
+    tree = ""
     if folder := package.directory:
-        return to_url(posixpath.join(folder.path, folder.subdirectory or ""), path.parent)
-    if (vcs := package.vcs) and vcs.type == "git" and vcs.url:
-        return commit_url(vcs.url, vcs.commit_id, vcs.subdirectory)
-    return ""
+        tree = to_url(posixpath.join(folder.path, folder.subdirectory or ""), path.parent)
+    elif (vcs := package.vcs) and vcs.type == "git" and vcs.url:
+        tree = commit_url(vcs.url, vcs.commit_id, vcs.subdirectory)
+    return LockedPin(package.name, version, artifacts, index, notes, marker=marker, tree=tree)
 
 
 def _comparable(text: str) -> object:
@@ -231,10 +222,5 @@ def _comparable(text: str) -> object:
     return document | {"tool": None}
 
 
-FORMAT = FileFormat(
-    "pylock",
-    claims=lambda path, text: path.suffix == ".toml",
-    read=_read,
-    writer=Writer(_render, _comparable, "pylock.toml", names_files=True, check_name=_check_name),
-    parts=_parts,
-)
+_WRITER = Writer(_render, _comparable, "pylock.toml", names_files=True, name_pattern=_NAME, wrong_name=_WRONG_NAME)
+FORMAT = FileFormat("pylock", lambda path, text: path.suffix == ".toml", _read, _WRITER, _parts)

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from abisolve.files.inputs.requirements import logical_lines
 from abisolve.files.lockfile.header import check_version, header_comments
-from abisolve.files.lockfile.lock_format import FileFormat
-from abisolve.files.lockfile.note_syntax import note_comments, notes_in
+from abisolve.files.lockfile.lock_format import Choice, FileFormat, Writer, as_text
+from abisolve.files.lockfile.note_syntax import note_comments, notes_in, without_comments
 from abisolve.files.lockfile.shared_entries import Member, shared_entries
-from abisolve.files.lockfile.writer import Writer, as_text, without_comments
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, parse_version, split_filename
 from abisolve.model.lock import Lock, LockedPin, LockEntry, StoredLock
@@ -88,15 +87,11 @@ def read_pins(text: str) -> Iterator[LockedPin]:
             yield LockedPin(parts[0], str(version), notes=notes, hashes=hashes, marker=marker[1] if marker else "")
 
 
-def read_requirements(name: object, text: str) -> StoredLock:
-    """A requirements file's pins, and its text for those who need its options too."""
+def read_requirements(name: object, text: str, choice: Choice | None = None) -> StoredLock:
+    """A requirements file's pins, and its text for those who need its options too. It has no parts to choose from."""
     check_version(text, name)
     return StoredLock(list(read_pins(text)), requirements=(str(name), text))
 
 
-FORMAT = FileFormat(
-    "requirements",
-    claims=lambda path, text: True,
-    read=lambda path, text, choice: read_requirements(path, text),
-    writer=Writer(lambda locks, path: {path: render_text(locks)}, without_comments, "requirements.txt"),
-)
+_WRITER = Writer(lambda locks, path: {path: render_text(locks)}, without_comments, "requirements.txt")
+FORMAT = FileFormat("requirements", lambda path, text: True, read_requirements, _WRITER)

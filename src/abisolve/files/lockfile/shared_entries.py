@@ -36,7 +36,7 @@ class SharedEntry(NamedTuple):
 
     members: Sequence[Member]
     marker: str  # empty if it is for every target
-    notes: tuple[Note, ...]
+    notes: tuple[Note, ...]  # each once, with the labels of the targets that it is about
     via: tuple[str, ...]
 
 
@@ -66,19 +66,15 @@ def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Member]],
         for group, marker in zip(groups, conditional_markers(positions, markers), strict=True):
             group.sort(key=lambda member: member.position)
             via = tuple(sorted({source for member in group for source in member.entry.via}))
-            yield SharedEntry(group, marker, _labelled_notes(group, targets), via)
+            about = grouped((note, member.position) for member in group for note in member.entry.notes)
+            notes = tuple(note._replace(labels=labels_for(about[note], targets)) for note in about)
+            yield SharedEntry(group, marker, notes, via)
 
 
 def _by_name(lock: Lock) -> dict[tuple[str, int], LockEntry]:
     """A lock's entries, by their names and a count. A project has several if patch releases need different versions."""
     projects = grouped((entry.name, entry) for entry in lock.wheels).items()
     return {(name, number): entry for name, entries in projects for number, entry in enumerate(entries)}
-
-
-def _labelled_notes(members: Sequence[Member], targets: Sequence[Target]) -> tuple[Note, ...]:
-    """Each note once, with the labels of the targets that it is about."""
-    about = grouped((note, member.position) for member in members for note in member.entry.notes)
-    return tuple(note._replace(labels=labels_for(positions, targets)) for note, positions in about.items())
 
 
 def part_for_target(stored: StoredLock, python: Interpreter, *, is_known: bool, has_lost_targets: bool) -> StoredLock:

@@ -30,15 +30,18 @@ class Condarc:
     def __init__(self, default_alias: Callable[[], str]) -> None:
         self._default_alias = default_alias
         self._values: dict[str, Any] = {}
-        final: set[str] = set()
-        for path in _files():
-            self._merge(_read(path), final)
-            final.update(re.findall(r"(?m)^(\w+):.*#!final", read_text(path)))
-        self._merge(_from_environment(), final)
+        final: set[str] = set()  # the keys that an earlier file marked `#!final`
 
-    def _merge(self, settings: dict[str, Any], final: set[str]) -> None:
-        """Lay one file's settings over the earlier ones, except for the keys that those marked `#!final`."""
-        self._values = _merged(self._values, {key: value for key, value in settings.items() if key not in final})
+        def add(settings: dict[str, Any]) -> None:
+            self._values = _merged(self._values, {key: settings[key] for key in settings if key not in final})
+
+        for path in _files():
+            text = read_text(path)
+            add(_settings_in(text, path))
+            final.update(re.findall(r"(?m)^(\w+):.*#!final", text))
+        for key in ("channels", "channel_alias", "channel_priority"):
+            if value := os.environ.get(f"CONDA_{key.upper()}") or os.environ.get(f"MAMBA_{key.upper()}"):
+                add({key: value.replace(",", " ").split() if key == "channels" else value})
 
     @property
     def priority(self) -> str:
@@ -86,20 +89,18 @@ def _merged(earlier: Any, later: Any) -> Any:
     return later
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _settings_in(text: str, path: Path) -> dict[str, Any]:
     """The channel settings in one file, checked for their shapes."""
-    document = parse_yaml(read_text(path), path) or {}
+    document = parse_yaml(text, path) or {}
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a conda settings file")
-    settings = {
-        key: value for key, value in document.items() if key in _SHAPES and value and value not in ("~", "null")
-    }
-    if isinstance(mirrored := settings.get("mirrored_channels"), dict):
+    given = {key: value for key, value in document.items() if key in _SHAPES and value and value not in ("~", "null")}
+    if isinstance(mirrored := given.get("mirrored_channels"), dict):
         mirrored.update({name: [url] for name, url in mirrored.items() if url and isinstance(url, str)})
-    for key, value in settings.items():
+    for key, value in given.items():
         if not _has_shape(value, _SHAPES[key]):
             raise InputError(f"{path}: {key} must be {_SHAPES[key]}")
-    return settings
+    return given
 
 
 def _has_shape(value: Any, shape: str) -> bool:
@@ -111,14 +112,6 @@ def _has_shape(value: Any, shape: str) -> bool:
     return isinstance(value, dict) and all(_has_shape(item, inner) for item in value.values())
 
 
-def _from_environment() -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for key in ("channels", "channel_alias", "channel_priority"):
-        if text := os.environ.get(f"CONDA_{key.upper()}") or os.environ.get(f"MAMBA_{key.upper()}"):
-            settings[key] = text.replace(",", " ").split() if key == "channels" else text
-    return settings
-
-
 def _files() -> Iterator[Path]:
     """The settings files that exist, in rising order of precedence. It is conda's search path, with mamba's."""
     variable = os.environ.get
@@ -126,14 +119,9 @@ def _files() -> Iterator[Path]:
     # conda knows where it is installed. Its shell hook sets CONDA_EXE to ROOT/bin/conda.
     root = variable("CONDA_ROOT") or os.path.dirname(os.path.dirname(variable("CONDA_EXE", "")))
     config = variable("XDG_CONFIG_HOME") and os.path.join(os.environ["XDG_CONFIG_HOME"], "conda")
-    places = [
-        *_places_in(*system, root, variable("MAMBA_ROOT_PREFIX"), config, "~/.config/conda", "~/.conda"),
-        "~/.condarc",
-        "~/.mambarc",
-        *_places_in(variable("CONDA_PREFIX")),
-        variable("CONDARC"),
-        variable("MAMBARC"),
-    ]
+    places = _places_in(*system, root, variable("MAMBA_ROOT_PREFIX"), config, "~/.config/conda", "~/.conda")
+    places += ["~/.condarc", "~/.mambarc", *_places_in(variable("CONDA_PREFIX"))]
+    places += [variable("CONDARC", ""), variable("MAMBARC", "")]
     for path in dict.fromkeys(Path(os.path.expanduser(place)) for place in places if place):
         files = sorted([*path.glob("*.yml"), *path.glob("*.yaml")]) if os.path.isdir(path) else [path]
         yield from filter(os.path.isfile, files)

@@ -1,7 +1,5 @@
 """A conda environment (a prefix, as conda calls it), on top of which wheels are solved and judged."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,11 +8,10 @@ from typing import NamedTuple
 
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.model.errors import InputError
-from abisolve.model.facts import PREFIX, ObjectFacts, SharedObject
+from abisolve.model.facts import PREFIX, SharedObject
 from abisolve.model.filenames import split_conda_filename
 from abisolve.model.files import PackageFile
 from abisolve.model.package import Host, Runtime
-from abisolve.model.rules import Rules
 from abisolve.model.target import Interpreter, Target
 from abisolve.packages.conda_facts import CondaPackage
 from abisolve.packages.repository import package_of
@@ -62,7 +59,11 @@ class Prefix:
         if number is None or "pypy" in build or "graalpy" in build:
             raise InputError(f"only CPython 3 is supported, and the conda side has {python.file.filename}")
         interpreter = adjusted(target.interpreter, number[0] + ("t" if build.endswith("t") else ""), None)
-        host = target.host and _host_of_prefix(target.host, python, interpreter, target.rules)
+        host = target.host
+        if host and interpreter.platform.system == "linux":
+            host = _PrefixHost(host, python, interpreter)
+        elif host:  # its python is the one in the environment, even where that is of the version that runs abisolve
+            host = DesktopHost(replace(interpreter, executable=None), target.rules, is_conda=True)
         return replace(target, interpreter=interpreter, host=host, identity=f"{target.identity} {python.file.filename}")
 
 
@@ -75,19 +76,12 @@ class CondaSide(NamedTuple):
     taken: frozenset[str]  # the packages that are there in place of a wheel
 
 
-def _host_of_prefix(machine: Host, python: CondaPackage, interpreter: Interpreter, rules: Rules) -> Host:
-    """The system's libraries around a conda environment."""
-    if interpreter.platform.system == "linux":
-        return _PrefixHost(machine, python, interpreter)
-    # Its python is the one in the environment, even where that is of the version that runs abisolve.
-    return DesktopHost(replace(interpreter, executable=None), rules, is_conda=True)
-
-
 class _PrefixHost:
     """The machine's libraries, with the environment's python executable."""
 
     def __init__(self, machine: Host, python: CondaPackage, interpreter: Interpreter) -> None:
         self._machine, self._python, self._interpreter = machine, python, interpreter
+        self.at, self.find, self.versions_of = machine.at, machine.find, machine.versions_of
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -99,12 +93,3 @@ class _PrefixHost:
                 )
                 return runtime._replace(executable_path=f"{ENVIRONMENT}/{path.removeprefix(PREFIX)}")
         raise InputError(f"{self._python.file.filename} has no python executable that can be read")
-
-    def at(self, path: str) -> ObjectFacts | None:
-        return self._machine.at(path)
-
-    def find(self, soname: str) -> str | None:
-        return self._machine.find(soname)
-
-    def versions_of(self, name: str) -> list[str]:
-        return self._machine.versions_of(name)

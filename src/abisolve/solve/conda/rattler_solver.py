@@ -1,7 +1,5 @@
 """conda's dependency solving, done by py-rattler. No other module imports that library."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +17,7 @@ from abisolve.model.filenames import split_conda_filename
 from abisolve.model.urls import display, escaped, filename_of
 from abisolve.solve.conda.records import CondaRecord, CondaRequest, CondaUnsolvable
 from abisolve.solve.conda.repodata import Repodata
+from abisolve.util.grouping import grouped
 
 _TIME_LIMIT = timedelta(minutes=5)
 
@@ -33,15 +32,16 @@ class Rattler:
 
     def __init__(self, repodata: Sequence[Repodata]) -> None:
         self._repodata = repodata
-        self._urls = list(dict.fromkeys(file.channel for file in repodata))
 
     def solve(self, request: CondaRequest) -> list[CondaRecord]:
         """The packages that meet a request. Raise CondaUnsolvable if there are none."""
         specs = list(map(_match_spec, request.specs))
         with self._opened() as sources:
             kept = [record for url in request.kept for record in _same_package(url, sources)]
+            by_channel = grouped(zip((file.channel for file in self._repodata), sources, strict=True))
+            filtered = [_Filtered(subdirs, request.banned) for subdirs in by_channel.values()]
             work = rattler.solve(
-                self._without(request.banned, sources) if request.banned else sources,
+                filtered if request.banned else sources,
                 specs,
                 platforms=list(map(rattler.Subdir, dict.fromkeys(file.subdir for file in self._repodata))),
                 locked_packages=[record for record in kept if not _is_banned(record, request.banned)],
@@ -84,20 +84,14 @@ class Rattler:
                     raise AccessError(f"{display(url)}/{subdir}/repodata.json is not valid: {error}") from error
             yield sources
 
-    def _without(self, banned: frozenset[str], sources: Sequence[rattler.SparseRepoData]) -> list[_Filtered]:
-        """Each channel, less the banned packages."""
-        pairs = list(zip(self._repodata, sources, strict=True))
-        return [_Filtered([source for file, source in pairs if file.channel == url], banned) for url in self._urls]
-
     def _refuse_undated_channels(self, records: Sequence[rattler.RepoDataRecord]) -> None:
         """Raise InputError if a record is from a channel on which no record has a timestamp."""
-        for url in self._urls:
+        for url, files in grouped((file.channel, file) for file in self._repodata).items():
             base = rattler.Channel(url).base_url.rstrip("/")
             taken = [record for record in records if record.url.rsplit("/", 2)[0] == base]
-            if taken and not any(record.timestamp for record in taken):
-                texts = (file.path.read_bytes() for file in self._repodata if file.channel == url)
-                if not any(b'timestamp"' in text for text in texts):
-                    raise no_upload_times(url, taken[0].file_name)
+            are_undated = taken and not any(record.timestamp for record in taken)
+            if are_undated and not any(b'timestamp"' in file.path.read_bytes() for file in files):
+                raise no_upload_times(url, taken[0].file_name)
 
 
 def _virtual_package(name: str, version: str, build: str) -> rattler.GenericVirtualPackage:

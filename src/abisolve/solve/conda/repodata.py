@@ -37,51 +37,41 @@ def fetch(http: Http, database: Database, channel: str, subdir: str) -> Repodata
     """A subdir's repodata, from the cache if that is fresh or unchanged. None if the channel has no such subdir."""
     url = f"{channel}/{subdir}/repodata.json"
     name = hashlib.sha256(url.encode()).hexdigest()
-    path = database.folder / REPODATA_FOLDER / f"{name}.json"
-    if local := local_path(url):
-        found_locally = _local(local, path, database)
-        return found_locally and Repodata(channel, subdir, *found_locally)
-    state = unpack(database.get(f"repodata:{name}", "state")) or {}
+    key, path = f"repodata:{name}", database.folder / REPODATA_FOLDER / f"{name}.json"
+    state = unpack(database.get(key, "state")) or {}
+    if plain := local_path(url):
+        source = next(filter(os.path.isfile, (plain, plain.with_suffix(".json.zst"))), None)
+        if source is None:
+            return None
+        status = source.stat()
+        stamp = f"{source} {status.st_size} {status.st_mtime_ns}"
+        if source != plain and state != [stamp, _checksum(path)]:
+            with disk_errors(f"cannot unpack {source} into {path.parent}"), open(source, "rb") as packed:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                _write(zstd.reader(packed), path, str(source))
+            database.put(key, [("state", pack([stamp, _checksum(path)]))])
+        return Repodata(channel, subdir, plain if source == plain else path, stamp)
     if state.get("checksum") != _checksum(path):
         state = {}
     if not revalidation.is_usable(state, url, http.settings):
         with disk_errors(f"cannot keep {display(url)} in {path.parent}"):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            found = _from_either_form(http, url, path, state)
-            if found is None:
-                path.unlink(missing_ok=True)
-        state = found or {"digest": None, "size": None, "expires": 0}
-        database.put(f"repodata:{name}", [("state", pack(state))])
+            state = _download(http, url, path, state)
+        database.put(key, [("state", pack(state))])
     return Repodata(channel, subdir, path, state["digest"]) if state["digest"] else None
 
 
-def _local(plain: Path, copy: Path, database: Database) -> tuple[Path, str] | None:
-    """The file and the stamp of a local channel's records. If they are compressed, that file is `copy`."""
-    source = next(filter(os.path.isfile, (plain, plain.with_suffix(".json.zst"))), None)
-    if source is None:
-        return None
-    status = source.stat()
-    stamp = f"{source} {status.st_size} {status.st_mtime_ns}"
-    if source == plain:
-        return plain, stamp
-    key = f"repodata:{copy.stem}"
-    if unpack(database.get(key, "state")) != [stamp, _checksum(copy)]:
-        with disk_errors(f"cannot unpack {source} into {copy.parent}"):
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            with open(source, "rb") as packed:
-                _write(zstd.reader(packed), copy, str(source))
-        database.put(key, [("state", pack([stamp, _checksum(copy)]))])
-    return copy, stamp
-
-
-def _from_either_form(http: Http, url: str, path: Path, old: State) -> State | None:
-    """As `_refreshed`, from the compressed file or, if that is absent or its server fails, from the plain one."""
+def _download(http: Http, url: str, path: Path, old: State) -> State:
+    """Update `path` from the compressed file or, if that is absent or its server fails, from the plain one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         found = _refreshed(http, f"{url}.zst", path, old)
     except AccessError as error:
         if (error.status or 0) < 500 or not (found := _refreshed(http, url, path, old)):
             raise
-    return found or _refreshed(http, url, path, old)
+    if found := found or _refreshed(http, url, path, old):
+        return found
+    path.unlink(missing_ok=True)
+    return {"digest": None, "size": None, "expires": 0}
 
 
 def _refreshed(http: Http, url: str, path: Path, old: State) -> State | None:

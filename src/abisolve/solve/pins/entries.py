@@ -28,49 +28,28 @@ def build_lock(solved: Solved, names_files: bool, together: Sequence[Solved]) ->
 
     `names_files` says if its format gives each file's URL. `together` are the solutions of all the lock's targets.
     """
-    request, side = solved.inputs.request, solved.conda
+    request, side, target = solved.inputs.request, solved.conda, solved.target
     named = NamedSources(solved.repository, together)
     pip = _PipEntries(solved, named, names_files)
-    output = Path(request.output) if request.output is not None else None
-    target = solved.target
-    if side and "python" in side.prefix.packages:
-        target = replace(target, origins=(Origin.CONDA(version=target.interpreter.version),))
     wheels = pip.entries()
     notices = [*solved.notices, *pip.notices, *notices_on(solved)]
-    if unsigned := _lost_signatures(wheels, named, names_files):
+    # Signed URLs lose their signature. A version or a `${VARIABLE}` loses nothing: the installer gets a new one.
+    signed = {entry.name: entry.requirement for entry in wheels if entry.is_signed}
+    unsigned = [name for name, text in signed.items() if names_files or ("://" in text and "${" not in text)]
+    pages = () if names_files else named.find_links.values()
+    unsigned += [page.written for page in pages if is_signed(page.value) and "${" not in page.written]
+    if unsigned:
         notices.append(Ignored.SIGNATURE(names=unsigned))
-    return Lock(
-        target=target,
-        wheels=wheels,
-        assessment=solved.assessment,
-        options=tuple(named.option_lines(output, request.style)),
-        style=request.style,
-        conda=_conda_entries(solved),
-        channels=tuple(side.channels if side else ()),
-        source=Path(request.sources[0]).name if side else "",
-        notices=tuple(notices),
-    )
-
-
-def _lost_signatures(wheels: Sequence[LockEntry], named: NamedSources, names_files: bool) -> list[str]:
-    """The projects and the find-links whose URLs are written without the signature that they had.
-
-    Those that are written as a version or with a `${VARIABLE}` lose nothing: the installer gets a new signature.
-    """
-    written = {entry.name: entry.requirement for entry in wheels if entry.is_signed}
-    if names_files:
-        return list(written)
-    pages = [page.written for page in named.find_links.values() if is_signed(page.value) and "${" not in page.written]
-    return [name for name, text in written.items() if "://" in text and "${" not in text] + pages
-
-
-def _conda_entries(solved: Solved) -> tuple[LockEntry, ...]:
-    """The conda entries, each after what it needs, as an explicit file must order them."""
-    if (side := solved.conda) is None:
-        return ()
+    options = tuple(named.option_lines(request.output, request.style))
+    lock = Lock(target, wheels, solved.assessment, options, request.style, notices=tuple(notices))
+    if side is None:
+        return lock
+    if "python" in side.prefix.packages:
+        target = replace(target, origins=(Origin.CONDA(version=target.interpreter.version),))
     unvisited = {record.name: record for record in side.records}
 
     def visit(name: str) -> Iterator[LockEntry]:
+        """A conda package's entry after those of all that it needs, as an explicit file must order them."""
         if record := unvisited.pop(name, None):
             for other in record.requires:
                 yield from visit(other)
@@ -78,11 +57,12 @@ def _conda_entries(solved: Solved) -> tuple[LockEntry, ...]:
             hashes = {kind: digest for kind, digest in (("md5", record.md5), ("sha256", record.sha256)) if digest}
             yield LockEntry(name, file, record.requires, hashes, _moved_from(file, solved))
 
-    return tuple(entry for name in ("python", *unvisited) for entry in visit(name))
+    conda = tuple(entry for name in ("python", *unvisited) for entry in visit(name))
+    source = Path(request.sources[0]).name
+    return replace(lock, target=target, conda=conda, channels=tuple(side.channels), source=source)
 
 
 def _moved_from(file: PackageFile, solved: Solved) -> str | None:
-    """The release that pip would have chosen, if it does not link."""
     move = solved.solution.moves.get(file.name)
     return move.before.release if move else None
 
@@ -91,12 +71,8 @@ class _PipEntries:
     """Makes the pip entries of one lock, and gathers the notices that arise on the way."""
 
     def __init__(self, solved: Solved, named: NamedSources, names_files: bool) -> None:
-        self._named = named
-        self._solved = solved
-        self._repository = solved.repository
-        self._style = solved.inputs.request.style
-        self._names_files = names_files
-        self._earlier = solved.inputs.earlier
+        self._solved, self._named, self._names_files = solved, named, names_files
+        self._repository, self._style = solved.repository, solved.inputs.request.style
         self._conditions = conditions_in(solved)
         given = solved.given
         direct = (line for line in (*given.constraints, *given.requirements, *given.overrides) if line.requirement.url)
@@ -108,7 +84,7 @@ class _PipEntries:
         selection, problem = self._solved.solution.selection, self._solved.problem
         omitted = sorted(selection.files.keys() & map(normal_name, self._style.omit))
         files = [file for name, file in selection.files.items() if name not in omitted and not file.is_conda]
-        hashes = self._hashes([file for file in files if not file.is_tree]) if self._has_hashes(files) else {}
+        hashes = self._hashes(files)
         if omitted:
             self.notices.append(Notice.OMITTED(names=omitted, hashes=bool(hashes)))
         via = defaultdict(set)
@@ -131,6 +107,7 @@ class _PipEntries:
         settings = tuple(dict.fromkeys(setting for line in lines for setting in line.config_settings))
         # By this note a later run knows that the same branch is asked for, and keeps the commit.
         notes = [Note(str(direct.written), NoteKind.COMMIT, commit_of(file.url))] if direct and is_vcs(file.url) else []
+        is_renamed = file.is_wheel and Version(self._repository.metadata(file).version) != file.version
         return LockEntry(
             name=file.name,
             file=replace(file, url=without_credentials(file.url)),
@@ -138,26 +115,26 @@ class _PipEntries:
             hashes={"sha256": sha256} if sha256 else {},
             notes=tuple(notes),
             moved_from=_moved_from(file, self._solved),
-            requirement=self._requirement(file, has_hash=bool(sha256)),
+            requirement=self._requirement(file, bool(sha256), is_renamed),
             marker=markers.pop() if has_marker else as_marker(condition),
             condition=condition,
             via=tuple(sorted(via - {""})),
             config_settings=settings,
             place=lines[0].place if lines else None,
-            is_renamed=self._is_renamed(file),
+            is_renamed=is_renamed,
             is_signed=is_signed(file.url),
             index_url=file.source if file.source and file.source in self._repository.finder.locations.indexes else "",
         )
 
-    def _has_hashes(self, files: list[PackageFile]) -> bool:
-        """Whether the lock gets hashes. pip refuses them in a requirements file with a source tree."""
+    def _hashes(self, files: list[PackageFile]) -> dict[PackageFile, str]:
+        """The sha256 of each file, if the lock gets hashes, checked against `--hash` options and the earlier lock."""
         trees = [file.name for file in files if file.is_tree]
         if trees and (self._names_files or self._style.hashes):
             self.notices.append((Notice.PIP_NEEDS_FLAG if self._names_files else Notice.NO_HASHES)(names=trees))
-        return self._names_files or (self._style.hashes and not trees)
-
-    def _hashes(self, files: list[PackageFile]) -> dict[PackageFile, str]:
-        """The sha256 of each file, checked against the user's `--hash` options and the earlier lock."""
+        # pip refuses hashes in a requirements file that has a source tree.
+        if not self._names_files and (trees or not self._style.hashes):
+            return {}
+        files = [file for file in files if not file.is_tree]
         archives = [archive_of(self._repository.session, file) for file in files]
         found = dict(zip(files, self._repository.session.readers.map(lambda one: one.sha256(), archives), strict=True))
         problem = self._solved.problem
@@ -166,20 +143,20 @@ class _PipEntries:
             if file in found and line.hashes and found[file] not in line.hashes:
                 raise InputError(f"hash mismatch: {file.filename} has sha256:{found[file]}", line.place)
         for file, archive in zip(files, archives, strict=True):
-            old = self._earlier.get(file.name)
+            old = self._solved.inputs.earlier.get(file.name)
             changed = old and old.version == str(file.version) and old.all_hashes and found[file] not in old.all_hashes
             if archive.was_replaced or (changed and not file.sha256):
                 self.notices.append(Notice.REPLACED(filename=file.filename))
         return found
 
-    def _requirement(self, file: PackageFile, has_hash: bool) -> str:
+    def _requirement(self, file: PackageFile, has_hash: bool, is_renamed: bool) -> str:
         """A file as a requirement: `name==version` where that suffices, and else a URL or a path."""
         line = self._direct_lines.get(file)
         chosen = () if self._style.strip_extras else sorted(self._solved.solution.selection.extras[file.name])
         extras = f"[{','.join(chosen)}]" if chosen else ""
         if line is None or line.written is None:
             # pip accepts a renamed wheel only by URL.
-            by_version = not self._names_files and not self._is_renamed(file) and self._named.lead_to(file, has_hash)
+            by_version = not self._names_files and not is_renamed and self._named.lead_to(file, has_hash)
             return file.name + extras + (f"=={file.version}" if by_version else f" @ {without_credentials(file.url)}")
         written = line.written
         if is_vcs(file.url) and is_vcs(written):
@@ -189,7 +166,3 @@ class _PipEntries:
                 written += f"{'&' if '#' in written else '#'}egg={file.name}"
             return f"-e {shlex.quote(written) if ' ' in written else written}"
         return f"{file.name}{extras} @ {written}" if is_url(written) or written.startswith("${") else written + extras
-
-    def _is_renamed(self, file: PackageFile) -> bool:
-        """Whether a wheel's file name gives another version than its metadata does."""
-        return file.is_wheel and Version(self._repository.metadata(file).version) != file.version

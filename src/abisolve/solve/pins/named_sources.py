@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from abisolve.index.finder import Project
 from abisolve.index.pip_settings import default_index
 from abisolve.model.files import PackageFile
-from abisolve.model.request import Style
+from abisolve.model.request import StrPath, Style
 from abisolve.model.urls import is_url, to_url
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.solve.solver import Solved
@@ -25,7 +25,8 @@ class NamedSources:
 
     def __init__(self, repository: Repository, solutions: Sequence[Solved]) -> None:
         self._repository, self._solutions = repository, solutions
-        self._locked = {file.filename for solved in solutions for file in solved.files.values()}
+        self._files = [file for solved in solutions for file in solved.files.values()]
+        self._locked = {file.filename for file in self._files}
         finder, sources, location = repository.finder, repository.sources, repository.session.http.location
         self._main = finder.locations.indexes[:1]
         indexes = {location(option.value).rstrip("/"): option for option in sources.extra_indexes if self._main}
@@ -40,7 +41,7 @@ class NamedSources:
             url: option for url, option in find_links.items() if not option.is_ambient or self._taken_from(url)
         }
 
-    def option_lines(self, output: Path | None, style: Style) -> list[str]:
+    def option_lines(self, output: StrPath | None, style: Style) -> list[str]:
         """The options that a requirements file starts with, which tell pip where its files are."""
         if not style.emit_options:
             return []
@@ -84,8 +85,7 @@ class NamedSources:
 
     def _taken_from(self, source: str) -> set[str]:
         """The locked projects whose files come from a source."""
-        files = (file for solved in self._solutions for file in solved.files.values())
-        return {file.name for file in files if file.source == source}
+        return {file.name for file in self._files if file.source == source}
 
     def _saves_urls(self, index: str) -> bool:
         """Whether naming an index spares at least as many URLs as it calls for, by hiding other files from uv."""
@@ -116,7 +116,7 @@ def _hides(index: str, file: PackageFile, project: Project) -> bool:
     return index in project.sources() and file.filename not in listed
 
 
-def _location(written: str, output: Path | None) -> str:
+def _location(written: str, output: StrPath | None) -> str:
     """A path or URL as the lock spells it.
 
     Installers differ on what a relative path is relative to, so one is kept only where they agree.

@@ -16,17 +16,21 @@ from abisolve.solve.solver import Solved
 
 def changes_from_earlier(lock: Lock, solved: Solved, earlier: StoredLock) -> Iterator[Change]:
     """The differences from the lock that was there, by name. A first lock has none."""
-    inputs = solved.inputs
-    if not inputs.earlier:
+    pins = solved.inputs.earlier
+    if not pins:
         return
     entries = {entry.key: entry for entry in lock.entries}
     # A requirements file gives a folder by its path alone.
     text = earlier.requirements[1] if earlier.requirements else ""
     earlier_lines = [re.split(" ; | --config-settings=", line)[0] for line in text.splitlines()]
-    for key in sorted(entries.keys() | inputs.earlier.keys()):
-        entry, pin = entries.get(key), inputs.earlier.get(key)
+    for key in sorted(entries.keys() | pins.keys()):
+        entry, pin = entries.get(key), pins.get(key)
         if entry and entry.file.is_tree and (pin or entry.requirement in earlier_lines):
-            yield from _new_commit(entry, pin)
+            # A lock holds no version of a source tree, so commits take the place of versions.
+            before = pin.subjects(NoteKind.COMMIT) if pin else set()
+            for note in entry.notes:
+                if note.kind is NoteKind.COMMIT and before and note.subject not in before:
+                    yield Change(entry.name, min(before), note.subject, Reason.OTHER_COMMIT(url=note.text))
         elif entry and not pin:
             yield Change(entry.name, None, entry.file.release, _why_added(entry, lock, solved))
         elif pin and not entry and not earlier.is_for_others:
@@ -34,14 +38,6 @@ def changes_from_earlier(lock: Lock, solved: Solved, earlier: StoredLock) -> Ite
             yield Change(pin.name, pin.version, None, Reason.OMITTED() if is_omitted else Reason.NOT_REQUIRED())
         elif entry and pin and (reason := _why_changed(entry, pin, solved)):
             yield Change(entry.name, pin.version, entry.file.release, reason)
-
-
-def _new_commit(entry: LockEntry, pin: LockedPin | None) -> Iterator[Change]:
-    """The move of a repository. A lock holds no version of a source tree, so commits take the place of versions."""
-    before = pin.subjects(NoteKind.COMMIT) if pin else set()
-    for note in entry.notes:
-        if note.kind is NoteKind.COMMIT and before and note.subject not in before:
-            yield Change(entry.name, min(before), note.subject, Reason.OTHER_COMMIT(url=note.text))
 
 
 def _why_added(entry: LockEntry, lock: Lock, solved: Solved) -> Remark:
