@@ -15,8 +15,8 @@ from abisolve.files.inputs.environment_yml import EnvironmentFile
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.pyproject import ProjectFile
 from abisolve.files.inputs.requirements import RequirementsFile
+from abisolve.files.lockfile.extras_and_groups import Combination
 from abisolve.files.lockfile.merge_conflicts import has_conflict
-from abisolve.files.lockfile.parts import Combination
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project
 from abisolve.managers.marks import MARK, spell_mark, with_mark

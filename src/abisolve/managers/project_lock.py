@@ -8,8 +8,8 @@ from typing import Any, ClassVar, TypeVar
 from urllib.parse import parse_qs
 
 from abisolve.files.inputs.requirements import RequirementsFile
+from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.lock_format import Choice, FileFormat, Variant, commit_url, parsing
-from abisolve.files.lockfile.parts import Parts
 from abisolve.model.errors import InputError
 from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.locked_releases import Release

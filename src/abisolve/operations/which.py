@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from itertools import chain, groupby
 
 from packaging.version import Version
@@ -32,7 +32,7 @@ def which(
         raise InputError(f"{query!r} is not a symbol or a soname")
     known: dict[_Series, set[Version]] = defaultdict(set)  # the releases that are known to have it, or to lack it
     found: dict[tuple[_Series, str], dict[Version, set[str]]] = defaultdict(lambda: defaultdict(set))
-    search = _libraries if is_object_name(query) else partial(_symbols, cache(_fits))
+    search = _libraries if is_object_name(query) else _symbols
     with session_for(settings) as session:
         for project, file in _files(session, set(map(normal_name, projects))):
             version = parse_version(release_of(file.filename)[1])
@@ -51,7 +51,8 @@ def which(
     for (series, name), by_release in sorted(found.items()):
         project, system, build = series
         paths = tuple(sorted(set().union(*by_release.values())))
-        ranges = tuple(_runs(known[series], set(by_release)))
+        runs = [list(run) for provides, run in groupby(sorted(known[series]), by_release.__contains__) if provides]
+        ranges = tuple((str(run[0]), str(run[-1])) for run in runs)
         providers.append(SymbolProvider(project, build, name, demangled(name), paths, ranges, system))
     return providers
 
@@ -74,14 +75,6 @@ def _systems(file: FileFacts) -> set[WheelSystem]:
     return {system for system in _FORMATS if _FORMATS[system] in formats and system != "musl"}
 
 
-def _runs(known: set[Version], providing: set[Version]) -> Iterator[tuple[str, str]]:
-    """The first and last version of each unbroken run of `providing` among the known ones."""
-    for provides, run in groupby(sorted(known), providing.__contains__):
-        if provides:
-            versions = list(run)
-            yield str(versions[0]), str(versions[-1])
-
-
 def _libraries(file: FileFacts, binary_format: BinaryFormat, query: str) -> Iterator[tuple[str, str]]:
     """Each object that has this soname, install name or file name, as the name and its path."""
     wanted = library_name(query)
@@ -91,9 +84,7 @@ def _libraries(file: FileFacts, binary_format: BinaryFormat, query: str) -> Iter
             yield query, path
 
 
-def _symbols(
-    fits: Callable[[str, str], bool], file: FileFacts, binary_format: BinaryFormat, query: str
-) -> Iterator[tuple[str, str]]:
+def _symbols(file: FileFacts, binary_format: BinaryFormat, query: str) -> Iterator[tuple[str, str]]:
     """Each exported symbol that fits the query, with the path of its object.
 
     Demangling every name would take minutes, so only those are tried that contain the query's longest word.
@@ -108,9 +99,10 @@ def _symbols(
         for path, facts in file.objects.items():
             if isinstance(facts, SharedObject) and facts.format == binary_format:
                 exports = (symbol for part in (facts, *facts.other_slices) for symbol in part.exports.containing(word))
-                yield from ((symbol, path) for symbol in exports if fits(symbol, spelling))
+                yield from ((symbol, path) for symbol in exports if _fits(symbol, spelling))
 
 
+@cache  # the same symbols are in release after release
 def _fits(symbol: str, query: str) -> bool:
     """Whether the query is this symbol: mangled, or demangled with or without its parameters."""
     if query in (symbol, unversioned(symbol)):

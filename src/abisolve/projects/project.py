@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NamedTuple
 
-from abisolve.files.lockfile.parts import EVERYTHING, combinations
 from abisolve.index.sources import Sources
 from abisolve.managers import format_of
 from abisolve.managers.base import Manager
@@ -67,7 +66,7 @@ class Project:
         path, text = self.manager.lock, self.manager.lock_text()
         list_parts = format_of(path, text).parts
         assert list_parts is not None
-        chosen = combinations(list_parts(path, text, self.target.interpreter), EVERYTHING, path)
+        chosen = list_parts(path, text, self.target.interpreter).combinations()
         found = []
         for pinned in read_combinations(path, text, chosen, self.session, self.sources, self.target):
             assessment = assess_pinned(pinned)

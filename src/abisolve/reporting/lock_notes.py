@@ -45,7 +45,7 @@ def _notes_on(entry: LockEntry, solved: Solved) -> Iterator[Note]:
     old_notes = old_pin.notes if old_pin and kept and kept.version == file.version else ()
     if file.is_conda and solved.conda and entry.name in solved.conda.taken:
         yield Note("since no wheel of it links", NoteKind.TAKEN_FROM_CONDA)
-    yield from _still_held(old_notes, solved.assessment.versions) or _held(file, solution)
+    yield from _held(file, old_notes, solved)
     if fault := solution.inferred.get(name):
         yield Note(f"added for {fault.libraries[0]}, which {fault.root} needs and {fault.package} does not ask for")
     if name in solution.pure:
@@ -82,32 +82,23 @@ def moved_lines(solution: Solution) -> Iterator[str]:
         yield f"moved: {files[name]} (not {_label(move.before, files[name])}), held by {cause}"
 
 
-def _still_held(earlier: Sequence[Note], versions: Mapping[str, str]) -> list[Note]:
-    """The earlier notes on why a pin was held back, for as long as their cause is still locked.
+def _held(file: PackageFile, old_notes: Sequence[Note], solved: Solved) -> Iterator[Note]:
+    """The note on why a file was chosen over the one that pip prefers, if it was.
 
-    A pin that is kept does not move in this solve, so they could not be made again.
+    A pin that is kept does not move in this solve, so its earlier notes stay for as long as their cause is locked.
     """
-    locked = {THE_TARGET, *(f"{name} {version}" for name, version in versions.items())}
+    locked = {THE_TARGET, *(f"{name} {version}" for name, version in solved.assessment.versions.items())}
     held = (NoteKind.HELD, NoteKind.HELD_ON_A_GUESS)
-    kept = (note for note in earlier if note.kind in held and note.subject in locked)
-    return [note._replace(text=_with_summary_only(note.text)) for note in kept]
-
-
-def _with_summary_only(note: str) -> str:
-    """The text of a lock's note, with the error of a trial cut down to its summary. Release 0.1 wrote it whole."""
-    start, seen, error = note.partition(_SEEN_IN_A_TRIAL)
-    return start + seen + error_summary(error) if seen else note
-
-
-def _held(file: PackageFile, solution: Solution) -> list[Note]:
-    """The note on why a file was chosen over the one that pip prefers, if it was."""
-    move = solution.moves.get(file.name)
-    if move is None:
-        return []
-    faults = move.conflict.faults
-    cause = with_example(most_telling(faults, 1)[0], move.conflict.versions)
-    kind = NoteKind.HELD_ON_A_GUESS if faults[0].basis == "guess" else NoteKind.HELD
-    return [Note(f"not {_label(move.before, file)}, where {cause}", kind, _held_by(file.name, solution))]
+    kept = [note for note in old_notes if note.kind in held and note.subject in locked]
+    for note in kept:
+        # Release 0.1 wrote the whole error of a trial, where now only its summary is kept.
+        start, seen, error = note.text.partition(_SEEN_IN_A_TRIAL)
+        yield note._replace(text=start + seen + error_summary(error)) if seen else note
+    if not kept and (move := solved.solution.moves.get(file.name)):
+        faults = move.conflict.faults
+        cause = with_example(most_telling(faults, 1)[0], move.conflict.versions)
+        kind = NoteKind.HELD_ON_A_GUESS if faults[0].basis == "guess" else NoteKind.HELD
+        yield Note(f"not {_label(move.before, file)}, where {cause}", kind, _held_by(file.name, solved.solution))
 
 
 def _held_by(name: str, solution: Solution) -> str:

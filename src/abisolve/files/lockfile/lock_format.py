@@ -8,7 +8,7 @@ from typing import NamedTuple
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.parts import Parts
+from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.model.errors import InputError
 from abisolve.model.lock import Lock, StoredLock
 from abisolve.model.target import Interpreter

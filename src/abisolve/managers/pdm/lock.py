@@ -7,8 +7,8 @@ from typing import Any
 
 from packaging.markers import Marker
 
+from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.lock_format import Choice, commit_url, parsing
-from abisolve.files.lockfile.parts import Parts
 from abisolve.index.finder import supports_python
 from abisolve.managers.grouped_lock import GroupedLock
 from abisolve.managers.pdm.manifest import PdmTable

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.lock_format import Choice, Variant
-from abisolve.files.lockfile.parts import Parts
 from abisolve.managers.project_lock import ProjectLock, as_release, locked_commit_url
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_SUFFIXES, SDIST_SUFFIXES, normal_name, split_conda_filename

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.parts import Combination
+from abisolve.files.lockfile.extras_and_groups import Combination
 from abisolve.managers.base import Build, Manager, Stated
 from abisolve.managers.marks import spell_mark
 from abisolve.managers.pixi.lock import PixiLock

@@ -11,8 +11,8 @@ from typing import Any
 from packaging.markers import Marker
 
 from abisolve.files.inputs.requirements import RequirementsFile
+from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.lock_format import Choice, Variant
-from abisolve.files.lockfile.parts import Parts
 from abisolve.managers.project_lock import ProjectLock, as_release, locked_commit_url, sha256_of
 from abisolve.managers.uv.conflicts import conflict_sets, has_part, member_variants
 from abisolve.managers.uv.workspace import UvProject

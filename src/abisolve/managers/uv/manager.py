@@ -6,7 +6,7 @@ from pathlib import Path
 
 from abisolve.files.inputs.manifest import blaming
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.parts import Combination
+from abisolve.files.lockfile.extras_and_groups import Combination
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project
 from abisolve.managers.base import Build, HasProject, Manager, Stated

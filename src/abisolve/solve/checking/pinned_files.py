@@ -13,10 +13,10 @@ from abisolve.data.project_names import TORCH
 from abisolve.files.inputs.applicable_lines import active, direct_file, exact_versions
 from abisolve.files.inputs.locations import index_option
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
+from abisolve.files.lockfile.extras_and_groups import Combination
 from abisolve.files.lockfile.header import read_headers
 from abisolve.files.lockfile.lock_format import Choice
 from abisolve.files.lockfile.merge_conflicts import refuse_conflict
-from abisolve.files.lockfile.parts import Combination, Wanted, combinations, left_out
 from abisolve.files.lockfile.pip_report import read_plan
 from abisolve.files.lockfile.requirements_txt import read_requirements
 from abisolve.index.sources import Route, Sources
@@ -75,14 +75,14 @@ def find_pinned(
 
     There is one set of files unless the request names extras, groups or environments that are never installed together.
     """
-    wanted = Wanted(request.extras, request.groups, request.all_extras, request.all_groups)
     subject = request.lock or ("the plan" if request.plan else "the pins")
     path = Path(request.lock or "")
     notices: list[Remark] = []
     if request.lock and (list_parts := format_of(path, text).parts):
         parts = list_parts(path, text, target.interpreter)
-        found = read_combinations(path, text, combinations(parts, wanted, path), session, sources, target)
-        notices = left_out(parts, wanted, path)
+        chosen = parts.chosen(request, path)
+        found = read_combinations(path, text, parts.combinations(chosen), session, sources, target)
+        notices = list(parts.left_out(chosen))
         kinds = (("extra", parts.extras), ("group", parts.groups)) if notices else ()
         choices = "".join(f"; --{kind} takes {listed(names, 'or')}" for kind, names in kinds if names)
     elif request.extras or request.groups:

@@ -34,9 +34,7 @@ def failing_too(
     """The versions below a file's, up to the first that may link, that have every conflict which the file has."""
     conflicts = [conflict for conflict in refusal.conflicts if file in conflict.files]
     chosen = next((record for record in side.records if record.filename == file.filename), None)
-    if chosen is None:
-        return
-    records = _older_builds(channels, specs, chosen)
+    records = _older_builds(channels, specs, chosen) if chosen else []
     files = (conda_file(record.url, record.sha256, record.size) for record in records)
     packages = [cast(CondaPackage, package_of(session, older)) for older in files]
     faults = [fault for conflict in conflicts for fault in conflict.faults if fault.gap or _is_on_host(fault)]
