@@ -17,7 +17,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.lock import LockedPin, StoredLock
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires_dist import requirements_of
 
 
 class GroupedLock(ProjectLock):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name, parse_version
-from abisolve.model.requires import EXTRA_TEST, requirement_text
+from abisolve.model.requires_dist import EXTRA_TEST, requirement_text
 
 
 class Override(NamedTuple):

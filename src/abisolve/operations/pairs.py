@@ -14,7 +14,7 @@ from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Fault, LinkReport
 from abisolve.model.filenames import is_platform_wheel, normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.requires import all_of, requirements_of
+from abisolve.model.requires_dist import all_of, requirements_of
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.repository import Repository
 from abisolve.reporting.wordings import worded

@@ -12,7 +12,7 @@ from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.files import PackageFile
 from abisolve.model.package import CandidatePackage
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires_dist import requirements_of
 from abisolve.model.target import Target
 from abisolve.model.urls import display, is_url
 from abisolve.packages import wheel_sources

@@ -21,7 +21,7 @@ from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.metadata_overrides import project_of
 from abisolve.model.remarks import Doubt
 from abisolve.model.request import LockRequest
-from abisolve.model.requires import EXTRA_TEST
+from abisolve.model.requires_dist import EXTRA_TEST
 from abisolve.model.target import Target
 from abisolve.projects.project import LockedEnvironment, Project, name_of
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, routes_of

@@ -11,7 +11,7 @@ from abisolve.model.faults import most_telling
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Cause, Rejection
-from abisolve.model.requires import all_of, is_exact
+from abisolve.model.requires_dist import all_of, is_exact
 from abisolve.model.results import LinkFault
 from abisolve.reporting.fault_messages import fault_details, published
 from abisolve.reporting.wordings import worded

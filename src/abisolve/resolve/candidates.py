@@ -15,7 +15,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed
 from abisolve.model.remarks import Rejection, Remark
-from abisolve.model.requires import MalformedRequirement, all_of, is_exact, requirements_of
+from abisolve.model.requires_dist import MalformedRequirement, all_of, is_exact, requirements_of
 from abisolve.resolve.fallbacks import form_of, is_fallback
 from abisolve.resolve.problem import OnDisk, PackageSource, Problem, Selection, UserRequirement
 from abisolve.resolve.reasons import Rejected, Reporter

@@ -14,7 +14,7 @@ from packaging.version import Version
 from resolvelib import BaseReporter, RequirementsConflicted, ResolutionTooDeep
 from resolvelib.resolvers import Criterion
 
-from abisolve.model.requires import is_exact
+from abisolve.model.requires_dist import is_exact
 from abisolve.resolve.link_constraints import LinkConstraints, Obstacle
 from abisolve.resolve.lookahead import Lookahead
 from abisolve.resolve.pip_order import CachingResolution, RequirementProvider

@@ -13,7 +13,7 @@ from typing import Any
 from resolvelib import AbstractProvider, BaseReporter, ResolutionError
 from resolvelib.resolvers import Criterion, Resolution
 
-from abisolve.model.requires import is_exact
+from abisolve.model.requires_dist import is_exact
 from abisolve.resolve.candidates import CandidateFinder, Unusable
 from abisolve.resolve.problem import Selection
 from abisolve.resolve.reasons import Clash, Reporter

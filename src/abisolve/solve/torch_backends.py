@@ -11,7 +11,7 @@ from abisolve.files.inputs.applicable_lines import for_target
 from abisolve.model.errors import AccessError, Refusal
 from abisolve.model.filenames import normal_name
 from abisolve.model.remarks import Notice
-from abisolve.model.requires import all_of
+from abisolve.model.requires_dist import all_of
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.session import Session
 from abisolve.packages.target_repository import backend_choices, open_repository

@@ -17,7 +17,7 @@ from abisolve.model.errors import InputError, disk_errors
 from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires_dist import requirements_of
 from abisolve.model.target import Interpreter, Target
 from abisolve.model.trial_results import TrialResult
 from abisolve.packages.session import Session

@@ -9,7 +9,7 @@ from packaging.version import Version
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
-from abisolve.model.requires import all_of, requirements_of
+from abisolve.model.requires_dist import all_of, requirements_of
 from abisolve.model.trial_results import Failure
 from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.problem import Conflict, Move

@@ -7,7 +7,7 @@ from abisolve.facts.extract.package_contents import Contents
 from abisolve.formats.binary.random_access import Image, chunks
 from abisolve.model.facts import SharedObject
 from abisolve.model.filenames import parse_version
-from abisolve.model.requires import requirements_on
+from abisolve.model.requires_dist import requirements_on
 
 _STEP = 4 << 20
 _LARGE = 128 << 20

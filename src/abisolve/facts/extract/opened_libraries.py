@@ -16,7 +16,7 @@ from abisolve.facts.extract.syntax.conditions import holds_on
 from abisolve.facts.extract.syntax.imports import files_of, imported_by, top_level_modules
 from abisolve.facts.extract.syntax.nodes import Block, Call, Function, Node, last_name, strings, walk
 from abisolve.model.package import Package, SystemName
-from abisolve.model.requires import requirements_on
+from abisolve.model.requires_dist import requirements_on
 
 MAX_PYTHON_BYTES = 1 << 20  # about what a wheel holds that is fetched in one request
 _MAX_NESTING = 50  # of the calls and `try` statements that are followed

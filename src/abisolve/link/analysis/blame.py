@@ -22,7 +22,7 @@ from abisolve.model.object_names import (
 )
 from abisolve.model.package import History, Package
 from abisolve.model.remarks import Circumstance, Remark
-from abisolve.model.requires import requirements_of, requirements_on
+from abisolve.model.requires_dist import requirements_of, requirements_on
 from abisolve.util.grouping import grouped, unique
 
 

@@ -13,7 +13,7 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import basename, library_name, module_path, unhashed
 from abisolve.model.package import Package, needed_by
 from abisolve.model.package_views import Views
-from abisolve.model.requires import requirements_on
+from abisolve.model.requires_dist import requirements_on
 from abisolve.model.target import Target
 from abisolve.util.graphs import breadth_first
 

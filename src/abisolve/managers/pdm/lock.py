@@ -18,7 +18,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.filenames import SDIST_SUFFIXES, normal_name
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
 from abisolve.model.locked_releases import Release
-from abisolve.model.requires import requirement_text
+from abisolve.model.requires_dist import requirement_text
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
 from abisolve.util.words import listed

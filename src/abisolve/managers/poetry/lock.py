@@ -19,7 +19,7 @@ from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin
 from abisolve.model.locked_releases import Release
-from abisolve.model.requires import requirement_text, with_extras_settled
+from abisolve.model.requires_dist import requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
 from abisolve.util.poetry_ranges import to_pep_440

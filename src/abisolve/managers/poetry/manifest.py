@@ -16,7 +16,7 @@ from abisolve.index.pip_settings import default_index
 from abisolve.index.sources import Option, Route
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
-from abisolve.model.requires import requirement_text, with_extras_settled
+from abisolve.model.requires_dist import requirement_text, with_extras_settled
 from abisolve.util.poetry_ranges import to_pep_440
 from abisolve.util.text import read_toml
 

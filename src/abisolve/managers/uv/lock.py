@@ -20,7 +20,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
 from abisolve.model.locked_releases import Release
-from abisolve.model.requires import EXTRA_TEST, requirement_text, with_extras_settled
+from abisolve.model.requires_dist import EXTRA_TEST, requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
 from abisolve.util.grouping import grouped

@@ -18,7 +18,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.metadata_overrides import Override, project_of
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires_dist import requirements_of
 
 # These change which files uv chooses, and abisolve cannot follow them. Each is harmless at this value.
 _REFUSED: dict[str, object] = {"exclude-dependencies": [], "resolution": "highest", "torch-backend": None}

@@ -30,7 +30,7 @@ from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
 from abisolve.model.open_markers import lowest, may_hold
 from abisolve.model.remarks import Doubt, Origin, Rejection, Remark
 from abisolve.model.request import CheckRequest
-from abisolve.model.requires import is_exact, requirements_of
+from abisolve.model.requires_dist import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.model.urls import to_url
 from abisolve.packages.repository import Repository, archive_of

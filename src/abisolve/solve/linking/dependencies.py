@@ -6,7 +6,7 @@ from abisolve.data.project_names import INSTALLERS
 from abisolve.model.facts import Metadata
 from abisolve.model.faults import Fault, LinkReport
 from abisolve.model.remarks import Cause
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires_dist import requirements_of
 from abisolve.model.rules import Rules
 
 

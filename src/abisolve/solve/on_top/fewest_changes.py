@@ -17,7 +17,7 @@ from abisolve.model.errors import Refusal
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.install_refusals import LostForGood, NeedsPermission
 from abisolve.model.installation import Provenance, is_installed
-from abisolve.model.requires import is_exact, requirements_of
+from abisolve.model.requires_dist import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import OnDisk, Pin, Selection, Solution

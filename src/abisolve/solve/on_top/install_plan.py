@@ -11,7 +11,7 @@ from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import HeldBack, InstallPlan, Need, Provenance, Why, is_installed
 from abisolve.model.remarks import Remark
-from abisolve.model.requires import all_of, is_exact, requirements_of
+from abisolve.model.requires_dist import all_of, is_exact, requirements_of
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Problem, Solution
 

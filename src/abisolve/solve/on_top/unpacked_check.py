@@ -13,7 +13,7 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.install_refusals import NeedsPermission, UnforeseenRequirement, UnpackedAndFaulty
 from abisolve.model.installation import Provenance
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires_dist import requirements_of
 from abisolve.solve.linking.assessment import assess_files
 from abisolve.solve.solver import Solved
 

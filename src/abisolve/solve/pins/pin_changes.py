@@ -10,7 +10,7 @@ from abisolve.model.change import Change
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.lock import Lock, LockedPin, LockEntry, NoteKind, StoredLock
 from abisolve.model.remarks import Cause, Reason, Remark
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires_dist import requirements_of
 from abisolve.solve.solver import Solved
 
 

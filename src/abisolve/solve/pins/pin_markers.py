@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from abisolve.files.inputs.applicable_lines import direct_file
 from abisolve.model.filenames import normal_name
 from abisolve.model.open_markers import ALWAYS, NEVER, OPEN, Condition, both, condition_of, either
-from abisolve.model.requires import conditional_requirements
+from abisolve.model.requires_dist import conditional_requirements
 from abisolve.solve.solver import Solved
 
 _Node = tuple[str, str]  # a project, and one of its extras or the empty string

@@ -25,7 +25,7 @@ from abisolve.formats.binary.machine_code.values import ADDRESS, NUMBER, Call, V
 from abisolve.model.errors import CorruptError
 from abisolve.model.object_names import module_path
 from abisolve.model.package import Package
-from abisolve.model.requires import requirements_on
+from abisolve.model.requires_dist import requirements_on
 
 _IMPORT = "PyImport_ImportModule"
 _ERRORS = "PyErr_Format", "PyErr_SetString"

@@ -15,7 +15,7 @@ from abisolve.model.facts import SharedObject
 from abisolve.model.faults import Fault, fault_against
 from abisolve.model.package import Package, name_and_version
 from abisolve.model.remarks import Cause
-from abisolve.model.requires import all_of, requirements_of
+from abisolve.model.requires_dist import all_of, requirements_of
 
 
 def examine(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:

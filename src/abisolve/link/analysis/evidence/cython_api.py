@@ -14,7 +14,7 @@ from abisolve.model.faults import Fault, fault_against, fault_in
 from abisolve.model.object_names import module_path
 from abisolve.model.package import Package, name_and_version
 from abisolve.model.remarks import Cause, Remark
-from abisolve.model.requires import requirements_of
+from abisolve.model.requires_dist import requirements_of
 from abisolve.util.grouping import grouped
 
 _NUMBERED_FOLDER = re.compile(r"[^/]+/\D*\d[^/]*/")  # below the top-level one
