@@ -36,10 +36,10 @@ from abisolve.packages.session import Session
 from abisolve.reporting.install_plans import outcome_line, plan_lines, plan_warnings
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
-from abisolve.solve.gather import gather, requirements_reader
 from abisolve.solve.inputs import Inputs, Keeping, inputs_from
 from abisolve.solve.on_top.unpacked_check import WrongIndexError, check_unpacked
 from abisolve.solve.pins.notices import notices_on
+from abisolve.solve.request_files import read_request_files, requirements_reader
 from abisolve.solve.solver import Solved
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.environment_folders import locate, prefix_of
@@ -144,7 +144,7 @@ def _read_inputs(
     reader = requirements_reader(session)
     sources = add_uv_sources(uv, sources, target.markers, reader)
     uv_options = list(reader.result.options)
-    given = gather(wanted, reader, sources, target.markers)
+    given = read_request_files(wanted, reader, sources, target.markers)
     left_out = list(follow_uv(given, uv_options, target.markers)) if is_uvs(target.interpreter.prefix) else []
     inputs = inputs_from(wanted, given, sources, StoredLock())
 

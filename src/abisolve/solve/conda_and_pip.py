@@ -28,10 +28,10 @@ from abisolve.solve.conda.channels import Channels, virtual_packages
 from abisolve.solve.conda.older_versions import failing_too
 from abisolve.solve.conda.prefix import CondaSide, Prefix
 from abisolve.solve.conda.records import CondaRequest
-from abisolve.solve.gather import upgrades
 from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import Limits
 from abisolve.solve.refusals import NoCondaSolution
+from abisolve.solve.request_files import upgrades
 from abisolve.solve.solver import Solved, WheelSolver, or_raise
 from abisolve.solve.torch_backends import with_best_backend
 from abisolve.targets.gpu import newest_cuda

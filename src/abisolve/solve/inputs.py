@@ -12,7 +12,7 @@ from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
-from abisolve.solve.gather import gather, upgrades
+from abisolve.solve.request_files import read_request_files, upgrades
 
 if TYPE_CHECKING:
     from abisolve.environment.inventory import Inventory
@@ -56,7 +56,7 @@ def read_inputs(
     request: LockRequest, reader: RequirementsReader, sources: Sources, target: Target, earlier: StoredLock
 ) -> Inputs:
     """Read a request's files, each once."""
-    return inputs_from(request, gather(request, reader, sources, target.markers), sources, earlier)
+    return inputs_from(request, read_request_files(request, reader, sources, target.markers), sources, earlier)
 
 
 def inputs_from(request: LockRequest, given: RequirementsFile, sources: Sources, earlier: StoredLock) -> Inputs:

@@ -38,10 +38,10 @@ from abisolve.packages.session import Session
 from abisolve.packages.target_repository import backend_choices, open_repository
 from abisolve.resolve.resolver import OtherVersions
 from abisolve.solve.checking.existing_packages import assess_existing
-from abisolve.solve.gather import requirements_reader
 from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import linker_for, unchecked
+from abisolve.solve.request_files import requirements_reader
 from abisolve.util.text import read_text
 from abisolve.util.words import listed
 

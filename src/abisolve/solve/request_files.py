@@ -43,7 +43,7 @@ def requirements_reader(session: Session, result: RequirementsFile | None = None
     return RequirementsReader(fetch, result)
 
 
-def gather(
+def read_request_files(
     request: LockRequest, reader: RequirementsReader, sources: Sources, markers: Mapping[str, str]
 ) -> RequirementsFile:
     """All that a request and its files say, added to what the reader has read already."""
