@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from abisolve.model.errors import NoSolutionError
-from abisolve.model.files import PackageFile
-from abisolve.model.lock import Lock, LockEntry
+from abisolve.model.lock import Lock
 from abisolve.model.open_markers import (
     Condition,
     as_marker,
@@ -24,6 +23,7 @@ from abisolve.model.open_markers import (
 from abisolve.model.target import Target
 from abisolve.reporting.target_messages import every_patch_note
 from abisolve.solve.inputs import TargetInputs
+from abisolve.util.grouping import grouped
 
 _END = 40  # no Python has had as many patch releases, so a range that ends here is open
 
@@ -76,10 +76,7 @@ def _narrowed(read: TargetInputs, patches: range) -> TargetInputs:
 def _joined(target: Target, by_range: dict[range, Lock]) -> Lock:
     """One target's lock, from that of each range. Its report is that of the first."""
     ranges = [(domain, lock) for patches, lock in by_range.items() if (domain := _domain(target, patches))]
-    by_file: dict[PackageFile, list[tuple[Condition, LockEntry]]] = {}
-    for domain, lock in ranges:
-        for entry in lock.wheels:
-            by_file.setdefault(entry.file, []).append((domain, entry))
+    by_file = grouped((entry.file, (domain, entry)) for domain, lock in ranges for entry in lock.wheels)
     entries = []
     for found in by_file.values():
         entry = found[0][1]

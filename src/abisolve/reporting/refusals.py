@@ -23,6 +23,7 @@ from abisolve.resolve.refusal import Hint, Unsolvable
 from abisolve.resolve.resolvelib_types import Information, Requirement
 from abisolve.solve.conda.records import CondaUnsolvable
 from abisolve.solve.refusals import NoCondaSolution
+from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed
 
 _FILES_IN_DETAIL = 2
@@ -165,9 +166,7 @@ def _link_lines(conflicts: Sequence[Conflict]) -> Iterator[str]:
             for fault in most_telling(first.faults, 3):
                 headline, *rest = fault_details(fault, first.versions)
                 yield from (f"{file.filename if has_twin else file}: {headline}", *rest)
-            partners: dict[str, list[PackageFile]] = defaultdict(list)
-            for conflict in later:
-                partners[conflict.files[-1].name].append(conflict.files[-1])
+            partners = grouped((conflict.files[-1].name, conflict.files[-1]) for conflict in later)
             if later:
                 yield f"  it also fails with {listed([versions_of(tried) for tried in partners.values()])}"
         if len(files) > in_detail:

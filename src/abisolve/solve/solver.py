@@ -6,7 +6,6 @@ that serves other strategies, as those for conda and for an installed environmen
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import filterfalse
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -35,6 +34,7 @@ from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.linking.assessment import assess_files
 from abisolve.solve.linking.linker import Linker, linker_for, unchecked
+from abisolve.util.grouping import grouped
 
 if TYPE_CHECKING:
     from abisolve.solve.conda.prefix import CondaSide
@@ -184,7 +184,4 @@ def _applies(constraint: Requirement, on_disk: Mapping[str, OnDisk]) -> bool:
 def _undeclared(inputs: Inputs, limits: Limits) -> dict[str, list[str]]:
     """By project, the imports that trials found to be undeclared. Those of earlier trials outlast an upgrade."""
     earlier = [(user, name) for name, pin in inputs.earlier.items() for user in pin.subjects(NoteKind.UNDECLARED)]
-    found = defaultdict(list)
-    for user, name in (*earlier, *limits.undeclared):
-        found[user].append(name)
-    return dict(found)
+    return grouped((*earlier, *limits.undeclared))

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from abisolve.solve.limits import Release
+from abisolve.util.grouping import grouped
 
 Releases = Mapping[str, Release]
 Allowed = Mapping[str, frozenset[Release]]  # all that some projects may take, if they are needed
@@ -241,10 +242,7 @@ def _lowest(state: _State) -> dict[str, Release]:
 
 def _by_release(name: str, state: _State) -> list[list[int]]:
     """The positions of the targets that have each release of a project, the lowest first."""
-    found: dict[Release, list[int]] = {}
-    for position, choice in enumerate(state):
-        if name in choice.releases:
-            found.setdefault(choice.releases[name], []).append(position)
+    found = grouped((choice.releases[name], at) for at, choice in enumerate(state) if name in choice.releases)
     return [found[release] for release in sorted(found)]
 
 
