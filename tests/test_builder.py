@@ -66,6 +66,21 @@ def test_a_key_that_pip_ignores_does_not_stop_a_build(index, lock):
     assert lock("demo").pins == {"demo": "1.0", "tool": "1.0"}
 
 
+def test_such_a_key_may_stand_beside_a_backend_path(index, lock):
+    backend = buildable("demo", ["tool"])["backend.py"]
+    system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["tools"]\nodd = 1\n'
+    index.add(wheel("tool"), sdist("demo", files={"pyproject.toml": system, "tools/backend.py": backend}))
+    assert lock("demo").pins == {"demo": "1.0", "tool": "1.0"}
+
+
+def test_pips_config_settings_reach_a_build_for_metadata(index, lock, monkeypatch):
+    files = buildable("demo")
+    files["backend.py"] += "def get_requires_for_build_wheel(settings): raise SystemExit(f'got {settings}')"
+    index.add(sdist("demo", files=files))
+    monkeypatch.setenv("PIP_CONFIG_SETTINGS", "mode=lean")
+    assert "got {'mode': 'lean'}" in lock("demo").err
+
+
 def test_a_backends_warnings_are_not_shown(index, lock):
     files = buildable("demo")
     files["backend.py"] += "def get_requires_for_build_wheel(_): return __import__('warnings').warn('dated') or []"

@@ -25,6 +25,8 @@ from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
 from abisolve.util.text import read_toml
 
+_KEYS = frozenset({"requires", "build-backend", "backend-path"})  # of `[build-system]`
+
 
 class BuiltWheel(NamedTuple):
     """A wheel, and the source that it was built from."""
@@ -47,8 +49,10 @@ class Builder:
 
     def metadata(self, location: str) -> tuple[Metadata, str | None]:
         """The metadata that a build gives, and the commit if the source is a repository."""
-        with self._prepared(location) as (project, source, scratch):
-            dist_info = Path(project.metadata_path(scratch / "metadata"))
+        config = _config(self.sources.pip.words("config-settings"))
+        with self._prepared(location, config) as (project, source, scratch):
+            prepared = project.prepare("wheel", scratch / "metadata", config)
+            dist_info = Path(prepared or project.metadata_path(scratch / "metadata"))
             try:
                 return parse_metadata((dist_info / "METADATA").read_bytes()), source.commit
             except (OSError, CorruptError) as error:
@@ -59,15 +63,14 @@ class Builder:
 
         With a `checkout` the wheel is editable, and a repository is checked out there to stay.
         """
-        lists = grouped(setting.partition("=")[::2] for setting in settings)
-        config = {key: values if len(values) > 1 else values[0] for key, values in lists.items()} or None  # as in pip
+        config = _config(settings)
         kind: Literal["wheel", "editable"] = "editable" if checkout else "wheel"
         with self._prepared(location, config, checkout) as (project, source, _):
             return BuiltWheel(Path(project.build(kind, folder, config)), source, checkout is not None)
 
     @contextmanager
     def _prepared(
-        self, location: str, config: build.ConfigSettingsType | None = None, checkout: Path | None = None
+        self, location: str, config: build.ConfigSettingsType | None, checkout: Path | None = None
     ) -> Iterator[tuple[build.ProjectBuilder, SourceTree, Path]]:
         """A project whose build requirements are installed, with its source and a scratch folder."""
         # pip's setting means the opposite of its name: PIP_NO_BUILD_ISOLATION=0 switches isolation off.
@@ -94,25 +97,31 @@ class Builder:
             yield project, source, scratch
 
 
+def _config(settings: Sequence[str]) -> build.ConfigSettingsType | None:
+    """Some `KEY=VALUE` settings in the form that pip gives them to a backend."""
+    lists = grouped(setting.partition("=")[::2] for setting in settings)
+    return {key: values if len(values) > 1 else values[0] for key, values in lists.items()} or None
+
+
 def _declaration_of(project: Path, scratch: Path) -> Path:
     """The folder from which pypa/build is to read the `[build-system]` table.
 
-    It refuses keys that pip and uv ignore, such as `requires-python`, so it gets a copy without them.
-    A `backend-path` is relative to the project, and cannot be copied.
+    It refuses keys that pip and uv ignore, such as `requires-python`. It then gets a copy without them.
     """
-    if not (project / "pyproject.toml").is_file():
-        return project
     try:
         table = read_toml(project / "pyproject.toml").get("build-system")
     except InputError:
-        return project  # pypa/build says what is wrong
-    if not isinstance(table, dict) or "backend-path" in table:
+        return project  # there is no such file, or pypa/build says what is wrong with it
+    if not isinstance(table, dict) or table.keys() <= _KEYS:
         return project
-    known = {key: table[key] for key in ("requires", "build-backend") if key in table}
+    folder, known = scratch / "declaration", {key: table[key] for key in _KEYS & table.keys()}
     with disk_errors(f"cannot write to {scratch}"):
-        (scratch / "declaration").mkdir()
-        (scratch / "declaration/pyproject.toml").write_text(tomli_w.dumps({"build-system": known}), encoding="utf-8")
-    return scratch / "declaration"
+        folder.mkdir()
+        if isinstance(paths := known.get("backend-path"), list):  # these must lie below the copy
+            (folder / "project").symlink_to(project.absolute(), target_is_directory=True)
+            known["backend-path"] = [f"project/{path}" for path in paths]
+        (folder / "pyproject.toml").write_text(tomli_w.dumps({"build-system": known}), encoding="utf-8")
+    return folder
 
 
 @contextmanager

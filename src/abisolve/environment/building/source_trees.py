@@ -9,9 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pip._internal.utils.unpacking import unpack_file
-
-from abisolve.environment.building.steps import BuildError, Steps
+from abisolve.environment.building.steps import Steps
 from abisolve.index.credentials import git_login
 from abisolve.model.errors import disk_errors
 from abisolve.model.urls import local_path, split_repository, userinfo, without_login
@@ -57,20 +55,20 @@ class SourceTree(NamedTuple):
 
 def source_tree(location: str, folder: Path, steps: Steps) -> SourceTree:
     """The source at a URL. An sdist is unpacked into `folder`, and a repository is checked out there."""
+
+    def get(source: str, login: dict[str, str]) -> str:
+        variables = os.environ | login | {"ABISOLVE_SOURCE": source, "PIP_NO_INPUT": "1"}
+        script = Path(__file__).with_name("get_source.py")
+        return steps.run("pip", [sys.executable, "-P", str(script), str(folder)], variables)
+
     path = local_path(location)
     if path is None:
         # pip refuses to update a checkout whose remote differs, and those that pip made have the login in theirs.
         config = folder / ".git/config"
         has_login = config.is_file() and f"//{userinfo(location)}@".encode() in config.read_bytes()
-        url, login = (location, {}) if has_login else git_login(location)
-        variables = os.environ | login | {"ABISOLVE_REPOSITORY": url, "PIP_NO_INPUT": "1"}
-        script = Path(__file__).with_name("check_out.py")
-        output = steps.run("pip", [sys.executable, "-P", str(script), str(folder)], variables)
+        output = get(location, {}) if has_login else get(*git_login(location))
         return SourceTree(without_login(location), folder, output.split()[-1])
     if path.is_dir():
         return SourceTree(location, path)
-    try:
-        unpack_file(str(path), str(folder))
-    except Exception as error:  # each format and each compression raises other errors
-        raise BuildError("pip", f"cannot unpack {path.name}: {error}") from error
+    get(str(path.absolute()), {})
     return SourceTree(location, folder)
