@@ -83,17 +83,17 @@ class CandidateFinder:
             if pin and pin.version == version and pin.hashes:
                 files.sort(key=lambda file: file.sha256 not in pin.hashes or file.filename.endswith("-any.whl"))
             # To keep an installed torch, torchvision must not go back to when it was pure Python, or an sdist.
-            if self.problem.on_disk and best and files and version < best.version and is_fallback(files[0], best):
+            if best and files and version < best.version and is_fallback(files[0], best):
                 continue
             # A yanked file serves only a requirement, or an earlier lock, that names exactly it.
-            current = [file for file in files if file.yanked is None] or (
-                files if pin and pin.version == version else []
-            )
+            is_locked = pin and pin.version == version
+            current = [file for file in files if file.yanked is None] or (files if is_locked else [])
             if not current:
                 self.reporter.has_no_file(name, version)
             withdrawn += files[:1]
             found |= bool(current)
-            best = max(filter(None, [best, *current[:1]]), key=form_of, default=None)
+            if self.problem.on_disk:
+                best = max(filter(None, [best, *current[:1]]), key=form_of, default=None)
             yield from current if every_file else current[:1]
         if not found and is_exact(specifier):
             yield from withdrawn
@@ -129,9 +129,9 @@ class CandidateFinder:
 
     def dependencies(self, candidate: Candidate) -> list[Requirement]:
         """A candidate's requirements. Raise Unusable if its metadata rules it out."""
-        if candidate in self._unusable:
-            raise Unusable(self._unusable[candidate])
         if candidate not in self.known_dependencies:
+            if candidate in self._unusable:
+                raise Unusable(self._unusable[candidate])
             try:
                 self.known_dependencies[candidate] = self._read_dependencies(candidate)
             except Unusable as unusable:
