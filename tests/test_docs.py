@@ -106,3 +106,14 @@ def test_the_workflow_publishes_an_index_that_a_lock_can_use(cores, lock, server
     cores.side_files = True
     assert lock("addon", "--symbol-index", site.root).pins["core"] == "3.0"
     assert not [request for request in cores.log if request.path.endswith(".whl")]
+
+
+def test_the_architecture_page_names_only_code_that_exists():
+    source = ROOT / "src/abisolve"
+    named = re.findall(r"`((?:[a-z_]+/)+(?:\w+\.py)?)(?:: ([\w.]+))?`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 50
+    for path, name in named:
+        places = [*source.glob(path), *source.glob(f"*/{path}"), *ROOT.glob(path)]
+        assert places, path
+        for word in filter(None, name.split(".")):
+            assert re.search(rf"(?m)^(\s*def |class )?{word}\b", places[0].read_text()), f"{path}: {name}"
