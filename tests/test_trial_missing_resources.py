@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from abisolve.model.target import Gpu
-from abisolve.trial import missing_resources
+from abisolve.trial import failures
 from kit.environments import Environment
 from kit.wheels import addon, package, wheel
 
@@ -53,7 +53,7 @@ def test_a_word_is_no_excuse(index, lock, abisolve):
 
 def test_what_the_machine_has_is_no_excuse(index, lock, abisolve, monkeypatch):
     monkeypatch.setenv("DISPLAY", ":0")
-    monkeypatch.setattr(missing_resources, "detected", lambda: Gpu("550.54", ("sm_90",), "detection"))
+    monkeypatch.setattr(failures, "detected", lambda: Gpu("550.54", ("sm_90",), "detection"))
     expected = {
         NO_DISPLAY: None,
         NO_GPU: None,

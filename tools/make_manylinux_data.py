@@ -14,8 +14,7 @@ from pathlib import Path
 
 from abisolve.formats.archives.byte_source import LocalFile
 from abisolve.formats.binary.elf.dynamic_tables import read_object
-from abisolve.targets.hosts.policy import DATA
-from abisolve.targets.hosts.symbol_tables import library_to_plain
+from abisolve.targets.hosts.symbol_tables import DATA, library_to_plain
 
 
 def main(policy_file, *folders):

@@ -11,7 +11,7 @@ import sys
 
 from abisolve.formats.archives.byte_source import LocalFile
 from abisolve.formats.binary.elf.dynamic_tables import read_object
-from abisolve.targets.hosts.policy import MUSL_DATA
+from abisolve.targets.hosts.symbol_tables import MUSL_DATA
 
 # What musl 1.2.5 has and 1.2.3 lacks. The names for large files went in 1.2.4, and its loader still binds them.
 LATER = ["preadv2", "pwritev2", "statx"]

@@ -12,9 +12,8 @@ from abisolve.reporting.command_output import NO_REPAIR_FOUND, STRICT_FORBIDS, c
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    kinds = (
-        f"requirements.txt, pylock.toml, the lock of {', '.join(tool_titles())} or conda, or pip's --report as .json"
-    )
+    tools = ", ".join(tool_titles())
+    kinds = f"requirements.txt, pylock.toml, the lock of {tools} or conda, or pip's --report as .json"
     add("lock", metavar="LOCK", nargs="?", help=f"{kinds}; without it, the environment of --python is judged")
     add("--extra", dest="extras", metavar="NAME", **MANY, help="with this extra of the lock")
     group = "with this group or pixi environment, and not the default ones"

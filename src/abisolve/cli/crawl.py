@@ -8,7 +8,7 @@ from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.model.errors import InputError
 from abisolve.operations.crawl import CrawlRequest, crawl
-from abisolve.operations.crawling.lists import CrawlGroup, read_crawl_list
+from abisolve.operations.crawling.group_files import CrawlGroup, read_crawl_list
 from abisolve.reporting.command_output import crawl_summary
 
 

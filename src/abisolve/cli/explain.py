@@ -35,12 +35,9 @@ def run(arguments: argparse.Namespace) -> int:
     if python:
         arguments.python = python.executable
         say(f"environment: {python_and_origin(python)}")
+    settings = options.settings_from(arguments, arguments.lock and str(arguments.lock))
     with progress_bars() as progress:
-        if python:
-            found = explain(text, options.settings_from(arguments), progress)
-        else:
-            settings = options.settings_from(arguments, str(arguments.lock))
-            found = explain_lock(text, arguments.lock, settings, progress)
+        found = explain(text, settings, progress) if python else explain_lock(text, arguments.lock, settings, progress)
     if arguments.json:
         show_json(plain(found))
     else:

@@ -13,7 +13,7 @@ from abisolve.util.atomic_write import write_atomically
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output-file", metavar="FILE", default="-", help="where to write it (default: stdout)")
-    options.add_python(add)
+    add("--python", metavar="EXE", help=options.WHICH_PYTHON)
     options.add_cache(parser)
 
 

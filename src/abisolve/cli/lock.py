@@ -12,7 +12,7 @@ from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.cli.options import MANY, SWITCH
 from abisolve.files.lockfile import WRITTEN_FORMATS
 from abisolve.managers import has_dependency_table, is_conda_input, manifest_here
-from abisolve.reporting.relock_changes import change_line
+from abisolve.reporting.wordings import change_line
 
 _USUAL_SOURCES = ("requirements.in", "setup.py", "pyproject.toml", "setup.cfg", "environment.yml", "environment.yaml")
 # These do not change what a second run would write.
@@ -51,6 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     output = _output(sources, arguments.output_file, arguments.format)
     if arguments.check and output is None:
         raise abisolve.InputError("--check needs a lock file to compare with; name it with -o")
+    first = sources[0] if sources else "pyproject.toml"  # its project chooses the Python, unless conda does
     request = options.request_from(
         abisolve.LockRequest,
         arguments,
@@ -58,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         output=output,
         dry_run=arguments.dry_run or arguments.check,
         style=pip_compile.style_from(arguments, _command(arguments.parser, arguments.typed)),
-        settings=options.settings_from(arguments, _project_file(sources)),
+        settings=options.settings_from(arguments, None if is_conda_input(first) else first),
     )
     with progress_bars(hidden=arguments.quiet) as progress:
         result = abisolve.lock(request, progress)
@@ -102,12 +103,6 @@ def _states_requirements(name: str) -> bool:
         text = Path(name).read_bytes()
         return b"project" in text or b"build-system" in text or has_dependency_table(text)
     return name != "setup.cfg" or b"[options" in Path(name).read_bytes()
-
-
-def _project_file(sources: list[str]) -> str | None:
-    """The input whose project chooses the Python. None for an environment.yml, which names a Python itself."""
-    source = sources[0] if sources else "pyproject.toml"
-    return None if is_conda_input(source) else source
 
 
 def _output(sources: list[str], named: str | None, lock_format: str | None) -> Path | None:

@@ -11,6 +11,7 @@ R = TypeVar("R")
 CHANNELS = ("stable", "test", "nightly")
 SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 MANY: dict[str, Any] = {"action": "append"}
+WHICH_PYTHON = "this interpreter or environment (default: the active one, or the project's)"
 WHICH_ENVIRONMENT = "Without --python, the environment is the active one, or else that which `pip install` changes."
 
 
@@ -58,11 +59,6 @@ def add_constraints(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-c", "--constraint", dest="constraints", metavar="FILE", **MANY, help=summary)
 
 
-def add_python(add: Any) -> None:
-    """Add `--python`. `add` is the `add_argument` of a parser or a group."""
-    add("--python", metavar="EXE", help="this interpreter or environment (default: the active one, or the project's)")
-
-
 def add_common(parser: argparse.ArgumentParser, *, links: bool = True, several: bool = False) -> None:
     """Add the options of a command that has sources and a target.
 
@@ -70,7 +66,7 @@ def add_common(parser: argparse.ArgumentParser, *, links: bool = True, several: 
     """
     add_sources(parser)
     add = parser.add_argument_group("target").add_argument
-    add_python(add)
+    add("--python", metavar="EXE", help=WHICH_PYTHON)
     add("--python-version", metavar="X.Y", help="another version of CPython")
     add("--platform", metavar="TAG", help="another platform, such as manylinux_2_28_aarch64")
     if several:

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -85,29 +85,20 @@ def _guard_running_code(arguments: argparse.Namespace, places: Mapping[str, str]
 
 
 def _find(arguments: argparse.Namespace) -> tuple[Path, dict[str, Any]] | None:
-    """The settings file and its table of options, if there is one."""
+    """The settings file and its table of options, if there is one beside a source or else in this folder."""
     if arguments.config:
         return arguments.config, _table(arguments.config, arguments.command) or {}
-    for path in _usual_places(getattr(arguments, "sources", None) or _in_project(arguments)):
+    sources = getattr(arguments, "sources", None) or []
+    if arguments.command == "fix":  # its project's settings hold from any folder
+        from abisolve.managers.discovery import find_manager  # imported late, to keep the managers out of `lock`
+
+        sources = [str(find_manager(Path(arguments.path)).manifest)]
+    folders = dict.fromkeys([*(Path(source).parent for source in sources if "://" not in source), Path()])
+    for path in (folder / name for folder in folders for name in (".pip-tools.toml", "pyproject.toml")):
         text = read_text(path) if path.is_file() else ""
         if ("abisolve" in text or "pip-tools" in text) and (table := _table(path, arguments.command)) is not None:
             return path, table
     return None
-
-
-def _in_project(arguments: argparse.Namespace) -> list[str]:
-    """The manifest of the project that `fix` is for. Its settings hold from any folder."""
-    if arguments.command != "fix":
-        return []
-    from abisolve.managers.discovery import find_manager  # imported late, to keep the managers out of `lock`
-
-    return [str(find_manager(Path(arguments.path)).manifest)]
-
-
-def _usual_places(sources: list[str]) -> Iterator[Path]:
-    """The files that may hold settings: those beside each source, and then those in this folder."""
-    for folder in dict.fromkeys([*(Path(source).parent for source in sources if "://" not in source), Path()]):
-        yield from (folder / name for name in (".pip-tools.toml", "pyproject.toml"))
 
 
 def _table(path: Path, command: str) -> dict[str, Any] | None:

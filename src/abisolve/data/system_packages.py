@@ -1,7 +1,6 @@
 """Which package of a system holds a library that wheels often leave to the system."""
 
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from abisolve.model.object_names import library_name, stem
 
@@ -165,17 +164,9 @@ _FORMULAE = {
 }
 
 
-class SystemPackage(NamedTuple):
-    """The names of the package that holds one library."""
-
-    apt: str
-    dnf: str
-
-
-def package_with(soname: str) -> SystemPackage | None:
-    """The package that holds a library, if it is known. A name with no version stands for any version."""
-    known = (name for name in _PACKAGES if name == soname or name.startswith(f"{soname}."))
-    return next((SystemPackage(*_PACKAGES[name]) for name in known), None)
+def package_with(soname: str) -> tuple[str, str] | None:
+    """The packages of apt and of dnf that hold a library, if known. A name with no version stands for any version."""
+    return next((names for known, names in _PACKAGES.items() if f"{known}.".startswith(f"{soname}.")), None)
 
 
 def product_with(soname: str) -> str | None:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import tomli
 from packaging.requirements import Requirement
@@ -16,13 +16,12 @@ from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.pyproject import ProjectFile
 from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.extras_and_groups import Combination
-from abisolve.files.lockfile.merge_conflicts import has_conflict
+from abisolve.files.lockfile.lock_format import has_conflict
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project
 from abisolve.managers.marks import MARK, spell_mark, with_mark
 from abisolve.managers.project_lock import ProjectLock
 from abisolve.managers.running import Attempt, Finished, run
-from abisolve.managers.swaps import SourcesSwapped
 from abisolve.managers.toml_text import Keys, Statement, TomlText
 from abisolve.managers.watched import WatchedFile
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
@@ -30,20 +29,14 @@ from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import LockedPin
-from abisolve.model.locked_releases import Move, Release, moves_between
+from abisolve.model.locked_releases import Move, Release, SourcesSwapped, moves_between
 from abisolve.model.target import Interpreter
 from abisolve.util.script_metadata import is_script
 from abisolve.util.text import read_text
 
 Build = Callable[[Path], Metadata]
+Stated = tuple[RequirementsFile, EnvironmentFile | None]  # what a manifest asks of PyPI, and of conda
 HasProject = Callable[[str, str], bool]  # whether a URL, taken as an index, has a page for a project
-
-
-class Stated(NamedTuple):
-    """What a manifest asks for, in one combination of its extras and groups."""
-
-    given: RequirementsFile
-    conda: EnvironmentFile | None = None
 
 
 class Manager:
@@ -134,7 +127,7 @@ class Manager:
         given.requirements += [line for name in combination.groups if name in groups for line in project.group(name)]
         if BOUNDS_GROUP in groups:
             given.constraints += project.group(BOUNDS_GROUP)
-        return Stated(given)
+        return given, None
 
     def add_settings(self, project: ProjectFile, given: RequirementsFile) -> None:
         """Add the indexes and other options that the manager locks with."""

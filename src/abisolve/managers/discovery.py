@@ -30,11 +30,12 @@ def find_manager(path: Path, is_offline: bool = False) -> Manager:
     elif not os.path.isdir(path):
         cause = f"is not a folder, a manifest or the lock of {titles}" if os.path.exists(path) else "does not exist"
         raise InputError(f"{path} {cause}")
-    elif (nearest := _nearest_folder_with(manifests, path)) is None:
-        advice = "for a requirements file, use `abisolve lock`"
-        raise InputError(f"{os.path.abspath(path)} is not in a project of {titles}; {advice}")
     else:
-        folder = nearest
+        here = Path(os.path.abspath(path))
+        holding = (above for above in (here, *here.parents) for name in manifests if os.path.isfile(above / name))
+        if (nearest := next(holding, None)) is None:
+            raise InputError(f"{here} is not in a project of {titles}; for a requirements file, use `abisolve lock`")
+        folder = Path(os.path.relpath(nearest))
     kinds: list[type[Manager]] = [load(tool, "manager") for tool in named or TOOLS]
     found = [kind(manifest, is_offline) for kind in kinds if (manifest := kind.manifest_in(folder)).is_file()]
     if not found:
@@ -44,18 +45,9 @@ def find_manager(path: Path, is_offline: bool = False) -> Manager:
     if len(found) != 1:
         locks = listed([str(manager.lock) for manager in found] or [tool.lock_name for tool in TOOLS], "or")
         cause = "has more than one manager" if found else "has no lock, and does not say which tool manages it"
-        raise InputError(
-            f"the project in {os.path.abspath(folder)} {cause}; give `abisolve fix` the lock to mend: {locks}"
-        )
+        advice = f"give `abisolve fix` the lock to mend: {locks}"
+        raise InputError(f"the project in {os.path.abspath(folder)} {cause}; {advice}")
     return found[0]
-
-
-def _nearest_folder_with(names: list[str], start: Path) -> Path | None:
-    here = Path(os.path.abspath(start))
-    for folder in (here, *here.parents):
-        if any(os.path.isfile(folder / name) for name in names):
-            return Path(os.path.relpath(folder))
-    return None
 
 
 def _is_named(manager: Manager) -> bool:

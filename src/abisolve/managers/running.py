@@ -51,10 +51,14 @@ class Finished(NamedTuple):
 def run(program: str, words: Sequence[str], folder: Path, variables: Mapping[str, str]) -> Finished:
     """Run the program at a path, as the command `words`. If this is interrupted, nothing of it goes on writing."""
     _log.info("running %s", shlex.join(words))
+    inherited = {**os.environ, "NO_COLOR": "1"}
+    # The manager must not take the environment that pre-commit made for abisolve to be the project's.
+    if (active := inherited.get("VIRTUAL_ENV")) and holds_a_tool(Path(active)):
+        del inherited["VIRTUAL_ENV"]
     process = subprocess.Popen(
         [program, *words[1:]],
         cwd=folder,
-        env={**_variables(), **variables},
+        env={**inherited, **variables},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -69,11 +73,3 @@ def run(program: str, words: Sequence[str], folder: Path, variables: Mapping[str
     output = _SECRETS.sub(r"\1***", without_credentials(output))
     _log.debug("%s", output.rstrip())
     return Finished(words, process.returncode, output)
-
-
-def _variables() -> dict[str, str]:
-    """The environment of a manager. It must not take the one that pre-commit made for abisolve to be the project's."""
-    variables = {**os.environ, "NO_COLOR": "1"}
-    if (folder := variables.get("VIRTUAL_ENV")) and holds_a_tool(Path(folder)):
-        del variables["VIRTUAL_ENV"]
-    return variables

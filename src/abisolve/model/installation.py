@@ -107,7 +107,7 @@ class RepairPlan(NamedTuple):
 
 
 class Installed(RemarkKind):
-    """Something to know about a solve on top of an environment. reporting/install_remarks.py has the words."""
+    """Something to know about a solve on top of an environment. reporting/wordings.py has the words."""
 
     ENVIRONMENT = auto()
     PLAN_LINE = auto()  # a line of an install plan, among the notices of a lock

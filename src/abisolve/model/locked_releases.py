@@ -1,7 +1,10 @@
 """The releases in a project manager's lock, and how they differ between two locks."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
+
+from abisolve.model.errors import Refusal
 
 
 class Release(NamedTuple):
@@ -56,3 +59,11 @@ def moves_between(before: Sequence[Release], after: Sequence[Release]) -> Iterat
     for (place, name, _), (old, new) in sorted(sides.items()):
         if not all(any(map(one.is_like, others)) for ones, others in ((old, new), (new, old)) for one in ones):
             yield Move(name, place, old, new)
+
+
+@dataclass
+class SourcesSwapped(Refusal):
+    """A manager takes packages from other sources than its lock has, and the user asked for no such thing."""
+
+    manager: str
+    moves: Sequence[Move]

@@ -144,3 +144,11 @@ class InspectRequest(Request):
 
     wheel: StrPath  # a path, a URL or a requirement
     settings: Settings = Settings()
+
+
+def check_smoke(code: str | None) -> None:
+    """Raise InputError if a smoke line is not Python. No choice of versions would mend that."""
+    try:
+        compile(code or "", "--verify-with", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"--verify-with takes Python code: {error.args[0]}") from None

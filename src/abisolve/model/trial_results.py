@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from packaging.requirements import Requirement
 
-from abisolve.model.errors import InputError, Refusal
+from abisolve.model.errors import Refusal
 from abisolve.model.faults import Fault
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Cause
@@ -37,14 +37,6 @@ def error_summary(error: str) -> str:
     """
     kind, detail = _KIND.match(error), _DETAIL.search(error)
     return (kind[0] if kind else "an error") + (f": {detail[0]}" if detail else "")
-
-
-def check_smoke(code: str | None) -> None:
-    """Raise InputError if a smoke line is not Python. No choice of versions would mend that."""
-    try:
-        compile(code or "", "--verify-with", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        raise InputError(f"--verify-with takes Python code: {error.args[0]}") from None
 
 
 class Failure(NamedTuple):

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abisolve.files.lockfile.header import read_headers
-from abisolve.files.lockfile.target_names import target_name
+from abisolve.files.lockfile.header import read_headers, target_name
 from abisolve.index.sources import Sources
 from abisolve.managers import is_project_lock
 from abisolve.model.errors import InputError, NoSolutionError
@@ -53,7 +52,7 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> Re
         if not has_files:
             return _check_environment(request, session, sources, target, plan=None)
         chosen, notices = find_pinned(request, text, session, sources, target)
-        if chosen[0].is_plan and settings.python:
+        if chosen[0].stored.is_plan and settings.python:
             return _check_environment(request, session, sources, target, plan=chosen[0])
         return _with_repair(_report_on(chosen, request, notices, names_target=True), request)
 
@@ -97,7 +96,7 @@ def _check_each(request: CheckRequest, text: str, session: Session, runs: Sequen
         except NoSolutionError as error:
             has_packages = True
             return target_name(target), unjudged(error)
-        if chosen[0].is_plan:
+        if chosen[0].stored.is_plan:
             raise InputError("a plan is for one target; name it with --platform and --python-version")
         has_packages |= any(pinned.files for pinned in chosen)
         return target_name(chosen[0].target), _report_on(chosen, request, notices, names_target=False)
@@ -111,11 +110,8 @@ def _check_each(request: CheckRequest, text: str, session: Session, runs: Sequen
 def _report_on(
     chosen: Sequence[PinnedFiles], request: CheckRequest, notices: Sequence[Remark], *, names_target: bool
 ) -> Report:
-    judged = [
-        (pinned.combination.label, pinned.target if names_target else None, assess_pinned(pinned, request.everything))
-        for pinned in chosen
-    ]
-    return joint_report(judged, request.settings.strict, notices)
+    judged = [(pinned, assess_pinned(pinned, request.everything)) for pinned in chosen]
+    return joint_report(judged, request.settings.strict, notices, names_target=names_target)
 
 
 def _with_repair(report: Report, request: CheckRequest) -> Report:

@@ -16,8 +16,7 @@ from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import Settings
 from abisolve.model.rules import Rules
 from abisolve.operations.crawling import workers
-from abisolve.operations.crawling.group_files import files_to_crawl
-from abisolve.operations.crawling.lists import CrawlGroup
+from abisolve.operations.crawling.group_files import CrawlGroup, files_to_crawl
 from abisolve.operations.crawling.workers import CRAWLED, CrawlJob, CrawlOutcome, CrawlResult, reader_versions
 from abisolve.operations.sessions import open_session
 from abisolve.packages.repository import archive_of

@@ -29,7 +29,7 @@ from abisolve.solve.on_top.repair import plan_repair
 from abisolve.targets import interpreter
 from abisolve.targets.gpu_detection import detected
 from abisolve.targets.project_python import within_project
-from abisolve.targets.target_settings import TargetSettings, inherit
+from abisolve.targets.target_lists import TargetSettings, inherit
 
 _USUAL_PLATFORMS = {"linux": "linux", "musl": "musllinux_1_2_x86_64", "macos": "macos", "windows": "windows"}
 

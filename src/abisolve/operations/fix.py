@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from abisolve.files.lockfile.target_names import target_name
+from abisolve.files.lockfile.header import target_name
 from abisolve.managers.base import Manager
 from abisolve.managers.discovery import find_manager
 from abisolve.model.bounds import Bound, Changes, NotMoved
@@ -16,8 +16,8 @@ from abisolve.model.fix_request import FixRequest, FixResult
 from abisolve.model.locked_releases import Move, moves_between
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Notice, Origin, Remark
+from abisolve.model.request import check_smoke
 from abisolve.model.results import Report
-from abisolve.model.trial_results import check_smoke
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.sessions import open_targets
 from abisolve.projects.planning import Stuck, more_stuck, one_per_package, plan_bounds, preview
@@ -27,11 +27,11 @@ from abisolve.projects.trial_bounds import TrialPlanner
 from abisolve.reporting import fix_messages
 from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fault_messages import fault_summary
+from abisolve.reporting.fix_messages import joint_report
 from abisolve.reporting.target_messages import report_on_targets, target_note
 from abisolve.reporting.trial_messages import log_trial, trial_notices
 from abisolve.reporting.wordings import worded
-from abisolve.targets.target_lists import refuse_stray_items, targets_of
-from abisolve.targets.target_settings import TargetSettings
+from abisolve.targets.target_lists import TargetSettings, refuse_stray_items, targets_of
 from abisolve.trial.runner import TrialRunner
 from abisolve.util.processes import scratch_folder, signals_as_interrupts, uninterrupted
 from abisolve.util.words import listed
@@ -236,13 +236,9 @@ def _lacking(bounds: Sequence[Bound], others: Sequence[Bound]) -> list[Bound]:
 
 def _report(projects: Sequence[Project], strict: bool, notices: Sequence[Remark]) -> Report:
     """The report on the lock as it was last judged. The notices come at its end."""
-    is_one_target = len(projects) == 1
-    reports = []
+    reports, is_one_target = [], len(projects) == 1
     for project in projects:
-        judged = [
-            (locked.pinned.combination.label, locked.pinned.target if is_one_target else None, locked.assessment)
-            for locked in project.environments
-        ]
-        report = fix_messages.joint_report(judged, strict, notices if project is projects[-1] else ())
+        judged = [(locked.pinned, locked.assessment) for locked in project.environments]
+        report = joint_report(judged, strict, notices if project is projects[-1] else (), names_target=is_one_target)
         reports.append((target_name(project.environments[0].pinned.target), report))
     return reports[0][1] if is_one_target else report_on_targets(reports)

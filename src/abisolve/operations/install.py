@@ -26,9 +26,8 @@ from abisolve.model.installation import Installed, InstallPlan
 from abisolve.model.lock import StoredLock
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Ignored, Notice, Remark
-from abisolve.model.request import LockRequest
+from abisolve.model.request import LockRequest, check_smoke
 from abisolve.model.target import Target
-from abisolve.model.trial_results import check_smoke
 from abisolve.model.urls import split_hash, without_credentials
 from abisolve.operations.proved_solution import proved_solution
 from abisolve.operations.sessions import open_run
@@ -64,7 +63,10 @@ def install(
     python = named_or_active(request.settings.python or sys.executable).executable
     uv = uv_settings_of(prefix_of(python))
     settings = with_uv_switches(replace(request.settings, python=python), uv)
-    _refuse_bad_request(request)
+    if not (request.requirements or request.sources):
+        raise InputError("there is nothing to install: give a requirement, or a file with -r")
+    check_smoke(request.verify_with)
+    request = replace(request, verify=request.verify or request.verify_with is not None)
     try:
         return _attempt(replace(request, settings=settings), uv, progress, on_plan)
     except WrongIndexError:
@@ -106,20 +108,13 @@ def _attempt(
     return replace(result, installer=name, summary=outcome_line(plan, name, _imported_here(plan, inventory)))
 
 
-def _refuse_bad_request(request: InstallRequest) -> None:
-    if not (request.requirements or request.sources):
-        raise InputError("there is nothing to install: give a requirement, or a file with -r")
-    check_smoke(request.verify_with)
-
-
 def _refuse_other_machines(request: InstallRequest, target: Target) -> None:
     """Raise InputError for a lock of another target, or an environment that cannot be run."""
     for path in (path for path in map(Path, request.sources) if path.is_file() and not is_stream(path)):
         if path.match("pylock.toml") or path.match("pylock.*.toml"):
             raise InputError(f"{path} is a finished lock; give it to `abisolve check`, and then to pip or uv")
         refuse_other_machine(target.interpreter, read_headers(read_text(path), path), path)
-    runs_python = request.verify or request.verify_with is not None or not request.dry_run
-    if runs_python and target.interpreter.executable is None:
+    if (request.verify or not request.dry_run) and target.interpreter.executable is None:
         cause = f"{request.settings.python} is {target.interpreter}, which cannot be run here"
         raise InputError(f"{cause}; only --dry-run, without --verify, works on its environment")
 
@@ -137,7 +132,7 @@ def _read_inputs(
         requirements=request.requirements,
         sources=request.sources,
         constraints=request.constraints,
-        verify=request.verify or request.verify_with is not None,
+        verify=request.verify,
         verify_with=request.verify_with,
         settings=request.settings,
     )

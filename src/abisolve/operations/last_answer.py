@@ -11,6 +11,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
@@ -81,36 +82,30 @@ class LastAnswer:
         with recording() as reads:
             result = solve()
         if not reads.has_run_programs and _used_only_pages_and_hashes(session):
+            # The answer is filed under our code already, and under the lock, which each run rewrites.
+            paths = {path: seen for path, seen in dict(reads.paths).items() if not path.startswith(_CODE + os.sep)}
+            paths.pop(self._output, None)
             answer = {
                 "inputs": self._inputs,
                 "pages": {url: digest for url, digest in dict(session.pages.digests).items() if digest},
                 "libraries": dict(session.disk.stamps),
-                "paths": {path: seen for path, seen in dict(reads.paths).items() if not self._is_in_key(path)},
+                "paths": paths,
                 "probes": reads.probes,
                 "result": results.plain(result),
             }
             session.database.put(self._key, [("answer", pack(answer))])
         return result
 
-    def _is_in_key(self, path: str) -> bool:
-        """Whether the answer is filed under a file already: our code, or the lock, which each run rewrites."""
-        return path == self._output or path.startswith(_CODE + os.sep)
-
 
 def _used_only_pages_and_hashes(session: Session) -> bool:
     """Whether all that came from servers, now or through the cache, was an index page or a file with a known hash."""
-    requested = {_without_metadata_suffix(url) for url in set(session.http.requested)}
+    # A `.metadata` file (PEP 658) counts as the wheel that it describes.
+    requested = {re.sub(r"^([^?]*)\.metadata(?=\?|$)", r"\1", url) for url in set(session.http.requested)}
     return (
         not session.http.has_failed
         and requested <= {*session.pages.digests, *(file.url for file in session.files() if file.sha256)}
         and all(key.startswith(_STABLE_KEYS) for key in set(session.database.used_keys))
     )
-
-
-def _without_metadata_suffix(url: str) -> str:
-    """The URL of the wheel that a `.metadata` file (PEP 658) describes. Any other stays as it is."""
-    address, mark, query = url.partition("?")
-    return address.removesuffix(".metadata") + mark + query
 
 
 def _code_stamp() -> list[tuple[str, int, int]]:

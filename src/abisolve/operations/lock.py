@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from abisolve.model.errors import InputError
 from abisolve.model.progress import ProgressCallback
-from abisolve.model.request import LockRequest
+from abisolve.model.request import LockRequest, check_smoke
 from abisolve.model.results import LockResult
 from abisolve.operations.last_answer import LastAnswer
 from abisolve.operations.lock_kinds import kind_of
@@ -15,7 +15,11 @@ from abisolve.targets.target_lists import refuse_stray_items
 
 def lock(request: LockRequest, progress: ProgressCallback | None = None) -> LockResult:
     """Resolve a request so that every native extension links, and write the lock if it names an output."""
-    request = _checked(request)
+    if not (request.requirements or request.sources or request.groups):
+        raise InputError("there is nothing to lock: give requirements, sources or groups")
+    check_smoke(request.verify_with)
+    refuse_stray_items(request.settings, request.sources)
+    request = replace(request, verify=request.verify or request.verify_with is not None)
     output = Output(request)
     kind = kind_of(request, output)
     wanted = kind.targets()
@@ -33,16 +37,3 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
         from abisolve.operations.new_lock import new_lock  # a recalled answer needs none of the solver's code
 
         return last_answer.record(lambda: new_lock(session, request, output, read))
-
-
-def _checked(request: LockRequest) -> LockRequest:
-    """The request, in which a smoke line implies `verify`. Raise InputError for one that cannot be right."""
-    if not (request.requirements or request.sources or request.groups):
-        raise InputError("there is nothing to lock: give requirements, sources or groups")
-    if request.verify_with is not None:
-        from abisolve.model.trial_results import check_smoke  # most requests run no trial
-
-        check_smoke(request.verify_with)
-        request = replace(request, verify=True)
-    refuse_stray_items(request.settings, request.sources)
-    return request

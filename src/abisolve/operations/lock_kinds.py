@@ -21,8 +21,7 @@ from abisolve.solve.inputs import Inputs, Keeping, TargetInputs, inputs_from, re
 from abisolve.solve.request_files import is_project_file, requirements_reader
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.project_python import within_project
-from abisolve.targets.target_lists import targets_of, with_subdirs
-from abisolve.targets.target_settings import TargetSettings
+from abisolve.targets.target_lists import TargetSettings, targets_of, with_subdirs
 from abisolve.util.atomic_write import is_stream
 
 

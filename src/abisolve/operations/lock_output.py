@@ -8,12 +8,11 @@ from pathlib import Path
 from abisolve.data.project_managers import conda_manifests
 from abisolve.files.lockfile import WRITTEN_FORMATS, format_of
 from abisolve.files.lockfile.header import check_version, read_headers
-from abisolve.files.lockfile.lock_format import Choice, Texts
-from abisolve.files.lockfile.merge_conflicts import first_side, has_conflict, refuse_conflict
+from abisolve.files.lockfile.lock_format import Choice, Texts, first_side, has_conflict, refuse_conflict
 from abisolve.files.lockfile.shared_entries import part_for_target
 from abisolve.managers import has_conda_table, is_conda_input, is_managers_lock
 from abisolve.model.errors import InputError
-from abisolve.model.lock import Header, Lock, StoredLock
+from abisolve.model.lock import Header, StoredLock
 from abisolve.model.request import LockRequest, StrPath
 from abisolve.model.target import Target, subdir_of
 from abisolve.targets.platforms import parse_platform
@@ -81,10 +80,6 @@ class Output:
         """Those targets of an earlier lock for several that are not among these."""
         headers = self.headers if self._had_several_targets else []
         return [header for header in headers if not any(self._is_for(header, target) for target in targets)]
-
-    def render(self, locks: Sequence[Lock]) -> Texts:
-        """The text of each file, from the lock of each target."""
-        return self.writer.render(locks, self.path)
 
     def is_outdated(self, texts: Texts) -> bool:
         """Whether any of the files differs in more than its header and its notes."""

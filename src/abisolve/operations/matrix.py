@@ -30,7 +30,8 @@ def matrix(extension: str, provider: str, latest: int, settings: Settings, progr
                 cells[row, column] = _cell(pairing, row, column)
         session.report("comparing", 1, 1)
     table = tuple(tuple(cells[row, column] for column in columns) for row in rows)
-    return Matrix(rows[0].name, columns[0].name, str(target.interpreter), _labels(rows), _labels(columns), table)
+    down, across = (tuple(file.release for file in files) for files in (rows, columns))
+    return Matrix(rows[0].name, columns[0].name, str(target.interpreter), down, across, table)
 
 
 def _cell(pairing: Pairing, extension: PackageFile, provider: PackageFile) -> Cell:
@@ -58,7 +59,7 @@ def gpu_matrix(project: str, latest: int, settings: Settings, progress: Progress
         linkers = [Linker(repository, replace(target, gpu=Gpu(driver, (name,)))) for name in columns]
         table = tuple(tuple(_gpu_cell(linker, file) for linker in linkers) for file in rows)
     title = f"{target.interpreter}, with {Gpu(driver)}" if driver else str(target.interpreter)
-    return Matrix(rows[0].name, GPU_COLUMNS, title, _labels(rows), columns, table)
+    return Matrix(rows[0].name, GPU_COLUMNS, title, tuple(file.release for file in rows), columns, table)
 
 
 def _gpu_cell(linker: Linker, file: PackageFile) -> Cell:
@@ -67,7 +68,3 @@ def _gpu_cell(linker: Linker, file: PackageFile) -> Cell:
         return Cell("unknown", True, cell_reasons((), [Rejection.NO_KERNELS()], file))
     state: State = "fails" if linker.alone(file) else "doubtful" if faults else "links"
     return Cell(state, True, cell_reasons(faults, (), file))
-
-
-def _labels(files: list[PackageFile]) -> tuple[str, ...]:
-    return tuple(file.release for file in files)

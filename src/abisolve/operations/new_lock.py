@@ -21,8 +21,7 @@ from abisolve.reporting.lock_notes import with_notes
 from abisolve.reporting.lock_result import lock_result
 from abisolve.reporting.target_messages import limits_line
 from abisolve.solve.inputs import TargetInputs
-from abisolve.solve.on_top.keep_installed import for_a_lock
-from abisolve.solve.pins.entries import build_lock
+from abisolve.solve.pins.entries import build_lock, for_a_lock
 from abisolve.solve.pins.pin_changes import changes_from_earlier
 from abisolve.solve.several_targets.all_targets import Fork, agreed
 from abisolve.solve.solver import Solved
@@ -34,7 +33,7 @@ def new_lock(session: Session, request: LockRequest, output: Output, read: Seque
     """Solve for each target, and write the lock."""
     locks = by_patch_ranges(read, partial(_locks, session, request, output))
     with refusals_as_errors():
-        texts = output.render(locks)
+        texts = output.writer.render(locks, output.path)
     is_outdated = output.is_outdated(texts)
     is_changed = output.save(texts)
     result = lock_result(locks, texts, output.path, request)

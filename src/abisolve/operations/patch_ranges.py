@@ -38,7 +38,8 @@ def by_patch_ranges(read: Sequence[TargetInputs], solve: Callable[[Sequence[Targ
             return True
         return False
 
-    pythons = [one.target.interpreter for one in read if _has_open_patch(one)]
+    targets = [one.target for one in read if not one.inputs.environment_file]  # conda chooses one patch release
+    pythons = [target.interpreter for target in targets if is_patch_open(target.markers)]
     solved: dict[range, list[Lock]] = {}
     patches = range(_END)
     while patches:
@@ -57,11 +58,6 @@ def by_patch_ranges(read: Sequence[TargetInputs], solve: Callable[[Sequence[Targ
     if len(solved) == 1:
         return solved[range(_END)]
     return [_joined(one.target, {key: locks[at] for key, locks in solved.items()}) for at, one in enumerate(read)]
-
-
-def _has_open_patch(read: TargetInputs) -> bool:
-    """Whether a target stands for several patch releases. An environment file gets one, from conda."""
-    return is_patch_open(read.target.markers) and not read.inputs.environment_file
 
 
 def _narrowed(read: TargetInputs, patches: range) -> TargetInputs:

@@ -113,15 +113,8 @@ class LinkedProvider(AbstractProvider[Any, Any, Any]):
     def identify(self, requirement_or_candidate: Any) -> Any:
         return self._inner.identify(requirement_or_candidate)
 
-    def get_preference(
-        self,
-        identifier: Any,
-        resolutions: Mapping[Any, Any],
-        candidates: Mapping[Any, Iterator[Any]],
-        information: Mapping[Any, Iterator[Any]],
-        backtrack_causes: Sequence[Any],
-    ) -> Any:
-        return self._inner.get_preference(identifier, resolutions, candidates, information, backtrack_causes)
+    def get_preference(self, *arguments: Any, **named: Any) -> Any:
+        return self._inner.get_preference(*arguments, **named)
 
     def find_matches(
         self, identifier: Any, requirements: Mapping[Any, Iterator[Any]], incompatibilities: Mapping[Any, Iterator[Any]]

@@ -21,8 +21,7 @@ from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.wordings import target_line, worded
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
-from abisolve.targets.target_lists import refuse_several
-from abisolve.targets.target_settings import TargetSettings
+from abisolve.targets.target_lists import TargetSettings, refuse_several
 
 
 def cache_folder(settings: Settings) -> Path:

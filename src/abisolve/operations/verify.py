@@ -8,17 +8,16 @@ from abisolve.model.errors import InputError
 from abisolve.model.faults import Assessment
 from abisolve.model.progress import ProgressCallback
 from abisolve.model.query_results import Difference, Verification
-from abisolve.model.request import CheckRequest
+from abisolve.model.request import CheckRequest, check_smoke
 from abisolve.model.target import Target
-from abisolve.model.trial_results import SMOKE, TrialResult, check_smoke
+from abisolve.model.trial_results import SMOKE, TrialResult
 from abisolve.operations.sessions import open_targets
 from abisolve.packages.session import Session
 from abisolve.reporting.trial_messages import public_failure
 from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.targets.environment_folders import locate
-from abisolve.targets.target_lists import refuse_other_machine, refuse_several
-from abisolve.targets.target_settings import inherit
+from abisolve.targets.target_lists import inherit, refuse_other_machine, refuse_several
 from abisolve.trial.checks import SECONDS_PER_LOAD, Checker, Checks
 from abisolve.trial.runner import TrialRunner
 from abisolve.util.processes import scratch_folder

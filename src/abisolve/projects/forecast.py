@@ -1,10 +1,10 @@
 """What a manager would lock if every pin could move, as after `uv lock -U`. abisolve's solver stands in for it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from packaging.specifiers import SpecifierSet
 
@@ -30,7 +30,6 @@ from abisolve.solve.limits import Limits, Range
 from abisolve.solve.solver import Solved, or_raise
 from abisolve.solve.strategy import best_solution
 
-T = TypeVar("T")
 _PLACE = "the project's lock"  # where a refusal says that a bound comes from
 
 
@@ -102,18 +101,15 @@ class Forecast:
         """Take one line that says the same as a bound out of the request. The user may have written another."""
         if bound.is_conda and self._conda:
             specs = list(self._conda.constraints)
-            _remove_first(specs, lambda spec: spec.text == f"{bound.name} {bound.specifier}")
+            with suppress(ValueError):
+                del specs[[spec.text for spec in specs].index(f"{bound.name} {bound.specifier}")]
             self._conda = self._conda._replace(constraints=specs)
-        elif bound.is_dependency or not _remove_first(self._given.constraints, partial(_says, bound)):
-            _remove_first(self._given.requirements, partial(_says, bound))
-
-
-def _remove_first(items: list[T], matches: Callable[[T], bool]) -> bool:
-    """Remove the first item that matches, and return whether there was one."""
-    position = next((position for position, item in enumerate(items) if matches(item)), None)
-    if position is not None:
-        del items[position]
-    return position is not None
+            return
+        for lines in ([] if bound.is_dependency else self._given.constraints, self._given.requirements):
+            for position, line in enumerate(lines):
+                if _says(bound, line):
+                    del lines[position]
+                    return
 
 
 def _add_indexes(given: RequirementsFile, lock: StoredLock) -> None:

@@ -85,9 +85,8 @@ def _without_release(
     for name in fault.involved:
         bad = files[name]
         if bad != goal.files.get(name) and bad.kind is not FileKind.CONDA_COMPANION:
-            bound = with_reason(
-                Bound(name_of(bad), f"!={_public(bad)}", bad.is_conda), name, fault, files, forecast.project
-            )
+            bound = Bound(name_of(bad), f"!={_public(bad)}", bad.is_conda)
+            bound = with_reason(bound, name, fault, files, forecast.project)
             with suppress(NoSolutionError, Refusal):
                 return bound, forecast.linking([*bounds, bound])
     return None, goal

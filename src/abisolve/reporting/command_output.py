@@ -78,7 +78,9 @@ def object_text(entry: ObjectTables) -> str:
     """One shared object of `inspect`, after a blank line, in the words of its format."""
     names = _MACHINE_NAMES.get(entry.format, {})
     machine, *others = (names.get(name, name) for name in (entry.machine or "", *entry.other_machines))
-    is_macho = entry.format == "macho"
+    is_macho, kernels = entry.format == "macho", ", ".join(entry.architectures)
+    if entry.may_have_more_architectures:
+        kernels = f"{kernels}, and perhaps more: only the first were read" if kernels else "not read"
     rows = {
         "machine": f"{machine} (universal, also {', '.join(others)})" if others else machine,
         "built for": entry.minimum_os and f"macOS {entry.minimum_os}",
@@ -90,18 +92,11 @@ def object_text(entry: ObjectTables) -> str:
         "rpath": (", " if is_macho else ":").join(entry.rpath),
         "runpath": ":".join(entry.runpath),
         "symbols": f"{len(entry.exports)} exported, {len(entry.imports)} imported",
-        "kernels": _kernels_text(entry),
+        "kernels": kernels,
         "driver": entry.lowest_driver and f"NVIDIA's {entry.lowest_driver} or later",
     }
     width = 8 if entry.format == "elf" else 13
     return "\n".join(["", entry.path, *(f"  {label:{width}} {value}" for label, value in rows.items() if value)])
-
-
-def _kernels_text(entry: ObjectTables) -> str:
-    names = ", ".join(entry.architectures)
-    if not entry.may_have_more_architectures:
-        return names
-    return f"{names}, and perhaps more: only the first were read" if names else "not read"
 
 
 def crawl_summary(read: int, known: int, bytes_fetched: int, failures: Mapping[str, str]) -> Iterator[str]:

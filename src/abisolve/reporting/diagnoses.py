@@ -10,10 +10,9 @@ from abisolve.model.files import PackageFile
 from abisolve.model.target import Gpu, HostKind, Target
 from abisolve.reporting.command_output import SYSTEM_NAMES
 from abisolve.reporting.fault_messages import fault_details, most_telling
-from abisolve.reporting.gpu_messages import gpu_options
 from abisolve.reporting.system_requirements import install_advice
-from abisolve.util.shell import command_line
-from abisolve.util.words import listed, some
+from abisolve.reporting.wordings import gpu_options
+from abisolve.util.words import command_line, listed, some
 
 
 def against_lines(

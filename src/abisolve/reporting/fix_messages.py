@@ -6,31 +6,30 @@ from dataclasses import replace
 from itertools import chain, groupby
 from typing import Any, Literal
 
-from abisolve.managers.swaps import SourcesSwapped
 from abisolve.model.bounds import BeyondBounds, Bound, Changes, NotMoved
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import Assessment
 from abisolve.model.fix_request import ProjectBound
 from abisolve.model.lock import THE_TARGET
-from abisolve.model.locked_releases import Move, Release
+from abisolve.model.locked_releases import Move, Release, SourcesSwapped
 from abisolve.model.remarks import Remark
 from abisolve.model.request import Settings
 from abisolve.model.results import Report
-from abisolve.model.target import Target
 from abisolve.model.urls import display
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
+from abisolve.solve.checking.pinned_files import PinnedFiles
 from abisolve.util.words import listed
 
 
 def joint_report(
-    judged: Sequence[tuple[Sequence[str], Target | None, Assessment]], strict: bool, notices: Iterable[Remark] = ()
+    judged: Sequence[tuple[PinnedFiles, Assessment]], strict: bool, notices: Iterable[Remark], *, names_target: bool
 ) -> Report:
-    """One report on several environments. Each comes with the names that tell it from the others."""
-    reports = [
-        (f"with {listed(names)}: " if names else "", public_report(assessment, strict, target))
-        for names, target, assessment in judged
-    ]
+    """One report on the environments of a lock. Each part starts with the names that tell it from the others."""
+    reports = []
+    for pinned, assessment in judged:
+        label = f"with {listed(pinned.combination.label)}: " if pinned.combination.label else ""
+        reports.append((label, public_report(assessment, strict, pinned.target if names_target else None)))
 
     def joined(field: str) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(chain.from_iterable(getattr(report, field) for _, report in reports)))
@@ -119,14 +118,18 @@ def public_bounds(stored: Sequence[Bound], changes: Changes) -> tuple[ProjectBou
         )
 
     old = (public(bound, "removed" if bound in changes.removed else "kept") for bound in stored)
-    return *old, *(public(bound, "added") for bound in changes.added)
+    return (*old, *(public(bound, "added") for bound in changes.added))
 
 
 def fix_summary(lock: str, report: Report, is_changed: bool, is_done: bool) -> str:
     """What `fix` says last."""
-    if not is_changed:
-        return f"{lock} is left as it is; {report.summary}"
-    return f"{lock} {'is locked anew' if is_done else 'needs `abisolve fix`'}; {report.summary}"
+    outcome = "is left as it is" if not is_changed else "is locked anew" if is_done else "needs `abisolve fix`"
+    return f"{lock} {outcome}; {report.summary}"
+
+
+def not_restored_note(manifest: object, failure: Exception) -> str:
+    """The note on an error after which the manifest could not be put back."""
+    return f"abisolve could not undo its changes to {manifest} ({failure}); its lines have the comment `# abisolve(`"
 
 
 def restored_note(paths: Sequence[object], edited: Sequence[object]) -> str:
@@ -135,11 +138,6 @@ def restored_note(paths: Sequence[object], edited: Sequence[object]) -> str:
         return f"{listed(list(map(str, paths)))} are as they were"
     names = f"{listed(list(map(str, edited)))} {'were' if len(edited) > 1 else 'was'}"
     return f"{names} changed by someone else meanwhile; that change is kept, and abisolve's own are undone"
-
-
-def not_restored_note(manifest: object, failure: Exception) -> str:
-    """The note on an error after which the manifest could not be put back."""
-    return f"abisolve could not undo its changes to {manifest} ({failure}); its lines have the comment `# abisolve(`"
 
 
 def _beyond_bounds(refusal: BeyondBounds) -> NoSolutionError:

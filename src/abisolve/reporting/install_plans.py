@@ -96,24 +96,12 @@ def _needs_permission(refusal: refused.NeedsPermission) -> NoSolutionError:
     return NoSolutionError("\n".join(lines), f"to go ahead all the same, add {flags}", kept.faults if kept else ())
 
 
-def _lost_for_good(refusal: refused.LostForGood) -> NoSolutionError:
-    return NoSolutionError(
-        f"the request needs {refusal.installed}, and {with_example(refusal.damage, {})}",
-        "no index in use has that project: install it again from where it came",
-    )
-
-
 def _unpacked_and_faulty(refusal: refused.UnpackedAndFaulty) -> NoSolutionError:
     error = unproved(refusal.assessment)
     was_isolated = refusal.was_built and refusal.is_isolated
     hint = "to build against what is installed, add --no-build-isolation" if was_isolated else None
     how = "built here" if refusal.was_built else "downloaded"
     return NoSolutionError(f"nothing was installed: as it was {how}, {error}", hint, error.faults)
-
-
-def _unforeseen_requirement(refusal: refused.UnforeseenRequirement) -> NoSolutionError:
-    cause = "which its index or its sdist did not say"
-    return NoSolutionError(f"nothing was installed: {refusal.file.filename} requires {refusal.requirement}, {cause}")
 
 
 def _losses(plan: InstallPlan) -> Iterator[str]:
@@ -169,8 +157,14 @@ REASONS: dict[RemarkKind, tuple[int, Callable[..., str]]] = {
 REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {
     refused.Unproved: lambda refusal: unproved(refusal.assessment),
     refused.NeedsPermission: _needs_permission,
-    refused.LostForGood: _lost_for_good,
+    refused.LostForGood: lambda refusal: NoSolutionError(
+        f"the request needs {refusal.installed}, and {with_example(refusal.damage, {})}",
+        "no index in use has that project: install it again from where it came",
+    ),
     refused.UnpackedAndFaulty: _unpacked_and_faulty,
-    refused.UnforeseenRequirement: _unforeseen_requirement,
+    refused.UnforeseenRequirement: lambda refusal: NoSolutionError(
+        f"nothing was installed: {refusal.file.filename} requires {refusal.requirement}, "
+        "which its index or its sdist did not say"
+    ),
     refused.UnavailableRelease: lambda lock: NoSolutionError(f"{lock.place} pins {lock.pin}, but {worded(lock.why)}"),
 }

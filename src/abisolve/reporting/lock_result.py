@@ -5,17 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from abisolve.files.lockfile.header import each_once, labels_for, target_name
 from abisolve.files.lockfile.note_syntax import spell_note
-from abisolve.files.lockfile.target_names import each_once, labels_for, target_name
 from abisolve.model.change import Change
 from abisolve.model.lock import Lock, LockEntry, NoteKind
 from abisolve.model.remarks import Ignored, RemarkKind
 from abisolve.model.request import LockRequest
 from abisolve.model.results import LockedPackage, LockResult, PinChange
-from abisolve.reporting.relock_changes import change_line
 from abisolve.reporting.reports import public_report, summary_lines
 from abisolve.reporting.target_messages import report_on_targets
-from abisolve.reporting.wordings import target_line, worded
+from abisolve.reporting.wordings import change_line, target_line, worded
 from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed
 
@@ -42,7 +41,6 @@ def lock_result(
         summary=_summary(locks, written, changes, notices),
         changes=changes,
         changed=False,
-        outdated=False,
     )
 
 

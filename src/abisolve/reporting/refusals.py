@@ -1,7 +1,5 @@
 """Why there is no solution, and what would give one."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -118,12 +116,11 @@ def _limited(files: Collection[PackageFile], finder: CandidateFinder, *, every: 
     limit = next((d for d in finder.stated if d.name == first.name and (d.specifier or d.file)), None)
     if first.is_conda:
         return str(first)
-    if len({file.version for file in files}) == 1 and (limit or every == "any"):
-        return (
-            f"{first}, which {limit.place} {'pins' if limit.file or is_exact(limit.specifier) else 'allows'},"
-            if limit
-            else str(first)
-        )
+    if len({file.version for file in files}) == 1:
+        if limit:
+            return f"{first}, which {limit.place} {'pins' if limit.file or is_exact(limit.specifier) else 'allows'},"
+        if every == "any":
+            return str(first)
     return f"{every} version of {first.name}" + (f" that {limit.place} allows" if limit else "")
 
 

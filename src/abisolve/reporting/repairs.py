@@ -4,7 +4,7 @@ import sys
 
 from abisolve.model.installation import RepairPlan
 from abisolve.model.urls import without_credentials
-from abisolve.util.shell import command_line
+from abisolve.util.words import command_line
 
 
 def repair_command(plan: RepairPlan) -> str:

@@ -43,6 +43,7 @@ def public_report(assessment: Assessment, strict: bool, target: Target | None = 
         for name, reason in report.unknown
         if name not in judged
     ]
+    summary = [tally(assessment), *summary_lines(assessment), *([target_line(target)] if target else [])]
     return results.Report(
         ok=not assessment.errors and not (strict and assessment.has_doubts),
         objects=tuple(map(object_report, (*report.objects, *unseen))),
@@ -60,19 +61,15 @@ def public_report(assessment: Assessment, strict: bool, target: Target | None = 
         system_commands=tuple(install_commands(assessment).values()),
         doubts=tuple(_doubts(assessment)),
         explanation="\n".join(_explanations(assessment)),
-        summary="\n  ".join(
-            [tally(assessment), *summary_lines(assessment), *([target_line(target)] if target else [])]
-        ),
+        summary="\n  ".join(summary),
     )
 
 
 def unproved(assessment: Assessment) -> NoSolutionError:
     """The error for a solution that has a fault, or a doubt that `--strict` forbids."""
     report = public_report(assessment, strict=True)
-    doubts = "\n  ".join(
-        ["--strict forbids a lock that is not proved in full:", *report.doubts, *install_advice(assessment)]
-    )
-    return NoSolutionError(report.explanation or doubts, faults=report.faults)
+    lines = ["--strict forbids a lock that is not proved in full:", *report.doubts, *install_advice(assessment)]
+    return NoSolutionError(report.explanation or "\n  ".join(lines), faults=report.faults)
 
 
 def _doubts(assessment: Assessment) -> list[str]:
@@ -133,21 +130,17 @@ def _title(assessment: Assessment, name: str) -> str:
 
 def _briefly(assessment: Assessment, label: str, faults: Sequence[Fault]) -> Iterator[str]:
     """One line for each package that has some of these faults."""
-    for name, (first, *others) in _by_package(by_root(faults)).items():
+    for name, (first, *others) in grouped((fault.package, fault) for fault in by_root(faults)).items():
         more = f"; and {counted(len(others), 'more object')}" if others else ""
         yield f"{label}: {_title(assessment, name)}: {with_example(first, assessment.versions)}{more}"
 
 
 def _explanations(assessment: Assessment) -> Iterator[str]:
     """One paragraph for each package that has errors."""
-    for name, faults in _by_package(assessment.errors).items():
+    for name, faults in grouped((fault.package, fault) for fault in assessment.errors).items():
         shown = most_telling(faults, _FAULTS_A_PACKAGE)
         lines = [line for fault in shown for line in fault_details(fault, assessment.versions)]
         if others := sorted({fault.root for fault in faults} - {"", *(fault.root for fault in shown)}):
             lines.append(f"also failing: {some(others)}")
         outcome = next(words for basis, words in _OUTCOMES.items() if any(fault.basis == basis for fault in faults))
         yield "\n  ".join([f"{_title(assessment, name)} {outcome}:", *lines])
-
-
-def _by_package(faults: Iterable[Fault]) -> dict[str, list[Fault]]:
-    return grouped((fault.package, fault) for fault in faults)

@@ -41,7 +41,7 @@ def system_lines(assessment: Assessment) -> Iterator[str]:
 
 def install_commands(assessment: Assessment) -> dict[str, str]:
     """By each package manager that the target may have, the command that installs what the target may lack."""
-    sonames = [soname for soname in _wanted(assessment) if not product_with(soname)]
+    sonames = sorted({need.soname for need in assessment.to_install() if not product_with(need.soname)})
     commands = {}
     for manager in assessment.system.package_managers:
         if names := dict.fromkeys(filter(None, (_name_for(manager, soname) for soname in sonames))):
@@ -53,8 +53,8 @@ def install_advice(assessment: Assessment) -> Iterator[str]:
     """A line for each of those commands, and for the libraries that they leave out."""
     for manager, command in install_commands(assessment).items():
         yield f"to install with {manager}: {command}"
-    by_product = grouped((product_with(soname), soname) for soname in _wanted(assessment) if not package_with(soname))
-    for product, sonames in by_product.items():
+    unpackaged = sorted({need.soname for need in assessment.to_install() if not package_with(need.soname)})
+    for product, sonames in grouped((product_with(soname), soname) for soname in unpackaged).items():
         if product:
             yield f"for {listed(_shown(sonames))}, install {product}"
         elif "apt" in assessment.system.package_managers:
@@ -65,17 +65,11 @@ def _shown(sonames: Iterable[str]) -> list[str]:
     return [soname.removeprefix("@rpath/") for soname in sonames]
 
 
-def _wanted(assessment: Assessment) -> list[str]:
-    return sorted({need.soname for need in assessment.to_install()})
-
-
 def _name_for(manager: str, soname: str) -> str | None:
     """What a package manager is to be asked for. dnf and apk also know a package by the sonames that it provides."""
-    package = package_with(soname)
     if manager == "apk":
         return f"so:{soname}"
     if manager == "brew":
         return formula_with(soname)
-    if manager == "dnf":
-        return package.dnf if package else f"{soname}()(64bit)"
-    return package.apt if package else None
+    apt, dnf = package_with(soname) or (None, f"{soname}()(64bit)")
+    return dnf if manager == "dnf" else apt

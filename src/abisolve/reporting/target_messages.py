@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from abisolve.files.lockfile.header import target_name
 from abisolve.files.lockfile.shared_entries import NotToldApart
-from abisolve.files.lockfile.target_names import target_name
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.results import Report
 from abisolve.model.target import Interpreter, Target
@@ -59,9 +59,8 @@ def report_on_targets(reports: Sequence[tuple[str, Report]]) -> Report:
 def unjudged(error: NoSolutionError) -> Report:
     """The report on a target for which a lock's files could not even be found."""
     empty: dict[str, Any] = dict.fromkeys(("objects", "faults", "system_requirements", "doubts"), ())
-    return Report(
-        ok=False, explanation=str(error), summary="nothing was checked: the lock cannot be installed", **empty
-    )
+    summary = "nothing was checked: the lock cannot be installed"
+    return Report(ok=False, explanation=str(error), summary=summary, **empty)
 
 
 def refused_for(refusals: Sequence[tuple[Target, NoSolutionError]], count: int) -> NoSolutionError:

@@ -58,8 +58,7 @@ def trial_notices(*results: TrialResult) -> list[Remark]:
         notices.append(Notice.VERIFIED(count=result.loaded))
         for failure in result.unsettled:
             error = with_want(_after_imports(failure) + _short(failure), failure.want)
-            item = Difference(failure.package, "", failure.subject, failure.predicted, error)
-            notices.append(Notice.UNSETTLED(item=item))
+            notices.append(Notice.UNSETTLED(package=failure.package, subject=failure.subject, error=error))
     return notices
 
 
@@ -87,9 +86,8 @@ def _no_working_versions(refusal: NoWorkingVersions) -> NoSolutionError:
 def _failure_lines(failures: Sequence[Failure], files: Mapping[str, PackageFile]) -> Iterator[str]:
     for failure in failures[:_FAILURES_SHOWN]:
         owner = f"{files[failure.package]}: " if failure.package in files else ""
-        inner = "".join(
-            f", in {files[name]}" for name in failure.traceback[:1] if name != failure.package and name in files
-        )
+        innermost = next(iter(failure.traceback), failure.package)
+        inner = f", in {files[innermost]}" if innermost != failure.package and innermost in files else ""
         yield f"{owner}{failure.attempt} fails{inner}: {with_want(failure.error, failure.want)}"
     if len(failures) > _FAILURES_SHOWN:
         yield f"and {counted(len(failures) - _FAILURES_SHOWN, 'more failure')}"

@@ -1,6 +1,6 @@
-"""The words for each kind of `Remark`."""
+"""The words for each kind of `Remark`, and for the targets, GPUs and changed pins that messages name."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import Installed
@@ -8,6 +8,7 @@ from abisolve.model.remarks import (
     Cause,
     Circumstance,
     Doubt,
+    GpuCause,
     Ignored,
     Notice,
     Origin,
@@ -16,8 +17,8 @@ from abisolve.model.remarks import (
     Remark,
     RemarkKind,
 )
+from abisolve.model.results import PinChange
 from abisolve.model.target import Gpu, Target
-from abisolve.reporting import gpu_messages, install_remarks
 from abisolve.targets.active_environment import ActivePython
 from abisolve.util.words import counted, listed, some
 
@@ -43,6 +44,25 @@ def target_line(target: Target) -> str:
 def python_and_origin(python: ActivePython) -> str:
     """Such as `/srv/app/.venv/bin/python, from VIRTUAL_ENV`."""
     return f"{python.executable}, {worded(python.origin)}"
+
+
+def gpu_options(gpu: Gpu, backend: str | None) -> str:
+    """The options that make a lock for a GPU, and leave torch's index as it is."""
+    options = [f"--torch-backend {backend or 'pypi'}"]
+    options += [f"--gpu-arch {','.join(gpu.architectures)}"] if gpu.architectures else []
+    options += [f"--cuda-driver {gpu.driver}"] if gpu.driver else []
+    return " ".join(options)
+
+
+def change_line(change: PinChange, all_targets: Collection[str]) -> str:
+    """Such as `- six 1.16.0: nothing requires it now`. It starts with + for a new package, and ~ for one that moved.
+
+    It ends with the targets that the change is for, unless it is for all.
+    """
+    sign = "+" if change.before is None else "-" if change.after is None else "~"
+    versions = " -> ".join(dict.fromkeys(version for version in (change.before, change.after) if version is not None))
+    targets = "" if len(change.targets) in (0, len(all_targets)) else f" (for {'; '.join(change.targets)})"
+    return f"{sign} {change.name} {versions}: {change.reason}{targets}"
 
 
 def _aside(note: Remark | None) -> str:
@@ -71,8 +91,6 @@ def _backend(name: str, gpu: Gpu, failures: Mapping[str, Exception]) -> str:
 _LAYOUT = "and uses a C++ interface that is laid out differently in"
 
 WORDINGS: dict[RemarkKind, Callable[..., str]] = {
-    **gpu_messages.WORDINGS,
-    **install_remarks.WORDINGS,
     Cause.WRONG_MACHINE: "is built for {built_for}, and the target is {target}".format,
     Cause.EXECUTABLE_STACK: "asks for an executable stack, which glibc 2.41 and later refuse".format,
     Cause.DAMAGED: "cannot be loaded: {reason}".format,
@@ -138,6 +156,21 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         f"needs {soname}, and {listed(projects)}, which it requires, is not among the packages"
     ),
     Cause.FAILED_TRIAL: "was seen to fail in a trial: {error}".format,
+    GpuCause.NO_KERNELS: lambda gpus, present: (
+        f"has no kernels that run on {listed(gpus, 'or')}: they are for {listed(present)}"
+    ),
+    GpuCause.NEWER_KERNELS: (
+        "runs on {gpu} only through {code} from CUDA {cuda}, which needs driver {needed} or later, "
+        "and the driver is {driver}"
+    ).format,
+    GpuCause.OLD_DRIVER: "needs CUDA {cuda}, so driver {needed} or later, and the driver is {driver}".format,
+    GpuCause.OTHER_MAKER: lambda build, gpus: f"is part of a {build} build, which cannot use {listed(gpus, 'or')}",
+    GpuCause.NOT_USUAL: lambda backend, gpus: (
+        f"does not show its kernels, and builds for {backend} usually have none for {listed(gpus)}"
+    ),
+    GpuCause.ONLY_DETECTED: lambda driver, architectures, backend: (
+        f"(on this machine; to lock for its GPU, give {gpu_options(Gpu(driver, architectures), backend)})"
+    ),
     Circumstance.IMPORTED_FIRST: (
         "when {package} is imported first, so that the library of the same name that it loads is used"
     ).format,
@@ -212,7 +245,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.VERIFIED: lambda count: (
         f"verified: {counted(count, 'shared object')} really loaded" if count else "verified: the imports ran"
     ),
-    Notice.UNSETTLED: "not settled by the trial: {item.distribution}: {item.path}: {item.error}".format,
+    Notice.UNSETTLED: "not settled by the trial: {package}: {subject}: {error}".format,
     Notice.FOR_THE_INSTALLER: "a lock cannot hold `{key}:` ({place}); give it to the installer with --{key}".format,
     Reason.REQUIRED: lambda by: f"required by {some(by)}",
     Reason.NEEDED_TO_LINK: "{user} needs a library of it".format,
@@ -241,7 +274,6 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Origin.CONDA_TO_CHOOSE: "with the Python that conda chooses for {path}".format,
     Origin.NOT_RUN: "{folder} is passed over, since no installed Python is behind it; --python would run it".format,
     Origin.NOT_ALLOWED: lambda python, origin: f"the project does not allow {python}, {worded(origin)}",
-    Installed.ENVIRONMENT: lambda python: f"on top of {python_and_origin(python)}",
     Origin.ACTIVATED: "from {name}".format,
     Origin.MODULE: "which runs `python -m abisolve`".format,
     Origin.PIP: "which runs the pip on the PATH".format,
@@ -255,6 +287,24 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.KEPT_OPTIONS: lambda manager, options: (
         f"kept from the lock: {' '.join(options)}, which {manager}'s settings do not have; `{manager} lock` drops that"
     ),
+    Installed.ENVIRONMENT: lambda python: f"on top of {python_and_origin(python)}",
+    Installed.PLAN_LINE: "{text}".format,
+    Installed.MISSING_FILES: lambda more: (
+        f"was installed with it, and is missing{f', as are {more} more' if more > 1 else ', as is one more' * more}"
+    ),
+    Installed.NEW_SYSTEM_LIBRARY: "needs {soname}, which this machine lacks, and {working} works without it".format,
+    Installed.NO_HASH_GIVEN: "has no --hash, which --require-hashes calls for".format,
+    Installed.OTHER_INDEX: "left out: --index-url {url} in a file, since uv's own default index outranks it".format,
+    Installed.OTHER_PYTHON: "left out: {setting}, which names another environment; use --python for that".format,
+    Installed.WRONG_INDEX: "warning: the wheels are not as a symbol index says, so they were read themselves".format,
+    Installed.NOT_IN_LOCK: lambda files: (
+        f"not in the lock, since no index in use has the installed build: {some(list(map(str, files)))}"
+    ),
+    Installed.NO_BACKEND_INDEX: (
+        "warning: the usual indexes were used, since that of the installed torch's backend {backend} failed: {error}"
+    ).format,
+    Installed.UNUSED_PERMISSION: "left out: --allow-replace {name}, since no such project is installed".format,
+    Installed.OTHER_MARKER: "left out: {place}, since {marker} does not hold here".format,
     Ignored.EVERYTHING: "left out: everything, since no requirement applies to this target".format,
     Ignored.UPGRADE: "left out: --upgrade-package {name}, since no such project is in the lock".format,
     Ignored.DROPPED_TARGETS: lambda names: f"no longer locked for {listed(names)}",

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from abisolve.data.gpu_names import architecture_of
-from abisolve.data.gpu_support import CUDA_BY_DRIVER_BRANCH, Number, is_usually_covered, supports
+from abisolve.data.gpu_support import CUDA_BY_DRIVER_BRANCH, Number, architecture_of, is_usually_covered, supports
 from abisolve.model.accelerator_builds import labelled
 from abisolve.model.errors import InputError
 from abisolve.model.target import Gpu

@@ -84,10 +84,8 @@ def _folders_from(folder: Path) -> list[Path]:
 def _keys_of(path: Path) -> list[str]:
     """The keys under which a file of this name may state the versions of Python that it is for."""
     if path.name == "pyproject.toml":
-        return [
-            "project.requires-python",
-            *(f"tool.{tool.name}.{tool.python_key}" for tool in TOOLS if tool.python_key),
-        ]
+        of_tools = [f"tool.{tool.name}.{tool.python_key}" for tool in TOOLS if tool.python_key]
+        return ["project.requires-python", *of_tools]
     if re.fullmatch(r".+\.pyw?", path.name) and path.name != "setup.py":
         return ["project.requires-python"]
     if re.fullmatch(r".+\.pyw?\.lock|pylock(\.[^.]+)?\.toml", path.name):

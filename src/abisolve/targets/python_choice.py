@@ -48,9 +48,8 @@ def choose_python(settings: Settings) -> PythonChoice:
     else:
         choice = _for_project(read_project(settings.project), needs_version=not settings.python_version)
     if settings.python_version:
-        return PythonChoice(
-            choice.real, settings.python_version, Origin.OPTION(flag="--python-version"), range=choice.range
-        )
+        origin = Origin.OPTION(flag="--python-version")
+        return PythonChoice(choice.real, settings.python_version, origin, range=choice.range)
     return choice
 
 
@@ -104,8 +103,10 @@ def _for_project(project: ProjectPython, needs_version: bool) -> PythonChoice:
     first, _ = installed[0]
     if pinned and version:
         origin = Origin.FILE(path=str(pinned.path))
-        if matching := [python for python, _ in installed if _is_version(python, version, stated)]:
-            return choice(matching[0], origin)
+        for python, _ in installed:
+            # It keeps its executable if it is the CPython that the version names, at whatever patch level.
+            if interpreter.adjusted(python, version, None).executable and allows(stated, str(python.version)):
+                return choice(python, origin)
         return choice(first, origin, _first_allowed(stated, version) if stated else version)
     for python, origin in installed:
         if allows(stated, str(python.version)):
@@ -149,12 +150,6 @@ def _python_of(environment: Path) -> Interpreter | None:
     is_running = os.path.samefile(environment, sys.prefix)
     python = interpreter.running() if is_running else interpreter.probed(str(environment))
     return python if python.executable else None
-
-
-def _is_version(python: Interpreter, version: str, stated: PythonRange | None) -> bool:
-    """Whether an interpreter is the CPython that a version names, and is allowed. The patch level does not matter."""
-    wanted = interpreter.adjusted(python, version, None)
-    return wanted.executable is not None and allows(stated, str(python.version))
 
 
 def _first_allowed(stated: PythonRange, version: str) -> str | None:

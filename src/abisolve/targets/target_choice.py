@@ -9,7 +9,7 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.package import Host
 from abisolve.model.remarks import Doubt, Origin, Remark
 from abisolve.model.request import Settings
-from abisolve.model.target import Gpu, HostKind, Interpreter, Platform, System, Target
+from abisolve.model.target import Gpu, HostKind, Platform, System, Target
 from abisolve.targets import gpu, interpreter
 from abisolve.targets.hosts import machine_host, promised_host
 from abisolve.targets.hosts.this_machine import DiskObjects, library_path, package_managers
@@ -40,7 +40,9 @@ def choose_target(settings: Settings, choice: PythonChoice, disk: DiskObjects, l
         chosen = interpreter.adjusted(choice.real, choice.version, platform)
         if like:
             chosen = replace(chosen, platform=like)
-        kind = _host_kind(settings, chosen, choice.real)
+        # This machine can stand for one with an older glibc, and not for one with a newer.
+        is_newer = (chosen.platform.glibc or 0) > (choice.real.platform.glibc or 0)
+        kind = HostKind.POLICY if settings.platform or is_newer or not choice.real.executable else HostKind.THIS_MACHINE
         is_checked = chosen.platform.loader and not settings.no_abi
         if is_checked and kind is HostKind.POLICY:
             host = promised_host(chosen, rules, any_newer=not settings.platform)
@@ -55,6 +57,8 @@ def choose_target(settings: Settings, choice: PythonChoice, disk: DiskObjects, l
     check_backend(backend)
     unchecked = _why_unchecked(settings, chosen.platform, host)
     allowed = (text.partition(":") for text in settings.allow_unlinked)
+    # Advice names the package managers that are here, or else the usual ones.
+    present = package_managers() if kind is HostKind.THIS_MACHINE and chosen.platform.system == "linux" else ()
     return Target(
         interpreter=chosen,
         rules=rules,
@@ -66,22 +70,9 @@ def choose_target(settings: Settings, choice: PythonChoice, disk: DiskObjects, l
         is_auto=backend == "auto",
         gpu=stated_gpu if stated_gpu.is_known else host_gpu,
         allow_unlinked=tuple((normal_name(name), glob or "*") for name, _, glob in allowed),
-        system=_system(kind, chosen.platform),
+        system=System(kind, present or _PACKAGE_MANAGERS.get(chosen.platform.loader or "", ()), chosen.platform.system),
         origins=(Origin.OPTION(flag="--host"),) if settings.host else (choice.origin, *choice.passed_over),
     )
-
-
-def _host_kind(settings: Settings, chosen: Interpreter, python: Interpreter) -> HostKind:
-    """Where the target's system libraries come from: this machine, or the platform's policy."""
-    # This machine can stand for one with an older glibc, and not for one with a newer.
-    is_newer = (chosen.platform.glibc or 0) > (python.platform.glibc or 0)
-    return HostKind.POLICY if settings.platform or is_newer or not python.executable else HostKind.THIS_MACHINE
-
-
-def _system(kind: HostKind, platform: Platform) -> System:
-    """The target's system, with the package managers to name in advice: those that are here, or else the usual ones."""
-    present = package_managers() if kind is HostKind.THIS_MACHINE and platform.system == "linux" else ()
-    return System(kind, present or _PACKAGE_MANAGERS.get(platform.loader or "", ()), platform.system)
 
 
 def _why_unchecked(settings: Settings, platform: Platform, host: Host | None) -> Remark | None:

@@ -1,21 +1,26 @@
-"""Read the error of a failed import: which packages took part in it, and its text without paths or secrets."""
+"""Read the error of a failed import: which packages took part, what the machine lacks, and its text without secrets."""
 
 import os
 import re
+import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from abisolve.data.project_names import NUMPY
+from abisolve.link.analysis.package_set import Environment
 from abisolve.model.facts import SharedObject
 from abisolve.model.filenames import normal_name
-from abisolve.model.trial_results import Failure
+from abisolve.model.object_names import unhashed
+from abisolve.model.trial_results import Failure, Want
 from abisolve.model.urls import without_credentials
 from abisolve.solve.checking.installed_environment import InstalledEnvironment
+from abisolve.targets.gpu_detection import detected
 from abisolve.trial.child_process import ImportOutcome
+from abisolve.trial.child_script import ABI_FAULT, DLL_FAILURE, absent_library
 from abisolve.trial.main_modules import module_name
-from abisolve.trial.missing_resources import missing_resource
+from abisolve.util.grouping import unique
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|PWD?\b|CRED|KEY|AUTH|COOKIE|\bPIN\b", re.IGNORECASE)
 _SHORTEST_SECRET = 4
@@ -23,6 +28,33 @@ _SHORTEST_VALUE = 8  # of a variable with another name
 _ERROR_LENGTH = 2000
 _WORD = re.compile(r"[A-Za-z_][\w-]*(?:\.\w+)*")
 _NUMPY_API = re.compile(r"_ARRAY_API|compiled against (?:ABI|API) version")
+
+_GPU = re.compile(
+    r"\bno (?:\w+[ -]){0,3}(?:GPUs?|NVIDIA driver)\b|\bno (?:CUDA|HIP|ROCm|OpenCL)[\w -]{0,12} (?:device|driver)|"
+    r"(?:CUDA|GPU|ROCm|(?:CUDA|GPU|NVIDIA) driver)s? (?:\w+ )?(?:is |are |was )?(?:not|un) ?"
+    r"(?:available|found|detected|loaded)|(?:requires|needs) an? (?:\w+ )?GPU|CUDA driver version is insufficient|"
+    r"\b0 active drivers|(?:cuda|hip)_?Error_?(?:No_?Device|InsufficientDriver)|"
+    r"NVML ?(?:Error_|Shared )(?:Library ?Not ?Found|DriverNotLoaded)",
+    re.IGNORECASE,
+)
+_DISPLAY = re.compile(
+    r"(?:cannot|can't|couldn't|could not|unable to|failed to) (?:open|connect to) (?:the |an? )?(?:X\w* )?"
+    r"(?:display\b|server\b(?<=X server))|no display (?:name|found|available)|Display(?:Name|Connection)Error|"
+    r"NoSuchDisplay|failed to acquire X connection|"
+    r"(?-i:^KeyError: 'DISPLAY'$|\bDISPLAY\W* (?:environment |variable |is )*(?:not set|unset|missing))",
+    re.IGNORECASE | re.MULTILINE,
+)
+# How Python code says that ctypes found no library. The words around `library` hold its name.
+_LIBRARY = re.compile(
+    r"(?:\S+ ){0,2}library (?:\S+ )?(?:was )?not found|no library called \S+|"
+    r"(?:cannot|can't|couldn't|could not|unable to|failed to) (?:find|locate) (lib\w+|(?:\S+ ){0,3}library( \S+)?)",
+    re.IGNORECASE,
+)
+_NOT_A_NAME = re.compile(
+    r"library|shared|native|dynamic|system|the|an?|was|not|no|found|called|cannot|can|couldn|t|could|unable|to|failed|"
+    r"find|locate|\w*error",
+    re.IGNORECASE,
+)
 
 
 class FailureReader:
@@ -55,8 +87,8 @@ class FailureReader:
             want=outcome.want or missing_resource(outcome, self._environment, missing, self._prefix),
             is_abi=outcome.is_abi,
             absent=top if top and top not in self._modules and self._without_secrets(top) == top else None,
-            traceback=_distinct([*self._owners(frames), outcome.package]),
-            named=_distinct([*blamed, *(name for name in mentioned if name in loaded)]),
+            traceback=unique(filter(None, [*self._owners(frames), outcome.package])),
+            named=unique([*blamed, *(name for name in mentioned if name in loaded)]),
             linked=self._linked(outcome.package),
             loaded=loaded,
         )
@@ -94,7 +126,7 @@ class FailureReader:
             while name and name not in self._modules:
                 name = name.rpartition(".")[0]
             found += sorted(self._modules.get(name, ()))
-        return _distinct(found)
+        return unique(found)
 
     def _linked(self, name: str) -> tuple[str, ...]:
         """The packages whose libraries a package needs, beginning with those that it imports first."""
@@ -106,8 +138,47 @@ class FailureReader:
         owners = [member.package.name for soname in sorted(needed) for member in environment.tree.named(soname)]
         owners = [owner for owner in owners if owner != name and owner not in environment.rules.toolkit_projects]
         before = self._installed.planner.imported_before(package)
-        return _distinct([*(owner for owner in owners if owner in before), *owners, *before])
+        return unique([*(owner for owner in owners if owner in before), *owners, *before])
 
 
-def _distinct(names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, names)))
+def missing_resource(
+    outcome: ImportOutcome, environment: Environment, missing: Sequence[str], prefix: str
+) -> Want | None:
+    """What the machine lacks, if that is why an import or a load failed. No other version would mend that.
+
+    The error's words are not enough: the machine must really lack the GPU, the display or the library.
+    `missing` are the libraries that the loader model did not find, and `prefix` is the environment's folder.
+    """
+    if not outcome.package:
+        return None  # the smoke line must pass whatever this machine lacks
+    text, host, tree = f"{outcome.error}\n{outcome.outermost}", environment.context.host, environment.tree
+    # Windows does not say which DLL it misses, so there the files have to.
+    if soname := absent_library(text) or (missing[0] if missing and DLL_FAILURE.search(text) else None):
+        rule = environment.rules.library(soname)
+        is_in_a_package = unhashed(soname) != soname or re.search(rf"{re.escape(prefix)}/\S*: cannot open", text)
+        if is_in_a_package or tree.like_named(soname) or (rule and rule.projects and not rule.toolkit):
+            return None  # a package should supply it, and not the machine
+        if host.find(soname):
+            return None
+        return "gpu" if rule and (rule.accelerator or rule.toolkit) else "library"
+    if outcome.is_about_a_name or ABI_FAULT.search(text):
+        return None
+    if match := _GPU.search(text):
+        return None if _has_gpu(match[0]) else "gpu"
+    if _DISPLAY.search(text):
+        has_display = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+        return None if has_display else "display"
+    if match := _LIBRARY.search(text):
+        names = [word for word in re.findall(r"[\w+]+", match[0].lower()) if not _NOT_A_NAME.fullmatch(word)]
+        sonames = [f"lib{name.removeprefix('lib')}.so" for name in names]  # of `portaudio`, or of `libmagic`
+        is_there = any(host.find(name) or host.versions_of(name) or tree.like_named(name) for name in sonames)
+        return "library" if names and not is_there else None
+    return None
+
+
+def _has_gpu(phrase: str) -> bool:
+    """Whether this machine has a GPU of the kind that a phrase asks for."""
+    gpu = detected()
+    if re.search("CUDA|NVIDIA|NVML", phrase, re.IGNORECASE):
+        return bool(gpu.driver)
+    return bool(gpu.architectures_for("rocm")) if re.search("ROCm|HIP", phrase, re.IGNORECASE) else gpu.is_known

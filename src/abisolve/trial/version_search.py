@@ -115,9 +115,8 @@ class _Search:
         return NoWorkingVersions(state.failures, state.solved.files, self._tried, user_limits, max_trials)
 
     def _solve(self, holds: Mapping[str, Hold]) -> Solved | None:
-        outcome = self._first.within(
-            Limits([hold.range for hold in holds.values()], undeclared=tuple(self._undeclared))
-        )
+        limits = Limits([hold.range for hold in holds.values()], undeclared=tuple(self._undeclared))
+        outcome = self._first.within(limits)
         return outcome if isinstance(outcome, Solved) else None
 
     def _add_undeclared(self, failures: Sequence[Failure], files: Mapping[str, PackageFile]) -> bool:

@@ -1,6 +1,11 @@
-"""Lists, plurals and escapes for messages."""
+"""Lists, plurals, escapes and shell commands for messages."""
 
-from collections.abc import Sequence
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+
+_PLAIN_ON_WINDOWS = re.compile(r"[\w+=:./\\~-]+")
 
 
 def listed(words: Sequence[str], conjunction: str = "and") -> str:
@@ -23,3 +28,16 @@ def printable(line: str) -> str:
     if line.isprintable():
         return line
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+
+
+def command_line(words: Iterable[str]) -> str:
+    """Words as a line to paste into a shell: a POSIX one, or on Windows cmd."""
+    return " ".join(map(_quoted_for_windows, words)) if sys.platform == "win32" else shlex.join(words)
+
+
+def _quoted_for_windows(word: str) -> str:
+    """A word in double quotes, if it needs any. cmd knows no others, and PowerShell takes them too."""
+    if _PLAIN_ON_WINDOWS.fullmatch(word):
+        return word
+    # A backslash is special only before a quote.
+    return '"' + re.sub(r'(\\*)("|$)', lambda match: match[1] * 2 + match[2] * 2, word) + '"'

@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from abisolve.files.lockfile.header import check_version, header_comments
-from abisolve.files.lockfile.lock_format import Choice, FileFormat, Texts, Writer, as_text
-from abisolve.files.lockfile.merge_conflicts import refuse_conflict
+from abisolve.files.lockfile.lock_format import Choice, FileFormat, Texts, Writer, as_text, refuse_conflict
 from abisolve.files.lockfile.note_syntax import COMMENT, note_comments, notes_in, without_comments
 from abisolve.files.lockfile.requirements_txt import read_requirements, render_text
 from abisolve.model.errors import InputError

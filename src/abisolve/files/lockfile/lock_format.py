@@ -1,5 +1,6 @@
 """The interface of a lock format, and what the formats share."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,9 @@ from abisolve.model.target import Interpreter
 from abisolve.util.words import printable
 
 Texts = Mapping[Path | None, str]  # a lock can be two files; None stands for stdout
+
+_CONFLICT = re.compile(r"(?ms)^<{7}(?: [^\n]*)?\r?\n(.*?)^[=|]{7}.*?^>{7}[^\n]*\n?")
+_MARKER = re.compile(r"(?m)^(?:<{7}|={7}|>{7})(?= |\r?$)")
 
 
 class Choice(NamedTuple):
@@ -80,3 +84,20 @@ def parsing(name: object, what: str) -> Iterator[None]:
         raise InputError(f"{name} is not {what}: it lacks the key {error}") from error
     except (ValueError, TypeError, AttributeError, IndexError, UndefinedComparison, UndefinedEnvironmentName) as error:
         raise InputError(f"{name} is not {what}: {error}") from error
+
+
+def has_conflict(text: str) -> bool:
+    """Whether a merge left its markers in a text."""
+    return bool(_MARKER.search(text))
+
+
+def refuse_conflict(text: str, path: Path) -> None:
+    """Raise InputError at the first marker of a merge conflict."""
+    if marker := _MARKER.search(text):
+        place = f"{path}:{text.count(chr(10), 0, marker.start()) + 1}"
+        raise InputError("this is a merge conflict; settle it, or make the lock anew with `abisolve lock -U`", place)
+
+
+def first_side(text: str) -> str:
+    """A text with each merge conflict settled for the side that comes first."""
+    return _CONFLICT.sub(r"\1", text)

@@ -11,11 +11,10 @@ from urllib.parse import parse_qs
 from packaging.tags import Tag
 
 from abisolve.files.lockfile.extras_and_groups import Parts
-from abisolve.files.lockfile.header import LOCK_FORMAT, ONE_TARGET_FORMAT, command_of
+from abisolve.files.lockfile.header import LOCK_FORMAT, ONE_TARGET_FORMAT, command_of, target_name
 from abisolve.files.lockfile.lock_format import Choice, FileFormat, Texts, Writer, commit_url, parsing
 from abisolve.files.lockfile.note_syntax import parse_note, spell_note
 from abisolve.files.lockfile.shared_entries import Member, SharedEntry, shared_entries
-from abisolve.files.lockfile.target_names import target_name
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, wheel_rank
 from abisolve.model.files import PackageFile

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from abisolve.files.lockfile.header import labels_for, labels_of
 from abisolve.files.lockfile.target_markers import conditional_markers, look_alikes
-from abisolve.files.lockfile.target_names import labels_for, labels_of
 from abisolve.model.errors import Refusal
 from abisolve.model.lock import Lock, LockedPin, LockEntry, Note, NoteKind, StoredLock
 from abisolve.model.open_markers import Condition, either, may_hold
@@ -47,7 +47,9 @@ def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Member]],
     """
     targets = [lock.target for lock in locks]
     markers = [target.markers for target in targets]
-    tables = list(map(_by_name, locks))
+    # Entries go by their names and a count. A project has several if patch releases need different versions.
+    projects = (grouped((entry.name, entry) for entry in lock.wheels) for lock in locks)
+    tables = [{(name, at): entry for name in one for at, entry in enumerate(one[name])} for one in projects]
     for key in sorted(set().union(*tables)):
         groups: list[list[Member]] = []
         conditions: dict[int, Condition] = {}
@@ -69,12 +71,6 @@ def shared_entries(locks: Sequence[Lock], can_join: Callable[[Sequence[Member]],
             about = grouped((note, member.position) for member in group for note in member.entry.notes)
             notes = tuple(note._replace(labels=labels_for(about[note], targets)) for note in about)
             yield SharedEntry(group, marker, notes, via)
-
-
-def _by_name(lock: Lock) -> dict[tuple[str, int], LockEntry]:
-    """A lock's entries, by their names and a count. A project has several if patch releases need different versions."""
-    projects = grouped((entry.name, entry) for entry in lock.wheels).items()
-    return {(name, number): entry for name, entries in projects for number, entry in enumerate(entries)}
 
 
 def part_for_target(stored: StoredLock, python: Interpreter, *, is_known: bool, has_lost_targets: bool) -> StoredLock:

@@ -10,9 +10,8 @@ from packaging.markers import Marker
 from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.lock_format import Choice, commit_url, parsing
 from abisolve.index.finder import supports_python
-from abisolve.managers.grouped_lock import GroupedLock
 from abisolve.managers.pdm.manifest import PdmTable
-from abisolve.managers.project_lock import as_release, sha256_of
+from abisolve.managers.project_lock import GroupedLock, as_release, sha256_of
 from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import SDIST_SUFFIXES, normal_name

@@ -52,9 +52,8 @@ class PixiLock(ProjectLock):
         names = [normal_name(name) for name in subdirs if subdir in subdirs[name]]
         if not names:
             has = listed(sorted(set().union(*subdirs.values()))) or "none"
-            raise InputError(
-                f"{self.path} has no packages for {subdir}, and has {has}; name its platform with --platform"
-            )
+            advice = "name its platform with --platform"
+            raise InputError(f"{self.path} has no packages for {subdir}, and has {has}; {advice}")
         defaults = ["default"] if "default" in names else names[:1]
         return Parts((), names, defaults, [[("group", name) for name in names]], "environment")
 

@@ -41,7 +41,7 @@ class Pixi(Manager):
     def stated(self, combination: Combination, interpreter: Interpreter, build: Build) -> Stated:
         given, manifest = RequirementsFile(), PixiManifest(self.manifest, is_lenient=True)
         conda = manifest.read(combination.groups[0], subdir_of(interpreter.platform), given, combination.variant)
-        return Stated(given, conda)
+        return given, conda
 
     def target_tag(self, interpreter: Interpreter) -> str:
         return subdir_of(interpreter.platform)

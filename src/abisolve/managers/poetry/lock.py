@@ -1,6 +1,5 @@
 """Read poetry.lock."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,13 @@ from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.lock_format import Choice, commit_url
 from abisolve.index.finder import supports_python
 from abisolve.managers import read_project
-from abisolve.managers.grouped_lock import GroupedLock
 from abisolve.managers.poetry.manifest import PoetryTable
-from abisolve.managers.project_lock import as_release, sha256_of
+from abisolve.managers.project_lock import GroupedLock, as_release, sha256_of
 from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin
 from abisolve.model.locked_releases import Release
+from abisolve.model.metadata_overrides import project_of
 from abisolve.model.requires_dist import requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
@@ -38,10 +37,8 @@ class PoetryLock(GroupedLock):
         names = {normal_name(name) for package in self.packages for name in package.get("groups", ())}
         extras = sorted(map(normal_name, self.document.get("extras", ())))
         names.update(read_project(self.pyproject).groups if self.pyproject.is_file() else ())
-        groups, optional = (
-            sorted(names - {BOUNDS_GROUP} | {self.main_group}),
-            PoetryTable(self.pyproject).optional_groups,
-        )
+        groups = sorted(names - {BOUNDS_GROUP} | {self.main_group})
+        optional = PoetryTable(self.pyproject).optional_groups
         return Parts(extras, groups, [name for name in groups if name not in optional], base=self.main_group)
 
     def is_chosen(self, package: Mapping[str, Any], choice: Choice) -> bool:
@@ -83,10 +80,7 @@ def _pin(package: Mapping[str, Any], older: Mapping[str, Any], folder: Path) -> 
 
 def _requires(package: Mapping[str, Any]) -> Iterator[str]:
     """A package's dependencies. An optional one is listed for each extra that has it."""
-    extras = {
-        extra: {normal_name(re.split(r"[^\w.-]", text)[0]) for text in texts}
-        for extra, texts in package.get("extras", {}).items()
-    }
+    extras = {extra: set(map(project_of, texts)) for extra, texts in package.get("extras", {}).items()}
     for name, entries in package.get("dependencies", {}).items():
         for entry in as_list(entries):
             table = entry if isinstance(entry, dict) else {"version": entry}

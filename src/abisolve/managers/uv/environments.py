@@ -10,8 +10,7 @@ from typing import Any
 from abisolve.files.inputs.requirements import RequirementsFile, RequirementsReader
 from abisolve.index.sources import Option, Sources
 from abisolve.managers.uv.config import uv_config
-from abisolve.managers.uv.manifest import add_uv_config
-from abisolve.managers.uv.source_table import UvSources
+from abisolve.managers.uv.manifest import UvSources, add_uv_config
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.installation import Installed
 from abisolve.model.remarks import Remark

@@ -14,7 +14,6 @@ from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.lock_format import Choice, Variant
 from abisolve.managers.project_lock import ProjectLock, as_release, locked_commit_url, sha256_of
-from abisolve.managers.uv.conflicts import conflict_sets, has_part, member_variants
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
@@ -23,6 +22,7 @@ from abisolve.model.locked_releases import Release
 from abisolve.model.requires_dist import EXTRA_TEST, requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
+from abisolve.util.graphs import breadth_first
 from abisolve.util.grouping import grouped
 from abisolve.util.script_metadata import is_script
 from abisolve.util.text import read_toml
@@ -64,10 +64,8 @@ class UvLock(ProjectLock):
     def parts(self, interpreter: Interpreter) -> Parts:
         if self.document["version"] > _UV_LOCK_VERSION:
             raise self.unknown_version(self.document["version"], _UV_LOCK_VERSION)
-        tables = [
-            self._manifest.get("dependency-groups", {}),
-            *(root.get("dev-dependencies", {}) for root in self._roots),
-        ]
+        tables = [root.get("dev-dependencies", {}) for root in self._roots]
+        tables.append(self._manifest.get("dependency-groups", {}))
         extras = sorted({name for root in self._roots for name in root.get("optional-dependencies", ())})
         groups = sorted({name for table in tables for name in table})
         conflicts = [
@@ -86,9 +84,8 @@ class UvLock(ProjectLock):
     def read(self, choice: Choice) -> StoredLock:
         markers, supported = choice.interpreter.markers, self.document.get("supported-markers", ())
         if supported and not any(Marker(marker).evaluate(dict(markers)) for marker in supported):
-            raise InputError(
-                f"{self.path} is for {listed(supported, 'or')} alone, and the target is {choice.interpreter}"
-            )
+            systems = listed(supported, "or")
+            raise InputError(f"{self.path} is for {systems} alone, and the target is {choice.interpreter}")
         if "conflicts" in self.document and (unknown := _UNKNOWN_CONFLICT.search(self.text)):
             raise ValueError(f"abisolve does not know the kind of conflict {unknown[1]}")
         reached = _reached(self._packages, self._chosen_dependencies(choice), markers, set(choice.variant))
@@ -169,9 +166,8 @@ def _pin(package: Mapping[str, Any], folder: Path) -> LockedPin:
     index = source.get("registry")
     artifacts = []
     for file in (*package.get("wheels", ()), *filter(None, [package.get("sdist")])):
-        place = file.get("url") or (
-            posixpath.join(index, file["path"]) if index else source.get("url") or source["path"]
-        )
+        if not (place := file.get("url")):
+            place = posixpath.join(index, file["path"]) if index else source.get("url") or source["path"]
         artifacts.append(Artifact(to_url(place, folder), filename_of(place), sha256_of(file.get("hash"))))
     place = source.get("editable") or source.get("directory")
     tree = locked_commit_url(source["git"]) if "git" in source else to_url(place, folder) if place else ""
@@ -187,6 +183,71 @@ def _pin(package: Mapping[str, Any], folder: Path) -> LockedPin:
 def _dependencies(package: Mapping[str, Any]) -> dict[str, Any]:
     """The edges from a package, by extra. Its plain dependencies are under ""."""
     return {"": package.get("dependencies", ()), **package.get("optional-dependencies", {})}
+
+
+def part_key(package: str, kind: str = "project", name: str = "") -> str:
+    """uv's name for a member, or for one of its extras or groups, as in `extra == 'extra-3-app-gpu'`."""
+    return f"{kind}-{len(package)}-{package}" + (f"-{name}" if name else "")
+
+
+def has_part(variant: Sequence[str], member: str, kind: str = "project", name: str = "") -> bool:
+    """Whether a member, or one of its extras or groups, is in a variant. With no conflicts, all of them are."""
+    return not (variant and member) or part_key(member, kind, name) in variant
+
+
+def conflict_sets(document: Mapping[str, Any]) -> list[set[str]]:
+    """The parts of which no two are installed together. Raise ValueError for a kind that is not known."""
+
+    def key(item: Mapping[str, str]) -> str:
+        if unknown := item.keys() - {"package", "extra", "group"}:
+            raise ValueError(f"abisolve does not know the key {min(unknown)} of a conflict")
+        kind = next((kind for kind in ("extra", "group") if kind in item), "project")
+        return part_key(item["package"], kind, item.get(kind, ""))
+
+    return [set(map(key, rivals)) for rivals in document.get("conflicts", ())]
+
+
+def member_variants(roots: Sequence[Any], conflicts: Sequence[set[str]], choice: Choice) -> list[Variant]:
+    """Sets of members, extras and groups that can be installed together, and that cover all that is chosen.
+
+    Each is labelled by the members that set it apart.
+    """
+    needs: dict[str, set[str]] = {}  # by part, those of other members that it requires
+    owners: dict[str, str] = {}
+    chosen = []
+    members = {root["name"] for root in roots}
+    for root in roots:
+        name = root["name"]
+        lists = {("project", ""): root.get("dependencies", ())}
+        lists |= {("extra", extra): edges for extra, edges in root.get("optional-dependencies", {}).items()}
+        lists |= {("group", group): edges for group, edges in root.get("dev-dependencies", {}).items()}
+        for (kind, part), edges in lists.items():
+            key = part_key(name, kind, part)
+            owners[key], needs[key] = name, {part_key(name)} if kind == "extra" else set()
+            for edge in (edge for edge in edges if edge["name"] in members):
+                needs[key] |= {part_key(edge["name"])}
+                needs[key] |= {part_key(edge["name"], "extra", extra) for extra in edge.get("extra", ())}
+            if not part or part in (choice.extras if kind == "extra" else choice.groups):
+                chosen.append(key)
+
+    def sure_needs(key: str) -> set[str]:
+        """Markers can make a member require either of two rivals, and then neither counts."""
+        wanted = needs.get(key, set())
+        return wanted.difference(*(rivals for rivals in conflicts if len(rivals & wanted) > 1))
+
+    sets: list[set[str]] = []
+    while not sets or not set().union(*sets).issuperset(chosen):
+        together: set[str] = set()
+        for key in sorted(chosen, key=lambda key: any(key in earlier for earlier in sets)):
+            more = together.union(breadth_first([key], sure_needs))
+            if not together or all(len(rivals & more) < 2 for rivals in conflicts):
+                together = more
+        sets.append(together)
+    shared = set.intersection(*sets)
+    return [
+        Variant(tuple(sorted({owners[key] for key in keys - shared if key in owners})), tuple(sorted(keys)))
+        for keys in sets
+    ]
 
 
 LOCK = UvLock

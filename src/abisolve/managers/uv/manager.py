@@ -1,25 +1,159 @@
 """uv. A bound is an item of `[tool.uv] constraint-dependencies`, at the root of the workspace."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice, permutations
 from pathlib import Path
+from typing import Any
 
+from abisolve.files.inputs.locations import index_key, index_option
 from abisolve.files.inputs.manifest import blaming
 from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.extras_and_groups import Combination
-from abisolve.index.sources import Sources
+from abisolve.index.pip_settings import default_index
+from abisolve.index.sources import Option, Route, Sources
 from abisolve.managers import read_project
 from abisolve.managers.base import Build, HasProject, Manager, Stated
+from abisolve.managers.cutoffs import cutoff_option
 from abisolve.managers.running import Attempt
-from abisolve.managers.uv.conflicts import has_part
-from abisolve.managers.uv.lock import UvLock
-from abisolve.managers.uv.lock_options import UvOptions
+from abisolve.managers.uv.config import uv_config
+from abisolve.managers.uv.lock import UvLock, has_part
 from abisolve.managers.uv.manifest import UvSettings
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.filenames import normal_name
-from abisolve.model.locked_releases import Move
+from abisolve.model.locked_releases import Move, Release
 from abisolve.model.target import Interpreter
+from abisolve.model.urls import display, local_path, relative_path, to_url, userinfo
+from abisolve.util.grouping import grouped
 from abisolve.util.script_metadata import is_script
+
+_MAX_ORDERS = 6
+# By its key in the `[options]` of a lock, the setting that chooses among versions.
+_SETTINGS = {
+    "resolution-mode": "resolution",
+    "prerelease-mode": "prerelease",
+    "prerelease-package": "prerelease-package",
+    "fork-strategy": "fork-strategy",
+    "exclude-newer": "exclude-newer",
+    "exclude-newer-package": "exclude-newer-package",
+}
+
+
+class UvOptions:
+    """The options that make uv lock again as it did before, and the sources that `fix` itself was given.
+
+    `uv lock --default-index URL` leaves no trace in the manifest. A plain `uv lock` would then take the same names from
+    another index, and `uv lock --check` would already ask that index for them.
+    """
+
+    def __init__(
+        self,
+        manifest: Path,
+        releases: Sequence[Release],
+        recorded: Mapping[str, Any],
+        sources: Sources,
+        has_project: HasProject,
+    ) -> None:
+        """`releases` are those of the lock that no manifest ties to a source, and `recorded` is its `[options]`."""
+        self._config, self._folder, settings = uv_config(manifest), manifest.parent, sources.settings
+        self._known = [*sources.indexes, *(option.value for option in sources.find_links)]
+        self._flags = list(_flags(recorded, self._config))
+        self._locked = grouped((release.source, release.name) for release in releases)  # by source, its packages
+        indexes = self._config.get("index", ())
+        defaults = (index["url"] for index in indexes if index.get("default"))
+        main = str(next(defaults, self._config.get("index-url") or default_index()))
+        searched = [index["url"] for index in indexes if not (index.get("explicit") or index.get("default"))]
+        searched += [main, *self._config.get("extra-index-url", ()), *self._config.get("find-links", ())]
+        locked, configured = set(map(index_key, self._locked)), set(map(index_key, searched))
+        self.lost = [url for url in self._locked if index_key(url) not in configured]
+        self._links = [url for url in self.lost if self._is_flat(url, settings.find_links, has_project)]
+        # An index that serves few packages is more likely to have been asked first.
+        self._indexes = sorted(set(self.lost).difference(self._links), key=lambda url: (len(self._locked[url]), url))
+
+        def unlocked(urls: Collection[str]) -> list[str]:
+            return [url for url in urls if index_key(url) not in locked | configured]
+
+        self._new_indexes = unlocked([*settings.extra_index_url, *filter(None, [settings.index_url])])
+        self._new_links = unlocked(settings.find_links)
+        self._default: str | None = None
+        if not locked:
+            self._default = settings.index_url if settings.index_url in self._new_indexes else None
+        elif index_key(main) not in locked:  # then one of the others stood in its place
+            named = [url for url in self._indexes if index_key(url) == index_key(settings.index_url or "")]
+            others = [url for url in self._indexes if index_key(url) not in map(index_key, settings.extra_index_url)]
+            self._default = next(reversed(named or others), None)
+        if len(self._links) == len(self._locked) and not self._new_indexes and (self._links or settings.no_index):
+            self._flags.append("--no-index")
+
+    @property
+    def kept(self) -> list[str]:
+        """What is taken from the lock, as uv's options, for a message."""
+        words = [f"--find-links={display(url)}" for url in self._links]
+        words += [f"--{'default-index' if url == self._default else 'index'}={display(url)}" for url in self._indexes]
+        return words + self._flags if self._locked else []
+
+    def attempts(self) -> Iterator[Attempt]:
+        """The ways to run uv, the likeliest first. A lock does not say in which order its indexes were asked."""
+        first = [url for url in (*self._new_indexes, *self._indexes) if url != self._default]
+        yield self._attempt(first, self._default, [*self._links, *self._new_links])
+        indexes = [url for url in self._locked if url not in self._links]
+        for order in islice(permutations(indexes), _MAX_ORDERS) if self._locked else ():
+            yield self._attempt(order, self._default, self._links)
+
+    def add_to(self, given: RequirementsFile) -> None:
+        """Have abisolve's solver look where uv will, and with the lock's cut-off."""
+        if self._default:
+            given.options.append(index_option(self._with_login(self._default), is_main=True))
+        links = [*self._links, *self._config.get("find-links", ())]
+        given.options += [Option("--find-links", url, display(url)) for url in map(self._with_login, links)]
+        given.routes += [Route(url, name, url in self._links) for url in self.lost for name in self._locked[url]]
+        for flag, _, value in (text.partition("=") for text in self._flags):
+            if flag == "--no-index":
+                given.options.append(Option(flag))
+            elif flag == "--exclude-newer":
+                given.options.append(cutoff_option(value))
+
+    def _attempt(self, indexes: Sequence[str], default: str | None, links: Sequence[str]) -> Attempt:
+        """Sources go into variables, since other users of the machine can read a login on a command line."""
+
+        def spelt(url: str) -> str:
+            if (path := local_path(to_url(url))) is None:
+                return self._with_login(url)
+            place = os.path.join(".", relative_path(path, self._folder.resolve()))  # as the lock will have it
+            return to_url(url) if {" ", ","} & set(place) else place
+
+        variables = {"UV_DEFAULT_INDEX": spelt(default)} if default else {}
+        for name, urls, separator in (("UV_INDEX", indexes, " "), ("UV_FIND_LINKS", links, ",")):
+            if urls:
+                variables[name] = separator.join(filter(None, [*map(spelt, urls), os.environ.get(name)]))
+        return Attempt(self._flags, variables)
+
+    def _with_login(self, url: str) -> str:
+        """A URL of the lock, with the login that abisolve's options or pip's settings have for it."""
+        logins = (userinfo(other) for other in self._known if index_key(other) == index_key(url))
+        login = next(filter(None, logins), None)
+        return url.replace("://", f"://{login}@", 1) if login and not userinfo(url) else url
+
+    def _is_flat(self, url: str, find_links: Sequence[str], has_project: HasProject) -> bool:
+        """Whether a source of the lock is a list of links. uv records it as it does an index."""
+        if url.endswith(".html") or index_key(url) in map(index_key, find_links):
+            return True
+        if path := local_path(url):
+            return not any((path / name).is_dir() for name in self._locked[url])
+        return not any(has_project(self._with_login(url), name) for name in self._locked[url])
+
+
+def _flags(recorded: Mapping[str, Any], config: Mapping[str, Any]) -> Iterator[str]:
+    """The options for what a lock has recorded and the settings do not speak of. uv would discard every pin."""
+    for key, setting in _SETTINGS.items():
+        value = recorded.get(f"{key}-span", recorded.get(key))
+        if isinstance(value, dict):
+            for name in sorted(value.keys() - config.get(setting, {}).keys()):
+                entry = value[name].get("span") if isinstance(value[name], dict) else value[name]
+                yield f"--{setting}={name}={'false' if entry is False else entry}"
+        elif value and setting not in config:
+            yield f"--{setting}={value}"
 
 
 class Uv(Manager):
@@ -57,7 +191,7 @@ class Uv(Manager):
         # Each member has brought the root's.
         given.constraints = list({(str(line.requirement), line.place): line for line in given.constraints}.values())
         self._options.add_to(given)
-        return Stated(given)
+        return given, None
 
     def use_sources(self, sources: Sources, has_project: HasProject) -> None:
         super().use_sources(sources, has_project)

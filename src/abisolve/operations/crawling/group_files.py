@@ -1,7 +1,7 @@
-"""From a group of a crawl list to the files that it names."""
+"""Crawl lists, and the files that each of their groups names. docs/symbol-index.md describes the format."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
 from itertools import islice, product
 from pathlib import Path
@@ -16,7 +16,6 @@ from abisolve.model.errors import AbisolveError, InputError, NoSolutionError
 from abisolve.model.filenames import is_expired, normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Target, subdir_of
-from abisolve.operations.crawling.lists import CrawlGroup
 from abisolve.operations.crawling.workers import CrawlResult
 from abisolve.packages.repository import Repository
 from abisolve.packages.session import Session
@@ -27,6 +26,53 @@ from abisolve.resolve.resolver import solve
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
 from abisolve.util.optional_dependencies import require_conda_extra
+from abisolve.util.text import check_format, read_toml
+
+FORMAT = 1
+_NUMBERS = ("latest", "nightly-days")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrawlGroup:
+    """Projects to crawl, for every combination of these targets.
+
+    An empty list leaves the choice to the common settings.
+    """
+
+    projects: Sequence[str] = ()  # requirements
+    python_versions: Sequence[str] = ()
+    platforms: Sequence[str] = ()
+    backends: Sequence[str] = ()  # names or patterns
+    channels: Sequence[str] = ()
+    conda_channels: Sequence[str] = ()  # with these, the projects are match specs of conda packages
+    follow: Sequence[str] = ()  # patterns of the dependencies to crawl too
+    latest: int | None = None
+    nightly_days: int | None = None
+
+
+def read_crawl_list(path: Path) -> list[CrawlGroup]:
+    """The groups of a crawl list. A key at its top is the default for each group."""
+    document = read_toml(path)
+    check_format(document, FORMAT, path, "a crawl list")
+    del document["format"]
+    tables = document.pop("group", [{}])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise InputError(f"{path}: write each group under [[group]], with double brackets")
+    keys = [field.name.replace("_", "-") for field in fields(CrawlGroup)]
+    groups = []
+    for number, table in enumerate(tables, 1):
+        values, place = document | table, f"{path}: group {number}"
+        for key, value in values.items():
+            if key not in keys:
+                raise InputError(f"{place} has the unknown key {key!r}; the keys are {', '.join(keys)}")
+            if key in _NUMBERS and not (isinstance(value, int) and value > 0):
+                raise InputError(f"{key!r} must be a positive number", place)
+            if key not in _NUMBERS and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
+                raise InputError(f"{key!r} must be a list of strings", place)
+        if not values.get("projects"):
+            raise InputError(f"{place} names no projects")
+        groups.append(CrawlGroup(**{key.replace("-", "_"): value for key, value in values.items()}))
+    return groups
 
 
 def files_to_crawl(group: CrawlGroup, session: Session, sources: Sources, result: CrawlResult) -> Iterator[PackageFile]:

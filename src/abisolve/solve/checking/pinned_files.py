@@ -15,8 +15,7 @@ from abisolve.files.inputs.locations import index_option
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.files.lockfile.extras_and_groups import Combination
 from abisolve.files.lockfile.header import read_headers
-from abisolve.files.lockfile.lock_format import Choice
-from abisolve.files.lockfile.merge_conflicts import refuse_conflict
+from abisolve.files.lockfile.lock_format import Choice, refuse_conflict
 from abisolve.files.lockfile.pip_report import read_plan
 from abisolve.files.lockfile.requirements_txt import read_requirements
 from abisolve.index.sources import Route, Sources
@@ -53,7 +52,6 @@ class PinnedFiles(NamedTuple):
     repository: Repository
     files: Mapping[str, PackageFile]
     lost: Collection[tuple[str, str]] = ()  # the objects that the lock gives up, each with its package
-    is_plan: bool = False  # it leaves out what is installed already
     conda_requires: Mapping[str, Sequence[str]] = {}
     stored: StoredLock = StoredLock()
     combination: Combination = Combination()
@@ -90,7 +88,7 @@ def find_pinned(
         raise InputError(f"--extra and --group choose within a pylock.toml, or the lock of {tools}")
     else:
         found, choices = [_files_of(_as_lock(request, text, target), subject, session, sources, target)], ""
-    if not any(pinned.files or pinned.is_plan for pinned in found) and not (may_be_empty or read_headers(text)):
+    if not any(pinned.files or pinned.stored.is_plan for pinned in found) and not (may_be_empty or read_headers(text)):
         raise InputError(f"there is nothing to check: {subject} has no package for {target.interpreter}{choices}")
     return found, notices
 
@@ -150,7 +148,7 @@ def _files_of(
     lost = {(name, path) for name, pin in pins.items() for path in pin.subjects(NoteKind.LOST)}
     if files:  # conda's torch is of no backend of PyTorch's index
         target = target.with_backend(None)
-    return PinnedFiles(target, repository, files | found, lost, stored.is_plan, requires, stored)
+    return PinnedFiles(target, repository, files | found, lost, requires, stored)
 
 
 def _with_locked_backend(target: Target, torch: LockedPin | None, session: Session, sources: Sources) -> Target:
@@ -173,7 +171,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
     metadata = dict(zip(wheels, repository.session.lookups.map(repository.metadata, wheels.values()), strict=True))
     requires = {**pinned.conda_requires, **requires_among(metadata, files, target.markers)}
     report = linker.check(files, requires, everything)
-    if pinned.is_plan:
+    if pinned.stored.is_plan:
         needed = {need.name for stated in metadata.values() for need in requirements_of(stated, (), target.markers)}
         absent = (Unknown(name, Doubt.NOT_IN_PLAN()) for name in sorted(needed.difference(files)))
         report = report._replace(unknown=(*report.unknown, *absent))
@@ -183,7 +181,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
         report,
         target,
         versions,
-        {} if pinned.is_plan else metadata,
+        {} if pinned.stored.is_plan else metadata,
         lambda name, path: linker.import_role(files[name], path),
         given_up=pinned.lost,
         would_save=lambda fault: others.would_save(fault, files),

@@ -16,16 +16,16 @@ from abisolve.environment.missing_files import with_missing_files
 from abisolve.model.errors import Refusal
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.install_refusals import LostForGood, NeedsPermission
-from abisolve.model.installation import Provenance, is_installed
+from abisolve.model.installation import Installed, Provenance, is_installed
 from abisolve.model.requires_dist import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.resolve.problem import OnDisk, Pin, Selection, Solution
+from abisolve.resolve.problem import OnDisk, Pin, Selection
 from abisolve.resolve.refusal import Unsolvable
 from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import Limits
 from abisolve.solve.on_top.install_plan import InstallPlanner, relevant_part
-from abisolve.solve.on_top.old_faults import TolerantLinker, assess_before, damaged_packages
+from abisolve.solve.on_top.old_faults import TolerantLinker, assess_before, faults_by_package
 from abisolve.solve.solver import Solved, WheelSolver, or_raise
 from abisolve.util.graphs import reachable
 
@@ -63,7 +63,7 @@ class _Search:
         self._needed = set(self._requested)  # with their dependencies, as those come to light
         self._lost_build = cache(self._find_lost_build)
         self._before = assess_before(keeping.inventory, repository, target)
-        self._damaged = damaged_packages(self._before)
+        self._damaged = faults_by_package(self._before, Installed.MISSING_FILES)
         self._linker: TolerantLinker | None = None
         if target.host:
             self._linker = TolerantLinker(repository, target, keeping.inventory, self._before, keeping.mended)
@@ -104,9 +104,8 @@ class _Search:
         report = relevant_part(report, plan, self._before.report, self._keeping.inventory.unknown)
         solution = replace(solution, report=report)
         if self._keeping.flag and (forbidden := plan.needing_permission(self._keeping.replaceable)):
-            raise NeedsPermission(
-                plan, forbidden, obstacle if obstacle and obstacle.conflicts else None, self._keeping.flag
-            )
+            faulty = obstacle if obstacle and obstacle.conflicts else None
+            raise NeedsPermission(plan, forbidden, faulty, self._keeping.flag)
         assessment = self._wheels.assess(solution, self._linker)
         return solved._replace(problem=self._problem, solution=solution, assessment=assessment, plan=plan)
 
@@ -142,17 +141,14 @@ class _Search:
             name, replaced = waiting[0], self._replaced(best)
             tried.add(name)
             # torch pins a dozen of NVIDIA's wheels. They go because it does, so it is the one to try.
-            if self._lost_build(name) or not self._follows_another(name, replaced, best.solution):
+            is_required = any(name in best.solution.selection.requires[other] for other in replaced)
+            if self._lost_build(name) or name in best.solution.moves or not is_required:
                 with suppress(Unsolvable):
                     spare_builds = not any(map(self._is_protected, replaced))
                     other = self._freeing(replaced - {name}, firm | {name}, spare_builds)
                     if self._cost(other) < self._cost(best):
                         best, firm = other, firm | {name}
         return best
-
-    def _follows_another(self, name: str, replaced: Collection[str], solution: Solution) -> bool:
-        """Whether a replaced distribution is only a dependency of another that is replaced."""
-        return name not in solution.moves and any(name in solution.selection.requires[other] for other in replaced)
 
     def _cost(self, solved: Solved) -> tuple[int, ...]:
         """A key by which the better of two solutions is the smaller."""

@@ -10,13 +10,15 @@ from packaging.version import Version
 
 from abisolve.files.inputs.applicable_lines import direct_file
 from abisolve.model.errors import InputError
-from abisolve.model.filenames import normal_name
+from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.files import PackageFile
+from abisolve.model.installation import Installed
 from abisolve.model.lock import Lock, LockEntry, Note, NoteKind
 from abisolve.model.open_markers import ALWAYS, as_marker
 from abisolve.model.remarks import Ignored, Notice, Origin, Remark
 from abisolve.model.urls import at_commit, commit_of, is_signed, is_url, is_vcs, without_credentials
 from abisolve.packages.repository import archive_of
+from abisolve.resolve.problem import Selection
 from abisolve.solve.pins.named_sources import NamedSources
 from abisolve.solve.pins.notices import notices_on
 from abisolve.solve.pins.pin_markers import conditions_in
@@ -166,3 +168,31 @@ class _PipEntries:
                 written += f"{'&' if '#' in written else '#'}egg={file.name}"
             return f"-e {shlex.quote(written) if ' ' in written else written}"
         return f"{file.name}{extras} @ {written}" if is_url(written) or written.startswith("${") else written + extras
+
+
+def for_a_lock(solved: Solved) -> Solved:
+    """The part of a solution for a whole environment that a lock holds: what changes, and what the request needs.
+
+    An installed distribution is written as the index's file of the same build, which an installer leaves alone. One
+    that no index has is left out.
+    """
+    plan, solution, keeping = solved.plan, solved.solution, solved.inputs.keeping
+    assert plan is not None
+    assert keeping is not None
+    files, left_out = dict(plan.files), []
+    for kept in plan.kept:
+        if file := keeping.inventory.index_file(kept.name, solved.repository):
+            files[kept.name] = file
+        elif not kept.name.startswith(CONDA_PREFIX):
+            left_out.append(kept)
+    names, whole = sorted(files), solution.selection
+    selection = Selection(
+        files={name: files[name] for name in names},
+        requires={name: [other for other in whole.requires[name] if other in files] for name in names},
+        extras={name: whole.extras[name] for name in names},
+    )
+    notices = [Installed.NOT_IN_LOCK(files=left_out)] if left_out else []
+    moves = {name: move for name, move in solution.moves.items() if name in files}
+    inferred = {name: fault for name, fault in solution.inferred.items() if name in files}
+    part = replace(solution, selection=selection, moves=moves, inferred=inferred)
+    return solved._replace(solution=part, notices=(*solved.notices, *notices))

@@ -8,7 +8,7 @@ from abisolve.model.package import Host
 from abisolve.model.rules import Rules
 from abisolve.model.target import Interpreter
 from abisolve.targets.hosts.desktop import DesktopHost
-from abisolve.targets.hosts.policy import musl_policy_host, policy_host
+from abisolve.targets.hosts.symbol_tables import musl_policy_host, policy_host
 from abisolve.targets.hosts.this_machine import DiskObjects, MachineHost, MuslMachineHost
 
 _THIS_SYSTEM = {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux")
@@ -40,9 +40,7 @@ def machine_host(
     if system != "linux":
         # Only an installed environment has `site_packages`. A lock is judged in a new one, which is not conda's.
         is_conda = site_packages is not None and os.path.isdir(os.path.join(interpreter.prefix, "conda-meta"))
-        return DesktopHost(
-            interpreter, rules, disk if is_here else None, site_packages, is_conda=is_conda, hidden=hidden
-        )
+        return DesktopHost(interpreter, rules, disk if is_here else None, site_packages, is_conda, hidden)
     if not is_here:
         return promised_host(interpreter, rules, any_newer=True)
     kind = MachineHost if interpreter.platform.glibc else MuslMachineHost

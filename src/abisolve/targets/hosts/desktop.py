@@ -6,6 +6,7 @@ are in no file that could be read.
 
 import os
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from abisolve.data.system_packages import ASSUMED_ON_WINDOWS
@@ -21,45 +22,38 @@ from abisolve.targets.hosts.this_machine import DiskObjects
 _CONDA_FOLDERS = tuple(f"{ENVIRONMENT}/library/{name}" for name in ("mingw-w64/bin", "usr/bin", "bin"))
 
 
+@dataclass(eq=False)
 class DesktopHost:
     """A `Host` with macOS or Windows. With a `disk` it is this machine, and the further libraries there count."""
 
-    def __init__(
-        self,
-        interpreter: Interpreter,
-        rules: Rules,
-        disk: DiskObjects | None = None,
-        site_packages: str | None = None,
-        *,
-        is_conda: bool = False,
-        hidden: Collection[str] = (),
-    ) -> None:
-        self._interpreter = interpreter
-        self._rules = rules
-        self._disk = disk
-        self._site_packages = site_packages
-        self._is_conda = is_conda
-        self._hidden = hidden
-        self._is_windows = interpreter.platform.system == "windows"
-        self._library = stand_in(interpreter.platform)
+    interpreter: Interpreter
+    rules: Rules
+    disk: DiskObjects | None = None
+    site_packages: str | None = None
+    is_conda: bool = False
+    hidden: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        self._is_windows = self.interpreter.platform.system == "windows"
+        self._library = stand_in(self.interpreter.platform)
 
     @cached_property
     def runtime(self) -> Runtime:
-        folders = _CONDA_FOLDERS if self._is_conda and self._is_windows else ()
-        runtime = runtime_of(self._interpreter, None, site_packages=self._site_packages, library_path=folders)
-        if self._is_conda and not self._is_windows:
+        folders = _CONDA_FOLDERS if self.is_conda and self._is_windows else ()
+        runtime = runtime_of(self.interpreter, None, site_packages=self.site_packages, library_path=folders)
+        if self.is_conda and not self._is_windows:
             return runtime._replace(executable=runtime.executable._replace(rpath=("@loader_path/../lib",)))
         return runtime
 
     def at(self, path: str) -> SharedObject | None:
-        is_on_disk = self._disk and not path.startswith(VIRTUAL) and path not in self._hidden and self._disk.stamp(path)
+        is_on_disk = self.disk and not path.startswith(VIRTUAL) and path not in self.hidden and self.disk.stamp(path)
         return self._library if path.startswith(HOST_FOLDER) or is_on_disk else None
 
     def find(self, soname: str) -> str | None:
-        name, rule = library_name(soname), self._rules.library(soname)
-        is_there = (rule is not None and rule.everywhere) or name in python_dlls(self._interpreter)
-        if not is_there and self._disk:
-            is_there = any(self._disk.stamp(os.path.join(folder, name)) for folder in self._default_folders)
+        name, rule = library_name(soname), self.rules.library(soname)
+        is_there = (rule is not None and rule.everywhere) or name in python_dlls(self.interpreter)
+        if not is_there and self.disk:
+            is_there = any(self.disk.stamp(os.path.join(folder, name)) for folder in self._default_folders)
         elif not is_there and self._is_windows:
             is_there = matches(name, ASSUMED_ON_WINDOWS)
         return HOST_FOLDER + name if is_there else None
@@ -72,6 +66,6 @@ class DesktopHost:
         """Where this machine's loader looks last."""
         if not self._is_windows:
             return ["/usr/local/lib"]
-        system = "SysWOW64" if self._interpreter.platform.architecture == "i686" else "System32"
+        system = "SysWOW64" if self.interpreter.platform.architecture == "i686" else "System32"
         windows = os.environ.get("SYSTEMROOT", "C:/Windows")
-        return [os.path.dirname(self._interpreter.executable or windows), os.path.join(windows, system)]
+        return [os.path.dirname(self.interpreter.executable or windows), os.path.join(windows, system)]

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from dataclasses import replace
-from typing import NamedTuple
 
 from abisolve.link.loader.glibc import GlibcProcess
 from abisolve.link.loader.tree import Tree
@@ -23,15 +22,6 @@ from abisolve.util.text import check_format, parse_json, read_text
 FORMAT = 1
 # Their symbols are saved, like those of the libraries that Python loads: wheels often need a newer one of these.
 _IN_FULL = ("libgomp.so.1", "libatomic.so.1", "libgfortran.so.5")
-
-
-class Profile(NamedTuple):
-    """A saved machine, as it was read back."""
-
-    interpreter: Interpreter
-    host: TableHost
-    gpu: Gpu
-    identity: str  # a digest of the file
 
 
 def dump(interpreter: Interpreter, host: MachineHost, rules: Rules, gpu: Gpu) -> str:
@@ -69,8 +59,11 @@ def dump(interpreter: Interpreter, host: MachineHost, rules: Rules, gpu: Gpu) ->
     return json.dumps(document, indent=1) + "\n"
 
 
-def read_profile(name: StrPath, settings: Settings, rules: Rules) -> Profile:
-    """Read a profile, for `--python-version` if that is given. Its GPU toolkit counts only with `--host-toolkit`."""
+def read_profile(name: StrPath, settings: Settings, rules: Rules) -> tuple[Interpreter, TableHost, Gpu, str]:
+    """A saved machine, for `--python-version` if that is given, and a digest of its file.
+
+    Its GPU toolkit counts only with `--host-toolkit`.
+    """
     text = read_text(name)
     document = parse_json(text, name, "a host profile")
     check_format(document, FORMAT, name, "a host profile")
@@ -89,4 +82,4 @@ def read_profile(name: StrPath, settings: Settings, rules: Rules) -> Profile:
         message = f"{name} is not a whole host profile ({error!r}); save it again with `abisolve host`"
         raise InputError(message) from error
     host = TableHost(runtime_of(interpreter, executable, assumed_libraries=present), libraries)
-    return Profile(interpreter, host, gpu, hashlib.sha256(text.encode()).hexdigest())
+    return interpreter, host, gpu, hashlib.sha256(text.encode()).hexdigest()

@@ -5,6 +5,7 @@ import re
 import stat
 import struct
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -75,50 +76,39 @@ class DiskObjects:
         return self._known[key]
 
 
+@dataclass(eq=False)
 class MachineHost:
     """This Linux machine as a `Host`. The `hidden` paths, and the names that `is_ignored` accepts, count as absent."""
 
-    def __init__(
-        self,
-        interpreter: Interpreter,
-        disk: DiskObjects,
-        is_ignored: Callable[[str], bool] | None = None,
-        site_packages: str | None = None,
-        hidden: Collection[str] = (),
-    ) -> None:
-        self._hidden = hidden
-        self._interpreter = interpreter
-        self._disk = disk
-        self._is_ignored = is_ignored or (lambda soname: False)
-        self._site_packages = site_packages
-        self._found: dict[str, str | None] = {}
+    interpreter: Interpreter
+    disk: DiskObjects
+    is_ignored: Callable[[str], bool] | None = None
+    site_packages: str | None = None
+    hidden: Collection[str] = ()
+    _found: dict[str, str | None] = field(default_factory=dict, init=False)
 
     @cached_property
     def runtime(self) -> Runtime:
-        path = self._interpreter.executable
-        executable = self._disk.read(path) if path else None
-        return runtime_of(
-            self._interpreter,
-            executable if isinstance(executable, SharedObject) else None,
-            site_packages=self._site_packages,
-            library_path=library_path(),
-        )
+        path = self.interpreter.executable
+        facts = self.disk.read(path) if path else None
+        executable = facts if isinstance(facts, SharedObject) else None
+        return runtime_of(self.interpreter, executable, site_packages=self.site_packages, library_path=library_path())
 
     def at(self, path: str) -> ObjectFacts | None:
-        if path.startswith(VIRTUAL) or path in self._hidden or not self._disk.stamp(path):
+        if path.startswith(VIRTUAL) or path in self.hidden or not self.disk.stamp(path):
             return None
-        return None if self._is_ignored(os.path.basename(path)) else self._disk.read(path)
+        return None if self.is_ignored and self.is_ignored(os.path.basename(path)) else self.disk.read(path)
 
     def find(self, soname: str) -> str | None:
         if soname not in self._found:
-            machine = self._interpreter.platform.machine
+            machine = self.interpreter.platform.machine
             paths = self._default_paths(soname)
             self._found[soname] = next((p for p in paths if getattr(self.at(p), "machine", None) == machine), None)
         return self._found[soname]
 
     def _default_paths(self, soname: str) -> list[str]:
         """Where the loader looks for a library last."""
-        folders = (folder.format(self._interpreter.platform.machine) for folder in _DEFAULT_FOLDERS)
+        folders = (folder.format(self.interpreter.platform.machine) for folder in _DEFAULT_FOLDERS)
         return [*self.cached_paths.get(soname, ()), *(f"{folder}/{soname}" for folder in folders)]
 
     def versions_of(self, name: str) -> list[str]:
@@ -128,7 +118,7 @@ class MachineHost:
     def cached_paths(self) -> dict[str, list[str]]:
         """The paths of each soname in the loader's cache, as `ldconfig -p` prints them."""
         paths: dict[str, list[str]] = {}
-        self._disk.stamp(str(_CACHE))
+        self.disk.stamp(str(_CACHE))
         try:
             data = _CACHE.read_bytes()
             data = data[data.index(_CACHE_MAGIC) :]
@@ -153,19 +143,19 @@ class MuslMachineHost(MachineHost):
     def cached_paths(self) -> dict[str, list[str]]:
         """The paths of each file in the loader's folders."""
         config = f"/etc/{self._loader}.path"
-        listed = re.findall(r"[^:\n]+", read_text(config)) if self._disk.stamp(config) else _MUSL_FOLDERS
+        listed = re.findall(r"[^:\n]+", read_text(config)) if self.disk.stamp(config) else _MUSL_FOLDERS
         folders = filter(os.path.isdir, listed)
         return grouped((name, f"{folder}/{name}") for folder in folders for name in os.listdir(folder))
 
     def find(self, soname: str) -> str | None:
         # A verdict is kept with the stamps of all paths that were looked at, so a library that comes later is noticed.
         for folder in _MUSL_FOLDERS:
-            self._disk.stamp(f"{folder}/{soname}")
+            self.disk.stamp(f"{folder}/{soname}")
         return super().find(soname)
 
     @property
     def _loader(self) -> str:
-        machine = self._interpreter.platform.machine
+        machine = self.interpreter.platform.machine
         return f"ld-musl-{_MUSL_MACHINES.get(machine, machine)}"
 
 
