@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import cast
 from urllib.parse import unquote
 
 from packaging.version import Version
@@ -31,6 +31,7 @@ from abisolve.model.installation import Provenance
 from abisolve.model.package import Fact
 from abisolve.model.urls import at_commit, is_vcs
 from abisolve.targets.hosts.this_machine import DiskObjects
+from abisolve.util.caching import cached_method
 
 _BLOCK_BYTES = 1 << 20
 
@@ -61,7 +62,6 @@ class InstalledPackage:
         self.metadata = metadata
         self.site = site
         self._disk = disk
-        self._facts: dict[tuple[type, str], Any] = {}
         self.located: dict[str, Path] = {}  # the files that no record lists, and where they really are
         self._sizes: dict[str, int] = {}
         self.paths = list(paths)  # as its record lists them, whether or not they are still there
@@ -77,7 +77,6 @@ class InstalledPackage:
         return self.located.get(path) or self.site / path
 
     def fingerprint(self, path: str) -> str:
-        """The fingerprint of one of its files."""
         return fingerprint(self.place(path))
 
     def _measure(self, paths: Iterable[str]) -> None:
@@ -105,9 +104,8 @@ class InstalledPackage:
             return listing
         objects = {path: real for path, real in listing.objects.items() if not self.place(path).is_symlink()}
         links = {path: real for path, real in listing.objects.items() if path not in objects}
-        return listing._replace(
-            objects=objects, links=links, has_python=any(map(is_python_source, self._sizes)), is_conda=True
-        )
+        has_python = any(map(is_python_source, self._sizes))
+        return listing._replace(objects=objects, links=links, has_python=has_python, is_conda=True)
 
     def link(self, path: str) -> str | None:
         return os.readlink(self.place(path))
@@ -115,11 +113,9 @@ class InstalledPackage:
     def object(self, path: str) -> ObjectFacts:
         return self._disk.read(str(self.place(path))) or Unreadable("it cannot be opened")
 
+    @cached_method
     def fact(self, kind: type[Fact], path: str = "") -> Fact:
-        if (kind, path) not in self._facts:
-            self._facts[kind, path] = EXTRACTORS[kind].run(self, self, path)
-        found: Fact = self._facts[kind, path]
-        return found
+        return cast(Fact, EXTRACTORS[kind].run(self, self, path))
 
     @cached_property
     def file(self) -> PackageFile:

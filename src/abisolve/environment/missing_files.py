@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import filterfalse
 from typing import TYPE_CHECKING
 
@@ -81,10 +82,9 @@ def _imported(package: InstalledPackage, spare: Sequence[str]) -> list[str]:
 
 
 def _code(package: InstalledPackage, path: str) -> bytes:
-    try:
+    with suppress(OSError):
         return package.place(path).read_bytes()
-    except OSError:
-        return b""
+    return b""
 
 
 def _is_needed(package: InstalledPackage, path: str) -> bool:

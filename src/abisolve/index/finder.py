@@ -19,6 +19,7 @@ from abisolve.model.filenames import nightly_date, parse_version, wheel_rank
 from abisolve.model.files import PackageFile
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.urls import display, filename_of
+from abisolve.util.caching import cached_method
 from abisolve.util.grouping import grouped
 
 Rank = tuple[bool, bool, int, BuildTag]
@@ -84,8 +85,6 @@ class Project:
         self._file_filter = file_filter
         self._bans_wheels = _covers(options.no_binary, options.only_binary, name)
         self._bans_sdists = _covers(options.only_binary, options.no_binary, name)
-        self._of_any_date: dict[Version, list[PackageFile]] = {}
-        self._files: dict[Version, list[PackageFile]] = {}
         self._offers: dict[Version, list[ReleaseLinks]] = {}
         only_final = _covers(options.only_final, options.all_releases, name)
         for offer in offers:
@@ -102,18 +101,16 @@ class Project:
             versions.sort(key=lambda version: not any(file.is_wheel for file in self.files(version)))
         return versions
 
+    @cached_method
     def files(self, version: Version) -> list[PackageFile]:
         """The usable files of a version, best first."""
-        if version not in self._files:
-            self._files[version] = [file for file in self.of_any_date(version) if not self._is_too_new(file)]
-        return self._files[version]
+        return [file for file in self.of_any_date(version) if not self._is_too_new(file)]
 
+    @cached_method
     def of_any_date(self, version: Version) -> list[PackageFile]:
         """As `files`, whatever --exclude-newer says. They are the files that pip and uv would see."""
-        if version not in self._of_any_date:
-            ranked = [pair for pair in self._judged(version) if not isinstance(pair, Remark)]
-            self._of_any_date[version] = [file for _, file in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
-        return self._of_any_date[version]
+        ranked = [pair for pair in self._judged(version) if not isinstance(pair, Remark)]
+        return [file for _, file in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
     def _is_too_new(self, file: PackageFile) -> bool:
         limit = self._file_filter.cutoff(self.name, str(file.source))
@@ -196,7 +193,6 @@ class Finder:
     file_filter: FileFilter
 
     def __post_init__(self) -> None:
-        self._merged: dict[str, Project] = {}
         self._flat_pages: dict[str, dict[str, list[ReleaseLinks]]] = {}  # by URL, and then by project
         self._lock = threading.Lock()
         self.forbidding: set[str] = set()  # the indexes that answered 403 for a project that they lack
@@ -208,13 +204,11 @@ class Finder:
         for route in routes or sorted(general, key=lambda route: route.is_last):
             if route.is_last and self._unrouted(name).versions:
                 break
-            if route.is_flat:
-                offers, absences = self._on_flat_page(route.url, name), list[tuple[str, int]]()
-            else:
-                offers, absences = self.offers(name, [route.url])
+            url = route.url
+            offers, absences = (self._on_flat_page(url, name), []) if route.is_flat else self.offers(name, [url])
             if offers or route.project:
                 project = Project(name, offers, self.file_filter, absences)
-                project.note = Rejection.ONE_INDEX(index=display(route.url), backend=None)
+                project.note = Rejection.ONE_INDEX(index=display(url), backend=None)
                 return project
         return self._unrouted(name)
 
@@ -222,12 +216,11 @@ class Finder:
         """The releases of a project that no route claims. `BackendFinder` overrides this."""
         return self.as_installers_see(name)
 
+    @cached_method
     def as_installers_see(self, name: str) -> Project:
         """A project's releases on all the indexes and find-links, whatever the routes or the backend."""
-        if name not in self._merged:
-            offers, absences = self.offers(name, self.locations.indexes)
-            self._merged[name] = Project(name, offers + self.flat_offers(name), self.file_filter, absences)
-        return self._merged[name]
+        offers, absences = self.offers(name, self.locations.indexes)
+        return Project(name, offers + self.flat_offers(name), self.file_filter, absences)
 
     def offers(self, name: str, indexes: Sequence[str]) -> tuple[list[ReleaseLinks], list[tuple[str, int]]]:
         """A project's releases on these indexes, and the HTTP status of each index that lacks it."""

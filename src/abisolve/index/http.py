@@ -43,8 +43,7 @@ class TransientError(Exception):
 
     def __init__(self, cause: str, wait: float = 0, status: int | None = None) -> None:
         super().__init__(cause)
-        self.wait = wait
-        self.status = status
+        self.wait, self.status = wait, status
 
 
 class Reply(NamedTuple):

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import suppress
 from importlib import import_module
 
 from abisolve.model.errors import AccessError
@@ -12,20 +13,19 @@ _USAGE_ERROR = 2
 
 def login(service: str, user: str | None, provider: str) -> tuple[str, str] | None:
     """The user and password that the keyring has for a service. `provider` is as pip's `--keyring-provider`."""
+    keyring = None
     if provider in ("auto", "import"):
-        try:
+        with suppress(ImportError):
             keyring = import_module("keyring")
-        except ImportError:
-            pass
-        else:
-            try:
-                found = keyring.get_credential(service, user)
-            except Exception as error:  # each backend raises other errors
-                if provider == "auto":
-                    return None
-                raise AccessError(f"the keyring failed for {service}: {type(error).__name__}") from error
-            return (found.username, found.password) if found else None
-    return _by_command(service, user) if provider in ("auto", "subprocess") else None
+    if keyring is None:
+        return _by_command(service, user) if provider in ("auto", "subprocess") else None
+    try:
+        found = keyring.get_credential(service, user)
+    except Exception as error:  # each backend raises other errors
+        if provider == "auto":
+            return None
+        raise AccessError(f"the keyring failed for {service}: {type(error).__name__}") from error
+    return (found.username, found.password) if found else None
 
 
 def _by_command(service: str, user: str | None) -> tuple[str, str] | None:

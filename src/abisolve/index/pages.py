@@ -15,6 +15,7 @@ from abisolve.index.http import Http, Reply
 from abisolve.index.simple import MARSHAL_VERSION, Releases, Row, by_release, parse_page, rows_of
 from abisolve.model.errors import AccessError, InputError, disk_errors
 from abisolve.model.urls import display, is_signed, local_path, without_login
+from abisolve.util.caching import cached_method
 from abisolve.util.deflate import zlib
 
 MAX_PAGE_BYTES = 128 << 20
@@ -38,7 +39,6 @@ class Pages:
         self._database = database
         self.digests: dict[str, str | None] = {}  # of each remote page that can be cached. None while it is on its way
         self._seen: dict[str, Page] = {}
-        self._statuses: dict[str, int] = {}
 
     def project(self, index: str, name: str) -> Page:
         """A project's page on a simple index, which may be a folder."""
@@ -130,12 +130,10 @@ class Pages:
         """
         return self._status(index, TORCH) == 200 and self._status(index, _ABSENT_PROJECT) == 403
 
+    @cached_method
     def _status(self, index: str, name: str) -> int:
         """The status that a project's page has now. A cached page says nothing of this run's login."""
-        url = f"{index.rstrip('/')}/{name}/"
-        if url not in self._statuses:
-            self._statuses[url] = self._http.get(url, {"Accept": _ACCEPT}, lambda reply: reply.status)
-        return self._statuses[url]
+        return self._http.get(f"{index.rstrip('/')}/{name}/", {"Accept": _ACCEPT}, lambda reply: reply.status)
 
     @staticmethod
     def _body(reply: Reply, conditional: bool) -> bytes:

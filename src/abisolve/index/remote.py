@@ -117,10 +117,7 @@ class RemoteFile:
     def __init__(self, http: Http, url: str, size: int | None, sha256: str | None, scratch: Path) -> None:
         import tempfile  # a warm run opens no remote file
 
-        self._http = http
-        self._url = url
-        self._size = size
-        self._expected = sha256
+        self._http, self._url, self._size, self._expected = http, url, size, sha256
         self._etag: str | None = None
         self._held: list[tuple[int, int]] = []
         self._lock = threading.Lock()

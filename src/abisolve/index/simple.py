@@ -7,7 +7,7 @@ import json
 import marshal
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import urljoin
 
 from abisolve.model.errors import AccessError
@@ -54,8 +54,7 @@ def by_release(rows: Iterable[Row]) -> Releases:
 
 
 def rows_of(packed: bytes) -> list[Row]:
-    rows: list[Row] = marshal.loads(packed)
-    return rows
+    return cast("list[Row]", marshal.loads(packed))
 
 
 def link_of(row: Row, base: str) -> Link | None:

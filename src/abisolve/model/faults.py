@@ -110,7 +110,6 @@ class LinkReport(NamedTuple):
     on_gpu: tuple[str, ...] = ()  # the packages to which a GPU can matter
 
     def with_faults(self, found: Sequence[Fault]) -> "LinkReport":
-        """This report, with some more faults and warnings."""
         return self._replace(
             faults=(*self.faults, *(fault for fault in found if not fault.is_warning)),
             warnings=(*self.warnings, *(fault for fault in found if fault.is_warning)),

@@ -95,7 +95,6 @@ def systems_of(filename: str) -> set[WheelSystem]:
 
 
 def system_of_tag(tag: str) -> WheelSystem:
-    """The system of a platform tag."""
     return next((system for start, system in _SYSTEMS.items() if tag.lower().startswith(start)), "linux")
 
 

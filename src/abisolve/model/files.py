@@ -43,12 +43,10 @@ class PackageFile:
 
     @property
     def is_wheel(self) -> bool:
-        """Whether it is a built wheel."""
         return self.filename.endswith(".whl") and not self.is_tree
 
     @property
     def is_conda(self) -> bool:
-        """Whether it comes from a conda channel."""
         return self.kind in (FileKind.CONDA, FileKind.CONDA_COMPANION)
 
     @property

@@ -24,7 +24,6 @@ _C_PREFIX = re.compile(r"_*(?:[A-Za-z0-9]+_|[a-z]{2,}(?=[A-Z]))")
 
 
 def basename(path: str) -> str:
-    """The last part of a path."""
     return path.rpartition("/")[2]
 
 

@@ -1,10 +1,9 @@
 """A package with only the shared objects that one platform can load."""
 
-from collections.abc import Iterable
 from functools import cached_property
 
 from abisolve.model.facts import BinaryFormat, Listing, Metadata, ObjectFacts, SharedObject, Unreadable, is_object_name
-from abisolve.model.package import FORMATS, Fact, Package
+from abisolve.model.package import FORMATS, Package
 from abisolve.model.target import Platform
 
 _OTHER_FORMAT = {"elf": "it is not an ELF file", "macho": "it is not a Mach-O file", "pe": "it is not a PE file"}
@@ -17,10 +16,9 @@ class PackageView:
     """
 
     def __init__(self, package: Package, binary_format: BinaryFormat, machine: str) -> None:
-        self._package = package
-        self._format = binary_format
-        self._machine = machine
+        self._package, self._format, self._machine = package, binary_format, machine
         self.name, self.version = package.name, package.version
+        self.link, self.fact, self.prefetch = package.link, package.fact, package.prefetch
 
     @property
     def metadata(self) -> Metadata:
@@ -40,15 +38,6 @@ class PackageView:
         if isinstance(facts, Unreadable) and facts.damage != "not-elf":
             return facts
         return Unreadable(_OTHER_FORMAT[self._format], "not-elf")
-
-    def link(self, path: str) -> str | None:
-        return self._package.link(path)
-
-    def fact(self, kind: type[Fact], path: str = "") -> Fact:
-        return self._package.fact(kind, path)
-
-    def prefetch(self, paths: Iterable[str]) -> None:
-        self._package.prefetch(paths)
 
 
 class Views:

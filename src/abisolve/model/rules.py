@@ -54,7 +54,6 @@ class LibraryRule:
     opens: tuple[str, ...] = ()  # the sonames that it opens at its first use
 
     def covers(self, soname: str) -> bool:
-        """Whether the rule applies to a soname."""
         return (
             soname.startswith(self._starts)
             and any(_fits(soname, glob) for glob in self.sonames)
@@ -111,7 +110,6 @@ class Rules:
 
 
 def _fits(soname: str, glob: str) -> bool:
-    """Whether a soname fits a shell pattern."""
     # Compiling each of some hundred patterns would take longer than a warm lock.
     literal = _literal_start(glob)
     return soname == glob if literal == glob else soname.startswith(literal) and matches(soname, (glob,))

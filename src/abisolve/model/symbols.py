@@ -51,7 +51,6 @@ class Vocabulary:
 
     @cached_property
     def has_versions(self) -> bool:
-        """Whether any symbol has a version."""
         return any(mark & VERSIONED for mark in set(self.marks))
 
     def onwards(self, name: str) -> Iterator[tuple[int, str]]:
@@ -175,7 +174,6 @@ class SymbolTable:
         return self._strong_prefixes[prefix]
 
     def containing(self, text: str) -> list[str]:
-        """The symbols that hold a text."""
         return [name for position, name in self._subset[0].containing(text) if self._has(position)]
 
     def without(self, wanted: frozenset[str]) -> frozenset[str]:

@@ -155,7 +155,6 @@ class Target:
 
     @property
     def markers(self) -> Mapping[str, str]:
-        """The values of the environment markers."""
         return self.interpreter.markers
 
     def with_backend(self, backend: str | None) -> Target:

@@ -28,13 +28,11 @@ if TYPE_CHECKING:
 
 
 def conda_file(url: str, sha256: str | None, size: int | None = None) -> PackageFile:
-    """The file of the conda package at a URL."""
     filename = filename_of(url)
     name, label, _ = split_conda_filename(filename)
     version = parse_version(label) or Version("0")
-    return PackageFile(
-        url, CONDA_PREFIX + name, version, filename, sha256, size, kind=FileKind.CONDA, conda_version=label
-    )
+    name = CONDA_PREFIX + name
+    return PackageFile(url, name, version, filename, sha256, size, kind=FileKind.CONDA, conda_version=label)
 
 
 def provided(conda_name: str, label: str, distributions: Sequence[str]) -> dict[str, Version]:
@@ -43,9 +41,8 @@ def provided(conda_name: str, label: str, distributions: Sequence[str]) -> dict[
     for name, _, text in (distribution.rpartition("-") for distribution in distributions):
         stated = parse_version(text)
         # A build from a checkout calls itself 0.18.0a0+9bed85d, or 0.0.0. The channel knows which release it is.
-        is_same = release and (
-            not stated or not any(stated.release) or Version(stated.base_version) == Version(release.base_version)
-        )
+        is_vague = not stated or not any(stated.release)
+        is_same = release and (is_vague or (stated and Version(stated.base_version) == Version(release.base_version)))
         found[normal_name(name)] = (release if is_same else stated) or Version("0")
     return dict(sorted(found.items(), key=lambda pair: pair[0] not in normal_name(conda_name)))
 
@@ -127,14 +124,14 @@ class CondaPackage(StoredPackage):
 
     def _read_payload(self, listing: Listing) -> None:
         with self._session.working_on(f"reading {self.file}"):
-            payload = self.archive.read_whole(lambda source: self._open(source).read_payload(listing))
+            objects, links, fields = self.archive.read_whole(lambda source: self._open(source).read_payload(listing))
         try:
-            metadata = parse_metadata(payload.metadata)
+            metadata = parse_metadata(fields)
         except CorruptError:
             metadata = Metadata(self.file.name, self.version, None, (), ())
         absent = Unreadable("the package lists it and does not hold it")
-        self._save_objects({path: codec.pack_object(payload.objects.get(path, absent)) for path in listing.objects})
-        self._save(metadata, Links(payload.links))
+        self._save_objects({path: codec.pack_object(objects.get(path, absent)) for path in listing.objects})
+        self._save(metadata, links)
 
     def _with_files(self, use: Callable[[Files], Any]) -> Any:
         return self.archive.read_whole(lambda source: self._open(source).with_files(use))

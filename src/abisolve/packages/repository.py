@@ -230,6 +230,5 @@ class Repository:
                 if version == fitting[0]:
                     return Rejection.YANKED(release=f"{name} {version}", reason=files[0].yanked)
         reasons = project.rejections(fitting[0])
-        return Rejection.NO_FILE(
-            release=f"{name} {fitting[0]}", reasons=reasons, more=len(fitting) > 1, note=project.note
-        )
+        release = f"{name} {fitting[0]}"
+        return Rejection.NO_FILE(release=release, reasons=reasons, more=len(fitting) > 1, note=project.note)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from abisolve.facts.store.database import Database
 from abisolve.facts.store.symbol_index import SymbolIndexes
@@ -47,7 +47,7 @@ class _InPlace(Executor):
         return future
 
 
-class Session:
+class Session(AbstractContextManager["Session"]):
     """The cache, the HTTP client, the thread pools and the open files of one run."""
 
     # The function of this name in environment/building, which `open_session` sets. A crawl's worker reads no sdists.
@@ -68,12 +68,9 @@ class Session:
         self.decision_log: Callable[[PackageSource], Reporter] | None = None  # for -v
         self.lacks_facts = False  # some could not be fetched, so no verdict of this run is cached
         self._files: OrderedDict[object, OpenFile] = OrderedDict()
-        self._users: dict[object, int] = {}
+        self._users: Counter[object] = Counter()
         self._shared: dict[object, Any] = {}
         self._lock = threading.Lock()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -116,7 +113,7 @@ class Session:
             if owner not in self._files:
                 self._files[owner] = open_file()
             self._files.move_to_end(owner)
-            self._users[owner] = self._users.get(owner, 0) + 1
+            self._users[owner] += 1
             file = self._files[owner]
         try:
             yield file

@@ -90,11 +90,11 @@ class StoredPackage(ABC):
     def object(self, path: str) -> ObjectFacts:
         if path not in self._objects:
             self.prefetch([path])
-            if path not in self._objects:
-                try:
-                    self._reading[path].result()
-                except AccessError as error:
-                    self._use_stale_objects([path], error)
+        if path not in self._objects:
+            try:
+                self._reading[path].result()
+            except AccessError as error:
+                self._use_stale_objects([path], error)
         return self._objects[path]
 
     def release(self) -> None:

@@ -85,7 +85,7 @@ def import_index(database: Database, index: SymbolIndex) -> None:
     A copy is never mixed with the facts that were read from the files, so it can be replaced or left out.
     """
     key = "import:" + hashlib.sha256(index.name.encode()).hexdigest()
-    database.replace(key, [*index.contents(), (_ORIGIN, pack([time.time(), index.name]))])
+    database.put(key, [*index.contents(), (_ORIGIN, pack([time.time(), index.name]))], replace_all=True)
 
 
 def imported_indexes(database: Database) -> list[SymbolIndex]:

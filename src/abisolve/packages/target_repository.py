@@ -36,13 +36,14 @@ def open_repository(
     for index in sources.indexes:
         if not is_url(index) and not os.path.isdir(index):
             raise InputError(f"the index {display(index)} is neither a URL nor a folder")
-    indexes = unique(http.location(index).rstrip("/") for index in sources.indexes)
+
+    def url_of(index: str) -> str:
+        return http.location(index).rstrip("/")
+
+    indexes = unique(map(url_of, sources.indexes))
     link_pages = [source(session, sources, target) for source in wheel_sources.WHEEL_SOURCES]
-    routes = tuple(route._replace(url=http.location(route.url).rstrip("/")) for route in sources.routes)
-    cutoffs = {
-        http.location(scope).rstrip("/") if "/" in scope else scope: cutoff for scope, cutoff in sources.cutoffs.items()
-    }
-    locations = Locations(indexes, link_pages, routes)
+    locations = Locations(indexes, link_pages, tuple(route._replace(url=url_of(route.url)) for route in sources.routes))
+    cutoffs = {url_of(scope) if "/" in scope else scope: cutoff for scope, cutoff in sources.cutoffs.items()}
     file_filter = FileFilter(target.interpreter.tags, target.interpreter.version, sources, cutoffs)
     finder = Finder(session.pages, locations, file_filter)
     if target.backend:

@@ -54,7 +54,6 @@ class CandidateFinder:
 
     @property
     def stated(self) -> list[Requirement]:
-        """The user's requirements and constraints."""
         return [*self.roots, *(limit for limits in self.constraints.values() for limit in limits)]
 
     def admits(self, requirements: Iterable[Requirement], file: PackageFile) -> bool:
@@ -172,8 +171,8 @@ class CandidateFinder:
         if file.is_conda and not candidate.extras:
             return list(map(Requirement, self.problem.conda_requires[file.name]))
         metadata = self.repository.metadata(file)
-        if not file.is_conda:
-            _check_identity(file, metadata.name, metadata.version)
+        if not (file.is_conda or _describes(metadata, file)):
+            raise Unusable(Rejection.OTHER_METADATA(release=f"{metadata.name} {metadata.version}"))
         python = self.problem.markers["python_full_version"].rstrip("+")
         with suppress(InvalidSpecifier):  # as pip does
             if metadata.requires_python and Version(python).base_version not in SpecifierSet(metadata.requires_python):
@@ -265,11 +264,9 @@ def any_version_of(requirement: Pep508Requirement) -> Pep508Requirement:
     return bare
 
 
-def _check_identity(file: PackageFile, name: str, version: str) -> None:
-    try:
-        # flash-attn's wheels get their local version by being renamed, so their metadata lacks it.
-        agrees = Version(version) in (file.version, Version(file.version.public))
-    except InvalidVersion:
-        agrees = False
-    if not agrees or canonicalize_name(name) != file.name:
-        raise Unusable(Rejection.OTHER_METADATA(release=f"{name} {version}"))
+def _describes(metadata: Metadata, file: PackageFile) -> bool:
+    """Whether metadata is of a file's release. flash-attn's wheels are renamed, so theirs lacks the local version."""
+    with suppress(InvalidVersion):
+        is_same_version = Version(metadata.version) in (file.version, Version(file.version.public))
+        return is_same_version and canonicalize_name(metadata.name) == file.name
+    return False

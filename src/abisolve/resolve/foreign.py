@@ -42,17 +42,17 @@ class ForeignSource:
         )
         return iter(found() if callable(found) else found)
 
-    def name_of(self, identifier: Any, candidates: Iterable[Any]) -> str:
+    def name_of(self, identifier: Any, candidates: Callable[[], Iterable[Any]]) -> str:
         """The name under which the solver knows an identifier: that of its wheels, if it stands for their project."""
         if identifier not in self._names:
-            wheel = next(filter(None, map(self._wheel_of, candidates)), None)
+            wheel = next(filter(None, map(self._wheel_of, candidates())), None)
             is_project = wheel and self.provider.identify(self.require(wheel.name)) == identifier
             self._names[identifier] = wheel.name if wheel and is_project else f"<{identifier!r}>"
         return self._names[identifier]
 
     def file_of(self, candidate: Any) -> PackageFile:
         """The file that stands for a candidate."""
-        name, wheel = self.name_of(self.provider.identify(candidate), [candidate]), self._wheel_of(candidate)
+        name, wheel = self.name_of(self.provider.identify(candidate), lambda: [candidate]), self._wheel_of(candidate)
         if wheel and wheel.name == name:
             file = replace(wheel, source="provider")
         else:
@@ -120,9 +120,5 @@ class ForeignFinder(CandidateFinder):
 
     def _wrapped(self, original: Any) -> Requirement:
         source = self._source
-        name = source.name_of(source.provider.identify(original), _lazily(lambda: source.matches([original])))
+        name = source.name_of(source.provider.identify(original), lambda: source.matches([original]))
         return _ForeignRequirement(name, source=source, original=original)
-
-
-def _lazily(items: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-    yield from items()

@@ -34,7 +34,7 @@ class UnmetNeeds:
         self._sightings: list[Sighting] = []  # the latest first
         self._needs: dict[PackageFile, dict[_Need, Fault]] = defaultdict(dict)
         self._lacks: dict[PackageFile, set[_Need]] = defaultdict(set)
-        self._lacking: dict[_Need, set[PackageFile]] = defaultdict(set)  # the same, by what is lacked
+        self.lacking: dict[_Need, set[PackageFile]] = defaultdict(set)  # the same, by what is lacked
 
     def add(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> None:
         """Learn from a fault that was found when these two files were judged in full."""
@@ -54,15 +54,11 @@ class UnmetNeeds:
                 return fault
         return None
 
-    def ruled_out(self, fault: Fault) -> Collection[PackageFile]:
-        """Files of the provider that are known to lack something that a fault is about."""
-        return max((self._lacking[fault.need, item] for item in fault.missing), key=len, default=set())
-
     def _note(self, fault: Fault, user: PackageFile, provider: PackageFile) -> None:
         for need in ((fault.need, item) for item in fault.missing):
             self._needs[user][need] = fault
             self._lacks[provider].add(need)
-            self._lacking[need].add(provider)
+            self.lacking[need].add(provider)
 
 
 class LearnedConflicts:
@@ -136,7 +132,10 @@ class LearnedConflicts:
     def ruled_out_by(self, conflict: Conflict) -> Collection[PackageFile]:
         """Other files of a conflict's provider that are known to fail its first file in the same way."""
         unmet = self._unmet.get((conflict.files[0].name, conflict.files[-1].name))
-        return unmet.ruled_out(conflict.faults[0]) if unmet and len(conflict.faults) == 1 else ()
+        if not unmet or len(conflict.faults) != 1:
+            return ()
+        [fault] = conflict.faults
+        return max((unmet.lacking[fault.need, item] for item in fault.missing), key=len, default=set())
 
     def recurs(self, conflict: Conflict, other: PackageFile) -> bool:
         """Whether a conflict is still there when `other` takes the place of its project's file."""

@@ -64,12 +64,10 @@ class Problem:
 
     @property
     def requested(self) -> list[str]:
-        """The projects that the user asked for."""
         return [normal_name(line.requirement.name) for line in self.requirements]
 
     @property
     def user_lines(self) -> list[UserRequirement]:
-        """The user's requirements, constraints and overrides."""
         return [*self.requirements, *self.constraints, *self.overrides]
 
 
@@ -153,7 +151,6 @@ class Conflict(NamedTuple):
 
     @property
     def versions(self) -> dict[str, str]:
-        """The version of each of its projects."""
         return {file.name: file.release for file in self.files}
 
 

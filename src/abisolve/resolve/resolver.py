@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice, zip_longest
 from typing import cast
 
@@ -24,6 +24,7 @@ from abisolve.resolve.pip_order import solve_as_pip
 from abisolve.resolve.problem import LinkJudge, Move, PackageSource, Problem, Selection, Solution, UserRequirement
 from abisolve.resolve.reasons import GaveUp, Impossible, Reporter
 from abisolve.resolve.refusal import Hint, Unsolvable, hint_from
+from abisolve.util.caching import cached_method
 from abisolve.util.graphs import reachable
 
 _NEAREST_RELEASES = 40
@@ -75,7 +76,6 @@ class OtherVersions:
 
     def __init__(self, repository: PackageSource, linker: LinkJudge, markers: Mapping[str, str]) -> None:
         self._repository, self._linker, self._markers = repository, linker, markers
-        self._solution_of = cache(self._solve)
 
     def would_save(self, fault: Fault, files: Mapping[str, PackageFile]) -> bool | None:
         """Whether some release has the fault's module and links. None if no index can tell."""
@@ -96,7 +96,8 @@ class OtherVersions:
                     return True
         return answer
 
-    def _solve(self, lines: tuple[str, ...]) -> Solution | None:
+    @cached_method
+    def _solution_of(self, lines: tuple[str, ...]) -> Solution | None:
         problem = Problem([UserRequirement(Pep508Requirement(line), line) for line in lines], self._markers)
         with suppress(Impossible, GaveUp, AccessError, InputError, NoSolutionError):
             finder = CandidateFinder(problem, self._repository, Reporter())

@@ -18,6 +18,7 @@ from abisolve.model.files import PackageFile
 from abisolve.model.lock import NoteKind
 from abisolve.model.remarks import Circumstance, Notice
 from abisolve.model.request import Settings
+from abisolve.model.requires_dist import all_of
 from abisolve.model.target import Target, subdir_of
 from abisolve.model.urls import filename_of
 from abisolve.packages.conda_facts import conda_file
@@ -120,14 +121,11 @@ class _Search:
         conda_request = self._start.conda_request
         for line in upgrades(self._inputs.request):
             name = normal_name(line.requirement.name)
-            package = side.prefix.conda_names.get(name) or next(
-                (n for n in side.prefix.names if normal_name(n) == name), None
-            )
-            if package:
+            namesakes = (other for other in side.prefix.names if normal_name(other) == name)
+            if package := side.prefix.conda_names.get(name) or next(namesakes, None):
                 kept = tuple(url for url in conda_request.kept if _conda_name(url) != package)
-                conda_request = conda_request._replace(
-                    kept=kept, limits=(*conda_request.limits, _match_spec(package, line.requirement.specifier))
-                )
+                limit = _match_spec(package, line.requirement.specifier)
+                conda_request = conda_request._replace(kept=kept).limited(limit)
         return _Step(conda_request)
 
     def run(self) -> Solved:
@@ -162,9 +160,8 @@ class _Search:
         """
         kept = self._start.conda_request.kept
         pins = [self._inputs.earlier[CONDA_PREFIX + _conda_name(url)] for url in kept]
-        added = tuple(
-            CondaSpec(pin.name, "the earlier lock") for pin in pins if pin.subjects(NoteKind.TAKEN_FROM_CONDA)
-        )
+        taken = (pin for pin in pins if pin.subjects(NoteKind.TAKEN_FROM_CONDA))
+        added = tuple(CondaSpec(pin.name, "the earlier lock") for pin in taken)
         lost = set().union(*(pin.subjects(NoteKind.LOST) for pin in pins))
         if not (added or lost):
             return None
@@ -179,9 +176,7 @@ class _Search:
         roots = solved.problem.requested
         needed = {side.prefix.conda_names.get(name) for name in reachable(roots, solved.solution.selection.requires)}
         upgraded = {side.prefix.conda_names.get(name) for name in solved.problem.upgraded}
-        loses_no_more = all(
-            fault.root in lost for fault in solved.assessment.lost if fault.package in side.prefix.files
-        )
+        loses_no_more = {fault.root for fault in solved.assessment.lost if fault.package in side.prefix.files} <= lost
         return solved if loses_no_more and side.taken <= needed - upgraded else None
 
     def _with_wheels_again(self, step: _Step, side: CondaSide) -> Solved | None:
@@ -200,9 +195,8 @@ class _Search:
 
     def _side(self, step: _Step) -> CondaSide:
         records = self._channels.solve(step.conda_request._replace(specs=step.conda_request.specs + step.added))
-        prefix = Prefix(
-            self._session, self._target, (conda_file(record.url, record.sha256, record.size) for record in records)
-        )
+        files = (conda_file(record.url, record.sha256, record.size) for record in records)
+        prefix = Prefix(self._session, self._target, files)
         # A package that holds no Python project only shares the wheel's name.
         taken = frozenset(spec.name for spec in step.added if prefix.packages[spec.name].projects)
         return CondaSide(records, prefix, self._channels.urls, taken)
@@ -257,7 +251,7 @@ class _Search:
         if conflict and (file := _overwriter(conflict)):
             # Its copy is the older one, as in a package from before the library was split off into another.
             name, version, _ = split_conda_filename(file.filename)
-            newer = conda_request._replace(limits=(*conda_request.limits, f"{name} >{version}"))
+            newer = conda_request.limited(f"{name} >{version}")
             yield step._replace(conda_request=newer, causes=(*step.causes, (file.name, conflict)))
         for file in reversed(conflict.files) if conflict else ():
             if file.is_conda and conflict:
@@ -271,24 +265,19 @@ class _Search:
                 changed = conda_request._replace(banned=conda_request.banned | bans)
                 yield step._replace(conda_request=changed, causes=(*step.causes, (file.name, conflict)))
         for requirement in refusal.requirements if not conflict else ():
-            if (
-                requirement.name in prefix.files
-                and not requirement.file
-                and not requirement.admits(prefix.files[requirement.name])
-            ):
+            present = prefix.files.get(requirement.name)
+            if present and not requirement.file and not requirement.admits(present):
                 limit = _match_spec(prefix.conda_names[requirement.name], requirement.specifier)
                 if limit not in conda_request.limits:
-                    yield step._replace(conda_request=conda_request._replace(limits=(*conda_request.limits, limit)))
+                    yield step._replace(conda_request=conda_request.limited(limit))
 
     def _from_conda(self, refusal: Unsolvable) -> Iterator[_Step]:
         """Each failing project alone, then all of them. Whether it is the same project shows in its dist-info."""
         lines = [*refusal.finder.problem.requirements, *refusal.finder.problem.constraints]
         options = []
         for name, conflict in {c.files[0].name: c for c in reversed(refusal.conflicts) if c.files[0].source}.items():
-            parts = (
-                p for line in lines if normal_name(line.requirement.name) == name for p in line.requirement.specifier
-            )
-            specifier = SpecifierSet(list(parts))
+            on_project = (line.requirement for line in lines if normal_name(line.requirement.name) == name)
+            specifier = all_of(requirement.specifier for requirement in on_project)
             spellings = name, name.replace("-", "_"), f"py{name}", f"python-{name}"
             specs = (CondaSpec(_match_spec(spelling, specifier), "the pip section") for spelling in spellings)
             if spec := next((spec for spec in specs if self._channels.matching(spec)), None):

@@ -38,10 +38,8 @@ def read_conda_inputs(
     if request.verify:
         raise InputError("--verify is for wheels alone; lock first, then run `abisolve verify` on the conda lock")
     if path.suffix.lower() == ".toml":
-        file, pip_request = (
-            manifest_environment(request, subdir, reader.result),
-            replace(request, sources=(), groups=()),
-        )
+        file = manifest_environment(request, subdir, reader.result)
+        pip_request = replace(request, sources=(), groups=())
     else:
         file, pip_request = read_environment_file(path, subdir), replace(request, sources=())
     if file.platforms and subdir not in file.platforms:

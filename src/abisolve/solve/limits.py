@@ -1,14 +1,11 @@
 """The limits that a strategy adds to a request when it solves that request again."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from abisolve.model.facts import Metadata
 from abisolve.model.files import PackageFile
-from abisolve.model.remarks import Remark
 from abisolve.packages.repository import Repository
 from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.problem import OnDisk, Pin
@@ -51,6 +48,8 @@ class LimitedSource:
 
     def __init__(self, repository: Repository, limits: Limits) -> None:
         self._repository, self._limits = repository, limits
+        self.installable, self.metadata, self.expect = repository.installable, repository.metadata, repository.expect
+        self.allows_prereleases, self.why_none = repository.allows_prereleases, repository.why_none
 
     def versions(self, name: str) -> Sequence[Version]:
         allowed, versions = self._limits.releases.get(name), self._repository.versions(name)
@@ -72,18 +71,3 @@ class LimitedSource:
         if version < before.version and not is_taken and all(is_fallback(file, before) for file in files):
             return []
         return files
-
-    def installable(self, name: str, url: str) -> PackageFile:
-        return self._repository.installable(name, url)
-
-    def metadata(self, file: PackageFile) -> Metadata:
-        return self._repository.metadata(file)
-
-    def allows_prereleases(self, name: str) -> bool:
-        return self._repository.allows_prereleases(name)
-
-    def expect(self, name: str, specifier: SpecifierSet, follow: Callable[[Metadata], None] | None = None) -> None:
-        self._repository.expect(name, specifier, follow)
-
-    def why_none(self, name: str, specifier: SpecifierSet) -> Remark:
-        return self._repository.why_none(name, specifier)

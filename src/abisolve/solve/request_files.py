@@ -27,9 +27,8 @@ if TYPE_CHECKING:
 
 def is_project_file(source: str) -> bool:
     """Whether a source is a pyproject.toml, a setup.py, a setup.cfg or a script, and not a requirements file."""
-    return not is_url(source) and (
-        source.lower().endswith((".toml", ".py", ".pyw")) or os.path.basename(source) == "setup.cfg"
-    )
+    is_named_so = source.lower().endswith((".toml", ".py", ".pyw")) or os.path.basename(source) == "setup.cfg"
+    return is_named_so and not is_url(source)
 
 
 def requirements_reader(session: Session, result: RequirementsFile | None = None) -> RequirementsReader:

@@ -105,12 +105,10 @@ class WheelSolver:
         lines = [*given.requirements, *given.constraints, *given.overrides]
         _keep_commits(lines, inputs.kept.values())
         installed = inputs.keeping.inventory.packages.values() if inputs.keeping else ()
-        self.repository = repository = open_repository(
-            session, inputs.sources, target, exact_versions(lines), installed
-        )
+        self.repository = open_repository(session, inputs.sources, target, exact_versions(lines), installed)
         # Conda's torch is of no backend of PyTorch's index.
-        self._linker = linker_for(repository, target.with_backend(None) if inputs.environment_file else target)
-        self._reporter = session.decision_log(repository) if session.decision_log else None
+        self._linker = linker_for(self.repository, target.with_backend(None) if inputs.environment_file else target)
+        self._reporter = session.decision_log(self.repository) if session.decision_log else None
 
     def solve(self, limits: Limits, hints: bool = False, linker: Linker | None = None) -> Solved | Refusal:
         """As `Solver.solve`. A `linker` takes the place of the usual one."""

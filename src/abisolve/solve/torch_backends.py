@@ -71,9 +71,8 @@ def _best_of_all(session: Session, inputs: Inputs, target: Target, solve_for: So
             continue
         torch = outcome.files.get(TORCH)
         # Where no kernels could be judged, as under --no-abi, what such builds usually cover has to decide.
-        if is_usually_for(gpu, choice.backend or "") or (
-            torch and outcome.linker and outcome.linker.has_kernels(torch)
-        ):
+        is_usual = is_usually_for(gpu, choice.backend or "")
+        if is_usual or (torch and outcome.linker and outcome.linker.has_kernels(torch)):
             solutions[rank(choice, torch.version) if torch else ceiling] = outcome
     if not solutions:
         return NoBackend(gpu, failures)

@@ -1,9 +1,12 @@
 """Walks over a directed graph."""
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+Node = TypeVar("Node")
 
 
-def breadth_first(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
+def breadth_first(start: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> list[Node]:
     """These nodes and all that they lead to, each once, the nearest first."""
     found = list(dict.fromkeys(start))
     seen = set(found)

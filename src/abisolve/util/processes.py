@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -117,22 +117,16 @@ def run_child(
 @contextmanager
 def _with_descendants(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """A child that Ctrl-C does not reach. It and all that it has started are killed when the block ends."""
-    if sys.platform == "win32":
-        from abisolve.util.win32 import CREATE_SUSPENDED, in_a_job  # it can be imported only there
+    with ExitStack() as stack:
+        if sys.platform == "win32":
+            from abisolve.util.win32 import CREATE_SUSPENDED, in_a_job  # it can be imported only there
 
-        flags = CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
-        child = subprocess.Popen(command, creationflags=flags, **options)
-        try:
-            with in_a_job(child.pid):
-                yield child
-        finally:
-            kill_group(child)
-    else:
-        child = subprocess.Popen(command, start_new_session=True, **options)
-        try:
-            yield child
-        finally:
-            kill_group(child)
+            flags = CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP
+            stack.callback(kill_group, child := subprocess.Popen(command, creationflags=flags, **options))
+            stack.enter_context(in_a_job(child.pid))
+        else:
+            stack.callback(kill_group, child := subprocess.Popen(command, start_new_session=True, **options))
+        yield child
 
 
 def kill_group(child: subprocess.Popen[bytes]) -> None:

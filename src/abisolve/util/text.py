@@ -47,7 +47,6 @@ def decode_local(data: bytes) -> str:
 
 
 def read_toml(path: StrPath) -> dict[str, Any]:
-    """A TOML file's contents."""
     return parse_toml(read_text(path), path)
 
 

@@ -41,7 +41,6 @@ def yaml_lines(value: object) -> list[str]:
 
 
 def parse_yaml(text: str, path: Path) -> Any:
-    """The contents of a YAML text."""
     root = compose(text, path, _LOADER)
     with _parsing(path):
         return root and yaml.constructor.BaseConstructor().construct_document(root)

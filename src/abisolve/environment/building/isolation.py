@@ -39,8 +39,7 @@ class IsolatedEnvironment:
     """A new virtual environment of the interpreter `base`, in a build's scratch folder."""
 
     def __init__(self, base: str, sources: Sources, steps: Steps) -> None:
-        self._sources = sources
-        self._steps = steps
+        self._sources, self._steps = sources, steps
         self._installed: set[str] = set()
         # A Python that is too old for abisolve's pip gets the pip that it came with.
         has_our_pip = supports_python(metadata.metadata("pip")["Requires-Python"], sources.python.version)

@@ -40,8 +40,7 @@ def _sdist_metadata(sources: Sources, archive: Archive) -> Metadata:
     built_row = f"Metadata built by {sources.python}"
     for row in ("Metadata", built_row):
         if plain := codec.unpack(archive.load(row)):
-            stored: Metadata = codec.record_from(Metadata, plain)
-            return stored
+            return codec.record_from(Metadata, plain)
     # These keep tarfile and tempfile out of a warm run.
     from abisolve.formats.archives import sdist
     from abisolve.util.processes import scratch_folder

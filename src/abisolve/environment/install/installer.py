@@ -11,6 +11,7 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -44,28 +45,19 @@ class InstallError(AccessError):
         self.installer = installer
 
 
+@dataclass(eq=False)
 class Installer:
     """Fetches, builds and installs files. `folder` keeps them, so that each is fetched and built once."""
 
-    def __init__(
-        self,
-        session: Session,
-        sources: Sources,
-        builder: str,
-        folder: Path,
-        lines: Mapping[str, Sequence[RequirementLine]] | None = None,
-        lock: int | None = None,
-    ) -> None:
-        """`builder` is the interpreter that builds sdists. `lines` are the user's, with hashes and build settings.
+    session: Session
+    sources: Sources
+    builder: str  # the interpreter that builds sdists
+    folder: Path
+    lines: Mapping[str, Sequence[RequirementLine]] = field(default_factory=dict)  # the user's hashes and build settings
+    lock: int | None = None  # the environment's. pip and uv hold it too, in case they outlive this process
 
-        `lock` is the environment's. pip and uv hold it too, in case they outlive this process.
-        """
-        self._session = session
-        self._sources = sources
-        self._builder = builder
-        self._folder = folder
-        self._lines = lines or {}
-        self._inherited = [] if lock is None or sys.platform == "win32" else [lock]
+    def __post_init__(self) -> None:
+        self._inherited = [] if self.lock is None or sys.platform == "win32" else [self.lock]
         self._numbers = itertools.count()  # of the folders for files, since two may have one name
         self._downloads: dict[PackageFile, Path] = {}
         self._wheels: dict[PackageFile, Path] = {}  # downloaded or built
@@ -73,10 +65,10 @@ class Installer:
     def download(self, files: Collection[PackageFile]) -> list[Path]:
         """A checked copy of each file."""
         fresh = [file for file in files if file not in self._downloads]
-        self._session.report("downloading", 0, len(fresh))
-        for done, path in enumerate(self._session.readers.map(self._download, self._numbers, fresh)):
+        self.session.report("downloading", 0, len(fresh))
+        for done, path in enumerate(self.session.readers.map(self._download, self._numbers, fresh)):
             self._downloads[fresh[done]] = path
-            self._session.report("downloading", done + 1, len(fresh))
+            self.session.report("downloading", done + 1, len(fresh))
         return [self._downloads[file] for file in files]
 
     def install(
@@ -111,11 +103,11 @@ class Installer:
         return "uv" if wheels and destination.uv else "pip"
 
     def _download(self, number: int, file: PackageFile) -> Path:
-        folder = self._folder / f"file-{number}"
-        with disk_errors(f"cannot write to {self._folder}"):
+        folder = self.folder / f"file-{number}"
+        with disk_errors(f"cannot write to {self.folder}"):
             folder.mkdir(exist_ok=True)
-        path = archive_of(self._session, file).copy_to(folder)
-        for line in self._lines.get(file.name, ()):
+        path = archive_of(self.session, file).copy_to(folder)
+        for line in self.lines.get(file.name, ()):
             given = {*(f"sha256:{digest}" for digest in line.hashes), *line.other_hashes}
             found = sorted(_hash(path, algorithm) for algorithm in {text.partition(":")[0] for text in given})
             if given and given.isdisjoint(found):
@@ -126,7 +118,7 @@ class Installer:
         """Build a wheel, with the settings that the user gave for its project. This runs the package's code."""
         from abisolve.environment.building.builder import Builder  # most installs need neither pypa/build nor pip
 
-        lines = self._lines.get(file.name, ())
+        lines = self.lines.get(file.name, ())
         settings = [setting for line in lines for setting in line.config_settings]
         location, checkout = file.url if file.is_tree else self._downloads[file].as_uri(), None
         if file.is_tree and (line := next((line for line in lines if line.requirement.url), None)):
@@ -134,18 +126,18 @@ class Installer:
                 location = at_commit(str(line.requirement.url), commit_of(location))
             if line.editable and may_be_editable:
                 checkout = self._checkouts() / file.name
-        builder, task = Builder(self._sources, self._builder, self._inherited), f"building {file}"
+        builder, task = Builder(self.sources, self.builder, self._inherited), f"building {file}"
         try:
-            with self._session.working_on(task):
-                return builder.wheel(location, self._folder / f"built-{next(self._numbers)}", settings, checkout)
+            with self.session.working_on(task):
+                return builder.wheel(location, self.folder / f"built-{next(self._numbers)}", settings, checkout)
         except BuildError as error:
             raise _failure(error.program, task, error.output) from None
 
     def _checkouts(self) -> Path:
         """The folder where pip would keep the checkouts of editable repositories."""
-        prefix = Path(self._sources.python.prefix)
+        prefix = Path(self.sources.python.prefix)
         usual = prefix / "src" if (prefix / "pyvenv.cfg").is_file() else Path("src")
-        return Path(self._sources.pip.text("src") or usual).expanduser().absolute()
+        return Path(self.sources.pip.text("src") or usual).expanduser().absolute()
 
     def _unpack_trees(self, trees: Mapping[PackageFile, BuiltWheel], destination: Destination, stage: Path) -> None:
         """Unpack the wheels of folders and repositories, and record where they came from."""
@@ -162,7 +154,7 @@ class Installer:
     ) -> None:
         lines = [f"--find-links {path.parent.as_uri()}" for path in wheels.values()]
         lines += [f"{self._requirement(file, path)} --hash={_hash(path)}" for file, path in wheels.items()]
-        listing = self._folder / "requirements.txt"
+        listing = self.folder / "requirements.txt"
         with disk_errors(f"cannot write {listing}"):
             listing.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         words = ["--no-deps", "--no-index", "--require-hashes", "-r", str(listing), *destination.options, str(stage)]
@@ -174,7 +166,7 @@ class Installer:
             options = ["--no-config", "--no-cache", "--offline", "--reinstall", "--python", destination.python]
             self._run("uv", [destination.uv, "pip", "install", *options, *words], variables)
         else:
-            pip = self._sources.pip
+            pip = self.sources.pip
             compiles = may_compile and not pip.text("no-compile") and (pip.flag("compile") or not pip.text("compile"))
             options = ["--ignore-installed", "--no-warn-script-location", "--compile" if compiles else "--no-compile"]
             variables["PIP_CONFIG_FILE"] = os.devnull
@@ -187,24 +179,24 @@ class Installer:
         """
         if file.is_wheel and file.source is None and local_path(file.url):
             return f"{file.name} @ {file.url}"
-        is_renamed = file.is_wheel and parse_version(package_of(self._session, file).metadata.version) != file.version
+        is_renamed = file.is_wheel and parse_version(package_of(self.session, file).metadata.version) != file.version
         # pip accepts a renamed wheel only by URL. A folder's version may change with each build.
         return f"{file.name} @ {wheel.as_uri()}" if is_renamed or file.is_tree else f"{file.name}=={file.version}"
 
     def _run_pip(self, words: Sequence[str], python: str, variables: Mapping[str, str]) -> None:
         """Run an interpreter's pip or, if it has none, abisolve's for it."""
         find_pip = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('pip'))"
-        has_pip = run_child([python, "-c", find_pip], self._folder, os.environ)[0] == 0
+        has_pip = run_child([python, "-c", find_pip], self.folder, os.environ)[0] == 0
         variables = {**variables, "PYTHONIOENCODING": "utf-8"}
         # The variable overrides pip's configuration, and a pip that is too old for `--python` ignores it.
-        if not has_pip or self._sources.pip.text("python"):
+        if not has_pip or self.sources.pip.text("python"):
             variables["PIP_PYTHON"] = python
         command = [python if has_pip else sys.executable, "-m", "pip", *words]
         self._run("pip", [*command, "--no-input", "--disable-pip-version-check"], variables)
 
     def _run(self, name: str, command: Sequence[str], variables: Mapping[str, str]) -> None:
-        with self._session.working_on("installing"), disk_errors(f"cannot run {name}"):
-            code, output = run_child(command, self._folder, variables, inherited=self._inherited)
+        with self.session.working_on("installing"), disk_errors(f"cannot run {name}"):
+            code, output = run_child(command, self.folder, variables, inherited=self._inherited)
         if code:
             raise _failure(name, "installing", without_credentials(output))
 

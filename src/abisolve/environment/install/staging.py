@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,8 +27,7 @@ class Staged:
     def __init__(
         self, workspace: Path, destination: Destination, inventory: Inventory, files: Collection[PackageFile]
     ) -> None:
-        self._workspace = workspace
-        self._inventory = inventory
+        self._workspace, self._inventory = workspace, inventory
         self._names = {file.name for file in files}
         stage = workspace / STAGE
         # Packages such as setuptools hold the dist-info folders of those that they vendor.
@@ -52,7 +51,12 @@ class Staged:
         with disk_errors("nothing was installed: cannot read the environment"):
             leaving = self._leaving({*self._names, *removed})
             overwritten = {path: "" for source in self._coming for path in compiled_files(source)}
-        _refuse_open_files(leaving)
+        if sys.platform == "win32":
+            from abisolve.util.win32 import DELETE, is_withheld  # it loads Windows' libraries
+
+            if path := next((path for path in leaving if is_withheld(str(path), DELETE)), None):
+                cause = f"another program has {path} open; close that, and try again"
+                raise AccessError(f"cannot replace {leaving[path]}: {cause}")
         if self._inventory.has_changed():
             raise AccessError("nothing was installed: another program has changed the environment; try again")
         sites = {*self._sites.values(), *map(_real, self._inventory.python.sites)}
@@ -88,18 +92,6 @@ class Staged:
         elif (package := self._inventory.packages.get(name)) and _real(package.site) == info.parent:
             inside = (path for path in package.file_sizes() if package.place(path) == package.site / path)
             yield from (info.parent / path for path in inside if not path.startswith("../"))
-
-
-def _refuse_open_files(files: Mapping[Path, str]) -> None:
-    """Raise AccessError if another program keeps one of these files from being moved. Each has its project."""
-    if sys.platform == "win32":
-        from abisolve.util.win32 import DELETE, is_withheld  # it loads Windows' libraries
-
-        for path, project in files.items():
-            if is_withheld(str(path), DELETE):
-                raise AccessError(
-                    f"cannot replace {project}: another program has {path} open; close that, and try again"
-                )
 
 
 def _real(path: str | Path) -> Path:

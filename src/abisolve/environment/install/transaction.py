@@ -75,7 +75,11 @@ def replace_files(
             empty_folders=[_relative(folder, workspace) for folder in _empty_folders(coming, sites)],
         )
         (workspace / "old").mkdir()
-        _write(journal, workspace)
+        with open(partial := _partial(workspace / _JOURNAL), "w", encoding="utf-8") as stream:
+            json.dump(journal._asdict(), stream)
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(partial, workspace / _JOURNAL)
     moves = [(path, path, workspace / "old" / str(number)) for number, path in enumerate(old)]
     moves += [(path, staged, path) for path, staged in coming.items()]
     try:
@@ -217,15 +221,6 @@ def _top_level(path: Path, sites: Collection[Path]) -> str:
     """The entry of site-packages that a file lies in, or nothing for a file elsewhere."""
     inside = (path.parts[len(site.parts)] for site in sites if path.parts[: len(site.parts)] == site.parts)
     return next(inside, "").casefold()
-
-
-def _write(journal: _Journal, workspace: Path) -> None:
-    partial = _partial(workspace / _JOURNAL)
-    with open(partial, "w", encoding="utf-8") as stream:
-        json.dump(journal._asdict(), stream)
-        stream.flush()
-        os.fsync(stream.fileno())
-    os.replace(partial, workspace / _JOURNAL)
 
 
 def _read(path: Path, roots: Sequence[Path]) -> _Journal:

@@ -40,7 +40,8 @@ def extract(contents: Contents) -> ArraySignatures:
         signatures = {found for data in chunks(image, _STEP, _MAX_SIGNATURE) for found in _signatures(data)}
     parameters = b"\n".join(taken for taken, _ in signatures)
     results = b"\n".join(returned for _, returned in signatures)
-    eigen = {_eigen_kind(*match) for match in _EIGEN.findall(parameters)}
+    shapes = _EIGEN.findall(parameters)
+    eigen = {"reference" if flags else "vector" if b"1" in sides else "matrix" for *sides, flags in shapes}
     # A constant reference to a vector works, and has the signature of a vector by value. Other references have flags.
     if _SPARSE.search(results) or "matrix" in eigen or eigen == {"vector"}:
         return ArraySignatures("fails")
@@ -55,7 +56,3 @@ def _signatures(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         parameters = data[max(0, match.start() - _MAX_SIGNATURE) : match.start()].rpartition(b"\0")[2]
         if parameters.endswith(b"}") or parameters == b"(":
             yield parameters, match[1]
-
-
-def _eigen_kind(rows: bytes, columns: bytes, flags: bytes) -> str:
-    return "reference" if flags else "vector" if b"1" in (rows, columns) else "matrix"

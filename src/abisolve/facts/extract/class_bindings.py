@@ -5,6 +5,7 @@ A class is found by its `type_info` object. It is named by that object's symbol,
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
 
@@ -85,12 +86,10 @@ def modules(package: Package) -> Iterable[str]:
 
 
 def extract(contents: Contents) -> ClassBindings:
-    try:
-        with contents.files.open(contents.path) as image:
-            classes = dynamic_classes(contents.package, contents.path)
-            return reduce(_merge_slices, (_read(code, classes) for code in read_code(image)))
-    except CorruptError:
-        return ClassBindings()
+    with suppress(CorruptError), contents.files.open(contents.path) as image:
+        classes = dynamic_classes(contents.package, contents.path)
+        return reduce(_merge_slices, (_read(code, classes) for code in read_code(image)))
+    return ClassBindings()
 
 
 def _merge_slices(one: ClassBindings, other: ClassBindings) -> ClassBindings:

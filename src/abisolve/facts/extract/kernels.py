@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from abisolve.data.project_names import ARCHITECTURE_LISTS
 from abisolve.data.rules_file import load_rules
 from abisolve.facts.extract.package_contents import Contents
 from abisolve.formats.binary.kernel_code import read_kernels
-from abisolve.formats.binary.random_access import chunks
+from abisolve.formats.binary.random_access import Image, chunks
 from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.gpu_architectures import KernelCode
 from abisolve.model.object_names import library_name, unhashed
@@ -53,7 +53,6 @@ def extract_whole(contents: Contents) -> Kernels:
 
 
 def extract_sample(contents: Contents) -> KernelSample:
-    """Walk the first kernels of an object."""
     return KernelSample(*_read(contents, SAMPLE_BYTES))
 
 
@@ -66,22 +65,22 @@ def _read(contents: Contents, sample_bytes: int | None) -> Kernels:
 
 def extract_list(contents: Contents) -> ArchitectureList:
     """Find the string that lists architectures. A lone name counts only if there is no longer list."""
-    lone: set[bytes] = set()
     with contents.files.open(contents.path) as image:
-        for data in chunks(image, _STEP, _OVERLAP):
-            for found in _LIST.finditer(data):
-                if b" " in found[1]:
-                    return _list_of(found[1])
-                if data[found.start() - 1 : found.start()] == b"\0":
-                    lone.add(found[1])
-    return _list_of(lone.pop()) if len(lone) == 1 else ArchitectureList()
+        return ArchitectureList(frozenset(name.partition(":")[0] for name in _list_in(image).decode().split()))
 
 
-def _list_of(text: bytes) -> ArchitectureList:
-    return ArchitectureList(frozenset(name.partition(":")[0] for name in text.decode().split()))
+def _list_in(image: Image) -> bytes:
+    lone: set[bytes] = set()
+    for data in chunks(image, _STEP, _OVERLAP):
+        for found in _LIST.finditer(data):
+            if b" " in found[1]:
+                return found[1]
+            if data[found.start() - 1 : found.start()] == b"\0":
+                lone.add(found[1])
+    return lone.pop() if len(lone) == 1 else b""
 
 
-def may_have_kernels(facts: ObjectFacts) -> bool:
+def may_have_kernels(facts: ObjectFacts) -> TypeGuard[SharedObject]:
     """Whether an object has kernels, or that is not known."""
     return isinstance(facts, SharedObject) and facts.format != "macho" and facts.kernel_bytes != 0
 

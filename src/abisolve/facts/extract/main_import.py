@@ -12,6 +12,7 @@ from abisolve.facts.extract.syntax.conditions import is_never_true_at_import
 from abisolve.facts.extract.syntax.imports import IMPORT_STATEMENT, as_import, files_of, imported_by, top_level_modules
 from abisolve.facts.extract.syntax.nodes import Node
 from abisolve.model.object_names import OBJECT_SUFFIXES, has_object_suffix
+from abisolve.util.graphs import reachable
 
 _Code = tuple[Node, str, bool]  # a node, its file, and whether that file calls a loader such as ctypes
 
@@ -62,11 +63,7 @@ class _Tracer:
             while self._pending:
                 self._visit(*self._pending.pop())
 
-        certain, queue = set(tops), list(tops)
-        while queue:
-            reached = self._unconditional_imports.get(queue.pop(), set()) - certain
-            certain |= reached
-            queue += reached
+        certain = reachable(tops, self._unconditional_imports)
         # What is left has no Python file: extension modules, and names that are not modules at all.
         native = {module for module in self._modules if module not in self._unconditional_imports}
         return MainImport(frozenset(native), frozenset(self._names), frozenset(certain & native), frozenset(tops))

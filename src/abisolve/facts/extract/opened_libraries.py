@@ -105,7 +105,7 @@ class _Module:
         for statement in self._on_this_system(statements) if depth < _MAX_NESTING else ():
             if isinstance(statement, nodes.Try):
                 yield from self._opened_in_try(statement, depth + 1)
-            elif isinstance(statement, nodes.For) and self._raises(statement.otherwise) and _searches(statement):
+            elif isinstance(statement, nodes.For) and self._raises(statement.otherwise) and _is_search(statement):
                 yield from self._one_of([statement])
             elif not isinstance(statement, _COMPOUND):
                 for call in _calls(statement):
@@ -129,11 +129,7 @@ class _Module:
             yield from self._one_of(call.arguments[:1]) if call.name in _OPENERS else ()
         elif any(last_name(value) == "True" for value in call.keywords.values()):
             return  # such as allow_fail=True
-        elif (
-            _opens(function)
-            and self._fails_if_none_opens(function.body)
-            and (given := list(self._one_of(call.arguments)))
-        ):
+        elif _opens(function) and self._fails_if_none_opens(function.body) and (given := self._one_of(call.arguments)):
             yield from given
         elif _opens(function) and self._raises(function.body):
             yield from self._one_of([function])
@@ -141,7 +137,7 @@ class _Module:
             self._entered.add(function.name)
             yield from self.opened(function.body, depth)
 
-    def _one_of(self, code: Block) -> Iterator[_Entry]:
+    def _one_of(self, code: Block) -> list[_Entry]:
         """The libraries that some code names, as alternatives. Its variables and helper functions are searched too."""
         variables = {node.name for node in walk(code) if isinstance(node, nodes.Name)}
         values = [
@@ -153,8 +149,7 @@ class _Module:
         # A name that is joined to a folder is that of a file, and not of a system library.
         paths = filter(_is_path, walk([*code, *values]))
         names = set(_library_names(self._system, [*code, *values, *helpers])) - set(_library_names(self._system, paths))
-        if names:
-            yield tuple(sorted(names)), ()
+        return [(tuple(sorted(names)), ())] if names else []
 
     def _on_this_system(self, statements: Block) -> Iterator[Node]:
         """Some statements, with each test of the platform replaced by the branch that the system takes."""
@@ -170,9 +165,8 @@ class _Module:
 
     def _fails_if_none_opens(self, statements: Block) -> bool:
         """Whether a function that tries several names ends in an error, or in a last attempt that nothing guards."""
-        return self._raises(statements) or any(
-            isinstance(last, nodes.Return) and _opens(last) for last in statements[-1:]
-        )
+        is_last_attempt = any(isinstance(last, nodes.Return) and _opens(last) for last in statements[-1:])
+        return is_last_attempt or self._raises(statements)
 
 
 def _library_names(system: SystemName, code: Iterable[Node]) -> Iterator[str]:
@@ -202,9 +196,9 @@ def _calls(node: Node) -> Iterator[Call]:
             yield from _calls(child)
 
 
+def _is_search(loop: Node) -> bool:
+    return any(call.name in _OPENERS or call.name.endswith("find_library") for call in _calls(loop))
+
+
 def _opens(node: Node) -> bool:
     return any(call.name in _OPENERS for call in _calls(node))
-
-
-def _searches(node: Node) -> bool:
-    return _opens(node) or any(call.name.endswith("find_library") for call in _calls(node))

@@ -1,6 +1,6 @@
 """The input of an extractor: a package, and access to its files."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -24,26 +24,23 @@ class Files(Protocol):
 
 
 class Contents(NamedTuple):
-    """A package, with its files."""
-
     package: Package
     files: Files
     path: str = ""  # the module in question, for a fact about one module
 
     def python_paths(self) -> set[str]:
         """The Python files that are small enough to be read."""
-        return {path for path, size in self._python_sizes() if size <= MAX_SOURCE_BYTES}
+        sizes = self.files.file_sizes()
+        return {path for path, size in sizes.items() if is_python_source(path) and size <= MAX_SOURCE_BYTES}
 
     def oversized_paths(self) -> set[str]:
         """The Python files that are too large to be read. Each may load anything in its package."""
-        return {path for path, size in self._python_sizes() if size > MAX_SOURCE_BYTES}
+        sizes = self.files.file_sizes()
+        return {path for path, size in sizes.items() if is_python_source(path) and size > MAX_SOURCE_BYTES}
 
     def object_names(self) -> set[str]:
         """The file names of all its shared objects."""
         return {basename(path) for path in self.files.file_sizes() if is_object_name(path)}
-
-    def _python_sizes(self) -> Iterator[tuple[str, int]]:
-        return (pair for pair in self.files.file_sizes().items() if is_python_source(pair[0]))
 
 
 def shared_objects(package: Package) -> dict[str, SharedObject]:

@@ -23,7 +23,6 @@ class Programs(NamedTuple):
 
 
 def applies(package: Package) -> bool:
-    """Whether a package may have executables."""
     return package.listing.may_have_programs and not package.listing.is_conda
 
 

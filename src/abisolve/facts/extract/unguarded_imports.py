@@ -17,6 +17,7 @@ from abisolve.facts.extract.syntax.nodes import Block, last_name, walk
 from abisolve.model.facts import SharedObject
 from abisolve.model.object_names import MODULE_SUFFIXES, basename, module_path
 from abisolve.model.package import FORMATS, SystemName
+from abisolve.util.caching import cached_method
 
 _NOT_FOR_USERS = re.compile(
     r"(?:^|/)(?:_*(?:tests?|testing|test_?utils?|conftest|examples?|demos?|benchmarks?|setup)"
@@ -69,7 +70,6 @@ class _ImportGraph:
         paths = (path for path in contents.python_paths() if _is_for_users(path, native))
         self._sources = dict(contents.files.read_files(paths))
         self._python_modules = set(map(module_of, self._sources))
-        self._imports: dict[str, set[tuple[str, _ImportKind]]] = {}
         self._by_word: dict[bytes, list[str]] = defaultdict(list)
         for path, data in self._sources.items():
             for word in set(_WORD.findall(b" ".join(_IMPORT_TEXT.findall(_COMMENT.sub(b"", data))))):
@@ -108,12 +108,10 @@ class _ImportGraph:
             if not path.startswith(f"{module}/"):
                 yield from ((module_of(path), kind) for name, kind in self._imports_of(path) if name == module)
 
+    @cached_method
     def _imports_of(self, path: str) -> set[tuple[str, _ImportKind]]:
-        if path not in self._imports:
-            data = self._sources[path]
-            statements = parse_source(data) or list(parse_statements(data, IMPORT_STATEMENT))
-            self._imports[path] = set(self._in_block(statements, path, "always"))
-        return self._imports[path]
+        data = self._sources[path]
+        return set(self._in_block(parse_source(data) or list(parse_statements(data, IMPORT_STATEMENT)), path, "always"))
 
     def _in_block(self, block: Block, path: str, kind: _ImportKind) -> Iterator[tuple[str, _ImportKind]]:
         """The modules that some code imports. `kind` is that of an import which stands directly in it."""

@@ -60,7 +60,6 @@ def header_of(facts: SharedObject) -> dict[str, Any]:
 
 
 def record_from(kind: type[Fact], plain: Mapping[str, Any]) -> Fact:
-    """A fact from its JSON values."""
     return kind(**_fields_of(kind, plain))
 
 

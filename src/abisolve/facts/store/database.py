@@ -47,7 +47,6 @@ class Database:
         self.used_keys: set[str] = set()
 
     def get(self, key: str, name: str) -> bytes | None:
-        """One value, or None if it is absent."""
         self.used_keys.add(key)
         # If SQLite's index is damaged, it can return intact rows other than those that were asked for.
         return next((row[2] for row in self._rows("key = ? AND name = ?", key, name) if row[:2] == (key, name)), None)
@@ -61,17 +60,11 @@ class Database:
         """All values of a name, by key."""
         return {key: value for key, row_name, value in self._rows("name = ?", name) if row_name == name}
 
-    def put(self, key: str, values: Iterable[tuple[str, bytes]]) -> None:
-        """Store some of a key's values, each a name and its bytes, in one transaction."""
-        self._write({_INSERT: self._new_rows(key, values)})
-
-    def replace(self, key: str, values: Iterable[tuple[str, bytes]]) -> None:
-        """Store these values in place of all that a key has, in one transaction."""
-        self._write({_DELETE: [(key,)], _INSERT: self._new_rows(key, values)})
-
-    def _new_rows(self, key: str, values: Iterable[tuple[str, bytes]]) -> list[tuple[str, str, bytes, int]]:
+    def put(self, key: str, values: Iterable[tuple[str, bytes]], *, replace_all: bool = False) -> None:
+        """Store some of a key's values, each a name and its bytes, in one transaction. `replace_all` drops the rest."""
         self.used_keys.add(key)
-        return [(key, name, value, _checksum(key, name, value)) for name, value in values]
+        rows = [(key, name, value, _checksum(key, name, value)) for name, value in values]
+        self._write({_DELETE: [(key,)] if replace_all else [], _INSERT: rows})
 
     def rename(self, old: str, new: str) -> None:
         """Move all of a key's values to another key."""

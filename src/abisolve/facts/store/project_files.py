@@ -1,7 +1,6 @@
 """All the facts of each project's files, taken out of the cache or out of symbol indexes, to search or to publish."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -11,6 +10,7 @@ from abisolve.facts.store.database import Database
 from abisolve.facts.store.symbol_index import SymbolIndex
 from abisolve.model.facts import FileFacts, Unreadable
 from abisolve.model.filenames import release_of
+from abisolve.util.grouping import grouped
 
 Projects = Iterable[tuple[str, Sequence[FileFacts]]]  # each project's name, with its files
 
@@ -40,12 +40,8 @@ def _cached_file(database: Database, sha256: str) -> FileFacts | None:
 
 def cached_projects(database: Database, wanted: Callable[[str], bool] = bool, names: Collection[str] = ()) -> Projects:
     """Each project in the cache with its files, one at a time to bound memory. `wanted` chooses by sha256."""
-    hashes = defaultdict(list)
-    for sha256, filename in wheels_in(database):
-        name = release_of(filename)[0]
-        if wanted(sha256) and (not names or name in names):
-            hashes[name].append(sha256)
-    for name in sorted(hashes):
+    hashes = grouped((release_of(filename)[0], sha256) for sha256, filename in wheels_in(database) if wanted(sha256))
+    for name in sorted(name for name in hashes if not names or name in names):
         yield name, [file for sha256 in hashes[name] if (file := _cached_file(database, sha256))]
 
 

@@ -2,8 +2,9 @@
 
 import os
 import threading
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO, Protocol, Self, cast
+from typing import IO, Protocol, cast
 
 from abisolve.formats.binary.random_access import Image
 from abisolve.model.errors import disk_errors
@@ -15,11 +16,8 @@ class ByteSource(Image, Protocol):
     def prefetch(self, offset: int, size: int) -> None:
         """Announce a range that will be read in small pieces, so that it costs one request."""
 
-    def close(self) -> None:
-        """Free the file or the connection."""
 
-
-class LocalFile:
+class LocalFile(AbstractContextManager["LocalFile"]):
     """A `ByteSource` for a file on disk."""
 
     def __init__(self, path: Path | str) -> None:
@@ -40,9 +38,6 @@ class LocalFile:
     def close(self) -> None:
         self._file.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -54,8 +49,7 @@ def as_stream(source: Image, largest_read: int = 1 << 30) -> IO[bytes]:
 
 class _Stream:
     def __init__(self, source: Image, largest_read: int) -> None:
-        self._largest_read = largest_read
-        self._source = source
+        self._source, self._largest_read = source, largest_read
         self._position = 0
 
     def seekable(self) -> bool:

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar
 
 from abisolve.formats.archives import zips
 from abisolve.formats.archives.byte_source import ByteSource, as_stream
@@ -23,6 +23,7 @@ from abisolve.model.facts import (
     MAX_SOURCE_BYTES,
     PREFIX,
     CondaInfo,
+    Links,
     Listing,
     ObjectFacts,
     SharedObject,
@@ -69,14 +70,6 @@ def distributions_in(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted({match[1] for path in paths if "-info" in path and (match := _DISTRIBUTION.match(path))}))
 
 
-class Payload(NamedTuple):
-    """The facts that need a pass over the whole package."""
-
-    objects: dict[str, ObjectFacts]
-    links: dict[str, str]  # each target as it is written
-    metadata: bytes  # of its first Python distribution
-
-
 class CondaArchive:
     """A .conda or .tar.bz2 file. Each method streams it anew, and keeps large members in files under `scratch`."""
 
@@ -98,8 +91,8 @@ class CondaArchive:
             fingerprints = {path: str(rows.get(path, {}).get("sha256") or self._filename)[:32] for path in sizes}
         return _listing(sizes, fingerprints, links), CondaInfo(depends, distributions_in(sizes))
 
-    def read_payload(self, listing: Listing) -> Payload:
-        """Stream it once for its objects, links and metadata."""
+    def read_payload(self, listing: Listing) -> tuple[dict[str, ObjectFacts], Links, bytes]:
+        """Stream it once for its objects, its links, and the metadata of its first Python distribution."""
         objects: dict[str, ObjectFacts] = {}
         links, metadata = {}, b""
         with self.tar("pkg-") as archive:
@@ -114,7 +107,7 @@ class CondaArchive:
                 elif not metadata and _METADATA.fullmatch(path) and (stream := archive.extractfile(member)):
                     metadata = used_fields(stream.read(MAX_METADATA_BYTES + 1))
         kept = {path: links[path] for path in listing.links if path in links}
-        return Payload(self._as_installed(objects), kept, metadata)
+        return self._as_installed(objects), Links(kept), metadata
 
     def read_objects(self, paths: Collection[str]) -> dict[str, ObjectFacts]:
         """Stream it only as far as some of its objects. One that is a hard link is left out."""
@@ -128,7 +121,6 @@ class CondaArchive:
         return self._as_installed(objects)
 
     def with_files(self, use: Callable[["CondaFiles"], T]) -> T:
-        """Apply a function to its files."""
         with tempfile.TemporaryFile(dir=self._scratch) as spool:
             return use(CondaFiles(self, spool))
 

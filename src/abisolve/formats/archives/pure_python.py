@@ -27,12 +27,10 @@ _BUILDS_NATIVE_CODE = re.compile(
 
 
 def is_pure_sdist(source: ByteSource, filename: str) -> bool:
-    """Whether an sdist can only give Python code."""
-    return _is_pure((file.path, file.read) for file in sdist_files(source, filename, _MAX_BUILD_FILE))
+    return _is_pure((path, read) for path, _, read in sdist_files(source, filename, _MAX_BUILD_FILE))
 
 
 def is_pure_folder(folder: Path) -> bool:
-    """Whether a source tree can only give Python code."""
     return _is_pure(_files_in(folder))
 
 

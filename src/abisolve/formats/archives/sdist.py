@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, cast
 
 import tomli
 from packaging.requirements import Requirement
@@ -23,19 +23,14 @@ _MAX_SCANNED_BYTES = 8 << 30
 _NEEDED_FIELDS = {"requires-dist", "requires-python", "provides-extra"}
 
 
-class SdistFile(NamedTuple):
-    """One regular file of an sdist."""
-
-    path: str  # from the project's root
-    size: int
-    read: Callable[[], bytes]
+SdistFile = tuple[str, int, Callable[[], bytes]]  # its path from the project's root, its size, and what reads it
 
 
 def sdist_files(source: ByteSource, filename: str, cut_at: int = MAX_METADATA_BYTES) -> Iterator[SdistFile]:
     """Each file of a zip or tar sdist. One in a tar can be read only until the next is taken, and up to `cut_at`."""
     if filename.endswith(".zip"):
         for entry in zips.read_directory(source):
-            yield SdistFile(entry.name.partition("/")[2], entry.size, partial(zips.read_member, source, entry))
+            yield entry.name.partition("/")[2], entry.size, partial(zips.read_member, source, entry)
         return
 
     def read(member: tarfile.TarInfo) -> bytes:
@@ -47,16 +42,16 @@ def sdist_files(source: ByteSource, filename: str, cut_at: int = MAX_METADATA_BY
             if member.offset_data + member.size > _MAX_SCANNED_BYTES:
                 raise CorruptError(f"it unpacks to more than the limit of {_MAX_SCANNED_BYTES >> 30} GiB")
             if member.isfile():
-                yield SdistFile(member.name.removeprefix("./").partition("/")[2], member.size, partial(read, member))
+                yield member.name.removeprefix("./").partition("/")[2], member.size, partial(read, member)
 
 
 def read_descriptions(source: ByteSource, filename: str) -> dict[str, bytes]:
     """The top-level PKG-INFO and pyproject.toml of an sdist, as far as it has them."""
     found: dict[str, bytes] = {}
-    for file in sdist_files(source, filename):
-        if file.path in _DESCRIPTIONS:
-            check_size(file.size, MAX_METADATA_BYTES, f"its {file.path} is")
-            found[file.path] = file.read()
+    for path, size, read in sdist_files(source, filename):
+        if path in _DESCRIPTIONS:
+            check_size(size, MAX_METADATA_BYTES, f"its {path} is")
+            found[path] = read()
         if len(found) == len(_DESCRIPTIONS):
             break
     return found

@@ -18,13 +18,7 @@ from abisolve.model.errors import CorruptError
 from abisolve.model.facts import Listing, Metadata, ObjectFacts
 
 # From <prefix>/lib/pythonX.Y/site-packages to where each kind of data goes.
-_SCHEMES = {
-    "purelib": "",
-    "platlib": "",
-    "data": "../../..",
-    "scripts": "../../../bin",
-    "headers": "../../../include",
-}
+_SCHEMES = {"purelib": "", "platlib": "", "data": "../../..", "scripts": "../../../bin", "headers": "../../../include"}
 
 
 def installed_path(name: str) -> str:

@@ -69,14 +69,9 @@ def neighbours(entries: Iterable[ZipMember]) -> list[list[ZipMember]]:
     """Group members so that each group is worth one request. A large member stands alone."""
     groups: list[list[ZipMember]] = []
     for entry in sorted(entries, key=lambda entry: entry.offset):
-        last = groups[-1] if groups else None
-        if (
-            last
-            and entry.is_small
-            and last[-1].is_small
-            and entry.offset - last[-1].end <= _MERGE_GAP
-            and entry.end - last[0].offset <= _MERGE_LIMIT
-        ):
+        last = groups[-1] if groups else []
+        is_near = last and entry.offset - last[-1].end <= _MERGE_GAP and entry.end - last[0].offset <= _MERGE_LIMIT
+        if is_near and entry.is_small and last[-1].is_small:
             last.append(entry)
         else:
             groups.append([entry])
@@ -122,8 +117,7 @@ class _StoredImage:
     """An `Image` of a member that is not compressed."""
 
     def __init__(self, source: ByteSource, start: int, size: int) -> None:
-        self._source, self._start = source, start
-        self.size = size
+        self._source, self._start, self.size = source, start, size
 
     def read(self, offset: int, size: int) -> bytes:
         # Version tables are walked a few bytes at a time.

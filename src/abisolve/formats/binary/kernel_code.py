@@ -1,20 +1,35 @@
 """Read which GPUs an object has kernels for.
 
 Each source file leaves one container in the section, with an entry for each architecture. NVIDIA's containers are fat
-binaries, and AMD's are offload bundles.
+binaries, and AMD's are offload bundles. Only the section table names these sections, and no loader reads that.
 """
 
 import io
 import re
 import struct
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
 
-from abisolve.formats.binary.kernel_sections import KernelSection, kernel_sections
-from abisolve.formats.binary.random_access import Image, format_of
+from abisolve.formats.binary.pe.headers import read_headers
+from abisolve.formats.binary.random_access import Image, format_of, read_exactly
 from abisolve.model.errors import CorruptError
+from abisolve.model.facts import BinaryFormat
 from abisolve.model.gpu_architectures import KernelCode
 from abisolve.util import zstd
 from abisolve.util.deflate import zlib
+
+Vendor = Literal["cuda", "hip"]
+# PE cuts a section's name to eight letters.
+_NAMES: dict[str, Vendor] = {".nv_fatbin": "cuda", ".nv_fatb": "cuda", ".hip_fatbin": "hip", ".hip_fat": "hip"}
+
+# ELF's section table. No GPU toolkit builds for any other class or byte order.
+_64_BIT_LITTLE = b"\x7fELF\x02\x01"
+_HEADER = struct.Struct("<6s34xQ10xHHH")
+_SECTION = struct.Struct("<II16xQQ24x")
+_HAS_CONTENTS = 1  # SHT_PROGBITS
+_MAX_NAME = 64
+_MAX_NAMES_BYTES = 1 << 20
 
 _SMALLEST_STEP, _LARGEST_STEP = 256 << 10, 16 << 20
 _NOT_ZERO = re.compile(rb"[^\0]")
@@ -42,6 +57,40 @@ _TABLE_BYTES = 64 << 10  # the most that the list of entries may take
 _PACKED_TABLE_BYTES = 256 << 10  # more than zstd's first block
 # As in hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+, where what follows the colon is a feature.
 _TARGET = re.compile(rb"-(gfx[0-9a-f]{3,4}|gfx[\d-]{1,6}generic|amdgcnspirv)(?::|$)")
+
+
+class KernelSection(NamedTuple):
+    vendor: Vendor
+    offset: int
+    size: int
+
+
+def kernel_sections(image: Image, binary_format: BinaryFormat | None) -> list[KernelSection]:
+    """An object's sections of kernels. One whose section table is gone or damaged still loads, and shows none."""
+    found = []
+    with suppress(CorruptError):
+        if binary_format == "elf":
+            found = list(_elf_sections(image))
+        elif binary_format == "pe":
+            found = [(section.name, section.offset, section.size) for section in read_headers(image).sections]
+    return [
+        KernelSection(_NAMES[name], offset, size)
+        for name, offset, size in found
+        if name in _NAMES and offset + size <= image.size
+    ]
+
+
+def _elf_sections(image: Image) -> Iterator[tuple[str, int, int]]:
+    """The name, the offset and the size of each section of code or data."""
+    identity, start, entry_size, count, names_at = _HEADER.unpack(read_exactly(image, 0, _HEADER.size, "ELF header"))
+    if identity != _64_BIT_LITTLE or entry_size != _SECTION.size or names_at >= count:
+        return
+    sections = list(_SECTION.iter_unpack(read_exactly(image, start, count * _SECTION.size, "section table")))
+    _, _, offset, size = sections[names_at]
+    names = read_exactly(image, offset, min(size, _MAX_NAMES_BYTES), "table of section names")
+    for name, kind, offset, size in sections:
+        if kind == _HAS_CONTENTS:
+            yield names[name : name + _MAX_NAME].partition(b"\0")[0].decode("latin-1"), offset, size
 
 
 def read_kernels(image: Image, sample_bytes: int | None) -> tuple[set[KernelCode], bool]:
@@ -154,24 +203,21 @@ def _read_bundle(cursor: _Cursor, position: int) -> tuple[list[KernelCode], int 
         return found, position + size
     version, method = cursor.unpack(_METHOD, position)
     if version == 1:
-        return _read_bundle_table(_start_of(cursor.read(position + _VERSION_1_BYTES, _PACKED_TABLE_BYTES), method))[
-            0
-        ], None
+        return _read_packed_table(cursor.read(position + _VERSION_1_BYTES, _PACKED_TABLE_BYTES), method), None
     if version not in _SIZES or (size := cursor.unpack(_SIZES[version], position)[0]) <= _SIZES[version].size:
         raise CorruptError("a compressed bundle of its HIP kernels has an unknown header")
     skipped = _SIZES[version].size
     packed = cursor.read(position + skipped, min(size - skipped, _PACKED_TABLE_BYTES))
-    return _read_bundle_table(_start_of(packed, method))[0], position + size
+    return _read_packed_table(packed, method), position + size
 
 
-def _start_of(packed: bytes, method: int) -> bytes:
-    """The first bytes of a compressed bundle."""
+def _read_packed_table(packed: bytes, method: int) -> list[KernelCode]:
+    """The code that the first bytes of a compressed bundle list."""
     try:
-        if method == _ZLIB:
-            return bytes(zlib.decompressobj().decompress(packed, _TABLE_BYTES))
-        return zstd.start_of(packed, _TABLE_BYTES)
+        start = (zlib.decompressobj().decompress if method == _ZLIB else zstd.start_of)(packed, _TABLE_BYTES)
     except (zlib.error, ValueError) as error:
         raise CorruptError(f"a bundle of its HIP kernels cannot be decompressed ({error})") from error
+    return _read_bundle_table(start)[0]
 
 
 def _read_bundle_table(data: bytes) -> tuple[list[KernelCode], int]:

@@ -27,8 +27,6 @@ class Image(Protocol):
 
 
 class MemoryImage:
-    """An `Image` of bytes in memory."""
-
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.size = len(data)

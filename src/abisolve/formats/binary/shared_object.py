@@ -1,6 +1,6 @@
 """Read the `SharedObject` of an ELF, Mach-O or PE file."""
 
-from abisolve.formats.binary.kernel_sections import kernel_sections
+from abisolve.formats.binary.kernel_code import kernel_sections
 from abisolve.formats.binary.random_access import Image, format_of
 from abisolve.model.errors import NotBinaryError
 from abisolve.model.facts import NOT_A_BINARY, SharedObject
@@ -24,6 +24,5 @@ def read_object(image: Image) -> SharedObject:
             raise NotBinaryError(NOT_A_BINARY)
     facts = read(image)
     size = sum(section.size for section in kernel_sections(image, facts.format))
-    return facts._replace(
-        kernel_bytes=size, other_slices=tuple(part._replace(kernel_bytes=size) for part in facts.other_slices)
-    )
+    slices = tuple(part._replace(kernel_bytes=size) for part in facts.other_slices)
+    return facts._replace(kernel_bytes=size, other_slices=slices)

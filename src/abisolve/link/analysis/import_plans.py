@@ -82,14 +82,12 @@ class Planner(ImportSimulator):
     @cached_property
     def _loaded_by_import(self) -> dict[str, list[tuple[PackageImport, LoadedObject]]]:
         """For each soname, the imports that load a package's library under it."""
-        found: dict[str, list[tuple[PackageImport, LoadedObject]]] = {}
+        found = []
         for package in self._environment.native:
-            step = PackageImport(package.name)
-            inherited = self.after(self.plan(package).first).names
-            for name, node in self.after((step,)).names.items():
-                if node.member and name not in inherited:
-                    found.setdefault(name, []).append((step, node))
-        return found
+            step, inherited = PackageImport(package.name), self.after(self.plan(package).first).names
+            loaded = self.after((step,)).names.items()
+            found += [(name, (step, node)) for name, node in loaded if node.member and name not in inherited]
+        return grouped(found)
 
     def _has_preloads(self, package: Package) -> bool:
         rule = self._rules.package(package.name)

@@ -16,11 +16,10 @@ from abisolve.link.loader.tree import PackageObject
 from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import basename, is_named, matches, module_path
 from abisolve.model.package import Package
+from abisolve.util.caching import cached_method
 
 
 class PackageImport(NamedTuple):
-    """The import of one package."""
-
     name: str
     by_hints: bool = False  # also open what its Python code names; that costs a read of the code
     # What comes before its objects: all of its plan, nothing at all, or the imports that its code makes before them.
@@ -40,22 +39,19 @@ class ImportSimulator(ABC):
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._rules, self._tree, self._loader = environment.rules, environment.tree, environment.loader
-        self._plans: dict[str, ImportPlan] = {}
-        self._processes: dict[tuple[PackageImport, ...], Process] = {}
+        self._plans: dict[str, ImportPlan] = {}  # a plan that is still being worked out is here too
 
     @abstractmethod
     def plan(self, package: Package) -> ImportPlan: ...
 
+    @cached_method
     def after(self, steps: tuple[PackageImport, ...]) -> Process:
         """The process once these packages have been imported. Fork it before use."""
-        if steps not in self._processes:
-            if steps:
-                process = self.after(steps[:-1]).fork()
-                self._import(process, steps[-1])
-            else:
-                process = self._loader.start(self._tree)
-            self._processes[steps] = process
-        return self._processes[steps]
+        if not steps:
+            return self._loader.start(self._tree)
+        process = self.after(steps[:-1]).fork()
+        self._import(process, steps[-1])
+        return process
 
     def before_loading(
         self, package: Package, before: tuple[PackageImport, ...] = (), *, by_hints: bool = False

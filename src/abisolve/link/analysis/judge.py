@@ -100,6 +100,7 @@ class _Judge:
         self._environment, self._results, self._only = environment, results, only
         self._opener = RootOpener(environment, planner, only)
         self._blame = Blame(environment, planner, history)
+        self._installed = environment.tree.installed
         self._judged: set[Identity] = set()
 
     def run(self, packages: Sequence[Package], everything: bool) -> None:
@@ -173,10 +174,6 @@ class _Judge:
             is_needed = is_required or fault.root not in roles.other_libraries
             if is_needed or not fault.providers or roles.is_opened(fault.root, is_dependency=False):
                 results.add_for_each_root(package, fault)
-
-    def _installed(self, package: Package, paths: Iterable[str]) -> list[PackageObject]:
-        """Those of a package's objects that no other package has overwritten."""
-        return list(filter(self._environment.tree.holds, (PackageObject(package, path) for path in paths)))
 
     def _best_group(self, package: Package) -> list[str]:
         """The first of `Roles.groups` that links or, failing that, lacks only what the system could supply."""

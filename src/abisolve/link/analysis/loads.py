@@ -4,8 +4,8 @@ An object that links in no environment is more often a flaw in the model than it
 files suggest another way in which it is loaded, or that it never is, its failure is only a warning.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from abisolve.facts.extract.code_hints import CodeHints
@@ -44,7 +44,7 @@ class RootOpener:
 
     def __init__(self, environment: Environment, planner: Planner, only: str | None) -> None:
         self._environment, self._planner, self._only = environment, planner, only
-        self._processes: dict[tuple[str, _Imports, bool], Process] = {}
+        self._before_loading: Callable[..., Process] = cache(planner.before_loading)
 
     def loads(self, root: PackageObject) -> list[Load]:
         """A root's load when it is imported first, and one after each import that would take a soname it needs."""
@@ -62,7 +62,8 @@ class RootOpener:
                 if found.is_interpreter or found not in nodes:
                     continue
                 for step, library in self._planner.suppliers(name):
-                    if step.name != root.package.name and not _same_file(found, library):
+                    is_same = found.member and library.member and found.member.identity[1] == library.member.identity[1]
+                    if step.name != root.package.name and not is_same:
                         clashing_imports[step] = None
                 if found.member:
                     host_users.update(dict.fromkeys(self._planner.host_suppliers.get(name, ())))
@@ -105,10 +106,7 @@ class RootOpener:
         return load if fuller.failures else fuller
 
     def _open(self, root: PackageObject, before: _Imports, after: PackageImport | None, by_hints: bool = False) -> Load:
-        key = root.package.name, before, by_hints
-        if key not in self._processes:
-            self._processes[key] = self._planner.before_loading(root.package, before, by_hints=by_hints)
-        return self._open_in(self._processes[key].fork(), root, after)
+        return self._open_in(self._before_loading(root.package, before, by_hints=by_hints).fork(), root, after)
 
     def _open_in(self, process: Process, root: PackageObject, after: PackageImport | None = None) -> Load:
         nodes = self._planner.open(process, root).closure()
@@ -236,10 +234,6 @@ class RootOpener:
                 if not load.failures:
                     found.update((node.member, load.root) for node in load.nodes[1:] if node.member)
         return found
-
-
-def _same_file(one: LoadedObject, other: LoadedObject) -> bool:
-    return bool(one.member and other.member and one.member.identity[1] == other.member.identity[1])
 
 
 def under_linked(environment: Environment, package: Package) -> Iterator[Fault]:

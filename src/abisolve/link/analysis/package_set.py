@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 from abisolve.data.project_names import CUDA_RUNTIME_SONAME, CUDA_RUNTIMES
 from abisolve.link.analysis.roles import Roles
@@ -15,6 +15,7 @@ from abisolve.model.package import Package, needed_by
 from abisolve.model.package_views import Views
 from abisolve.model.requires_dist import requirements_on
 from abisolve.model.target import Target
+from abisolve.util.caching import cached_method
 from abisolve.util.graphs import breadth_first
 
 
@@ -41,24 +42,23 @@ class Environment:
         self.host, self.loader, self.rules, self.markers = context.host, context.loader, context.rules, context.markers
         self.tree = Tree(packages, context.host.runtime)
         self.native = [package for package in packages if package.listing.objects]
-        self._roles: dict[str, Roles] = {}
-        self._dependencies: dict[str, list[Package]] = {}
-        self._builds: dict[str, Build] = {}
 
+    @cached_method
     def roles(self, package: Package) -> Roles:
         """A package's objects, sorted by how they come to be loaded."""
-        if package.name not in self._roles:
-            build = partial(self._framework_build_for, package)
-            self._roles[package.name] = Roles(package, self.rules.package(package.name), self.host.runtime, build)
-        return self._roles[package.name]
 
+        def backend() -> Build:
+            """The build of the framework that the package depends on or, failing that, of any. With none, the CPU."""
+            near = [other for other in self.native_dependencies(package) if other in self.frameworks] or self.frameworks
+            return self.build(near[0]) if near else Build()
+
+        return Roles(package, self.rules.package(package.name), self.host.runtime, backend)
+
+    @cached_method
     def native_dependencies(self, package: Package) -> list[Package]:
         """Those of a package's dependencies, at any depth, that have shared objects. The nearest come first."""
-        if package.name not in self._dependencies:
-            _, *names = breadth_first([package.name], lambda name: self.requires.get(name, ()))
-            found = map(self.tree.packages.get, names)
-            self._dependencies[package.name] = [other for other in found if other and other.listing.objects]
-        return self._dependencies[package.name]
+        _, *names = breadth_first([package.name], lambda name: self.requires.get(name, ()))
+        return [other for other in map(self.tree.packages.get, names) if other and other.listing.objects]
 
     @cached_property
     def frameworks(self) -> list[Package]:
@@ -104,18 +104,12 @@ class Environment:
         found = Build("cuda", cuda_runtime(needed) or None) if "cuda" in kinds else Build(min(kinds))
         return next((stated for stated in stated_builds(package) if stated.major and stated.agrees_with(found)), found)
 
+    @cached_method
     def build(self, framework: Package) -> Build:
         """The accelerator that a framework was built for."""
-        if framework.name not in self._builds:
-            build = self.build_of(framework, self.roles(framework).candidates)
-            # Files can show an accelerator. They cannot show that there is none: it may be opened by name.
-            self._builds[framework.name] = next(iter(stated_builds(framework)), build) if build.kind == "cpu" else build
-        return self._builds[framework.name]
-
-    def _framework_build_for(self, package: Package) -> Build:
-        """The build of the framework that a package depends on or, failing that, of any. With none, the CPU."""
-        near = [other for other in self.native_dependencies(package) if other in self.frameworks] or self.frameworks
-        return self.build(near[0]) if near else Build()
+        build = self.build_of(framework, self.roles(framework).candidates)
+        # Files can show an accelerator. They cannot show that there is none: it may be opened by name.
+        return next(iter(stated_builds(framework)), build) if build.kind == "cpu" else build
 
 
 def cuda_runtime(sonames: Iterable[str]) -> int:

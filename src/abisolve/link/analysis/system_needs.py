@@ -51,10 +51,9 @@ def _of_executables(environment: Environment, package: Package) -> Iterator[Faul
 
 def _lacking(environment: Environment, needs: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, str]]:
     """Each version node that the host's libraries do not define, with its library."""
-    host = environment.host
     for soname, versions in needs.items():
-        place = None if environment.tree.like_named(soname) else host.find(soname)
-        facts = host.at(place) if place else None
+        place = None if environment.tree.like_named(soname) else environment.host.find(soname)
+        facts = environment.host.at(place) if place else None
         if isinstance(facts, SharedObject) and facts.version_definitions:
             yield from ((version, soname) for version in versions if version not in facts.version_definitions)
 

@@ -46,8 +46,6 @@ def refused_duplicate(member: PackageObject, macos: int) -> Remark | None:
 
 
 class DyldProcess(Process):
-    """The `Process` of macOS."""
-
     is_depth_first = True
 
     def open(self, member: PackageObject, preloader: Preloader | None, *, globally: bool = False) -> LoadedObject:
@@ -56,7 +54,7 @@ class DyldProcess(Process):
 
     def _name_of(self, node: LoadedObject) -> str | None:
         """Its install name. One that starts at the requester or the executable is a path, and is always followed."""
-        name = node.facts.soname if isinstance(node.facts, SharedObject) else None
+        name = super()._name_of(node)
         return None if name and name.startswith(("@loader_path", "@executable_path")) else name
 
     def _folders(self, requester: LoadedObject) -> Iterator[str]:

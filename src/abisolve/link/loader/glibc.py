@@ -17,16 +17,11 @@ _NO_EXECUTABLE_STACKS = (2, 41)
 
 
 class GlibcProcess(Process):
-    """The `Process` of Linux with glibc."""
-
     def folders_for_extensions(self) -> list[str]:
         """Where the libraries of an object with no paths of its own are looked for, before the host's."""
         executable = self._host.runtime.executable
         inherited = self._expanded(executable.rpath, self._executable) if executable.runpath is None else ()
         return [*inherited, *self._host.runtime.library_path]
-
-    def _name_of(self, node: LoadedObject) -> str | None:
-        return node.facts.soname if isinstance(node.facts, SharedObject) else None
 
     def _search(self, name: str, requester: LoadedObject, preloader: Preloader | None) -> LoadedObject | None:
         if "/" in name:
@@ -106,7 +101,7 @@ class GlibcLoader(Loader):
         """The imports that nothing defines, less those that a missing or unreadable library could have."""
         # Most imports are met by the libraries that an object names, whichever root loads it.
         direct = [*node.dependencies.values(), *(other for other in node.global_scope if other.is_interpreter)]
-        key = id(facts), *(id(other.facts) for other in direct)
+        key = (id(facts), *(id(other.facts) for other in direct))
         if key not in self._undefined:
             direct.sort(key=lambda other: other.member is not None)
             kept_alive = [facts, *(other.facts for other in direct)]
@@ -126,10 +121,8 @@ class GlibcLoader(Loader):
     def _required_imports(self, facts: SharedObject) -> _Imports:
         """The imports that must be found: not the weak, the unused, or those assumed of the interpreter."""
 
-        def required(flags: int) -> frozenset[str]:
-            return self._not_the_interpreters(facts.imports.marked(WEAK | UNUSED | VERSIONED, flags))
-
-        return _Imports(plain=required(0), versioned=required(VERSIONED))
+        kinds = (facts.imports.marked(WEAK | UNUSED | VERSIONED, flags) for flags in (0, VERSIONED))
+        return _Imports(*map(self._not_the_interpreters, kinds))
 
     def _lacks_version(self, node: LoadedObject, need: VersionNeed) -> bool:
         """Whether the library that was found for a version need fails the loader's check of it."""

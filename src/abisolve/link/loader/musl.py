@@ -16,8 +16,6 @@ _OTHER_TOKEN = re.compile(r"\$(?!ORIGIN|\{ORIGIN\})")
 
 
 class MuslProcess(Process):
-    """The `Process` of Linux with musl."""
-
     def _name_of(self, node: LoadedObject) -> str | None:
         return None
 
@@ -47,8 +45,6 @@ class MuslProcess(Process):
 
 
 class MuslLoader(Loader):
-    """The `Loader` of Linux with musl."""
-
     process_type = MuslProcess
     reuses_opened_libraries = False
 

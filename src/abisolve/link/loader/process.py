@@ -13,6 +13,7 @@ from abisolve.model.facts import ObjectFacts, SharedObject, VersionNeed
 from abisolve.model.object_names import namespace_prefixes
 from abisolve.model.package import Host
 from abisolve.model.remarks import Remark
+from abisolve.util.graphs import breadth_first
 
 # Given a soname, it finds the library that Python code would have opened by path beforehand.
 Preloader = Callable[[str], PackageObject | None]
@@ -59,13 +60,7 @@ class LoadedObject:
 
     def closure(self) -> list[LoadedObject]:
         """Itself and all that it needs, breadth first, which is the order of symbol lookup."""
-        found, seen = [self], {self}
-        for node in found:
-            for dependency in node.dependencies.values():
-                if dependency not in seen:
-                    seen.add(dependency)
-                    found.append(dependency)
-        return found
+        return breadth_first([self], lambda node: node.dependencies.values())
 
     def requesters(self) -> list[LoadedObject]:
         """Itself, the object that brought it in, and so on up to the one that was opened."""
@@ -122,9 +117,9 @@ class Process(ABC):
             self.global_scope += [node for node in root.closure() if node not in present]
         return root
 
-    @abstractmethod
     def _name_of(self, node: LoadedObject) -> str | None:
         """The name by which an object is found once it is mapped, however it got there."""
+        return node.facts.soname if isinstance(node.facts, SharedObject) else None
 
     @abstractmethod
     def _folders(self, requester: LoadedObject) -> Iterator[str]:

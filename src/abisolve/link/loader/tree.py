@@ -4,13 +4,14 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
 from abisolve.model.facts import PREFIX, SharedObject, Toolchain
 from abisolve.model.object_names import basename, library_name, matches, stem, unhashed
 from abisolve.model.package import Package, Runtime
+from abisolve.util.caching import cached_method
 
 _MAX_LINKS = 40  # as in Linux
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?!\w))")
@@ -53,7 +54,6 @@ class Tree:
         self._runtime = runtime
         self._files: dict[str, PackageObject] = {}
         self._by_stem: dict[str, list[PackageObject]] = defaultdict(list)
-        self.expand = cache(self._expand)
         self.overwritten: list[tuple[PackageObject, PackageObject]] = []  # the earlier file, then the later
         self._links: dict[str, list[PackageObject]] = defaultdict(list)  # by their last name
         for package in packages:
@@ -101,9 +101,10 @@ class Tree:
                 parts += reversed(target.split("/"))
         return place if parts else walked
 
-    def holds(self, member: PackageObject) -> bool:
-        """Whether an object is installed, and not overwritten by a different file."""
-        return self._files[self.absolute(member.path)].identity == member.identity
+    def installed(self, package: Package, paths: Iterable[str]) -> list[PackageObject]:
+        """Those of a package's objects that no other package has overwritten with a different file."""
+        members = (PackageObject(package, path) for path in paths)
+        return [member for member in members if self._files[self.absolute(member.path)].identity == member.identity]
 
     def like_named(self, soname: str) -> Sequence[PackageObject]:
         """The objects that are named as this library is, but for their version and a vendored copy's hash."""
@@ -151,7 +152,8 @@ class Tree:
                 return PackageObject(package, path)
         return None
 
-    def _expand(self, entry: str, origin: str) -> str | None:
+    @cached_method
+    def expand(self, entry: str, origin: str) -> str | None:
         """An RPATH entry as an absolute path. None if it leads nowhere, or depends on the working folder."""
         values = {"ORIGIN": origin, "LIB": "lib64", "PLATFORM": self._runtime.machine}
         path = _TOKEN.sub(lambda match: values[match[1] or match[2]], entry)

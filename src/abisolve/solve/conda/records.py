@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.model.errors import Refusal
@@ -39,6 +39,10 @@ class CondaRequest(NamedTuple):
     kept: tuple[str, ...] = ()  # the URLs of packages that stay if they can
     limits: tuple[str, ...] = ()  # match specs that hold if their package is needed
     banned: frozenset[str] = frozenset()  # `name-version`, or `name-version-build`
+
+    def limited(self, spec: str) -> Self:
+        """The same request, with one more of `limits`."""
+        return self._replace(limits=(*self.limits, spec))
 
 
 @dataclass(eq=False)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from abisolve.model.faults import Fault, ImportRole, LinkReport, Unknown
+from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
 from abisolve.model.installation import is_installed
 from abisolve.model.object_names import is_foreign, module_path, stem
@@ -23,6 +24,7 @@ from abisolve.solve.linking.other_releases import ReleaseHistory, Series, contem
 from abisolve.solve.linking.verdict_cache import VerdictCache
 from abisolve.targets.gpu import is_usually_for
 from abisolve.targets.gpu_detection import detected
+from abisolve.util.caching import cached_method
 from abisolve.util.words import listed
 
 if TYPE_CHECKING:
@@ -61,7 +63,6 @@ class Linker:
         self._views = Views(target.interpreter.platform)
         self._probes: dict[Sighting, Probe] = {}
         self._in_memory: set[CandidatePackage] = set()
-        self._import_roles: dict[tuple[PackageFile, str], ImportRole] = {}
 
     def check(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
@@ -73,10 +74,12 @@ class Linker:
         asked = None if all(map(is_installed, binaries)) else history
 
         def work() -> LinkReport:
+            from abisolve.facts.extract import read_applicable_facts
             from abisolve.link.analysis.judge import judge
 
             packages = self._opened(binaries)
-            self._read_other_files(packages)
+            # In parallel, since the analysis would ask for them one by one.
+            list(self._repository.session.lookups.map(read_applicable_facts, packages))
             return judge(self._context, packages, requires, asked, everything=everything)
 
         subject = self._identities(binaries), requires, everything
@@ -150,14 +153,12 @@ class Linker:
     def is_native(self, file: PackageFile) -> bool:
         if objects := self._objects(file):
             return not all(is_foreign(path, self._target.interpreter.suffixes) for path in objects)
-        is_for_a_platform = file.is_wheel and not file.filename.endswith("-any.whl")
+        is_for_a_platform = file.is_wheel and is_platform_wheel(file.filename)
         return is_for_a_platform and self._repository.package(file).listing.may_have_programs
 
+    @cached_method
     def import_role(self, file: PackageFile, path: str) -> ImportRole:
-        if (file, path) not in self._import_roles:
-            role = self.environment([file], {}).roles(self.package(file)).failure_role(path)
-            self._import_roles[file, path] = role
-        return self._import_roles[file, path]
+        return self.environment([file], {}).roles(self.package(file)).failure_role(path)
 
     @cached_property
     def _context(self) -> LinkContext:
@@ -194,17 +195,6 @@ class Linker:
             fault._replace(is_warning=True, is_detected=True, condition=fault.condition if fault.is_warning else advice)
             for fault in faults
         ]
-
-    def _read_other_files(self, packages: Sequence[Package]) -> None:
-        """Read in parallel the facts that pure packages have too. The analysis would ask for them one by one."""
-        from abisolve.facts.extract import EXTRACTORS
-
-        def read(package: Package) -> None:
-            for kind, extractor in EXTRACTORS.items():
-                if extractor.applies and extractor.applies(package):
-                    package.fact(kind)
-
-        list(self._repository.session.lookups.map(read, packages))
 
     def _objects(self, file: PackageFile) -> Iterable[str]:
         return self.package(file).listing.objects if file.is_binary else ()

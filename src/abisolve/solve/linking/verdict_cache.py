@@ -32,8 +32,6 @@ _REMARK_KINDS = {str(kind): kind for group in RemarkKind.__subclasses__() for ki
 
 
 class VerdictCache:
-    """The cached link reports for one target."""
-
     def __init__(self, session: Session, target: Target) -> None:
         self._session = session
         self._database, self._disk = session.database, session.disk
@@ -52,11 +50,8 @@ class VerdictCache:
             if is_same_host and all(history and history.answer(*asked) == answer for asked, answer in answers):
                 logging.getLogger(__name__).debug("cache hit: %s", key[:20])
                 return LinkReport(*(tuple(map(make, rows)) for make, rows in zip(_PARTS, parts, strict=True)))
-        self._session.report(f"trying {title}", 0, 1)
-        try:
+        with self._session.working_on(f"trying {title}"):
             report = judge()
-        finally:
-            self._session.report(f"trying {title}", 1, 1)
         if self._session.lacks_facts:
             return report
         answers = [(question, history.answer(*question)) for question in list(history.questions)] if history else []

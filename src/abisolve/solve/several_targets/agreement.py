@@ -8,6 +8,7 @@ Where a fork cannot end, the targets of neighbouring versions are joined in the 
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from abisolve.solve.limits import Release
@@ -29,13 +30,6 @@ class Member(Protocol):
 
     def offers(self, name: str, limits: Allowed) -> Collection[Release]:
         """The releases that could stand for the one that a project has in the solution within some limits."""
-
-
-class Agreement(NamedTuple):
-    """The limits that give each target its part of the lock."""
-
-    limits: Sequence[Allowed]
-    unsettled: Sequence[str]  # the forks on which the search gave up
 
 
 class NoAgreement(Exception):
@@ -69,25 +63,26 @@ _State = Sequence[_Choice]
 
 def agree(
     members: Sequence[Member], look_alikes: Sequence[Sequence[int]], order: Sequence[str], upgraded: Collection[str]
-) -> Agreement:
-    """Limits under which no more projects fork than must. In `order`, a project comes before those that it needs."""
-    return _Search(members, look_alikes, order, upgraded).run()
+) -> tuple[list[Allowed], list[str]]:
+    """Each target's limits, under which no more projects fork than must, and the forks on which the search gave up.
+
+    In `order`, a project comes before those that it needs.
+    """
+    return _Search(members, look_alikes, {name: rank for rank, name in enumerate(order)}, upgraded).run()
 
 
+@dataclass
 class _Search:
-    def __init__(
-        self,
-        members: Sequence[Member],
-        look_alikes: Sequence[Sequence[int]],
-        order: Sequence[str],
-        upgraded: Collection[str],
-    ) -> None:
-        self._members, self._look_alikes, self._upgraded = members, look_alikes, upgraded
-        self._ranks = {name: rank for rank, name in enumerate(order)}
-        self._alone: _State = [_Choice(member.releases({}) or {}, {}, {}) for member in members]
+    members: Sequence[Member]
+    look_alikes: Sequence[Sequence[int]]
+    ranks: Mapping[str, int]
+    upgraded: Collection[str]
+
+    def __post_init__(self) -> None:
+        self._alone: _State = [_Choice(member.releases({}) or {}, {}, {}) for member in self.members]
         self._solves = 0  # how many are left
 
-    def run(self) -> Agreement:
+    def run(self) -> tuple[list[Allowed], list[str]]:
         state, tried, unsettled = self._start(), set(), []
         while name := next((name for name in self._forks(state) if name not in tried), None):
             tried.add(name)
@@ -99,12 +94,12 @@ class _Search:
                 unsettled.append(name)
         state = self._with_fewer_versions(state)
         forks = self._forks(state)
-        return Agreement([choice.found_under for choice in state], [name for name in unsettled if name in forks])
+        return [choice.found_under for choice in state], [name for name in unsettled if name in forks]
 
     def _start(self) -> _State:
         """Solutions in which targets with the same markers have the same versions."""
         ties = list(self._broken(self._alone, tied=()))
-        self._solves = MAX_SOLVES * len(self._members) * len(ties)
+        self._solves = MAX_SOLVES * len(self.members) * len(ties)
         try:
             if state := self._settle(self._alone, tied=()):
                 return state
@@ -114,7 +109,7 @@ class _Search:
 
     def _without_fork(self, name: str, state: _State) -> _State | None:
         """Solutions with the same forks or fewer, and without this one."""
-        self._solves = MAX_SOLVES * len(self._members)
+        self._solves = MAX_SOLVES * len(self.members)
         others = set(self._forks(state)) - {name}
         tied = [_Tie(name, range(len(state)))]
         if found := self._settle(state, tied, others):
@@ -133,7 +128,7 @@ class _Search:
                 continue
             tied.append(_Tie(name, groups[0]))
             for group in groups[1:]:
-                self._solves, found = MAX_SOLVES * len(self._members), None
+                self._solves, found = MAX_SOLVES * len(self.members), None
                 wider = _Tie(name, [*tied[-1].positions, *group])
                 with suppress(_OutOfSolves):
                     found = self._settle(state, [*tied[:-1], wider], self._forks(state))
@@ -154,13 +149,13 @@ class _Search:
     def _broken(self, state: _State, tied: Sequence[_Tie]) -> Iterator[_Tie]:
         """The ties that do not hold: among those given, and any between targets with the same markers."""
         yield from (tie for tie in tied if len(_by_release(tie.name, [state[at] for at in tie.positions])) > 1)
-        for alike in self._look_alikes:
+        for alike in self.look_alikes:
             yield from (_Tie(name, alike) for name in self._forks([state[at] for at in alike]))
 
     def _halves(self, state: _State, tie: _Tie) -> Iterator[_State]:
         """The solutions up to the lowest version that was taken, and those above it. The better half is first."""
         name = tie.name
-        holders = [(self._members[at], state[at]) for at in tie.positions if name in state[at].releases]
+        holders = [(self.members[at], state[at]) for at in tie.positions if name in state[at].releases]
         offers = (frozenset(member.offers(name, choice.found_under)) for member, choice in holders)
         common = frozenset.intersection(*offers)
         common = common.intersection(*(choice.allowed[name] for _, choice in holders if name in choice.allowed))
@@ -190,7 +185,7 @@ class _Search:
             self._solves -= 1
             if self._solves < 0:
                 raise _OutOfSolves
-            chosen = self._members[at].releases(allowed)
+            chosen = self.members[at].releases(allowed)
             if chosen is None or name not in chosen or not _meets(chosen, allowed):
                 return None
             found[at] = _Choice(chosen, allowed, allowed)
@@ -202,25 +197,19 @@ class _Search:
 
         def merit(state: _State) -> tuple[list[Release], int, list[Release]]:
             lowest = _lowest(state)
-            pairs = zip(self._members, state, strict=True)
-            kept = sum(
-                name in member.pins and member.pins[name] == choice.releases[name]
-                for member, choice in pairs
-                for name in choice.releases
-            )
-            return [lowest[name] for name in names if name in self._upgraded], kept, [lowest[name] for name in names]
+            upgraded = [lowest[name] for name in names if name in self.upgraded]
+            return upgraded, len(self._kept_pins(state)), [lowest[name] for name in names]
 
         return merit(one) > merit(other)
 
     def _was_forked(self, name: str, state: _State) -> bool:
         """Whether the earlier lock had this fork. Its pins stay, as all pins do, even if it could end now."""
-        pairs = zip(self._members, state, strict=True)
-        taken = [
-            (member.pins[name], choice.releases[name])
-            for member, choice in pairs
-            if name in member.pins and name in choice.releases
-        ]
-        return len({pin for pin, release in taken if pin == release}) > 1
+        return len({release for other, release in self._kept_pins(state) if other == name}) > 1
+
+    def _kept_pins(self, state: _State) -> list[tuple[str, Release]]:
+        """Each project and release of a target that is the same as in its earlier lock."""
+        pairs = zip(self.members, state, strict=True)
+        return [pin for member, choice in pairs for pin in choice.releases.items() if pin in member.pins.items()]
 
     def _forks(self, state: _State) -> list[str]:
         lowest = _lowest(state)
@@ -228,16 +217,13 @@ class _Search:
         return self._ordered({name for name, release in taken if release != lowest[name]})
 
     def _ordered(self, names: Collection[str]) -> list[str]:
-        return sorted(names, key=lambda name: (self._ranks.get(name, len(self._ranks)), name))
+        return sorted(names, key=lambda name: (self.ranks.get(name, len(self.ranks)), name))
 
 
 def _lowest(state: _State) -> dict[str, Release]:
     """The lowest release that any target has of each project."""
-    found: dict[str, Release] = {}
-    for choice in state:
-        for name, release in choice.releases.items():
-            found[name] = min(release, found[name]) if name in found else release
-    return found
+    taken = grouped(pair for choice in state for pair in choice.releases.items())
+    return {name: min(releases) for name, releases in taken.items()}
 
 
 def _by_release(name: str, state: _State) -> list[list[int]]:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.files.lockfile.target_markers import look_alikes
 from abisolve.model.errors import Refusal
 from abisolve.model.filenames import CONDA_PREFIX
@@ -66,7 +65,7 @@ def _dependents_first(solutions: Sequence[Solved]) -> list[str]:
         asked = solved.problem.requested
         needs: dict[str, Iterable[str]] = dict.fromkeys(asked, ()) | dict(solved.solution.selection.requires)
         for record in solved.conda.records if solved.conda else ():
-            needs[CONDA_PREFIX + record.name] = [CONDA_PREFIX + CondaSpec(text, "").name for text in record.depends]
+            needs[CONDA_PREFIX + record.name] = [CONDA_PREFIX + name for name in record.requires]
         for name, others in needs.items():
             graph.setdefault(name, set()).update(others)
     return _after_their_needs(graph)[::-1]

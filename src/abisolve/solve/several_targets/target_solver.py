@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from enum import Enum, auto
-from functools import cache
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -19,6 +18,7 @@ from abisolve.solve.limits import LimitedSource, Limits, Release, release_of
 from abisolve.solve.pins.pin_changes import excluding
 from abisolve.solve.several_targets.agreement import Allowed, Releases
 from abisolve.solve.solver import Solved
+from abisolve.util.caching import cached_method
 
 OnSolve = Callable[[Target, Allowed], object]
 
@@ -43,11 +43,7 @@ class TargetSolver:
         self._limits = Limits(earlier=alone.files, taken=taken)
         self._source = LimitedSource(alone.repository, self._limits)
         self._outcomes: dict[object, Solved | Refusal | Obstacle] = {frozenset(): alone}
-        self._conda_offers = cache(self._offered_by_conda)
-        self.pins: Releases = {
-            name: _conda_release(pin.version) if name.startswith(CONDA_PREFIX) else _wheel_release(pin.version)
-            for name, pin in alone.inputs.kept.items()
-        }
+        self.pins: Releases = {name: _pinned_release(name, pin.version) for name, pin in alone.inputs.kept.items()}
 
     def releases(self, limits: Allowed) -> Releases | None:
         outcome = self._outcome(limits)
@@ -110,7 +106,8 @@ class TargetSolver:
             self._outcomes[key] = Obstacle.MORE_DOUBTS if has_new_doubts or isinstance(outcome, Unproved) else outcome
         return self._outcomes[key]
 
-    def _offered_by_conda(self, name: str) -> set[Release]:
+    @cached_method
+    def _conda_offers(self, name: str) -> set[Release]:
         from abisolve.solve.conda_and_pip import channels_of  # most requests need none of conda's code
 
         alone = self._alone
@@ -130,8 +127,8 @@ def wheel_releases(solved: Solved) -> dict[str, Release]:
     return {name: release_of(file.version) for name, file in solved.files.items() if not file.is_conda}
 
 
-def _wheel_release(text: str) -> Release:
-    return release_of(parse_version(text) or Version("0"))
+def _pinned_release(name: str, text: str) -> Release:
+    return _conda_release(text) if name.startswith(CONDA_PREFIX) else release_of(parse_version(text) or Version("0"))
 
 
 def _conda_release(text: str) -> Release:

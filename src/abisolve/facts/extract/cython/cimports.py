@@ -19,9 +19,8 @@ from abisolve.facts.extract.cython.string_table import lists_at, read_table
 from abisolve.facts.extract.package_contents import Contents
 from abisolve.facts.extract.syntax.imports import module_of
 from abisolve.formats.binary.machine_code import read_code
-from abisolve.formats.binary.machine_code.code_reader import MachineCode
+from abisolve.formats.binary.machine_code.code_reader import ADDRESS, NUMBER, Call, MachineCode, Value, returned_by
 from abisolve.formats.binary.machine_code.tracing import Tracer
-from abisolve.formats.binary.machine_code.values import ADDRESS, NUMBER, Call, Value, returned_by
 from abisolve.model.errors import CorruptError
 from abisolve.model.object_names import module_path
 from abisolve.model.package import Package
@@ -98,13 +97,9 @@ def _in_every_slice(path: str, slices: Sequence[MachineCode], is_wanted: Callabl
 
 
 class _Reader:
-    """Reads the cimports of one module."""
-
     def __init__(self, path: str, code: MachineCode) -> None:
-        self._path = path
-        self._code = code
-        self._startup = Startup(code)
-        self._tracer = Tracer(code)
+        self._path, self._code = path, code
+        self._startup, self._tracer = Startup(code), Tracer(code)
 
     def cimports(self, is_wanted: Callable[[str], bool]) -> Iterator[Cimport]:
         has_numpy = False
@@ -120,9 +115,8 @@ class _Reader:
         """The places where the starting code may take the name of a module that it is about to import."""
         for function in self._startup.functions:
             leads = (range(max(end - _LEAD, function.start), end) for end in self._code.calls_of(_IMPORT, function))
-            for address, target in dict.fromkeys(
-                pair for lead in leads for pair in self._code.first_arguments_in(lead)
-            ):
+            arguments = (pair for lead in leads for pair in self._code.first_arguments_in(lead))
+            for address, target in dict.fromkeys(arguments):
                 if (name := self._code.mapped.string(target)) and _MODULE.fullmatch(name):
                     yield address, name
 

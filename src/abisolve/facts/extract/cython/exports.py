@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from abisolve.formats.binary.machine_code.code_reader import MachineCode
 from abisolve.formats.binary.mapped_object import MappedObject
 from abisolve.model.errors import CorruptError
 from abisolve.model.object_names import module_path
+from abisolve.util.grouping import grouped
 
 _API = "__pyx_capi__"
 _STAR_IMPORT = "from-import-*"
@@ -70,12 +72,10 @@ def extract(contents: Contents) -> CythonExports:
     """Read the module at a path. For a path without a suffix, which is no object, say whether it is absent."""
     if contents.path not in contents.package.listing.objects:
         return _absence(contents)
-    try:
-        with contents.files.open(contents.path) as image:
-            module = module_path(contents.path).replace("/", ".")
-            return reduce(_merge_slices, (_read(code, module) for code in read_code(image)))
-    except CorruptError:
-        return CythonExports()
+    with suppress(CorruptError), contents.files.open(contents.path) as image:
+        module = module_path(contents.path).replace("/", ".")
+        return reduce(_merge_slices, (_read(code, module) for code in read_code(image)))
+    return CythonExports()
 
 
 def _merge_slices(one: CythonExports, other: CythonExports) -> CythonExports:
@@ -119,15 +119,14 @@ def _read(code: MachineCode, module: str) -> CythonExports:
             if room < 0:
                 return CythonExports()
     strings = {text for text in texts.values() if text.isprintable()}
-    sizes: dict[str, set[int]] = {}
-    for name, size in _types(mapped, texts, module):
-        sizes.setdefault(name, set()).add(size)
-    certain = {name: max(found) for name, found in sizes.items() if len(found) == 1}
+    sizes = grouped(_types(mapped, texts, module))
+    certain = {name: found[0] for name, found in sizes.items() if len(set(found)) == 1}
 
     names, words = {text for text in strings if NAME.fullmatch(text)}, set()
     declarations = {text for text in strings if text.endswith(")")}
     unseen = set() if code.finds_every_address else _all_strings(mapped)
-    endings = _endings(unseen)
+    # The names and signatures that those end in. A linker keeps `half` as the end of `core.half`.
+    endings = {text if text.endswith((")", "]")) else re.split(r"\W", text)[-1] for text in unseen} - {""}
     if "__main__" not in strings:  # its strings are in a table
         if (table := read_table(Startup(code))) is None:
             return CythonExports(sizes=certain)
@@ -149,11 +148,6 @@ def _all_strings(mapped: MappedObject) -> set[str]:
     """Whatever looks like a C string among the constants, whether or not any code is seen to take it."""
     found = (match for _, data in mapped.constants() for match in _TEXT.finditer(data))
     return {match[0][-_MAX_SIGNATURE:-1].decode() for match in found if match[1]}
-
-
-def _endings(strings: set[str]) -> set[str]:
-    """The names and signatures that some strings end in. A linker keeps `half` as the end of `core.half`."""
-    return {text if text.endswith((")", "]")) else re.split(r"\W", text)[-1] for text in strings} - {""}
 
 
 def _types(mapped: MappedObject, texts: Mapping[int, str], module: str) -> Iterator[tuple[str, int]]:

@@ -8,6 +8,7 @@ list's first signature may have other text before it, and its last name other te
 import bz2
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import accumulate, islice, takewhile
 
 from abisolve.facts.extract.cython.detection import Startup
@@ -38,7 +39,11 @@ def _streams(startup: Startup) -> Iterator[bytes]:
     heads = {address: head for address in addresses if (head := mapped.read(address, 3))}
     compressed = (address for address, head in heads.items() if head.startswith((b"\x78\xda", b"BZh")))
     for address in islice(compressed, _MAX_STREAMS):
-        yield _decompress(mapped.read(address, _MAX_STREAM_BYTES)) or b""
+        state = bz2.BZ2Decompressor() if heads[address] == b"BZh" else zlib.decompressobj()
+        with suppress(zlib.error, OSError):
+            text = state.decompress(mapped.read(address, _MAX_STREAM_BYTES), _MAX_STREAM_BYTES)
+            if state.eof:
+                yield text
     for address in addresses:
         if _IN_EVERY_TABLE in (start := mapped.string(address, 1 << 16) or "").encode() and "__name__" in start:
             yield mapped.read(address, _MAX_STREAM_BYTES)
@@ -61,17 +66,13 @@ def lists_at(table: str, names_at: int) -> Iterator[list[tuple[str, str]]]:
         if len(names) < len(signatures) or not all(map(_may_be_name, names[:-1])):
             continue
         if (last := NAME.match(names[-1])) and all(map(_is_signature, filter(None, signatures))):
-            repeated = accumulate(signatures, _or_previous)
+            # An empty signature repeats the one before.
+            repeated: Iterator[str] = accumulate(signatures, lambda previous, text: text or previous)
             yield list(zip([*names[:-1], last[0] + RUNS_ON], repeated, strict=True))
 
 
 def _may_be_name(field: str) -> bool:
     return bool(NAME.fullmatch(field)) or (not field.isascii() and min(field) > " ")
-
-
-def _or_previous(previous: str, signature: str) -> str:
-    """An empty signature repeats the one before."""
-    return signature or previous
 
 
 def _is_signature(text: str) -> bool:
@@ -91,19 +92,8 @@ def function_names(table: str, has_imports: bool) -> Iterator[str]:
             names = [match[0] for match in map(NAME.match, fields[number : number + count]) if match]
             # Beside lists of imports, a list can seem a little longer than it is.
             yield from (name + RUNS_ON for name in names[-(_DOUBTFUL_NAMES if has_imports else 1) :])
-        signatures = (
-            signatures + 1 if (field.endswith((")", "]")) and "(" in field) or (signatures and not field) else 0
-        )
-
-
-def _decompress(data: bytes) -> bytes | None:
-    """The contents of the zlib or bzip2 stream that starts some bytes, if one does."""
-    state = bz2.BZ2Decompressor() if data.startswith(b"BZh") else zlib.decompressobj()
-    try:
-        text = state.decompress(data, _MAX_STREAM_BYTES)
-    except (zlib.error, OSError):
-        return None
-    return text if state.eof else None
+        may_be_signature = (field.endswith((")", "]")) and "(" in field) or (signatures and not field)
+        signatures = signatures + 1 if may_be_signature else 0
 
 
 def _decompress_lzss(data: bytes, sizes: Collection[int]) -> bytes:

@@ -109,15 +109,11 @@ class If(Node):
 
 
 class For(Node):
-    """A `for` loop."""
-
     def __init__(self, target: Node, iterable: Node, body: Block, otherwise: Block) -> None:
         self.iterable, self.otherwise, self.parts = iterable, otherwise, (target, iterable, *body, *otherwise)
 
 
 class With(Node):
-    """A `with` statement."""
-
     def __init__(self, managers: Block, body: Block) -> None:
         self.managers, self.body, self.parts = managers, body, (*managers, *body)
 
@@ -130,8 +126,6 @@ class Handler(Node):
 
 
 class Try(Node):
-    """A `try` statement."""
-
     def __init__(self, body: Block, handlers: Sequence[Handler], otherwise: Block, final: Block) -> None:
         self.body, self.handlers, self.otherwise, self.final = body, handlers, otherwise, final
         self.parts = (*body, *handlers, *otherwise, *final)

@@ -112,8 +112,6 @@ def _unescaped(match: re.Match[str]) -> str:
 
 
 class _Converter:
-    """Makes our nodes of the parser's."""
-
     def __init__(self, data: bytes) -> None:
         self._data = data
 

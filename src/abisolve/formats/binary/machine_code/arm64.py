@@ -7,11 +7,21 @@ of a `place` hold the address to return to.
 
 import re
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 
-from abisolve.formats.binary.machine_code.code_reader import Convention, Flow, Step
-from abisolve.formats.binary.machine_code.values import ADDRESS, NUMBER, State, Value, narrowed, unknown
+from abisolve.formats.binary.machine_code.code_reader import (
+    ADDRESS,
+    NUMBER,
+    Convention,
+    Flow,
+    State,
+    Step,
+    Value,
+    narrowed,
+    unknown,
+)
 from abisolve.formats.binary.mapped_object import MappedObject
+from abisolve.util.caching import cached_method
 
 LINK = 30
 SP = 31  # in most fields, this number stands for the constant zero
@@ -94,17 +104,11 @@ def _bitmask(word: int) -> int:
 
 
 class Arm64Code:
-    """The `MachineCode` of an arm64 object."""
-
     # An address takes two instructions, and a compiler may put a jump or a spill between them.
     finds_every_address = False
 
     def __init__(self, mapped: MappedObject, convention: Convention) -> None:
-        self.mapped = mapped
-        self.convention = convention
-        self._callee = cache(self._stub_at)
-        self._fragment = cache(self._fragment_at)
-        self._called = cache(self._called_through)
+        self.mapped, self.convention = mapped, convention
 
     def step(self, place: int) -> Step | None:
         address, caller = place & _ADDRESS_MASK, place >> _ADDRESS_BITS
@@ -122,7 +126,13 @@ class Arm64Code:
             return Step(flow, end, target & _ADDRESS_MASK, self._callee(target))
         if end >> _ADDRESS_BITS * _MAX_NESTING:
             return None
-        return Step(Flow.JUMP, end, end << _ADDRESS_BITS | target & _ADDRESS_MASK, None, _forget_link_register)
+        return Step(
+            Flow.JUMP,
+            end,
+            end << _ADDRESS_BITS | target & _ADDRESS_MASK,
+            None,
+            lambda state: _set(LINK, unknown(), state),
+        )
 
     def addresses_in(self, span: range) -> Iterator[tuple[int, int]]:
         return ((start, target) for start, _, _, target in self._addresses(span))
@@ -197,7 +207,8 @@ class Arm64Code:
     def _word(self, address: int) -> int:
         return int.from_bytes(self.mapped.read(address, 4), "little")
 
-    def _stub_at(self, address: int) -> str | None:
+    @cached_method
+    def _callee(self, address: int) -> str | None:
         """The name of the imported function to which a stub at this address jumps, if it is one."""
         if self._word(address) in (_LANDING_PAD, NOP):
             address += 4
@@ -209,7 +220,8 @@ class Arm64Code:
         slots = [slot for _, slot in self.slot_loads_in(range(address, last))] if _is_register_jump(word) else []
         return self.mapped.imported.get(slots[0]) if len(slots) == 1 else None
 
-    def _fragment_at(self, address: int) -> range:
+    @cached_method
+    def _fragment(self, address: int) -> range:
         """The addresses of the code that runs from one to a return or a jump, if it has no branch and is no stub."""
         for place, word in self._words(_FLOWS, range(address, address + 4 * _MAX_FRAGMENT)):
             flow = _flow_of(word, place)[0]
@@ -221,15 +233,12 @@ class Arm64Code:
                 break
         return range(0)
 
-    def _called_through(self, address: int) -> set[str | None]:
+    @cached_method
+    def _called(self, address: int) -> set[str | None]:
         """The imported functions that a stub or a fragment calls."""
         span = self._fragment(address)
         targets = [target for _, target in (*self.calls_in(span), *self.jumps_in(span))]
         return set(map(self._callee, [address, *targets]))
-
-
-def _forget_link_register(state: State) -> None:
-    state.registers[LINK] = unknown()
 
 
 def _apply(word: int, address: int, state: State) -> None:
@@ -308,9 +317,8 @@ def _with_registers(word: int, state: State) -> None:
 
 def _leaves_vectors(word: int) -> bool:
     """Whether a floating-point or vector instruction may write a general register: a conversion, smov or umov."""
-    return (word & 0x5F000000 == 0x1E000000 and (not word >> 21 & 1 or not word & 0xFC00)) or (
-        word & 0xBFE0EC00 == 0x0E002C00
-    )
+    is_conversion = word & 0x5F000000 == 0x1E000000 and (not word >> 21 & 1 or not word & 0xFC00)
+    return is_conversion or word & 0xBFE0EC00 == 0x0E002C00
 
 
 def _load_or_store(word: int, state: State) -> None:
@@ -332,16 +340,14 @@ def _load_or_store(word: int, state: State) -> None:
     elif word & 0x3B200C00 == 0x38200800 or word & 0x3B000000 == 0x18000000:  # at a register's offset, or a literal
         if not is_vector and (word >> 22 & 3 or not word >> 29 & 1):
             _set(register, unknown(), state)
-    else:
-        # An atomic operation, or a list of vectors.
-        if is_vector:
-            _forget(state.registers[base], 64, state)
-            if word >> 23 & 1:
-                state.registers[base] = unknown()
-        else:
-            _forget(state.registers[base], 16, state)
-            for number in (register, word >> 10 & 31, word >> 16 & 31):
-                _set(number, unknown(), state)
+    elif is_vector:  # a list of them
+        _forget(state.registers[base], 64, state)
+        if word >> 23 & 1:
+            state.registers[base] = unknown()
+    else:  # an atomic operation
+        _forget(state.registers[base], 16, state)
+        for number in (register, word >> 10 & 31, word >> 16 & 31):
+            _set(number, unknown(), state)
 
 
 def _indexed(base: int, offset: int, mode: int, state: State) -> Value:

@@ -8,8 +8,16 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from abisolve.formats.binary.machine_code.code_reader import Flow, MachineCode
-from abisolve.formats.binary.machine_code.values import ADDRESS, Call, Result, State, Value, unknown
+from abisolve.formats.binary.machine_code.code_reader import (
+    ADDRESS,
+    Call,
+    Flow,
+    MachineCode,
+    Result,
+    State,
+    Value,
+    unknown,
+)
 
 _MAX_STEPS = 500_000  # in all the traces of one object
 _MAX_DEPTH = 2

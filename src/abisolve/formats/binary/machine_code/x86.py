@@ -5,12 +5,22 @@ Instructions vary in length, so references are found by patterns of bytes and no
 
 import re
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
-from abisolve.formats.binary.machine_code.code_reader import Convention, Flow, Step
-from abisolve.formats.binary.machine_code.values import ADDRESS, NUMBER, State, Value, narrowed, unknown
+from abisolve.formats.binary.machine_code.code_reader import (
+    ADDRESS,
+    NUMBER,
+    Convention,
+    Flow,
+    State,
+    Step,
+    Value,
+    narrowed,
+    unknown,
+)
 from abisolve.formats.binary.mapped_object import MappedObject
+from abisolve.util.caching import cached_method
 
 RAX, RCX, RDX, _RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11 = range(12)
 _VOLATILE = RAX, RCX, RDX, R8, R9, R10, R11
@@ -71,8 +81,6 @@ class Memory(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """One instruction."""
-
     opcode: int
     end: int  # the address of the next one
     width: int  # of its operands in bytes, unless the opcode says otherwise
@@ -219,14 +227,10 @@ def _apply(instruction: Instruction, state: State) -> None:
 
 
 class X86Code:
-    """The `MachineCode` of an x86-64 object."""
-
     finds_every_address = True
 
     def __init__(self, mapped: MappedObject, convention: Convention) -> None:
-        self.mapped = mapped
-        self.convention = convention
-        self._callee = cache(self._stub_at)
+        self.mapped, self.convention = mapped, convention
 
     def step(self, place: int) -> Step | None:
         if (instruction := self._decode(place)) is None:
@@ -284,7 +288,8 @@ class X86Code:
     def _decode(self, address: int) -> Instruction | None:
         return decode(self.mapped.read(address, _LONGEST), address)
 
-    def _stub_at(self, address: int) -> str | None:
+    @cached_method
+    def _callee(self, address: int) -> str | None:
         """The name of the imported function to which a stub at this address jumps, if it is one."""
         jump = self._decode(address)
         if jump and jump.opcode == 0x11E:

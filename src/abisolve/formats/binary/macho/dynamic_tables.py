@@ -44,8 +44,6 @@ _LAST_NAME_BYTES = 1 << 20
 
 
 class _Exports(NamedTuple):
-    """What an object defines."""
-
     marks: dict[str, int]
     forwards: dict[str, tuple[int, str]]  # each re-exported symbol's library ordinal, and its name in that library
 
@@ -97,7 +95,7 @@ def _read_slice(image: Image) -> SharedObject:
             for symbol, (ordinal, name) in sorted(defined.forwards.items())
         },
         has_flat_namespace=headers.has_flat_namespace,
-        minimum_os=_minimum_os(headers),
+        minimum_os=".".join(map(str, built.minimum)).removesuffix(".0") if (built := headers.build_version()) else "",
     )
 
 
@@ -156,14 +154,8 @@ def _position(ordinal: int, library_count: int) -> int:
 
 def _link_flags(library: Command) -> int:
     flags: int = library.unpack("I", 24)[0] if library.unpack("II") == _HAS_FLAGS else 0
-    return flags | {macho.LC_LOAD_WEAK_DYLIB: _WEAK_LINK, macho.LC_REEXPORT_DYLIB: _REEXPORTED_LINK}.get(
-        library.kind, 0
-    )
-
-
-def _minimum_os(headers: Headers) -> str:
-    built = headers.build_version()
-    return ".".join(map(str, built.minimum)).removesuffix(".0") if built else ""
+    by_kind = {macho.LC_LOAD_WEAK_DYLIB: _WEAK_LINK, macho.LC_REEXPORT_DYLIB: _REEXPORTED_LINK}
+    return flags | by_kind.get(library.kind, 0)
 
 
 def _read_trie(trie: bytes) -> _Exports:

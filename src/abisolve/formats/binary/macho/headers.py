@@ -96,7 +96,6 @@ class Headers(NamedTuple):
     segments: list[Segment]
 
     def commands_of(self, *kinds: int) -> list[Command]:
-        """The commands of these kinds, in order."""
         return [command for command in self.commands if command.kind in kinds]
 
     def first(self, *kinds: int) -> Command | None:
@@ -163,9 +162,7 @@ class Slice:
     """An `Image` of one machine's part of a universal file."""
 
     def __init__(self, whole: Image, offset: int, size: int) -> None:
-        self._whole = whole
-        self.offset = offset
-        self.size = size
+        self._whole, self.offset, self.size = whole, offset, size
 
     def read(self, offset: int, size: int) -> bytes:
         return self._whole.read(self.offset + offset, max(min(size, self.size - offset), 0))

@@ -5,16 +5,8 @@ from collections.abc import Callable, Iterable
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from abisolve.formats.binary.pe.headers import (
-    CLR_HEADER,
-    DELAY_IMPORTS,
-    EXECUTABLE,
-    EXPORTS,
-    IMPORTS,
-    Directory,
-    Headers,
-    read_headers,
-)
+from abisolve.formats.binary.pe import headers as pe
+from abisolve.formats.binary.pe.headers import Directory, Headers, read_headers
 from abisolve.formats.binary.pe.memory import Memory
 from abisolve.formats.binary.random_access import Image
 from abisolve.formats.binary.symbol_names import non_elf_object
@@ -35,13 +27,13 @@ def read_object(image: Image) -> SharedObject:
     """Read one DLL or executable. One that any machine can load is x86_64, with the others in `other_slices`."""
     headers = read_headers(image)
     memory = Memory(image, headers)
-    clr = headers.directories[CLR_HEADER].address
+    clr = headers.directories[pe.CLR_HEADER].address
     runtime_flags = int.from_bytes(memory.read(clr + 16, 4, ".NET header"), "little") if clr else 0
     try:
         delayed = _spellings(_read_delayed(memory, headers))
     except CorruptError:
         delayed = {}  # the loader does not look at this table, so a file loads even if a packer damaged it
-    defined = _read_exports(memory, headers.directories[EXPORTS])
+    defined = _read_exports(memory, headers.directories[pe.EXPORTS])
     # The loader ignores the import table of an assembly that has no native code.
     imports = [] if runtime_flags & _IL_ONLY else read_imports(memory, headers)
     needed = _spellings(entry.library for entry in imports)
@@ -53,16 +45,14 @@ def read_object(image: Image) -> SharedObject:
         soname=None,
         needed=tuple(needed.values()),
         rpath=(),
-        imports=SymbolTable.of_pairs(
-            (symbol, mark) for entry in imports for mark in [marks[entry.library.lower()]] for symbol in entry.symbols
-        ),
+        imports=SymbolTable.of_pairs((name, marks[dll.library.lower()]) for dll in imports for name in dll.symbols),
         format="pe",
         forwards=defined.forwards,
         ordinals=defined.ordinals,
         delayed=tuple(spelling for name, spelling in delayed.items() if name not in needed),
     )
     is_any_cpu = headers.machine == "i686" and runtime_flags & (_IL_ONLY | _NEEDS_32_BITS) == _IL_ONLY
-    has_code = bool(imports) or any(section.flags & EXECUTABLE for section in headers.sections)
+    has_code = bool(imports) or any(section.flags & pe.EXECUTABLE for section in headers.sections)
     if is_any_cpu or not has_code:
         others = tuple(found._replace(machine=machine) for machine in ("aarch64", "i686"))
         return found._replace(machine="x86_64", other_slices=others)
@@ -78,8 +68,6 @@ def _spellings(libraries: Iterable[str]) -> dict[str, str]:
 
 
 class _Exports(NamedTuple):
-    """What a DLL defines."""
-
     names: list[str]
     ordinals: tuple[tuple[int, int], ...]  # the first and the last of each run
     forwards: dict[str, tuple[str, str]]  # by ordinal, as `#12`, and also by name where it has one
@@ -137,7 +125,7 @@ class Imports(NamedTuple):
 def read_imports(memory: Memory, headers: Headers) -> list[Imports]:
     """What the loader binds before the file runs."""
     what = "import table"
-    rows = _descriptors(memory, "<I8xII", headers.directories[IMPORTS].address, lambda row: all(row[1:]), what)
+    rows = _descriptors(memory, "<I8xII", headers.directories[pe.IMPORTS], lambda row: all(row[1:]), what)
     layout, by_ordinal = ("<Q", 1 << 63) if headers.is_64_bit else ("<I", 1 << 31)
     # Old linkers write no lookup table. The slots then hold the same entries until they are bound.
     starts = [lookups or first_slot for lookups, _, first_slot in rows]
@@ -165,7 +153,7 @@ def read_imports(memory: Memory, headers: Headers) -> list[Imports]:
 def _read_delayed(memory: Memory, headers: Headers) -> list[str]:
     """The DLLs that the file loads by itself, at the first call into each."""
     what = "delay import table"
-    rows = _descriptors(memory, "<II24x", headers.directories[DELAY_IMPORTS].address, lambda row: bool(row[1]), what)
+    rows = _descriptors(memory, "<II24x", headers.directories[pe.DELAY_IMPORTS], lambda row: bool(row[1]), what)
     addresses = [
         name if flags & _HAS_RELATIVE_ADDRESSES or name < headers.base else name - headers.base for flags, name in rows
     ]
@@ -174,10 +162,11 @@ def _read_delayed(memory: Memory, headers: Headers) -> list[str]:
 
 
 def _descriptors(
-    memory: Memory, layout: str, address: int, is_entry: Callable[[tuple[int, ...]], bool], what: str
+    memory: Memory, layout: str, table: Directory, is_entry: Callable[[tuple[int, ...]], bool], what: str
 ) -> list[tuple[int, ...]]:
     """One record for each DLL. As for the loader, the list's stated size plays no part."""
-    rows = list(islice(takewhile(is_entry, memory.records(layout, address, what)), MAX_POSITION + 1)) if address else []
+    records = memory.records(layout, table.address, what) if table.address else iter(())
+    rows = list(islice(takewhile(is_entry, records), MAX_POSITION + 1))
     if len(rows) > MAX_POSITION:
         raise CorruptError(f"it needs more than the limit of {MAX_POSITION:,} libraries")
     return rows

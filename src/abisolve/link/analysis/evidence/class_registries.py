@@ -22,7 +22,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         # A DLL must be read whole to tell its classes, so those of others are read only for one that has a base.
         is_dll = is_binding_dll(package, path)
         wanted = package.fact(ClassBindings, path).bases if is_dll else dynamic_classes(package, path)
-        sharing = _sharing(environment, binding, set(wanted))
+        sharing = list(_sharing(environment, binding, set(wanted)))
         if not sharing:
             continue
         use = package.fact(ClassBindings, path)
@@ -47,17 +47,11 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
 
 def _sharing(
     environment: Environment, packages: Sequence[Package], classes: set[str]
-) -> list[tuple[Package, str, set[str]]]:
+) -> Iterator[tuple[Package, str, set[str]]]:
     """The modules of some packages that have any of these classes, each with those that it has."""
-    return [
-        (package, path, shared)
-        for package in (packages if classes else ())
-        for path in environment.roles(package).modules
-        if (shared := classes & _classes(package, path))
-    ]
-
-
-def _classes(package: Package, path: str) -> set[str]:
-    if is_binding_dll(package, path):
-        return set(package.fact(ClassBindings, path).unlisted)
-    return dynamic_classes(package, path)
+    for package in packages if classes else ():
+        for path in environment.roles(package).modules:
+            is_dll = is_binding_dll(package, path)
+            present = package.fact(ClassBindings, path).unlisted if is_dll else dynamic_classes(package, path)
+            if shared := classes & present:
+                yield package, path, shared

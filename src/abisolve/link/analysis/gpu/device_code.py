@@ -6,7 +6,6 @@ from functools import cached_property
 from abisolve.facts.extract.kernels import ArchitectureList, Kernels, KernelSample, may_have_kernels, with_a_list
 from abisolve.facts.extract.main_import import MainImport
 from abisolve.link.analysis.package_set import Environment, cuda_runtime
-from abisolve.model.facts import SharedObject
 from abisolve.model.faults import ImportRole
 from abisolve.model.gpu_architectures import CudaVersion, accelerator_of
 from abisolve.model.object_names import library_name, matches, module_path, unhashed
@@ -106,11 +105,8 @@ class GpuCode:
     @cached_property
     def _with_kernels(self) -> list[str]:
         self._package.prefetch(self._objects)
-        sizes = {}
-        for path in self._objects:
-            facts = self._package.object(path)
-            if isinstance(facts, SharedObject) and may_have_kernels(facts):
-                sizes[path] = facts.kernel_bytes or 0
+        objects = {path: self._package.object(path) for path in self._objects}
+        sizes = {path: facts.kernel_bytes or 0 for path, facts in objects.items() if may_have_kernels(facts)}
         return sorted(sizes, key=sizes.__getitem__)
 
     @cached_property

@@ -40,7 +40,6 @@ class _GpuChecks:
         self._code = GpuCode(environment, package)
 
     def faults(self, gpu: Gpu, unusual_backend: str | None) -> Iterator[Fault]:
-        """The package's faults and warnings on a GPU."""
         is_framework = self._package in self._environment.frameworks
         if is_framework and (fault := self._other_accelerator(gpu)):
             yield fault
