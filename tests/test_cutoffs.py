@@ -7,7 +7,7 @@ import pytest
 from abisolve.index.sources import Option, Route, read_sources
 from abisolve.model.request import Settings
 from abisolve.operations.sessions import open_session
-from abisolve.packages.target_repository import open_repository
+from abisolve.packages.repository import open_repository
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
 from kit.channels import Channel, conda, isolate

@@ -15,7 +15,7 @@ from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.remarks import RemarkKind
 from abisolve.model.request import Settings
 from abisolve.operations.sessions import open_session
-from abisolve.packages.target_repository import open_repository
+from abisolve.packages.repository import open_repository
 from abisolve.reporting.install_plans import REASONS
 from abisolve.reporting.wordings import WORDINGS
 from abisolve.solve.linking.linker import Linker

@@ -12,7 +12,6 @@ from abisolve.version import __version__
 if TYPE_CHECKING:
     from abisolve.model.fix_request import FixRequest, FixResult, ProjectBound
     from abisolve.model.install_request import InstallRequest, InstallResult, PackageChange
-    from abisolve.model.progress import Progress
     from abisolve.model.request import CheckRequest, InspectRequest, LockRequest, Settings, Style
     from abisolve.model.results import (
         Inspection,
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
         ObjectReport,
         ObjectTables,
         PinChange,
+        Progress,
         Report,
         SystemLibrary,
     )
@@ -68,7 +68,7 @@ __all__ = [
 ]
 
 # The values are looked for in these modules, in this order. Each function is in the operation of its name.
-_VALUE_MODULES = ("model.request", "model.results", "model.progress", "model.install_request", "model.fix_request")
+_VALUE_MODULES = ("model.request", "model.results", "model.install_request", "model.fix_request")
 
 if not TYPE_CHECKING:
 

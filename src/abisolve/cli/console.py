@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from abisolve.model.progress import Progress, ProgressCallback
+from abisolve.model.results import Progress, ProgressCallback
 from abisolve.util.words import printable
 
 if TYPE_CHECKING:

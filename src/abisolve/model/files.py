@@ -50,6 +50,11 @@ class PackageFile:
         return self.kind in (FileKind.CONDA, FileKind.CONDA_COMPANION)
 
     @property
+    def is_installed(self) -> bool:
+        """Whether it stands for a distribution that is on disk already."""
+        return self.kind is FileKind.INSTALLED
+
+    @property
     def is_binary(self) -> bool:
         """Whether its objects can be read."""
         return self.is_wheel or self.kind is FileKind.CONDA

@@ -6,16 +6,11 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from abisolve.model.change import Change
 from abisolve.model.faults import Fault
-from abisolve.model.files import FileKind, PackageFile
+from abisolve.model.files import PackageFile
+from abisolve.model.lock import Change
 from abisolve.model.remarks import RemarkKind
 from abisolve.model.request import Settings
-
-
-def is_installed(file: PackageFile) -> bool:
-    """Whether a file stands for a distribution that is on disk already."""
-    return file.kind is FileKind.INSTALLED
 
 
 class Provenance(Enum):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from abisolve.model.change import Change
 from abisolve.model.faults import Assessment
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.files import PackageFile
@@ -18,6 +17,15 @@ from abisolve.model.results import ObjectReport
 from abisolve.model.target import Target
 
 THE_TARGET = "the target"  # the subject of a note on a pin that no package holds back
+
+
+class Change(NamedTuple):
+    """A package that a new lock or an install adds, removes or replaces."""
+
+    name: str
+    before: str | None  # its version; None if the package is new
+    after: str | None  # None if it is removed
+    reason: Remark
 
 
 class NoteKind(Enum):

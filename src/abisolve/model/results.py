@@ -1,5 +1,6 @@
-"""What a caller gets back. These values are public, and their fields are the keys of `--json`."""
+"""What a caller gets back, and its reports of progress. These values are public; their fields are keys of `--json`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Literal
 
@@ -158,3 +159,15 @@ class Inspection(Result):
     filename: str
     objects: tuple[ObjectTables, ...]
     architectures: tuple[str, ...] = ()  # the GPUs that a framework says it was compiled for
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One step of a task. The task is over when `done` reaches `total`."""
+
+    task: str
+    done: int
+    total: int
+
+
+ProgressCallback = Callable[[Progress], None]

@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple
 from packaging import tags
 from packaging.version import Version
 
+from abisolve.model.accelerators import accelerator_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import WheelSystem
-from abisolve.model.gpu_architectures import accelerator_of
 from abisolve.model.package import Host, SystemName
 from abisolve.model.remarks import Origin, Remark
 from abisolve.model.rules import Rules

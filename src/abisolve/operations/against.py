@@ -17,8 +17,8 @@ from abisolve.model.request import CheckRequest
 from abisolve.model.target import Target
 from abisolve.operations.inspect import find_wheel
 from abisolve.operations.pairs import Pairing
+from abisolve.packages.repository import backend_choices, open_repository
 from abisolve.packages.session import Session
-from abisolve.packages.target_repository import backend_choices, open_repository
 from abisolve.reporting.diagnoses import against_lines
 from abisolve.reporting.reports import public_report
 

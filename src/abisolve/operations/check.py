@@ -8,10 +8,9 @@ from abisolve.files.lockfile.header import read_headers, target_name
 from abisolve.index.sources import Sources
 from abisolve.managers import is_project_lock
 from abisolve.model.errors import InputError, NoSolutionError
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Remark
 from abisolve.model.request import CheckRequest
-from abisolve.model.results import Report
+from abisolve.model.results import ProgressCallback, Report
 from abisolve.model.target import Target
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.sessions import TargetRun, open_targets

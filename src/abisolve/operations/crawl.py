@@ -12,8 +12,8 @@ from abisolve.facts.store.symbol_index import MANIFEST
 from abisolve.index.sources import read_sources
 from abisolve.model.errors import AbisolveError, AccessError, InputError
 from abisolve.model.files import PackageFile
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import Settings
+from abisolve.model.results import ProgressCallback
 from abisolve.model.rules import Rules
 from abisolve.operations.crawling import workers
 from abisolve.operations.crawling.group_files import CrawlGroup, files_to_crawl

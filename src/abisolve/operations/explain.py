@@ -13,9 +13,9 @@ from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequireme
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, system_of_tag
 from abisolve.model.lock import Header
 from abisolve.model.object_names import basename, library_name, module_path
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.query_results import Diagnosis, SymbolProvider
 from abisolve.model.request import CheckRequest, Settings
+from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Gpu, Target
 from abisolve.operations.sessions import open_run, open_targets
 from abisolve.operations.which import which

@@ -14,10 +14,9 @@ from abisolve.model.bounds import Bound, Changes, NotMoved
 from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.fix_request import FixRequest, FixResult
 from abisolve.model.locked_releases import Move, moves_between
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.request import check_smoke
-from abisolve.model.results import Report
+from abisolve.model.results import ProgressCallback, Report
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.sessions import open_targets
 from abisolve.projects.planning import Stuck, more_stuck, one_per_package, plan_bounds, preview

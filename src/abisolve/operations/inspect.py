@@ -9,21 +9,19 @@ from abisolve.files.inputs.applicable_lines import exact_versions
 from abisolve.files.inputs.requirements import parse_line
 from abisolve.index.sources import Sources
 from abisolve.link.analysis.gpu.device_code import oldest_cuda
+from abisolve.model.accelerators import in_order
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.facts import ObjectFacts, Unreadable
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.gpu_architectures import in_order
 from abisolve.model.package import Package
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import InspectRequest
-from abisolve.model.results import Inspection, ObjectTables
+from abisolve.model.results import Inspection, ObjectTables, ProgressCallback
 from abisolve.model.target import Target
 from abisolve.model.urls import local_path
 from abisolve.operations.sessions import open_run
-from abisolve.packages.repository import package_of
+from abisolve.packages.repository import backend_choices, open_repository, package_of
 from abisolve.packages.session import Session
-from abisolve.packages.target_repository import backend_choices, open_repository
 from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.wordings import worded
 

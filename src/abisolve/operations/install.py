@@ -17,16 +17,15 @@ from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.files.lockfile.header import read_headers
 from abisolve.index.sources import Sources
 from abisolve.managers.uv.environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
-from abisolve.model.change import Change
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.install_request import InstallRequest, InstallResult, PackageChange
 from abisolve.model.installation import Installed, InstallPlan
-from abisolve.model.lock import StoredLock
-from abisolve.model.progress import ProgressCallback
+from abisolve.model.lock import Change, StoredLock
 from abisolve.model.remarks import Ignored, Notice, Remark
 from abisolve.model.request import LockRequest, check_smoke
+from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Target
 from abisolve.model.urls import split_hash, without_credentials
 from abisolve.operations.proved_solution import proved_solution
@@ -35,10 +34,9 @@ from abisolve.packages.session import Session
 from abisolve.reporting.install_plans import outcome_line, plan_lines, plan_warnings
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
-from abisolve.solve.inputs import Inputs, Keeping, inputs_from
+from abisolve.solve.inputs import Inputs, Keeping, inputs_from, read_request_files, requirements_reader
 from abisolve.solve.on_top.unpacked_check import WrongIndexError, check_unpacked
 from abisolve.solve.pins.notices import notices_on
-from abisolve.solve.request_files import read_request_files, requirements_reader
 from abisolve.solve.solver import Solved
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.environment_folders import locate, prefix_of

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from abisolve.model.errors import InputError
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import LockRequest, check_smoke
-from abisolve.model.results import LockResult
+from abisolve.model.results import LockResult, ProgressCallback
 from abisolve.operations.last_answer import LastAnswer
 from abisolve.operations.lock_kinds import kind_of
 from abisolve.operations.lock_output import Output

@@ -17,8 +17,15 @@ from abisolve.model.target import subdir_of
 from abisolve.operations.lock_output import Output
 from abisolve.operations.sessions import TargetRun
 from abisolve.packages.session import Session
-from abisolve.solve.inputs import Inputs, Keeping, TargetInputs, inputs_from, read_inputs
-from abisolve.solve.request_files import is_project_file, requirements_reader
+from abisolve.solve.inputs import (
+    Inputs,
+    Keeping,
+    TargetInputs,
+    inputs_from,
+    is_project_file,
+    read_inputs,
+    requirements_reader,
+)
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.project_python import within_project
 from abisolve.targets.target_lists import TargetSettings, targets_of, with_subdirs

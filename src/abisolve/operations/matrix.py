@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from abisolve.model.errors import InputError
 from abisolve.model.files import PackageFile
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.query_results import GPU_COLUMNS, Cell, Matrix, State
 from abisolve.model.remarks import Rejection
 from abisolve.model.request import Settings
+from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Gpu
 from abisolve.operations.pairs import Pairing
 from abisolve.operations.sessions import open_run
-from abisolve.packages.target_repository import backend_choices, open_repository
+from abisolve.packages.repository import backend_choices, open_repository
 from abisolve.reporting.demangling import demangled
 from abisolve.reporting.matrix import cell_reasons
 from abisolve.solve.linking.linker import Linker

@@ -14,13 +14,12 @@ from resolvelib.resolvers import Result
 from abisolve.index.sources import read_sources
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.files import PackageFile
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import Settings
-from abisolve.model.results import Report
+from abisolve.model.results import ProgressCallback, Report
 from abisolve.model.urls import filename_of
 from abisolve.operations.pairs import required_linker
 from abisolve.operations.sessions import open_session
-from abisolve.packages.target_repository import open_repository
+from abisolve.packages.repository import open_repository
 from abisolve.reporting.refusals import no_candidates
 from abisolve.reporting.reports import public_report
 from abisolve.resolve.foreign import ForeignFinder, ForeignSource

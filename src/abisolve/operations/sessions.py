@@ -12,8 +12,8 @@ from abisolve.environment.building.source_metadata import source_metadata
 from abisolve.index.network import NetworkSettings
 from abisolve.index.sources import Sources, network_settings, read_sources
 from abisolve.model.errors import NoSolutionError, UncheckableError
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.request import Settings
+from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import indexes_for

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from abisolve.files.lockfile.header import read_headers
 from abisolve.model.errors import InputError
 from abisolve.model.faults import Assessment
-from abisolve.model.progress import ProgressCallback
 from abisolve.model.query_results import Difference, Verification
 from abisolve.model.request import CheckRequest, check_smoke
+from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Target
 from abisolve.model.trial_results import SMOKE, TrialResult
 from abisolve.operations.sessions import open_targets

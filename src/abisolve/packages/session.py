@@ -19,7 +19,7 @@ from abisolve.index.pages import Pages
 from abisolve.index.remote import RemoteFile
 from abisolve.model.facts import Metadata
 from abisolve.model.files import PackageFile
-from abisolve.model.progress import Progress, ProgressCallback
+from abisolve.model.results import Progress, ProgressCallback
 from abisolve.targets.hosts.this_machine import DiskObjects
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ from typing import TypeVar
 
 from abisolve.files.lockfile.header import each_once, labels_for, target_name
 from abisolve.files.lockfile.note_syntax import spell_note
-from abisolve.model.change import Change
-from abisolve.model.lock import Lock, LockEntry, NoteKind
+from abisolve.model.lock import Change, Lock, LockEntry, NoteKind
 from abisolve.model.remarks import Ignored, RemarkKind
 from abisolve.model.request import LockRequest
 from abisolve.model.results import LockedPackage, LockResult, PinChange

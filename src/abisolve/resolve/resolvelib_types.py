@@ -7,7 +7,6 @@ from packaging.specifiers import SpecifierSet
 from resolvelib.structs import RequirementInformation
 
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import is_installed
 
 _ANY = SpecifierSet()
 
@@ -45,7 +44,7 @@ class Requirement:
         object.__setattr__(self, "identifier", identifier_of(self.name, self.extras))
 
     def __str__(self) -> str:
-        if self.file and is_installed(self.file):
+        if self.file and self.file.is_installed:
             return f"{self.name}=={self.file.version}"
         return f"{self.name} @ {self.file.filename}" if self.file else f"{self.identifier}{self.specifier}"
 

@@ -13,7 +13,6 @@ from packaging.utils import canonicalize_name
 from abisolve.model.errors import AccessError, InputError, NoSolutionError
 from abisolve.model.faults import Fault, ImportRole, LinkReport, is_avoidable
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import is_installed
 from abisolve.model.object_names import is_same_object
 from abisolve.resolve.candidates import CandidateFinder, any_version_of
 from abisolve.resolve.complete_search import search
@@ -80,7 +79,7 @@ class OtherVersions:
     def would_save(self, fault: Fault, files: Mapping[str, PackageFile]) -> bool | None:
         """Whether some release has the fault's module and links. None if no index can tell."""
         for file in map(files.get, fault.involved):
-            if not (file and (is_installed(file) or (file.source and file.is_wheel))):
+            if not (file and (file.is_installed or (file.source and file.is_wheel))):
                 return None  # a local wheel or a conda package has no other releases to look at
         _, *others = fault.involved
         requests = [fault.involved]
@@ -209,7 +208,7 @@ class _Solver:
             same_release = self._finder.repository.files(file.name, file.version) if file.source else ()
             if any(other.filename.endswith("-any.whl") and other != file for other in same_release):
                 found.add(LastResort(file.name))
-            must_stay = is_installed(file) or (file.is_conda and problem.keeps_conda_modules)
+            must_stay = file.is_installed or (file.is_conda and problem.keeps_conda_modules)
             if import_role == "standalone":
                 # It is better to replace an installed provider than to lose the modules that a package exists for.
                 must_stay |= any(name in problem.on_disk and problem.on_disk[name].is_fixed for name in files)
@@ -298,7 +297,7 @@ class _Solver:
     def _loosenings(self) -> Iterator[set[str]]:
         """The sets of projects whose limits a hint may drop, in turn: providers, then their users, then all."""
         finder = self._finder
-        limits = (line for line in finder.stated if line.specifier or (line.file and not is_installed(line.file)))
+        limits = (line for line in finder.stated if line.specifier or (line.file and not line.file.is_installed))
         limited = {requirement.name for requirement in limits} - {*finder.problem.conda_files}
         users = {conflict.files[0].name for conflict in self._learned.conflicts}
         providers = {provider for _, provider in self._learned.edges}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from abisolve.files.inputs.environment_yml import CondaSpec
-from abisolve.model.accelerator_builds import labelled
+from abisolve.model.accelerators import labelled
 from abisolve.model.errors import Refusal
 from abisolve.model.facts import CondaInfo
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
@@ -29,10 +29,9 @@ from abisolve.solve.conda.channels import Channels, virtual_packages
 from abisolve.solve.conda.older_versions import failing_too
 from abisolve.solve.conda.prefix import CondaSide, Prefix
 from abisolve.solve.conda.records import CondaRequest
-from abisolve.solve.inputs import Inputs
+from abisolve.solve.inputs import Inputs, upgrades
 from abisolve.solve.limits import Limits
 from abisolve.solve.refusals import NoCondaSolution
-from abisolve.solve.request_files import upgrades
 from abisolve.solve.solver import Solved, WheelSolver, or_raise
 from abisolve.solve.torch_backends import with_best_backend
 from abisolve.targets.gpu import newest_cuda

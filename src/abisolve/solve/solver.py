@@ -7,7 +7,6 @@ that serves other strategies, as those for conda and for an installed environmen
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from itertools import filterfalse
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from packaging.requirements import Requirement
@@ -20,14 +19,13 @@ from abisolve.model.faults import Assessment, LinkReport
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.files import PackageFile
 from abisolve.model.install_refusals import Unproved
-from abisolve.model.installation import InstallPlan, is_installed
+from abisolve.model.installation import InstallPlan
 from abisolve.model.lock import LockedPin, NoteKind
 from abisolve.model.remarks import Doubt, Remark
 from abisolve.model.target import Target
 from abisolve.model.urls import at_commit
-from abisolve.packages.repository import Repository
+from abisolve.packages.repository import Repository, open_repository
 from abisolve.packages.session import Session
-from abisolve.packages.target_repository import open_repository
 from abisolve.resolve.problem import OnDisk, Pin, Problem, Solution, UserRequirement
 from abisolve.resolve.resolver import solve
 from abisolve.solve.inputs import Inputs
@@ -127,7 +125,7 @@ class WheelSolver:
         """A solution's faults, sorted by how bad they are."""
         files, report, why = solution.selection.files, solution.report, self.target.unchecked
         if why and why.kind is not Doubt.NO_ABI:
-            coming = filterfalse(is_installed, files.values())
+            coming = (file for file in files.values() if not file.is_installed)
             report = LinkReport(unknown=unchecked(coming, self.repository.is_pure, why))
         return assess_files(report, files, self.target, linker, is_given_up=lambda fault: True)
 

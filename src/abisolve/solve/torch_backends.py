@@ -13,8 +13,8 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.remarks import Notice
 from abisolve.model.requires_dist import all_of
 from abisolve.model.target import Gpu, Target
+from abisolve.packages.repository import backend_choices, open_repository
 from abisolve.packages.session import Session
-from abisolve.packages.target_repository import backend_choices, open_repository
 from abisolve.solve.inputs import Inputs
 from abisolve.solve.refusals import NoBackend, WrongBackend
 from abisolve.solve.solver import Solved

@@ -16,7 +16,6 @@ from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError, disk_errors
 from abisolve.model.faults import LinkReport
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import is_installed
 from abisolve.model.requires_dist import requirements_of
 from abisolve.model.target import Interpreter, Target
 from abisolve.model.trial_results import TrialResult
@@ -46,7 +45,7 @@ class OverlayRunner(TrialRunner):
 
     def run(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> TrialResult:
         packages, markers = self._inventory.packages, self.target.markers
-        changed, requested = {file.name for file in files if not is_installed(file)}, set(checks.requested or ())
+        changed, requested = {file.name for file in files if not file.is_installed}, set(checks.requested or ())
         needs = {name: requirements_of(package.metadata, (), markers) for name, package in packages.items()}
         users = grouped((need.name, name) for name in needs for need in needs[name])
         dependents = reachable(changed, users) - changed - requested
@@ -69,7 +68,7 @@ class OverlayRunner(TrialRunner):
         return result._replace(failures=tuple(failure for failure in result.failures if failure.where not in old))
 
     def _sync(self, files: Collection[PackageFile]) -> Interpreter:
-        new, prefix = {file.name: file for file in files if not is_installed(file)}, self._inventory.python.prefix
+        new, prefix = {file.name: file for file in files if not file.is_installed}, self._inventory.python.prefix
         with disk_errors("cannot copy the environment for a trial"):
             # No installer may see a link: it could write through it.
             while self._links:

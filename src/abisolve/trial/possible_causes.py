@@ -8,7 +8,6 @@ from packaging.version import Version
 
 from abisolve.model.filenames import normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import is_installed
 from abisolve.model.requires_dist import all_of, requirements_of
 from abisolve.model.trial_results import Failure
 from abisolve.resolve.fallbacks import is_fallback
@@ -99,7 +98,7 @@ def holds_to_try(failure: Failure, solved: Solved) -> list[list[Hold]]:
     if not failure.is_side_module:
         for cause in failing:
             changes += ([Hold(cause, version)] for version in _steps_back(cause)[:_MAX_STEPS_BACK])
-    return sorted(changes, key=lambda holds: any(is_installed(hold.cause.file) for hold in holds))
+    return sorted(changes, key=lambda holds: any(hold.cause.file.is_installed for hold in holds))
 
 
 def _last_with(cause: PossibleCause, module: str, solved: Solved) -> PackageFile | None:
@@ -169,7 +168,7 @@ def _used_to_supply(cause: PossibleCause, module: str, solved: Solved) -> bool:
 def _alternatives(file: PackageFile, users: Sequence[PackageFile], solved: Solved) -> list[PackageFile]:
     """A project's other releases that the request and these users admit, oldest first, less any fallback."""
     problem, repository = solved.problem, solved.repository
-    if file.source is None and not is_installed(file):
+    if file.source is None and not file.is_installed:
         return []  # it was named by its URL
     overridden = [line.requirement for line in problem.overrides if normal_name(line.requirement.name) == file.name]
     needs = [line.requirement for line in (*problem.requirements, *problem.constraints)]

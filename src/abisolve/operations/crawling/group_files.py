@@ -17,9 +17,8 @@ from abisolve.model.filenames import is_expired, normal_name
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Target, subdir_of
 from abisolve.operations.crawling.workers import CrawlResult
-from abisolve.packages.repository import Repository
+from abisolve.packages.repository import Repository, open_repository, torch_channel
 from abisolve.packages.session import Session
-from abisolve.packages.target_repository import open_repository, torch_channel
 from abisolve.resolve.problem import Problem, UserRequirement
 from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolver import solve

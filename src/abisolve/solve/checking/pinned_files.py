@@ -32,15 +32,14 @@ from abisolve.model.request import CheckRequest
 from abisolve.model.requires_dist import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.model.urls import to_url
-from abisolve.packages.repository import Repository, archive_of
+from abisolve.packages.repository import Repository, archive_of, backend_choices, open_repository
 from abisolve.packages.session import Session
-from abisolve.packages.target_repository import backend_choices, open_repository
 from abisolve.resolve.resolver import OtherVersions
 from abisolve.solve.checking.existing_packages import assess_existing
+from abisolve.solve.inputs import requirements_reader
 from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import linker_for, unchecked
-from abisolve.solve.request_files import requirements_reader
 from abisolve.util.text import read_text
 from abisolve.util.words import listed
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from abisolve.model.faults import Fault, ImportRole, LinkReport, Unknown
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import is_installed
 from abisolve.model.object_names import is_foreign, module_path, stem
 from abisolve.model.package import CandidatePackage, Package
 from abisolve.model.package_views import Views
@@ -71,7 +70,7 @@ class Linker:
         binaries = [file for file in files.values() if file.is_binary]
         history = ReleaseHistory(self._repository, files, self._absent_before)
         # No index is asked about an environment in which everything is installed already.
-        asked = None if all(map(is_installed, binaries)) else history
+        asked = None if all(file.is_installed for file in binaries) else history
 
         def work() -> LinkReport:
             from abisolve.facts.extract import read_applicable_facts

@@ -8,7 +8,6 @@ from typing import Any
 from abisolve.model.faults import Fault
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import is_installed
 from abisolve.model.object_names import library_name
 from abisolve.model.package import CandidatePackage, Package
 from abisolve.model.remarks import Cause
@@ -49,7 +48,7 @@ class ReleaseHistory:
         return getattr(self.newest(name), "identity", None)
 
     def _is_elsewhere(self, current: PackageFile, soname: str, likely: bool) -> bool:
-        if is_installed(current):
+        if current.is_installed:
             # No index need have this project, so another version of the library in it is proof enough.
             if likely or soname in self._absent_before:
                 return likely

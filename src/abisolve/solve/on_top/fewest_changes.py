@@ -16,7 +16,7 @@ from abisolve.environment.missing_files import with_missing_files
 from abisolve.model.errors import Refusal
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.install_refusals import LostForGood, NeedsPermission
-from abisolve.model.installation import Installed, Provenance, is_installed
+from abisolve.model.installation import Installed, Provenance
 from abisolve.model.requires_dist import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
@@ -193,7 +193,7 @@ class _Search:
 
     def _replaced(self, solved: Solved) -> set[str]:
         """The installed distributions that a solution does not keep."""
-        return {name for name in self._installed if not is_installed(solved.files[name])}
+        return {name for name in self._installed if not solved.files[name].is_installed}
 
     def _is_protected(self, name: str) -> bool:
         """Whether it takes the user's word to replace a distribution."""

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from packaging.requirements import Requirement
 
 from abisolve.environment.inventory import Inventory
-from abisolve.model.change import Change
 from abisolve.model.faults import Fault, LinkReport, Unknown
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import HeldBack, InstallPlan, Need, Provenance, Why, is_installed
+from abisolve.model.installation import HeldBack, InstallPlan, Need, Provenance, Why
+from abisolve.model.lock import Change
 from abisolve.model.remarks import Remark
 from abisolve.model.requires_dist import all_of, is_exact, requirements_of
 from abisolve.packages.repository import Repository
@@ -22,7 +22,7 @@ class InstallPlanner:
     def __init__(self, solution: Solution, problem: Problem, repository: Repository, inventory: Inventory) -> None:
         self._solution, self._problem, self._repository = solution, problem, repository
         self._files = files = solution.selection.files
-        self._staying = {name: file for name, file in files.items() if is_installed(file)}
+        self._staying = {name: file for name, file in files.items() if file.is_installed}
         self._added = [name for name in files if name not in inventory.packages]
         installed = inventory.packages
         self._replaced = {name: installed[name].file for name in sorted(installed) if name not in self._staying}
@@ -88,7 +88,7 @@ class InstallPlanner:
         """The newest release that the user allows of a requested project, if it gets an older one for no link."""
         problem, repository, file = self._problem, self._repository, self._files[name]
         is_pinned = name in problem.pins and problem.pins[name].version == file.version
-        is_from_an_index = file.source or (is_installed(file) and name in problem.upgraded)
+        is_from_an_index = file.source or (file.is_installed and name in problem.upgraded)
         if not is_from_an_index or is_pinned or name in self._solution.moves:
             return None
         lines = (*problem.requirements, *problem.constraints)

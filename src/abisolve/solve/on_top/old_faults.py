@@ -6,7 +6,7 @@ from abisolve.environment.inventory import Inventory
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement
 from abisolve.model.files import PackageFile
-from abisolve.model.installation import Installed, Provenance, is_installed
+from abisolve.model.installation import Installed, Provenance
 from abisolve.model.object_names import module_path, module_tag, stem
 from abisolve.model.remarks import Cause, RemarkKind
 from abisolve.model.target import Target
@@ -106,7 +106,7 @@ class TolerantLinker(Linker):
         A torch for CUDA 13 brings nvidia-cudnn-cu13, which has the paths of the old torch's nvidia-cudnn-cu12. The two
         cannot both work. Only one has to, unless another package needs the old one.
         """
-        coming = {name: file for name, file in files.items() if not is_installed(file)}
+        coming = {name: file for name, file in files.items() if not file.is_installed}
         found = {}
         for name in sorted(set(self._users).difference(coming, needed, *requires.values())):
             old, loses_its_users = self._installed[name], all(user in coming for user in self._users[name])
@@ -128,12 +128,12 @@ class TolerantLinker(Linker):
         gone = self.leftovers(files, requires, self.needed)
         report = super().check({name: file for name, file in files.items() if file not in gone}, requires, everything)
         # The solver adds every dependency of a package that it needs or replaces. The others may still lack theirs.
-        staying = (name for name in self._lacking_dependencies if name in files and is_installed(files[name]))
+        staying = (name for name in self._lacking_dependencies if name in files and files[name].is_installed)
         metadata = {name: self._installed[name].metadata for name in staying}
         return with_absent_dependencies(report, metadata, files, self._target.markers, self._target.rules)
 
     def _new(self, faults: Iterable[Fault], files: Collection[PackageFile]) -> tuple[Fault, ...]:
-        staying = {file.name for file in files if is_installed(file)}
+        staying = {file.name for file in files if file.is_installed}
         # Nothing is known to be missing from a provider whose objects were not found.
         unlisted = {file.name for file in files if file in self._unlisted}
         return tuple(
@@ -169,11 +169,11 @@ class SystemRegressions:
         for need, name, path in _absent_libraries(report):
             if user := self._working_user(name, path, files, requires):
                 involved = unique([name, need.package, user])
-                if all(is_installed(files[other]) for other in involved):
-                    replaced = (other for other in self._installed if other in files and not is_installed(files[other]))
+                if all(files[other].is_installed for other in involved):
+                    replaced = (other for other in self._installed if other in files and not files[other].is_installed)
                     involved = unique([*involved, *replaced])
                 cause = Installed.NEW_SYSTEM_LIBRARY(soname=need.soname, working=str(self._installed[user].file))
-                if not all(is_installed(files[other]) for other in involved):
+                if not all(files[other].is_installed for other in involved):
                     yield Fault(name, path, path or name, involved, libraries=(need.soname,), cause=cause)
 
     def _working_user(

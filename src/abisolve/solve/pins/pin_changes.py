@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from abisolve.model.change import Change
 from abisolve.model.filenames import normal_name, parse_version
-from abisolve.model.lock import Lock, LockedPin, LockEntry, NoteKind, StoredLock
+from abisolve.model.lock import Change, Lock, LockedPin, LockEntry, NoteKind, StoredLock
 from abisolve.model.remarks import Cause, Reason, Remark
 from abisolve.model.requires_dist import requirements_of
 from abisolve.solve.solver import Solved

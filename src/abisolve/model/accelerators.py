@@ -1,15 +1,48 @@
-"""GPU kernels: the functions that are compiled for a GPU, once for each architecture that they are to run on."""
+"""The accelerator that a package was built for, and the GPU architectures that its kernels were compiled for."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+_LABEL = re.compile(r"(?<![a-z])(?:(cpu|xpu)|cu(\d\d)(\d?)(?!\d)|rocm(\d+)\.(\d+))")
+_TITLES = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU"}
+
 CudaVersion = tuple[int, int]
 _NVIDIA = re.compile(r"(sm|compute)_(\d{2,4})([af]?)")
 
 
+class Build(NamedTuple):
+    """An accelerator (`cpu`, `cuda`, `rocm` or `xpu`), with as much of its version as is known."""
+
+    kind: str = "cpu"
+    major: int | None = None
+    minor: int | None = None
+
+    def __str__(self) -> str:
+        number = ".".join(str(part) for part in (self.major, self.minor) if part is not None)
+        return f"{_TITLES.get(self.kind, self.kind)} {number}".strip()
+
+    def agrees_with(self, other: Build) -> bool:
+        """Whether both have the same accelerator and, where both give one, the same major version."""
+        return self.kind == other.kind and (None in (self.major, other.major) or self.major == other.major)
+
+
+def labelled(label: str) -> Build | None:
+    """The build that a backend's name or a local version claims: `cu126`, `pt213cpu`, `rocm6.2.4`."""
+    match = _LABEL.search(label)
+    if not match:
+        return None
+    if match[1]:
+        return Build(match[1])
+    if match[2]:
+        return Build("cuda", int(match[2]), int(match[3]) if match[3] else None)
+    return Build("rocm", int(match[4]), int(match[5]))
+
+
 class KernelCode(NamedTuple):
-    """Kernels in one form.
+    """Kernels, which are the functions that are compiled for a GPU, in one form.
 
     `sm_80` is machine code for NVIDIA's GPUs, a cubin. `compute_80` is PTX, which the driver compiles for a GPU of
     that architecture or a later one. `gfx942` is machine code for AMD's.
