@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from packaging.specifiers import SpecifierSet
 
 from abisolve.files.inputs.import_errors import Clues
-from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement
+from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement, most_telling
 from abisolve.model.files import PackageFile
 from abisolve.model.target import Gpu, HostKind, Target
 from abisolve.reporting.command_output import SYSTEM_NAMES
-from abisolve.reporting.fault_messages import fault_details, most_telling
+from abisolve.reporting.fault_messages import fault_details
 from abisolve.reporting.system_requirements import install_advice
 from abisolve.reporting.wordings import gpu_options
 from abisolve.util.words import command_line, listed, some

@@ -5,7 +5,6 @@ from typing import Literal
 
 from abisolve.model.facts import PREFIX
 from abisolve.model.faults import Fault
-from abisolve.model.faults import most_telling as most_telling
 from abisolve.model.results import LinkFault
 from abisolve.reporting.demangling import demangled
 from abisolve.reporting.wordings import worded

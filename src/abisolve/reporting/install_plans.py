@@ -6,11 +6,11 @@ from typing import Any
 
 from abisolve.model import install_refusals as refused
 from abisolve.model.errors import NoSolutionError, Refusal
-from abisolve.model.faults import Assessment
+from abisolve.model.faults import Assessment, most_telling
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import Collision, HeldBack, Installed, InstallPlan, Need, Provenance, Why
 from abisolve.model.remarks import Remark, RemarkKind
-from abisolve.reporting.fault_messages import most_telling, with_example
+from abisolve.reporting.fault_messages import with_example
 from abisolve.reporting.lock_notes import moved_lines
 from abisolve.reporting.refusals import no_solution
 from abisolve.reporting.reports import summary_lines, tally, unproved

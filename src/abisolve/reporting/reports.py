@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from abisolve.model import results
 from abisolve.model.errors import NoSolutionError
-from abisolve.model.faults import Assessment, Basis, Fault, ObjectVerdict
+from abisolve.model.faults import Assessment, Basis, Fault, ObjectVerdict, most_telling
 from abisolve.model.target import Target
-from abisolve.reporting.fault_messages import fault_details, fault_summary, most_telling, published, with_example
+from abisolve.reporting.fault_messages import fault_details, fault_summary, published, with_example
 from abisolve.reporting.system_requirements import install_advice, install_commands, system_lines
 from abisolve.reporting.wordings import target_line, worded
 from abisolve.util.grouping import grouped
