@@ -81,15 +81,12 @@ class InstalledPackage:
 
     def _measure(self, paths: Iterable[str]) -> None:
         for path in paths:
-            if may_be_read(path):
-                try:
-                    self._sizes[path] = os.stat(self.place(path)).st_size
-                except (OSError, ValueError) as error:
-                    # missing_files.py reports one that is gone.
-                    if getattr(error, "errno", None) == errno.ELOOP and is_object_name(path):
-                        self._sizes[path] = 0  # a symlink loop, which is reported as unreadable
-            else:
-                self._sizes[path] = 0
+            try:
+                self._sizes[path] = os.stat(self.place(path)).st_size if may_be_read(path) else 0
+            except (OSError, ValueError) as error:
+                # missing_files.py reports one that is gone.
+                if getattr(error, "errno", None) == errno.ELOOP and is_object_name(path):
+                    self._sizes[path] = 0  # a symlink loop, which is reported as unreadable
 
     @property
     def is_conda(self) -> bool:

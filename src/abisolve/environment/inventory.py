@@ -1,7 +1,5 @@
 """The distributions of an environment, as candidates for a solve."""
 
-from __future__ import annotations
-
 import os
 import re
 from contextlib import suppress
@@ -36,8 +34,7 @@ class Inventory:
     """Every distribution that an interpreter finds installed, by name, and those among them that cannot be checked."""
 
     def __init__(self, python: Interpreter, disk: DiskObjects) -> None:
-        self.python = python
-        self.disk = disk
+        self.python, self.disk = python, disk
         self._stamps = self._metadata_stamps()
         found, unknown = find_packages(python, disk)
         self.packages = {package.name: package for package in found}

@@ -1,7 +1,5 @@
 """The strategy for an environment file: solve conda's packages, then the wheels on top, and repeat until they link."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Packages that are unpacked in a workspace, and the files of the environment that they replace."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Collection, Iterator

@@ -122,8 +122,7 @@ def _is_nowhere(environment: Environment, module: str) -> bool:
         return True
     owners = [owner for owner in environment.tree.packages.values() if top in owner.listing.directories]
     paths = [stem + suffix for suffix in environment.host.runtime.extension_suffixes]
-    for owner in owners:
-        listing = owner.listing
+    for listing in (owner.listing for owner in owners):
         if listing.is_conda or stem in listing.directories or any(path in listing.objects for path in paths):
             return False
     return bool(owners) and all(owner.fact(CythonExports, stem).is_elsewhere for owner in owners)

@@ -67,10 +67,9 @@ class _GpuChecks:
         for paths in self._code.by_role(self._code.with_cuda):
             needs = {}
             for path in paths:
-                cuda = oldest_cuda(self._package, path, self._code.sample(path))
-                if cuda and supports(driver, cuda):
-                    return None
-                if cuda:
+                if cuda := oldest_cuda(self._package, path, self._code.sample(path)):
+                    if supports(driver, cuda):
+                        return None
                     needs[path] = cuda
             if needs:
                 path = min(reversed(needs), key=needs.__getitem__)
