@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from packaging import tags
 from packaging.version import Version
 
-from abisolve.model.accelerator_builds import accelerator_of
+from abisolve.model.accelerators import accelerator_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import WheelSystem
 from abisolve.model.package import Host, SystemName

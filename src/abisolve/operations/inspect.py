@@ -9,7 +9,7 @@ from abisolve.files.inputs.applicable_lines import exact_versions
 from abisolve.files.inputs.requirements import parse_line
 from abisolve.index.sources import Sources
 from abisolve.link.analysis.gpu.device_code import oldest_cuda
-from abisolve.model.accelerator_builds import in_order
+from abisolve.model.accelerators import in_order
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.facts import ObjectFacts, Unreadable
 from abisolve.model.filenames import normal_name

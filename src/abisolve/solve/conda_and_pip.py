@@ -8,7 +8,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from abisolve.files.inputs.environment_yml import CondaSpec
-from abisolve.model.accelerator_builds import labelled
+from abisolve.model.accelerators import labelled
 from abisolve.model.errors import Refusal
 from abisolve.model.facts import CondaInfo
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from abisolve.data.gpu_support import CUDA_BY_DRIVER_BRANCH, Number, architecture_of, is_usually_covered, supports
-from abisolve.model.accelerator_builds import labelled
+from abisolve.model.accelerators import labelled
 from abisolve.model.errors import InputError
 from abisolve.model.target import Gpu
 

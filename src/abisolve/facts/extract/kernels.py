@@ -9,7 +9,7 @@ from abisolve.data.rules_file import load_rules
 from abisolve.facts.extract.package_contents import Contents
 from abisolve.formats.binary.kernel_code import read_kernels
 from abisolve.formats.binary.random_access import Image, chunks
-from abisolve.model.accelerator_builds import KernelCode
+from abisolve.model.accelerators import KernelCode
 from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.object_names import library_name, unhashed
 from abisolve.model.package import Package

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from abisolve.formats.binary.pe.headers import read_headers
 from abisolve.formats.binary.random_access import Image, format_of, read_exactly
-from abisolve.model.accelerator_builds import KernelCode
+from abisolve.model.accelerators import KernelCode
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import BinaryFormat
 from abisolve.util import zstd

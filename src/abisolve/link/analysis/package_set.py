@@ -8,7 +8,7 @@ from abisolve.data.project_names import CUDA_RUNTIME_SONAME, CUDA_RUNTIMES
 from abisolve.link.analysis.roles import Roles
 from abisolve.link.loader import LOADERS
 from abisolve.link.loader.tree import PackageObject, Tree
-from abisolve.model.accelerator_builds import Build, labelled
+from abisolve.model.accelerators import Build, labelled
 from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import basename, library_name, module_path, unhashed
 from abisolve.model.package import Package, needed_by

@@ -7,7 +7,7 @@ from functools import cached_property
 from abisolve.facts.extract.code_hints import CodeHints
 from abisolve.facts.extract.main_import import MainImport
 from abisolve.facts.extract.unguarded_imports import UnguardedImports
-from abisolve.model.accelerator_builds import Build
+from abisolve.model.accelerators import Build
 from abisolve.model.facts import ObjectFacts, SharedObject, Unreadable
 from abisolve.model.faults import ImportRole
 from abisolve.model.object_names import (

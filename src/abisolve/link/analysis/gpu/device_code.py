@@ -6,7 +6,7 @@ from functools import cached_property
 from abisolve.facts.extract.kernels import ArchitectureList, Kernels, KernelSample, may_have_kernels, with_a_list
 from abisolve.facts.extract.main_import import MainImport
 from abisolve.link.analysis.package_set import Environment, cuda_runtime
-from abisolve.model.accelerator_builds import CudaVersion, accelerator_of
+from abisolve.model.accelerators import CudaVersion, accelerator_of
 from abisolve.model.faults import ImportRole
 from abisolve.model.object_names import library_name, matches, module_path, unhashed
 from abisolve.model.package import Package, needed_by

@@ -11,7 +11,7 @@ from abisolve.data.gpu_support import GENERIC_TARGETS, JETSONS, RENAMED, lowest_
 from abisolve.facts.extract.kernels import Kernels
 from abisolve.link.analysis.gpu.device_code import GpuCode, oldest_cuda
 from abisolve.link.analysis.package_set import Environment
-from abisolve.model.accelerator_builds import CudaVersion, KernelCode, accelerator_of, in_order, nvidia_architecture
+from abisolve.model.accelerators import CudaVersion, KernelCode, accelerator_of, in_order, nvidia_architecture
 from abisolve.model.faults import Fault
 from abisolve.model.package import Package
 from abisolve.model.remarks import GpuCause, Remark
