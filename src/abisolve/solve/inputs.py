@@ -91,7 +91,7 @@ def is_project_file(source: str) -> bool:
     return is_named_so and not is_url(source)
 
 
-def requirements_reader(session: Session, result: RequirementsFile | None = None) -> RequirementsReader:
+def requirements_reader(session: Session) -> RequirementsReader:
     """A reader of requirements files that can follow includes to servers."""
 
     def fetch(url: str) -> str:
@@ -99,7 +99,7 @@ def requirements_reader(session: Session, result: RequirementsFile | None = None
             return read_text(path)
         return decode(session.http.read(session.http.credentials.take(url), MAX_TEXT_BYTES))
 
-    return RequirementsReader(fetch, result)
+    return RequirementsReader(fetch)
 
 
 def read_request_files(
