@@ -81,6 +81,56 @@ def test_pips_config_settings_reach_a_build_for_metadata(index, lock, monkeypatc
     assert "got {'mode': 'lean'}" in lock("demo").err
 
 
+def test_a_backend_runs_with_the_prefix_of_the_environment(index, install):
+    """A setup.py may write `sys.prefix` into an RPATH."""
+    seen = Path("seen").absolute()
+    index.add(sdist("demo", files=buildable("demo", prelude=f"import sys; open({str(seen)!r}, 'w').write(sys.prefix)")))
+    environment = Environment("env")
+    assert install(environment, "demo").code == 0
+    assert Path(seen.read_text()).samefile("env")
+
+
+def test_a_build_py_beside_the_request_is_not_run(index):
+    index.add(sdist("demo", files=buildable("demo")))
+    tree(".", {"build.py": "raise SystemExit('it ran')", "requirements.in": "demo"})
+    done = subprocess.run([sys.executable, "-m", "abisolve", "lock"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(("pip_version", "tool"), [("23.2.1", "1.0"), ("26.2", "2.0")])
+def test_pips_constraints_hold_for_a_build_if_the_environments_pip_applies_them(
+    index, lock, monkeypatch, pip_version, tool
+):
+    index.add(
+        *(wheel("tool", version, {"tool.py": f"raise SystemExit('tool {version}')"}) for version in ("1.0", "2.0"))
+    )
+    index.add(sdist("demo", files=needing_a_tool()))
+    environment = Environment("env")
+    (environment.site / f"pip-{pip_version}.dist-info").mkdir()
+    monkeypatch.setenv("PIP_CONSTRAINT", str(tree(".", {"limits.txt": "tool<2"}).absolute() / "limits.txt"))
+    assert f"tool {tool}" in lock("demo", "--python", environment.python).err
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("build-system = 1", "needs a list `requires`"),
+        ("[build-system]\nrequires = 'x'", "needs a list `requires`"),
+        ("[build-system]\nrequires = []\nbuild-backend = 'x'\nbackend-path = ['..']", "`backend-path`"),
+        ("[build-system]\nrequires = []\nbuild-backend = 'absent'", "absent"),
+    ],
+)
+def test_a_wrong_build_system_is_named(index, lock, text, cause):
+    index.add(sdist("demo", files={"pyproject.toml": text}))
+    outcome = lock("demo")
+    assert (outcome.code, cause in outcome.err) == (2, True), outcome.err
+
+
+def test_a_failed_checkout_shows_only_what_git_says(index, servers, lock):
+    outcome = lock(f"demo @ git+{servers().root}/absent.git")
+    assert (outcome.code, "fatal: " in outcome.err, "[bold" in outcome.err) == (2, True, False), outcome.err
+
+
 def test_a_backends_warnings_are_not_shown(index, lock):
     files = buildable("demo")
     files["backend.py"] += "def get_requires_for_build_wheel(_): return __import__('warnings').warn('dated') or []"

@@ -10,6 +10,7 @@ import pytest
 
 import abisolve
 from abisolve.operations import new_lock
+from abisolve.util import reads
 from kit.environments import Environment
 from kit.kernels import gpu_torch
 from kit.native import library, module
@@ -130,6 +131,22 @@ def test_a_project_that_comes_to_an_index_folder_is_noticed(lasting, lock):
     assert "\nmore==3.0" in lock("--extra-index-url wheels\nmore", "--dry-run").out
 
 
+def test_an_index_folder_that_has_gone_is_noticed(lasting, lock):
+    Path("wheels").mkdir()
+    assert [lock("--extra-index-url wheels\nmore", "--dry-run").code for _ in range(2)] == [0, 0]
+    Path("wheels").rmdir()
+    assert lock("--extra-index-url wheels\nmore", "--dry-run").code == 2
+
+
+def test_a_recording_misses_nothing_when_another_ends_meanwhile(monkeypatch):
+    first, plain = reads.recording(), reads.stamp
+    first.__enter__()
+    with reads.recording() as second:
+        monkeypatch.setattr(reads, "stamp", lambda path: first.gen.close() or plain(path))
+        list(Path().iterdir())
+    assert "." in second.paths
+
+
 def solves(monkeypatch, read=lambda session: None):
     """A list that grows with each solve. Each first calls `read`, as a new feature might."""
     done, plain = [], new_lock.new_lock
@@ -160,12 +177,12 @@ def test_a_newly_read_input_needs_no_flag(lasting, lock, monkeypatch, read):
 @pytest.mark.parametrize("what", ["URL", "program", "cache key"])
 def test_no_answer_is_kept_that_rests_on_what_cannot_be_checked(lasting, lock, monkeypatch, what):
     lasting.pages["/notes.txt"] = b"notes"
-    reads = {
+    ways = {
         "URL": lambda session: session.http.read(f"{lasting.root}/notes.txt", 100),
         "program": lambda session: subprocess.run([sys.executable, "-c", ""]),
         "cache key": lambda session: session.database.get("feature:key", "row"),
     }
-    done = solves(monkeypatch, reads[what])
+    done = solves(monkeypatch, ways[what])
     assert [lock("addon", "--dry-run").code for _ in range(2)] == [0, 0]
     assert len(done) == 2
 

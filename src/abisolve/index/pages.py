@@ -52,6 +52,7 @@ class Pages:
             try:
                 names = os.listdir(folder)  # unlike `is_dir`, this is recorded for the last answer
             except (FileNotFoundError, NotADirectoryError):
+                os.listdir(folder.parent)  # and so is the index, which may vanish
                 return Page({}, status=404)
         return _read_page(folder / "index.html") if "index.html" in names else _read_folder(folder)
 

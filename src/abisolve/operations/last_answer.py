@@ -26,11 +26,9 @@ from abisolve.model.target import Target
 from abisolve.operations.lock_output import Output
 from abisolve.packages.session import OVERRULED, Session
 from abisolve.solve.inputs import TargetInputs
-from abisolve.targets.gpu_detection import detected
-from abisolve.util.reads import recording, stamp
+from abisolve.util.reads import recheck, recording, stamp
 
 _CODE = str(Path(__file__).parents[1])
-_PROBES = {detected.__name__: detected}
 # The keys of the cache whose values follow from a hash, or from something that is checked. Any other, such as that of
 # a conda channel, a trial or a file with no hash, stands for something that may change unseen.
 _STABLE_KEYS = ("sha256:", "derived:", "commit:", "verdict:", "disk:", "page:", "import:", "answer:", OVERRULED)
@@ -69,7 +67,7 @@ class LastAnswer:
             and all(session.pages.digest_at_hand(url) == digest for url, digest in kept["pages"].items())
             and all(session.disk.stamp(path) == seen for path, seen in kept["libraries"].items())
             and all(stamp(path) == seen for path, seen in kept["paths"].items())
-            and all(name in _PROBES and repr(_PROBES[name]()) == seen for name, seen in kept["probes"].items())
+            and all(recheck(name) == seen for name, seen in kept["results"].items())
         )
         return _restored(LockResult, kept["result"]) if holds else None
 
@@ -90,7 +88,7 @@ class LastAnswer:
                 "pages": {url: digest for url, digest in dict(session.pages.digests).items() if digest},
                 "libraries": dict(session.disk.stamps),
                 "paths": paths,
-                "probes": reads.probes,
+                "results": reads.results,
                 "result": results.plain(result),
             }
             session.database.put(self._key, [("answer", pack(answer))])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from abisolve.model.target import Gpu, Target
 from abisolve.targets.gpu import parse_architecture
-from abisolve.util.reads import probe
+from abisolve.util.reads import rechecked
 
 _LEVEL_ZERO = "libze_intel_gpu.so.1"  # the driver that Intel's GPUs compute with
 _INTEL = "0x8086"
@@ -20,7 +20,7 @@ def with_detected_gpu(target: Target) -> Target:
     return replace(target, gpu=target.gpu or detected())
 
 
-@probe
+@rechecked
 def detected(root: Path = Path("/")) -> Gpu:
     """The GPUs that programs on this machine would see. `root` is where /sys and /proc are."""
     driver, nvidia = _nvidia(root)

@@ -1,7 +1,7 @@
 """Record what a piece of code reads from this machine, whichever function it reads with.
 
 Python announces each file that is opened, each folder that is listed and each program that is started (PEP 578). It
-does not announce a look at an environment variable or a file's status, so a function that rests on those is a `probe`.
+does not announce a look at an environment variable or a file's status, so code that rests on those is `rechecked`.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
+from importlib import import_module
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -25,11 +26,11 @@ class Reads:
 
     def __init__(self) -> None:
         self.paths: dict[str, str | None] = {}  # each file and folder, with its `stamp` at the time
-        self.probes: dict[str, str] = {}  # by a probe's name, the repr of its result
+        self.results: dict[str, str] = {}  # by the name of a `rechecked` function, the repr of its result
         self.has_run_programs = False  # what those read is not known
 
 
-_recordings: list[Reads] = []
+_recordings: list[Reads] = []  # other threads change it, so a loop takes a copy
 _thread = threading.local()
 
 
@@ -44,18 +45,24 @@ def recording() -> Iterator[Reads]:
         _recordings.remove(reads)
 
 
-def probe(function: Callable[P, T]) -> Callable[P, T]:
-    """Have a function's result recorded, in place of all that it reads. To check it is to call it again."""
+def rechecked(function: Callable[P, T]) -> Callable[P, T]:
+    """Record a function's result in place of what it reads. A later run calls it with no arguments, and compares."""
 
     @wraps(function)
     def recorded(*arguments: P.args, **named: P.kwargs) -> T:
         with _unrecorded():
             result = function(*arguments, **named)
-        for reads in _recordings:
-            reads.probes[function.__name__] = repr(result)
+        for reads in tuple(_recordings):
+            reads.results[f"{function.__module__}:{function.__name__}"] = repr(result)
         return result
 
     return recorded
+
+
+def recheck(name: str) -> str:
+    """Today's result of a `rechecked` function, in the form of `Reads.results`."""
+    module, _, function = name.partition(":")
+    return repr(getattr(import_module(module), function)())
 
 
 def stamp(path: str) -> str | None:
@@ -88,7 +95,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _EVENTS or not _recordings or getattr(_thread, "is_paused", False):
         return
     if event in _PROGRAM_EVENTS:
-        for reads in _recordings:
+        for reads in tuple(_recordings):
             reads.has_run_programs = True
         return
     caller = sys._getframe().f_back
@@ -96,6 +103,6 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
     if not (is_import or is_write or isinstance(arguments[0], int)):
         path = os.fsdecode(arguments[0] or os.curdir)
-        for reads in _recordings:
+        for reads in tuple(_recordings):
             if path not in reads.paths:
                 reads.paths[path] = stamp(path)

@@ -1,6 +1,7 @@
-"""The builder: it calls a project's build backend, through pypa/build.
+"""The builder: it calls a project's build backend, as pip does. No process or temporary file outlasts a build.
 
-Every process and temporary file of a build is gone when the build ends, however it ends.
+It uses pyproject-hooks, on which pypa/build stands. That library's own name is `build`, so importing it could run the
+build.py that many projects have.
 """
 
 import os
@@ -9,23 +10,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import build
-import tomli_w
+from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBackendWarning, HookMissing
 
 from abisolve.environment.building.isolation import IsolatedEnvironment, pip_variables
 from abisolve.environment.building.source_trees import SourceTree, source_tree
 from abisolve.environment.building.steps import BuildError, Steps
 from abisolve.formats.archives.metadata import parse_metadata
 from abisolve.index.sources import Sources
-from abisolve.model.errors import AbisolveError, CorruptError, InputError, disk_errors
+from abisolve.model.errors import CorruptError, InputError, disk_errors
 from abisolve.model.facts import Metadata
 from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
 from abisolve.util.text import read_toml
 
-_KEYS = frozenset({"requires", "build-backend", "backend-path"})  # of `[build-system]`
+_Config = dict[str, str | list[str]] | None
+_LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
 
 
 class BuiltWheel(NamedTuple):
@@ -50,9 +51,8 @@ class Builder:
     def metadata(self, location: str) -> tuple[Metadata, str | None]:
         """The metadata that a build gives, and the commit if the source is a repository."""
         config = _config(self.sources.pip.words("config-settings"))
-        with self._prepared(location, config) as (project, source, scratch):
-            prepared = project.prepare("wheel", scratch / "metadata", config)
-            dist_info = Path(prepared or project.metadata_path(scratch / "metadata"))
+        with self._prepared(location, config) as (backend, source, scratch):
+            dist_info = scratch / backend.prepare_metadata_for_build_wheel(str(scratch), config)
             try:
                 return parse_metadata((dist_info / "METADATA").read_bytes()), source.commit
             except (OSError, CorruptError) as error:
@@ -64,76 +64,66 @@ class Builder:
         With a `checkout` the wheel is editable, and a repository is checked out there to stay.
         """
         config = _config(settings)
-        kind: Literal["wheel", "editable"] = "editable" if checkout else "wheel"
-        with self._prepared(location, config, checkout) as (project, source, _):
-            return BuiltWheel(Path(project.build(kind, folder, config)), source, checkout is not None)
+        with disk_errors(f"cannot write to {folder}"):
+            folder.mkdir(parents=True, exist_ok=True)
+        with self._prepared(location, config, checkout) as (backend, source, _):
+            build = backend.build_editable if checkout else backend.build_wheel
+            return BuiltWheel(folder / build(str(folder), config), source, checkout is not None)
 
     @contextmanager
     def _prepared(
-        self, location: str, config: build.ConfigSettingsType | None, checkout: Path | None = None
-    ) -> Iterator[tuple[build.ProjectBuilder, SourceTree, Path]]:
-        """A project whose build requirements are installed, with its source and a scratch folder."""
+        self, location: str, config: _Config, checkout: Path | None = None
+    ) -> Iterator[tuple[BuildBackendHookCaller, SourceTree, Path]]:
+        """A backend whose build requirements are installed, with the project's source and a scratch folder."""
         # pip's setting means the opposite of its name: PIP_NO_BUILD_ISOLATION=0 switches isolation off.
         is_off_for_pip = self.sources.pip.text("no-build-isolation") and not self.sources.pip.flag("no-build-isolation")
         is_isolated = not (self.sources.settings.no_build_isolation or is_off_for_pip)
-        # A backend's warnings are for the project's authors. pypa/build would repeat them in this process.
-        with scratch_folder() as scratch, _as_build_errors(), warnings.catch_warnings(action="ignore"):
+        warnings.simplefilter("ignore", BuildBackendWarning)  # they are for the project's authors
+        with scratch_folder() as scratch:
             steps = Steps(scratch, self.inherited)
             source = source_tree(location, checkout or scratch / "source", steps)
-            python, variables = self.python, os.environ | pip_variables(self.sources)  # a backend may run pip too
-            isolated = IsolatedEnvironment(python, self.sources, steps) if is_isolated else None
-            if isolated:
-                python, variables = isolated.python, isolated.activated(variables)
+            requires, name, backend_path = _build_system(source.project)
+            isolated = IsolatedEnvironment(self.python, self.sources, steps) if is_isolated else None
+            variables = os.environ | pip_variables(self.sources)  # a backend may run pip too
+            variables |= isolated.variables if isolated else {}
 
-            def call_backend(
-                cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
-            ) -> None:
+            def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
                 steps.run("the build backend", cmd, {**variables, **(extra_environ or {})}, source.project)
 
-            project = build.ProjectBuilder(_declaration_of(source.project, scratch), python, call_backend)
-            if isolated:
-                isolated.install(project.build_system_requires)
-                isolated.install(project.get_requires_for_build("editable" if checkout else "wheel", config))
-            yield project, source, scratch
+            try:
+                backend = BuildBackendHookCaller(str(source.project), name, backend_path, run, self.python)
+            except ValueError as error:
+                raise BuildError("abisolve", f"`backend-path` in pyproject.toml is wrong: {error}") from error
+            try:
+                if isolated:
+                    isolated.install(requires)
+                    more = backend.get_requires_for_build_editable if checkout else backend.get_requires_for_build_wheel
+                    isolated.install(more(config))
+                yield backend, source, scratch
+            except BackendUnavailable as error:
+                raise BuildError("the build backend", error.traceback or str(error)) from error
+            except HookMissing as error:
+                raise BuildError("the build backend", f"{name} has no {error.hook_name}") from error
 
 
-def _config(settings: Sequence[str]) -> build.ConfigSettingsType | None:
+def _config(settings: Sequence[str]) -> _Config:
     """Some `KEY=VALUE` settings in the form that pip gives them to a backend."""
     lists = grouped(setting.partition("=")[::2] for setting in settings)
     return {key: values if len(values) > 1 else values[0] for key, values in lists.items()} or None
 
 
-def _declaration_of(project: Path, scratch: Path) -> Path:
-    """The folder from which pypa/build is to read the `[build-system]` table.
-
-    It refuses keys that pip and uv ignore, such as `requires-python`. It then gets a copy without them.
-    """
+def _build_system(project: Path) -> tuple[list[str], str, list[str]]:
+    """A project's build requirements, its backend and its `backend-path`, with pip's defaults."""
+    path = project / "pyproject.toml"
+    if not (path.is_file() or (project / "setup.py").is_file()):
+        raise BuildError("abisolve", "it has neither a pyproject.toml nor a setup.py")
     try:
-        table = read_toml(project / "pyproject.toml").get("build-system")
-    except InputError:
-        return project  # there is no such file, or pypa/build says what is wrong with it
-    if not isinstance(table, dict) or table.keys() <= _KEYS:
-        return project
-    folder, known = scratch / "declaration", {key: table[key] for key in _KEYS & table.keys()}
-    with disk_errors(f"cannot write to {scratch}"):
-        folder.mkdir()
-        if isinstance(paths := known.get("backend-path"), list):  # these must lie below the copy
-            (folder / "project").symlink_to(project.absolute(), target_is_directory=True)
-            known["backend-path"] = [f"project/{path}" for path in paths]
-        (folder / "pyproject.toml").write_text(tomli_w.dumps({"build-system": known}), encoding="utf-8")
-    return folder
-
-
-@contextmanager
-def _as_build_errors() -> Iterator[None]:
-    """Raise a BuildError in place of pypa/build's errors. It wraps those of our steps, too."""
-    try:
-        yield
-    except build.BuildBackendException as error:
-        if isinstance(error.exception, BuildError | AbisolveError):
-            raise error.exception from None
-        if traceback := getattr(error.exception, "traceback", None):  # of a backend that cannot be imported
-            raise BuildError("the build backend", traceback) from error
-        raise BuildError("pypa/build", str(error)) from error
-    except build.BuildException as error:
-        raise BuildError("pypa/build", str(error)) from error
+        table = read_toml(path).get("build-system") if path.is_file() else None
+    except InputError as error:
+        raise BuildError("abisolve", str(error)) from error
+    if table is None:
+        return ["setuptools>=40.8.0"], _LEGACY_BACKEND, []
+    match {"build-backend": _LEGACY_BACKEND, "backend-path": []} | table if isinstance(table, dict) else None:
+        case {"requires": list(requires), "build-backend": str(backend), "backend-path": list(folders)}:
+            return list(map(str, requires)), backend, list(map(str, folders))
+    raise BuildError("abisolve", "`[build-system]` needs a list `requires`, and may have a string `build-backend`")

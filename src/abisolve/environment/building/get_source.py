@@ -16,6 +16,7 @@ _VERBOSE = 15  # the level at which pip logs what git says
 
 if __name__ == "__main__":
     logging.basicConfig(level=_VERBOSE, format="%(message)s")
+    logging.root.handlers[0].addFilter(lambda record: not record.args)  # pip's lines have arguments, and git's none
     source, folder = os.environ.pop("ABISOLVE_SOURCE"), sys.argv[1]
     scheme, is_sdist = source.partition(":")[0], os.path.isabs(source)
     try:

@@ -1,21 +1,33 @@
-"""The virtual environment of an isolated build, which pip fills from the request's indexes."""
+"""The environment of an isolated build, which pip fills from the request's indexes."""
 
 import os
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from importlib import metadata
 from pathlib import Path
 
 import pip
+from packaging.version import Version
 
 from abisolve.environment.building.steps import Steps
 from abisolve.index.finder import supports_python
 from abisolve.index.sources import Sources, network_settings
+from abisolve.model.errors import disk_errors
+from abisolve.model.filenames import parse_version
 from abisolve.model.urls import to_url
 from abisolve.targets.environment_folders import python_in
 
 # The settings of pip that say what to install, or where.
 _NOT_FOR_BUILDS = ("requirement", "editable", "target", "prefix", "root", "user", "python", "dry-run", "report")
+# It runs as each Python of a build starts, and puts the build requirements in the place of the installed packages.
+_SITECUSTOMIZE = """\
+import site, sys
+for folder in site.getsitepackages():
+    if folder in sys.path:
+        del sys.path[sys.path.index(folder):]
+for folder in {folders!a}:
+    site.addsitedir(folder)
+"""
 
 
 def pip_variables(sources: Sources) -> dict[str, str]:
@@ -36,7 +48,11 @@ def pip_variables(sources: Sources) -> dict[str, str]:
 
 
 class IsolatedEnvironment:
-    """A new virtual environment of the interpreter `base`, in a build's scratch folder."""
+    """The build requirements, in a new virtual environment of the interpreter `base`.
+
+    As under pip, the backend runs on `base` itself, with `variables`: a setup.py may look for headers in `sys.prefix`,
+    or write that into an RPATH.
+    """
 
     def __init__(self, base: str, sources: Sources, steps: Steps) -> None:
         self._sources, self._steps = sources, steps
@@ -46,13 +62,17 @@ class IsolatedEnvironment:
         folder = steps.scratch / "environment"
         options = ["--without-pip"] if has_our_pip or base == sys.executable else []
         steps.run("venv", [base, "-I", "-m", "venv", *options, str(folder)], os.environ)
-        self.python = str(python_in(folder))
+        self._python = str(python_in(folder))
         self._pip = [str(Path(pip.__file__).with_name("__pip-runner__.py"))] if options else ["-I", "-m", "pip"]
-
-    def activated(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """Environment variables under which a process sees this environment's programs first, and no other modules."""
-        folders = [os.path.dirname(self.python), variables.get("PATH", os.defpath)]
-        return {**variables, "PATH": os.pathsep.join(folders), "PYTHONPATH": ""}
+        sites = [str(site) for pattern in ("lib/*", "Lib") for site in folder.glob(f"{pattern}/site-packages")]
+        with disk_errors(f"cannot write to {folder}"):
+            (folder / "startup").mkdir()
+            (folder / "startup/sitecustomize.py").write_text(_SITECUSTOMIZE.format(folders=sites), encoding="ascii")
+        self.variables = {
+            "PATH": os.pathsep.join([os.path.dirname(self._python), os.environ.get("PATH", os.defpath)]),
+            "PYTHONPATH": str(folder / "startup"),
+            "PYTHONNOUSERSITE": "1",
+        }
 
     def install(self, requirements: Collection[str]) -> None:
         """Add some requirements. The earlier ones still hold."""
@@ -63,9 +83,16 @@ class IsolatedEnvironment:
         variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
         variables |= self._sources.pip.without(*_NOT_FOR_BUILDS).variables() | pip_variables(self._sources)
         variables["PIP_CONFIG_FILE"] = os.devnull
-        variables["_PIP_IN_BUILD_IGNORE_CONSTRAINTS"] = "1"  # as in pip's builds, only `build-constraint` holds
-        variables = self.activated(variables)
+        variables |= {"PATH": self.variables["PATH"], "PYTHONPATH": ""}
+        if not _has_old_pip(self._sources.python.sites):
+            variables["_PIP_IN_BUILD_IGNORE_CONSTRAINTS"] = "1"  # only `build-constraint` holds
         if self._sources.pip.text("keyring-provider") == "import":  # the keyring is among the base's packages
             variables |= {"PYTHONPATH": os.pathsep.join(self._sources.python.sites), "PIP_IGNORE_INSTALLED": "1"}
-        command = [self.python, *self._pip, "install", "--no-compile", "--quiet", "--", *sorted(self._installed)]
+        command = [self._python, *self._pip, "install", "--no-compile", "--quiet", "--", *sorted(self._installed)]
         self._steps.run("pip", command, variables)
+
+
+def _has_old_pip(sites: Sequence[str]) -> bool:
+    """Whether an environment's pip applies PIP_CONSTRAINT to build requirements, as it did before 26.2."""
+    names = (path.stem for site in sites for path in Path(site).glob("pip-[0-9]*.dist-info"))
+    return any((version := parse_version(name.removeprefix("pip-"))) and version < Version("26.2") for name in names)

@@ -60,7 +60,7 @@ def _build(sources: Sources, location: str, title: str) -> tuple[Metadata, str |
         raise InputError(f"{title} must be built to learn its requirements, which --only-binary forbids")
     if sources.settings.offline:
         raise OfflineError(f"{title} must be built to learn its requirements, which --offline rules out")
-    # This keeps pypa/build, pip and subprocess out of a run that builds nothing.
+    # This keeps the builder and subprocess out of a run that builds nothing.
     from abisolve.environment.building.builder import Builder
     from abisolve.environment.building.steps import BuildError
 

@@ -116,7 +116,7 @@ class Installer:
 
     def _build(self, file: PackageFile, may_be_editable: bool = False) -> BuiltWheel:
         """Build a wheel, with the settings that the user gave for its project. This runs the package's code."""
-        from abisolve.environment.building.builder import Builder  # most installs need neither pypa/build nor pip
+        from abisolve.environment.building.builder import Builder  # most installs build nothing
 
         lines = self.lines.get(file.name, ())
         settings = [setting for line in lines for setting in line.config_settings]
