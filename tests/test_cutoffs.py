@@ -6,7 +6,7 @@ import pytest
 
 from abisolve.index.sources import Option, Route, read_sources
 from abisolve.model.request import Settings
-from abisolve.operations.sessions import open_session
+from abisolve.operations.opening import open_session
 from abisolve.packages.repository import open_repository
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target

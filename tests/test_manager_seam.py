@@ -43,7 +43,7 @@ from abisolve.managers.base import Manager
 from abisolve.managers.toy.lock import LOCK
 
 class MANAGER(Manager):
-    name, title, lock_class = "toy", "Toy", LOCK
+    name, lock_class = "toy", LOCK
     lock_command, upgrade_command, check_command = ["lock"], ["lock"], ["check"]
 """,
 }
@@ -55,7 +55,7 @@ from packaging.requirements import Requirement
 groups = tomllib.loads(pathlib.Path("pyproject.toml").read_text()).get("dependency-groups", {})
 limits = [Requirement(text).specifier for texts in groups.values() for text in texts]
 core = max(version for version in ("3.0", "4.0") if all(version in limit for limit in limits))
-lock, text = pathlib.Path("toy.lock"), f'[pins]\\naddon = "1.0"\\ncore = "{core}"\\n'
+lock, text = pathlib.Path("pins.lock"), f'[pins]\\naddon = "1.0"\\ncore = "{core}"\\n'
 sys.exit(lock.read_text() != text if sys.argv[1] == "check" else not lock.write_text(text))
 """
 
@@ -72,7 +72,7 @@ def toy(cores, tmp_path, monkeypatch):
     Path("pyproject.toml").write_text('[tool.toy]\nneeds = ["addon"]\n')
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
     monkeypatch.setattr(managers, "__path__", [*managers.__path__, str(tmp_path / "code")])
-    TOOLS.append(Tool("toy", "Toy", replaces_project=True))
+    TOOLS.append(Tool("toy", "Toy", "pins.lock", replaces_project=True))
     yield
     TOOLS.pop()
     for name in [name for name in sys.modules if name.startswith("abisolve.managers.toy")]:
@@ -81,21 +81,21 @@ def toy(cores, tmp_path, monkeypatch):
 
 def test_lock_reads_the_manifest_of_a_new_manager(toy, abisolve):
     assert abisolve("lock").pins == {"addon": "1.0", "core": "3.0"}
-    assert "abisolve does not write toy.lock" in abisolve("lock", "-o", "toy.lock").err
+    assert "abisolve does not write pins.lock" in abisolve("lock", "-o", "pins.lock").err
     Path("pyproject.toml").write_text('[tool.toy]\nneeds = "addon"\n')
     assert "pyproject.toml:2: needs must be a list of strings" in abisolve("lock").err
 
 
 def test_check_and_fix_serve_the_lock_of_a_new_manager(toy, abisolve):
     subprocess.run(["toy", "lock"], check=True)
-    outcome = abisolve("check", "toy.lock")
-    assert (outcome.code, "to mend it: abisolve fix toy.lock" in outcome.out) == (1, True)
+    outcome = abisolve("check", "pins.lock")
+    assert (outcome.code, "to mend it: abisolve fix pins.lock" in outcome.out) == (1, True)
     assert bounds(abisolve("fix", "--json")) == {"core<4": "added"}
     assert '"core<4",  # abisolve(' in Path("pyproject.toml").read_text()
     assert judged(abisolve("fix", "--check", "--json")) == {"addon": "1.0", "core": "3.0"}
-    assert abisolve("check", "toy.lock").code == 0
-    Path("toy.lock").write_text("version = 1\n")
-    assert "toy.lock is not a toy.lock: it lacks the key 'pins'" in abisolve("check", "toy.lock").err
+    assert abisolve("check", "pins.lock").code == 0
+    Path("pins.lock").write_text("version = 1\n")
+    assert "toy.lock is not a toy.lock: it lacks the key 'pins'" in abisolve("check", "pins.lock").err
 
 
 def test_locking_a_requirements_file_imports_no_manager(cores):

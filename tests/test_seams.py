@@ -14,7 +14,7 @@ from abisolve.model.faults import fault_against
 from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.remarks import RemarkKind
 from abisolve.model.request import Settings
-from abisolve.operations.sessions import open_session
+from abisolve.operations.opening import open_session
 from abisolve.packages.repository import open_repository
 from abisolve.reporting.install_plans import REASONS
 from abisolve.reporting.wordings import WORDINGS
@@ -81,7 +81,7 @@ def host(version, *hooks):
 @pytest.fixture
 def hooks(index, monkeypatch):
     """A kind of need between pure wheels. `plug` uses a hook that only host 2.0 and 3.0 offer, of 40 releases."""
-    monkeypatch.setitem(extract.EXTRACTORS, Hooks, extract.Extractor(read_hooks, scans_code=True))
+    monkeypatch.setitem(extract.EXTRACTORS, Hooks, extract.Extractor(read_hooks, True, applies=lambda package: True))
     kind = evidence.NeedKind(unmet_hooks, files=lambda package: list(package.fact(Hooks).lines))
     monkeypatch.setitem(evidence.KINDS, "hook", kind)
     index.add(*(host(f"{n}.0", "on_start", *(["on_stop"] if n in (2, 3) else [])) for n in range(1, 41)))

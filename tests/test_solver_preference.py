@@ -16,8 +16,8 @@ from packaging.version import Version
 from abisolve.model.faults import Fault, Gap, LinkReport
 from abisolve.resolve.problem import Pin, Problem, UserRequirement
 from abisolve.resolve.reasons import Impossible
-from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolver import solve
+from abisolve.resolve.unsolvable import Unsolvable
 from kit.tables import MARKERS, World, parsed
 
 WORLDS = int(os.environ.get("SOLVER_WORLDS", "800"))

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from abisolve.operations.fix import fix
     from abisolve.operations.inspect import inspect
     from abisolve.operations.install import install
+    from abisolve.operations.linked_provider import LinkedProvider
     from abisolve.operations.lock import lock
-    from abisolve.operations.provider import LinkedProvider
 
 __all__ = [
     "AbisolveError",

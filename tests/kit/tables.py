@@ -8,12 +8,12 @@ from packaging.version import Version
 
 from abisolve.model.facts import Metadata
 from abisolve.model.faults import Fault, LinkReport
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Rejection
-from abisolve.reporting.refusals import no_solution
+from abisolve.reporting.no_solution import no_solution
 from abisolve.resolve.problem import Problem, UserRequirement
-from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolver import solve
+from abisolve.resolve.unsolvable import Unsolvable
 
 MARKERS = dict(default_environment())
 

@@ -18,7 +18,7 @@ from abisolve import AbisolveError, AccessError, InputError, __version__
 from abisolve.cli.console import log_to_stderr, prepare_streams, say
 from abisolve.data.project_managers import tool_titles
 from abisolve.environment import WORKSPACE_PREFIX
-from abisolve.reporting.errors import refusals_as_errors
+from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.util.words import listed
 
 # Each has a module of its name in this package, with `add_arguments` and `run`.

@@ -6,8 +6,9 @@ from typing import NamedTuple
 class Tool(NamedTuple):
     """What is known of a project manager without loading its code."""
 
-    name: str  # of its program and its folder. Its table is `[tool.NAME]`, and its lock is NAME.lock
+    name: str  # of its program and its folder. Its table is `[tool.NAME]`
     title: str  # as its makers spell it
+    lock: str = ""  # the name of its lock, if that is not NAME.lock
     conda_manifest: str = ""  # for one that locks conda packages, the file that it takes in place of a pyproject.toml
     replaces_project: bool = False  # its table can state a project's dependencies, with no `[project]` table
     python_key: str = ""  # the key in its table that has the project's range of Pythons
@@ -15,7 +16,7 @@ class Tool(NamedTuple):
 
     @property
     def lock_name(self) -> str:
-        return f"{self.name}.lock"
+        return self.lock or f"{self.name}.lock"
 
 
 TOOLS = [
@@ -30,6 +31,11 @@ TOOLS = [
     Tool("pdm", "PDM"),
     Tool("pixi", "pixi", conda_manifest="pixi.toml"),
 ]
+
+
+def tool_named(name: str) -> Tool:
+    """The row of a manager."""
+    return next(tool for tool in TOOLS if tool.name == name)
 
 
 def tool_titles() -> list[str]:

@@ -12,9 +12,9 @@ from abisolve.environment.inventory import Inventory, top_module
 from abisolve.environment.same_build import fingerprints
 from abisolve.model.errors import disk_errors
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
-from abisolve.model.files import PackageFile
 from abisolve.model.installation import Collision, InstallPlan, Provenance
 from abisolve.model.object_names import basename
+from abisolve.model.package_file import PackageFile
 from abisolve.packages.repository import Repository
 
 # Metadata and bytecode, and what wheels put at the top of site-packages by mistake.

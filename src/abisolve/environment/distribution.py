@@ -26,9 +26,9 @@ from abisolve.model.facts import (
     may_be_read,
 )
 from abisolve.model.filenames import normal_name, parse_version
-from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.installation import Provenance
 from abisolve.model.package import Fact
+from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.urls import at_commit, is_vcs
 from abisolve.targets.hosts.this_machine import DiskObjects
 from abisolve.util.caching import cached_method

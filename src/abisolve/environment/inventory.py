@@ -13,8 +13,8 @@ from abisolve.environment.same_build import is_same_build
 from abisolve.environment.site_packages import find_packages, main_site, unrecorded_distributions
 from abisolve.environment.source_folders import editable_files, unrecorded_files
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import PackageFile
 from abisolve.model.installation import Provenance
+from abisolve.model.package_file import PackageFile
 from abisolve.model.target import Interpreter, Target
 from abisolve.packages.repository import Repository
 from abisolve.targets.hosts import machine_host

@@ -8,7 +8,7 @@ from abisolve.facts.store.codec import pack, unpack
 from abisolve.formats.archives.byte_source import ByteSource
 from abisolve.formats.archives.listings import zip_fingerprint
 from abisolve.model.facts import MAX_SOURCE_BYTES, is_object_name, is_python_source
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
 

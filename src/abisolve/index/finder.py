@@ -16,7 +16,7 @@ from abisolve.index.simple import Link, link_of, rows_of
 from abisolve.index.sources import Route, Sources
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import nightly_date, parse_version, wheel_rank
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.urls import display, filename_of
 from abisolve.util.caching import cached_method
@@ -70,7 +70,7 @@ def supports_python(requires_python: str | None, python: Version) -> bool:
         return True  # as pip does
 
 
-class Project:
+class ProjectReleases:
     """One project's releases. Files are judged only for the versions that someone asks about."""
 
     def __init__(
@@ -197,7 +197,7 @@ class Finder:
         self._lock = threading.Lock()
         self.forbidding: set[str] = set()  # the indexes that answered 403 for a project that they lack
 
-    def project(self, name: str) -> Project:
+    def project(self, name: str) -> ProjectReleases:
         """A project's releases: from the index that it is routed to, or else from the usual sources."""
         routes = [route for route in self.locations.routes if route.project == name]
         general = [route for route in self.locations.routes if route.project is None]
@@ -207,20 +207,20 @@ class Finder:
             url = route.url
             offers, absences = (self._on_flat_page(url, name), []) if route.is_flat else self.offers(name, [url])
             if offers or route.project:
-                project = Project(name, offers, self.file_filter, absences)
+                project = ProjectReleases(name, offers, self.file_filter, absences)
                 project.note = Rejection.ONE_INDEX(index=display(url), backend=None)
                 return project
         return self._unrouted(name)
 
-    def _unrouted(self, name: str) -> Project:
+    def _unrouted(self, name: str) -> ProjectReleases:
         """The releases of a project that no route claims. `BackendFinder` overrides this."""
         return self.as_installers_see(name)
 
     @cached_method
-    def as_installers_see(self, name: str) -> Project:
+    def as_installers_see(self, name: str) -> ProjectReleases:
         """A project's releases on all the indexes and find-links, whatever the routes or the backend."""
         offers, absences = self.offers(name, self.locations.indexes)
-        return Project(name, offers + self.flat_offers(name), self.file_filter, absences)
+        return ProjectReleases(name, offers + self.flat_offers(name), self.file_filter, absences)
 
     def offers(self, name: str, indexes: Sequence[str]) -> tuple[list[ReleaseLinks], list[tuple[str, int]]]:
         """A project's releases on these indexes, and the HTTP status of each index that lacks it."""

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from abisolve.data.project_names import TORCH, TORCH_INDEX_BUILDS
-from abisolve.index.finder import Finder, Project, ReleaseLinks
+from abisolve.index.finder import Finder, ProjectReleases, ReleaseLinks
 from abisolve.index.pages import Pages
 from abisolve.index.simple import rows_of
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import is_platform_wheel, nightly_date, parse_version
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Rejection
 from abisolve.model.urls import display, filename_of
 
@@ -80,7 +80,7 @@ class BackendFinder(Finder):
     # The pinned releases that are taken from the usual indexes, of projects that the backend builds.
     never_built: set[tuple[str, Version | None]] = field(default_factory=set)
 
-    def _unrouted(self, name: str) -> Project:
+    def _unrouted(self, name: str) -> ProjectReleases:
         index = f"{self.channel.root}/{self.backend}"
         listed, absences = self.offers(name, [index])
         # A backend's page also lists files from the channel's root, which are for any backend.
@@ -91,7 +91,7 @@ class BackendFinder(Finder):
         if not local_builds and not is_part_of_torch:
             usual, more = self.offers(name, self.locations.indexes)
             if not self._is_built_here(name, on_backend, usual):
-                project = Project(name, usual + flat + on_backend, self.file_filter, more + absences)
+                project = ProjectReleases(name, usual + flat + on_backend, self.file_filter, more + absences)
                 project.last_resort = index
                 return project
         if local_builds and self.is_exclusive:
@@ -100,7 +100,7 @@ class BackendFinder(Finder):
         later = [] if is_part_of_torch else self._pure_successors(name, on_backend)
         pinned = [offer for offer in self._pinned_elsewhere(name, on_backend) if offer not in later]
         self.never_built.update((name, parse_version(offer.version)) for offer in pinned)
-        project = Project(name, on_backend + flat + later + pinned, self.file_filter, absences)
+        project = ProjectReleases(name, on_backend + flat + later + pinned, self.file_filter, absences)
         project.allows_prereleases |= self.channel.name == "nightly"
         if not later:
             project.note = Rejection.ONE_INDEX(index=display(index), backend=self.backend)
@@ -112,7 +112,7 @@ class BackendFinder(Finder):
         A project that drops its native code needs no build for each backend any more, as torchdata from 0.10 on.
         """
         builds = [offer for offer in on_backend if _backend_of(offer.version) or _has_native_wheel(offer)]
-        here = Project(name, builds, self.file_filter, ())
+        here = ProjectReleases(name, builds, self.file_filter, ())
         if not here.versions:
             return []
         last = max(here.versions)
@@ -123,11 +123,11 @@ class BackendFinder(Finder):
             if version and version > last and not (version.is_prerelease and self.channel.name == "nightly"):
                 wheels[version] += (filename for filename in _filenames(offer) if filename.endswith(".whl"))
         pure = {version for version, names in wheels.items() if names and not any(map(is_platform_wheel, names))}
-        if not pure or not self._is_same_project(here, Project(name, usual, self.file_filter, ()), min(pure)):
+        if not pure or not self._is_same_project(here, ProjectReleases(name, usual, self.file_filter, ()), min(pure)):
             return []
         return [offer for offer in usual if parse_version(offer.version) in pure]
 
-    def _is_same_project(self, here: Project, elsewhere: Project, successor: Version) -> bool:
+    def _is_same_project(self, here: ProjectReleases, elsewhere: ProjectReleases, successor: Version) -> bool:
         """Whether a project on the usual indexes is the one that the backend built, and no stranger's of that name.
 
         It was there by the time of the last build, and either has a release that was built or extends torch.
@@ -144,13 +144,13 @@ class BackendFinder(Finder):
 
         The newest native one tells. A build is a dated nightly, has other bytes than its namesake, or extends torch.
         """
-        here = Project(name, on_backend, self.file_filter, ())
+        here = ProjectReleases(name, on_backend, self.file_filter, ())
         files = (file for version in here.versions for file in here.files(version))
         native = (file for file in files if is_platform_wheel(file.filename) and f"/{self.backend}/" in file.url)
         newest = next(native, None)
         if newest is None:
             return False
-        elsewhere = Project(name, usual, self.file_filter, ()).files(newest.version)
+        elsewhere = ProjectReleases(name, usual, self.file_filter, ()).files(newest.version)
         namesake = next((file for file in elsewhere if file.filename == newest.filename), None)
         if namesake and namesake.sha256 and newest.sha256:
             return namesake.sha256 != newest.sha256

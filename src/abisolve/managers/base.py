@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import tomli
 from packaging.requirements import Requirement
 
+from abisolve.data.project_managers import tool_named
 from abisolve.files.inputs.environment_yml import EnvironmentFile
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.pyproject import ProjectFile
@@ -29,7 +30,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import LockedPin
-from abisolve.model.locked_releases import Move, Release, SourcesSwapped, moves_between
+from abisolve.model.locked_releases import LockedRelease, ReleaseChange, SourcesSwapped, moves_between
 from abisolve.model.target import Interpreter
 from abisolve.util.script_metadata import is_script
 from abisolve.util.text import read_text
@@ -42,8 +43,7 @@ HasProject = Callable[[str, str], bool]  # whether a URL, taken as an index, has
 class Manager:
     """One project, with the program that locks it."""
 
-    name: ClassVar[str]  # of its program; its lock is NAME.lock
-    title: ClassVar[str]  # as its makers spell it
+    name: ClassVar[str]  # that of its row in data/project_managers.py
     lock_class: ClassVar[type[ProjectLock]]
     # The arguments of its program. None of these commands installs anything.
     lock_command: Sequence[str]  # brings the lock up to date, and moves no more pins than that takes
@@ -59,7 +59,9 @@ class Manager:
 
     def __init__(self, manifest: Path, is_offline: bool = False) -> None:
         self.manifest = manifest
-        self.lock = manifest.with_name(f"{manifest.name if is_script(manifest) else self.name}.lock")
+        tool = tool_named(self.name)
+        self.title = tool.title
+        self.lock = manifest.with_name(f"{manifest.name}.lock" if is_script(manifest) else tool.lock_name)
         self.dependencies_key: Keys = ("dependencies",) if is_script(manifest) else ("project", "dependencies")
         self._is_offline = is_offline
         self._named: set[str] = set()  # the sources that `fix` was given
@@ -81,14 +83,14 @@ class Manager:
         self._named = set(map(index_key, named))
 
     def lock_options(self) -> list[str]:
-        """What `lock_command` needs besides, for the project as it stands."""
+        """Extra arguments for `lock_command`, which depend on the project."""
         return []
 
     def attempts(self) -> Iterable[Attempt]:
         """The ways to run the manager. The next is tried if one takes a package from the wrong source."""
         return [Attempt()]
 
-    def is_swap(self, move: Move, is_mending: bool) -> bool:
+    def is_swap(self, move: ReleaseChange, is_mending: bool) -> bool:
         """Whether a package that an index serves has gone to another source, though the user asked for no such thing.
 
         Unless `is_mending`, the manager is following the user's changes to the manifest.
@@ -96,7 +98,7 @@ class Manager:
         leaves_named = move.changes_source and any(index_key(old.source) in self._named for old in move.before)
         return leaves_named or (is_mending and move.replaces_files)
 
-    def releases(self) -> list[Release]:
+    def releases(self) -> list[LockedRelease]:
         """All that the lock holds now, for any platform."""
         text, kind = self.lock_text(), self.lock_class
         return kind.reader(kind.releases)(self.lock, text) if text.strip() else []

@@ -10,6 +10,7 @@ from urllib.parse import parse_qs
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from abisolve.data.project_managers import tool_named
 from abisolve.files.inputs.manifest import ToolTable
 from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.extras_and_groups import Parts
@@ -19,7 +20,7 @@ from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.lock import LockedPin, StoredLock
-from abisolve.model.locked_releases import Release
+from abisolve.model.locked_releases import LockedRelease
 from abisolve.model.requires_dist import requirements_of
 from abisolve.model.target import Interpreter
 from abisolve.util.text import parse_toml
@@ -28,7 +29,7 @@ T = TypeVar("T")
 
 
 class ProjectLock(ABC):
-    """A manager's lock. A method may assume the right shape: `reader` turns what another raises into InputError."""
+    """A manager's lock. Its methods may assume a well-formed file: `reader` turns their errors into InputError."""
 
     name: ClassVar[str]  # of the manager
     parse: ClassVar[Callable[[str, Path], Any]] = parse_toml
@@ -40,7 +41,7 @@ class ProjectLock(ABC):
     @classmethod
     def claims(cls, path: Path, text: str) -> bool:
         """Whether a file of this name and text is such a lock."""
-        return path.name.endswith(f"{cls.name}.lock")
+        return path.name.endswith(tool_named(cls.name).lock_name)
 
     @classmethod
     def indexes(cls, path: Path) -> RequirementsFile:
@@ -60,7 +61,7 @@ class ProjectLock(ABC):
         """The packages that the manager would install."""
 
     @abstractmethod
-    def releases(self) -> list[Release]:
+    def releases(self) -> list[LockedRelease]:
         """All that it holds, for any platform, extra or group."""
 
     def unknown_version(self, version: object, known: object) -> InputError:
@@ -72,7 +73,7 @@ class ProjectLock(ABC):
         """A method as a function of a lock's path and text, which raises InputError for a malformed lock."""
 
         def read(path: Path, text: str, *arguments: object) -> T:
-            with parsing(path, f"a {cls.name}.lock"):
+            with parsing(path, f"a {tool_named(cls.name).lock_name}"):
                 return method(cls(path, text), *arguments)
 
         return read
@@ -89,10 +90,10 @@ def sha256_of(digest: str | None) -> str | None:
     return (digest or "").partition("sha256:")[2] or None
 
 
-def as_release(pin: LockedPin, index: str) -> Release:
+def as_release(pin: LockedPin, index: str) -> LockedRelease:
     """A pin as a release. `index` is its source, unless it comes from a URL or a path."""
     direct = pin.tree or (pin.artifacts[0].url if pin.artifacts and not index and pin.source is None else "")
-    return Release(pin.name, pin.version, direct or index, bool(direct), pin.all_hashes)
+    return LockedRelease(pin.name, pin.version, direct or index, bool(direct), pin.all_hashes)
 
 
 def locked_commit_url(url: str) -> str:

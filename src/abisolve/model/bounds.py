@@ -8,13 +8,13 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from abisolve.model.errors import Refusal
 from abisolve.model.faults import Assessment, Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 
 # The dependency group, or pixi's feature, that holds them where a manager has no constraints.
 BOUNDS_GROUP = "abisolve"
 
 # A bound's tags say what it takes to tell whether it is still needed. They are stored in users' files.
-LOCKED = "locked"  # the manager does not move its holder, so newer releases of that do not count
+LOCKED = "locked"  # the manager will not upgrade the holder, so the holder's newer releases are ignored
 TRIAL = "trial"  # `--verify` found it
 SMOKE = "smoke"  # `--verify-with` found it
 

@@ -79,7 +79,7 @@ class NoSolutionError(AbisolveError):
 
 
 class Refusal(Exception):
-    """The reason that a request cannot be met, as data. reporting/errors.py turns it into a NoSolutionError."""
+    """The reason that a request cannot be met, as data. reporting/refusal_errors.py turns it into a NoSolutionError."""
 
     faults: Sequence[Any] = ()  # each a `Fault` of the files that were tried; to name that type would make a circle
     gave_up = False  # the search reached a limit, so a solution may exist

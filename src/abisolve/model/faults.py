@@ -1,4 +1,4 @@
-"""What the analysis found, and which of its faults bind the solver. The values hold only names and text."""
+"""What the analysis found, and which of its faults the solver must act on. The values hold only names and text."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -180,7 +180,7 @@ def is_binding(
 
 
 def is_avoidable(fault: Fault, would_save: Callable[[Fault], bool | None]) -> bool:
-    """Whether other versions would save a fault's module. One that waits for an absent library is optional.
+    """Whether other versions would make a fault's module link. One that waits for an absent library is optional.
 
     Where `would_save` cannot tell, a fault between two packages is taken to be one of versions.
     """

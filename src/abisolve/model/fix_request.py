@@ -11,7 +11,7 @@ from abisolve.model.results import Report, Result
 
 @dataclass(frozen=True, kw_only=True)
 class FixRequest(Request):
-    """The uv, Poetry, PDM or pixi project whose lock is to link."""
+    """The project whose lock is to link. A manager such as uv or Poetry keeps it."""
 
     path: StrPath = "."  # a folder in the project, its manifest or its lock
     dry_run: bool = False  # this is `--check`
@@ -35,7 +35,7 @@ class ProjectBound:
 class FixResult(Result):
     """What was done to a project or, after a dry run, what would be."""
 
-    manager: str  # uv, poetry, pdm or pixi
+    manager: str  # its program, such as uv
     manifest: str
     lock: str
     bounds: tuple[ProjectBound, ...]

@@ -7,8 +7,8 @@ from packaging.requirements import Requirement
 
 from abisolve.model.errors import AccessError, Refusal
 from abisolve.model.faults import Assessment, Fault
-from abisolve.model.files import PackageFile
 from abisolve.model.installation import InstallPlan
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Remark
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from abisolve.model.faults import Fault
-from abisolve.model.files import PackageFile
 from abisolve.model.lock import Change
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import RemarkKind
 from abisolve.model.request import Settings
 
@@ -23,7 +23,7 @@ class Provenance(Enum):
     UNRECORDED = auto()  # it has no list of files, as with a package of the system
 
 
-class Need(NamedTuple):
+class StatedRequirement(NamedTuple):
     """A requirement, with the package that has it or the place where the user wrote it."""
 
     requirement: Requirement

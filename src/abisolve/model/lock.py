@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from abisolve.model.faults import Assessment
 from abisolve.model.filenames import CONDA_PREFIX
-from abisolve.model.files import PackageFile
 from abisolve.model.open_markers import ALWAYS, Condition
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Remark
 from abisolve.model.request import Style
 from abisolve.model.results import ObjectReport

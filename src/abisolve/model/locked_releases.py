@@ -7,7 +7,7 @@ from typing import NamedTuple
 from abisolve.model.errors import Refusal
 
 
-class Release(NamedTuple):
+class LockedRelease(NamedTuple):
     """One entry of a lock, for whichever platform."""
 
     name: str
@@ -18,23 +18,23 @@ class Release(NamedTuple):
     build: str = ""  # a conda package's
     place: str = ""  # pixi's environment and platform, as far as the lock has several
 
-    def has_source_of(self, other: "Release") -> bool:
+    def has_source_of(self, other: "LockedRelease") -> bool:
         """Whether two entries come from one place, as far as their locks say."""
         return self.source == other.source or not (self.source and other.source)
 
-    def is_like(self, other: "Release") -> bool:
+    def is_like(self, other: "LockedRelease") -> bool:
         """Whether two entries of a package are the same. One may list more files, for other Pythons."""
         shares_files = not (self.hashes and other.hashes and self.hashes.isdisjoint(other.hashes))
         return (self.version, self.build) == (other.version, other.build) and self.has_source_of(other) and shares_files
 
 
-class Move(NamedTuple):
+class ReleaseChange(NamedTuple):
     """A package whose entries differ. uv and Poetry may lock several of its releases, for different markers."""
 
     name: str
     place: str
-    before: Sequence[Release]  # none if it is new
-    after: Sequence[Release]  # none if it is gone
+    before: Sequence[LockedRelease]  # none if it is new
+    after: Sequence[LockedRelease]  # none if it is gone
 
     @property
     def changes_source(self) -> bool:
@@ -50,15 +50,15 @@ class Move(NamedTuple):
         )
 
 
-def moves_between(before: Sequence[Release], after: Sequence[Release]) -> Iterator[Move]:
+def moves_between(before: Sequence[LockedRelease], after: Sequence[LockedRelease]) -> Iterator[ReleaseChange]:
     """The packages that differ between two locks, by place and name."""
-    sides: dict[tuple[str, str, bool], tuple[list[Release], list[Release]]] = {}
+    sides: dict[tuple[str, str, bool], tuple[list[LockedRelease], list[LockedRelease]]] = {}
     for side, releases in enumerate((before, after)):
         for release in releases:
             sides.setdefault((release.place, release.name, bool(release.build)), ([], []))[side].append(release)
     for (place, name, _), (old, new) in sorted(sides.items()):
         if not all(any(map(one.is_like, others)) for ones, others in ((old, new), (new, old)) for one in ones):
-            yield Move(name, place, old, new)
+            yield ReleaseChange(name, place, old, new)
 
 
 @dataclass
@@ -66,4 +66,4 @@ class SourcesSwapped(Refusal):
     """A manager takes packages from other sources than its lock has, and the user asked for no such thing."""
 
     manager: str
-    moves: Sequence[Move]
+    moves: Sequence[ReleaseChange]

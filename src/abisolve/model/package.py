@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from abisolve.model.facts import BinaryFormat, Listing, Metadata, ObjectFacts, SharedObject
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 
 Fact = TypeVar("Fact")
 SystemName = Literal["linux", "macos", "windows"]

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from abisolve.model.errors import Refusal
 from abisolve.model.faults import Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Cause
 
 SMOKE = "the smoke line"  # the subject of a failure of the user's code, which belongs to no package

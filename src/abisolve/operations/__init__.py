@@ -1,1 +1,1 @@
-"""One module for each command: a request in, a result out. Nothing here prints."""
+"""A module named for each command, and the steps that they share: a request in, a result out. Nothing prints."""

@@ -12,7 +12,7 @@ from abisolve.model import results
 from abisolve.model.errors import InputError
 from abisolve.model.faults import Assessment
 from abisolve.model.filenames import systems_of
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.request import CheckRequest
 from abisolve.model.target import Target
 from abisolve.operations.inspect import find_wheel

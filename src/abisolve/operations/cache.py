@@ -9,7 +9,7 @@ from abisolve.facts.store.database import FORMAT, REPODATA_FOLDER, Database
 from abisolve.facts.store.project_files import wheels_in
 from abisolve.model.filenames import is_expired
 from abisolve.model.request import Settings
-from abisolve.operations.sessions import cache_folder
+from abisolve.operations.opening import cache_folder
 
 
 def describe_cache(settings: Settings) -> dict[str, Any]:

@@ -13,10 +13,10 @@ from abisolve.model.request import CheckRequest
 from abisolve.model.results import ProgressCallback, Report
 from abisolve.model.target import Target
 from abisolve.operations.each_target import for_each_target
-from abisolve.operations.sessions import TargetRun, open_targets
+from abisolve.operations.opening import TargetRun, open_targets
 from abisolve.packages.session import Session
-from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fix_messages import fix_command, joint_report
+from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.reporting.repairs import repair_command
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.target_messages import report_on_targets, unjudged

@@ -11,14 +11,14 @@ from abisolve.facts.store.project_files import cached_projects, indexed_projects
 from abisolve.facts.store.symbol_index import MANIFEST
 from abisolve.index.sources import read_sources
 from abisolve.model.errors import AbisolveError, AccessError, InputError
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.request import Settings
 from abisolve.model.results import ProgressCallback
 from abisolve.model.rules import Rules
 from abisolve.operations.crawling import workers
 from abisolve.operations.crawling.group_files import CrawlGroup, files_to_crawl
 from abisolve.operations.crawling.workers import CRAWLED, CrawlJob, CrawlOutcome, CrawlResult, reader_versions
-from abisolve.operations.sessions import open_session
+from abisolve.operations.opening import open_session
 from abisolve.packages.repository import archive_of
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import open_index

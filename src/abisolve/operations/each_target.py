@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from abisolve.model.errors import AbisolveError, NoSolutionError
 from abisolve.model.target import Target
-from abisolve.reporting.errors import refusals_as_errors
+from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.reporting.target_messages import refused_for, target_note
 
 T = TypeVar("T")

@@ -17,7 +17,7 @@ from abisolve.model.query_results import Diagnosis, SymbolProvider
 from abisolve.model.request import CheckRequest, Settings
 from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Gpu, Target
-from abisolve.operations.sessions import open_run, open_targets
+from abisolve.operations.opening import open_run, open_targets
 from abisolve.operations.which import which
 from abisolve.reporting import diagnoses
 from abisolve.reporting.demangling import demangled, unversioned

@@ -1,4 +1,4 @@
-"""`abisolve fix`: make the lock of a uv, Poetry, PDM or pixi project link, by bounds in its manifest."""
+"""`abisolve fix`: make the lock of a managed project link, by bounds in its manifest."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -13,20 +13,20 @@ from abisolve.managers.discovery import find_manager
 from abisolve.model.bounds import Bound, Changes, NotMoved
 from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.fix_request import FixRequest, FixResult
-from abisolve.model.locked_releases import Move, moves_between
+from abisolve.model.locked_releases import ReleaseChange, moves_between
 from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.request import check_smoke
 from abisolve.model.results import ProgressCallback, Report
 from abisolve.operations.each_target import for_each_target
-from abisolve.operations.sessions import open_targets
+from abisolve.operations.opening import open_targets
 from abisolve.projects.planning import Stuck, more_stuck, one_per_package, plan_bounds, preview
 from abisolve.projects.project import Project
 from abisolve.projects.relocking import Snapshot, apply, bring_up_to_date, upgrade_faulty
 from abisolve.projects.trial_bounds import TrialPlanner
 from abisolve.reporting import fix_messages
-from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.fault_messages import fault_summary
 from abisolve.reporting.fix_messages import joint_report
+from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.reporting.target_messages import report_on_targets, target_note
 from abisolve.reporting.trial_messages import log_trial, trial_notices
 from abisolve.reporting.wordings import worded
@@ -45,7 +45,7 @@ class _Outcome(NamedTuple):
     changes: Changes
     is_changed: bool
     notices: Sequence[Remark] = ()
-    moves: Sequence[Move] = ()
+    moves: Sequence[ReleaseChange] = ()
 
 
 def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixResult:
@@ -98,7 +98,7 @@ def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bou
         bring_up_to_date(projects)
         _judge_first(projects)
         with _trials(projects[0], request) if request.verify else nullcontext() as trials:
-            _make_link(projects, stored, trials)
+            _change_until_it_links(projects, stored, trials)
         notices = trial_notices(*trials.results) if trials else []
         bounds, moves = manager.bounds(), list(moves_between(before, manager.releases()))
         if snapshot.edited and not manager.is_up_to_date():
@@ -106,7 +106,7 @@ def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bou
     return _Outcome(Changes(_lacking(bounds, stored), _lacking(stored, bounds)), snapshot.changed, notices, moves)
 
 
-def _make_link(projects: Sequence[Project], stored: Sequence[Bound], trials: TrialPlanner | None) -> None:
+def _change_until_it_links(projects: Sequence[Project], stored: Sequence[Bound], trials: TrialPlanner | None) -> None:
     """Plan, apply and judge, until the lock links on every target and passes its trials.
 
     The targets take turns. The bounds are those that the manager's newest answer needs, so a fault that is left comes
@@ -115,7 +115,7 @@ def _make_link(projects: Sequence[Project], stored: Sequence[Bound], trials: Tri
     manager = projects[0].manager
 
     def has_lost_a_bound() -> bool:
-        """Once a bound is gone, each target is asked whether it needs that bound itself, even if its lock links."""
+        """Whether one of the stored bounds was removed. Then each target may add it back, even if its lock links."""
         kept = manager.bounds()
         return not all(bound.is_among(kept) for bound in stored)
 

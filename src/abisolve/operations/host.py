@@ -2,7 +2,7 @@
 
 from abisolve.model.errors import InputError
 from abisolve.model.request import Settings
-from abisolve.operations.sessions import open_run
+from abisolve.operations.opening import open_run
 from abisolve.reporting.wordings import worded
 from abisolve.targets.gpu_detection import detected
 from abisolve.targets.hosts import profile

@@ -10,7 +10,7 @@ from abisolve.facts.store.symbol_index import FORMAT, MANIFEST
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.request import Settings
-from abisolve.operations.sessions import session_for
+from abisolve.operations.opening import session_for
 from abisolve.packages.symbol_indexes import import_index, imported_indexes, open_index, shipped_folder
 
 

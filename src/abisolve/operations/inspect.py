@@ -13,16 +13,16 @@ from abisolve.model.accelerators import in_order
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.facts import ObjectFacts, Unreadable
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import PackageFile
 from abisolve.model.package import Package
+from abisolve.model.package_file import PackageFile
 from abisolve.model.request import InspectRequest
 from abisolve.model.results import Inspection, ObjectTables, ProgressCallback
 from abisolve.model.target import Target
 from abisolve.model.urls import local_path
-from abisolve.operations.sessions import open_run
+from abisolve.operations.opening import open_run
 from abisolve.packages.repository import backend_choices, open_repository, package_of
 from abisolve.packages.session import Session
-from abisolve.reporting.errors import refusals_as_errors
+from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.reporting.wordings import worded
 
 

@@ -19,24 +19,24 @@ from abisolve.index.sources import Sources
 from abisolve.managers.uv.environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import PackageFile
 from abisolve.model.install_request import InstallRequest, InstallResult, PackageChange
 from abisolve.model.installation import Installed, InstallPlan
 from abisolve.model.lock import Change, StoredLock
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Ignored, Notice, Remark
 from abisolve.model.request import LockRequest, check_smoke
 from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Target
 from abisolve.model.urls import split_hash, without_credentials
+from abisolve.operations.opening import open_run
 from abisolve.operations.proved_solution import proved_solution
-from abisolve.operations.sessions import open_run
 from abisolve.packages.session import Session
 from abisolve.reporting.install_plans import outcome_line, plan_lines, plan_warnings
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
-from abisolve.solve.inputs import Inputs, Keeping, inputs_from, read_request_files, requirements_reader
 from abisolve.solve.on_top.unpacked_check import WrongIndexError, check_unpacked
 from abisolve.solve.pins.notices import notices_on
+from abisolve.solve.request_inputs import Inputs, Keeping, inputs_from, read_request_files, requirements_reader
 from abisolve.solve.solver import Solved
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.environment_folders import locate, prefix_of
@@ -83,7 +83,7 @@ def _attempt(
     python = str(request.settings.python)
     with (
         open_run(request.settings, progress) as (session, sources, target),
-        locked(target.interpreter.prefix, target.interpreter.sites) as lock,
+        locked(target.interpreter.prefix, target.interpreter.sites) as mutex,
     ):
         target, inventory = with_detected_gpu(target), Inventory(target.interpreter, session.disk)
         _refuse_other_machines(request, target)
@@ -100,7 +100,7 @@ def _attempt(
             return result
 
         with scratch_folder() as folder:
-            installer = Installer(session, inputs.sources, python, folder, _lines_by_project(solved), lock)
+            installer = Installer(session, inputs.sources, python, folder, _lines_by_project(solved), mutex)
             name = installer.install(destination, inventory, plan.files.values(), check=partial(check_unpacked, solved))
     importlib.invalidate_caches()  # the caller may be a notebook that imports them next
     return replace(result, installer=name, summary=outcome_line(plan, name, _imported_here(plan, inventory)))
@@ -160,7 +160,7 @@ def _hashed(lines: Sequence[RequirementLine], constraints: Sequence[RequirementL
 
 
 def _lines_by_project(solved: Solved) -> dict[str, list[RequirementLine]]:
-    """The user's lines, which have the hashes and the build settings."""
+    """The user's requirement lines by project. They have the hashes and the build settings."""
 
     def project(line: RequirementLine) -> str:
         return direct_file(line, solved.repository).name if line.requirement.url else normal_name(line.requirement.name)

@@ -25,7 +25,7 @@ from abisolve.model.results import LockResult
 from abisolve.model.target import Target
 from abisolve.operations.lock_output import Output
 from abisolve.packages.session import OVERRULED, Session
-from abisolve.solve.inputs import TargetInputs
+from abisolve.solve.request_inputs import TargetInputs
 from abisolve.util.reads import recheck, recording, stamp
 
 _CODE = str(Path(__file__).parents[1])

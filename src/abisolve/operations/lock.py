@@ -1,6 +1,7 @@
 """`abisolve lock`: from requirements to a lock."""
 
 from dataclasses import replace
+from functools import partial
 
 from abisolve.model.errors import InputError
 from abisolve.model.request import LockRequest, check_smoke
@@ -8,8 +9,8 @@ from abisolve.model.results import LockResult, ProgressCallback
 from abisolve.operations.last_answer import LastAnswer
 from abisolve.operations.lock_kinds import kind_of
 from abisolve.operations.lock_output import Output
-from abisolve.operations.sessions import open_targets
-from abisolve.targets.target_lists import refuse_stray_items
+from abisolve.operations.opening import open_targets
+from abisolve.targets.target_lists import TargetSettings, refuse_stray_items
 
 
 def lock(request: LockRequest, progress: ProgressCallback | None = None) -> LockResult:
@@ -21,18 +22,24 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
     request = replace(request, verify=request.verify or request.verify_with is not None)
     output = Output(request)
     kind = kind_of(request, output)
-    wanted = kind.targets()
-    command = wanted[0].command(request.style.command, next(iter(output.headers), None))
-    request = replace(request, style=replace(request.style, command=command))
+    targets = kind.targets()
+    request = _with_header_command(request, targets[0], output)
 
-    with open_targets(wanted, progress) as (session, runs):
+    with open_targets(targets, progress) as (session, runs):
         output.refuse_targets([run.target for run in runs])
-        read = kind.read(session, request, runs)
-        last_answer = LastAnswer(session, request, output, read)
+        inputs = kind.read(session, request, runs)
+        last_answer = LastAnswer(session, request, output, inputs)
         if result := last_answer.recall():
             output.save({output.path: result.text})
             return result
 
         from abisolve.operations.new_lock import new_lock  # a recalled answer needs none of the solver's code
 
-        return last_answer.record(lambda: new_lock(session, request, output, read))
+        solve_and_write = partial(new_lock, session, request, output, inputs)
+        return last_answer.record(solve_and_write)
+
+
+def _with_header_command(request: LockRequest, target: TargetSettings, output: Output) -> LockRequest:
+    """The request, with the command that the lock's header will show. It keeps the options of the earlier header."""
+    command = target.command(request.style.command, next(iter(output.headers), None))
+    return replace(request, style=replace(request.style, command=command))

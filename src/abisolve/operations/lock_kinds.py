@@ -15,9 +15,9 @@ from abisolve.model.remarks import Origin
 from abisolve.model.request import LockRequest, Settings
 from abisolve.model.target import subdir_of
 from abisolve.operations.lock_output import Output
-from abisolve.operations.sessions import TargetRun
+from abisolve.operations.opening import TargetRun
 from abisolve.packages.session import Session
-from abisolve.solve.inputs import (
+from abisolve.solve.request_inputs import (
     Inputs,
     Keeping,
     TargetInputs,

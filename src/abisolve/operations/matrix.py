@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from abisolve.model.errors import InputError
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.query_results import GPU_COLUMNS, Cell, Matrix, State
 from abisolve.model.remarks import Rejection
 from abisolve.model.request import Settings
 from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Gpu
+from abisolve.operations.opening import open_run
 from abisolve.operations.pairs import Pairing
-from abisolve.operations.sessions import open_run
 from abisolve.packages.repository import backend_choices, open_repository
 from abisolve.reporting.demangling import demangled
 from abisolve.reporting.matrix import cell_reasons
@@ -66,5 +66,5 @@ def _gpu_cell(linker: Linker, file: PackageFile) -> Cell:
     faults = linker.on_gpu(file)
     if not (faults or linker.has_kernels(file)):
         return Cell("unknown", True, cell_reasons((), [Rejection.NO_KERNELS()], file))
-    state: State = "fails" if linker.alone(file) else "doubtful" if faults else "links"
+    state: State = "fails" if linker.gpu_faults(file) else "doubtful" if faults else "links"
     return Cell(state, True, cell_reasons(faults, (), file))

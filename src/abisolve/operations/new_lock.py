@@ -14,15 +14,15 @@ from abisolve.operations.lock_output import Output
 from abisolve.operations.patch_ranges import by_patch_ranges
 from abisolve.operations.proved_solution import proved_solution
 from abisolve.packages.session import Session
-from abisolve.reporting.errors import refusals_as_errors
 from abisolve.reporting.forks import fork_notes
 from abisolve.reporting.install_plans import plan_notices
 from abisolve.reporting.lock_notes import with_notes
 from abisolve.reporting.lock_result import lock_result
+from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.reporting.target_messages import limits_line
-from abisolve.solve.inputs import TargetInputs
 from abisolve.solve.pins.entries import build_lock, for_a_lock
 from abisolve.solve.pins.pin_changes import changes_from_earlier
+from abisolve.solve.request_inputs import TargetInputs
 from abisolve.solve.several_targets.all_targets import Fork, agreed
 from abisolve.solve.solver import Solved
 

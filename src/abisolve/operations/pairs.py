@@ -13,14 +13,14 @@ from abisolve.files.inputs.requirements import parse_line
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Fault, LinkReport
 from abisolve.model.filenames import is_platform_wheel, normal_name
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import all_of, requirements_of
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.repository import Repository
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Problem, UserRequirement
-from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolver import solve
+from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import Linker
 

@@ -22,7 +22,7 @@ from abisolve.model.open_markers import (
 )
 from abisolve.model.target import Target
 from abisolve.reporting.target_messages import every_patch_note
-from abisolve.solve.inputs import TargetInputs
+from abisolve.solve.request_inputs import TargetInputs
 from abisolve.util.grouping import grouped
 
 _END = 40  # no Python has had as many patch releases, so a range that ends here is open

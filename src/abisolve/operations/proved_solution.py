@@ -3,9 +3,9 @@
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.reporting.backends import with_errors
-from abisolve.reporting.errors import error_for
-from abisolve.solve.inputs import Inputs
+from abisolve.reporting.refusal_errors import error_for
 from abisolve.solve.limits import Limits
+from abisolve.solve.request_inputs import Inputs
 from abisolve.solve.solver import Solved, or_raise
 from abisolve.solve.strategy import best_solution
 
@@ -15,7 +15,7 @@ def proved_solution(session: Session, inputs: Inputs, target: Target) -> Solved:
     solved = or_raise(or_raise(best_solution(session, inputs, target, Limits())).proved())
     solved = solved._replace(notices=tuple(with_errors(notice, error_for) for notice in solved.notices))
     if inputs.request.verify:
-        from abisolve.operations.verified_solve import verified  # most requests run no trial
+        from abisolve.operations.trial_solve import verified  # most requests run no trial
 
         return verified(solved)
     return solved

@@ -11,7 +11,7 @@ from abisolve.model.request import CheckRequest, check_smoke
 from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Target
 from abisolve.model.trial_results import SMOKE, TrialResult
-from abisolve.operations.sessions import open_targets
+from abisolve.operations.opening import open_targets
 from abisolve.packages.session import Session
 from abisolve.reporting.trial_messages import public_failure
 from abisolve.solve.checking.installed_environment import InstalledEnvironment

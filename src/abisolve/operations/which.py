@@ -15,7 +15,7 @@ from abisolve.model.filenames import WheelSystem, normal_name, parse_version, re
 from abisolve.model.object_names import library_name
 from abisolve.model.query_results import SymbolProvider
 from abisolve.model.request import Settings
-from abisolve.operations.sessions import session_for
+from abisolve.operations.opening import session_for
 from abisolve.packages.session import Session
 from abisolve.reporting.demangling import demangled, is_mangled, unversioned, without_declaration
 

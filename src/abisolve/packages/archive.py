@@ -15,7 +15,7 @@ from abisolve.formats.archives.byte_source import ByteSource, LocalFile
 from abisolve.index.remote import RemoteFile, validator
 from abisolve.model.errors import AccessError, CorruptError, InputError, disk_errors
 from abisolve.model.filenames import release_of
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.urls import display, local_path
 from abisolve.packages.session import OVERRULED, OpenFile, Session
 

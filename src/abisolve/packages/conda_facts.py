@@ -17,8 +17,8 @@ from abisolve.index.remote import RemoteFile
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import CondaInfo, Links, Listing, Metadata, Unreadable
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, parse_version, split_conda_filename
-from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.package import Fact
+from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.urls import filename_of
 from abisolve.packages.stored import StoredPackage
 

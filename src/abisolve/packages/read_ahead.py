@@ -12,10 +12,10 @@ from itertools import dropwhile, islice
 from packaging.specifiers import SpecifierSet
 
 from abisolve.index.credentials import origin
-from abisolve.index.finder import Project
+from abisolve.index.finder import ProjectReleases
 from abisolve.model.facts import Metadata
-from abisolve.model.files import PackageFile
 from abisolve.model.object_names import is_same_object
+from abisolve.model.package_file import PackageFile
 from abisolve.packages.session import Session
 from abisolve.packages.wheel_facts import WheelPackage
 
@@ -27,7 +27,7 @@ _FREE_BYTES = 4 << 20  # what may be spent on guesses at once. One release of to
 class ReadAhead:
     """Starts the speculative downloads of one repository. `projects` are those that it has looked up."""
 
-    def __init__(self, session: Session, projects: Mapping[str, Future[Project]]) -> None:
+    def __init__(self, session: Session, projects: Mapping[str, Future[ProjectReleases]]) -> None:
         self._session, self._projects = session, projects
         self.is_on = session.http.settings.reads_ahead and not session.http.settings.offline
         self._described: dict[str, dict[PackageFile, None]] = defaultdict(dict)  # those whose metadata was asked for

@@ -12,21 +12,21 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from abisolve.index.finder import FileFilter, Finder, Locations, Project, no_upload_times
+from abisolve.index.finder import FileFilter, Finder, Locations, ProjectReleases, no_upload_times
 from abisolve.index.pytorch import BackendFinder, Channel
 from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import SDIST_SUFFIXES, normal_name, parse_version, split_filename, wheel_rank
-from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.package import CandidatePackage
+from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.requires_dist import requirements_of
 from abisolve.model.target import Target
 from abisolve.model.urls import at_commit, display, escaped, filename_of, is_url, is_vcs, local_path, split_hash, to_url
 from abisolve.packages import wheel_sources
 from abisolve.packages.archive import Archive
-from abisolve.packages.pure_sources import is_pure_sdist, is_pure_tree
+from abisolve.packages.pure_sdists import is_pure_sdist, is_pure_tree
 from abisolve.packages.read_ahead import ReadAhead
 from abisolve.packages.session import Session
 from abisolve.packages.stored import StoredPackage
@@ -72,16 +72,16 @@ class Repository:
         self.finder = finder
         self._installed = {package.name: package for package in installed}
         self.sources = sources
-        self._projects: dict[str, Future[Project]] = {}
+        self._projects: dict[str, Future[ProjectReleases]] = {}
         self._lock = threading.Lock()
         self.read_ahead = ReadAhead(session, self._projects)
         self._direct: dict[str, PackageFile] = {}
         self._built: dict[PackageFile, Metadata] = {}
 
-    def project(self, name: str) -> Project:
+    def project(self, name: str) -> ProjectReleases:
         return self._lookup(name).result()
 
-    def _lookup(self, name: str) -> Future[Project]:
+    def _lookup(self, name: str) -> Future[ProjectReleases]:
         with self._lock:
             if name not in self._projects:
                 self._projects[name] = self.session.lookups.submit(self.finder.project, name)

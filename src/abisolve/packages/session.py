@@ -18,7 +18,7 @@ from abisolve.index.network import NetworkSettings
 from abisolve.index.pages import Pages
 from abisolve.index.remote import RemoteFile
 from abisolve.model.facts import Metadata
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.results import Progress, ProgressCallback
 from abisolve.targets.hosts.this_machine import DiskObjects
 

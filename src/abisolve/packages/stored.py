@@ -16,8 +16,8 @@ from abisolve.facts.store.symbol_index import IndexEntry
 from abisolve.index.http import OfflineError
 from abisolve.model.errors import AccessError, InputError
 from abisolve.model.facts import Listing, Metadata, ObjectFacts, SharedObject, is_current
-from abisolve.model.files import PackageFile
 from abisolve.model.package import Fact
+from abisolve.model.package_file import PackageFile
 from abisolve.packages.archive import Archive
 from abisolve.packages.session import Session
 

@@ -1,7 +1,8 @@
 """The places other than indexes where wheels are looked for. A new one is a function in `WHEEL_SOURCES`.
 
 Each names pages or folders of links. Their files are candidates beside those of the indexes, and are filtered, judged
-and cached in the same way. A lock pins a file by its URL if pip would not find it.
+and cached in the same way. A lock pins a file by its URL if pip would not find it. A page that is named
+must exist. A project that the user has tied to one index is looked for nowhere else.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The steps of `fix`, for a project that uv, Poetry, PDM or pixi manages.
+"""The steps of `fix`, for a project that a manager such as uv locks.
 
 `planning` chooses the bounds that the project needs, `relocking` applies them through the manager, and `project`
 judges the new lock. operations/fix.py repeats that until the lock links.

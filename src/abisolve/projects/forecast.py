@@ -16,17 +16,17 @@ from abisolve.index.sources import Route
 from abisolve.model.bounds import Bound
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import PackageFile
 from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.metadata_overrides import project_of
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Doubt
 from abisolve.model.request import LockRequest
 from abisolve.model.requires_dist import EXTRA_TEST
 from abisolve.model.target import Target
 from abisolve.projects.project import LockedEnvironment, Project, name_of
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, routes_of
-from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import Limits, Range
+from abisolve.solve.request_inputs import Inputs
 from abisolve.solve.solver import Solved, or_raise
 from abisolve.solve.strategy import best_solution
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from abisolve.model.bounds import BeyondBounds, Bound, Holder
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import Fault, most_telling
-from abisolve.model.files import FileKind, PackageFile
+from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.project import Project, name_of
 from abisolve.solve.solver import Solved

@@ -6,7 +6,7 @@ from packaging.markers import Marker
 
 from abisolve.model.bounds import LOCKED, SMOKE, TRIAL, Bound, Changes, NotMoved
 from abisolve.model.filenames import normal_name, parse_version
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.loosest_bounds import needed_bounds, with_users
 from abisolve.projects.project import LockedEnvironment, Project

@@ -1,4 +1,4 @@
-"""A project of uv, Poetry, PDM or pixi, with the judgment of its lock for one target."""
+"""A manager's project, with the judgment of its lock for one target."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from abisolve.model.bounds import Changes
 from abisolve.model.errors import AccessError
 from abisolve.model.faults import Assessment, Fault
 from abisolve.model.filenames import split_conda_filename
-from abisolve.model.files import FileKind, PackageFile
+from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, read_combinations

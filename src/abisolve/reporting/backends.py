@@ -5,7 +5,7 @@ from collections.abc import Callable
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.install_refusals import WithoutBackend
 from abisolve.model.remarks import Notice, Remark
-from abisolve.solve.refusals import NoBackend, WrongBackend
+from abisolve.solve.strategy_refusals import NoBackend, WrongBackend
 
 ErrorFor = Callable[[Refusal], NoSolutionError]
 

@@ -9,9 +9,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abisolve.model.faults import LinkReport, most_telling
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.reporting.fault_messages import with_example
-from abisolve.reporting.refusals import who_requires
+from abisolve.reporting.no_solution import who_requires
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Conflict, PackageSource, Selection
 from abisolve.resolve.reasons import Clash, Reason, Rejected, Reporter

@@ -6,7 +6,7 @@ from packaging.specifiers import SpecifierSet
 
 from abisolve.files.inputs.import_errors import Clues
 from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement, most_telling
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.target import Gpu, HostKind, Target
 from abisolve.reporting.command_output import SYSTEM_NAMES
 from abisolve.reporting.fault_messages import fault_details

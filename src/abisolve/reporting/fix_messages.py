@@ -11,7 +11,7 @@ from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import Assessment
 from abisolve.model.fix_request import ProjectBound
 from abisolve.model.lock import THE_TARGET
-from abisolve.model.locked_releases import Move, Release, SourcesSwapped
+from abisolve.model.locked_releases import LockedRelease, ReleaseChange, SourcesSwapped
 from abisolve.model.remarks import Remark
 from abisolve.model.request import Settings
 from abisolve.model.results import Report
@@ -73,7 +73,7 @@ def change_lines(changes: Changes, manifest: str, is_done: bool) -> Iterator[str
         yield f"upgrade {listed(changes.upgraded)} in the lock: newer releases work, and need no bound"
 
 
-def moved_lines(moves: Iterable[Move]) -> Iterator[str]:
+def moved_lines(moves: Iterable[ReleaseChange]) -> Iterator[str]:
     """A line for each package that has moved in a lock, one for those that are new, and one for those that are gone."""
     for place, group in groupby(moves, lambda move: move.place):
         here, where = list(group), f", with {place}" if place else ""
@@ -85,15 +85,15 @@ def moved_lines(moves: Iterable[Move]) -> Iterator[str]:
                 yield f"{label}: {', '.join(names)}{where}"
 
 
-def _move(move: Move) -> str:
+def _move(move: ReleaseChange) -> str:
     """Such as `numpy 2.4.6 -> 1.26.4`, with the builds, the sources or the files where those are what differs."""
     has_same_versions = _versions(move.before) == _versions(move.after)
     old, new = (_versions(side, has_same_versions, move.changes_source) for side in (move.before, move.after))
     return f"{move.name} {old} -> {new}" + (" with other files" if old == new else "")
 
 
-def _versions(releases: Sequence[Release], with_build: bool = False, with_source: bool = False) -> str:
-    def spelt(release: Release) -> str:
+def _versions(releases: Sequence[LockedRelease], with_build: bool = False, with_source: bool = False) -> str:
+    def spelt(release: LockedRelease) -> str:
         source = f"from {display(release.source)}" if with_source and release.source else ""
         return " ".join(filter(None, [release.version, release.build if with_build else "", source]))
 

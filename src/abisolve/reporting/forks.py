@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.lock import Note, NoteKind
 from abisolve.model.remarks import Remark
-from abisolve.reporting.errors import error_for
+from abisolve.reporting.refusal_errors import error_for
 from abisolve.reporting.wordings import worded
 from abisolve.solve.several_targets.all_targets import Fork
 from abisolve.solve.several_targets.target_solver import Obstacle

@@ -8,15 +8,15 @@ from abisolve.model import install_refusals as refused
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import Assessment, most_telling
 from abisolve.model.filenames import CONDA_PREFIX
-from abisolve.model.installation import Collision, HeldBack, Installed, InstallPlan, Need, Provenance, Why
+from abisolve.model.installation import Collision, HeldBack, Installed, InstallPlan, Provenance, StatedRequirement, Why
 from abisolve.model.remarks import Remark, RemarkKind
 from abisolve.reporting.fault_messages import with_example
 from abisolve.reporting.lock_notes import moved_lines
-from abisolve.reporting.refusals import no_solution
+from abisolve.reporting.no_solution import no_solution
 from abisolve.reporting.reports import summary_lines, tally, unproved
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Conflict, Solution
-from abisolve.resolve.refusal import Unsolvable
+from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.util.words import counted, listed, some
 
 _OLD_FAULTS_SHOWN = 5
@@ -137,7 +137,7 @@ def _why(reason: Remark) -> tuple[int, str]:
     return distance, wording(**dict(reason.values))
 
 
-def _required(need: Need) -> str:
+def _required(need: StatedRequirement) -> str:
     return f"{need.package or need.place} requires {'this file' if need.requirement.url else need.requirement}"
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from abisolve.model.faults import Assessment, most_telling
-from abisolve.model.files import PackageFile
 from abisolve.model.lock import THE_TARGET, Lock, LockEntry, Note, NoteKind
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Ignored
 from abisolve.model.trial_results import error_summary
 from abisolve.reporting.fault_messages import fault_summary, with_example

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from abisolve.model.faults import Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.query_results import GPU_COLUMNS, Cell, Matrix
 from abisolve.model.remarks import Remark
 from abisolve.reporting.fault_messages import fault_summary

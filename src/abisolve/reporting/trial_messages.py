@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from abisolve.model.errors import NoSolutionError, Refusal
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.query_results import Difference
 from abisolve.model.remarks import Notice, Remark
 from abisolve.model.results import LinkFault
 from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, TrialResult, Unsettled
 from abisolve.reporting.fault_messages import published
-from abisolve.reporting.refusals import versions_of
+from abisolve.reporting.no_solution import versions_of
 from abisolve.util.words import counted, listed, printable
 
 _WANTS = {

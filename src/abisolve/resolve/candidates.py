@@ -12,8 +12,8 @@ from packaging.version import InvalidVersion, Version
 
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
-from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.requires_dist import MalformedRequirement, all_of, is_exact, requirements_of
 from abisolve.resolve.fallbacks import form_of, is_fallback

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from enum import IntEnum
 
 from abisolve.model.filenames import is_platform_wheel
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 
 
 class Form(IntEnum):

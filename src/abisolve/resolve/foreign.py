@@ -9,7 +9,7 @@ from packaging.version import Version
 from resolvelib import AbstractProvider
 from resolvelib.structs import IteratorMapping
 
-from abisolve.model.files import FileKind, PackageFile
+from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.problem import PackageSource, Problem
 from abisolve.resolve.reasons import Reporter

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from packaging.version import Version
 
 from abisolve.model.faults import Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Cause
 from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.link_constraints import AllowedVersions

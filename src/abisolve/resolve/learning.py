@@ -8,7 +8,7 @@ from functools import partial
 from packaging.version import Version
 
 from abisolve.model.faults import SIDE_ROLES, Fault, LinkReport, is_binding, is_minor
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.problem import Conflict, LinkJudge, Selection, Sighting
 from abisolve.resolve.reasons import GaveUp
@@ -112,7 +112,7 @@ class LearnedConflicts:
         """Learn whether a file runs on the GPU, once another of its project has not. That spares a whole check."""
         if file.name in self.needs_other_kernels and file not in self._judged_alone:
             self._judged_alone.add(file)
-            self.learn(self.linker.alone(file), {file.name: file})
+            self.learn(self.linker.gpu_faults(file), {file.name: file})
 
     def judge_pair(self, user: PackageFile, provider: PackageFile, *, in_full: bool) -> None:
         """Learn whether two files conflict. Unless `in_full`, projects that have known gaps are only probed."""

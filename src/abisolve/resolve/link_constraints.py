@@ -9,7 +9,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from abisolve.model.faults import Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.resolve.candidates import CandidateFinder, Unusable
 from abisolve.resolve.fallbacks import Form, form_of

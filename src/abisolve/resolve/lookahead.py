@@ -13,7 +13,7 @@ from functools import cached_property
 from packaging.version import Version
 from resolvelib.structs import RequirementInformation
 
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.resolve.link_constraints import LinkConstraints, Obstacle, Pins
 from abisolve.resolve.problem import Conflict
 from abisolve.resolve.reasons import DeadEnd, Reason

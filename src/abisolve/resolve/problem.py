@@ -11,7 +11,7 @@ from packaging.version import Version
 from abisolve.model.facts import Metadata
 from abisolve.model.faults import Fault, ImportRole, LinkReport
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Remark
 
 
@@ -109,7 +109,7 @@ class LinkJudge(Protocol):
     def check(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
         """The report on these files as one environment."""
 
-    def alone(self, file: PackageFile) -> Sequence[Fault]:
+    def gpu_faults(self, file: PackageFile) -> Sequence[Fault]:
         """The faults that a file has on the target's GPU, whatever else is chosen."""
 
     def has_kernels(self, file: PackageFile) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from abisolve.model.faults import LinkReport
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Remark
 from abisolve.resolve.problem import Conflict, Selection
 from abisolve.resolve.resolvelib_types import Candidate, Information, Requirement

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from resolvelib.structs import RequirementInformation
 
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 
 _ANY = SpecifierSet()
 

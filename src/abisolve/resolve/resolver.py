@@ -12,8 +12,8 @@ from packaging.utils import canonicalize_name
 
 from abisolve.model.errors import AccessError, InputError, NoSolutionError
 from abisolve.model.faults import Fault, ImportRole, LinkReport, is_avoidable
-from abisolve.model.files import PackageFile
 from abisolve.model.object_names import is_same_object
+from abisolve.model.package_file import PackageFile
 from abisolve.resolve.candidates import CandidateFinder, any_version_of
 from abisolve.resolve.complete_search import search
 from abisolve.resolve.guesses import follow_guesses
@@ -22,7 +22,7 @@ from abisolve.resolve.link_constraints import AllowedVersions, LastResort, LinkC
 from abisolve.resolve.pip_order import solve_as_pip
 from abisolve.resolve.problem import LinkJudge, Move, PackageSource, Problem, Selection, Solution, UserRequirement
 from abisolve.resolve.reasons import GaveUp, Impossible, Reporter
-from abisolve.resolve.refusal import Hint, Unsolvable, hint_from
+from abisolve.resolve.unsolvable import Hint, Unsolvable, hint_from
 from abisolve.util.caching import cached_method
 from abisolve.util.graphs import reachable
 

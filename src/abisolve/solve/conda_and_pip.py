@@ -12,8 +12,8 @@ from abisolve.model.accelerators import labelled
 from abisolve.model.errors import Refusal
 from abisolve.model.facts import CondaInfo
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
-from abisolve.model.files import PackageFile
 from abisolve.model.lock import NoteKind
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Circumstance, Notice
 from abisolve.model.request import Settings
 from abisolve.model.requires_dist import all_of
@@ -22,15 +22,15 @@ from abisolve.model.urls import filename_of
 from abisolve.packages.conda_facts import conda_file
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import Conflict, Move, Pin
-from abisolve.resolve.refusal import Unsolvable
+from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.conda.channels import Channels, virtual_packages
 from abisolve.solve.conda.older_versions import failing_too
 from abisolve.solve.conda.prefix import CondaSide, Prefix
 from abisolve.solve.conda.records import CondaRequest
-from abisolve.solve.inputs import Inputs, upgrades
 from abisolve.solve.limits import Limits
-from abisolve.solve.refusals import NoCondaSolution
+from abisolve.solve.request_inputs import Inputs, upgrades
 from abisolve.solve.solver import Solved, WheelSolver, or_raise
+from abisolve.solve.strategy_refusals import NoCondaSolution
 from abisolve.solve.torch_backends import with_best_backend
 from abisolve.targets.gpu import newest_cuda
 from abisolve.targets.gpu_detection import detected

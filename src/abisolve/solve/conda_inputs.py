@@ -13,7 +13,7 @@ from abisolve.model.lock import StoredLock
 from abisolve.model.remarks import Ignored
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target, subdir_of
-from abisolve.solve.inputs import Inputs, read_inputs
+from abisolve.solve.request_inputs import Inputs, read_inputs
 from abisolve.util.words import listed
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.packages.repository import Repository
 from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.problem import OnDisk, Pin
@@ -31,7 +31,7 @@ class Limits(NamedTuple):
     undeclared: Sequence[tuple[str, str]] = ()  # each a project, and another that it imports without requiring it
     pins: Mapping[str, Pin] = {}  # versions that stay if they can, besides those of the earlier lock
     earlier: Mapping[str, PackageFile] = {}  # a solution whose wheels must not give way to sdists
-    taken: Collection[tuple[str, Version]] | None = None  # if targets are to agree, the releases that each chose alone
+    taken: Collection[tuple[str, Version]] | None = None  # what several targets chose when solved separately
     on_disk: Mapping[str, OnDisk] = {}  # the installed distributions, and which of them may change
     conda_files: Mapping[str, PackageFile] = {}  # the conda packages that the wheels go on top of
     conda_requires: Mapping[str, Sequence[str]] = {}

@@ -17,10 +17,10 @@ from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.model.errors import InputError, Refusal
 from abisolve.model.faults import Assessment, LinkReport
 from abisolve.model.filenames import normal_name, parse_version
-from abisolve.model.files import PackageFile
 from abisolve.model.install_refusals import Unproved
 from abisolve.model.installation import InstallPlan
 from abisolve.model.lock import LockedPin, NoteKind
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Doubt, Remark
 from abisolve.model.target import Target
 from abisolve.model.urls import at_commit
@@ -28,10 +28,10 @@ from abisolve.packages.repository import Repository, open_repository
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import OnDisk, Pin, Problem, Solution, UserRequirement
 from abisolve.resolve.resolver import solve
-from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.linking.assessment import assess_files
 from abisolve.solve.linking.linker import Linker, linker_for, unchecked
+from abisolve.solve.request_inputs import Inputs
 from abisolve.util.grouping import grouped
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Solved(NamedTuple):
     notices: tuple[Remark, ...] = ()
     conda: CondaSide | None = None
     plan: InstallPlan | None = None  # what changes, if it was solved on top of an environment
-    alone: Mapping[str, PackageFile] = {}  # what the target gave up in order to agree with others
+    alone: Mapping[str, PackageFile] = {}  # the files that it had before it was made to agree with other targets
 
     @property
     def files(self) -> Mapping[str, PackageFile]:

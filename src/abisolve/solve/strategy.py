@@ -3,8 +3,8 @@
 from abisolve.model.errors import Refusal
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import Limits
+from abisolve.solve.request_inputs import Inputs
 from abisolve.solve.solver import Solved, WheelSolver
 from abisolve.solve.torch_backends import with_best_backend
 

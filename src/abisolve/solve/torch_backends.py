@@ -15,9 +15,9 @@ from abisolve.model.requires_dist import all_of
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.repository import backend_choices, open_repository
 from abisolve.packages.session import Session
-from abisolve.solve.inputs import Inputs
-from abisolve.solve.refusals import NoBackend, WrongBackend
+from abisolve.solve.request_inputs import Inputs
 from abisolve.solve.solver import Solved
+from abisolve.solve.strategy_refusals import NoBackend, WrongBackend
 from abisolve.targets.gpu import backend_rank, is_usually_for
 
 SolveFor = Callable[[Target], Solved | Refusal]

@@ -15,7 +15,7 @@ from abisolve.environment.inventory import Inventory
 from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError, disk_errors
 from abisolve.model.faults import LinkReport
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import requirements_of
 from abisolve.model.target import Interpreter, Target
 from abisolve.model.trial_results import TrialResult

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import all_of, requirements_of
 from abisolve.model.trial_results import Failure
 from abisolve.resolve.fallbacks import is_fallback

@@ -17,7 +17,7 @@ from abisolve.facts.store.codec import pack, unpack
 from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.faults import LinkReport
-from abisolve.model.files import FileKind, PackageFile
+from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.target import Interpreter, Target
 from abisolve.model.trial_results import Failure, TrialResult, error_summary
 from abisolve.model.urls import without_credentials

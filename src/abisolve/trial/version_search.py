@@ -12,7 +12,7 @@ from packaging.version import Version
 from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.environment.install.installer import InstallError
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, TrialResult, Unsettled
 from abisolve.resolve.problem import Move
 from abisolve.solve.limits import Limits

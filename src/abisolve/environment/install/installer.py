@@ -25,7 +25,7 @@ from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.index.sources import Sources
 from abisolve.model.errors import AccessError, InputError, disk_errors
 from abisolve.model.filenames import parse_version
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.urls import at_commit, commit_of, is_vcs, local_path, without_credentials
 from abisolve.packages.repository import archive_of, package_of
 from abisolve.packages.session import Session

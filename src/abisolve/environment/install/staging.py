@@ -12,7 +12,7 @@ from abisolve.environment.install.environment_lock import roots_of
 from abisolve.environment.install.transaction import compiled_files, recorded_files, replace_files
 from abisolve.environment.inventory import Inventory
 from abisolve.model.errors import AccessError, disk_errors
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 
 STAGE = "new"  # the folder of a workspace that pip and uv write to
 _UV_LOCK = ".lock"

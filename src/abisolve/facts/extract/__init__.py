@@ -39,7 +39,7 @@ class Extractor(NamedTuple):
     extract: Callable[[Contents], Any]
     scans_code: bool = False  # it reads much of the Python code, and nothing else
     modules: Callable[[Package], Iterable[str]] | None = None  # for a fact about one module: those that a crawl reads
-    applies: Callable[[Package], bool] | None = None  # for a fact of pure packages too: whether to look for it
+    applies: Callable[[Package], bool] | None = None  # pure wheels get the fact too, where this is true
     is_optional: bool = True  # its defaults rule nothing out, and are used if it cannot be read. New facts must be so
     version: int = 1
 

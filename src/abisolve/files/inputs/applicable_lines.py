@@ -11,8 +11,8 @@ from packaging.version import Version
 from abisolve.files.inputs.requirements import UNNAMED, RequirementLine, RequirementsFile
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, parse_version
-from abisolve.model.files import PackageFile
 from abisolve.model.open_markers import condition_of
+from abisolve.model.package_file import PackageFile
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import UserRequirement
 

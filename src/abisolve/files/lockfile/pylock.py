@@ -17,9 +17,9 @@ from abisolve.files.lockfile.note_syntax import parse_note, spell_note
 from abisolve.files.lockfile.shared_entries import Member, SharedEntry, shared_entries
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, wheel_rank
-from abisolve.model.files import PackageFile
 from abisolve.model.lock import Artifact, Lock, LockedPin, LockEntry, StoredLock
 from abisolve.model.open_markers import is_patch_open, lowest, may_hold
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Rejection
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, local_path, to_url, without_credentials

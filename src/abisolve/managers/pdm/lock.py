@@ -16,7 +16,7 @@ from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import SDIST_SUFFIXES, normal_name
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
-from abisolve.model.locked_releases import Release
+from abisolve.model.locked_releases import LockedRelease
 from abisolve.model.requires_dist import requirement_text
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
@@ -79,7 +79,7 @@ class PdmLock(GroupedLock):
             found[pin.name, pin.version] = pin._replace(requires=[*pin.requires, *requires])
         return list(found.values())
 
-    def releases(self) -> list[Release]:
+    def releases(self) -> list[LockedRelease]:
         """The lock names no index. Where it has URLs, their server stands for that."""
         pins = self.pins(self.packages)
         urls = [pin.artifacts[0].url if pin.artifacts and pin.source is not None else "" for pin in pins]

@@ -15,7 +15,7 @@ from abisolve.managers.running import Attempt
 from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.errors import InputError
 from abisolve.model.lock import LockedPin
-from abisolve.model.locked_releases import Move
+from abisolve.model.locked_releases import ReleaseChange
 from abisolve.model.urls import to_url
 from abisolve.util.text import read_text, read_toml
 
@@ -23,7 +23,7 @@ from abisolve.util.text import read_text, read_toml
 class Pdm(Manager):
     """A project that PDM locks."""
 
-    name, title, lock_class = "pdm", "PDM", PdmLock
+    name, lock_class = "pdm", PdmLock
     lock_command = ("lock", "--update-reuse")
     check_command = ("lock", "--check")
     upgrade_command = ("update", "--no-sync", "--")
@@ -52,7 +52,7 @@ class Pdm(Manager):
             yield Attempt(variables=usual | {"PDM_PYPI_URL": to_url(self._index)})
         yield Attempt(variables=usual)
 
-    def is_swap(self, move: Move, is_mending: bool) -> bool:
+    def is_swap(self, move: ReleaseChange, is_mending: bool) -> bool:
         """The lock does not say which settings it was made with, so no change of source can be put down to the user."""
         return move.changes_source or move.replaces_files
 

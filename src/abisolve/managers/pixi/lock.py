@@ -11,7 +11,7 @@ from abisolve.managers.project_lock import ProjectLock, as_release, locked_commi
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_SUFFIXES, SDIST_SUFFIXES, normal_name, split_conda_filename
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
-from abisolve.model.locked_releases import Release
+from abisolve.model.locked_releases import LockedRelease
 from abisolve.model.target import Interpreter, subdir_of
 from abisolve.model.urls import filename_of, to_url
 from abisolve.util.optional_dependencies import require_conda_extra
@@ -74,7 +74,7 @@ class PixiLock(ProjectLock):
             releases=frozenset((normal_name(pin.name), pin.version) for pin in pins.values()),
         )
 
-    def releases(self) -> list[Release]:
+    def releases(self) -> list[LockedRelease]:
         pins, found = self._pins(), []
         for name, environment in self._environments.items():
             for platform in self._platforms(environment):

@@ -20,7 +20,7 @@ _CONDA, _PYPI = "constraints", "pypi-dependencies"
 class Pixi(Manager):
     """A workspace that pixi locks."""
 
-    name, title, lock_class = "pixi", "pixi", PixiLock
+    name, lock_class = "pixi", PixiLock
     has_environments = True
 
     def __init__(self, manifest: Path, is_offline: bool = False) -> None:

@@ -16,7 +16,7 @@ from abisolve.managers.project_lock import GroupedLock, as_release, sha256_of
 from abisolve.model.bounds import BOUNDS_GROUP
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin
-from abisolve.model.locked_releases import Release
+from abisolve.model.locked_releases import LockedRelease
 from abisolve.model.metadata_overrides import project_of
 from abisolve.model.requires_dist import requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
@@ -57,7 +57,7 @@ class PoetryLock(GroupedLock):
         older = {normal_name(name): files for name, files in self.metadata.get("files", {}).items()}  # before version 2
         return [_pin(package, older, self.path.parent) for package in packages]
 
-    def releases(self) -> list[Release]:
+    def releases(self) -> list[LockedRelease]:
         pins = [_pin(package, {}, self.path.parent) for package in self.packages]
         return [as_release(pin, "" if pin.source is None else pin.source or "PyPI") for pin in pins]
 

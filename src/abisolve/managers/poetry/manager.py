@@ -20,7 +20,7 @@ _BOUNDS = (*_GROUP, "dependencies")
 class Poetry(Manager):
     """A project that Poetry locks."""
 
-    name, title, lock_class = "poetry", "Poetry", PoetryLock
+    name, lock_class = "poetry", PoetryLock
     lock_command = ("lock", "--no-interaction")
     check_command = ("check", "--lock", "--no-interaction")
     upgrade_command = ("update", "--lock", "--no-interaction", "--")

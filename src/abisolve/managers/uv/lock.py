@@ -18,7 +18,7 @@ from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Artifact, LockedPin, StoredLock
-from abisolve.model.locked_releases import Release
+from abisolve.model.locked_releases import LockedRelease
 from abisolve.model.requires_dist import EXTRA_TEST, requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of, to_url
@@ -100,7 +100,7 @@ class UvLock(ProjectLock):
             releases=frozenset((package["name"], package.get("version", "")) for package in self._packages),
         )
 
-    def releases(self) -> list[Release]:
+    def releases(self) -> list[LockedRelease]:
         return [
             as_release(_pin(package, self.path.parent), index and to_url(index, self.path.parent))
             for package in self._packages

@@ -22,7 +22,7 @@ from abisolve.managers.uv.lock import UvLock, has_part
 from abisolve.managers.uv.manifest import UvSettings
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.filenames import normal_name
-from abisolve.model.locked_releases import Move, Release
+from abisolve.model.locked_releases import LockedRelease, ReleaseChange
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import display, local_path, relative_path, to_url, userinfo
 from abisolve.util.grouping import grouped
@@ -50,7 +50,7 @@ class UvOptions:
     def __init__(
         self,
         manifest: Path,
-        releases: Sequence[Release],
+        releases: Sequence[LockedRelease],
         recorded: Mapping[str, Any],
         sources: Sources,
         has_project: HasProject,
@@ -159,7 +159,7 @@ def _flags(recorded: Mapping[str, Any], config: Mapping[str, Any]) -> Iterator[s
 class Uv(Manager):
     """A project, a workspace or a script that uv locks."""
 
-    name, title, lock_class = "uv", "uv", UvLock
+    name, lock_class = "uv", UvLock
     lock_command = upgrade_command = ("lock",)
     check_command = ("lock", "--check")
     upgrade_prefix = "--upgrade-package="
@@ -206,7 +206,7 @@ class Uv(Manager):
         script = [f"--script={self.manifest.name}"] if is_script(self.manifest) else []
         return (attempt._replace(arguments=[*attempt.arguments, *script]) for attempt in self._options.attempts())
 
-    def is_swap(self, move: Move, is_mending: bool) -> bool:
+    def is_swap(self, move: ReleaseChange, is_mending: bool) -> bool:
         is_guessed = bool(self._options.lost) and move.name not in self._tied
         return (is_guessed and move.changes_source) or super().is_swap(move, is_mending)
 

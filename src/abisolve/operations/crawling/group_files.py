@@ -14,14 +14,14 @@ from abisolve.index.pytorch import check_backend
 from abisolve.index.sources import Sources
 from abisolve.model.errors import AbisolveError, InputError, NoSolutionError
 from abisolve.model.filenames import is_expired, normal_name
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.target import Target, subdir_of
 from abisolve.operations.crawling.workers import CrawlResult
 from abisolve.packages.repository import Repository, open_repository, torch_channel
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import Problem, UserRequirement
-from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolver import solve
+from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
 from abisolve.util.optional_dependencies import require_conda_extra

@@ -19,7 +19,7 @@ from abisolve.index.credentials import Credentials
 from abisolve.index.network import NetworkSettings
 from abisolve.model.errors import AbisolveError, AccessError, InputError
 from abisolve.model.facts import READER_VERSIONS
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.urls import display
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session

@@ -12,8 +12,8 @@ from abisolve.link.analysis.judge import judge
 from abisolve.link.analysis.package_set import Environment, LinkContext
 from abisolve.model.errors import UncheckableError
 from abisolve.model.faults import Assessment, ImportRole
-from abisolve.model.files import PackageFile
 from abisolve.model.package import Package
+from abisolve.model.package_file import PackageFile
 from abisolve.model.package_views import Views
 from abisolve.model.target import Target
 from abisolve.packages.repository import is_pure, package_of

@@ -23,10 +23,10 @@ from abisolve.managers import format_of
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Assessment, LinkReport, Unknown
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
-from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.install_refusals import UnavailableRelease
 from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
 from abisolve.model.open_markers import lowest, may_hold
+from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.remarks import Doubt, Origin, Rejection, Remark
 from abisolve.model.request import CheckRequest
 from abisolve.model.requires_dist import is_exact, requirements_of
@@ -36,10 +36,10 @@ from abisolve.packages.repository import Repository, archive_of, backend_choices
 from abisolve.packages.session import Session
 from abisolve.resolve.resolver import OtherVersions
 from abisolve.solve.checking.existing_packages import assess_existing
-from abisolve.solve.inputs import requirements_reader
 from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import linker_for, unchecked
+from abisolve.solve.request_inputs import requirements_reader
 from abisolve.util.text import read_text
 from abisolve.util.words import listed
 

@@ -11,11 +11,11 @@ from typing import cast
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.model.facts import SharedObject
 from abisolve.model.faults import Fault
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.packages.conda_facts import CondaPackage, conda_file
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
-from abisolve.resolve.refusal import Unsolvable
+from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.conda.channels import Channels
 from abisolve.solve.conda.prefix import CondaSide
 from abisolve.solve.conda.records import CondaRecord

@@ -10,8 +10,8 @@ from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.model.errors import InputError
 from abisolve.model.facts import PREFIX, SharedObject
 from abisolve.model.filenames import split_conda_filename
-from abisolve.model.files import PackageFile
 from abisolve.model.package import Host, Runtime
+from abisolve.model.package_file import PackageFile
 from abisolve.model.target import Interpreter, Target
 from abisolve.packages.conda_facts import CondaPackage
 from abisolve.packages.repository import package_of

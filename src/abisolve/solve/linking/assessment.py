@@ -13,7 +13,7 @@ from abisolve.model.faults import (
     is_avoidable,
     is_minor,
 )
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Cause
 from abisolve.model.target import Target
 from abisolve.solve.linking.linker import Linker

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from abisolve.model.faults import Fault, ImportRole, LinkReport, Unknown
 from abisolve.model.filenames import is_platform_wheel
-from abisolve.model.files import PackageFile
 from abisolve.model.object_names import is_foreign, module_path, stem
 from abisolve.model.package import CandidatePackage, Package
+from abisolve.model.package_file import PackageFile
 from abisolve.model.package_views import Views
 from abisolve.model.remarks import Doubt, GpuCause, Remark
 from abisolve.model.target import Gpu, Target
@@ -92,7 +92,7 @@ class Linker:
         warnings = (dated(w, files, self._repository) if w.basis == "guess" else w for w in report.warnings)
         return report._replace(unknown=unknown, warnings=tuple(filter(None, warnings)))
 
-    def alone(self, file: PackageFile) -> Sequence[Fault]:
+    def gpu_faults(self, file: PackageFile) -> Sequence[Fault]:
         return [fault for fault in self.on_gpu(file) if not fault.is_warning]
 
     def on_gpu(self, file: PackageFile) -> Sequence[Fault]:

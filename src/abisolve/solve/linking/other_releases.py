@@ -7,9 +7,9 @@ from typing import Any
 
 from abisolve.model.faults import Fault
 from abisolve.model.filenames import is_platform_wheel
-from abisolve.model.files import PackageFile
 from abisolve.model.object_names import library_name
 from abisolve.model.package import CandidatePackage, Package
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Cause
 from abisolve.packages.repository import Repository
 

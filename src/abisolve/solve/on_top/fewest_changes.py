@@ -21,11 +21,11 @@ from abisolve.model.requires_dist import is_exact, requirements_of
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import OnDisk, Pin, Selection
-from abisolve.resolve.refusal import Unsolvable
-from abisolve.solve.inputs import Inputs
+from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.limits import Limits
 from abisolve.solve.on_top.install_plan import InstallPlanner, relevant_part
 from abisolve.solve.on_top.old_faults import TolerantLinker, assess_before, faults_by_package
+from abisolve.solve.request_inputs import Inputs
 from abisolve.solve.solver import Solved, WheelSolver, or_raise
 from abisolve.util.graphs import reachable
 

@@ -7,9 +7,9 @@ from packaging.requirements import Requirement
 from abisolve.environment.inventory import Inventory
 from abisolve.model.faults import Fault, LinkReport, Unknown
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
-from abisolve.model.files import PackageFile
-from abisolve.model.installation import HeldBack, InstallPlan, Need, Provenance, Why
+from abisolve.model.installation import HeldBack, InstallPlan, Provenance, StatedRequirement, Why
 from abisolve.model.lock import Change
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Remark
 from abisolve.model.requires_dist import all_of, is_exact, requirements_of
 from abisolve.packages.repository import Repository
@@ -47,7 +47,7 @@ class InstallPlanner:
         held_back = list(filter(None, map(self._held_back, requested)))
         return InstallPlan(changes, coming, self._replaced, lost_builds, pinned, set(damaged), nearest_first, held_back)
 
-    def _deciding_need(self, name: str) -> Need | None:
+    def _deciding_need(self, name: str) -> StatedRequirement | None:
         """The requirement that rules out an installed distribution or, for a new project, the one that pins it."""
         needs = self._requirements_on(name)
         if name not in self._replaced:
@@ -55,11 +55,11 @@ class InstallPlanner:
         against = [need for need in needs if not _admits(need.requirement, self._replaced[name])]
         return min(against, key=self._is_effect, default=None)
 
-    def _is_effect(self, need: Need) -> bool:
+    def _is_effect(self, need: StatedRequirement) -> bool:
         """Whether a requirement is that of a replaced package, and so perhaps only an effect of the request."""
         return need.package is not None and need.package.name in self._replaced
 
-    def _reason(self, name: str, need: Need | None, damage: Fault | None) -> Remark:
+    def _reason(self, name: str, need: StatedRequirement | None, damage: Fault | None) -> Remark:
         """The requirement or the fault that calls for a change. Of several, the one nearest to the request."""
         if need and not self._is_effect(need):
             return Why.REQUIRED(need=need)
@@ -74,15 +74,15 @@ class InstallPlanner:
             return Why.FOLLOWS(cause=Why.REQUIRED(need=need))
         return Why.FOLLOWS(cause=Why.DOES_NOT_LINK(conflict=move.conflict) if move else None)
 
-    def _requirements_on(self, name: str) -> Iterator[Need]:
+    def _requirements_on(self, name: str) -> Iterator[StatedRequirement]:
         """Each requirement on a project. The user's come first."""
         problem, (files, requires, extras) = self._problem, self._solution.selection
         for line in (*problem.requirements, *problem.constraints, *problem.overrides):
             if normal_name(line.requirement.name) == name:
-                yield Need(line.requirement, place=line.place)
+                yield StatedRequirement(line.requirement, place=line.place)
         for user in (files[other] for other in files if name in requires[other]):
             needs = requirements_of(self._repository.metadata(user), ["", *extras[user.name]], problem.markers)
-            yield from (Need(need, package=user) for need in needs if need.name == name)
+            yield from (StatedRequirement(need, package=user) for need in needs if need.name == name)
 
     def _held_back(self, name: str) -> HeldBack | None:
         """The newest release that the user allows of a requested project, if it gets an older one for no link."""

@@ -9,9 +9,9 @@ from abisolve.model.install_refusals import WithoutBackend
 from abisolve.model.installation import Installed
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.solve.inputs import Inputs
 from abisolve.solve.limits import Limits
 from abisolve.solve.on_top.fewest_changes import KeepingSolver
+from abisolve.solve.request_inputs import Inputs
 from abisolve.solve.solver import Solved
 from abisolve.solve.torch_backends import with_best_backend
 

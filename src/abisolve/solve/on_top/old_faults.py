@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from abisolve.environment.inventory import Inventory
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement
-from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed, Provenance
 from abisolve.model.object_names import module_path, module_tag, stem
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Cause, RemarkKind
 from abisolve.model.target import Target
 from abisolve.packages.repository import Repository
@@ -83,8 +83,8 @@ class TolerantLinker(Linker):
         regressions = self._regressions.faults(report, files, requires)
         return report._replace(faults=(*self._new(report.faults, files.values()), *regressions))
 
-    def alone(self, file: PackageFile) -> Sequence[Fault]:
-        return self._new(super().alone(file), [file])
+    def gpu_faults(self, file: PackageFile) -> Sequence[Fault]:
+        return self._new(super().gpu_faults(file), [file])
 
     def pair(self, user: PackageFile, provider: PackageFile, earlier: Sequence[Fault]) -> Sequence[Fault]:
         return self._new(super().pair(user, provider, earlier), [user, provider])

@@ -15,10 +15,10 @@ from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
 from abisolve.packages.repository import backend_choices
 from abisolve.packages.session import Session
-from abisolve.solve.inputs import Inputs, Keeping, requirements_reader
 from abisolve.solve.limits import Limits
 from abisolve.solve.on_top.fewest_changes import KeepingSolver
 from abisolve.solve.on_top.installed_torch import targets_beside
+from abisolve.solve.request_inputs import Inputs, Keeping, requirements_reader
 from abisolve.solve.solver import Solved, or_raise
 from abisolve.targets.environment_folders import command_of
 

@@ -10,9 +10,9 @@ from abisolve.environment.distribution import InstalledPackage
 from abisolve.environment.install.staging import Staged
 from abisolve.model.faults import LinkReport
 from abisolve.model.filenames import normal_name
-from abisolve.model.files import FileKind, PackageFile
 from abisolve.model.install_refusals import NeedsPermission, UnforeseenRequirement, UnpackedAndFaulty
 from abisolve.model.installation import Provenance
+from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.requires_dist import requirements_of
 from abisolve.solve.linking.assessment import assess_files
 from abisolve.solve.solver import Solved

@@ -11,10 +11,10 @@ from packaging.version import Version
 from abisolve.files.inputs.applicable_lines import direct_file
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
-from abisolve.model.files import PackageFile
 from abisolve.model.installation import Installed
 from abisolve.model.lock import Lock, LockEntry, Note, NoteKind
 from abisolve.model.open_markers import ALWAYS, as_marker
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Ignored, Notice, Origin, Remark
 from abisolve.model.urls import at_commit, commit_of, is_signed, is_url, is_vcs, without_credentials
 from abisolve.packages.repository import archive_of

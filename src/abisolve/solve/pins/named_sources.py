@@ -7,9 +7,9 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from abisolve.index.finder import Project
+from abisolve.index.finder import ProjectReleases
 from abisolve.index.pip_settings import default_index
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.request import StrPath, Style
 from abisolve.model.urls import is_url, to_url
 from abisolve.packages.repository import Repository, archive_of
@@ -110,7 +110,7 @@ class NamedSources:
         return one != other and (known(one) is None or known(one) != known(other))
 
 
-def _hides(index: str, file: PackageFile, project: Project) -> bool:
+def _hides(index: str, file: PackageFile, project: ProjectReleases) -> bool:
     """Whether an index lists a project, and lacks this file of it."""
     listed = (other.filename for other in project.of_any_date(file.version) if other.source == index)
     return index in project.sources() and file.filename not in listed

@@ -9,10 +9,10 @@ from abisolve.model.errors import Refusal
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.remarks import Remark
 from abisolve.solve.limits import Release
-from abisolve.solve.refusals import NoCommonRelease
 from abisolve.solve.several_targets.agreement import NoAgreement, agree
 from abisolve.solve.several_targets.target_solver import Obstacle, OnSolve, TargetSolver, releases_of, wheel_releases
 from abisolve.solve.solver import Solved
+from abisolve.solve.strategy_refusals import NoCommonRelease
 
 
 class Fork(NamedTuple):

@@ -3,7 +3,8 @@
 To add a kind of need, write a module with a function `examine`, and list it in `KINDS`. It reads facts from
 facts/extract/, and yields `fault_against(package, path, provider, symbols=names)` for the names that a file needs and
 its provider lacks. Such a fault is then judged in pairs, probed for in other releases, worded, noted in the lock and
-hinted at, as a missing symbol is. tests/test_seams.py adds one between two pure wheels.
+hinted at, as a missing symbol is. A need of Python files, or of any pure wheel, must give `NeedKind.files`, and the
+extractor of its fact `applies`. tests/test_seams.py adds such a need.
 
 Where the need is not a list of names, as with a type's size, give a `Cause` in their place: numpy_api.py is the
 smallest example. That fault has no gap, so each pair of releases is examined for it.
@@ -26,7 +27,7 @@ class NeedKind(NamedTuple):
     examine: Callable[[Environment, Package, Sequence[str]], Iterable[Fault]]
     # The files that may have such a need, if they are not the shared objects that get loaded.
     files: Callable[[Package], Sequence[str]] | None = None
-    # Whether a file that failed is examined beside the next release before the loader model runs. That is far cheaper.
+    # Whether this need is checked again for the next release before the loader model runs, which costs far more.
     # Turn it off where a missing symbol would be the better reason to give.
     goes_first: bool = True
 

@@ -7,7 +7,7 @@ from typing import Any
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.faults import most_telling
 from abisolve.model.filenames import is_platform_wheel
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Cause, Rejection
 from abisolve.model.requires_dist import all_of, is_exact
 from abisolve.model.results import LinkFault
@@ -17,10 +17,10 @@ from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.problem import Conflict
 from abisolve.resolve.reasons import Clash, DeadEnd, GaveUp, Reason, Rejected, walk
-from abisolve.resolve.refusal import Hint, Unsolvable
 from abisolve.resolve.resolvelib_types import Information, Requirement
+from abisolve.resolve.unsolvable import Hint, Unsolvable
 from abisolve.solve.conda.records import CondaUnsolvable
-from abisolve.solve.refusals import NoCondaSolution
+from abisolve.solve.strategy_refusals import NoCondaSolution
 from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed
 

@@ -36,7 +36,7 @@ class Keeping(NamedTuple):
     inventory: Inventory
     replaceable: Collection[str] = ()  # these may go even if no index could give them back
     flag: str = "--allow-replace"  # the option that adds to them. Empty if the plan is only a proposal
-    rather_replaced: Collection[str] | None = None  # of two changes of one size, these go; by default, those requested
+    rather_replaced: Collection[str] | None = None  # on a tie these go first; by default, the requested ones
     mended: Collection[tuple[str, str]] = ()  # a package and its object that must link, though it could do without
     hashed: Collection[str] | None = None  # under --require-hashes, the projects whose hashes the user gave
 

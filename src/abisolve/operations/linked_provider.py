@@ -13,20 +13,20 @@ from resolvelib.resolvers import Result
 
 from abisolve.index.sources import read_sources
 from abisolve.model.errors import NoSolutionError
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.request import Settings
 from abisolve.model.results import ProgressCallback, Report
 from abisolve.model.urls import filename_of
+from abisolve.operations.opening import open_session
 from abisolve.operations.pairs import required_linker
-from abisolve.operations.sessions import open_session
 from abisolve.packages.repository import open_repository
-from abisolve.reporting.refusals import no_candidates
+from abisolve.reporting.no_solution import no_candidates
 from abisolve.reporting.reports import public_report
 from abisolve.resolve.foreign import ForeignFinder, ForeignSource
 from abisolve.resolve.learning import LearnedConflicts
-from abisolve.resolve.refusal import Unsolvable
 from abisolve.resolve.resolvelib_types import Candidate
 from abisolve.resolve.resolver import solve_from
+from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from abisolve.model.errors import Refusal
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.model.target import Gpu, Target
-from abisolve.resolve.refusal import Unsolvable
+from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.limits import Release
 
 

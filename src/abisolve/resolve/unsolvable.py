@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from abisolve.model.errors import Refusal
-from abisolve.model.files import PackageFile
+from abisolve.model.package_file import PackageFile
 from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.problem import Conflict, Selection
 from abisolve.resolve.reasons import Clash, DeadEnd, GaveUp, Impossible, walk
@@ -20,7 +20,7 @@ class Hint(NamedTuple):
 
 
 class Unsolvable(Refusal):
-    """There is no solution. It holds the reasons, which reporting/refusals.py words."""
+    """There is no solution. It holds the reasons, which reporting/no_solution.py words."""
 
     def __init__(self, cause: Impossible | GaveUp, learned: LearnedConflicts) -> None:
         self.cause, self.finder, self.learned = cause, learned.finder, learned
