@@ -40,7 +40,7 @@ class LOCK(ProjectLock):
 """,
     "manager.py": """
 from abisolve.managers.base import Manager
-from abisolve.managers.toy.lock import LOCK
+from abisolve.managers.pins.lock import LOCK
 
 class MANAGER(Manager):
     name, lock_class = "toy", LOCK
@@ -95,7 +95,7 @@ def test_check_and_fix_serve_the_lock_of_a_new_manager(toy, abisolve):
     assert judged(abisolve("fix", "--check", "--json")) == {"addon": "1.0", "core": "3.0"}
     assert abisolve("check", "pins.lock").code == 0
     Path("pins.lock").write_text("version = 1\n")
-    assert "toy.lock is not a toy.lock: it lacks the key 'pins'" in abisolve("check", "pins.lock").err
+    assert "pins.lock is not a pins.lock: it lacks the key 'pins'" in abisolve("check", "pins.lock").err
 
 
 def test_locking_a_requirements_file_imports_no_manager(cores):

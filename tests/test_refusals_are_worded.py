@@ -9,7 +9,7 @@ import pytest
 import abisolve as api
 from abisolve.index.finder import Finder
 from abisolve.model.errors import Refusal
-from abisolve.reporting import errors
+from abisolve.reporting import refusal_errors
 from kit.environments import Environment
 from kit.managers import Project
 from kit.wheels import addon
@@ -28,7 +28,7 @@ def test_every_kind_of_refusal_has_a_wording():
             import_module(module.name)
     kinds = set(kinds_under(Refusal))
     assert kinds
-    assert kinds == set(errors.wordings())
+    assert kinds == set(refusal_errors.wordings())
 
 
 class MadeUp(Refusal):
@@ -44,7 +44,7 @@ def refusing(cores, monkeypatch):
 
     cores.add(addon("1.0", "core_b"))
     monkeypatch.setattr(Finder, "project", refuse)
-    monkeypatch.setattr(errors, "wordings", lambda: {MadeUp: lambda refusal: api.NoSolutionError("made up")})
+    monkeypatch.setattr(refusal_errors, "wordings", lambda: {MadeUp: lambda refusal: api.NoSolutionError("made up")})
     return cores
 
 

@@ -76,7 +76,7 @@ if not TYPE_CHECKING:
         """Import a public name at its first use, so that a command loads only the operation that it runs."""
         if name not in __all__:
             raise AttributeError(f"module 'abisolve' has no attribute {name!r}")
-        paths = [f"operations.{name}"] if name.islower() else [*_VALUE_MODULES, "operations.provider"]
+        paths = [f"operations.{name}"] if name.islower() else [*_VALUE_MODULES, "operations.linked_provider"]
         modules = (import_module(f"abisolve.{path}") for path in paths)
         return next(getattr(module, name) for module in modules if hasattr(module, name))
 
