@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--verify", **SWITCH, help="first import the result in a throw-away copy; this runs the packages' code")
     add("--verify-with", metavar="CODE", help="as --verify, and this Python code must run too")
     add("--json", **SWITCH, help="print the result as JSON")
+    options.add_prebuilt(parser)
     options.add_common(parser)
     parser.epilog = options.WHICH_ENVIRONMENT
 

@@ -53,6 +53,13 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     add("--keyring-provider", metavar="HOW", help="auto, import, subprocess or disabled")
 
 
+def add_prebuilt(parser: argparse.ArgumentParser) -> None:
+    """Add the options for wheels that are on no index."""
+    add = parser.add_argument_group("wheels that no index has").add_argument
+    add("--prebuilt", action=argparse.BooleanOptionalAction, help="also look on the pages of the projects' publishers")
+    add("--prebuilt-from", metavar="NAME", **MANY, help="also look in this third party's collection")
+
+
 def add_constraints(parser: argparse.ArgumentParser) -> None:
     """Add `--constraint`."""
     summary = "versions that hold if a project is needed"

@@ -10,11 +10,14 @@ from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import library_name
 from abisolve.model.request import StrPath
-from abisolve.model.rules import LibraryRule, PackageRule, Rules
+from abisolve.model.rules import LibraryRule, PackageRule, PrebuiltRule, Rules
+from abisolve.model.urls import is_url, to_url
 from abisolve.util.text import check_format, read_toml
 
 FORMAT = 1
 BUILT_IN = Path(__file__).with_name("rules.toml")
+PREBUILT = Path(__file__).with_name("prebuilt.toml")
+_PAGE_FIELDS = ("{project}", "{version}", "{torch}", "{torch_minor}", "{backend}")
 _KEYS: dict[str, dict[str, tuple[type, ...]]] = {
     "package": {
         **dict.fromkeys(("names", "preload", "preload-global", "search", "opens", "optional"), (list,)),
@@ -28,6 +31,7 @@ _KEYS: dict[str, dict[str, tuple[type, ...]]] = {
         **dict.fromkeys(("accelerator", "symbols"), (str,)),
         **dict.fromkeys(("toolkit", "system", "everywhere"), (bool,)),
     },
+    "prebuilt": {"projects": (list,), "page": (str,), "collection": (str,)},
 }
 _TYPE_NAMES = {list: "a list of strings", dict: "a table", str: "a string", bool: "true or false"}
 
@@ -37,24 +41,44 @@ def load_rules(paths: Iterable[StrPath] = ()) -> Rules:
     user_files = [_read(Path(path)) for path in paths]
 
     def parse() -> tuple[list[PackageRule], list[LibraryRule]]:
-        files = [_read(BUILT_IN), *user_files]
+        files = [file[:2] for file in (_read(BUILT_IN), *user_files)]
         # Rules for a package add up. For a library the first rule holds, so the last file comes first.
         return [rule for rules, _ in files for rule in rules], [rule for _, rules in files[::-1] for rule in rules]
 
-    return Rules(parse, repr(user_files))
+    def prebuilt() -> list[PrebuiltRule]:
+        return [rule for *_, rules in (*user_files, _read(PREBUILT)) for rule in rules]
+
+    return Rules(parse, repr(user_files), prebuilt)
 
 
-def _read(path: Path) -> tuple[list[PackageRule], list[LibraryRule]]:
+def _read(path: Path) -> tuple[list[PackageRule], list[LibraryRule], list[PrebuiltRule]]:
     document = read_toml(path)
     check_format(document, FORMAT, path, "a rules file")
     if unknown := sorted(document.keys() - {"format", *_KEYS}):
-        raise InputError(f"{path}: unknown key {unknown[0]!r}; expected [[package]] or [[library]]")
+        raise InputError(f"{path}: unknown key {unknown[0]!r}; expected [[package]], [[library]] or [[prebuilt]]")
     packages = [
         replace(PackageRule(**values), names=tuple(map(normal_name, values["names"])))
         for values in _tables(document, "package", path)
     ]
     libraries = [rule for values in _tables(document, "library", path) for rule in _libraries(values)]
-    return packages, libraries
+    pages = [_prebuilt(values, path, number) for number, values in enumerate(_tables(document, "prebuilt", path), 1)]
+    return packages, libraries, pages
+
+
+def _prebuilt(values: dict[str, Any], path: Path, number: int) -> PrebuiltRule:
+    """The rule of one [[prebuilt]] table. A page that is no URL is a path, relative to the rules file."""
+    place, page = f"{path}: [[prebuilt]] number {number}", values.get("page", "").strip()
+    if not page:
+        raise InputError(f"{place} has no 'page'")
+    if unknown := [field for field in re.findall(r"\{\w*\}|[{}]", page) if field not in _PAGE_FIELDS]:
+        raise InputError(f"'page' has the unknown field {unknown[0]}; the fields are {', '.join(_PAGE_FIELDS)}", place)
+    if not is_url(page):
+        page = to_url(page, path.parent).replace("%7B", "{").replace("%7D", "}")
+    elif not page.startswith(("http://", "https://", "file:")):
+        raise InputError("'page' must be a path, or an http or https URL", place)
+    if invalid := [name for name in values["projects"] if not re.fullmatch(r"[\w.-]+", name)]:
+        raise InputError(f"'projects' takes the names of projects, and {invalid[0]!r} is none", place)
+    return PrebuiltRule(tuple(map(normal_name, values["projects"])), page, values.get("collection"), path == PREBUILT)
 
 
 def _libraries(values: dict[str, Any]) -> Iterator[LibraryRule]:
@@ -71,7 +95,7 @@ def _libraries(values: dict[str, Any]) -> Iterator[LibraryRule]:
 
 
 def _tables(document: dict[str, Any], kind: str, path: Path) -> Iterator[dict[str, Any]]:
-    """Each [[package]] or [[library]] table, checked, as the arguments of its rule."""
+    """Each table of one kind, such as [[package]], checked, as the arguments of its rule."""
     tables = document.get(kind, [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise InputError(f"{path}: write each {kind} rule under [[{kind}]], with double brackets")

@@ -41,6 +41,8 @@ class Settings(Request):
     no_binary: Sequence[str] = ()
     prefer_binary: bool = False
     no_build_isolation: bool = False
+    prebuilt: bool | None = None  # None: as the earlier lock was made. False also drops the pages that it names
+    prebuilt_from: Sequence[str] = ()
 
     cert: str | None = None
     client_cert: str | None = None

@@ -65,12 +65,27 @@ class LibraryRule:
         return tuple(map(_literal_start, self.sonames))
 
 
+@dataclass(frozen=True)
+class PrebuiltRule:
+    """A page on which some projects have wheels."""
+
+    projects: tuple[str, ...]
+    page: str  # a URL with fields such as {torch}
+    collection: str | None = None  # the name for --prebuilt-from; None if the page is the publisher's
+    is_shipped: bool = False
+
+
 class Rules:
     """The built-in rules and the user's. They are parsed at first use, which a warm run never reaches."""
 
-    def __init__(self, parse: Callable[[], tuple[Sequence[PackageRule], Sequence[LibraryRule]]], identity: str) -> None:
+    def __init__(
+        self,
+        parse: Callable[[], tuple[Sequence[PackageRule], Sequence[LibraryRule]]],
+        identity: str,
+        prebuilt: Callable[[], Sequence[PrebuiltRule]] = tuple,
+    ) -> None:
         self.identity = identity  # a value that changes when the user's rules do
-        self._parse = cache(parse)
+        self._parse, self._prebuilt = cache(parse), cache(prebuilt)
         self._by_name: dict[str, PackageRule] = {}
         self._by_soname: dict[str, LibraryRule | None] = {}
 
@@ -78,6 +93,16 @@ class Rules:
     def toolkit_projects(self) -> frozenset[str]:
         """The projects that ship parts of a GPU toolkit."""
         return frozenset(name for rule in self._parse()[1] if rule.toolkit for name in rule.projects)
+
+    @property
+    def collections(self) -> list[str]:
+        """The names that `--prebuilt-from` takes."""
+        return sorted({rule.collection for rule in self._prebuilt() if rule.collection})
+
+    def prebuilt(self, name: str, collection: str | None = None) -> list[PrebuiltRule]:
+        """The pages of a project's publisher, or else of a collection. The user's rules replace the shipped ones."""
+        found = [rule for rule in self._prebuilt() if rule.collection == collection and name in rule.projects]
+        return [rule for rule in found if not rule.is_shipped] or found
 
     def is_toolkit(self, soname: str) -> bool:
         """Whether a library is part of a GPU toolkit."""
