@@ -131,7 +131,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code. Errors are printed, and not raised."""
     try:
         arguments = _parse(list(sys.argv[1:] if argv is None else argv))
-        with log_to_stderr(getattr(arguments, "verbose", None) or 0), refusals_as_errors():
+        is_quiet = any(getattr(arguments, name, False) for name in ("quiet", "json"))
+        with log_to_stderr(getattr(arguments, "verbose", None) or 0, is_quiet), refusals_as_errors():
             code: int = arguments.run(arguments)
         sys.stdout.flush()
         return code

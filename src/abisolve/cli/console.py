@@ -56,8 +56,13 @@ class _StderrHandler(logging.Handler):
 
 
 @contextmanager
-def log_to_stderr(verbosity: int) -> Iterator[None]:
-    """Show warnings; at 1 the solver's decisions too; and at 2 requests and cache hits as well."""
+def log_to_stderr(verbosity: int, is_quiet: bool = False) -> Iterator[None]:
+    """Show warnings and, unless it is quiet, the progress of builds.
+
+    At 1, show the solver's decisions and the output of builds too; and at 2 requests and cache hits as well.
+    """
+    builds = logging.getLogger("abisolve.build")
+    builds.setLevel(logging.DEBUG if verbosity else logging.WARNING if is_quiet else logging.INFO)
     logger, handler = logging.getLogger("abisolve"), _StderrHandler()
     logger.setLevel([logging.WARNING, logging.INFO, logging.DEBUG][min(verbosity, 2)])
     logger.addHandler(handler)
@@ -66,6 +71,7 @@ def log_to_stderr(verbosity: int) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(logging.NOTSET)
+        builds.setLevel(logging.NOTSET)
 
 
 @contextmanager

@@ -1,14 +1,13 @@
 """Open what an operation starts from: a session, the sources and the targets."""
 
 import logging
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from abisolve.environment.building.source_metadata import source_metadata
+from abisolve.facts.store.database import cache_folder
 from abisolve.index.network import NetworkSettings
 from abisolve.index.sources import Sources, network_settings, read_sources
 from abisolve.model.errors import NoSolutionError, UncheckableError
@@ -22,15 +21,6 @@ from abisolve.reporting.wordings import target_line, worded
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
 from abisolve.targets.target_lists import TargetSettings, refuse_several
-
-
-def cache_folder(settings: Settings) -> Path:
-    """Where the cache is."""
-    if chosen := settings.cache_dir or os.environ.get("ABISOLVE_CACHE_DIR"):
-        return Path(os.path.expanduser(chosen))
-    import platformdirs  # slow to import, and needless if the cache is named
-
-    return platformdirs.user_cache_path("abisolve")
 
 
 def open_session(

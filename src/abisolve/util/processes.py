@@ -98,20 +98,36 @@ def run_child(
     seconds: int | None = None,
     inherited: Sequence[int] = (),
     cwd: Path | None = None,
+    watch: Callable[[bytes], None] | None = None,
 ) -> tuple[int | None, str]:
     """Run a command, and then kill whatever it started. Return its exit code and the end of its output.
 
     `folder` takes its temporary files, and it runs there unless `cwd` is given.
     The code is None if it ran out of time. The child keeps the `inherited` file descriptors open.
+    `watch` is called several times a second, with the whole lines of output that are new.
     """
     temporary = dict.fromkeys(("TMPDIR", "TEMP", "TMP") if sys.platform == "win32" else ("TMPDIR",), str(folder))
-    with tempfile.TemporaryFile(dir=folder) as output:
+    with tempfile.NamedTemporaryFile(dir=folder) as output, open(output.name, "rb", opener=_shared) as reader:
+
+        def poll() -> None:
+            if watch:
+                lines, newline, rest = reader.read().rpartition(b"\n")
+                reader.seek(-len(rest), os.SEEK_CUR)
+                watch(lines + newline)
+
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         options = {"cwd": cwd or folder, "env": {**variables, **temporary}, "pass_fds": inherited}
         with _with_descendants(command, **options, **streams) as child:
-            code = _wait(child, seconds)
+            code = _wait(child, seconds, poll)
+        if watch:
+            watch(reader.read())
         output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
         return code, decode_local(output.read())
+
+
+def _shared(path: str, flags: int) -> int:
+    """Open a temporary file for a second time. Windows allows that only with the flag that it was made with."""
+    return os.open(path, flags | getattr(os, "O_TEMPORARY", 0))
 
 
 @contextmanager
@@ -134,14 +150,43 @@ def kill_group(child: subprocess.Popen[bytes]) -> None:
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):  # macOS denies it where only dead processes are left
             os.killpg(child.pid, signal.SIGKILL)
+        if child.returncode != 0:
+            _kill_session(child.pid)
     child.kill()
     child.wait()
 
 
-def _wait(child: subprocess.Popen[bytes], seconds: int | None) -> int | None:
+def _kill_session(leader: int) -> None:
+    """Kill the rest of a child's session. ninja gives each compiler a process group of its own."""
+    if sys.platform == "win32":
+        return
+    killed: set[int] = set()
+    while True:
+        before = len(killed)
+        for pid in _process_ids() - killed:
+            with suppress(OSError):
+                if os.getsid(pid) == leader:
+                    killed.add(pid)
+                    os.kill(pid, signal.SIGKILL)
+        if len(killed) == before:  # so none was started meanwhile
+            return
+
+
+def _process_ids() -> set[int]:
+    names: Sequence[str] = ()
+    with suppress(OSError, subprocess.SubprocessError):
+        has_proc = os.path.isdir("/proc/self")
+        names = (
+            os.listdir("/proc") if has_proc else subprocess.check_output(["/bin/ps", "-Ao", "pid="], text=True).split()
+        )
+    return {int(name) for name in names if name.isdigit() and int(name)}
+
+
+def _wait(child: subprocess.Popen[bytes], seconds: int | None, poll: Callable[[], None]) -> int | None:
     """A child's exit code, or None if it runs out of time. On Windows Ctrl-C would not end one long wait."""
     end = time.monotonic() + (seconds or float("inf"))
     while time.monotonic() < end:
         with suppress(subprocess.TimeoutExpired):
             return child.wait(_POLL_SECONDS)
+        poll()
     return None

@@ -7,7 +7,7 @@ build.py that many projects have.
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBac
 from abisolve.environment.building.isolation import IsolatedEnvironment, pip_variables
 from abisolve.environment.building.source_trees import SourceTree, source_tree
 from abisolve.environment.building.steps import BuildError, Steps
+from abisolve.facts.store.database import LOG_FOLDER, cache_folder
 from abisolve.formats.archives.metadata import parse_metadata
 from abisolve.index.sources import Sources
 from abisolve.model.errors import CorruptError, InputError, disk_errors
@@ -47,6 +48,7 @@ class Builder:
     sources: Sources
     python: str  # the command that starts `sources.python`
     inherited: Sequence[int] = ()  # the file descriptors that children keep open
+    title: str = "a package"  # what is built, for the lines of progress and the log's name
 
     def metadata(self, location: str) -> tuple[Metadata, str | None]:
         """The metadata that a build gives, and the commit if the source is a repository."""
@@ -79,9 +81,11 @@ class Builder:
         is_off_for_pip = self.sources.pip.text("no-build-isolation") and not self.sources.pip.flag("no-build-isolation")
         is_isolated = not (self.sources.settings.no_build_isolation or is_off_for_pip)
         warnings.simplefilter("ignore", BuildBackendWarning)  # they are for the project's authors
-        with scratch_folder() as scratch:
-            steps = Steps(scratch, self.inherited)
+        with scratch_folder() as scratch, ExitStack() as stack:
+            steps = Steps(scratch, self.inherited, self.title)
+            stack.enter_context(steps.logged(cache_folder(self.sources.settings) / LOG_FOLDER))
             source = source_tree(location, checkout or scratch / "source", steps)
+            stack.enter_context(source.left_as_it_was(is_editable=checkout is not None))
             requires, name, backend_path = _build_system(source.project)
             isolated = IsolatedEnvironment(self.python, self.sources, steps) if is_isolated else None
             variables = os.environ | pip_variables(self.sources)  # a backend may run pip too

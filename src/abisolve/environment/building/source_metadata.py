@@ -1,6 +1,5 @@
 """The metadata of sdists, folders and repositories: as stated where that can be trusted, or else from a build."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -12,9 +11,6 @@ from abisolve.model.facts import Metadata
 from abisolve.model.urls import display, local_path, to_url
 from abisolve.packages.archive import Archive
 from abisolve.targets.environment_folders import python_in
-
-_LINES_SHOWN = 12
-_NETWORK_TROUBLE = re.compile(r"NewConnectionError|ConnectTimeout|ReadTimeout|Could not resolve host|Failed to connect")
 
 
 def source_metadata(sources: Sources, source: Archive | str) -> tuple[Metadata, str | None]:
@@ -69,21 +65,8 @@ def _build(sources: Sources, location: str, title: str) -> tuple[Metadata, str |
     if python and (prefix / "pyvenv.cfg").is_file():
         python = python_in(prefix) or python
     try:
-        return Builder(sources, python or sys.executable).metadata(location)  # ours stands in for another machine's
+        # Ours stands in for another machine's.
+        return Builder(sources, python or sys.executable, title=title).metadata(location)
     except BuildError as error:
-        raise _failure(title, error.program, error.output) from None
-
-
-def _failure(title: str, program: str, output: str) -> AccessError | InputError:
-    """The error for a failed build, with the end of its output."""
-    lines = [line.strip() for line in output.partition("[end of output]")[0].splitlines()]
-    # The frames of the build's traceback say nothing to the user.
-    lines = [line for line in lines if line.strip("^~") and not line.startswith(("File ", "Traceback"))]
-    message = "\n  ".join([f"cannot build {title} to learn its requirements; {program} says:", *lines[-_LINES_SHOWN:]])
-    if missing := re.search(r"No module named '(\w+)'", output):
-        message += (
-            f"\nhint: its build imports {missing[1]} without declaring it, so it cannot be built in isolation. "
-            "Supply wheels instead: `--find-links PAGE_OR_FOLDER` lets abisolve choose the one that links, "
-            "and `name @ URL` names one"
-        )
-    return AccessError(message) if _NETWORK_TROUBLE.search(output) else InputError(message)
+        message = error.message(title, " to learn its requirements")
+        raise (AccessError(message) if error.kind == "network" else InputError(message)) from None

@@ -5,7 +5,10 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +16,10 @@ from abisolve.environment.building.steps import Steps
 from abisolve.index.credentials import git_login
 from abisolve.model.errors import disk_errors
 from abisolve.model.urls import local_path, split_repository, userinfo, without_login
+from abisolve.util.processes import uninterrupted
+
+# The folders that backends make in a project. setuptools would reuse the objects in `build` for another torch.
+_LEFTOVERS = ("build", "_skbuild", ".eggs", ".mesonpy-*", "*.egg-info", "*/*.egg-info", "__pycache__", "*/__pycache__")
 
 
 class SourceTree(NamedTuple):
@@ -30,6 +37,22 @@ class SourceTree(NamedTuple):
     @property
     def project(self) -> Path:
         return self.root / self.subdirectory
+
+    @contextmanager
+    def left_as_it_was(self, is_editable: bool) -> Iterator[None]:
+        """Remove the folders that a build adds to the project. An editable one that succeeds may need them."""
+
+        def leftovers() -> set[Path]:
+            return {path for pattern in _LEFTOVERS for path in self.project.glob(pattern)}
+
+        before, is_kept = leftovers(), False
+        try:
+            yield
+            is_kept = is_editable
+        finally:
+            with uninterrupted():
+                for path in () if is_kept else leftovers() - before:
+                    shutil.rmtree(path, ignore_errors=True)
 
     def record_origin(self, dist_info: Path, is_editable: bool) -> None:
         """Make the direct_url.json (PEP 610) of an unpacked wheel name this source, in place of the wheel."""

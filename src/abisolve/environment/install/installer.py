@@ -126,12 +126,12 @@ class Installer:
                 location = at_commit(str(line.requirement.url), commit_of(location))
             if line.editable and may_be_editable:
                 checkout = self._checkouts() / file.name
-        builder, task = Builder(self.sources, self.builder, self._inherited), f"building {file}"
+        builder = Builder(self.sources, self.builder, self._inherited, title=str(file))
         try:
-            with self.session.working_on(task):
+            with self.session.working_on(f"building {file}"):
                 return builder.wheel(location, self.folder / f"built-{next(self._numbers)}", settings, checkout)
         except BuildError as error:
-            raise _failure(error.program, task, error.output) from None
+            raise InstallError(error.message(str(file)), error.program) from None
 
     def _checkouts(self) -> Path:
         """The folder where pip would keep the checkouts of editable repositories."""
@@ -198,12 +198,8 @@ class Installer:
         with self.session.working_on("installing"), disk_errors(f"cannot run {name}"):
             code, output = run_child(command, self.folder, variables, inherited=self._inherited)
         if code:
-            raise _failure(name, "installing", without_credentials(output))
-
-
-def _failure(program: str, task: str, output: str) -> InstallError:
-    said = output.strip().splitlines()[-_LINES_SHOWN:]
-    return InstallError("\n  ".join([f"{program} failed while {task}; it says:", *said]), program)
+            said = without_credentials(output).strip().splitlines()[-_LINES_SHOWN:]
+            raise InstallError("\n  ".join([f"{name} failed while installing; it says:", *said]), name)
 
 
 def _hash(path: Path, algorithm: str = "sha256") -> str:

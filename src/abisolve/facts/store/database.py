@@ -1,5 +1,6 @@
 """The user's cache: one SQLite file that several processes can share."""
 
+import os
 import sqlite3
 import threading
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from abisolve.model.errors import AccessError
+from abisolve.model.request import Settings
 from abisolve.util.deflate import zlib
 
 T = TypeVar("T")
@@ -17,6 +19,7 @@ T = TypeVar("T")
 # versions. The number is in the file's name, so releases that share a folder do not disturb each other.
 FORMAT = 6
 REPODATA_FOLDER = "repodata"  # beside the database: the records of conda channels
+LOG_FOLDER = "build-logs"  # beside it too: the output of the builds that failed
 _TABLES = (
     "facts (key TEXT, name TEXT, value BLOB NOT NULL, checksum INTEGER, PRIMARY KEY (key, name))",
     "uses (key TEXT PRIMARY KEY, day INTEGER NOT NULL) WITHOUT ROWID",
@@ -30,6 +33,15 @@ _DELETE = "DELETE FROM facts WHERE key = ?"
 _BUSY_SECONDS = 60
 # Python cannot decode an error's message if that quotes a damaged schema.
 _ERRORS = (sqlite3.Error, UnicodeDecodeError)
+
+
+def cache_folder(settings: Settings) -> Path:
+    """Where the cache is."""
+    if chosen := settings.cache_dir or os.environ.get("ABISOLVE_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    import platformdirs  # slow to import, and needless if the cache is named
+
+    return platformdirs.user_cache_path("abisolve")
 
 
 class Database:
