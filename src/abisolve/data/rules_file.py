@@ -21,7 +21,7 @@ _PAGE_FIELDS = ("{project}", "{version}", "{torch}", "{torch_minor}", "{backend}
 _KEYS: dict[str, dict[str, tuple[type, ...]]] = {
     "package": {
         **dict.fromkeys(("names", "preload", "preload-global", "search", "opens", "optional"), (list,)),
-        **dict.fromkeys(("brings", "unstable", "first-use"), (list,)),
+        **dict.fromkeys(("brings", "unstable", "first-use", "build-imports"), (list,)),
         "one-of": (str,),
         "by-backend": (dict,),
     },

@@ -16,7 +16,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.metadata_overrides import Amendments
 from abisolve.model.request import Settings
-from abisolve.model.target import Interpreter
+from abisolve.model.target import Interpreter, Target
 from abisolve.model.urls import without_credentials
 
 _PAIRS = ("--only-binary", "--no-binary"), ("--all-releases", "--only-final")
@@ -67,6 +67,7 @@ class Sources:
     # By project, the metadata that a lock gives for an sdist or a source tree. With it, nothing has to be built.
     stated: dict[str, Metadata] = field(default_factory=dict)
     amendments: Amendments = field(default_factory=Amendments)  # what a project says of packages' metadata
+    target: Target | None = None  # whose Python the metadata of sdists is for
 
     @property
     def indexes(self) -> list[str]:
@@ -78,7 +79,7 @@ class Sources:
 
     def with_files(self, options: Iterable[Option], routes: Iterable[Route] = ()) -> Sources:
         """New sources, with the options of the user's files between pip's settings and the command line."""
-        merged = Sources(self.settings, self.python, self.pip, routes=list(routes))
+        merged = Sources(self.settings, self.python, self.pip, routes=list(routes), target=self.target)
         for option in (*_from_pip(self.pip), *_from_settings(self.settings)):
             merged._apply(option)
         for option in options:

@@ -99,6 +99,16 @@ class Doubt(RemarkKind):
     NO_TABLES = auto()
 
 
+class Stated(RemarkKind):
+    """Why the requirements that are taken for an sdist or a source tree may not be those of a build on the target."""
+
+    FRAMEWORK = auto()
+    NO_PYTHON = auto()
+    FAILED_BUILD = auto()
+    OTHER_PYTHON = auto()
+    OTHER_PLATFORM = auto()
+
+
 class Rejection(RemarkKind):
     """Why a file is of no use, or why a requirement has none."""
 
@@ -129,6 +139,8 @@ class Notice(RemarkKind):
     """Something to know about a lock that was made."""
 
     PURE_WHEEL = auto()
+    TO_BE_COMPILED = auto()
+    UNCONFIRMED = auto()
     ADDED = auto()
     UNDECLARED = auto()
     NIGHTLIES = auto()

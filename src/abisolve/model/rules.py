@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from typing import Any
 
+from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import library_name, matches, unhashed
 
 
@@ -26,6 +27,7 @@ class PackageRule:
     brings: tuple[str, ...] = ()
     unstable: tuple[str, ...] = ()
     first_use: tuple[str, ...] = ()
+    build_imports: tuple[str, ...] = ()
 
     def extended(self, later: PackageRule) -> PackageRule:
         """This rule with a later one on top: lists are joined, and other values replaced."""
@@ -118,6 +120,15 @@ class Rules:
                     merged = merged.extended(rule)
             self._by_name[name] = merged
         return self._by_name[name]
+
+    def is_framework(self, name: str) -> bool:
+        """Whether extensions are built against a project, which is too large to fetch only to learn requirements."""
+        return bool(self.package(name).brings or self.package(name).build_imports)
+
+    def framework_of(self, module: str) -> str | None:
+        """The framework that a build means when it imports a top-level module."""
+        named = (rule.names[0] for rule in self._parse()[0] if rule.names and module in rule.build_imports)
+        return next(named, normal_name(module) if self.is_framework(normal_name(module)) else None)
 
     def library(self, soname: str) -> LibraryRule | None:
         """The first rule that covers a library, by its file's name less any vendored copy's hash, or by its path."""

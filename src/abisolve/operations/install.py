@@ -199,7 +199,7 @@ def _notices(solved: Solved, plan: InstallPlan) -> Iterator[Remark]:
     assert inputs.keeping is not None
     yield from solved.notices
     for notice in notices_on(solved):
-        if notice.kind not in (Notice.NIGHTLIES, Notice.OVERRIDES, Ignored.EVERYTHING):
+        if notice.kind not in (Notice.NIGHTLIES, Notice.OVERRIDES, Notice.TO_BE_COMPILED, Ignored.EVERYTHING):
             yield notice
     for line in inputs.given.requirements:
         if line not in solved.given.requirements:

@@ -72,7 +72,8 @@ def open_targets(
         runs = []
         for one, python, its_sources in zip(wanted, pythons, sources, strict=True):
             target = choose_target(one.settings, python, session.disk, one.platform)
-            runs.append(TargetRun(its_sources, replace(target, origins=(one.origin,)) if one.origin else target))
+            target = replace(target, origins=(one.origin,)) if one.origin else target
+            runs.append(TargetRun(replace(its_sources, target=target), target))
         try:
             with refusals_as_errors():
                 yield session, runs

@@ -22,6 +22,7 @@ from abisolve.model.package import CandidatePackage
 from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.requires_dist import requirements_of
+from abisolve.model.source_metadata import SourceMetadata
 from abisolve.model.target import Target
 from abisolve.model.urls import at_commit, display, escaped, filename_of, is_url, is_vcs, local_path, split_hash, to_url
 from abisolve.packages import wheel_sources
@@ -76,7 +77,7 @@ class Repository:
         self._lock = threading.Lock()
         self.read_ahead = ReadAhead(session, self._projects)
         self._direct: dict[str, PackageFile] = {}
-        self._built: dict[PackageFile, Metadata] = {}
+        self._built: dict[PackageFile, SourceMetadata] = {}
 
     def project(self, name: str) -> ProjectReleases:
         return self._lookup(name).result()
@@ -164,8 +165,13 @@ class Repository:
         if stated := self.sources.amendments.stated_for(file.name, file.release):
             return stated
         if file not in self._built:
-            self._built[file] = self.session.source_metadata(self.sources, archive_of(self.session, file))[0]
-        return self._built[file]
+            self._built[file] = self.session.source_metadata(self.sources, archive_of(self.session, file))
+        return self._built[file].metadata
+
+    def source(self, file: PackageFile) -> SourceMetadata:
+        """How the metadata of an sdist or a source tree was learnt, and which frameworks its build needs."""
+        metadata = self._unamended(file)
+        return self._built.get(file) or SourceMetadata(metadata)
 
     def is_pure(self, file: PackageFile) -> bool:
         """Whether an sdist or a source tree is known to be pure Python."""
@@ -200,16 +206,18 @@ class Repository:
 
         file = PackageFile(address, filename, Version("0"), filename, sha256)  # until its metadata is known
         if is_vcs(url) or (path is not None and path.is_dir()):
-            metadata, commit = (stated, None) if stated else self.session.source_metadata(self.sources, secret_url)
-            file = replace(file, url=at_commit(url, commit) if commit else url, kind=FileKind.TREE)
+            found = SourceMetadata(stated) if stated else self.session.source_metadata(self.sources, secret_url)
+            file = replace(file, url=at_commit(url, found.commit) if found.commit else url, kind=FileKind.TREE)
         elif filename.endswith(SDIST_SUFFIXES):
-            metadata = stated or self.session.source_metadata(self.sources, Archive(self.session, file))[0]
+            archive = Archive(self.session, file)
+            found = SourceMetadata(stated) if stated else self.session.source_metadata(self.sources, archive)
         else:
             raise InputError(f"{display(url)} is not a wheel, an sdist, a folder or a repository")
+        metadata = found.metadata
         if (version := parse_version(metadata.version)) is None:
             raise InputError(f"{display(url)} has the malformed version {metadata.version}")
         file = replace(file, name=normal_name(metadata.name), version=version)
-        self._built[file] = metadata
+        self._built[file] = found
         return file
 
     def installable(self, name: str | None, url: str) -> PackageFile:
@@ -276,7 +284,7 @@ def open_repository(
         finder = BackendFinder(
             session.pages, locations, file_filter, channel, target.backend, pinned or {}, requires, is_exclusive
         )
-    return Repository(session, finder, sources, installed)
+    return Repository(session, finder, replace(sources, target=target), installed)
 
 
 def torch_channel(session: Session, sources: Sources) -> Channel:

@@ -20,6 +20,7 @@ from abisolve.index.remote import RemoteFile
 from abisolve.model.facts import Metadata
 from abisolve.model.package_file import PackageFile
 from abisolve.model.results import Progress, ProgressCallback
+from abisolve.model.source_metadata import SourceMetadata
 from abisolve.targets.hosts.this_machine import DiskObjects
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Session(AbstractContextManager["Session"]):
     """The cache, the HTTP client, the thread pools and the open files of one run."""
 
     # The function of this name in environment/building, which `open_session` sets. A crawl's worker reads no sdists.
-    source_metadata: Callable[..., tuple[Metadata, str | None]]
+    source_metadata: Callable[..., SourceMetadata]
 
     def __init__(self, cache: Path, network: NetworkSettings, progress: ProgressCallback | None = None) -> None:
         self.database = Database(cache)

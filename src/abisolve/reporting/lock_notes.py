@@ -50,6 +50,8 @@ def _notes_on(entry: LockEntry, solved: Solved) -> Iterator[Note]:
         yield Note(f"added for {fault.libraries[0]}, which {fault.root} needs and {fault.package} does not ask for")
     if name in solution.pure:
         yield Note("the pure-Python wheel, since no native wheel of this release links")
+    if not (file.is_binary or file.is_conda) and (doubt := solved.repository.source(file).doubt):
+        yield Note(worded(doubt))
     yield from _doubt_notes(name, solved.assessment)
     if alone := solved.alone.get(name):
         yield Note("which it would get alone", NoteKind.SHARED, alone.release)

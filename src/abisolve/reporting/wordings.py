@@ -16,6 +16,7 @@ from abisolve.model.remarks import (
     Rejection,
     Remark,
     RemarkKind,
+    Stated,
 )
 from abisolve.model.results import PinChange
 from abisolve.model.target import Gpu, Target
@@ -86,6 +87,13 @@ def _no_file(release: str, reasons: Sequence[Remark], more: bool, note: Remark |
 def _backend(name: str, gpu: Gpu, failures: Mapping[str, Exception]) -> str:
     passed = "".join(f"; not {other}, where {str(error).splitlines()[0]}" for other, error in failures.items())
     return f"chose the torch backend {name}, the best for {gpu}{passed}"
+
+
+def _to_be_compiled(files: Sequence[str], frameworks: Sequence[str], published: Sequence[str]) -> str:
+    ways = [f"`--prebuilt` looks among the wheels published for {listed(published)}"] if published else []
+    ways += ["`--build` compiles against this lock", "`abisolve install -r LOCK` compiles as it installs"]
+    subject = f"{listed(files)} {'is' if len(files) == 1 else 'are'}"
+    return "\n    ".join([f"{subject} still to be compiled against {listed(frameworks)}; ways on:", *ways])
 
 
 _LAYOUT = "and uses a C++ interface that is laid out differently in"
@@ -192,6 +200,13 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Doubt.NO_ABI: "--no-abi was given".format,
     Doubt.NO_LOADER: "the loader of {platform} is not modelled".format,
     Doubt.NO_TABLES: "there are no tables for {platform}; save one with `abisolve host`".format,
+    Stated.FRAMEWORK: lambda names: f"its requirements are taken as stated, since its build needs {listed(names)}",
+    Stated.NO_PYTHON: "its requirements are taken as stated, since no Python {version} is here to build it".format,
+    Stated.FAILED_BUILD: "its requirements are taken as stated, since its build fails on this machine".format,
+    Stated.OTHER_PYTHON: (
+        "it states no requirements, and no Python {version} is here, so they come from a build on another"
+    ).format,
+    Stated.OTHER_PLATFORM: "its requirements come from a build on {here}, and its setup.py tests the platform".format,
     Rejection.MALFORMED_NAME: "is a wheel variant or has a malformed name".format,
     Rejection.OTHER_PLATFORM: "is for another Python or platform".format,
     Rejection.NO_BINARY: "is ruled out by --no-binary".format,
@@ -221,6 +236,10 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         + f" it is taken from {index} alone"
     ),
     Notice.PURE_WHEEL: "{file} is locked to its pure-Python wheel, since no native wheel links".format,
+    Notice.TO_BE_COMPILED: _to_be_compiled,
+    Notice.UNCONFIRMED: lambda file, why: (
+        f"{file}: {worded(why)}" + "".join(f": {cause}" for key, cause in why.values if key == "cause")
+    ),
     Notice.ADDED: "added {file}: {user} needs its {soname} and does not say so".format,
     Notice.UNDECLARED: "added {file}: {user} imports it and does not say so".format,
     Notice.NIGHTLIES: lambda names: (

@@ -58,7 +58,8 @@ class IsolatedEnvironment:
         self._sources, self._steps = sources, steps
         self._installed: set[str] = set()
         # A Python that is too old for abisolve's pip gets the pip that it came with.
-        has_our_pip = supports_python(metadata.metadata("pip")["Requires-Python"], sources.python.version)
+        version = (sources.target.interpreter if sources.target else sources.python).version
+        has_our_pip = supports_python(metadata.metadata("pip")["Requires-Python"], version)
         folder = steps.scratch / "environment"
         options = ["--without-pip"] if has_our_pip or base == sys.executable else []
         steps.run("venv", [base, "-I", "-m", "venv", *options, str(folder)], os.environ)

@@ -1,72 +1,185 @@
-"""The metadata of sdists, folders and repositories: as stated where that can be trusted, or else from a build."""
+"""The metadata of sdists, folders and repositories: as their files state it, or from a build on the target's Python.
+
+What is stated counts where a standard makes it binding, and where a build would need a framework or a Python that is
+not here. In the last two cases the result carries a doubt.
+"""
+
+from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from abisolve.data.rules_file import load_rules
 from abisolve.facts.store import codec
 from abisolve.index.http import OfflineError
 from abisolve.index.sources import Sources
-from abisolve.model.errors import AccessError, InputError, disk_errors
+from abisolve.model.errors import AccessError, InputError
 from abisolve.model.facts import Metadata
+from abisolve.model.metadata_overrides import project_of
+from abisolve.model.remarks import Remark, Stated
+from abisolve.model.rules import Rules
+from abisolve.model.source_metadata import SourceDescription, SourceMetadata
 from abisolve.model.urls import display, local_path, to_url
 from abisolve.packages.archive import Archive
+from abisolve.packages.pure_sdists import is_pure_sdist
 from abisolve.targets.environment_folders import python_in
 
+if TYPE_CHECKING:
+    from abisolve.environment.building.steps import BuildError
 
-def source_metadata(sources: Sources, source: Archive | str) -> tuple[Metadata, str | None]:
-    """The metadata of an sdist, or of the folder or repository at a URL, and a repository's commit."""
+_DESCRIPTION_ROW = "source description"
+
+
+def source_metadata(sources: Sources, source: Archive | str) -> SourceMetadata:
+    """The metadata of an sdist, or of the folder or repository at a URL."""
     if isinstance(source, Archive):
-        return _sdist_metadata(sources, source), None
-    from abisolve.formats.archives import sdist  # keeps tarfile out of a warm run
+        return _of_sdist(sources, source)
+    # These keep the builder and subprocess out of a run that has no source tree.
+    from abisolve.environment.building.descriptions import describe_folder
+    from abisolve.environment.building.source_trees import source_tree
+    from abisolve.environment.building.steps import BuildError, Steps
+    from abisolve.formats.archives.pure_python import is_pure_folder
+    from abisolve.util.processes import scratch_folder
 
-    if (folder := local_path(source)) and "subdirectory=" not in source and (folder / "pyproject.toml").is_file():
-        with disk_errors(f"cannot read {folder / 'pyproject.toml'}"):
-            stated = sdist.static_metadata({"pyproject.toml": (folder / "pyproject.toml").read_bytes()}, None)
-        if stated:
-            return stated, None
-    return _build(sources, source, display(source))
+    title = display(source)
+    if not local_path(source):
+        _refuse_forbidden_build(sources, title)
+    with scratch_folder() as scratch:
+        try:
+            tree = source_tree(source, scratch / "source", Steps(scratch, ()))
+        except BuildError as error:
+            raise _failure(title, error) from None
+        folder = tree.project
+        choice = _Choice(sources, title, describe_folder(folder), lambda: is_pure_folder(folder))
+        return (choice.without_build() or choice.built(lambda: folder.absolute().as_uri()))._replace(commit=tree.commit)
 
 
 def folder_metadata(sources: Sources, folder: Path) -> Metadata:
-    return source_metadata(sources, to_url(str(folder)))[0]
+    return source_metadata(sources, to_url(str(folder))).metadata
 
 
-def _sdist_metadata(sources: Sources, archive: Archive) -> Metadata:
-    """An sdist's metadata, through the cache. What a build gives holds only for the Python that built it."""
-    built_row = f"Metadata built by {sources.python}"
-    for row in ("Metadata", built_row):
-        if plain := codec.unpack(archive.load(row)):
-            return codec.record_from(Metadata, plain)
-    # These keep tarfile and tempfile out of a warm run.
-    from abisolve.formats.archives import sdist
-    from abisolve.util.processes import scratch_folder
+def build_python(sources: Sources) -> str | None:
+    """The command that starts the target's Python on this machine. None if there is no such Python."""
+    from abisolve.targets.installed_pythons import find_python, language_of
 
-    filename, version = archive.file.filename, str(archive.file.version) if archive.file.source else None
-    row = "Metadata"
-    metadata = archive.read_whole(lambda data: sdist.static_metadata(sdist.read_descriptions(data, filename), version))
-    if metadata is None:
-        with archive.session.working_on(f"building {archive.file}"), scratch_folder() as folder:
-            row, metadata = built_row, _build(sources, archive.copy_to(folder).as_uri(), filename)[0]
-    archive.save({row: codec.pack(codec.to_plain(metadata))})
-    return metadata
+    python, wanted = sources.python, sources.target.interpreter if sources.target else sources.python
+    if not python.executable or language_of(python) != language_of(wanted):
+        found = find_python(wanted)
+        return found.executable if found else None
+    # An executable's real path lies outside its virtual environment, which has what an unisolated build needs.
+    prefix = Path(python.prefix)
+    return ((prefix / "pyvenv.cfg").is_file() and python_in(prefix)) or python.executable
 
 
-def _build(sources: Sources, location: str, title: str) -> tuple[Metadata, str | None]:
+def _of_sdist(sources: Sources, archive: Archive) -> SourceMetadata:
+    """An sdist's metadata, through the cache. What a build gives holds only for the same Python and settings."""
+    choice = _Choice(sources, archive.file.filename, _description(archive), lambda: is_pure_sdist(archive))
+    row = f"Metadata built by {sources.python} for {choice.python}"
+    if not choice.is_settled and (plain := codec.unpack(archive.load(row))):
+        return choice.result(codec.record_from(Metadata, plain), choice.platform_doubt)
+    if found := choice.without_build():
+        return found
+    from abisolve.util.processes import scratch_folder  # keeps tempfile out of a warm run
+
+    with archive.session.working_on(f"building {archive.file}"), scratch_folder() as folder:
+        found = choice.built(lambda: archive.copy_to(folder).as_uri())
+    if found.doubt == choice.platform_doubt:
+        archive.save({row: codec.pack(codec.to_plain(found.metadata))})
+    return found
+
+
+def _description(archive: Archive) -> SourceDescription:
+    if plain := codec.unpack(archive.load(_DESCRIPTION_ROW)):
+        stated = plain["stated"] and codec.record_from(Metadata, plain["stated"])
+        return codec.record_from(SourceDescription, plain | {"stated": stated})
+    from abisolve.environment.building.descriptions import describe_sdist  # keeps tarfile out of a warm run
+
+    file = archive.file
+    found = archive.read_whole(lambda data: describe_sdist(data, file.filename, file.source and str(file.version)))
+    plain = codec.to_plain(found) | {"stated": found.stated and codec.to_plain(found.stated)}
+    archive.save({_DESCRIPTION_ROW: codec.pack(plain)})
+    return found
+
+
+class _Choice:
+    """The choice between what one source states and a build."""
+
+    def __init__(self, sources: Sources, title: str, facts: SourceDescription, is_pure: Callable[[], bool]) -> None:
+        self._sources, self._title, self._facts = sources, title, facts
+        self._rules: Rules = sources.target.rules if sources.target else load_rules(sources.settings.rules)
+        self.python = sources.target.interpreter if sources.target else sources.python
+        declared = filter(self._rules.is_framework, map(project_of, facts.build_requires))
+        self._frameworks = sorted({*declared, *self._imported(facts.sure_imports)})
+        # A pure package that tries an import only asks whether to require it. A build gives pip's answer to that.
+        if (tried := self._imported(facts.imports)) and not self._frameworks and not is_pure():
+            self._frameworks = sorted(tried)
+        self._is_elsewhere = self.python.markers["sys_platform"] != sys.platform
+        is_misled = self._is_elsewhere and facts.asks_for_platform
+        self.platform_doubt = Stated.OTHER_PLATFORM(here=sys.platform) if is_misled else None
+
+    def _imported(self, modules: Iterable[str]) -> set[str]:
+        return set(filter(None, map(self._rules.framework_of, modules)))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether what is stated counts, whichever Pythons there are."""
+        return self._facts.is_binding or bool(self._facts.stated and self._frameworks and not self._has_frameworks())
+
+    def _has_frameworks(self) -> bool:
+        """Whether the user has the build run in an environment that has them."""
+        from abisolve.environment.dist_info import project_of as project_in
+
+        sites = self._sources.python.sites if self._sources.settings.no_build_isolation else ()
+        return {project_in(path) for site in sites for path in Path(site).glob("*.dist-info")} >= {*self._frameworks}
+
+    def result(self, metadata: Metadata, doubt: Remark | None) -> SourceMetadata:
+        return SourceMetadata(metadata, None, tuple(self._frameworks), doubt)
+
+    def without_build(self) -> SourceMetadata | None:
+        """What is stated, unless a build is to be tried."""
+        stated = self._facts.stated
+        if stated and self.is_settled:
+            return self.result(stated, None if self._facts.is_binding else Stated.FRAMEWORK(names=self._frameworks))
+        if stated and not build_python(self._sources):
+            return self.result(stated, Stated.NO_PYTHON(version=self.python.markers["python_version"]))
+        return None
+
+    def built(self, locate: Callable[[], str]) -> SourceMetadata:
+        """What a build gives. If it fails for a cause that need not hold on the target, what is stated."""
+        from abisolve.environment.building.builder import Builder
+        from abisolve.environment.building.steps import BuildError
+
+        _refuse_forbidden_build(self._sources, self._title)
+        python, stated = build_python(self._sources), self._facts.stated
+        doubt = self.platform_doubt if python else Stated.OTHER_PYTHON(version=self.python.markers["python_version"])
+        try:
+            builder = Builder(self._sources, python or sys.executable, title=self._title)
+            return self.result(builder.metadata(locate())[0], doubt)
+        except BuildError as error:
+            missing = self._imported([error.subject.partition(".")[0]] if error.kind == "module" else ())
+            self._frameworks = sorted({*self._frameworks, *missing})
+            if stated and missing:
+                return self.result(stated, Stated.FRAMEWORK(names=self._frameworks))
+            if stated and error.kind != "network" and (self._is_elsewhere or self._facts.is_recent):
+                return self.result(stated, Stated.FAILED_BUILD(cause="".join(error.lines[-1:]).strip()))
+            if missing:
+                error.hint = (
+                    f"its build imports {error.subject}, and its files do not state its requirements. Give --python "
+                    "an environment that has that, with --no-build-isolation; or state them in uv's "
+                    "`dependency-metadata`; or supply a wheel with --find-links"
+                )
+            raise _failure(self._title, error) from None
+
+
+def _refuse_forbidden_build(sources: Sources, title: str) -> None:
     if ":all:" in sources.only_binary:
         raise InputError(f"{title} must be built to learn its requirements, which --only-binary forbids")
     if sources.settings.offline:
         raise OfflineError(f"{title} must be built to learn its requirements, which --offline rules out")
-    # This keeps the builder and subprocess out of a run that builds nothing.
-    from abisolve.environment.building.builder import Builder
-    from abisolve.environment.building.steps import BuildError
 
-    # An executable's real path lies outside its virtual environment, which has what an unisolated build needs.
-    python, prefix = sources.python.executable, Path(sources.python.prefix)
-    if python and (prefix / "pyvenv.cfg").is_file():
-        python = python_in(prefix) or python
-    try:
-        # Ours stands in for another machine's.
-        return Builder(sources, python or sys.executable, title=title).metadata(location)
-    except BuildError as error:
-        message = error.message(title, " to learn its requirements")
-        raise (AccessError(message) if error.kind == "network" else InputError(message)) from None
+
+def _failure(title: str, error: BuildError) -> AccessError | InputError:
+    message = error.message(title, " to learn its requirements")
+    return AccessError(message) if error.kind == "network" else InputError(message)

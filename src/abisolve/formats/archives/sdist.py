@@ -14,11 +14,9 @@ from packaging.requirements import Requirement
 from abisolve.formats.archives import zips
 from abisolve.formats.archives.byte_source import ByteSource, as_stream
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, parse_fields, parse_metadata
-from abisolve.formats.size_limits import check_size
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import Metadata
 
-_DESCRIPTIONS = ("PKG-INFO", "pyproject.toml")
 _MAX_SCANNED_BYTES = 8 << 30
 _NEEDED_FIELDS = {"requires-dist", "requires-python", "provides-extra"}
 
@@ -45,18 +43,6 @@ def sdist_files(source: ByteSource, filename: str, cut_at: int = MAX_METADATA_BY
                 yield member.name.removeprefix("./").partition("/")[2], member.size, partial(read, member)
 
 
-def read_descriptions(source: ByteSource, filename: str) -> dict[str, bytes]:
-    """The top-level PKG-INFO and pyproject.toml of an sdist, as far as it has them."""
-    found: dict[str, bytes] = {}
-    for path, size, read in sdist_files(source, filename):
-        if path in _DESCRIPTIONS:
-            check_size(size, MAX_METADATA_BYTES, f"its {path} is")
-            found[path] = read()
-        if len(found) == len(_DESCRIPTIONS):
-            break
-    return found
-
-
 @contextmanager
 def _tar_errors() -> Iterator[None]:
     """Turn what a damaged tar archive raises into CorruptError."""
@@ -66,23 +52,27 @@ def _tar_errors() -> Iterator[None]:
         raise CorruptError(f"it is not a valid tar archive ({error})") from error
 
 
+def has_recent_metadata(files: Mapping[str, bytes]) -> bool:
+    """Whether PKG-INFO is of version 2.2 or later. Before that, nothing in it had to hold for the wheel."""
+    number = parse_fields(files.get("PKG-INFO", b"")).get("metadata_version", "")
+    return tuple(int(part) for part in number.split(".") if part.isdecimal()) >= (2, 2)
+
+
 def static_metadata(files: Mapping[str, bytes], version: str | None) -> Metadata | None:
     """The metadata that those files state, or None if only a build can tell.
 
     `version` is what the file's name says, which serves where pyproject.toml leaves it to the build.
     """
-    fields = parse_fields(files.get("PKG-INFO", b""))
-    # Before metadata 2.2, nothing in PKG-INFO had to hold for the wheel that is built.
-    number = tuple(int(part) for part in fields.get("metadata_version", "").split(".") if part.isdecimal())
-    if number >= (2, 2) and _NEEDED_FIELDS.isdisjoint(name.lower() for name in fields.get("dynamic", ())):
+    dynamic = parse_fields(files.get("PKG-INFO", b"")).get("dynamic", ())
+    if has_recent_metadata(files) and _NEEDED_FIELDS.isdisjoint(map(str.lower, dynamic)):
         return parse_metadata(files["PKG-INFO"])
     try:
-        return _project_metadata(tomli.loads(files.get("pyproject.toml", b"").decode("utf-8-sig"))["project"], version)
+        return project_metadata(tomli.loads(files.get("pyproject.toml", b"").decode("utf-8-sig"))["project"], version)
     except (KeyError, TypeError, AttributeError, ValueError):
         return None
 
 
-def _project_metadata(project: Mapping[str, Any], version: str | None) -> Metadata | None:
+def project_metadata(project: Mapping[str, Any], version: str | None) -> Metadata | None:
     """The metadata in a [project] table, or None if any that a solve needs is dynamic."""
     version = project.get("version", version)
     if not version or {"dependencies", "optional-dependencies", "requires-python"} & set(project.get("dynamic", ())):

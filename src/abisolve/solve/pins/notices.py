@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from abisolve.index.pytorch import BackendFinder
 from abisolve.model.filenames import nightly_date, normal_name
-from abisolve.model.remarks import Ignored, Notice, Remark
+from abisolve.model.remarks import Ignored, Notice, Remark, Stated
 from abisolve.model.urls import local_path
 from abisolve.solve.solver import Solved
 
@@ -17,6 +17,7 @@ def notices_on(solved: Solved) -> Iterator[Remark]:
     for name, fault in solution.inferred.items():
         yield Notice.ADDED(file=files[name], user=fault.package, soname=fault.libraries[0])
     yield from (Notice.UNDECLARED(file=files[name], user=user) for user, name in solved.undeclared)
+    yield from _on_sources(solved)
     if nightlies := [file.name for file in files.values() if nightly_date(file.filename)]:
         yield Notice.NIGHTLIES(names=nightlies)
     yield from (Notice.YANKED(file=file) for file in files.values() if file.yanked is not None)
@@ -36,3 +37,17 @@ def notices_on(solved: Solved) -> Iterator[Remark]:
         is_usual = file.source in finder.locations.indexes
         if is_usual and isinstance(finder, BackendFinder) and (name, file.version) in finder.never_built:
             yield Notice.NOT_FROM_BACKEND(file=file, backend=solved.target.backend)
+
+
+def _on_sources(solved: Solved) -> Iterator[Remark]:
+    """The notices on sdists and source trees: which are still to be compiled, and whose requirements are in doubt."""
+    files = (file for file in solved.files.values() if not (file.is_binary or file.is_conda or file.is_installed))
+    found = {file: solved.repository.source(file) for file in files}
+    for file, source in found.items():
+        if source.doubt and source.doubt.kind is not Stated.FRAMEWORK:
+            yield Notice.UNCONFIRMED(file=file, why=source.doubt)
+    if waiting := [file for file, source in found.items() if source.frameworks]:
+        frameworks = sorted({name for file in waiting for name in found[file].frameworks})
+        has_looked = solved.inputs.request.settings.prebuilt
+        published = [file.name for file in waiting if not has_looked and solved.target.rules.prebuilt(file.name)]
+        yield Notice.TO_BE_COMPILED(files=list(map(str, waiting)), frameworks=frameworks, published=published)
