@@ -35,5 +35,13 @@ CUDA_RUNTIME_SONAME = r"(?:libcudart\.so\.|cudart64_)(\d\d?)"
 # The libraries that hold a framework's list of GPU architectures, as one string. They are small, and its kernels not.
 ARCHITECTURE_LISTS = ("libtorch_python.so", "torch_python.dll")
 
+# conda-forge's names that cannot be derived from a project's. A package counts only if it has the project's dist-info.
+CONDA_NAMES = {
+    "torch-cluster": ("pytorch_cluster",),
+    "torch-scatter": ("pytorch_scatter",),
+    "torch-sparse": ("pytorch_sparse",),
+    "torch-spline-conv": ("pytorch_spline_conv",),
+}
+
 INSTALLERS = ("pip", "setuptools", "wheel")  # which locks often leave out
 UNSAFE_FOR_PIP_COMPILE = ("distribute", "pip", "setuptools")

@@ -36,7 +36,8 @@ class NoteKind(Enum):
     LOST = auto()  # the subject is an object that does not link
     COMMIT = auto()  # the subject is a commit, and the text the URL whose branch it was taken from
     UNDECLARED = auto()  # the subject is a project that imports this one, and does not require it
-    TAKEN_FROM_CONDA = auto()
+    TAKEN_FROM_CONDA = auto()  # in place of a wheel
+    BUILT_BY_CONDA = auto()  # in place of an sdist
     SHARED = auto()  # the subject is the version that the target would get if it were the only one
     FORKED = auto()  # the subject is the version that other targets have
     OTHER = auto()

@@ -155,6 +155,8 @@ class Notice(RemarkKind):
     BACKEND = auto()
     NOT_FROM_BACKEND = auto()
     TAKEN_FROM_CONDA = auto()
+    BUILT_BY_CONDA = auto()
+    CONDA_BUILD_UNFIT = auto()
     VERIFIED = auto()
     UNSETTLED = auto()
     FOR_THE_INSTALLER = auto()

@@ -95,7 +95,7 @@ class Forecast:
         request = LockRequest(sources=[self._manifest], settings=self._sources.settings)
         inputs = Inputs(request, self._given, self._sources, pins, environment_file=self._conda)
         ranges = [Range(bound.name, bound.specifier, _PLACE, bound.is_conda, bound.is_dependency) for bound in bounds]
-        return or_raise(best_solution(self.project.session, inputs, target, Limits(ranges)))
+        return or_raise(best_solution(self.project.session, inputs, target, Limits(ranges, keeps_sdists=True)))
 
     def _leave_out(self, bound: Bound) -> None:
         """Take one line that says the same as a bound out of the request. The user may have written another."""

@@ -45,6 +45,8 @@ def _notes_on(entry: LockEntry, solved: Solved) -> Iterator[Note]:
     old_notes = old_pin.notes if old_pin and kept and kept.version == file.version else ()
     if file.is_conda and solved.conda and entry.name in solved.conda.taken:
         yield Note("since no wheel of it links", NoteKind.TAKEN_FROM_CONDA)
+    if file.is_conda and solved.conda and entry.name in solved.conda.built:
+        yield Note("in place of an sdist that pip would have to compile", NoteKind.BUILT_BY_CONDA)
     yield from _held(file, old_notes, solved)
     if fault := solution.inferred.get(name):
         yield Note(f"added for {fault.libraries[0]}, which {fault.root} needs and {fault.package} does not ask for")

@@ -261,6 +261,20 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.BACKEND: _backend,
     Notice.NOT_FROM_BACKEND: "{file} is from the usual indexes: the index of {backend} never built it".format,
     Notice.TAKEN_FROM_CONDA: "{file} is taken from conda, since no wheel of it links".format,
+    Notice.BUILT_BY_CONDA: lambda file, brought: (
+        f"{file} is taken from conda, since pip would have to compile it"
+        + (f"; so {'are' if len(brought) > 1 else 'is'} {listed(brought)}, which it needs" if brought else "")
+    ),
+    Notice.CONDA_BUILD_UNFIT: lambda name, package, wheels, needs_cuda: (
+        f"conda has {name}{'' if package == name else f' as {package}'}, but "
+        + (
+            f"that would replace {listed(wheels)} with conda's build"
+            if wheels
+            else "for CUDA alone: name the driver with --cuda-driver"
+            if needs_cuda
+            else "no build of it goes with the rest; to see why, list it under `dependencies`"
+        )
+    ),
     Notice.VERIFIED: lambda count: (
         f"verified: {counted(count, 'shared object')} really loaded" if count else "verified: the imports ran"
     ),

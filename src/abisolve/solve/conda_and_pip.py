@@ -1,11 +1,9 @@
 """The strategy for an environment file: solve conda's packages, then the wheels on top, and repeat until they link."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
-
-from packaging.specifiers import SpecifierSet
 
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.model.accelerators import labelled
@@ -14,12 +12,12 @@ from abisolve.model.facts import CondaInfo
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
 from abisolve.model.lock import NoteKind
 from abisolve.model.package_file import PackageFile
-from abisolve.model.remarks import Circumstance, Notice
+from abisolve.model.remarks import Circumstance, Notice, Remark
 from abisolve.model.request import Settings
-from abisolve.model.requires_dist import all_of
 from abisolve.model.target import Target, subdir_of
 from abisolve.model.urls import filename_of
 from abisolve.packages.conda_facts import conda_file
+from abisolve.packages.repository import Repository
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import Conflict, Move, Pin
 from abisolve.resolve.unsolvable import Unsolvable
@@ -27,6 +25,7 @@ from abisolve.solve.conda.channels import Channels, virtual_packages
 from abisolve.solve.conda.older_versions import failing_too
 from abisolve.solve.conda.prefix import CondaSide, Prefix
 from abisolve.solve.conda.records import CondaRequest
+from abisolve.solve.conda_builds import conda_spec, has_build, is_particular, is_replaceable, match_spec, uses_cuda
 from abisolve.solve.limits import Limits
 from abisolve.solve.request_inputs import Inputs, upgrades
 from abisolve.solve.solver import Solved, WheelSolver, or_raise
@@ -40,6 +39,7 @@ from abisolve.util.graphs import reachable
 MAX_TRIES = 24
 _TRIES_FOR_A_SIDE_MODULE = 4
 _BUILDS_A_VERSION = 2
+_PYTHONS_BACK = 2  # conda's builds trail a new Python, but one that is years old must not take the environment back
 
 
 class _Step(NamedTuple):
@@ -49,6 +49,11 @@ class _Step(NamedTuple):
     causes: tuple[tuple[str, Conflict], ...] = ()  # by the conda package that was ruled out
     taken: tuple[tuple[str, Conflict], ...] = ()  # by the project that is taken from conda
     added: tuple[CondaSpec, ...] = ()  # the specs that take projects from conda
+    built: tuple[CondaSpec, ...] = ()  # and those that take its builds in place of sdists
+
+    @property
+    def specs(self) -> tuple[CondaSpec, ...]:
+        return self.conda_request.specs + self.added + self.built
 
 
 def solve_environment_file(session: Session, inputs: Inputs, target: Target, limits: Limits) -> Solved | Refusal:
@@ -110,8 +115,12 @@ class _Search:
                 limits=(*(spec.text for spec in file.constraints), *_match_specs(limits)),
             )
         )
+        self._has_cuda = any(name == "__cuda" for name, *_ in self._start.conda_request.virtual)
         self._tries = 0  # how many are left
         self._met_side_module = self._may_lose_modules = False
+        self._last = self._start  # the step of the latest solution
+        self._has_build: dict[PackageFile, bool] = {}
+        self._unfit: dict[str, Remark | None] = {}  # the projects that stay sdists though conda has builds, and why
 
     def _upgraded(self, side: CondaSide) -> _Step:
         """The first step, without the pins that -P names. It may name a conda package, or the project in one."""
@@ -121,13 +130,85 @@ class _Search:
             namesakes = (other for other in side.prefix.names if normal_name(other) == name)
             if package := side.prefix.conda_names.get(name) or next(namesakes, None):
                 kept = tuple(url for url in conda_request.kept if _conda_name(url) != package)
-                limit = _match_spec(package, line.requirement.specifier)
+                limit = match_spec(package, line.requirement.specifier)
                 conda_request = conda_request._replace(kept=kept).limited(limit)
         return _Step(conda_request)
 
     def run(self) -> Solved:
         if self._inputs.upgraded:
             self._start = self._upgraded(self._side(self._start))
+        while True:
+            solved = self._linked()
+            unfit = len(self._unfit)
+            while len(self._unfit) == unfit and (sdists := self._placeholders(solved)):
+                solved = self._with_builds(solved, self._last, sdists)
+            # An sdist that has turned out to stay must be solved again, with what it really requires.
+            if len(self._unfit) == unfit:
+                notices = (notice for name, notice in self._unfit.items() if notice and name in solved.files)
+                return solved._replace(notices=(*solved.notices, *notices))
+
+    def _is_placeholder(self, repository: Repository, sdist: PackageFile) -> bool:
+        if self._limits.keeps_sdists or sdist.name in self._unfit:
+            return False
+        if sdist not in self._has_build:
+            self._has_build[sdist] = has_build(self._channels, self._inputs, repository, sdist)
+        return self._has_build[sdist]
+
+    def _placeholders(self, solved: Solved) -> list[PackageFile]:
+        """The sdists of a solution for which conda's builds are still to be tried."""
+        sdists = (file for file in solved.files.values() if not (file.is_binary or file.is_conda))
+        return [file for file in sdists if self._is_placeholder(solved.repository, file)]
+
+    def _with_builds(self, solved: Solved, step: _Step, sdists: Sequence[PackageFile]) -> Solved:
+        """A solution with conda's builds in place of these sdists. Those that do not fit are added to `_unfit`."""
+        specs = {file.name: conda_spec(self._session, self._channels, file.name, solved.problem) for file in sdists}
+        self._unfit |= {name: None for name, spec in specs.items() if not spec}
+        wanted = {name: spec for name, spec in specs.items() if spec}
+        minor = solved.target.interpreter.version.minor - _PYTHONS_BACK
+        step = step._replace(conda_request=step.conda_request.limited(f"python >=3.{minor}"))
+        if len(wanted) > 1:
+            found, _ = self._built(solved, step._replace(built=(*step.built, *wanted.values())))
+            if found:
+                return found
+        best = solved
+        for name, spec in wanted.items():
+            found, displaced = self._built(solved, following := step._replace(built=(*step.built, spec)))
+            if found:
+                best, step = found, following
+                continue
+            records = self._channels.matching(spec)
+            is_for_cuda = all({"__cuda", "cuda-version", "cudatoolkit"} & record.requires.keys() for record in records)
+            self._unfit[name] = Notice.CONDA_BUILD_UNFIT(
+                name=name, package=spec.name, wheels=displaced, needs_cuda=is_for_cuda and not self._has_cuda
+            )
+        return best
+
+    def _built(self, before: Solved, step: _Step) -> tuple[Solved | None, list[str]]:
+        """The solution of a step that takes conda's builds, or the files that those would replace and must not.
+
+        A build brings conda's own torch, say. That will not do for one from another index, nor a CPU build for a GPU.
+        """
+        try:
+            side = self._side(step)
+        except Refusal:
+            return None, []
+        replaced = [file for name, file in before.files.items() if not file.is_conda and name in side.prefix.files]
+        if fixed := [str(file) for file in replaced if not is_replaceable(file, self._inputs, before.repository)]:
+            return None, fixed
+        limits, self._limits = self._limits, self._limits._replace(earlier={**before.files, **self._limits.earlier})
+        found, self._met_side_module = None, False
+        for may_lose_modules in (False, True):
+            self._may_lose_modules, self._tries = may_lose_modules, MAX_TRIES
+            if (found := self._attempt(step)) or not self._met_side_module:
+                break
+        self._limits = limits
+        if found is None or (self._has_cuda and uses_cuda(before) and not uses_cuda(found)):
+            return None, []
+        return found, []
+
+    def _linked(self) -> Solved:
+        """The first solution that links, with placeholders for the sdists that conda has builds of."""
+        self._met_side_module = False
         if found := self._as_before():
             return found
         first = self._side(self._start)
@@ -153,16 +234,18 @@ class _Search:
     def _as_before(self) -> Solved | None:
         """The earlier lock's conda packages, where they still serve and the file alone would not lead to them.
 
-        Its notes tell which were taken in place of wheels, and which side modules were given up.
+        Its notes tell which were taken in place of wheels or sdists, and which side modules were given up.
         """
         kept = self._start.conda_request.kept
         pins = [self._inputs.earlier[CONDA_PREFIX + _conda_name(url)] for url in kept]
-        taken = (pin for pin in pins if pin.subjects(NoteKind.TAKEN_FROM_CONDA))
-        added = tuple(CondaSpec(pin.name, "the earlier lock") for pin in taken)
+        added, built = (
+            tuple(CondaSpec(pin.name, "the earlier lock") for pin in pins if pin.subjects(kind))
+            for kind in (NoteKind.TAKEN_FROM_CONDA, NoteKind.BUILT_BY_CONDA)
+        )
         lost = set().union(*(pin.subjects(NoteKind.LOST) for pin in pins))
-        if not (added or lost):
+        if not (added or built or lost):
             return None
-        step = self._start._replace(added=added)
+        step = self._start._replace(added=added, built=built)
         try:
             side = self._side(step)
             if not {record.filename for record in side.records} <= set(map(filename_of, kept)):
@@ -174,7 +257,8 @@ class _Search:
         needed = {side.prefix.conda_names.get(name) for name in reachable(roots, solved.solution.selection.requires)}
         upgraded = {side.prefix.conda_names.get(name) for name in solved.problem.upgraded}
         loses_no_more = {fault.root for fault in solved.assessment.lost if fault.package in side.prefix.files} <= lost
-        return solved if loses_no_more and side.taken <= needed - upgraded else None
+        is_unwanted = any(is_particular(side.prefix.names[name], self._inputs) for name in side.built)
+        return solved if loses_no_more and not is_unwanted and side.taken | side.built <= needed - upgraded else None
 
     def _with_wheels_again(self, step: _Step, side: CondaSide) -> Solved | None:
         """The wheels, on top of the packages that conda chose for its own builds of them, if they link there.
@@ -191,12 +275,12 @@ class _Search:
             return None
 
     def _side(self, step: _Step) -> CondaSide:
-        records = self._channels.solve(step.conda_request._replace(specs=step.conda_request.specs + step.added))
+        records = self._channels.solve(step.conda_request._replace(specs=step.specs))
         files = (conda_file(record.url, record.sha256, record.size) for record in records)
         prefix = Prefix(self._session, self._target, files)
         # A package that holds no Python project only shares the wheel's name.
         taken = frozenset(spec.name for spec in step.added if prefix.packages[spec.name].projects)
-        return CondaSide(records, prefix, self._channels.urls, taken)
+        return CondaSide(records, prefix, self._channels.urls, taken, frozenset(spec.name for spec in step.built))
 
     def _on_top(self, side: CondaSide, step: _Step, *, may_lose_modules: bool) -> Solved:
         """The wheels on top of one set of conda packages. Raise Unsolvable if they do not link."""
@@ -206,6 +290,7 @@ class _Search:
             conda_files=prefix.files,
             conda_requires=prefix.requires,
             keeps_conda_modules=not may_lose_modules,
+            is_placeholder=self._is_placeholder,
         )
         wheels = WheelSolver(self._session, self._inputs, prefix.target)
         solved = or_raise(wheels.solve(limits, hints=self._hints and step is self._start))
@@ -215,6 +300,13 @@ class _Search:
             if solved.files.get(name, before) != before and name not in moves:
                 moves[name] = Move(before, conflict)
         notices = tuple(Notice.TAKEN_FROM_CONDA(file=prefix.files[prefix.names[name]]) for name in sorted(side.taken))
+        named = {prefix.names.get(spec.name) for spec in step.conda_request.specs}
+        by_pip = set(solved.problem.requested).difference(reachable(filter(None, named), prefix.requires))
+        for project in sorted(prefix.names[name] for name in side.built):
+            others = sorted(by_pip.intersection(reachable([project], prefix.requires)) - {project})
+            brought = [str(prefix.files[name]) for name in others]
+            notices += (Notice.BUILT_BY_CONDA(file=prefix.files[project], brought=brought),)
+        self._last = step
         return solved._replace(solution=replace(solved.solution, moves=moves), notices=notices, conda=side)
 
     def _attempt(self, step: _Step) -> Solved | None:
@@ -256,28 +348,22 @@ class _Search:
                 tried = sum(text.startswith(f"{name}-{version}-") for text in conda_request.banned) + 1
                 bans = {f"{name}-{version}-{build}"}
                 if tried >= _BUILDS_A_VERSION or len(self._channels.matching(CondaSpec(f"{name}=={version}", ""))) == 1:
-                    specs = conda_request.specs + step.added
-                    older = failing_too(self._session, self._channels, specs, side, file, refusal)
+                    older = failing_too(self._session, self._channels, step.specs, side, file, refusal)
                     bans = {f"{name}-{failing}" for failing in (version, *older)}
                 changed = conda_request._replace(banned=conda_request.banned | bans)
                 yield step._replace(conda_request=changed, causes=(*step.causes, (file.name, conflict)))
-        for requirement in refusal.requirements if not conflict else ():
+        for requirement in (*refusal.requirements, *refusal.finder.stated) if not conflict else ():
             present = prefix.files.get(requirement.name)
             if present and not requirement.file and not requirement.admits(present):
-                limit = _match_spec(prefix.conda_names[requirement.name], requirement.specifier)
+                limit = match_spec(prefix.conda_names[requirement.name], requirement.specifier)
                 if limit not in conda_request.limits:
                     yield step._replace(conda_request=conda_request.limited(limit))
 
     def _from_conda(self, refusal: Unsolvable) -> Iterator[_Step]:
         """Each failing project alone, then all of them. Whether it is the same project shows in its dist-info."""
-        lines = [*refusal.finder.problem.requirements, *refusal.finder.problem.constraints]
         options = []
         for name, conflict in {c.files[0].name: c for c in reversed(refusal.conflicts) if c.files[0].source}.items():
-            on_project = (line.requirement for line in lines if normal_name(line.requirement.name) == name)
-            specifier = all_of(requirement.specifier for requirement in on_project)
-            spellings = name, name.replace("-", "_"), f"py{name}", f"python-{name}"
-            specs = (CondaSpec(_match_spec(spelling, specifier), "the pip section") for spelling in spellings)
-            if spec := next((spec for spec in specs if self._channels.matching(spec)), None):
+            if spec := conda_spec(self._session, self._channels, name, refusal.finder.problem):
                 options.append((spec, (name, conflict)))
         for spec, cause in options:
             yield self._start._replace(taken=(cause,), added=(spec,))
@@ -303,11 +389,6 @@ def _match_specs(limits: Limits) -> Iterator[str]:
     for name, releases in limits.releases.items():
         if name.startswith(CONDA_PREFIX) and releases:
             yield f"{name.removeprefix(CONDA_PREFIX)} {'|'.join(f'=={release}' for release in sorted(releases))}"
-
-
-def _match_spec(name: str, specifier: SpecifierSet) -> str:
-    parts = sorted(f"{part.operator[:2]}{part.version.partition('+')[0]}" for part in specifier)
-    return f"{name} {','.join(part.removeprefix('==') if part.endswith('*') else part for part in parts)}".strip()
 
 
 def _cuda(settings: Settings, target: Target) -> str | None:

@@ -1,10 +1,11 @@
 """The limits that a strategy adds to a request when it solves that request again."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
+from abisolve.model.facts import Metadata
 from abisolve.model.package_file import PackageFile
 from abisolve.packages.repository import Repository
 from abisolve.resolve.fallbacks import is_fallback
@@ -36,6 +37,9 @@ class Limits(NamedTuple):
     conda_files: Mapping[str, PackageFile] = {}  # the conda packages that the wheels go on top of
     conda_requires: Mapping[str, Sequence[str]] = {}
     keeps_conda_modules: bool = False  # no module of those may be given up
+    keeps_sdists: bool = False  # none gives way to conda's build of its project
+    # The sdists that will give way to one. They count as requiring nothing, so that none is built to learn that.
+    is_placeholder: Callable[[Repository, PackageFile], bool] | None = None
 
 
 def release_of(version: Version) -> Version:
@@ -48,8 +52,14 @@ class LimitedSource:
 
     def __init__(self, repository: Repository, limits: Limits) -> None:
         self._repository, self._limits = repository, limits
-        self.installable, self.metadata, self.expect = repository.installable, repository.metadata, repository.expect
+        self.installable, self.expect = repository.installable, repository.expect
         self.allows_prereleases, self.why_none = repository.allows_prereleases, repository.why_none
+
+    def metadata(self, file: PackageFile) -> Metadata:
+        is_placeholder = self._limits.is_placeholder
+        if is_placeholder and not (file.is_binary or file.is_conda) and is_placeholder(self._repository, file):
+            return Metadata(file.name, file.release, None, (), ())
+        return self._repository.metadata(file)
 
     def versions(self, name: str) -> Sequence[Version]:
         allowed, versions = self._limits.releases.get(name), self._repository.versions(name)

@@ -13,6 +13,7 @@ _SPELLINGS = {
     NoteKind.COMMIT: "commit {subject} of {text}",
     NoteKind.UNDECLARED: "imported by {subject}: {text}",
     NoteKind.TAKEN_FROM_CONDA: "taken from conda, {text}",
+    NoteKind.BUILT_BY_CONDA: "conda's build, {text}",
     NoteKind.SHARED: "shared with other targets: not {subject}, {text}",
     NoteKind.FORKED: "differs by target: not {subject}: {text}",
     NoteKind.OTHER: "{text}",

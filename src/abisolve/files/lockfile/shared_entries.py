@@ -12,7 +12,7 @@ from abisolve.model.open_markers import Condition, either, may_hold
 from abisolve.model.target import Interpreter, Target
 from abisolve.util.grouping import grouped
 
-_TRUE_ON_ANY_TARGET = (NoteKind.COMMIT, NoteKind.UNDECLARED, NoteKind.TAKEN_FROM_CONDA)
+_TRUE_ON_ANY_TARGET = (NoteKind.COMMIT, NoteKind.UNDECLARED, NoteKind.TAKEN_FROM_CONDA, NoteKind.BUILT_BY_CONDA)
 
 
 @dataclass(eq=False)

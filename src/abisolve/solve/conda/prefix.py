@@ -74,6 +74,7 @@ class CondaSide(NamedTuple):
     prefix: Prefix
     channels: list[str]
     taken: frozenset[str]  # the packages that are there in place of a wheel
+    built: frozenset[str]  # and those that are there in place of an sdist
 
 
 class _PrefixHost:
