@@ -8,13 +8,13 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBackendWarning, HookMissing
 
-from abisolve.environment.building.isolation import IsolatedEnvironment, pip_variables
+from abisolve.environment.building.isolation import Additions, IsolatedEnvironment, pip_variables
 from abisolve.environment.building.source_trees import SourceTree, source_tree
 from abisolve.environment.building.steps import BuildError, Steps
 from abisolve.facts.store.database import LOG_FOLDER, cache_folder
@@ -49,6 +49,7 @@ class Builder:
     python: str  # the command that starts `sources.python`
     inherited: Sequence[int] = ()  # the file descriptors that children keep open
     title: str = "a package"  # what is built, for the lines of progress and the log's name
+    additions: Additions = field(default_factory=Additions)
 
     def metadata(self, location: str) -> tuple[Metadata, str | None]:
         """The metadata that a build gives, and the commit if the source is a repository."""
@@ -87,9 +88,12 @@ class Builder:
             source = source_tree(location, checkout or scratch / "source", steps)
             stack.enter_context(source.left_as_it_was(is_editable=checkout is not None))
             requires, name, backend_path = _build_system(source.project)
-            isolated = IsolatedEnvironment(self.python, self.sources, steps) if is_isolated else None
+            isolated = IsolatedEnvironment(self.python, self.sources, steps, self.additions) if is_isolated else None
             variables = os.environ | pip_variables(self.sources)  # a backend may run pip too
             variables |= isolated.variables if isolated else {}
+            if self.additions.sites and not isolated:
+                folders = [*self.additions.sites, variables.get("PYTHONPATH")]
+                variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
 
             def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
                 steps.run("the build backend", cmd, {**variables, **(extra_environ or {})}, source.project)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Collection, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 import pip
 from packaging.version import Version
@@ -14,6 +15,7 @@ from abisolve.index.finder import supports_python
 from abisolve.index.sources import Sources, network_settings
 from abisolve.model.errors import disk_errors
 from abisolve.model.filenames import parse_version
+from abisolve.model.metadata_overrides import project_of
 from abisolve.model.urls import to_url
 from abisolve.targets.environment_folders import python_in
 
@@ -28,6 +30,15 @@ for folder in site.getsitepackages():
 for folder in {folders!a}:
     site.addsitedir(folder)
 """
+_LOCKED = "import site; list(map(site.addsitedir, {folders!a}))\n"
+
+
+class Additions(NamedTuple):
+    """What one build gets besides the build requirements that its source declares."""
+
+    sites: Sequence[str] = ()  # folders with locked packages. They come after the build requirements on `sys.path`
+    provided: Collection[str] = ()  # the projects there that are never installed anew, whatever version is asked for
+    requirements: Sequence[str] = ()
 
 
 def pip_variables(sources: Sources) -> dict[str, str]:
@@ -54,8 +65,8 @@ class IsolatedEnvironment:
     or write that into an RPATH.
     """
 
-    def __init__(self, base: str, sources: Sources, steps: Steps) -> None:
-        self._sources, self._steps = sources, steps
+    def __init__(self, base: str, sources: Sources, steps: Steps, additions: Additions) -> None:
+        self._sources, self._steps, self._additions = sources, steps, additions
         self._installed: set[str] = set()
         # A Python that is too old for abisolve's pip gets the pip that it came with.
         version = (sources.target.interpreter if sources.target else sources.python).version
@@ -67,6 +78,7 @@ class IsolatedEnvironment:
         self._pip = [str(Path(pip.__file__).with_name("__pip-runner__.py"))] if options else ["-I", "-m", "pip"]
         sites = [str(site) for pattern in ("lib/*", "Lib") for site in folder.glob(f"{pattern}/site-packages")]
         with disk_errors(f"cannot write to {folder}"):
+            Path(sites[0], "locked.pth").write_text(_LOCKED.format(folders=list(additions.sites)), encoding="ascii")
             (folder / "startup").mkdir()
             (folder / "startup/sitecustomize.py").write_text(_SITECUSTOMIZE.format(folders=sites), encoding="ascii")
         self.variables = {
@@ -77,6 +89,8 @@ class IsolatedEnvironment:
 
     def install(self, requirements: Collection[str]) -> None:
         """Add some requirements. The earlier ones still hold."""
+        wanted = (*requirements, *self._additions.requirements)
+        requirements = [line for line in wanted if project_of(line) not in self._additions.provided]
         if self._installed.issuperset(requirements):
             return
         self._installed.update(requirements)
