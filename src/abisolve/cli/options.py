@@ -42,6 +42,9 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     add("--only-binary", metavar="NAMES", **MANY, help="take no sdist for these projects, or :all:")
     add("--no-binary", metavar="NAMES", **MANY, help="take no wheel for these projects, or :all:")
     add("--prefer-binary", **SWITCH, help="prefer an older wheel to a newer sdist")
+    summary = "versions that hold for the requirements of builds"
+    add("--build-constraint", "--build-constraints", metavar="FILE", **MANY, help=summary)
+    add("--no-build-isolation-package", metavar="NAME", **MANY, help="build this with what the environment has")
 
     add = parser.add_argument_group("network (default: pip's settings)").add_argument
     add("--cert", metavar="FILE", help="the certificates to trust")

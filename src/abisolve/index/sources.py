@@ -23,6 +23,15 @@ _PAIRS = ("--only-binary", "--no-binary"), ("--all-releases", "--only-final")
 _OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 _LISTS = ("extra-index-url", "find-links", "trusted-host", "only-binary", "no-binary")
 _KEYRING_PROVIDERS = ("auto", "disabled", "import", "subprocess")
+# What uv's settings say of builds. The scope of each is a project, or empty for all.
+BUILD_OPTIONS = (
+    "--build-constraint",  # a file
+    "--build-limit",  # one constraint
+    "--build-requirement",
+    "--matched-build-requirement",  # it must be the release that is locked
+    "--build-variable",  # NAME=VALUE
+    "--no-build-isolation",
+)
 _SWITCHES = ("no-index", "pre", "prefer-binary")
 
 
@@ -33,7 +42,7 @@ class Option(NamedTuple):
     value: str = ""
     written: str = ""
     is_ambient: bool = False  # it comes from pip's settings on this machine, and not from the request
-    scope: str = ""  # for a cut-off that is not general: an index's URL or path, or a project's normalised name
+    scope: str = ""  # for a setting that is not general: an index's URL or path, or a project's normalised name
 
 
 class Route(NamedTuple):
@@ -67,6 +76,7 @@ class Sources:
     # By project, the metadata that a lock gives for an sdist or a source tree. With it, nothing has to be built.
     stated: dict[str, Metadata] = field(default_factory=dict)
     amendments: Amendments = field(default_factory=Amendments)  # what a project says of packages' metadata
+    build_options: list[Option] = field(default_factory=list)  # see BUILD_OPTIONS
     target: Target | None = None  # whose Python the metadata of sdists is for
 
     @property
@@ -108,6 +118,8 @@ class Sources:
                 self.exclude_newer = cutoff
         elif option.name == "--uploaded-prior-to":
             self.exclude_newer = _prior_to(option.value)
+        elif option.name in BUILD_OPTIONS:
+            self.build_options += [] if option in self.build_options else [option]
         elif option.name == "--trusted-host":
             self.trusted_hosts = list(dict.fromkeys([*self.trusted_hosts, option.value]))
         elif option.name in _OPPOSITES:

@@ -41,6 +41,8 @@ class Settings(Request):
     no_binary: Sequence[str] = ()
     prefer_binary: bool = False
     no_build_isolation: bool = False
+    no_build_isolation_package: Sequence[str] = ()
+    build_constraint: Sequence[StrPath] = ()
     prebuilt: bool | None = None  # None: as the earlier lock was made. False also drops the pages that it names
     prebuilt_from: Sequence[str] = ()
 

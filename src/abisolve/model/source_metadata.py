@@ -9,6 +9,7 @@ from abisolve.model.remarks import Remark
 class SourceDescription(NamedTuple):
     """What a source's files say of it. Nothing is run to learn this."""
 
+    name: str  # normalised, or empty if only a build would tell
     stated: Metadata | None
     is_binding: bool  # a standard obliges its build to give the same metadata
     is_recent: bool  # its PKG-INFO is of version 2.2 or later, which uv takes as stated in any case

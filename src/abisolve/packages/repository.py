@@ -165,7 +165,7 @@ class Repository:
         if stated := self.sources.amendments.stated_for(file.name, file.release):
             return stated
         if file not in self._built:
-            self._built[file] = self.session.source_metadata(self.sources, archive_of(self.session, file))
+            self._built[file] = self.session.source_metadata(self.sources, archive_of(self.session, file), file.name)
         return self._built[file].metadata
 
     def source(self, file: PackageFile) -> SourceMetadata:
@@ -184,14 +184,19 @@ class Repository:
             # A repository is still built, since that is how its commit is learnt.
             stated = () if is_vcs(url) else self.sources.amendments.stated
             amended = (entry for entry in stated if entry.name == name and entry.version)
-            self._direct[url] = self._identify(url, self.sources.stated.get(name or "") or next(amended, None))
+            self._direct[url] = self._identify(
+                url, name or "", self.sources.stated.get(name or "") or next(amended, None)
+            )
         file = self._direct[url]
         if name is not None and file.name != name:
             raise InputError(f"{display(url)} holds the project {file.name}, not {name}")
         return file
 
-    def _identify(self, secret_url: str, stated: Metadata | None) -> PackageFile:
-        """The project and version at a URL: from a wheel's name, the `stated` metadata, or else the source."""
+    def _identify(self, secret_url: str, name: str, stated: Metadata | None) -> PackageFile:
+        """The project and version at a URL: from a wheel's name, the `stated` metadata, or else the source.
+
+        `name` is the one that the user gave it, if any.
+        """
         url = escaped(self.session.http.credentials.take(secret_url))
         filename, path = filename_of(url), local_path(url)
         if path is not None and not path.exists():
@@ -206,11 +211,11 @@ class Repository:
 
         file = PackageFile(address, filename, Version("0"), filename, sha256)  # until its metadata is known
         if is_vcs(url) or (path is not None and path.is_dir()):
-            found = SourceMetadata(stated) if stated else self.session.source_metadata(self.sources, secret_url)
+            found = SourceMetadata(stated) if stated else self.session.source_metadata(self.sources, secret_url, name)
             file = replace(file, url=at_commit(url, found.commit) if found.commit else url, kind=FileKind.TREE)
         elif filename.endswith(SDIST_SUFFIXES):
             archive = Archive(self.session, file)
-            found = SourceMetadata(stated) if stated else self.session.source_metadata(self.sources, archive)
+            found = SourceMetadata(stated) if stated else self.session.source_metadata(self.sources, archive, name)
         else:
             raise InputError(f"{display(url)} is not a wheel, an sdist, a folder or a repository")
         metadata = found.metadata

@@ -65,6 +65,7 @@ class TrialPlanner:
         first = forecast.by_versions((), pins)
         # The manager's answer ignores links, and the solutions that follow a failed trial must not.
         first = first._replace(solver=WheelSolver(project.session, first.inputs, first.target))
+        self._runner.build_with(first.inputs.sources)
         best, result, moves = find_working_versions(self._runner, first, self._smoke, self._log)
         self.results.append(result)
         chosen, bounds, upgraded = best.files, [], []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +13,7 @@ from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project
 from abisolve.model.errors import InputError
+from abisolve.model.facts import Metadata
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.lock import LockedPin, StoredLock
 from abisolve.model.request import LockRequest
@@ -118,13 +118,15 @@ def read_request_files(
     given = reader.result
     projects = list(map(Path, filter(is_project_file, paths)))
     if projects or request.groups or request.extras or request.all_extras:
-        _add_projects(request, projects, sources.with_files(given.options), markers, given)
+        _add_projects(request, projects, sources, markers, given)
     # pip would refuse to install a lock that breaks the constraints of its own configuration.
     separate = RequirementsReader(reader.fetch)
     for source in sources.pip.words("constraint"):
         separate.read(source, constraints=True, place="pip's `constraint` setting")
     for source in map(str, request.overrides):
         separate.read(source)
+    for source in map(str, request.settings.build_constraint):  # a mistake in it is told even if nothing is built
+        RequirementsReader(reader.fetch).read(source, constraints=True, place="--build-constraint")
     given.paths += separate.result.paths
     given.constraints += [line._replace(via="") for line in separate.result.constraints]
     given.constraints += [line for line in upgrades(request) if line.requirement.specifier]
@@ -147,7 +149,8 @@ def _add_projects(
             lines = rewrite(lines, extras, group)
         given.requirements += lines
 
-    build = partial(folder_metadata, sources)
+    def build(folder: Path) -> Metadata:
+        return folder_metadata(sources.with_files(given.options, given.routes), folder)
 
     if not paths and (request.extras or request.all_extras):
         raise InputError("--extra and --all-extras need a pyproject.toml, a setup.py or a setup.cfg to lock")

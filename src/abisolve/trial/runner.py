@@ -10,6 +10,7 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any
 
+from abisolve.environment.building.build_settings import build_settings
 from abisolve.environment.install.destination import find_uv, prefix_destination
 from abisolve.environment.install.installer import Installer, InstallError
 from abisolve.environment.inventory import Inventory
@@ -61,11 +62,15 @@ class TrialRunner:
         self._cache: ResultCache | None = ResultCache(session, target, folder)
         self._seen: dict[object, TrialResult] = {}  # in this run, with the whole text of each error
 
+    def build_with(self, sources: Sources) -> None:
+        """Take the indexes and the settings of builds from other sources."""
+        self._installer.sources = sources
+
     def run(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> TrialResult:
         """As `run_uncached`, unless this run or an earlier one has the result."""
         trial, cache = (frozenset(files), checks), self._cache
         if trial not in self._seen:
-            key = cache.key(files, predicted, checks) if cache else None
+            key = cache.key(files, predicted, checks, self._installer.sources) if cache else None
             if cache and key and self.may_use_cache and (result := cache.get(key)):
                 self.has_used_cache = True
                 return result
@@ -139,11 +144,14 @@ class ResultCache:
     def __init__(self, session: Session, target: Target, scratch: Path) -> None:
         self._session, self._target, self._scratch = session, target, real_path(str(scratch))
 
-    def key(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> str | None:
+    def key(
+        self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks, sources: Sources
+    ) -> str | None:
         """A digest of all that a result depends on. There is none with a source tree, whose contents have no hash."""
         if any(file.is_tree for file in files):
             return None
         hashes = sorted(self._session.readers.map(lambda file: archive_of(self._session, file).sha256(), files))
+        hashes += sorted(build_settings(sources, file.name).digest for file in files if not file.is_binary)
         status = os.stat(str(self._target.interpreter.executable))
         python = self._target.identity, status.st_size, status.st_mtime_ns, sorted(self._target.markers.items())
         verdicts = sorted((entry.path, entry.verdict, entry.optional) for entry in predicted.objects)

@@ -6,14 +6,16 @@ build.py that many projects have.
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBackendWarning, HookMissing
 
+from abisolve.environment.building.build_requirements import BuildRequirements
+from abisolve.environment.building.build_settings import build_settings
 from abisolve.environment.building.isolation import Additions, IsolatedEnvironment, pip_variables
 from abisolve.environment.building.source_trees import SourceTree, source_tree
 from abisolve.environment.building.steps import BuildError, Steps
@@ -22,6 +24,7 @@ from abisolve.formats.archives.metadata import parse_metadata
 from abisolve.index.sources import Sources
 from abisolve.model.errors import CorruptError, InputError, disk_errors
 from abisolve.model.facts import Metadata
+from abisolve.targets.interpreter import probed
 from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
 from abisolve.util.text import read_toml
@@ -46,10 +49,13 @@ class Builder:
     """
 
     sources: Sources
-    python: str  # the command that starts `sources.python`
+    python: str  # the command that starts it
     inherited: Sequence[int] = ()  # the file descriptors that children keep open
     title: str = "a package"  # what is built, for the lines of progress and the log's name
+    name: str = ""  # its project, for which the user may have settings
     additions: Additions = field(default_factory=Additions)
+    is_avoided: Callable[[str], bool] = frozenset().__contains__  # to need such a project raises FrameworkNeeded
+    waiting: tuple[str, ...] = ()  # the projects whose builds need this one
 
     def metadata(self, location: str) -> tuple[Metadata, str | None]:
         """The metadata that a build gives, and the commit if the source is a repository."""
@@ -78,9 +84,7 @@ class Builder:
         self, location: str, config: _Config, checkout: Path | None = None
     ) -> Iterator[tuple[BuildBackendHookCaller, SourceTree, Path]]:
         """A backend whose build requirements are installed, with the project's source and a scratch folder."""
-        # pip's setting means the opposite of its name: PIP_NO_BUILD_ISOLATION=0 switches isolation off.
-        is_off_for_pip = self.sources.pip.text("no-build-isolation") and not self.sources.pip.flag("no-build-isolation")
-        is_isolated = not (self.sources.settings.no_build_isolation or is_off_for_pip)
+        settings, added = build_settings(self.sources, self.name), self.additions
         warnings.simplefilter("ignore", BuildBackendWarning)  # they are for the project's authors
         with scratch_folder() as scratch, ExitStack() as stack:
             steps = Steps(scratch, self.inherited, self.title)
@@ -88,12 +92,16 @@ class Builder:
             source = source_tree(location, checkout or scratch / "source", steps)
             stack.enter_context(source.left_as_it_was(is_editable=checkout is not None))
             requires, name, backend_path = _build_system(source.project)
-            isolated = IsolatedEnvironment(self.python, self.sources, steps, self.additions) if is_isolated else None
+            python = probed(self.python)
+            isolated = IsolatedEnvironment(self.python, python, steps, added.sites) if settings.is_isolated else None
             variables = os.environ | pip_variables(self.sources)  # a backend may run pip too
-            variables |= isolated.variables if isolated else {}
-            if self.additions.sites and not isolated:
-                folders = [*self.additions.sites, variables.get("PYTHONPATH")]
-                variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+            variables |= settings.variables | (isolated.variables if isolated else {})
+            if isolated and "PATH" in settings.variables:
+                variables["PATH"] = os.pathsep.join(
+                    [variables["PATH"].split(os.pathsep)[0], settings.variables["PATH"]]
+                )
+            if added.sites and not isolated:
+                variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*added.sites, variables.get("PYTHONPATH")]))
 
             def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
                 steps.run("the build backend", cmd, {**variables, **(extra_environ or {})}, source.project)
@@ -104,14 +112,25 @@ class Builder:
                 raise BuildError("abisolve", f"`backend-path` in pyproject.toml is wrong: {error}") from error
             try:
                 if isolated:
-                    isolated.install(requires)
                     more = backend.get_requires_for_build_editable if checkout else backend.get_requires_for_build_wheel
-                    isolated.install(more(config))
+                    limits = settings.constraints, added.provided, self.is_avoided
+                    with BuildRequirements(self.sources, python, scratch / "wheels", *limits, self._needed) as wheels:
+                        isolated.install(wheels.add([*requires, *settings.requirements, *added.requirements]))
+                        isolated.install(wheels.add(more(config)))
                 yield backend, source, scratch
             except BackendUnavailable as error:
                 raise BuildError("the build backend", error.traceback or str(error)) from error
             except HookMissing as error:
                 raise BuildError("the build backend", f"{name} has no {error.hook_name}") from error
+
+    def _needed(self, name: str, location: str, folder: Path) -> Path:
+        """Build the wheel of a build requirement."""
+        waiting = (*self.waiting, self.name)
+        if name in waiting:
+            raise BuildError("abisolve", f"the builds need each other: {' needs '.join([*waiting, name])}")
+        additions = self.additions._replace(requirements=())
+        builder = replace(self, title=f"{name} for {self.title}", name=name, additions=additions, waiting=waiting)
+        return builder.wheel(location, folder, ()).path
 
 
 def _config(settings: Sequence[str]) -> _Config:

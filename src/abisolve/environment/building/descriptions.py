@@ -69,7 +69,10 @@ def _describe(
             stated = stated or read()
     is_recent = is_sdist and has_recent_metadata(files)
     facts = script.imports, script.sure_imports, script.asks_for_platform
-    return SourceDescription(stated, binding is not None, is_recent, tuple(requires), *facts)
+    name = ""
+    with suppress(*_MALFORMED):
+        name = normal_name(stated.name if stated else ((script.arguments or {}) | pyproject.get("project", {}))["name"])
+    return SourceDescription(name, stated, binding is not None, is_recent, tuple(requires), *facts)
 
 
 def _from_last_build(files: _Files) -> Metadata | None:

@@ -1,26 +1,21 @@
-"""The environment of an isolated build, which pip fills from the request's indexes."""
+"""The environment of an isolated build."""
 
 import os
-import sys
 from collections.abc import Collection, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
 import pip
-from packaging.version import Version
 
 from abisolve.environment.building.steps import Steps
 from abisolve.index.finder import supports_python
 from abisolve.index.sources import Sources, network_settings
 from abisolve.model.errors import disk_errors
-from abisolve.model.filenames import parse_version
-from abisolve.model.metadata_overrides import project_of
+from abisolve.model.target import Interpreter
 from abisolve.model.urls import to_url
 from abisolve.targets.environment_folders import python_in
 
-# The settings of pip that say what to install, or where.
-_NOT_FOR_BUILDS = ("requirement", "editable", "target", "prefix", "root", "user", "python", "dry-run", "report")
 # It runs as each Python of a build starts, and puts the build requirements in the place of the installed packages.
 _SITECUSTOMIZE = """\
 import site, sys
@@ -65,20 +60,19 @@ class IsolatedEnvironment:
     or write that into an RPATH.
     """
 
-    def __init__(self, base: str, sources: Sources, steps: Steps, additions: Additions) -> None:
-        self._sources, self._steps, self._additions = sources, steps, additions
-        self._installed: set[str] = set()
+    def __init__(self, base: str, python: Interpreter, steps: Steps, locked: Sequence[str]) -> None:
+        """`python` describes `base`. `locked` are the `Additions.sites`."""
+        self._steps = steps
         # A Python that is too old for abisolve's pip gets the pip that it came with.
-        version = (sources.target.interpreter if sources.target else sources.python).version
-        has_our_pip = supports_python(metadata.metadata("pip")["Requires-Python"], version)
+        has_our_pip = supports_python(metadata.metadata("pip")["Requires-Python"], python.version)
         folder = steps.scratch / "environment"
-        options = ["--without-pip"] if has_our_pip or base == sys.executable else []
+        options = ["--without-pip"] if has_our_pip else []
         steps.run("venv", [base, "-I", "-m", "venv", *options, str(folder)], os.environ)
         self._python = str(python_in(folder))
         self._pip = [str(Path(pip.__file__).with_name("__pip-runner__.py"))] if options else ["-I", "-m", "pip"]
         sites = [str(site) for pattern in ("lib/*", "Lib") for site in folder.glob(f"{pattern}/site-packages")]
         with disk_errors(f"cannot write to {folder}"):
-            Path(sites[0], "locked.pth").write_text(_LOCKED.format(folders=list(additions.sites)), encoding="ascii")
+            Path(sites[0], "locked.pth").write_text(_LOCKED.format(folders=list(locked)), encoding="ascii")
             (folder / "startup").mkdir()
             (folder / "startup/sitecustomize.py").write_text(_SITECUSTOMIZE.format(folders=sites), encoding="ascii")
         self.variables = {
@@ -87,27 +81,10 @@ class IsolatedEnvironment:
             "PYTHONNOUSERSITE": "1",
         }
 
-    def install(self, requirements: Collection[str]) -> None:
-        """Add some requirements. The earlier ones still hold."""
-        wanted = (*requirements, *self._additions.requirements)
-        requirements = [line for line in wanted if project_of(line) not in self._additions.provided]
-        if self._installed.issuperset(requirements):
-            return
-        self._installed.update(requirements)
-        # The settings are handed over whole, since some come from a pip.conf that only the base interpreter would find.
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
-        variables |= self._sources.pip.without(*_NOT_FOR_BUILDS).variables() | pip_variables(self._sources)
-        variables["PIP_CONFIG_FILE"] = os.devnull
-        variables |= {"PATH": self.variables["PATH"], "PYTHONPATH": ""}
-        if not _has_old_pip(self._sources.python.sites):
-            variables["_PIP_IN_BUILD_IGNORE_CONSTRAINTS"] = "1"  # only `build-constraint` holds
-        if self._sources.pip.text("keyring-provider") == "import":  # the keyring is among the base's packages
-            variables |= {"PYTHONPATH": os.pathsep.join(self._sources.python.sites), "PIP_IGNORE_INSTALLED": "1"}
-        command = [self._python, *self._pip, "install", "--no-compile", "--quiet", "--", *sorted(self._installed)]
-        self._steps.run("pip", command, variables)
-
-
-def _has_old_pip(sites: Sequence[str]) -> bool:
-    """Whether an environment's pip applies PIP_CONSTRAINT to build requirements, as it did before 26.2."""
-    names = (path.stem for site in sites for path in Path(site).glob("pip-[0-9]*.dist-info"))
-    return any((version := parse_version(name.removeprefix("pip-"))) and version < Version("26.2") for name in names)
+    def install(self, wheels: Collection[Path]) -> None:
+        """Add some wheels, in place of other releases of their projects."""
+        if wheels:
+            variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
+            variables |= {"PIP_CONFIG_FILE": os.devnull, "PATH": self.variables["PATH"], "PYTHONPATH": ""}
+            options = ["--no-deps", "--no-index", "--no-compile", "--quiet", "--disable-pip-version-check"]
+            self._steps.run("pip", [self._python, *self._pip, "install", *options, *map(str, wheels)], variables)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from abisolve.data.rules_file import load_rules
+from abisolve.environment.building.build_settings import build_settings, installed_records
 from abisolve.facts.store import codec
 from abisolve.index.http import OfflineError
 from abisolve.index.sources import Sources
@@ -29,13 +30,13 @@ from abisolve.targets.environment_folders import python_in
 if TYPE_CHECKING:
     from abisolve.environment.building.steps import BuildError
 
-_DESCRIPTION_ROW = "source description"
+_DESCRIPTION_ROW = "description of a source"
 
 
-def source_metadata(sources: Sources, source: Archive | str) -> SourceMetadata:
-    """The metadata of an sdist, or of the folder or repository at a URL."""
+def source_metadata(sources: Sources, source: Archive | str, name: str = "") -> SourceMetadata:
+    """The metadata of an sdist, or of the folder or repository at a URL. `name` is its project, if that is known."""
     if isinstance(source, Archive):
-        return _of_sdist(sources, source)
+        return _of_sdist(sources, source, name)
     # These keep the builder and subprocess out of a run that has no source tree.
     from abisolve.environment.building.descriptions import describe_folder
     from abisolve.environment.building.source_trees import source_tree
@@ -52,7 +53,7 @@ def source_metadata(sources: Sources, source: Archive | str) -> SourceMetadata:
         except BuildError as error:
             raise _failure(title, error) from None
         folder = tree.project
-        choice = _Choice(sources, title, describe_folder(folder), lambda: is_pure_folder(folder))
+        choice = _Choice(sources, title, name, describe_folder(folder), lambda: is_pure_folder(folder))
         return (choice.without_build() or choice.built(lambda: folder.absolute().as_uri()))._replace(commit=tree.commit)
 
 
@@ -73,11 +74,13 @@ def build_python(sources: Sources) -> str | None:
     return ((prefix / "pyvenv.cfg").is_file() and python_in(prefix)) or python.executable
 
 
-def _of_sdist(sources: Sources, archive: Archive) -> SourceMetadata:
+def _of_sdist(sources: Sources, archive: Archive, name: str) -> SourceMetadata:
     """An sdist's metadata, through the cache. What a build gives holds only for the same Python and settings."""
-    choice = _Choice(sources, archive.file.filename, _description(archive), lambda: is_pure_sdist(archive))
-    row = f"Metadata built by {sources.python} for {choice.python}"
-    if not choice.is_settled and (plain := codec.unpack(archive.load(row))):
+    choice = _Choice(sources, archive.file.filename, name, _description(archive), lambda: is_pure_sdist(archive))
+    row = (
+        "" if choice.is_settled else f"Metadata built by {sources.python} for {choice.python}: {choice.settings.digest}"
+    )
+    if row and (plain := codec.unpack(archive.load(row))):
         return choice.result(codec.record_from(Metadata, plain), choice.platform_doubt)
     if found := choice.without_build():
         return found
@@ -106,11 +109,16 @@ def _description(archive: Archive) -> SourceDescription:
 class _Choice:
     """The choice between what one source states and a build."""
 
-    def __init__(self, sources: Sources, title: str, facts: SourceDescription, is_pure: Callable[[], bool]) -> None:
-        self._sources, self._title, self._facts = sources, title, facts
+    def __init__(
+        self, sources: Sources, title: str, name: str, facts: SourceDescription, is_pure: Callable[[], bool]
+    ) -> None:
+        self._sources, self._title, self._name, self._facts = sources, title, name or facts.name, facts
         self._rules: Rules = sources.target.rules if sources.target else load_rules(sources.settings.rules)
         self.python = sources.target.interpreter if sources.target else sources.python
-        declared = filter(self._rules.is_framework, map(project_of, facts.build_requires))
+        self.settings = build_settings(sources, self._name)
+        declared = filter(
+            self._rules.is_framework, map(project_of, (*facts.build_requires, *self.settings.requirements))
+        )
         self._frameworks = sorted({*declared, *self._imported(facts.sure_imports)})
         # A pure package that tries an import only asks whether to require it. A build gives pip's answer to that.
         if (tried := self._imported(facts.imports)) and not self._frameworks and not is_pure():
@@ -131,8 +139,8 @@ class _Choice:
         """Whether the user has the build run in an environment that has them."""
         from abisolve.environment.dist_info import project_of as project_in
 
-        sites = self._sources.python.sites if self._sources.settings.no_build_isolation else ()
-        return {project_in(path) for site in sites for path in Path(site).glob("*.dist-info")} >= {*self._frameworks}
+        sites = () if self.settings.is_isolated else self._sources.python.sites
+        return set(map(project_in, installed_records(sites))).issuperset(self._frameworks)
 
     def result(self, metadata: Metadata, doubt: Remark | None) -> SourceMetadata:
         return SourceMetadata(metadata, None, tuple(self._frameworks), doubt)
@@ -148,15 +156,22 @@ class _Choice:
 
     def built(self, locate: Callable[[], str]) -> SourceMetadata:
         """What a build gives. If it fails for a cause that need not hold on the target, what is stated."""
+        from abisolve.environment.building.build_requirements import FrameworkNeeded
         from abisolve.environment.building.builder import Builder
         from abisolve.environment.building.steps import BuildError
 
         _refuse_forbidden_build(self._sources, self._title)
         python, stated = build_python(self._sources), self._facts.stated
         doubt = self.platform_doubt if python else Stated.OTHER_PYTHON(version=self.python.markers["python_version"])
+        builder = Builder(self._sources, python or sys.executable, title=self._title, name=self._name)
+        if stated:
+            builder.is_avoided = self._rules.is_framework
         try:
-            builder = Builder(self._sources, python or sys.executable, title=self._title)
             return self.result(builder.metadata(locate())[0], doubt)
+        except FrameworkNeeded as needed:
+            assert stated is not None
+            self._frameworks = sorted({*self._frameworks, needed.name})
+            return self.result(stated, Stated.FRAMEWORK(names=self._frameworks))
         except BuildError as error:
             missing = self._imported([error.subject.partition(".")[0]] if error.kind == "module" else ())
             self._frameworks = sorted({*self._frameworks, *missing})
@@ -169,6 +184,11 @@ class _Choice:
                     f"its build imports {error.subject}, and its files do not state its requirements. Give --python "
                     "an environment that has that, with --no-build-isolation; or state them in uv's "
                     "`dependency-metadata`; or supply a wheel with --find-links"
+                )
+            elif error.kind == "module":
+                error.hint = (
+                    f"its build imports {error.subject} without declaring it. Add its project in uv's "
+                    "`extra-build-dependencies`, or give --no-build-isolation with a --python that has it"
                 )
             raise _failure(self._title, error) from None
 

@@ -126,7 +126,7 @@ class Installer:
                 location = at_commit(str(line.requirement.url), commit_of(location))
             if line.editable and may_be_editable:
                 checkout = self._checkouts() / file.name
-        builder = Builder(self.sources, self.builder, self._inherited, title=str(file))
+        builder = Builder(self.sources, self.builder, self._inherited, title=str(file), name=file.name)
         try:
             with self.session.working_on(f"building {file}"):
                 return builder.wheel(location, self.folder / f"built-{next(self._numbers)}", settings, checkout)

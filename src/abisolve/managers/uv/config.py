@@ -17,7 +17,16 @@ _TEXTS = (
     *("torch-backend", "python"),
 )
 _LISTS = {"find-links": ","} | dict.fromkeys(
-    ("extra-index-url", "no-binary-package", "no-build-package", "constraint", "override", "insecure-host"), " "
+    (
+        "extra-index-url",
+        "no-binary-package",
+        "no-build-package",
+        "constraint",
+        "override",
+        "insecure-host",
+        "build-constraint",
+    ),
+    " ",
 )
 _SWITCHES = ("no-binary", "no-build", "no-sources", "no-build-isolation", "require-hashes", "offline")
 _LOCATIONS = ("index-url", "extra-index-url", "find-links")
