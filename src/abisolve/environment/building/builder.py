@@ -4,6 +4,7 @@ It uses pyproject-hooks, on which pypa/build stands. That library's own name is 
 build.py that many projects have.
 """
 
+import logging
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,18 +18,22 @@ from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBac
 from abisolve.environment.building.build_requirements import BuildRequirements
 from abisolve.environment.building.build_settings import build_settings
 from abisolve.environment.building.isolation import Additions, IsolatedEnvironment, pip_variables
+from abisolve.environment.building.left_out import LeftOut
 from abisolve.environment.building.source_trees import SourceTree, source_tree
 from abisolve.environment.building.steps import BuildError, Steps
+from abisolve.environment.building.toolchain import Framework, Toolchain, Tools
 from abisolve.facts.store.database import LOG_FOLDER, cache_folder
 from abisolve.formats.archives.metadata import parse_metadata
 from abisolve.index.sources import Sources
 from abisolve.model.errors import CorruptError, InputError, disk_errors
 from abisolve.model.facts import Metadata
+from abisolve.model.target import Gpu
 from abisolve.targets.interpreter import probed
 from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
 from abisolve.util.text import read_toml
 
+_log = logging.getLogger("abisolve.build")
 _Config = dict[str, str | list[str]] | None
 _LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
 
@@ -39,6 +44,7 @@ class BuiltWheel(NamedTuple):
     path: Path
     source: SourceTree
     is_editable: bool
+    left_out: LeftOut | None = None
 
 
 @dataclass
@@ -67,21 +73,54 @@ class Builder:
             except (OSError, CorruptError) as error:
                 raise BuildError("abisolve", str(error)) from error
 
-    def wheel(self, location: str, folder: Path, settings: Sequence[str], checkout: Path | None = None) -> BuiltWheel:
+    def check(self, location: str, framework: Framework | None, gpu: Gpu | None) -> Tools:
+        """The tools for a build, or a BuildError if it is sure to fail. This only reads the source."""
+        with scratch_folder() as scratch:
+            source = source_tree(location, scratch / "source", Steps(scratch, self.inherited))
+            return self._tools(source, scratch, framework, gpu)
+
+    def _tools(self, source: SourceTree, scratch: Path, framework: Framework | None, gpu: Gpu | None) -> Tools:
+        variables = os.environ | build_settings(self.sources, self.name).variables
+        return Toolchain(source.project, scratch, variables, self.name, framework, gpu).tools()
+
+    def wheel(
+        self,
+        location: str,
+        folder: Path,
+        settings: Sequence[str],
+        checkout: Path | None = None,
+        tools: Tools | None = None,
+    ) -> BuiltWheel:
         """Build a wheel into a folder. Each of the `settings` is a `KEY=VALUE` for the backend.
 
         With a `checkout` the wheel is editable, and a repository is checked out there to stay.
+        A caller that gives the `tools` of `check` is to report a `left_out` that matters.
         """
         config = _config(settings)
         with disk_errors(f"cannot write to {folder}"):
             folder.mkdir(parents=True, exist_ok=True)
-        with self._prepared(location, config, checkout) as (backend, source, _):
+        used = tools or Tools()
+
+        def added_variables(source: SourceTree, scratch: Path) -> Mapping[str, str]:
+            nonlocal used
+            used = tools or self._tools(source, scratch, None, None)
+            return used.variables
+
+        with self._prepared(location, config, checkout, added_variables) as (backend, source, _):
             build = backend.build_editable if checkout else backend.build_wheel
-            return BuiltWheel(folder / build(str(folder), config), source, checkout is not None)
+            path = folder / build(str(folder), config)
+        left_out = None if checkout else used.expected.missing_from(path)  # an editable's objects stay in its folder
+        if left_out and not (left_out.matters and tools):
+            _log.log(logging.WARNING if left_out.matters else logging.INFO, "%s %s", self.title, left_out.text)
+        return BuiltWheel(path, source, checkout is not None, left_out)
 
     @contextmanager
     def _prepared(
-        self, location: str, config: _Config, checkout: Path | None = None
+        self,
+        location: str,
+        config: _Config,
+        checkout: Path | None = None,
+        added_variables: Callable[[SourceTree, Path], Mapping[str, str]] = lambda *_: {},
     ) -> Iterator[tuple[BuildBackendHookCaller, SourceTree, Path]]:
         """A backend whose build requirements are installed, with the project's source and a scratch folder."""
         settings, added = build_settings(self.sources, self.name), self.additions
@@ -92,10 +131,11 @@ class Builder:
             source = source_tree(location, checkout or scratch / "source", steps)
             stack.enter_context(source.left_as_it_was(is_editable=checkout is not None))
             requires, name, backend_path = _build_system(source.project)
+            variables = os.environ | pip_variables(self.sources)  # a backend may run pip too
+            for_tools = added_variables(source, scratch)
             python = probed(self.python)
             isolated = IsolatedEnvironment(self.python, python, steps, added.sites) if settings.is_isolated else None
-            variables = os.environ | pip_variables(self.sources)  # a backend may run pip too
-            variables |= settings.variables | (isolated.variables if isolated else {})
+            variables |= {**settings.variables, **for_tools} | (isolated.variables if isolated else {})
             if isolated and "PATH" in settings.variables:
                 variables["PATH"] = os.pathsep.join(
                     [variables["PATH"].split(os.pathsep)[0], settings.variables["PATH"]]

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 # Other versions of what the source is built against may mend `compile`, `header` and `cuda`, and no other kind.
 Kind = Literal["compile", "header", "cuda", "module", "tool", "memory", "network", "requirements", "other"]
 
 _LINES_SHOWN = 6
-_WIDTH = 240
+_WIDTH = 300
 _MEMORY = re.compile(
     r"Killed signal terminated|(?:error|command): Killed|^Killed$|\d+ Killed\b|virtual memory exhausted|^MemoryError"
     r"|: out of memory|died due to signal 9|signal: 9, SIGKILL|FAILED: \[code=137\]|error C1060"
@@ -24,6 +25,7 @@ _COMPILER = re.compile(
     r"|\bld(?:\.\w+)?: (?:cannot find|library|error)|undefined reference to|multiple definition of|error LNK\d+"
     r"|^error\[E\d+\]"
 )
+_QUOTE = re.compile(r"\s*(?:\d* *\||-->)")
 # Build systems compile small programs to see what a machine has, and those may fail.
 _PROBE = re.compile(r"_configtest|conftest|CMakeTmp|CMakeScratch|flagcheck|\bcheck_\w+\.c|\btmp\w+\.c")
 _BUILD_SYSTEM = re.compile(
@@ -109,7 +111,8 @@ def _last_error(lines: Sequence[str]) -> list[str]:
     start = found[-1]
     while start - 1 in found and not _ECHO.search(lines[start]):
         start -= 1
-    return list(lines[start : start + _LINES_SHOWN])
+    # meson's log is in a folder that is gone by now.
+    return [line for line in lines[start : start + _LINES_SHOWN] if not line.startswith("A full log")]
 
 
 def _compiler_error(lines: Sequence[str]) -> list[str]:
@@ -120,7 +123,7 @@ def _compiler_error(lines: Sequence[str]) -> list[str]:
     # An optional extension may have failed before this one was begun.
     begun = [at for at in range(errors[-1]) if re.match(r"\s*building '.*' extension", lines[at])]
     first = next(at for at in errors if at > max(begun, default=-1))
-    quoted = [line for line in lines[first + 1 : first + 3] if re.match(r"\s*(?:\d* *\||-->)", line)]
+    quoted = [*takewhile(_QUOTE.match, lines[first + 1 : first + 5])]
     return [lines[first].strip(), *quoted]
 
 
@@ -158,5 +161,4 @@ def _indent(line: str) -> int:
 
 def _cut(lines: Sequence[str]) -> list[str]:
     """The first few lines. A long one, such as a compiler's command, loses its middle."""
-    half = _WIDTH // 2
-    return [line if len(line) <= _WIDTH else f"{line[:half]} ... {line[-half:]}" for line in lines[:_LINES_SHOWN]]
+    return [line if len(line) <= _WIDTH else f"{line[: _WIDTH - 65]} ... {line[-60:]}" for line in lines[:_LINES_SHOWN]]
