@@ -162,7 +162,7 @@ def test_a_library_that_is_opened_at_first_use_is_a_warning(check, major, warns)
 def test_a_provider_of_onnxruntime_that_wants_another_cudnn(check):
     files = {"onnxruntime/capi/libonnxruntime_providers_cuda.so": library(needs=["libcudnn.so.9"])}
     cudnn = runtime("nvidia-cudnn-cu12", "8.0", "nvidia/cudnn/lib/libcudnn.so.8")
-    assert "nvidia-cudnn-cu12 has libcudnn.so.8" in check([package("onnxruntime", files=files), cudnn]).err
+    assert "nvidia-cudnn-cu12 8.0 brings libcudnn.so.8" in check([package("onnxruntime", files=files), cudnn]).err
 
 
 def test_evidence_is_read_and_never_run(index, tmp_path):

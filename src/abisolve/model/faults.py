@@ -68,6 +68,7 @@ class Fault(NamedTuple):
     is_detected: bool = False  # it is about a GPU of this machine that nobody named, so no lock mentions it
     need: str = SYMBOL  # the kind of need, as a noun: the loader's, or a key of `KINDS` in link/analysis/evidence/
     is_native: bool = True  # the failing file is machine code, and not a Python module or the like
+    behind: str | None = None  # of two packages that want different CUDAs, the one with the older
 
     @property
     def missing(self) -> tuple[object, ...]:

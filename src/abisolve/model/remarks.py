@@ -45,6 +45,9 @@ class Cause(RemarkKind):
     OTHER_ERA = auto()
     OTHER_CUDA = auto()
     NEEDED_AT_FIRST_USE = auto()
+    LEFT_TO_MACHINE = auto()
+    OFF_THE_PATH = auto()
+    BORROWED_LIBRARY = auto()
     NUMPY_1 = auto()
     OLD_NUMPY_BINDINGS = auto()
     OLD_EIGEN_BINDINGS = auto()
@@ -77,6 +80,9 @@ class Circumstance(RemarkKind):
     """When a fault happens, or why the symbols differ."""
 
     IMPORTED_FIRST = auto()
+    STATE_THE_GPU = auto()
+    MACHINE_MUST_HAVE = auto()
+    SUPPLY_LIBRARY = auto()
     INSTALLED_LAST = auto()
     SHADOWED = auto()
     NO_FALLBACK = auto()

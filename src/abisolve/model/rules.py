@@ -62,6 +62,15 @@ class LibraryRule:
             and _fits(soname, self.only)
         )
 
+    def project_for(self, cuda: int | None) -> str:
+        """The one of its projects that suits a major version of CUDA.
+
+        libcudnn.so.9 comes in a wheel for each CUDA version, and NVIDIA's newest names have no suffix.
+        """
+        suffixed = [name for name in self.projects if name.endswith(f"-cu{cuda}")]
+        bare = [name for name in self.projects if cuda and not name[-1].isdigit()]
+        return (suffixed or bare or self.projects)[0]
+
     @cached_property
     def _starts(self) -> tuple[str, ...]:
         return tuple(map(_literal_start, self.sonames))

@@ -157,6 +157,12 @@ class Target:
     def markers(self) -> Mapping[str, str]:
         return self.interpreter.markers
 
+    @property
+    def is_for_cuda(self) -> bool:
+        """Whether the user has stated one of NVIDIA's GPUs, or its driver."""
+        gpu = self.gpu
+        return bool(gpu and gpu.source != "detection" and (gpu.driver or gpu.architectures_for("cuda")))
+
     def with_backend(self, backend: str | None) -> Target:
         """The same target, with its backend settled."""
         return replace(self, backend=backend, chooses_backend=False)

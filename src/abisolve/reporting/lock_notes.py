@@ -49,7 +49,8 @@ def _notes_on(entry: LockEntry, solved: Solved) -> Iterator[Note]:
         yield Note("in place of an sdist that pip would have to compile", NoteKind.BUILT_BY_CONDA)
     yield from _held(file, old_notes, solved)
     if fault := solution.inferred.get(name):
-        yield Note(f"added for {fault.libraries[0]}, which {fault.root} needs and {fault.package} does not ask for")
+        path = fault.root or fault.failing_object
+        yield Note(f"added for {fault.libraries[0]}, which {path} needs and {fault.package} does not ask for")
     if name in solution.pure:
         yield Note("the pure-Python wheel, since no native wheel of this release links")
     if not (file.is_binary or file.is_conda) and (doubt := solved.repository.source(file).doubt):

@@ -134,7 +134,7 @@ def _by_user(conflicts: Iterable[Conflict]) -> dict[str, dict[PackageFile, list[
 
 def _link_headline(conflicts: Sequence[Conflict], finder: CandidateFinder) -> str:
     users = _by_user(conflicts)
-    if all(fault.basis == "gpu" for conflict in conflicts for fault in conflict.faults):
+    if all(fault.basis == "gpu" and not fault.providers for conflict in conflicts for fault in conflict.faults):
         user = _limited(next(iter(users.values())), finder, every="no")
         return f"{user} {'runs' if user.startswith('no version') else 'does not run'} on the target's GPU"
     if len(users) > 1:
@@ -155,7 +155,9 @@ def _link_lines(conflicts: Sequence[Conflict]) -> Iterator[str]:
     users = _by_user(conflicts)
     in_detail = _FILES_IN_DETAIL if len(users) == 1 else 1
     for by_file in list(users.values())[:_PROJECTS_IN_DETAIL]:
-        files = sorted(by_file, key=lambda file: file.version, reverse=True)
+        unread = [file for file in by_file if all(c.presumed and c.faults[0].behind for c in by_file[file])]
+        unread = unread if len(unread) < len(by_file) else []
+        files = sorted((file for file in by_file if file not in unread), key=lambda file: file.version, reverse=True)
         for file in files[:in_detail]:
             # What the loader model saw in full says more than what a probe found.
             first, *later = sorted(by_file[file], key=lambda conflict: conflict.presumed)
@@ -168,6 +170,8 @@ def _link_lines(conflicts: Sequence[Conflict]) -> Iterator[str]:
                 yield f"  it also fails with {listed([versions_of(tried) for tried in partners.values()])}"
         if len(files) > in_detail:
             yield f"{versions_of(files[in_detail:])}: tried too, with faults of their own"
+        if unread:
+            yield f"{versions_of(unread)}: not read, since their CUDA can be no nearer"
     if others := list(users)[_PROJECTS_IN_DETAIL:]:
         yield f"{counted(len(others), 'more project')} had faults too, such as {others[0]}"
 

@@ -98,6 +98,7 @@ def _to_be_compiled(files: Sequence[str], frameworks: Sequence[str], published: 
 
 _LAYOUT = "and uses a C++ interface that is laid out differently in"
 
+_MACHINES_TOOLKIT = "(the machine's CUDA toolkit must supply that; --host-toolkit checks it)"
 WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Cause.WRONG_MACHINE: "is built for {built_for}, and the target is {target}".format,
     Cause.EXECUTABLE_STACK: "asks for an executable stack, which glibc 2.41 and later refuse".format,
@@ -127,7 +128,15 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     Cause.OTHER_ERA: "dates from the time of {then}, so it may not fit the C++ layouts of {present} (a guess)".format,
     Cause.OTHER_CUDA: "was built for {build}, and the import refuses {framework}, for {theirs}".format,
-    Cause.NEEDED_AT_FIRST_USE: "will need {soname} at its first use, and {package} has {instead}".format,
+    Cause.NEEDED_AT_FIRST_USE: "will need {soname} at its first use, and {package} brings {instead}".format,
+    Cause.LEFT_TO_MACHINE: lambda sonames: (
+        f"will need {listed(sonames)} at its first use, which no package has {_MACHINES_TOOLKIT}"
+    ),
+    Cause.OFF_THE_PATH: lambda soname, package, folder: (
+        f"will need {soname} at its first use, and does not look where {package} has it: "
+        f"put site-packages/{folder} on {'PATH' if soname.endswith('.dll') else 'LD_LIBRARY_PATH'}"
+    ),
+    Cause.BORROWED_LIBRARY: "needs {soname} {when}, and finds it only after `import {package}`".format,
     Cause.NUMPY_1: "was built against NumPy 1, and cannot start under {numpy}".format,
     Cause.OLD_NUMPY_BINDINGS: "has bindings from before NumPy 2, which may misread the arrays of {numpy}".format,
     Cause.OLD_EIGEN_BINDINGS: (
@@ -178,6 +187,11 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     GpuCause.ONLY_DETECTED: lambda driver, architectures, backend: (
         f"(on this machine; to lock for its GPU, give {gpu_options(Gpu(driver, architectures), backend)})"
+    ),
+    Circumstance.STATE_THE_GPU: "(name the GPU with --gpu-arch, for versions that agree on one CUDA)".format,
+    Circumstance.MACHINE_MUST_HAVE: _MACHINES_TOOLKIT.format,
+    Circumstance.SUPPLY_LIBRARY: (
+        "--host-toolkit counts this machine's {soname}, and --allow-unlinked {package} goes without it".format
     ),
     Circumstance.IMPORTED_FIRST: (
         "when {package} is imported first, so that the library of the same name that it loads is used"

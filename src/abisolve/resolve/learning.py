@@ -87,6 +87,7 @@ class LearnedConflicts:
         self._judged: set[tuple[PackageFile, PackageFile]] = set()
         self._judged_alone: set[PackageFile] = set()
         self._judged_in_full = 0
+        self._cuda_clashes: list[Conflict] = []
         self._unmet: dict[Edge, UnmetNeeds] = {}
         self._sightings: dict[tuple[Fault, tuple[PackageFile, ...]], Sighting] = {}  # by a conflict's fault and files
         self._latest: dict[tuple[PackageFile, str], Sequence[Fault]] = {}  # of a file, against one project
@@ -118,6 +119,11 @@ class LearnedConflicts:
         """Learn whether two files conflict. Unless `in_full`, projects that have known gaps are only probed."""
         if (user, provider) in self._judged:
             return
+        for clash in self._cuda_clashes:
+            if _is_as_far_apart(clash, user, provider):
+                self._judged.add((user, provider))
+                self._record(Conflict((user, provider), clash.faults, presumed=True))
+                return
         unmet = self._unmet.get((user.name, provider.name))
         if unmet and not in_full and (fault := unmet.between(user, provider)):
             self._record(_narrowed(fault, user, provider))
@@ -158,7 +164,7 @@ class LearnedConflicts:
     def learn(self, faults: Iterable[Fault], files: Mapping[str, PackageFile]) -> None:
         """Record the faults of these files as conflicts, or as projects to add."""
         faults = [fault for fault in faults if self.binds(fault, files[fault.package])]
-        self.needs_other_kernels.update(fault.package for fault in faults if fault.basis == "gpu")
+        self.needs_other_kernels.update(f.package for f in faults if f.basis == "gpu" and not f.libraries)
         incomplete = {fault.package for fault in faults if fault.add}
         groups: dict[tuple[str, ...], list[Fault]] = defaultdict(list)
         for fault in faults:
@@ -171,6 +177,8 @@ class LearnedConflicts:
         for involved, same in groups.items():
             conflict = Conflict(tuple(files[name] for name in involved), tuple(same))
             self._record(conflict)
+            if any(fault.behind for fault in same):
+                self._cuda_clashes.append(conflict._replace(faults=tuple(fault for fault in same if fault.behind)))
             sightings = list(self._sightings_in(same, files))
             self._sightings.update(((seen.fault, conflict.files), seen) for seen in sightings)
             releases = (len(self.finder.repository.versions(file.name)) for file in conflict.files if file.source)
@@ -238,6 +246,19 @@ class LearnedConflicts:
             self.failed[file.name] = file.version
         elif not all(fault.is_native for fault in faults):
             self.failed_pure[file.name] = max(file.version, self.failed_pure.get(file.name, file.version))
+
+
+def _is_as_far_apart(clash: Conflict, user: PackageFile, provider: PackageFile) -> bool:
+    """Whether two files must differ in their CUDA as those of a conflict do. No project goes back to an older CUDA.
+
+    That spares a read of every earlier release of the package that is behind already.
+    """
+
+    def is_no_nearer(seen: PackageFile, file: PackageFile) -> bool:
+        is_further = file.version < seen.version if seen.name == clash.faults[0].behind else file.version > seen.version
+        return file == seen or (file.name == seen.name and is_further)
+
+    return (user, provider) != clash.files and all(map(is_no_nearer, clash.files, (user, provider)))
 
 
 def _narrowed(fault: Fault, user: PackageFile, provider: PackageFile) -> Conflict:

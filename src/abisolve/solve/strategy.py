@@ -3,9 +3,10 @@
 from abisolve.model.errors import Refusal
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
+from abisolve.solve.lacking_toolkit import ToolkitSolver
 from abisolve.solve.limits import Limits
 from abisolve.solve.request_inputs import Inputs
-from abisolve.solve.solver import Solved, WheelSolver
+from abisolve.solve.solver import Solved
 from abisolve.solve.torch_backends import with_best_backend
 
 
@@ -21,5 +22,5 @@ def best_solution(session: Session, inputs: Inputs, target: Target, limits: Limi
 
         return solve_beside_torch(session, inputs, target, limits)
     return with_best_backend(
-        session, inputs, target, lambda choice: WheelSolver(session, inputs, choice).solve(limits, hints=True)
+        session, inputs, target, lambda choice: ToolkitSolver(session, inputs, choice).solve(limits, hints=True)
     )

@@ -67,17 +67,19 @@ class KernelSection(NamedTuple):
 
 def kernel_sections(image: Image, binary_format: BinaryFormat | None) -> list[KernelSection]:
     """An object's sections of kernels. One whose section table is gone or damaged still loads, and shows none."""
+    found = named_sections(image, binary_format)
+    return [KernelSection(_NAMES[name], offset, size) for name, offset, size in found if name in _NAMES]
+
+
+def named_sections(image: Image, binary_format: BinaryFormat | None) -> list[tuple[str, int, int]]:
+    """The name, the offset and the size of each section of an ELF or PE file that lies within it."""
     found = []
     with suppress(CorruptError):
         if binary_format == "elf":
             found = list(_elf_sections(image))
         elif binary_format == "pe":
             found = [(section.name, section.offset, section.size) for section in read_headers(image).sections]
-    return [
-        KernelSection(_NAMES[name], offset, size)
-        for name, offset, size in found
-        if name in _NAMES and offset + size <= image.size
-    ]
+    return [(name, offset, size) for name, offset, size in found if offset + size <= image.size]
 
 
 def _elf_sections(image: Image) -> Iterator[tuple[str, int, int]]:

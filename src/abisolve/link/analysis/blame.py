@@ -144,7 +144,8 @@ class Blame:
             return Origin(present) if present else Origin(add=rule.projects[0])
 
         if rule.projects and not present and not self._toolkit_is_an_extra(package):
-            project = self._project_for_build(rule.projects, package)
+            build = self._environment.build_of(package, self._environment.roles(package).candidates)
+            project = rule.project_for(build.major)
             if self._would_be_found(package, soname, project):
                 return Origin(add=project)
         for name in (owner.name, *self._planner.imported_before(package)):
@@ -182,16 +183,6 @@ class Blame:
         others = {CUDA_TOOLKIT, *self._rules.toolkit_projects} - needed
         return any(requirements_on(package.metadata, name) for name in others)
 
-    def _project_for_build(self, projects: tuple[str, ...], package: Package) -> str:
-        """The one of a library's projects that suits the package's CUDA version.
-
-        libcudnn.so.9 comes in a wheel for each CUDA version, and NVIDIA's newest names have no suffix.
-        """
-        major = self._environment.build_of(package, self._environment.roles(package).candidates).major
-        suffixed = [name for name in projects if name.endswith(f"-cu{major}")]
-        bare = [name for name in projects if major and not name[-1].isdigit()]
-        return (suffixed or bare or projects)[0]
-
     def _is_on_path(self, package: Package, node: LoadedObject) -> bool:
         """Whether a package has an object in one of the folders that the loader searched for `node`."""
         places = map(self._tree.absolute, package.listing.objects)
@@ -199,13 +190,10 @@ class Blame:
 
     def _would_be_found(self, package: Package, soname: str, project: str) -> bool:
         """Whether the loader would find the library if this project were added."""
-        environment = self._environment
         added = self._history.newest(project) if self._history else None
         if added is None:
             return False
-        requires = {**environment.requires, package.name: [*environment.requires.get(package.name, ()), project]}
-        packages = [*environment.tree.packages.values(), environment.context.views.of(added)]
-        with_project = Environment(environment.context, packages, requires)
+        with_project = self._environment.with_dependency(package, added)
         planner = Planner(with_project)
         process = planner.before_loading(package)
         planner.open_all(process, package, with_project.roles(package).candidates)

@@ -14,7 +14,7 @@ from abisolve.link.analysis.import_simulation import ImportPlan, ImportSimulator
 from abisolve.link.loader.process import LoadedObject
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.object_names import is_named, library_name
-from abisolve.model.package import Package
+from abisolve.model.package import Package, needed_by
 from abisolve.util.grouping import grouped
 
 
@@ -146,11 +146,23 @@ class Planner(ImportSimulator):
         """
         dependencies, members = self._environment.native_dependencies(package), self._tree.like_named(soname)
         for member in members:
-            if member.package in dependencies and is_named(member.path, package.fact(CodeHints).names):
+            if member.package in dependencies and is_named(member.path, self._names_in_time(package, soname)):
                 yield PackageImport(package.name)
         if members:
             steps = (PackageImport(other.name) for other in self._undeclared(package))
             yield from (step for step in steps if self._loaded_after(step, soname))
+
+    def _names_in_time(self, package: Package, soname: str) -> frozenset[str]:
+        """The names in the code that may run before a library is needed.
+
+        onnxruntime names the toolkit's libraries in `preload_dlls`, which nobody can call before the import.
+        """
+        roles = self._environment.roles(package)
+        users = (
+            path for path in roles.modules if self._rules.is_toolkit(soname) and soname in needed_by(package, path)
+        )
+        is_for_import = any(roles.import_role(path) == "main" for path in users)
+        return package.fact(MainImport).names if is_for_import else package.fact(CodeHints).names
 
     def _undeclared(self, package: Package) -> Iterator[Package]:
         """The native packages that a package's code imports and its metadata does not require."""

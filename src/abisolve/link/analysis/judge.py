@@ -7,6 +7,7 @@ from abisolve.link.analysis import evidence
 from abisolve.link.analysis.blame import Blame
 from abisolve.link.analysis.gpu import mismatched_builds
 from abisolve.link.analysis.gpu.device_code import GpuCode
+from abisolve.link.analysis.gpu.first_use import clashes_again, first_use_faults
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.load_results import Identity, LoadResults
 from abisolve.link.analysis.loads import Load, RootOpener
@@ -35,7 +36,9 @@ def judge(
         if everything or not context.rules.package(package.name).by_backend:
             package.prefetch(package.listing.objects if everything else environment.roles(package).candidates)
     results = LoadResults()
-    _Judge(environment, history, results).run(environment.native, everything)
+    first = _Judge(environment, history, results)
+    first.run(environment.native, everything)
+    results.add(first_use_faults(environment, first.planner, history))
     # No installer promises an order, so each package whose file was overwritten gets a turn at being last.
     for last in dict.fromkeys(earlier.package for earlier, _ in environment.tree.overwritten):
         reordered = Environment(context, sorted(packages, key=lambda package: package is last), requires)
@@ -63,6 +66,8 @@ def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: 
                 return faults
     environment = Environment(context, [user, provider], {user.name: [provider.name]})
     if faults := [fault for fault in overwrites(environment) if not fault.is_warning]:
+        return faults
+    if any(fault.behind for fault in earlier) and (faults := clashes_again(environment, user)):
         return faults
     # Evidence needs no loader model: a release of NumPy 2 is ruled out by its list of files alone.
     if earlier := [fault for fault in earlier if fault.basis == "evidence"]:
@@ -96,7 +101,7 @@ class _Judge:
     def __init__(
         self, environment: Environment, history: History | None, results: LoadResults, only: str | None = None
     ) -> None:
-        planner = Planner(environment)
+        self.planner = planner = Planner(environment)
         self._environment, self._results, self._only = environment, results, only
         self._opener = RootOpener(environment, planner, only)
         self._blame = Blame(environment, planner, history)

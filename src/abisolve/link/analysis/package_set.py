@@ -28,6 +28,7 @@ class LinkContext:
         assert name is not None
         self.host, self.rules, self.markers = target.host, target.rules, target.markers
         self.backend = labelled(target.backend or "")  # the build that the user asked for
+        self.is_for_cuda = target.is_for_cuda
         self.loader = LOADERS[name](target.host, target.rules)
         self.views = Views(target.interpreter.platform)
 
@@ -42,6 +43,11 @@ class Environment:
         self.host, self.loader, self.rules, self.markers = context.host, context.loader, context.rules, context.markers
         self.tree = Tree(packages, context.host.runtime)
         self.native = [package for package in packages if package.listing.objects]
+
+    def with_dependency(self, package: Package, added: Package) -> "Environment":
+        """The same packages and one more, which one of them requires."""
+        requires = {**self.requires, package.name: [*self.requires.get(package.name, ()), added.name]}
+        return Environment(self.context, [*self.tree.packages.values(), self.context.views.of(added)], requires)
 
     @cached_method
     def roles(self, package: Package) -> Roles:

@@ -117,6 +117,11 @@ class Process(ABC):
             self.global_scope += [node for node in root.closure() if node not in present]
         return root
 
+    def open_by_name(self, name: str, requester: LoadedObject) -> LoadedObject | None:
+        """The library that an object gets from `dlopen` for a bare name, if any."""
+        requester.folders = requester.folders or list(self._folders(requester))
+        return self.loaded_as(name) or self._search(name, requester, None)
+
     def _name_of(self, node: LoadedObject) -> str | None:
         """The name by which an object is found once it is mapped, however it got there."""
         return node.facts.soname if isinstance(node.facts, SharedObject) else None

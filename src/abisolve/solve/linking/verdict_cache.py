@@ -37,7 +37,7 @@ class VerdictCache:
         self._database, self._disk = session.database, session.disk
         python = target.interpreter
         parts = str(python), python.suffixes, python.version, target.identity, target.rules.identity, target.backend
-        self._key_prefix = repr((_analysis_digest(), parts))
+        self._key_prefix = repr((_analysis_digest(), parts, target.is_for_cuda))
 
     def judged(
         self, title: str, subject: object, judge: Callable[[], LinkReport], history: ReleaseHistory | None = None

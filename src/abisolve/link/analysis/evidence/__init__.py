@@ -40,7 +40,6 @@ KINDS: dict[str, NeedKind] = {
     "base class": NeedKind(class_registries.examine, goes_first=False),
     "C++ layout": NeedKind(built_against.examine, goes_first=False),
     "CUDA version": NeedKind(mismatched_builds.refused_cuda, goes_first=False),
-    "GPU library": NeedKind(mismatched_builds.libraries_of_first_use, goes_first=False),
     "macOS version": NeedKind(minimum_system.examine, goes_first=False),
 }
 

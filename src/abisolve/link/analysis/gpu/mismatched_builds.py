@@ -1,6 +1,5 @@
 """Faults of packages that were built for different accelerators, which can link and still not work."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -9,7 +8,6 @@ from abisolve.facts.extract.build_record import BuildRecord
 from abisolve.link.analysis.package_set import Environment, stated_builds
 from abisolve.model.accelerators import Build, labelled
 from abisolve.model.faults import Fault, fault_against, fault_in
-from abisolve.model.object_names import basename, matches
 from abisolve.model.package import Package, name_and_version, needed_by
 from abisolve.model.remarks import Cause
 
@@ -69,30 +67,3 @@ def _cuda(package: Package) -> Build | None:
     """
     stated = [labelled(package.fact(BuildRecord).label), *stated_builds(package)]
     return next((build for build in stated if build and build.kind == "cuda" and build.minor is not None), None)
-
-
-def libraries_of_first_use(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
-    """Warnings for missing libraries that are opened by name at the first use of a GPU, long after the import.
-
-    A toolkit wheel must have another version of them. Where none has, the machine is meant to supply the library.
-    """
-    rules, tree = environment.rules, environment.tree
-    toolkits = [other for other in environment.native if other.name in rules.toolkit_projects and other is not package]
-    if not toolkits or package.name in rules.toolkit_projects:
-        return
-    for path in package.listing.objects:
-        rule = rules.library(basename(path))
-        opened = rule.opens if rule else ()
-        if matches(path, rules.package(package.name).first_use):
-            opened = needed_by(package, path)
-        for soname in opened:
-            if tree.named(soname) or environment.host.find(soname):
-                continue
-            # libcudnn_ops.so.9 is of the family libcudnn.so.*, and cudnn_ops64_9.dll of cudnn64_*.
-            unversioned = re.split(r"[_.]|64_", soname)[0] + ("64_" if soname.endswith(".dll") else ".so.")
-            found = ((other, basename(library)) for other in toolkits for library in other.listing.objects)
-            toolkit, instead = next((pair for pair in found if pair[1].startswith(unversioned)), (None, None))
-            if toolkit:
-                cause = Cause.NEEDED_AT_FIRST_USE(soname=soname, package=toolkit.name, instead=instead)
-                yield Fault(package.name, path, path, (package.name, toolkit.name), cause=cause, is_warning=True)
-                break
