@@ -35,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-U", "--upgrade", action=argparse.BooleanOptionalAction, help="keep none of the pins in an existing lock")
     add("-P", "--upgrade-package", dest="upgrade_packages", metavar="NAME", **MANY, help="let this project move")
     add("--keep-installed", **SWITCH, help="solve on top of the active environment, or that of --python")
+    building = "compile sdists, folders and repositories against the lock, and lock those wheels; this runs their code"
+    add("--build", action=argparse.BooleanOptionalAction, help=building)
+    add("--wheel-dir", metavar="PATH", help="where --build keeps them (default: wheels/ beside the lock)")
     add("-n", "--dry-run", **SWITCH, help="print the lock, and write nothing")
     add("--check", **SWITCH, help="write nothing, and fail if the lock would change")
     add("--verify", **SWITCH, help="install and import the lock, and mend what fails; this runs its code")

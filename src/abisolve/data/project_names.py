@@ -2,6 +2,7 @@
 
 NUMPY = "numpy"
 NUMPY_2_CORE = "numpy/_core/_multiarray_umath"  # where its core module lies from version 2 on
+NUMPY_FOR_ALL_BUILDS = "2.0.0rc1"  # from this release on, what is built against it also runs on older ones
 
 # The project that has each top-level module which wheels often import without requiring it, mostly because a build
 # environment has it. No other project is ever added for a module: anyone can publish one under the module's name.
@@ -14,6 +15,16 @@ MODULE_PROJECTS = {
     "setuptools": "setuptools",
     "six": "six",
     "typing_extensions": "typing-extensions",
+}
+# The same for the modules that a setup.py imports without declaring them. setuptools 82 dropped pkg_resources.
+BUILD_MODULES = {
+    "Cython": "cython",
+    "numpy": NUMPY,
+    "packaging": "packaging",
+    "pkg_resources": "setuptools<82",
+    "pybind11": "pybind11",
+    "six": "six",
+    "wheel": "wheel",
 }
 # A package that requires one of these is likely to open a library by name, so its code is searched whatever its size.
 BINDING_PROJECTS = ("cffi",)

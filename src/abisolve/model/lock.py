@@ -36,6 +36,7 @@ class NoteKind(Enum):
     LOST = auto()  # the subject is an object that does not link
     COMMIT = auto()  # the subject is a commit, and the text the URL whose branch it was taken from
     UNDECLARED = auto()  # the subject is a project that imports this one, and does not require it
+    BUILT = auto()  # the subject is the wheel's folder, as seen from the lock; the text says from and against what
     TAKEN_FROM_CONDA = auto()  # in place of a wheel
     BUILT_BY_CONDA = auto()  # in place of an sdist
     SHARED = auto()  # the subject is the version that the target would get if it were the only one

@@ -1,7 +1,10 @@
 """A file that an index, a folder or the user offers for a project."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -17,6 +20,14 @@ class FileKind(Enum):
     UNLOCATED_TREE = auto()  # a source tree that another tool's lock names without its location
     CONDA_COMPANION = auto()  # a further Python project in a conda package, which the first project's file brings
     FOREIGN = auto()  # a candidate of another resolver that has no wheel
+
+
+class Built(NamedTuple):
+    """How a wheel that abisolve compiled came about."""
+
+    source: PackageFile
+    against: tuple[PackageFile, ...]
+    left_out: str = ""  # what its build should have made and did not, in words
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,7 @@ class PackageFile:
     source: str | None = field(default=None, compare=False)  # the index or page; None for a direct URL
     kind: FileKind = field(default=FileKind.ARCHIVE, compare=False)
     conda_version: str | None = field(default=None, compare=False)  # which need not be a valid Python one
+    built: Built | None = field(default=None, compare=False)
 
     @property
     def is_tree(self) -> bool:

@@ -63,6 +63,7 @@ class Cause(RemarkKind):
     UNDER_LINKED = auto()
     ABSENT_DEPENDENCY = auto()
     FAILED_TRIAL = auto()
+    DOES_NOT_COMPILE = auto()
 
 
 class GpuCause(RemarkKind):
@@ -95,6 +96,8 @@ class Doubt(RemarkKind):
     UNREADABLE = auto()
     SDIST = auto()
     SOURCE_TREE = auto()
+    LEFT_OUT = auto()
+    BUILT_FOR_OTHER = auto()
     EDITABLE = auto()
     NO_RECORD = auto()
     NO_CONDA_RECORD = auto()
@@ -155,6 +158,8 @@ class Notice(RemarkKind):
     NO_SUCH_EXTRA = auto()
     OVERRIDES = auto()
     OMITTED = auto()
+    BUILT = auto()
+    NOT_BUILT_YET = auto()
     PIP_NEEDS_FLAG = auto()
     NO_HASHES = auto()
     REPLACED = auto()

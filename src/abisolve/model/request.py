@@ -119,6 +119,9 @@ class LockRequest(Request):
     verify: bool = False  # this installs the lock and runs its code
     verify_with: str | None = None  # Python code that must run in the lock too; it implies `verify`
     keep_installed: bool = False  # what the target has installed stays where it can
+    # Compile sdists, folders and repositories against the lock, and lock those wheels. None: as the earlier lock did.
+    build: bool | None = None
+    wheel_dir: StrPath | None = None  # where those wheels are kept; by default, wheels/ beside the lock
     style: Style = Style()
     settings: Settings = Settings()
 

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from abisolve.facts.store.database import FORMAT, LOG_FOLDER, REPODATA_FOLDER, Database, cache_folder
+from abisolve.facts.store.database import BUILDS_FOLDER, FORMAT, LOG_FOLDER, REPODATA_FOLDER, Database, cache_folder
 from abisolve.facts.store.project_files import wheels_in
 from abisolve.model.filenames import is_expired
 from abisolve.model.request import Settings
@@ -21,7 +21,7 @@ def describe_cache(settings: Settings) -> dict[str, Any]:
     return {
         "location": str(database.folder),
         "format": FORMAT,
-        "bytes": database.size() + sum(_repodata(database).values()) + sum(_logs(database.folder).values()),
+        "bytes": database.size() + sum(_repodata(database).values()) + sum(_of_builds(database.folder).values()),
         **counts,
     }
 
@@ -33,26 +33,32 @@ def prune_cache(unused_days: int, nightly_days: int, settings: Settings) -> int:
         expired = [f"sha256:{sha256}" for sha256, filename in wheels_in(database) if is_expired(filename, nightly_days)]
         return [*expired, *database.unused_for(unused_days)]
 
-    return _remove(settings, stale_keys) + _remove_logs(settings, unused_days)
+    return _remove(settings, stale_keys) + _remove_builds(settings, unused_days)
 
 
 def clean_cache(settings: Settings) -> int:
     """Remove everything, and return the bytes that were freed. The file stays, as another process may have it open."""
     freed = _remove(settings, lambda database: [key for (key,) in database.query("SELECT DISTINCT key FROM facts")])
-    return freed + _remove_logs(settings, 0)
+    return freed + _remove_builds(settings, 0)
 
 
-def _logs(folder: Path, days: int = 0) -> dict[Path, int]:
-    """The size of each log of a failed build that is at least so many days old."""
-    found = {path: path.stat() for path in (folder / LOG_FOLDER).glob("*.log")}
+def _of_builds(folder: Path, days: int = 0) -> dict[Path, int]:
+    """The size of each built wheel, and of each log of a failed build, that is at least so many days old."""
+    found = {
+        path: path.stat()
+        for pattern in (f"{LOG_FOLDER}/*.log", f"{BUILDS_FOLDER}/*/*")
+        for path in folder.glob(pattern)
+    }
     return {path: log.st_size for path, log in found.items() if not days or log.st_mtime < time.time() - days * 86400}
 
 
-def _remove_logs(settings: Settings, days: int) -> int:
-    logs = _logs(cache_folder(settings), days)
-    for path in logs:
+def _remove_builds(settings: Settings, days: int) -> int:
+    sizes = _of_builds(cache_folder(settings), days)
+    for path in sizes:
         path.unlink(missing_ok=True)
-    return sum(logs.values())
+        with suppress(OSError):
+            path.parent.rmdir()
+    return sum(sizes.values())
 
 
 def _repodata(database: Database) -> dict[Path, int]:

@@ -12,7 +12,7 @@ from abisolve.environment.install.destination import destination_of
 from abisolve.environment.install.environment_lock import locked
 from abisolve.environment.install.installer import Installer
 from abisolve.environment.inventory import Inventory
-from abisolve.files.inputs.applicable_lines import direct_file, for_target
+from abisolve.files.inputs.applicable_lines import for_target
 from abisolve.files.inputs.requirements import RequirementLine
 from abisolve.files.lockfile.header import read_headers
 from abisolve.index.sources import Sources
@@ -43,7 +43,6 @@ from abisolve.targets.environment_folders import locate, prefix_of
 from abisolve.targets.gpu_detection import with_detected_gpu
 from abisolve.targets.target_lists import refuse_other_machine
 from abisolve.util.atomic_write import is_stream
-from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
 from abisolve.util.text import read_text
 
@@ -100,7 +99,7 @@ def _attempt(
             return result
 
         with scratch_folder() as folder:
-            installer = Installer(session, inputs.sources, python, folder, _lines_by_project(solved), mutex)
+            installer = Installer(session, inputs.sources, python, folder, solved.lines_by_project(), mutex)
             name = installer.install(destination, inventory, plan.files.values(), check=partial(check_unpacked, solved))
     importlib.invalidate_caches()  # the caller may be a notebook that imports them next
     return replace(result, installer=name, summary=outcome_line(plan, name, _imported_here(plan, inventory)))
@@ -130,6 +129,8 @@ def _read_inputs(
         requirements=request.requirements,
         sources=request.sources,
         constraints=request.constraints,
+        build=True,
+        dry_run=request.dry_run,
         verify=request.verify,
         verify_with=request.verify_with,
         settings=request.settings,
@@ -157,15 +158,6 @@ def _hashed(lines: Sequence[RequirementLine], constraints: Sequence[RequirementL
         if line.requirement.url and not (line.hashes or line.other_hashes or split_hash(line.requirement.url)[1]):
             raise InputError(f"it {worded(Installed.NO_HASH_GIVEN())}", line.place)
     return {normal_name(line.requirement.name) for line in (*lines, *constraints) if line.hashes or line.other_hashes}
-
-
-def _lines_by_project(solved: Solved) -> dict[str, list[RequirementLine]]:
-    """The user's requirement lines by project. They have the hashes and the build settings."""
-
-    def project(line: RequirementLine) -> str:
-        return direct_file(line, solved.repository).name if line.requirement.url else normal_name(line.requirement.name)
-
-    return grouped((project(line), line) for line in (*solved.given.requirements, *solved.given.constraints))
 
 
 def _planned(python: str, plan: InstallPlan, solved: Solved, remarks: Sequence[Remark]) -> InstallResult:

@@ -54,6 +54,8 @@ class LastAnswer:
             self._inputs: str | None = _digest([_code_stamp(), symbol_indexes, read])
         except TypeError:  # an input is more than a value, as an installed environment is
             self._inputs = None
+        if request.wheel_dir:  # a build depends on compilers and variables, and has a cache of its own
+            self._inputs = None
 
     def recall(self) -> LockResult | None:
         """The earlier result, if it still holds. Someone who asks to see the solver's decisions gets a solve."""

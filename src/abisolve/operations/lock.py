@@ -28,6 +28,10 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
     with open_targets(targets, progress) as (session, runs):
         output.refuse_targets([run.target for run in runs])
         inputs = kind.read(session, request, runs)
+        if request.wheel_dir or any(one.inputs.builds for one in inputs):
+            from abisolve.operations.lock_builds import with_wheel_folder  # most requests build nothing
+
+            request, inputs = with_wheel_folder(request, output, inputs)
         last_answer = LastAnswer(session, request, output, inputs)
         if result := last_answer.recall():
             output.save({output.path: result.text})

@@ -29,6 +29,7 @@ class Output:
     def __init__(self, request: LockRequest) -> None:
         self._request = request
         self.path = Path(request.output) if request.output is not None else None
+        self.folder = self.path.parent if self.path and not is_stream(self.path) else Path()
         self._format = WRITTEN_FORMATS[_format_name(request, self.path)]
         assert self._format.writer is not None
         self.writer = self._format.writer

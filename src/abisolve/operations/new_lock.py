@@ -9,6 +9,7 @@ from abisolve.model.lock import Lock
 from abisolve.model.remarks import Ignored, Remark
 from abisolve.model.request import LockRequest
 from abisolve.model.results import LockResult
+from abisolve.model.urls import local_path
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.lock_output import Output
 from abisolve.operations.patch_ranges import by_patch_ranges
@@ -34,7 +35,9 @@ def new_lock(session: Session, request: LockRequest, output: Output, read: Seque
     locks = by_patch_ranges(read, partial(_locks, session, request, output))
     with refusals_as_errors():
         texts = output.writer.render(locks, output.path)
-    is_outdated = output.is_outdated(texts)
+    # A built wheel that only the cache has is one that the lock's users would lack.
+    built = (local_path(entry.file.url) for lock in locks for entry in lock.wheels if entry.file.built)
+    is_outdated = output.is_outdated(texts) or not all(path and path.is_file() for path in built)
     is_changed = output.save(texts)
     result = lock_result(locks, texts, output.path, request)
     return replace(result, changed=is_changed, outdated=is_outdated)
@@ -44,7 +47,7 @@ def new_lock(session: Session, request: LockRequest, output: Output, read: Seque
 def _locks(session: Session, request: LockRequest, output: Output, read: Sequence[TargetInputs]) -> list[Lock]:
     """The lock of each target. Where there are several, they agree as far as they can."""
     targets = [one.target for one in read]
-    solutions = for_each_target(targets, lambda position: _solve_alone(session, read[position]))
+    solutions = for_each_target(targets, lambda position: _solve_alone(session, read[position], len(read) == 1))
     warnings: list[Remark] = []
     forks: list[Fork] = []
     if dropped := output.dropped(targets):
@@ -52,6 +55,12 @@ def _locks(session: Session, request: LockRequest, output: Output, read: Sequenc
     if len(solutions) > 1:
         solutions, forks, unsettled = agreed(solutions, lambda *solve: _log.info("%s", limits_line(*solve)))
         warnings += [Ignored.FORKS(names=unsettled)] if unsettled else []
+    if request.wheel_dir:
+        from abisolve.operations.lock_builds import built_together, keep_wheels  # most requests build nothing
+
+        solutions = built_together(solutions) if len(solutions) > 1 else solutions
+        if not request.dry_run:
+            keep_wheels(solutions, request)
 
     def lock_at(position: int) -> Lock:
         solved, backend = solutions[position], request.settings.torch_backend
@@ -66,9 +75,9 @@ def _locks(session: Session, request: LockRequest, output: Output, read: Sequenc
     return list(map(lock_at, range(len(solutions))))
 
 
-def _solve_alone(session: Session, read: TargetInputs) -> Solved:
+def _solve_alone(session: Session, read: TargetInputs, may_build: bool) -> Solved:
     """The solution for one target, as if it were the only one."""
-    solved = proved_solution(session, read.inputs, read.target)
+    solved = proved_solution(session, read.inputs, read.target, may_build)
     if solved.plan is None:
         return solved
     notices = plan_notices(solved.plan, solved.assessment)

@@ -6,7 +6,7 @@ import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -68,6 +68,7 @@ class Session(AbstractContextManager["Session"]):
         self.progress = progress
         self.decision_log: Callable[[PackageSource], Reporter] | None = None  # for -v
         self.lacks_facts = False  # some could not be fetched, so no verdict of this run is cached
+        self.resources = ExitStack()  # whatever else must last for the run, and no longer
         self._files: OrderedDict[object, OpenFile] = OrderedDict()
         self._users: Counter[object] = Counter()
         self._shared: dict[object, Any] = {}
@@ -135,6 +136,10 @@ class Session(AbstractContextManager["Session"]):
 
     def close(self) -> None:
         """Cancel the work that is left, and close everything."""
+        with self.resources:
+            self._close()
+
+    def _close(self) -> None:
         for pool in (self.lookups, self.readers):
             pool.shutdown(wait=False, cancel_futures=True)
         self.http.cancel()

@@ -22,7 +22,7 @@ def with_notes(lock: Lock, solved: Solved, forks: Mapping[str, Sequence[Note]]) 
     """A lock with its notes and other wordings filled in. `forks` say why a project differs between targets."""
 
     def noted(entry: LockEntry) -> LockEntry:
-        notes = [note for note in entry.notes if note.kind is NoteKind.COMMIT]
+        notes = [note for note in entry.notes if note.kind in (NoteKind.COMMIT, NoteKind.BUILT)]
         notes += [*_notes_on(entry, solved), *forks.get(entry.key, ())]
         return entry._replace(notes=tuple(notes))
 
@@ -62,7 +62,8 @@ def _notes_on(entry: LockEntry, solved: Solved) -> Iterator[Note]:
         yield from (note for note in old_notes if note.kind is NoteKind.SHARED)
     for user, imported in solved.undeclared:
         if imported == name:
-            yield Note("a trial showed that, and its metadata does not say so", NoteKind.UNDECLARED, user)
+            seen_in = "its build" if solved.files[user].built else "a trial"
+            yield Note(f"{seen_in} showed that, and its metadata does not say so", NoteKind.UNDECLARED, user)
 
 
 def _doubt_notes(name: str, assessment: Assessment) -> Iterator[Note]:

@@ -11,10 +11,18 @@ from abisolve.model.errors import NoSolutionError, Refusal
 def wordings() -> dict[type[Refusal], Callable[[Any], NoSolutionError]]:
     """The function that words each kind of refusal."""
     # Imported late, since most runs refuse nothing.
-    from abisolve.reporting import backends, fix_messages, install_plans, no_solution, target_messages, trial_messages
+    from abisolve.reporting import (
+        backends,
+        builds,
+        fix_messages,
+        install_plans,
+        no_solution,
+        target_messages,
+        trial_messages,
+    )
 
     table = {kind: partial(wording, error_for=error_for) for kind, wording in backends.REFUSALS.items()}
-    modules = no_solution, target_messages, install_plans, trial_messages, fix_messages
+    modules = no_solution, target_messages, install_plans, trial_messages, fix_messages, builds
     return table | {kind: wording for module in modules for kind, wording in module.REFUSALS.items()}
 
 

@@ -173,6 +173,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         f"needs {soname}, and {listed(projects)}, which it requires, is not among the packages"
     ),
     Cause.FAILED_TRIAL: "was seen to fail in a trial: {error}".format,
+    Cause.DOES_NOT_COMPILE: "does not compile against {provider}".format,
     GpuCause.NO_KERNELS: lambda gpus, present: (
         f"has no kernels that run on {listed(gpus, 'or')}: they are for {listed(present)}"
     ),
@@ -206,6 +207,8 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Doubt.UNREADABLE: lambda path, reason: f"{path} cannot be read: {reason}" if path else reason,
     Doubt.SDIST: "it is an sdist, so whatever it compiles was not checked".format,
     Doubt.SOURCE_TREE: "it is a source tree, so whatever it compiles was not checked".format,
+    Doubt.LEFT_OUT: "it {text}".format,
+    Doubt.BUILT_FOR_OTHER: "its wheel was built against {then}, and the lock has {now}; lock again".format,
     Doubt.EDITABLE: "it is installed as editable, and its source folder was not checked".format,
     Doubt.NO_RECORD: "{folder} has no readable METADATA and RECORD to list its files".format,
     Doubt.NO_CONDA_RECORD: "its record in conda-meta cannot be read".format,
@@ -256,6 +259,8 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     Notice.ADDED: "added {file}: {user} needs its {soname} and does not say so".format,
     Notice.UNDECLARED: "added {file}: {user} imports it and does not say so".format,
+    Notice.BUILT: lambda file, against: f"{file} is built here" + (f", against {listed(against)}" if against else ""),
+    Notice.NOT_BUILT_YET: lambda files: f"a real run would build {listed(files)}, and take the wheel's requirements",
     Notice.NIGHTLIES: lambda names: (
         f"the nightly pins ({', '.join(names)}) will expire: PyTorch's index keeps about 60 nightlies"
     ),

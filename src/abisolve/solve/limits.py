@@ -36,6 +36,8 @@ class Limits(NamedTuple):
     on_disk: Mapping[str, OnDisk] = {}  # the installed distributions, and which of them may change
     conda_files: Mapping[str, PackageFile] = {}  # the conda packages that the wheels go on top of
     conda_requires: Mapping[str, Sequence[str]] = {}
+    built: Mapping[PackageFile, PackageFile] = {}  # the wheels that take the place of some sources
+    rebuilt: Collection[str] = ()  # installed projects that must be built again from their sources
     keeps_conda_modules: bool = False  # no module of those may be given up
     keeps_sdists: bool = False  # none gives way to conda's build of its project
     # The sdists that will give way to one. They count as requiring nothing, so that none is built to learn that.
@@ -52,7 +54,7 @@ class LimitedSource:
 
     def __init__(self, repository: Repository, limits: Limits) -> None:
         self._repository, self._limits = repository, limits
-        self.installable, self.expect = repository.installable, repository.expect
+        self.expect = repository.expect
         self.allows_prereleases, self.why_none = repository.allows_prereleases, repository.why_none
 
     def metadata(self, file: PackageFile) -> Metadata:
@@ -61,12 +63,18 @@ class LimitedSource:
             return Metadata(file.name, file.release, None, (), ())
         return self._repository.metadata(file)
 
+    def installable(self, name: str, url: str) -> PackageFile:
+        file = self._repository.installable(name, url)
+        return self._limits.built.get(file, file)
+
     def versions(self, name: str) -> Sequence[Version]:
         allowed, versions = self._limits.releases.get(name), self._repository.versions(name)
         return versions if allowed is None else [version for version in versions if release_of(version) in allowed]
 
     def files(self, name: str, version: Version) -> Sequence[PackageFile]:
         files, before = self._repository.files(name, version), self._limits.earlier.get(name)
+        if self._limits.built:
+            files = [self._limits.built.get(file, file) for file in files]
         # An old NumPy takes SciPy back with it, and would otherwise take it to where it has to be compiled.
         if before and before.source:
             files = [file for file in files if not is_fallback(file, before, allow_pure=True)]

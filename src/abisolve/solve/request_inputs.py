@@ -15,7 +15,7 @@ from abisolve.managers import read_project
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
-from abisolve.model.lock import LockedPin, StoredLock
+from abisolve.model.lock import LockedPin, NoteKind, StoredLock
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
 from abisolve.model.urls import is_url, local_path, with_slashes
@@ -50,6 +50,13 @@ class Inputs(NamedTuple):
     earlier: Mapping[str, LockedPin]  # the pins of the lock that is there; a conda package's name has CONDA_PREFIX
     keeping: Keeping | None = None  # the environment that the request is added to
     environment_file: EnvironmentFile | None = None  # the conda packages that it asks for
+
+    @property
+    def builds(self) -> bool:
+        """Whether sources are compiled against the solution. A lock that has such wheels goes on so."""
+        if self.request.build is not None:
+            return self.request.build
+        return any(pin.subjects(NoteKind.BUILT) for pin in self.earlier.values())
 
     @property
     def upgraded(self) -> set[str]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from abisolve.files.inputs.applicable_lines import exact_versions, for_target, user_requirements
+from abisolve.files.inputs.applicable_lines import direct_file, exact_versions, for_target, user_requirements
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.model.errors import InputError, Refusal
 from abisolve.model.faults import Assessment, LinkReport
@@ -72,6 +72,26 @@ class Solved(NamedTuple):
         """Each locked project that imports another without requiring it, with that other."""
         pairs = ((user, name) for user, names in self.problem.undeclared.items() for name in names)
         return sorted(pair for pair in pairs if pair[0] in self.files)
+
+    def lines_by_project(self) -> dict[str, list[RequirementLine]]:
+        """The user's requirement lines by project. They have the hashes and the build settings."""
+
+        def project(line: RequirementLine) -> str:
+            need = line.requirement
+            return direct_file(line, self.repository).name if need.url else normal_name(need.name)
+
+        return grouped((project(line), line) for line in (*self.given.requirements, *self.given.constraints))
+
+    def to_build(self) -> list[PackageFile]:
+        """The sources that are to be compiled against the other files. An editable stays one."""
+        sources = [file for file in self.files.values() if not (file.is_binary or file.is_conda)]
+        if not (sources and self.inputs.builds):
+            return []
+        editables = {name for name, lines in self.lines_by_project().items() if any(line.editable for line in lines)}
+        # An install has no use for the wheel of a pure source, once it is done.
+        is_for_a_lock = self.inputs.request.wheel_dir is not None
+        wanted = (file for file in sources if file.name not in editables)
+        return [file for file in wanted if is_for_a_lock or not self.repository.is_pure(file)]
 
     def proved(self) -> Solved | Refusal:
         """This solution, or a refusal if it has an error or a doubt that `--strict` forbids."""
@@ -138,6 +158,9 @@ class WheelSolver:
             if not is_conda:
                 line = UserRequirement(Requirement(name + specifier), place)
                 (requirements if is_required else constraints).append(line)
+        if built := {file.name for file in limits.built}:  # their hashes were those of the sources
+            for lines in (requirements, constraints):
+                lines[:] = [_without_hashes(line, built) for line in lines]
         pins = {
             name: Pin(parse_version(pin.version) or Version("0"), pin.all_hashes)
             for name, pin in inputs.kept.items()
@@ -159,6 +182,10 @@ class WheelSolver:
             on_disk=limits.on_disk,
             hashed=inputs.keeping.hashed if inputs.keeping else None,
         )
+
+
+def _without_hashes(line: UserRequirement, names: set[str]) -> UserRequirement:
+    return line._replace(hashes=frozenset()) if normal_name(line.requirement.name) in names else line
 
 
 def _keep_commits(lines: Iterable[RequirementLine], kept: Iterable[LockedPin]) -> None:

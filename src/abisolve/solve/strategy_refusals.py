@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from abisolve.model.errors import Refusal
+from abisolve.model.faults import Fault
 from abisolve.model.package_file import PackageFile
 from abisolve.model.target import Gpu, Target
 from abisolve.resolve.unsolvable import Unsolvable
@@ -24,6 +25,20 @@ class WrongBackend(Refusal):
     def __init__(self, refusal: Refusal, torch: PackageFile, backend: str) -> None:
         self.refusal, self.torch, self.backend = refusal, torch, backend
         self.faults, self.gave_up = refusal.faults, refusal.gave_up
+
+
+class NotBuilt(Refusal):
+    """A source does not compile, as `failure` says, or its wheel has `faults`. `tried` has each try's providers."""
+
+    def __init__(
+        self,
+        source: PackageFile,
+        failure: str | None,
+        faults: Sequence[Fault] = (),
+        versions: Mapping[str, str] = {},
+        tried: Sequence[Sequence[PackageFile]] = (),
+    ) -> None:
+        self.source, self.failure, self.faults, self.versions, self.tried = source, failure, faults, versions, tried
 
 
 class NoCondaSolution(Refusal):

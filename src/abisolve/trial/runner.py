@@ -128,13 +128,7 @@ class TrialRunner:
             leaving = reachable(leaving, sharing) & {file.name for file in self._installed}
         coming = [file for file in files if file not in self._installed or file.name in leaving]
         destination = prefix_destination(self._python, interpreter.prefix, find_uv())
-        try:
-            self._installer.install(destination, inventory, coming, leaving)
-        except InstallError as error:
-            if error.installer != "uv":
-                raise
-            # pip takes some flawed wheels that uv refuses.
-            self._installer.install(destination._replace(uv=None), inventory, coming, leaving)
+        self._installer.install_for_now(destination, inventory, coming, leaving)
         self._installed = set(files)
 
 

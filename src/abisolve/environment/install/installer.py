@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from abisolve.environment.building.source_trees import SourceTree
 from abisolve.environment.building.steps import BuildError
 from abisolve.environment.dist_info import project_of
 from abisolve.environment.install.destination import Destination
@@ -88,6 +89,12 @@ class Installer:
         self.download([file for file in files if not file.is_tree])
         trees = {file: self._build(file, may_be_editable=True) for file in files if file.is_tree and is_permanent}
         for file in files:
+            if file.built and (source := file.built.source).is_tree and is_permanent:
+                from abisolve.environment.building.builder import BuiltWheel  # most installs build nothing
+
+                tree = SourceTree(source.url, Path(), commit_of(source.url) if is_vcs(source.url) else None)
+                trees[file] = BuiltWheel(self._downloads[file], tree, is_editable=False)
+        for file in files:
             if file not in trees and file not in self._wheels:
                 self._wheels[file] = self._downloads[file] if file.is_wheel else self._build(file).path
         wheels = {file: self._wheels[file] for file in files if file not in trees}
@@ -102,12 +109,35 @@ class Installer:
             staged.replace_installed(removed)
         return "uv" if wheels and destination.uv else "pip"
 
+    def install_for_now(
+        self,
+        destination: Destination,
+        inventory: Inventory,
+        files: Collection[PackageFile],
+        removed: Collection[str] = (),
+    ) -> None:
+        """As `install`, into a throw-away environment."""
+        try:
+            self.install(destination, inventory, files, removed)
+        except InstallError as error:
+            if error.installer != "uv":
+                raise
+            # pip takes some flawed wheels that uv refuses.
+            self.install(destination._replace(uv=None), inventory, files, removed)
+
+    def location(self, file: PackageFile) -> str:
+        """The URL from which a source is built: a checked copy of an sdist, or a tree with the user's login."""
+        if not file.is_tree:
+            return self.download([file])[0].as_uri()
+        urls = (line.requirement.url for line in self.lines.get(file.name, ()) if line.requirement.url)
+        return at_commit(next(urls, file.url), commit_of(file.url)) if is_vcs(file.url) else file.url
+
     def _download(self, number: int, file: PackageFile) -> Path:
         folder = self.folder / f"file-{number}"
         with disk_errors(f"cannot write to {self.folder}"):
             folder.mkdir(exist_ok=True)
         path = archive_of(self.session, file).copy_to(folder)
-        for line in self.lines.get(file.name, ()):
+        for line in () if file.built else self.lines.get(file.name, ()):
             given = {*(f"sha256:{digest}" for digest in line.hashes), *line.other_hashes}
             found = sorted(_hash(path, algorithm) for algorithm in {text.partition(":")[0] for text in given})
             if given and given.isdisjoint(found):
@@ -120,12 +150,8 @@ class Installer:
 
         lines = self.lines.get(file.name, ())
         settings = [setting for line in lines for setting in line.config_settings]
-        location, checkout = file.url if file.is_tree else self._downloads[file].as_uri(), None
-        if file.is_tree and (line := next((line for line in lines if line.requirement.url), None)):
-            if is_vcs(location):  # the user's line has the login
-                location = at_commit(str(line.requirement.url), commit_of(location))
-            if line.editable and may_be_editable:
-                checkout = self._checkouts() / file.name
+        location, is_editable = self.location(file), may_be_editable and any(line.editable for line in lines)
+        checkout = self._checkouts() / file.name if is_editable else None
         builder = Builder(self.sources, self.builder, self._inherited, title=str(file), name=file.name)
         try:
             with self.session.working_on(f"building {file}"):
@@ -177,11 +203,12 @@ class Installer:
 
         It goes by name and version if it can. By its path, `pip freeze` would name a temporary folder ever after.
         """
-        if file.is_wheel and file.source is None and local_path(file.url):
+        if file.is_wheel and file.source is None and not file.built and local_path(file.url):
             return f"{file.name} @ {file.url}"
         is_renamed = file.is_wheel and parse_version(package_of(self.session, file).metadata.version) != file.version
+        is_tree = (file.built.source if file.built else file).is_tree
         # pip accepts a renamed wheel only by URL. A folder's version may change with each build.
-        return f"{file.name} @ {wheel.as_uri()}" if is_renamed or file.is_tree else f"{file.name}=={file.version}"
+        return f"{file.name} @ {wheel.as_uri()}" if is_renamed or is_tree else f"{file.name}=={file.version}"
 
     def _run_pip(self, words: Sequence[str], python: str, variables: Mapping[str, str]) -> None:
         """Run an interpreter's pip or, if it has none, abisolve's for it."""

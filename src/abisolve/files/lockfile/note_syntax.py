@@ -12,6 +12,7 @@ _SPELLINGS = {
     NoteKind.LOST: "lost: {subject}: {text}",
     NoteKind.COMMIT: "commit {subject} of {text}",
     NoteKind.UNDECLARED: "imported by {subject}: {text}",
+    NoteKind.BUILT: "built in {subject}: {text}",
     NoteKind.TAKEN_FROM_CONDA: "taken from conda, {text}",
     NoteKind.BUILT_BY_CONDA: "conda's build, {text}",
     NoteKind.SHARED: "shared with other targets: not {subject}, {text}",
@@ -35,6 +36,16 @@ def parse_note(line: str) -> Note:
         if match := re.fullmatch(spelling.format(subject="(?P<subject>(?:(?!: ).)+?)", text="(?P<text>.*)"), line):
             return Note(match["text"], kind, match.groupdict().get("subject", ""))
     return Note(line)
+
+
+def built_note(folder: str, source: str, against: Iterable[str]) -> Note:
+    """The note on a wheel that abisolve compiled. Each of `against` is a name and a version."""
+    return Note(", against ".join(filter(None, [f"from {source}", ", ".join(against)])), NoteKind.BUILT, folder)
+
+
+def built_against(note: Note) -> dict[str, str]:
+    """The version of each project that a `built_note` names."""
+    return dict(re.findall(r"([\w.-]+) ([^\s,]+)", note.text.partition(", against ")[2]))
 
 
 def note_comments(notes: Iterable[Note], indent: str = "") -> list[str]:

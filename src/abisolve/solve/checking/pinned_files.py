@@ -1,6 +1,6 @@
 """Find the exact files that a lock, a list of pins or an installer's plan would install, and check them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.files.lockfile.extras_and_groups import Combination
 from abisolve.files.lockfile.header import read_headers
 from abisolve.files.lockfile.lock_format import Choice, refuse_conflict
+from abisolve.files.lockfile.note_syntax import built_against
 from abisolve.files.lockfile.pip_report import read_plan
 from abisolve.files.lockfile.requirements_txt import read_requirements
 from abisolve.index.sources import Route, Sources
@@ -174,6 +175,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
         needed = {need.name for stated in metadata.values() for need in requirements_of(stated, (), target.markers)}
         absent = (Unknown(name, Doubt.NOT_IN_PLAN()) for name in sorted(needed.difference(files)))
         report = report._replace(unknown=(*report.unknown, *absent))
+    report = report._replace(unknown=(*report.unknown, *_built_for_others(pinned)))
     wheels_only = LimitedSource(repository, Limits(taken=()))  # a check builds nothing
     others = OtherVersions(wheels_only, linker, target.markers)
     return assess_existing(
@@ -185,6 +187,16 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
         given_up=pinned.lost,
         would_save=lambda fault: others.would_save(fault, files),
     )
+
+
+def _built_for_others(pinned: PinnedFiles) -> Iterator[Unknown]:
+    """A doubt on each wheel that was built against another release than the lock has now, even if its symbols match."""
+    for pin in pinned.stored.pins:
+        notes = (note for note in pin.notes if note.kind is NoteKind.BUILT and pin.name in pinned.files)
+        builds = [built_against(note) for note in notes]  # one for each target that shares the pin
+        for name in builds[0] if builds else ():
+            if (now := pinned.files.get(name)) and all(build.get(name) != now.release for build in builds):
+                yield Unknown(pin.name, Doubt.BUILT_FOR_OTHER(then=f"{name} {builds[0][name]}", now=str(now)))
 
 
 def _as_lock(request: CheckRequest, text: str, target: Target) -> StoredLock:

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from abisolve.files.inputs.applicable_lines import direct_file
+from abisolve.files.lockfile.note_syntax import built_note
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.installation import Installed
@@ -100,7 +101,8 @@ class _PipEntries:
 
     def _entry(self, file: PackageFile, sha256: str | None, via: set[str], is_needed: bool) -> LockEntry:
         """One entry. `is_needed` says that another package requires it, so the user's marker is dropped."""
-        direct = self._direct_lines.get(file)
+        source = file.built.source if file.built else file
+        direct = self._direct_lines.get(source)
         lines = [line for line in self._solved.given.requirements if normal_name(line.requirement.name) == file.name]
         lines = lines or ([direct] if direct else [])
         markers = {str(line.requirement.marker or "") for line in lines}
@@ -108,8 +110,14 @@ class _PipEntries:
         condition = self._conditions.get(file.name, ALWAYS)
         settings = tuple(dict.fromkeys(setting for line in lines for setting in line.config_settings))
         # By this note a later run knows that the same branch is asked for, and keeps the commit.
-        notes = [Note(str(direct.written), NoteKind.COMMIT, commit_of(file.url))] if direct and is_vcs(file.url) else []
+        notes = (
+            [Note(str(direct.written), NoteKind.COMMIT, commit_of(source.url))] if direct and is_vcs(source.url) else []
+        )
         is_renamed = file.is_wheel and Version(self._repository.metadata(file).version) != file.version
+        if built := file.built:
+            file, settings = self._named.in_wheel_folder(file), ()
+            origin = (direct.written if direct else None) or source.filename
+            notes.append(built_note(self._named.built_folder(file), origin, map(str, built.against)))
         return LockEntry(
             name=file.name,
             file=replace(file, url=without_credentials(file.url)),
@@ -156,6 +164,8 @@ class _PipEntries:
         line = self._direct_lines.get(file)
         chosen = () if self._style.strip_extras else sorted(self._solved.solution.selection.extras[file.name])
         extras = f"[{','.join(chosen)}]" if chosen else ""
+        if file.built:
+            return f"{file.name}{extras}=={file.version}"
         if line is None or line.written is None:
             # pip accepts a renamed wheel only by URL.
             by_version = not self._names_files and not is_renamed and self._named.lead_to(file, has_hash)

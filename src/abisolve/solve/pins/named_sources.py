@@ -2,7 +2,9 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -11,9 +13,10 @@ from abisolve.index.finder import ProjectReleases
 from abisolve.index.pip_settings import default_index
 from abisolve.model.package_file import PackageFile
 from abisolve.model.request import StrPath, Style
-from abisolve.model.urls import is_url, to_url
+from abisolve.model.urls import is_url, local_path, relative_path, to_url
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.solve.solver import Solved
+from abisolve.util.atomic_write import is_stream
 
 
 class NamedSources:
@@ -41,10 +44,26 @@ class NamedSources:
             url: option for url, option in find_links.items() if not option.is_ambient or self._taken_from(url)
         }
 
+    def in_wheel_folder(self, file: PackageFile) -> PackageFile:
+        """A built wheel at its place in the wheel folder."""
+        name = Path(str(local_path(file.url))).parent.name
+        folder = Path(os.path.realpath(str(self._solutions[0].inputs.request.wheel_dir)), name)
+        return replace(file, url=(folder / file.filename).as_uri(), source=folder.as_uri())
+
+    def built_folder(self, file: PackageFile) -> str:
+        """The folder of a built wheel as seen from the lock, which is where pip and uv look for a `--find-links`."""
+        output = Path(self._solutions[0].inputs.request.output or "-")
+        start = os.path.realpath(os.curdir if is_stream(output) else output.parent)
+        return relative_path(str(local_path(str(self.in_wheel_folder(file).source))), start)
+
     def option_lines(self, output: StrPath | None, style: Style) -> list[str]:
         """The options that a requirements file starts with, which tell pip where its files are."""
+        # Without these no installer would find a built wheel, and with no hash it would go back to the sdist.
+        built = [file for file in self._files if file.built]
+        for_built = [f"--find-links {shlex.quote(self.built_folder(file))}" for file in built]
+        for_built += [f"--only-binary {file.name}" for file in built]
         if not style.emit_options:
-            return []
+            return for_built
         lines, sources = [], self._repository.sources
         if "--no-index" in sources.switches:
             lines.append("--no-index")
@@ -57,10 +76,10 @@ class NamedSources:
             lines += [f"--find-links {_location(option.written, output)}" for option in self.find_links.values()]
         if style.emit_trusted_host:
             lines += [f"--trusted-host {host}" for host in sources.trusted_hosts]
-        formats = [("--no-binary", name) for name in sources.no_binary]
+        formats = [("--no-binary", name) for name in sources.no_binary - {file.name for file in built}]
         formats += [("--only-binary", name) for name in sources.only_binary]
         formats.sort(key=lambda pair: (pair[1] != ":all:", pair))
-        return lines + [f"{flag} {name}" for flag, name in formats]
+        return lines + [f"{flag} {name}" for flag, name in formats] + for_built
 
     def lead_to(self, file: PackageFile, has_hash: bool) -> bool:
         """Whether `name==version` leads both pip and uv to this file. `has_hash` says that the line has its hash."""

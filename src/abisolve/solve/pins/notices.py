@@ -18,6 +18,9 @@ def notices_on(solved: Solved) -> Iterator[Remark]:
         yield Notice.ADDED(file=files[name], user=fault.package, soname=fault.libraries[0])
     yield from (Notice.UNDECLARED(file=files[name], user=user) for user, name in solved.undeclared)
     yield from _on_sources(solved)
+    for file in files.values():
+        if file.built:
+            yield Notice.BUILT(file=file, against=list(map(str, file.built.against)))
     if nightlies := [file.name for file in files.values() if nightly_date(file.filename)]:
         yield Notice.NIGHTLIES(names=nightlies)
     yield from (Notice.YANKED(file=file) for file in files.values() if file.yanked is not None)
@@ -46,7 +49,7 @@ def _on_sources(solved: Solved) -> Iterator[Remark]:
     for file, source in found.items():
         if source.doubt and source.doubt.kind is not Stated.FRAMEWORK:
             yield Notice.UNCONFIRMED(file=file, why=source.doubt)
-    if waiting := [file for file, source in found.items() if source.frameworks]:
+    if waiting := [file for file, source in found.items() if source.frameworks and not solved.inputs.builds]:
         frameworks = sorted({name for file in waiting for name in found[file].frameworks})
         has_looked = solved.inputs.request.settings.prebuilt
         published = [file.name for file in waiting if not has_looked and solved.target.rules.prebuilt(file.name)]

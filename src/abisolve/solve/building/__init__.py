@@ -1,0 +1,1 @@
+"""Compiling sdists, folders and repositories against a solution, and solving again with the wheels."""
