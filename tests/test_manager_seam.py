@@ -40,7 +40,7 @@ class LOCK(ProjectLock):
 """,
     "manager.py": """
 from abisolve.managers.base import Manager
-from abisolve.managers.pins.lock import LOCK
+from abisolve.managers.toy.lock import LOCK
 
 class MANAGER(Manager):
     name, lock_class = "toy", LOCK
