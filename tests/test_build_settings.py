@@ -4,6 +4,7 @@ import pytest
 from test_stated_requirements import DYNAMIC_INFO
 
 from kit.environments import Environment
+from kit.managers import Project
 from kit.wheels import buildable, sdist, tree, wheel
 
 PROJECT = '[project]\nname = "app"\nversion = "1"\ndependencies = ["demo"]\n[tool.uv]\n'
@@ -72,6 +73,27 @@ def test_a_projects_settings_and_indexes_reach_its_builds(index, servers, abisol
     assert outcome.code == 0, outcome.err
     tree(".", {"pyproject.toml": PROJECT + settings.replace("lean", "full")})
     assert "AssertionError" in abisolve("lock", "pyproject.toml").err
+
+
+def test_they_reach_the_trial_of_a_managers_lock(index, servers, abisolve, monkeypatch):
+    private = servers()
+    private.add(tool("1.0"), tool("2.0"))
+    index.add(demo(NEEDS_OLD_TOOL, requires=(), more={"PKG-INFO": DYNAMIC_INFO}), tool("1.5"))
+    settings = '[tool.uv]\nbuild-constraint-dependencies = ["tool<2"]\nextra-build-dependencies.demo = ["tool"]\n'
+    Project("uv", index, monkeypatch).write("demo", more=f'{settings}index = [{{ url = "{private.url}" }}]\n')
+    for command in (["fix", "--verify"], ["verify", "uv.lock"]):
+        outcome = abisolve(*command)
+        assert outcome.code == 0, outcome.err
+
+
+def test_a_later_build_requirement_replaces_an_earlier_choice(index, lock):
+    index.add(tool("1.0"), tool("2.0"))
+    hooks = (
+        "def get_requires_for_build_wheel(_): return ['tool<2']\nimport sys\n"
+        f"if 'get_requires' not in sys.argv[1]: {NEEDS_OLD_TOOL}"
+    )
+    index.add(demo(hooks))
+    assert lock("demo").pins == {"demo": "1.0"}
 
 
 def test_one_package_is_built_without_isolation(index, abisolve):

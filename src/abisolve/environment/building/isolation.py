@@ -1,17 +1,23 @@
 """The environment of an isolated build."""
 
 import os
+import re
+import zlib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 import pip
 
 from abisolve.environment.building.steps import Steps
+from abisolve.environment.dist_info import project_of
 from abisolve.index.finder import supports_python
 from abisolve.index.sources import Sources, network_settings
 from abisolve.model.errors import disk_errors
+from abisolve.model.filenames import release_of
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import to_url
 from abisolve.targets.environment_folders import python_in
@@ -63,16 +69,15 @@ class IsolatedEnvironment:
     def __init__(self, base: str, python: Interpreter, steps: Steps, locked: Sequence[str]) -> None:
         """`python` describes `base`. `locked` are the `Additions.sites`."""
         self._steps = steps
-        # A Python that is too old for abisolve's pip gets the pip that it came with.
         has_our_pip = supports_python(metadata.metadata("pip")["Requires-Python"], python.version)
         folder = steps.scratch / "environment"
-        options = ["--without-pip"] if has_our_pip else []
-        steps.run("venv", [base, "-I", "-m", "venv", *options, str(folder)], os.environ)
+        steps.run("venv", [base, "-I", "-m", "venv", "--without-pip", str(folder)], os.environ)
         self._python = str(python_in(folder))
-        self._pip = [str(Path(pip.__file__).with_name("__pip-runner__.py"))] if options else ["-I", "-m", "pip"]
+        self._pip = [str(Path(pip.__file__).with_name("__pip-runner__.py"))] if has_our_pip else []
         sites = [str(site) for pattern in ("lib/*", "Lib") for site in folder.glob(f"{pattern}/site-packages")]
+        self._site = Path(sites[0])
         with disk_errors(f"cannot write to {folder}"):
-            Path(sites[0], "locked.pth").write_text(_LOCKED.format(folders=list(locked)), encoding="ascii")
+            (self._site / "locked.pth").write_text(_LOCKED.format(folders=list(locked)), encoding="ascii")
             (folder / "startup").mkdir()
             (folder / "startup/sitecustomize.py").write_text(_SITECUSTOMIZE.format(folders=sites), encoding="ascii")
         self.variables = {
@@ -83,8 +88,27 @@ class IsolatedEnvironment:
 
     def install(self, wheels: Collection[Path]) -> None:
         """Add some wheels, in place of other releases of their projects."""
-        if wheels:
-            variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
-            variables |= {"PIP_CONFIG_FILE": os.devnull, "PATH": self.variables["PATH"], "PYTHONPATH": ""}
-            options = ["--no-deps", "--no-index", "--no-compile", "--quiet", "--disable-pip-version-check"]
-            self._steps.run("pip", [self._python, *self._pip, "install", *options, *map(str, wheels)], variables)
+        # Most builds want only setuptools, and to start pip would take longer than the rest of their work.
+        if not (wheels := [wheel for wheel in wheels if not self._unzip(wheel)]):
+            return
+        variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
+        variables |= {"PIP_CONFIG_FILE": os.devnull, "PATH": self.variables["PATH"], "PYTHONPATH": ""}
+        if not self._pip:  # a Python that is too old for abisolve's pip gets the pip that it came with
+            self._steps.run("ensurepip", [self._python, "-I", "-m", "ensurepip"], variables)
+            self._pip = ["-I", "-m", "pip"]
+        options = ["--no-deps", "--no-index", "--no-compile", "--quiet", "--disable-pip-version-check"]
+        self._steps.run("pip", [self._python, *self._pip, "install", *options, *map(str, wheels)], variables)
+
+    def _unzip(self, wheel: Path) -> bool:
+        """Unpack a wheel if that is all that pip would do: it is pure, has no scripts, and replaces nothing."""
+        present = map(project_of, self._site.glob("*.dist-info"))
+        if not wheel.name.endswith("-any.whl") or release_of(wheel.name)[0] in present:
+            return False
+        with disk_errors(f"cannot unpack {wheel.name}"), suppress(BadZipFile, zlib.error), ZipFile(wheel) as archive:
+            names = archive.namelist()
+            points = (archive.read(name) for name in names if re.fullmatch(r"[^/]+/entry_points\.txt", name))
+            has_scripts = any(b"_scripts]" in text for text in points)
+            if not has_scripts and not any(name.partition("/")[0].endswith(".data") for name in names):
+                archive.extractall(self._site)
+                return True
+        return False
