@@ -26,6 +26,7 @@ _KEYRING_PROVIDERS = ("auto", "disabled", "import", "subprocess")
 # What uv's settings say of builds. The scope of each is a project, or empty for all.
 BUILD_OPTIONS = (
     "--build-constraint",  # a file
+    "--build-index",  # the URL of a route that a build asks first, though the lock's files need it last
     "--build-limit",  # one constraint
     "--build-requirement",
     "--matched-build-requirement",  # it must be the release that is locked

@@ -76,7 +76,9 @@ class BuildRequirements(AbstractContextManager["BuildRequirements"]):
         settings, choice = Settings(no_abi=True, torch_backend=backend), PythonChoice(python, None, Origin.RUNNING())
         target = choose_target(settings, choice, self._session.disk)
         left_out = Amendments(overrides=tuple(Override(f"{name} ; {_NEVER}") for name in provided))
-        sources = replace(sources, stated={}, amendments=left_out, no_binary=set())
+        first = {option.value for option in sources.build_options if option.name == "--build-index"}
+        routes = [route._replace(is_last=False) if route.url in first else route for route in sources.routes]
+        sources = replace(sources, routes=routes, stated={}, amendments=left_out, no_binary=set())
         self._repository = open_repository(self._session, sources, target)
         self._source = _Guarded(self._repository, is_avoided)
         self._lines: list[RequirementLine] = []

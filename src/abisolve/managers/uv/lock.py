@@ -13,7 +13,9 @@ from packaging.markers import Marker
 from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.lock_format import Choice, Variant
+from abisolve.index.sources import Option
 from abisolve.managers.project_lock import ProjectLock, as_release, locked_commit_url, sha256_of
+from abisolve.managers.uv.builds import build_options
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
@@ -48,7 +50,9 @@ class UvLock(ProjectLock):
         project = UvProject(script if is_script(script := path.with_suffix("")) else path.with_name("pyproject.toml"))
         with project.reading("tool.uv.index"):
             routes = [project.route(index)._replace(is_last=True) for index in project.table.get("index", ())]
-        return RequirementsFile(routes=routes)
+            searched = (index for index in project.table.get("index", ()) if not index.get("explicit"))
+            options = [Option("--build-index", project.route(index).url) for index in searched]
+        return RequirementsFile(routes=routes, options=[*options, *build_options(project.root)])
 
     def __init__(self, path: Path, text: str) -> None:
         super().__init__(path, text)

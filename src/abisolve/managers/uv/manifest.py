@@ -1,6 +1,6 @@
 """uv's settings as the indexes, sources, constraints, overrides and options of a request."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from abisolve.files.inputs.manifest import Rewriter, ToolTable, as_list, refuse_
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
 from abisolve.index.sources import Option, Route
 from abisolve.managers.cutoffs import cutoff_option
+from abisolve.managers.uv.builds import build_options
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
@@ -39,10 +40,6 @@ _AS_SWITCHES = {
     "no-binary": Option("--no-binary", ":all:"),
     "no-build": Option("--only-binary", ":all:"),
 }
-_BUILD_KEYS = (
-    *("build-constraint", "build-constraint-dependencies", "extra-build-dependencies", "extra-build-variables"),
-    *("no-build-isolation", "no-build-isolation-package"),
-)
 # pip's option for each way to treat pre-releases, and the ways that are pip's default.
 _PRERELEASES = {"allow": "--all-releases", "disallow": "--only-final"}
 _PRERELEASE_MODES = {*_PRERELEASES, "if-necessary", "if-necessary-or-explicit"}
@@ -84,6 +81,7 @@ class UvSettings:
         self._sources = UvSources(markers, result, project)
         self._add_settings()
         self._add_indexes()
+        result.options += build_options(self._root, self._with_source)
 
     def with_sources(
         self, lines: list[RequirementLine], extras: Sequence[str], group: str | None
@@ -128,8 +126,6 @@ class UvSettings:
                 elif key == "dependency-metadata":
                     stated = (*result.amendments.stated, *(_stated_metadata(entry, root) for entry in value))
                     result.amendments = result.amendments._replace(stated=stated)
-                elif key in _BUILD_KEYS:
-                    result.options += self._build_options(key, value)
                 elif key == "exclude-newer":
                     result.options.append(cutoff_option(value))
                 elif key == "exclude-newer-package":
@@ -150,31 +146,11 @@ class UvSettings:
                 else:
                     self._add_option(_PRERELEASES[mode], name)
 
-    def _build_options(self, key: str, value: Any) -> Iterator[Option]:
-        """What one of the settings for builds says."""
-
-        def with_source(text: str) -> str:
-            requirement = self._listed_under(text, key).requirement
-            requirement.url = requirement.url and to_url(requirement.url)
-            return str(requirement)
-
-        if key == "no-build-isolation":
-            yield from [Option("--no-build-isolation")] if value else []
-        elif key == "no-build-isolation-package":
-            yield from (Option("--no-build-isolation", scope=normal_name(name)) for name in as_list(value))
-        elif key == "build-constraint":
-            yield from (Option("--build-constraint", location) for location in as_list(value))
-        elif key == "build-constraint-dependencies":
-            yield from (Option("--build-limit", with_source(text)) for text in as_list(value))
-        elif key == "extra-build-variables":
-            for name, variables in value.items():
-                for pair in variables.items():
-                    yield Option("--build-variable", "=".join(pair), scope=normal_name(name))
-        else:
-            for name, entries in value.items():
-                for entry in ({"requirement": one} if isinstance(one, str) else one for one in as_list(entries)):
-                    flag = "--matched-build-requirement" if entry.get("match-runtime") else "--build-requirement"
-                    yield Option(flag, with_source(entry["requirement"]), scope=normal_name(name))
+    def _with_source(self, text: str) -> str:
+        """A build requirement, with the path or URL that `[tool.uv.sources]` gives it."""
+        requirement = self._listed_under(text, "builds").requirement
+        requirement.url = requirement.url and to_url(requirement.url)
+        return str(requirement)
 
     def _refuse(self, key: str) -> None:
         if not self._is_lenient:
