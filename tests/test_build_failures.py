@@ -67,6 +67,7 @@ def test_the_first_error_of_a_real_compiler_is_shown_alike_by_lock_and_install(i
         (f"CMake Error at CMakeLists.txt:3 (find):\n  No Foo\n-- Incomplete\n{FAILED_COMMAND}", "other", "CMake Error"),
         ("../meson.build:4:0: ERROR: Dependency 'blas' is absent\nA full log is there", "other", "../meson.build:4"),
         ("error[E0425]: cannot find `x`\n --> src/lib.rs:2:5\nerror: could not compile `a`", "compile", "error[E0425]"),
+        (f"{TRACEBACK}RuntimeError: \nThe detected CUDA version (13.0) mismatches", "cuda", "RuntimeError"),
         (f"{TRACEBACK}urllib.error.URLError: <urlopen error timed out>", "network", "urllib.error"),
     ],
 )

@@ -21,7 +21,7 @@ from kit.wheels import tree, wheel
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="shell scripts stand for the compilers")
 
 HEAD = "import os, torch\nfrom torch.utils.cpp_extension import CUDA_HOME, CppExtension, CUDAExtension\n"
-# The shapes of flash-attn, torch-scatter, mmcv, natten, deepspeed and markupsafe.
+# The shapes of flash-attn, torch-scatter, mmcv, natten, xformers, deepspeed and markupsafe.
 ALWAYS = f"""{HEAD}
 SKIP = os.getenv("SKIP_CUDA", "FALSE") == "TRUE"
 ext_modules = []
@@ -60,6 +60,7 @@ if not ARCH and torch.cuda.is_available():
     ARCH = detect()
 setup(ext_modules=[Extension("lib", [])] if ARCH != "" else [])
 """
+IF_LISTED = f"{HEAD}if os.getenv('TORCH_CUDA_ARCH_LIST') and has_sources():\n    CUDAExtension()"
 AT_RUN_TIME = "import torch\nsetup(ext_modules=[op.builder() for op in OPS if op.is_enabled])"
 SPEED_UP = "setup(ext_modules=[Extension('fast', ['fast.c'], optional=True)])"
 
@@ -86,7 +87,7 @@ def tools(monkeypatch, tmp_path):
         framework = torch and Framework("torch", "2.6.0", labelled(torch), rules.package("torch"))
         variables = {"PATH": str(tmp_path / "toolkit/bin")} | variables
         stated = Gpu(None, tuple(gpu.split())) if gpu else None
-        return Toolchain(project, tmp_path, variables, name, framework, stated).tools()
+        return Toolchain(project, tmp_path, variables, rules.package(name), framework, stated).tools()
 
     return check
 
@@ -98,6 +99,7 @@ def tools(monkeypatch, tmp_path):
         (EITHER, {"nvcc": "13.0", "gpu": "sm_80"}, "cuda", "FORCE_CUDA=0 builds it for the CPU"),
         (EITHER, {"nvcc": "13.0", "present": "sm_80"}, "cuda", "take a torch for CUDA 13"),
         (BY_LIST, {"nvcc": "13.0", "gpu": "sm_80", "name": "natten"}, "cuda", "take a torch for CUDA 13"),
+        (IF_LISTED, {"nvcc": "13.0", "gpu": "sm_80"}, "cuda", "take a torch for CUDA 13"),
         (ALWAYS, {"torch": "cpu"}, "cuda", "torch 2.6.0 is a CPU build"),
         (ALWAYS, {"nvcc": None}, "tool", "there is no nvcc"),
         (ALWAYS, {"CUDA_HOME": "/elsewhere"}, "tool", "no nvcc that runs at /elsewhere/bin/nvcc"),
@@ -131,8 +133,10 @@ def test_what_is_sure_to_fail_is_refused(tools, script, machine, kind, said):
         (EITHER, {"gpu": "sm_80", "nvcc": None}, {}),
         (EITHER, {"present": "sm_80", "nvcc": None}, {}),
         (EITHER, {"gpu": "sm_80", "torch": "cpu"}, {}),
-        (EITHER, {"gpu": "sm_80", "nvcc": "13.0", "FORCE_CUDA": "0"}, {"TORCH_CUDA_ARCH_LIST": "8.0"}),
-        (EITHER, {"nvcc": "13.0"}, {"TORCH_CUDA_ARCH_LIST": "7.5;8.0;9.0+PTX"}),
+        (EITHER, {"gpu": "sm_80", "nvcc": "13.0", "FORCE_CUDA": "0"}, {}),
+        (EITHER, {"nvcc": "13.0"}, {}),
+        (IF_LISTED, {}, {}),
+        (AT_RUN_TIME, {"gpu": "sm_80"}, {"TORCH_CUDA_ARCH_LIST": "8.0"}),
         (BY_LIST, {"gpu": "sm_90", "name": "natten"}, {"TORCH_CUDA_ARCH_LIST": "9.0", "NATTEN_CUDA_ARCH": "9.0"}),
         (AT_RUN_TIME, {"gpu": "sm_80", "nvcc": None, "cxx": False}, {}),
         (SPEED_UP, {"cxx": False}, {}),
@@ -180,7 +184,8 @@ def test_the_identity_follows_what_changes_the_wheel(tools):
     [
         (IF_TORCH, {"torch": None}, None, "without the extension that its source has; its setup.py looks for", True),
         (BY_LIST, {"nvcc": None, "gpu": "sm_90"}, None, "without the extension that its source has; there is no", True),
-        (EITHER, {"nvcc": None, "gpu": "sm_80"}, "cpu", "without its kernels, so it does not run on sm_80", True),
+        (EITHER, {"nvcc": None, "gpu": "sm_80"}, "cpu", "without its kernels for sm_80", True),
+        (ALWAYS, {"SKIP_CUDA": "TRUE"}, None, "without the extension", True),
         (EITHER, {}, "cpu", "for the CPU alone; this machine has no GPU", False),
         (BY_LIST, {"torch": "cpu"}, None, "without its optional", False),
         (AT_RUN_TIME, {"gpu": "sm_80"}, None, "without its optional", False),

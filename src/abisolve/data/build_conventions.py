@@ -3,10 +3,6 @@
 GPU_EXTENSION_CLASS = "CUDAExtension"  # for ROCm too
 # With this variable at 1, a source that is optional about its kernels compiles them on a machine without a GPU.
 FORCE_GPU = "FORCE_CUDA"
-GPU_VARIABLES = {
-    "torch": {"cuda": "TORCH_CUDA_ARCH_LIST", "rocm": "PYTORCH_ROCM_ARCH"},
-    "natten": {"cuda": "NATTEN_CUDA_ARCH"},
-}
 # For each framework's module, what a setup.py asks of it, and the fact of toolchain.py that is the answer.
 QUESTIONS = {
     "torch": {
@@ -18,6 +14,8 @@ QUESTIONS = {
         "CUDA_HOME": "nvcc",
     }
 }
+# What torch says if it finds nvcc's major version, which is the group, to be another than its own.
+OTHER_CUDA = r"detected CUDA version \W*(\d+)|detected CUDA version \(%s\).*?', '(\d+)\."
 # A build requirement that matches this brings a compiler with it.
 BRINGS_NVCC = r"nvcc|cuda-toolkit"
 BRINGS_COMPILER = r"ziglang"

@@ -23,7 +23,7 @@ _KEYS: dict[str, dict[str, tuple[type, ...]]] = {
         **dict.fromkeys(("names", "preload", "preload-global", "search", "opens", "optional"), (list,)),
         **dict.fromkeys(("brings", "unstable", "first-use", "build-imports"), (list,)),
         "one-of": (str,),
-        "by-backend": (dict,),
+        **dict.fromkeys(("by-backend", "gpu-variables"), (dict,)),
     },
     "library": {
         **dict.fromkeys(("sonames", "opens"), (list,)),

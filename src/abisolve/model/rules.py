@@ -28,6 +28,7 @@ class PackageRule:
     unstable: tuple[str, ...] = ()
     first_use: tuple[str, ...] = ()
     build_imports: tuple[str, ...] = ()
+    gpu_variables: Mapping[str, str] = field(default_factory=dict)
 
     def extended(self, later: PackageRule) -> PackageRule:
         """This rule with a later one on top: lists are joined, and other values replaced."""

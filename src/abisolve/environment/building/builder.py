@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBackendWarning, HookMissing
 
+from abisolve.data.rules_file import load_rules
 from abisolve.environment.building.build_requirements import BuildRequirements
 from abisolve.environment.building.build_settings import build_settings
 from abisolve.environment.building.isolation import Additions, IsolatedEnvironment, pip_variables
@@ -81,7 +82,8 @@ class Builder:
 
     def _tools(self, source: SourceTree, scratch: Path, framework: Framework | None, gpu: Gpu | None) -> Tools:
         variables = os.environ | build_settings(self.sources, self.name).variables
-        return Toolchain(source.project, scratch, variables, self.name, framework, gpu).tools()
+        rule = load_rules(self.sources.settings.rules).package(self.name)
+        return Toolchain(source.project, scratch, variables, rule, framework, gpu).tools()
 
     def wheel(
         self,

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from abisolve.data.build_conventions import OTHER_CUDA
+
 # Other versions of what the source is built against may mend `compile`, `header` and `cuda`, and no other kind.
 Kind = Literal["compile", "header", "cuda", "module", "tool", "memory", "network", "requirements", "other"]
 
@@ -52,7 +54,7 @@ _TOOL = re.compile(
 
 
 class Cause(NamedTuple):
-    """Why a build failed. `subject` is the module or the header that is missing."""
+    """Why a build failed. `subject` is the module or the header that is missing, or the major version of nvcc."""
 
     kind: Kind
     lines: Sequence[str]
@@ -75,6 +77,8 @@ def cause_in(output: str) -> Cause:
         earlier = [line.strip() for line in said[-_LINES_SHOWN:]] if not last else _before(last, lines)
     shown = _cut(earlier or last)
     text = "\n".join(earlier or last)
+    if other := re.search(OTHER_CUDA, text):
+        return Cause("cuda", shown, other[1] or other[2])
     if header := _HEADER.search(text):
         return Cause("header", shown, header[1] or header[2])
     if module := re.search(r"No module named '(\w+)'", text):

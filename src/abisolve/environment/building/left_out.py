@@ -45,5 +45,5 @@ class Expected(NamedTuple):
         if not objects:
             return LeftOut("was built without its optional compiled code", False)
         if self.gpus:
-            return LeftOut(f"was built without its kernels, so it does not run on {listed(self.gpus)}{advice}", True)
+            return LeftOut(f"was built without its kernels for {listed(self.gpus)}{advice}", True)
         return LeftOut(f"was built for the CPU alone{advice}", False)

@@ -28,6 +28,7 @@ _HINTS = {
         "its build imports {} without declaring it, so it cannot be built in isolation. Supply wheels instead: "
         "`--find-links PAGE_OR_FOLDER` lets abisolve choose the one that links, and `name @ URL` names one"
     ),
+    "cuda": "take a build of the framework for CUDA {} (see --torch-backend), or name another toolkit in CUDA_HOME",
     "header": "install the development package that has {}, or name its folder in CPATH",
     "memory": "it was killed, most likely for lack of memory; MAX_JOBS=1 makes most builds compile one file at a time",
 }
@@ -39,13 +40,12 @@ class BuildError(Exception):
     `kind`, `lines` and `subject` are those of its `Cause`. `cuda` is a build of the framework that would mend it.
     """
 
-    def __init__(
-        self, program: str, output: str, cause: Cause | None = None, hint: str = "", cuda: Build | None = None
-    ) -> None:
+    def __init__(self, program: str, output: str, cause: Cause | None = None, hint: str = "") -> None:
         super().__init__(program)
-        self.program, self.output, self.cuda = program, without_credentials(output), cuda
+        self.program, self.output = program, without_credentials(output)
         told = Cause("other", self.output.splitlines()) if program == "abisolve" else None
         self.kind, self.lines, self.subject = cause or told or cause_in(self.output)
+        self.cuda = Build("cuda", int(self.subject)) if self.kind == "cuda" and self.subject else None
         self.hint = hint or _HINTS.get(self.kind, "").format(self.subject)
         self.log: Path | None = None
 

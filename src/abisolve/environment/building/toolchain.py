@@ -57,7 +57,7 @@ class Toolchain:
     project: Path
     scratch: Path
     variables: Mapping[str, str]
-    name: str  # the source's project
+    rule: PackageRule  # the source's
     framework: Framework | None
     gpu: Gpu | None  # None: this machine's
 
@@ -65,14 +65,18 @@ class Toolchain:
         """What the build needs. Raise BuildError if it cannot succeed."""
         added = self._added() if self._has_gpu_code else {}
         made = self._extensions(added)
+        certain = made.certain & self._anywhere.possible
         # A source that takes its architectures from a variable compiles its kernels in some way of its own.
-        has_list = bool({**self.variables, **added}.get(self._variable_of(self.name)))
-        needs_gpu = self._has_gpu_code and (GPU if not has_list else NATIVE) in made.certain & self._anywhere.possible
-        if needs_gpu or (NATIVE in made.certain & self._anywhere.possible and self._extends):
+        has_list = bool({**self.variables, **added}.get(self._source_variable)) and self._has_gpu_code
+        is_switched_on = GPU in made.possible - self._unaided.possible
+        needs_gpu = (NATIVE if has_list else GPU) in certain or is_switched_on
+        if needs_gpu or (NATIVE in certain and self._extends):
             self._check_compiler()
         if needs_gpu:
             self._check_gpu_compiler(added)
-        return Tools(added, self._identity(added), self._expected(made))
+        elif GPU not in made.possible and not self._suits:
+            added = {}  # they might start a CUDA build that the source would not
+        return Tools(added, self._identity(added), self._expected())
 
     def _text(self, name: str) -> str:
         with suppress(OSError):
@@ -108,24 +112,34 @@ class Toolchain:
     def _has_gpu_code(self) -> bool:
         if GPU in self._anywhere.possible:
             return True
-        return bool(self._extends and self._anywhere.possible) and any(self.project.rglob("*.cu"))
+        return bool(self._extends or self.framework) and any(self.project.rglob("*.cu"))
 
     def _extensions(self, added: Mapping[str, str]) -> Extensions:
         """What the source makes here."""
         if self._is_cmake_cuda:
             return self._anywhere
-        stated = {}
-        if self.framework and self._extends:
-            kind, number = self._kind, str(self.framework.build).rpartition(" ")[2]
-            facts = {"version": self.framework.version, "is_rocm": kind == "rocm"}
-            facts |= {name: number if kind == name else "" for name in ("cuda", "rocm")}
-            facts |= {
-                "has_gpu": self._has_gpu_code and bool(self._present),
-                "nvcc": self._nvcc.path if self._nvcc else "",
-            }
-            questions = conventions.QUESTIONS[self._extends].items()
-            stated = {question: None if facts[fact] == "" else facts[fact] for question, fact in questions}
-        return extensions_in(self._script, {**self.variables, **added}, stated)
+        return extensions_in(self._script, {**self.variables, **added}, self._answers)
+
+    @cached_property
+    def _unaided(self) -> Extensions:
+        return self._extensions({})
+
+    @cached_property
+    def _answers(self) -> dict[str, object]:
+        """What the framework would tell setup.py."""
+        if not (self.framework and self._extends):
+            return {}
+        number = str(self.framework.build).rpartition(" ")[2]
+        facts: dict[str, object] = {kind: number if kind == self._kind else None for kind in ("cuda", "rocm")}
+        facts |= {"version": self.framework.version, "is_rocm": self._kind == "rocm"}
+        facts |= {"has_gpu": self._has_gpu_code and bool(self._present), "nvcc": self._nvcc and self._nvcc.path}
+        return {question: facts[fact] for question, fact in conventions.QUESTIONS[self._extends].items()}
+
+    @property
+    def _suits(self) -> bool:
+        """Whether nvcc, if there is one, can compile for the framework."""
+        nvcc, framework = self._nvcc, self.framework
+        return not nvcc or not (nvcc.refusal or (framework and not framework.build.agrees_with(nvcc.version)))
 
     @cached_property
     def _kind(self) -> str:
@@ -149,10 +163,11 @@ class Toolchain:
         """The variable that tells the framework, or else CMake, which architectures to compile for."""
         if self._is_cmake_cuda:
             return "CUDAARCHS"
-        return self._variable_of(self.framework.name) if self.framework and self._extends else ""
+        return self.framework.rule.gpu_variables.get(self._kind, "") if self.framework else ""
 
-    def _variable_of(self, project: str) -> str:
-        return conventions.GPU_VARIABLES.get(project, {}).get(self._kind, "")
+    @property
+    def _source_variable(self) -> str:
+        return self.rule.gpu_variables.get(self._kind, "")
 
     def _added(self) -> dict[str, str]:
         """The variables that make the source compile kernels for the target's GPUs. The user's own values hold."""
@@ -160,10 +175,12 @@ class Toolchain:
         names: Sequence[str] = list(filter(None, map(nvcc.architecture_for, gpus))) if nvcc else gpus
         if not (nvcc or (self._kind == "rocm" and _has_hipcc(self.variables))):
             return {}
+        if not gpus and GPU not in self._unaided.possible and not self.variables.get(self._source_variable):
+            return {}  # nobody asks for kernels, and some sources make them whenever these variables are set
         added = {"CUDA_HOME": nvcc.home} if nvcc and nvcc.home else {}
         users = self.variables.get(self._list_variable)
-        if (gpus or users) and self.framework:
-            added[self._variable_of(self.name)] = users or ";".join(names)
+        if gpus and self.framework:
+            added[self._source_variable] = users or ";".join(names)
         if gpus and self.framework and conventions.FORCE_GPU in self._script:
             added[conventions.FORCE_GPU] = "1"
         if not gpus and nvcc and self.framework and not self._is_cmake_cuda:  # it would look for a GPU, and fail
@@ -209,7 +226,7 @@ class Toolchain:
             wanted = Build("cuda", nvcc.version.major)
             reason = f"{nvcc.path} is of {nvcc.version}, and {framework} was built for {framework.build}"
             hint = f"take a {framework.name} for {wanted} (see --torch-backend), or name {toolkit} in CUDA_HOME{or_cpu}"
-            raise _refusal("cuda", reason, hint, wanted)
+            raise _refusal("cuda", reason, hint, str(wanted.major))
         self._check_architectures(nvcc, or_cpu)
         if nvcc.refusal and not re.search("allow-unsupported-compiler|-ccbin|compiler-bindir", self._script):
             hint = f"name a host compiler that {nvcc.version} supports in CC and CXX{or_cpu}"
@@ -238,14 +255,14 @@ class Toolchain:
                 parts.append(run_child([path, "--version"], self.scratch, {**given, "LC_ALL": "C"}, 30)[1])
         return hashlib.sha256(repr([parts, self._nvcc and self._nvcc.version]).encode()).hexdigest()
 
-    def _expected(self, made: Extensions) -> Expected:
-        if not (self._anywhere.possible or (self._extends and "ext_modules" in self._script)):
-            return Expected()
+    def _expected(self) -> Expected:
         framework, is_for_gpu = self.framework, self._kind in ("cuda", "rocm")
-        # For the CPU, a source whose only extension is kernels has nothing to make.
-        is_essential = (
-            bool(self._extends and (self._anywhere if is_for_gpu else made).possible) and not made.is_optional
-        )
+        # The user's variables may switch off what the package needs. For the CPU, kernels are not missed.
+        usual = extensions_in(self._script, {conventions.FORCE_GPU: UNKNOWN}, {} if is_for_gpu else self._answers)
+        if not (usual.possible or self._anywhere.possible or (self._extends and "ext_modules" in self._script)):
+            return Expected()
+        is_essential = bool(self._extends and usual.possible) and not usual.is_optional
+        has_kernels = bool(framework and is_for_gpu and (GPU in usual.possible or self._source_variable))
         if framework is None:
             advice = f"its setup.py looks for {self._extends}, so add that to the requirements" if self._extends else ""
         elif not (self._has_gpu_code and is_for_gpu):
@@ -254,7 +271,6 @@ class Toolchain:
             advice = f"there is no nvcc at {nvcc_path(self.variables)}"
         else:
             advice = "" if self._stated or self._present else "this machine has no GPU, so name one with --gpu-arch"
-        has_kernels = bool(framework and self._has_gpu_code and is_for_gpu)
         return Expected(True, is_essential, has_kernels, self._stated if has_kernels else (), advice)
 
 
@@ -263,5 +279,5 @@ def _has_hipcc(variables: Mapping[str, str]) -> bool:
     return bool(shutil.which("hipcc", path=os.pathsep.join([os.path.join(home, "bin"), variables.get("PATH", "")])))
 
 
-def _refusal(kind: Kind, reason: str, hint: str, cuda: Build | None = None) -> BuildError:
-    return BuildError("abisolve", reason, Cause(kind, reason.splitlines()), hint, cuda)
+def _refusal(kind: Kind, reason: str, hint: str, subject: str = "") -> BuildError:
+    return BuildError("abisolve", reason, Cause(kind, reason.splitlines(), subject), hint)
