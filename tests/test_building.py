@@ -187,7 +187,7 @@ def test_nothing_is_built_for_another_machine_or_in_a_dry_run(index, lock, refus
     index.add(wheel("torch", files={"torch/__init__.py": ""}), source())
     assert "cannot build ops 1.0 for CPython" in refused(2, "ops\ntorch", "--build", "--platform", "windows")
     assert "cannot build ops 1.0 for CPython" in refused(2, "ops\ntorch", "--build", "--platforms", "linux,macos")
-    assert "give that too" in refused(2, "ops\ntorch", "--wheel-dir", "wheels")
+    assert "no effect without --build" in lock("torch", "--wheel-dir", "wheels").err
     assert "is not a folder" in refused(2, "ops\ntorch", "--build", "--wheel-dir", "requirements.in")
     assert "a real run would build ops 1.0" in lock("ops\ntorch", "--build", "--dry-run").err
     assert (builds(), os.path.exists("wheels")) == ([], False)
@@ -205,6 +205,26 @@ def test_install_builds_against_the_environment_with_the_cache_of_lock(index, lo
     empty = Environment("empty")
     assert (install(empty, "-r", "requirements.txt").code, builds()) == (0, ["ops 2.0"])
     assert empty.error("import ops; assert ops.BUILD == '2.0'") is None
+
+
+def test_install_builds_again_when_it_moves_torch(index, install):
+    index.add(framework("1.0", "at_1"), framework("2.0", "at_2"), framework("3.0", "at_2"))
+    code = "\n#if __has_include(<torch/first.h>)\nat_1();\n#else\nat_2();\n#endif\n"
+    first = torch("1.0", "at_1", files={"torch/include/torch/api.h": "int at_1();", "torch/include/torch/first.h": ""})
+    index.add(first, source(code=code))
+    environment = Environment("env", first)
+    for request, version in (("ops", "1.0"), ("torch==2.0", "2.0"), ("torch==3.0", "3.0")):
+        outcome = install(environment, request)
+        assert (outcome.code, builds()) == (0, [f"ops {version}"]), outcome.err
+        assert environment.error(f"import ops; assert ops.BUILD == {version!r}") is None
+    assert (install(environment, "ops").code, builds()) == (0, [])
+
+
+def test_an_editable_is_built_against_the_environment(index, install):
+    index.add(framework("1.0"), framework("2.0"))
+    environment = Environment("env", framework("1.0"))
+    outcome = install(environment, "-e", tree("ops", project(builds=["torch"])).absolute())
+    assert (outcome.code, builds()) == (0, ["ops 1.0"]), outcome.err
 
 
 def test_install_keeps_the_torch_that_a_source_fails_against(index, install):

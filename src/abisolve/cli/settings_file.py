@@ -80,6 +80,8 @@ def _guard_running_code(arguments: argparse.Namespace, places: Mapping[str, str]
             say(f"warning: {places[name]}: nothing is verified, in spite of `{key}`: {advice}")
         else:
             running[key] = code
+    if "build" in places and arguments.build and not only_looks:
+        running["build"] = "the code of each sdist, folder and repository"
     for key, code in running.items() if not typed.config else ():  # whoever names a file knows it
         say(f"{places[key.replace('-', '_')]}: `{key}` runs {code}")
 

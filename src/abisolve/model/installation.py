@@ -37,6 +37,7 @@ class Why(RemarkKind):
     REQUIRED = auto()  # by the user, or by a package that is not itself replaced
     DOES_NOT_LINK = auto()
     LOST_FILES = auto()
+    BUILT_AGAIN = auto()
     REQUIRES_OLD = auto()  # the installed release has a requirement that the new environment would not meet
     FOLLOWS = auto()  # it is only an effect of another change
 

@@ -1,6 +1,9 @@
 """What `--build` adds to `lock`: the wheel folder, and the builds for several targets."""
 
+import logging
 import os
+import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +12,7 @@ from abisolve.environment.building.kept_wheels import kept_at
 from abisolve.model.errors import AccessError, InputError
 from abisolve.model.lock import NoteKind
 from abisolve.model.request import LockRequest
-from abisolve.model.urls import local_path
+from abisolve.model.urls import local_path, relative_path
 from abisolve.operations.lock_output import Output
 from abisolve.solve.building.strategy import BuildingSolver
 from abisolve.solve.limits import Limits, release_of
@@ -22,7 +25,8 @@ def with_wheel_folder(
 ) -> tuple[LockRequest, list[TargetInputs]]:
     """A request and its inputs, with the wheel folder filled in: that of the earlier lock, or wheels/ beside it."""
     if not any(one.inputs.builds for one in read):
-        raise InputError("--wheel-dir is where --build keeps its wheels; give that too")
+        logging.getLogger(__name__).warning("--wheel-dir has no effect without --build")
+        return replace(request, wheel_dir=None), list(read)
     if output.writer.is_conda:
         raise InputError("--build is for wheels; lock the environment file, and then use `abisolve install` in it")
     pins = (pin for one in read for pin in one.earlier.pins)
@@ -36,6 +40,9 @@ def with_wheel_folder(
     style, old_command = request.style, output.headers[0].command if output.headers else ""
     if request.build is None and style.command and "--build" in old_command.split():
         style = replace(style, command=_with_options_of(old_command, style.command))
+    if request.wheel_dir and style.command:  # the header, too, is to hold no path of this machine
+        typed, shown = (shlex.quote(f"--wheel-dir={path}") for path in (request.wheel_dir, relative_path(folder)))
+        style = replace(style, command=style.command.replace(typed, shown) if folder.is_absolute() else style.command)
     request = replace(request, wheel_dir=folder, style=style)
 
     def changed(one: TargetInputs) -> TargetInputs:
@@ -47,8 +54,8 @@ def with_wheel_folder(
 
 def _with_options_of(old: str, typed: str) -> str:
     """The command for the header of a lock that goes on building: the old one, if it says no more than that."""
-    rest = [word for word in old.split() if word != "--build" and not word.startswith("--wheel-dir=")]
-    return old if rest == typed.split() else f"{typed} --build"
+    rest = re.sub(r" (?:--build|--wheel-dir=\S*|'--wheel-dir=[^']*')(?= |$)", "", old)
+    return old if rest == typed else f"{typed} --build"
 
 
 def built_together(solutions: Sequence[Solved]) -> list[Solved]:

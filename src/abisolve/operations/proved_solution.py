@@ -1,5 +1,6 @@
 """The solve that `lock` and `install` share."""
 
+from abisolve.model.errors import Refusal
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.reporting.backends import with_errors
@@ -15,17 +16,43 @@ def proved_solution(session: Session, inputs: Inputs, target: Target, may_build:
 
     Without `may_build`, the caller has yet to build its sources.
     """
-    solved = or_raise(best_solution(session, inputs, target, Limits()))
+    outcome = best_solution(session, inputs, target, Limits())
+    solved = or_raise(
+        _rebuilt(session, inputs, target, outcome) or (_built(outcome, Limits()) if may_build else outcome)
+    )
     solved = solved._replace(notices=tuple(with_errors(notice, error_for) for notice in solved.notices))
-    if solved.to_build() and not solved.assessment.errors:
-        if not may_build:
-            return solved
-        from abisolve.solve.building.strategy import BuildingSolver  # most requests build nothing
-
-        solved = or_raise(BuildingSolver(solved).with_wheels(solved, Limits()))
+    if solved.to_build() and not (may_build or solved.assessment.errors):
+        return solved
     solved = or_raise(solved.proved())
     if inputs.request.verify:
         from abisolve.operations.trial_solve import verified  # most requests run no trial
 
         return verified(solved)
     return solved
+
+
+def _built(outcome: Solved | Refusal, limits: Limits) -> Solved | Refusal:
+    """An outcome with wheels in place of its sources, if the request builds those."""
+    if isinstance(outcome, Refusal) or outcome.assessment.errors or not outcome.to_build():
+        return outcome
+    from abisolve.solve.building.strategy import BuildingSolver  # most requests build nothing
+
+    return BuildingSolver(outcome).with_wheels(outcome, limits)
+
+
+def _rebuilt(session: Session, inputs: Inputs, target: Target, outcome: Solved | Refusal) -> Solved | Refusal | None:
+    """A better outcome, in which installed extensions are built again for another framework, if there is one."""
+    is_moving = (
+        outcome.faults
+        if isinstance(outcome, Refusal)
+        else outcome.solution.moves or (outcome.plan and outcome.plan.replaced)
+    )
+    if not (inputs.keeping and inputs.builds and is_moving):
+        return None
+    from abisolve.solve.building.stale_installs import stale_installs  # most installs replace nothing
+
+    limits = Limits(rebuilt=list(stale_installs(session, inputs, target, outcome)))
+    if not limits.rebuilt or isinstance(other := best_solution(session, inputs, target, limits), Refusal):
+        return None
+    other = _built(other, limits)
+    return other if isinstance(other, Solved) or isinstance(outcome, Refusal) else None

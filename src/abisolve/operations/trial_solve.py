@@ -19,6 +19,10 @@ def verified(solved: Solved) -> Solved:
             runner = OverlayRunner(session, inputs.sources, solved.target, folder, inputs.keeping.inventory)
         else:
             runner = TrialRunner(session, inputs.sources, solved.target, folder)
+        if inputs.builds and any(file.built or file.is_tree for file in solved.files.values()):
+            from abisolve.solve.building.strategy import serve  # most trials build nothing
+
+            serve(runner.installer, solved)
         passed, result, moves = find_working_versions(runner, solved, inputs.request.verify_with, log_trial)
     solution = replace(passed.solution, moves={**passed.solution.moves, **moves})
     return passed._replace(solution=solution, notices=(*solved.notices, *trial_notices(result)))

@@ -150,6 +150,7 @@ REASONS: dict[RemarkKind, tuple[int, Callable[..., str]]] = {
     Why.REQUIRED: (0, _required),
     Why.DOES_NOT_LINK: (1, _does_not_link),
     Why.LOST_FILES: (1, lambda fault: with_example(fault, {})),
+    Why.BUILT_AGAIN: (1, "it was compiled against another release of what it links to".format),
     Why.REQUIRES_OLD: (2, "it requires {requirement}".format),
     Why.FOLLOWS: (3, lambda cause: _why(cause)[1] if cause else ""),
 }

@@ -173,7 +173,9 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         f"needs {soname}, and {listed(projects)}, which it requires, is not among the packages"
     ),
     Cause.FAILED_TRIAL: "was seen to fail in a trial: {error}".format,
-    Cause.DOES_NOT_COMPILE: "does not compile against {provider}".format,
+    Cause.DOES_NOT_COMPILE: lambda provider, cuda: (
+        f"does not compile against {provider}" + (f" with this machine's nvcc, of {cuda}" if cuda else "")
+    ),
     GpuCause.NO_KERNELS: lambda gpus, present: (
         f"has no kernels that run on {listed(gpus, 'or')}: they are for {listed(present)}"
     ),

@@ -55,7 +55,7 @@ class TrialRunner:
         self.may_use_cache, self.has_used_cache = not session.http.settings.refresh, False
         self._folder, self._prefix = folder, folder / "environment"
         # A build with no isolation needs the packages of the target's environment.
-        self._installer = Installer(session, sources, command_of(sources.python), folder)
+        self.installer = Installer(session, sources, command_of(sources.python), folder)
         self._interpreter: Interpreter | None = None
         self._installed: set[PackageFile] = set()  # other than conda's
         self._checker: tuple[frozenset[PackageFile], Checker] | None = None
@@ -64,13 +64,13 @@ class TrialRunner:
 
     def build_with(self, sources: Sources) -> None:
         """Take the indexes and the settings of builds from other sources."""
-        self._installer.sources = sources
+        self.installer.sources = sources
 
     def run(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> TrialResult:
         """As `run_uncached`, unless this run or an earlier one has the result."""
         trial, cache = (frozenset(files), checks), self._cache
         if trial not in self._seen:
-            key = cache.key(files, predicted, checks, self._installer.sources) if cache else None
+            key = cache.key(files, predicted, checks, self.installer.sources) if cache else None
             if cache and key and self.may_use_cache and (result := cache.get(key)):
                 self.has_used_cache = True
                 return result
@@ -111,7 +111,7 @@ class TrialRunner:
             if not shutil.which("micromamba"):
                 raise InputError("a conda lock is verified with micromamba, which is not on the PATH")
             lock, folder = self._folder / "conda.lock", str(self._folder)
-            lock.write_text("\n".join(["@EXPLICIT", *(path.as_uri() for path in self._installer.download(conda)), ""]))
+            lock.write_text("\n".join(["@EXPLICIT", *(path.as_uri() for path in self.installer.download(conda)), ""]))
             command = ["micromamba", "create", "-y", "-r", f"{folder}/root", "-p", str(self._prefix), "-f", str(lock)]
             variables |= {"HOME": folder, "USERPROFILE": folder}  # or it would write to ~/.conda/environments.txt
         code, output = run_child(command, self._folder, variables, cwd=Path())
@@ -128,7 +128,7 @@ class TrialRunner:
             leaving = reachable(leaving, sharing) & {file.name for file in self._installed}
         coming = [file for file in files if file not in self._installed or file.name in leaving]
         destination = prefix_destination(self._python, interpreter.prefix, find_uv())
-        self._installer.install_for_now(destination, inventory, coming, leaving)
+        self.installer.install_for_now(destination, inventory, coming, leaving)
         self._installed = set(files)
 
 

@@ -36,6 +36,7 @@ class KeptWheel(NamedTuple):
     path: Path
     sha256: str
     recipe: Recipe
+    left_out: str = ""  # what its build should have made and did not, in words
 
     @property
     def is_whole(self) -> bool:
@@ -51,6 +52,7 @@ class KeptWheel(NamedTuple):
         if copy.is_whole and (folder / RECORD).is_file():
             return copy
         record = {"format": _FORMAT, "wheel": self.path.name, "sha256": self.sha256, **self.recipe._asdict()}
+        record |= {"left-out": self.left_out} if self.left_out else {}
         draft = store / f".{folder.name}.{os.urandom(4).hex()}.tmp"
         with disk_errors(f"cannot write to {store}"), uninterrupted():
             try:
@@ -67,13 +69,13 @@ class KeptWheel(NamedTuple):
         return copy
 
 
-def keep(wheel: Path, name: str, recipe: Recipe, store: Path) -> KeptWheel:
+def keep(wheel: Path, name: str, recipe: Recipe, left_out: str, store: Path) -> KeptWheel:
     """Put a project's new wheel, which lies alone in a temporary folder, into a store."""
     with disk_errors(f"cannot read {wheel}"):
         sha256 = _sha256(wheel)
         label = hashlib.sha256(json.dumps([sha256, *recipe], sort_keys=True).encode()).hexdigest()[:12]
         folder = wheel.parent.rename(wheel.parent.with_name(f"{name}-{label}"))
-    return KeptWheel(folder / wheel.name, sha256, recipe).copy_to(store)
+    return KeptWheel(folder / wheel.name, sha256, recipe, left_out).copy_to(store)
 
 
 def kept_in(store: Path, name: str) -> Iterator[KeptWheel]:
@@ -89,7 +91,7 @@ def kept_at(folder: Path) -> KeptWheel | None:
         record = json.loads((folder / RECORD).read_bytes())
         if record["format"] == _FORMAT and isinstance(record["against"], dict):
             recipe = Recipe(*(record[key] for key in Recipe._fields))
-            return KeptWheel(folder / Path(record["wheel"]).name, record["sha256"], recipe)
+            return KeptWheel(folder / Path(record["wheel"]).name, record["sha256"], recipe, record.get("left-out", ""))
     return None
 
 

@@ -34,6 +34,8 @@ from abisolve.util.processes import run_child
 
 if TYPE_CHECKING:
     from abisolve.environment.building.builder import BuiltWheel
+    from abisolve.environment.building.isolation import Additions
+    from abisolve.environment.building.toolchain import Tools
 
 _LINES_SHOWN = 20
 
@@ -56,12 +58,17 @@ class Installer:
     folder: Path
     lines: Mapping[str, Sequence[RequirementLine]] = field(default_factory=dict)  # the user's hashes and build settings
     lock: int | None = None  # the environment's. pip and uv hold it too, in case they outlive this process
+    against: Callable[[PackageFile], tuple[Additions, Tools]] | None = None  # what a source is built with
 
     def __post_init__(self) -> None:
         self._inherited = [] if self.lock is None or sys.platform == "win32" else [self.lock]
         self._numbers = itertools.count()  # of the folders for files, since two may have one name
         self._downloads: dict[PackageFile, Path] = {}
         self._wheels: dict[PackageFile, Path] = {}  # downloaded or built
+
+    def share_downloads(self, other: Installer) -> None:
+        """Use the files that another installer has fetched, or will. Its folder must outlast this one's work."""
+        self._downloads = other._downloads
 
     def download(self, files: Collection[PackageFile]) -> list[Path]:
         """A checked copy of each file."""
@@ -154,8 +161,9 @@ class Installer:
         checkout = self._checkouts() / file.name if is_editable else None
         builder = Builder(self.sources, self.builder, self._inherited, title=str(file), name=file.name)
         try:
+            builder.additions, tools = self.against(file) if self.against else (builder.additions, None)
             with self.session.working_on(f"building {file}"):
-                return builder.wheel(location, self.folder / f"built-{next(self._numbers)}", settings, checkout)
+                return builder.wheel(location, self.folder / f"built-{next(self._numbers)}", settings, checkout, tools)
         except BuildError as error:
             raise InstallError(error.message(str(file)), error.program) from None
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from abisolve.environment.building.steps import BuildError
+from abisolve.link.analysis.package_set import stated_builds
+from abisolve.model.accelerators import Build
 from abisolve.model.faults import Fault
 from abisolve.model.package_file import PackageFile
 from abisolve.solve.building.providers import Providers
@@ -34,6 +36,8 @@ class Failure(NamedTuple):
         if self.error is None:
             return [file for file in files if any(file.name in fault.providers for fault in self.faults)]
         said, rules = "\n".join(self.error.lines), self.solved.target.rules
+        if self.error.kind == "cuda":
+            return [file for file in files if rules.is_framework(file.name)]
         named = [file for file in files if re.search(rf"\b{file.name.replace('-', '.')}\b", said)]
         others = [] if _IN_THE_SOURCE.search(said) else files
         return named or sorted(others, key=lambda file: not rules.is_framework(file.name))
@@ -51,6 +55,10 @@ def ranges_to_try(failures: Sequence[Failure]) -> Iterator[tuple[str, str]]:
     """Each provider with a range for it, the most promising first. The `failures` are those of one project so far."""
     last = failures[-1]
     for file in last.suspects():
+        if last.error and last.error.kind == "cuda":
+            if last.error.cuda and (other := _built_for(last.error.cuda, file.name, last.solved)):
+                yield file.name, f"<={other.version.public}"
+            return
         not_again = "!={}.{}.*".format(*_series(file))
         asked = last.providers.declared.get(file.name)
         if asked and not asked.contains(file.version, prereleases=True):
@@ -71,6 +79,14 @@ def _contemporary(source: PackageFile, name: str, solved: Solved) -> PackageFile
             if file.is_wheel and file.uploaded and file.uploaded <= str(source.uploaded):
                 return file
     return None
+
+
+def _built_for(cuda: Build, name: str, solved: Solved) -> PackageFile | None:
+    """The newest wheel of a framework that says that it is for this CUDA."""
+    repository = solved.repository
+    files = (file for version in repository.versions(name) for file in repository.files(name, version)[:1])
+    wheels = (file for file in files if file.is_wheel and not file.version.is_prerelease)
+    return next((file for file in wheels if any(map(cuda.agrees_with, stated_builds(repository.package(file))))), None)
 
 
 def _series(file: PackageFile) -> tuple[int, int]:

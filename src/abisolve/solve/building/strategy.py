@@ -10,7 +10,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from abisolve.data.project_names import BUILD_MODULES
+from abisolve.environment.building.isolation import Additions
 from abisolve.environment.building.steps import BuildError
+from abisolve.environment.building.toolchain import Tools
+from abisolve.environment.install.installer import Installer
 from abisolve.model.errors import AccessError, InputError, Refusal
 from abisolve.model.faults import Fault
 from abisolve.model.package_file import PackageFile
@@ -74,6 +77,20 @@ class BuildingSolver:
         target = self._first.target.interpreter
         advice = "lock on such a machine, name that Python with --python, or leave it to the installer with --no-build"
         return InputError(f"cannot build {source} for {target}: there is no such Python on this machine; {advice}")
+
+
+def serve(installer: Installer, solved: Solved) -> None:
+    """Have an installer build a solution's editables against its other files, and fetch nothing a second time."""
+    solver = solved.solver if isinstance(solved.solver, BuildingSolver) else BuildingSolver(solved)
+    workshop = solver.workshop
+
+    def against(source: PackageFile) -> tuple[Additions, Tools]:
+        providers = solver.providers(source, solved)
+        tools = workshop.tools(source, providers, solved)
+        return workshop.additions(source, providers, solved), tools
+
+    installer.against = against
+    installer.share_downloads(workshop.installer)
 
 
 class _Search:
@@ -208,5 +225,6 @@ class _Search:
 def _faults(failure: Failure, provider: str) -> tuple[Fault, ...]:
     """A failure in the form from which the lock's note is made."""
     name = failure.source.name
-    cause = Cause.DOES_NOT_COMPILE(provider=str(failure.solved.files[provider]))
+    cuda = failure.error.cuda if failure.error else None
+    cause = Cause.DOES_NOT_COMPILE(provider=str(failure.solved.files[provider]), cuda=str(cuda or ""))
     return tuple(failure.faults) or (Fault(name, "", "its source", (name, provider), (provider,), cause=cause),)

@@ -18,9 +18,11 @@ from abisolve.environment.building.kept_wheels import KeptWheel, Recipe, keep, k
 from abisolve.environment.building.source_metadata import build_python
 from abisolve.environment.building.source_trees import SourceTree, source_tree
 from abisolve.environment.building.steps import BuildError, Steps
+from abisolve.environment.building.toolchain import Framework, Tools
 from abisolve.environment.install.installer import Installer
 from abisolve.facts.store import codec
 from abisolve.facts.store.database import BUILDS_FOLDER
+from abisolve.model.accelerators import Build
 from abisolve.model.errors import InputError, disk_errors
 from abisolve.model.filenames import parse_version, split_filename, wheel_rank
 from abisolve.model.package_file import Built, PackageFile
@@ -29,6 +31,7 @@ from abisolve.model.urls import commit_of, is_vcs, local_path
 from abisolve.packages.repository import archive_of
 from abisolve.solve.building.locked_packages import LockedPackages
 from abisolve.solve.building.providers import Providers
+from abisolve.solve.linking.linker import Linker
 from abisolve.solve.solver import Solved
 from abisolve.targets.interpreter import probed
 from abisolve.util.caching import cached_method
@@ -93,30 +96,49 @@ class Workshop:
                 continue
             # Only a request to build is about this machine's compilers. A lock is used on others too.
             is_locked = pin and (kept.sha256 in pin.all_hashes or not pin.all_hashes)
-            is_settled = is_locked and (request.dry_run or not request.build or not self.python)
-            if kept.is_whole and (
-                is_settled or (self.python and kept.recipe.tools == self.tools(source, providers, solved))
-            ):
+            is_settled = is_locked and (request.dry_run or not request.build)
+            if kept.is_whole and (is_settled or self._would_match(kept, source, providers, solved)):
                 return self._file(source, kept, solved)
         return None
 
-    def tools(self, source: PackageFile, providers: Providers, solved: Solved) -> str:
-        return ""
+    def _would_match(self, kept: KeptWheel, source: PackageFile, providers: Providers, solved: Solved) -> bool:
+        """Whether a build here would use the tools that made a wheel, or could not be made at all."""
+        try:
+            return self.python is None or kept.recipe.tools == self.tools(source, providers, solved).identity
+        except BuildError:
+            return True
+
+    def tools(self, source: PackageFile, providers: Providers, solved: Solved) -> Tools:
+        """The compilers and variables of a build, or a BuildError if it is sure to fail. Nothing is fetched for it."""
+        rules = self._target.rules
+        files = [solved.files[name] for name in providers.against if rules.is_framework(name)]
+        file = min(files, key=lambda file: not rules.package(file.name).brings, default=None)
+        if file is None or not file.is_binary:
+            return self._tools(source, None, None)
+        linker = solved.linker or Linker(solved.repository, self._target)
+        return self._tools(source, file, linker.environment([file], {}).build(linker.package(file)))
+
+    @cached_method
+    def _tools(self, source: PackageFile, file: PackageFile | None, build: Build | None) -> Tools:
+        rules = self._target.rules
+        framework = Framework(file.name, file.release, build, rules.package(file.name)) if file and build else None
+        return self._builder(source).check(self._tree(source).project.as_uri(), framework, self._target.gpu)
 
     def build(self, source: PackageFile, providers: Providers, solved: Solved) -> PackageFile:
         """Compile a source, and keep the wheel in the cache. This runs the package's code."""
         tools = self.tools(source, providers, solved)
-        recipe = Recipe(*self._fit(source, providers.against, solved), tools)
+        recipe = Recipe(*self._fit(source, providers.against, solved), tools.identity)
         builder = replace(self._builder(source), additions=self.additions(source, providers, solved))
         with self._session.working_on(f"building {source}"):
-            folder = self._new_folder() / "wheel"
-            wheel = builder.wheel(self._copy(source).as_uri(), folder, self._settings(source)).path
+            folder, copy = self._new_folder(), self._copy(source)
+            wheel, *_, lack = builder.wheel(copy.as_uri(), folder / "wheel", self._settings(source), tools=tools)
+        left_out = lack.text if lack and lack.matters else ""
         name, version = split_filename(wheel.name) or ("", "")
         if name != source.name or parse_version(version) is None:
             raise BuildError("abisolve", f"its build gave {wheel.name}, which is no wheel of {source.name}")
         if isinstance(wheel_rank(wheel.name, self._target.interpreter.tags), Rejection):
             raise BuildError("abisolve", f"its build gave {wheel.name}, which is not for {self._target.interpreter}")
-        return self._file(source, keep(wheel, source.name, recipe, self._cache), solved)
+        return self._file(source, keep(wheel, source.name, recipe, left_out, self._cache), solved)
 
     def additions(self, source: PackageFile, providers: Providers, solved: Solved) -> Additions:
         """A build's providers, unpacked with all that they require."""
@@ -198,7 +220,7 @@ class Workshop:
         name, version = split_filename(kept.path.name) or ("", "")
         if name != source.name or not (parsed := parse_version(version)):
             raise InputError(f"{kept.path} is no wheel of {source.name}")
-        built = Built(source, tuple(solved.files[other] for other in kept.recipe.against))
+        built = Built(source, tuple(solved.files[other] for other in kept.recipe.against), kept.left_out)
         return PackageFile(kept.path.absolute().as_uri(), name, parsed, kept.path.name, kept.sha256, built=built)
 
 

@@ -32,7 +32,7 @@ from abisolve.model.remarks import Doubt, Origin, Rejection, Remark
 from abisolve.model.request import CheckRequest
 from abisolve.model.requires_dist import is_exact, requirements_of
 from abisolve.model.target import Target
-from abisolve.model.urls import to_url
+from abisolve.model.urls import local_path, to_url
 from abisolve.packages.repository import Repository, archive_of, backend_choices, open_repository
 from abisolve.packages.session import Session
 from abisolve.resolve.resolver import OtherVersions
@@ -175,7 +175,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
         needed = {need.name for stated in metadata.values() for need in requirements_of(stated, (), target.markers)}
         absent = (Unknown(name, Doubt.NOT_IN_PLAN()) for name in sorted(needed.difference(files)))
         report = report._replace(unknown=(*report.unknown, *absent))
-    report = report._replace(unknown=(*report.unknown, *_built_for_others(pinned)))
+    report = report._replace(unknown=(*report.unknown, *_doubts_on_builds(pinned)))
     wheels_only = LimitedSource(repository, Limits(taken=()))  # a check builds nothing
     others = OtherVersions(wheels_only, linker, target.markers)
     return assess_existing(
@@ -189,11 +189,16 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
     )
 
 
-def _built_for_others(pinned: PinnedFiles) -> Iterator[Unknown]:
-    """A doubt on each wheel that was built against another release than the lock has now, even if its symbols match."""
+def _doubts_on_builds(pinned: PinnedFiles) -> Iterator[Unknown]:
+    """The built wheels that lack a part, or were built against another release than the lock has now."""
     for pin in pinned.stored.pins:
         notes = (note for note in pin.notes if note.kind is NoteKind.BUILT and pin.name in pinned.files)
         builds = [built_against(note) for note in notes]  # one for each target that shares the pin
+        if builds and (path := local_path(pinned.files[pin.name].url)):
+            from abisolve.environment.building.kept_wheels import kept_at  # most locks have no built wheel
+
+            if (kept := kept_at(path.parent)) and kept.left_out:
+                yield Unknown(pin.name, Doubt.LEFT_OUT(text=kept.left_out))
         for name in builds[0] if builds else ():
             if (now := pinned.files.get(name)) and all(build.get(name) != now.release for build in builds):
                 yield Unknown(pin.name, Doubt.BUILT_FOR_OTHER(then=f"{name} {builds[0][name]}", now=str(now)))

@@ -44,6 +44,8 @@ def unchecked(
     """What the analysis cannot see: sources that may compile and, given a reason for it, every platform wheel."""
     found = []
     for file in files:
+        if file.built and file.built.left_out:
+            found.append(Unknown(file.name, Doubt.LEFT_OUT(text=file.built.left_out)))
         if not file.is_wheel and not file.is_conda:
             if not is_pure(file):
                 found.append(Unknown(file.name, Doubt.SOURCE_TREE() if file.is_tree else Doubt.SDIST()))

@@ -90,7 +90,9 @@ class _Search:
         # What an index has under the name of the user's own project is no replacement to propose.
         if obstacle and any(lost[name] in _USERS_PROJECTS and name not in needed for name in protected):
             raise obstacle
-        planner = InstallPlanner(solution, self._problem, self._repository, self._keeping.inventory)
+        planner = InstallPlanner(
+            solution, replace(self._problem, on_disk=solved.problem.on_disk), self._repository, self._keeping.inventory
+        )
         plan = planner.plan({name: origin for name, origin in lost.items() if origin}, needed, self._damaged)
         if self._linker:
             plan = plan._replace(
@@ -186,7 +188,7 @@ class _Search:
         """The installed distributions. One that has lost files is installed again if the request needs it."""
         found = {}
         for name, package in self._installed.items():
-            is_broken = name in needed and name in self._damaged
+            is_broken = (name in needed and name in self._damaged) or name in self._limits.rebuilt
             is_fixed = name not in free and not is_broken
             found[name] = OnDisk(package.file, is_fixed, name in needed, package.depends, is_broken)
         return found
@@ -202,6 +204,8 @@ class _Search:
     def _find_lost_build(self, name: str) -> Provenance | None:
         """Where a distribution came from, if neither an index nor the request could give it back."""
         package, repository = self._installed[name], self._repository
+        if name in self._limits.rebuilt:
+            return None
         for requirement in (line.requirement for line in self._problem.requirements):
             if requirement.url and normal_name(requirement.name) == name:
                 file = repository.direct(name, requirement.url)

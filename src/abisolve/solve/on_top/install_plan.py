@@ -68,6 +68,8 @@ class InstallPlanner:
             return Why.DOES_NOT_LINK(conflict=move.conflict)
         if damage:
             return Why.LOST_FILES(fault=damage)
+        if (present := self._problem.on_disk.get(name)) and present.is_broken:
+            return Why.BUILT_AGAIN()
         if name in self._replaced and (unmet := self._first_unmet(self._replaced[name], self._files)):
             return Why.REQUIRES_OLD(requirement=unmet)
         if need:

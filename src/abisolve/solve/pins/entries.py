@@ -116,7 +116,7 @@ class _PipEntries:
         is_renamed = file.is_wheel and Version(self._repository.metadata(file).version) != file.version
         if built := file.built:
             file, settings = self._named.in_wheel_folder(file), ()
-            origin = (direct.written if direct else None) or source.filename
+            origin = ("its repository" if is_vcs(source.url) else "its folder") if source.is_tree else source.filename
             notes.append(built_note(self._named.built_folder(file), origin, map(str, built.against)))
         return LockEntry(
             name=file.name,
@@ -165,7 +165,10 @@ class _PipEntries:
         chosen = () if self._style.strip_extras else sorted(self._solved.solution.selection.extras[file.name])
         extras = f"[{','.join(chosen)}]" if chosen else ""
         if file.built:
-            return f"{file.name}{extras}=={file.version}"
+            # `==` would admit a publisher's build, such as 2.1.2+pt24cpu, and installers would prefer that.
+            versions = self._repository.versions(file.name) if file.built.source.source else ()
+            has_rivals = any(version.local and version.public == str(file.version) for version in versions)
+            return f"{file.name}{extras}{'===' if has_rivals else '=='}{file.version}"
         if line is None or line.written is None:
             # pip accepts a renamed wheel only by URL.
             by_version = not self._names_files and not is_renamed and self._named.lead_to(file, has_hash)
