@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from base64 import b64encode
+from collections.abc import Iterable
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
@@ -55,6 +56,7 @@ class Credentials:
         self._known: dict[Origin, dict[str, tuple[str, str]]] = {}
         self._asked: set[Origin] = set()
         self._tokens: dict[str, str] = {}
+        self._strangers: set[Origin] = set()
 
     def take(self, url: str) -> str:
         """Remember the credentials in a URL, and return it without them."""
@@ -71,6 +73,17 @@ class Credentials:
             self._tokens[f"{clean}/"] = f"{channel}/"
         return clean
 
+    def withhold_default(self, url: str, indexes: Iterable[str]) -> None:
+        """Keep .netrc's `default` login from a URL's server, unless that is the server of an index."""
+        if origin(url) not in map(origin, indexes):
+            self._strangers.add(origin(url))
+
+    def redirected(self, url: str, to: str) -> str:
+        """As `take`, for the URL that another leads to. A stranger's server leads to strangers."""
+        if origin(url) in self._strangers:
+            self._strangers.add(origin(to))
+        return self.take(to)
+
     def address(self, url: str) -> str:
         """The URL to request: with its conda token put back, if it had one."""
         known = (secret + url.removeprefix(clean) for clean, secret in self._tokens.items() if url.startswith(clean))
@@ -79,7 +92,8 @@ class Credentials:
     def header(self, url: str) -> str | None:
         """The Authorization header for a URL. Nothing given for one origin is ever sent to another."""
         login = self._nearest(url)[1]
-        if login is None or not login[1]:
+        is_named = origin(url) not in self._strangers or (self._netrc and origin(url)[1] in self._netrc.hosts)
+        if is_named and (login is None or not login[1]):
             login = self._from_netrc(origin(url)[1], login and login[0]) or login
         return "Basic " + b64encode(":".join(login).encode()).decode() if login else None
 

@@ -83,7 +83,7 @@ class ProjectReleases:
         self.allows_prereleases = _covers(options.all_releases, options.only_final, name)
         self.last_resort: str | None = None  # a source whose versions come after all others
         self._file_filter = file_filter
-        self._bans_wheels = _covers(options.no_binary, options.only_binary, name)
+        self.bans_wheels = _covers(options.no_binary, options.only_binary, name)
         self._bans_sdists = _covers(options.only_binary, options.no_binary, name)
         self._offers: dict[Version, list[ReleaseLinks]] = {}
         only_final = _covers(options.only_final, options.all_releases, name)
@@ -130,6 +130,19 @@ class ProjectReleases:
         links = (link for version in self._offers for place, link in self._links(version) if source in (None, place))
         return list(filter(None, (_moment(link.uploaded, filename_of(link.url)) for link in links)))
 
+    def all_links(self) -> Iterator[tuple[Version, str, Link]]:
+        """Each link, with its version and its source."""
+        return ((version, *pair) for version in self._offers for pair in self._links(version))
+
+    def filenames(self, version: Version) -> list[str]:
+        """The names of a release's files for any target, but for those that are too new."""
+        found = []
+        for source, link in self._links(version):
+            filename, limit = filename_of(link.url), self._file_filter.cutoff(self.name, source)
+            if not (limit and (moment := _moment(link.uploaded, filename)) and moment >= limit):
+                found.append(filename)
+        return found
+
     def _links(self, version: Version) -> Iterator[tuple[str, Link]]:
         """Each link of a version, with its source."""
         for offer in self._offers.get(version, ()):
@@ -155,7 +168,7 @@ class ProjectReleases:
                 rank = wheel_rank(filename, self._file_filter.tags) if wheel else (0, ())
                 if isinstance(rank, Rejection):
                     yield rank()
-                elif self._bans_wheels if wheel else self._bans_sdists:
+                elif self.bans_wheels if wheel else self._bans_sdists:
                     yield Rejection.NO_BINARY() if wheel else Rejection.ONLY_BINARY()
                 elif (link := link_of(row, offer.base)) is None:
                     yield Rejection.BAD_LINK()
@@ -194,6 +207,7 @@ class Finder:
 
     def __post_init__(self) -> None:
         self._flat_pages: dict[str, dict[str, list[ReleaseLinks]]] = {}  # by URL, and then by project
+        self._optional_pages: set[str] = set()
         self._lock = threading.Lock()
         self.forbidding: set[str] = set()  # the indexes that answered 403 for a project that they lack
 
@@ -243,7 +257,17 @@ class Finder:
 
     def is_flat(self, source: str) -> bool:
         """Whether a file's source is a page or a folder of links, and not an index."""
-        return source in self._flat_pages
+        return source in self._flat_pages or source in self._optional_pages
+
+    def on_optional_page(self, url: str, name: str) -> list[ReleaseLinks]:
+        """A project's releases on a page that need not exist, such as a publisher's for one torch."""
+        self._optional_pages.add(url)
+        return [
+            ReleaseLinks(url, version, rows, page.url)
+            for page in self.pages.optional(url)
+            for (project, version), rows in page.releases.items()
+            if project == name
+        ]
 
     def _on_flat_page(self, url: str, name: str) -> list[ReleaseLinks]:
         with self._lock:  # several projects are looked up at once, and the page is read for the first

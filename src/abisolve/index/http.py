@@ -189,7 +189,7 @@ class Http:
                 status = response.status_code
                 _log.debug("GET %s: %s", " ".join(filter(None, [display(url), headers.get("Range")])), status)
                 if response.has_redirect_location:
-                    url = self.credentials.take(urljoin(url, response.headers["location"]))
+                    url = self.credentials.redirected(url, urljoin(url, response.headers["location"]))
                     continue
                 if status == 401 and self.credentials.ask_keyring(url, self.settings.keyring, authorization):
                     continue

@@ -3,14 +3,17 @@
 import hashlib
 import marshal
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 from abisolve.data.project_names import TORCH
 from abisolve.facts.store.codec import pack, unpack
 from abisolve.facts.store.database import Database
 from abisolve.index import revalidation
+from abisolve.index.credentials import origin
 from abisolve.index.http import Http, Reply
 from abisolve.index.simple import MARSHAL_VERSION, Releases, Row, by_release, parse_page, rows_of
 from abisolve.model.errors import AccessError, InputError, disk_errors
@@ -19,8 +22,10 @@ from abisolve.util.caching import cached_method
 from abisolve.util.deflate import zlib
 
 MAX_PAGE_BYTES = 128 << 20
+_MAX_PARTS = 20  # of a listing that comes in parts
 _ABSENT_PROJECT = "abisolve-absent-project"
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+_ACCEPT_ANY = f"{_ACCEPT}, application/json;q=0.05"  # GitHub's API refuses a client that does not name JSON
 
 
 class Page(NamedTuple):
@@ -29,6 +34,7 @@ class Page(NamedTuple):
     releases: Releases
     url: str = ""  # what its links are relative to
     status: int = 200  # or the status with which the server said that there is no such page
+    next_part: str = ""  # the URL at which the listing goes on
 
 
 class Pages:
@@ -70,6 +76,22 @@ class Pages:
             raise AccessError(f"cannot fetch the find-links page {display(url)}: HTTP {page.status}")
         return page
 
+    def optional(self, url: str) -> Iterator[Page]:
+        """The parts of a listing that need not exist: a page, a folder, or the releases that GitHub's API lists."""
+        if path := local_path(url):
+            if path.exists():
+                yield self.flat(url)
+            else:
+                with disk_errors(f"cannot read {path.parent}"):  # this is recorded for the last answer
+                    os.listdir(next(folder for folder in path.parents if folder.is_dir()))
+            return
+        for _ in range(_MAX_PARTS):
+            page = self._remote(url)
+            yield page
+            if not page.next_part or origin(page.next_part) != origin(url):
+                return
+            url = page.next_part
+
     def _remote(self, url: str, index: str | None = None) -> Page:
         """The page at a remote URL. `index` is given if the page is that of one of its projects."""
         if url not in self._seen:
@@ -94,8 +116,15 @@ class Pages:
             self.digests[url] = state["digest"]
             return kept
 
-        headers = {"Accept": _ACCEPT} | revalidation.conditional_headers(state)
+        headers = {"Accept": _ACCEPT if index else _ACCEPT_ANY} | revalidation.conditional_headers(state)
         reply, body = self._http.get(url, headers, lambda reply: (reply, self._body(reply, bool(state))))
+        if reply.status == 403 and (
+            reply.headers.get("x-ratelimit-remaining") == "0" or "retry-after" in reply.headers
+        ):
+            advice = "try again later, or give that host a login in .netrc"
+            raise AccessError(
+                f"cannot fetch {display(url)}: its limit on requests is reached; {advice}", display(url), 403
+            )
         if reply.status == 403 and reply.authenticated and not (index and self._answers_403_for_absent(index)):
             raise reply.failure()
         fresh = state | revalidation.lifetime(reply)
@@ -116,6 +145,8 @@ class Pages:
 
         kind = reply.headers.get("content-type", "")
         page = Page(parse_page(body, kind, reply.url, clean) if reply.status == 200 else {}, reply.url, reply.status)
+        if more := re.search(r'<([^>]+)>;\s*rel="next"', reply.headers.get("link", "")):
+            page = page._replace(next_part=without_login(urljoin(reply.url, more[1])))
         # Some indexes put a login or a signature into each link. Such a page is of no use without it, and is not kept.
         if any(secrets):
             self.digests.pop(url, None)

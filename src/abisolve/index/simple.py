@@ -1,4 +1,4 @@
-"""Parse a page of the simple repository API, in either of its forms, or a flat page of links.
+"""Parse a page of the simple repository API, in either of its forms, a flat page of links, or GitHub's releases.
 
 numpy's page has thousands of files and a solve looks at a few, so a page is only sorted into releases at first.
 """
@@ -84,10 +84,22 @@ def _text(value: object) -> str | None:
 
 
 def _from_json(page: Any) -> Iterator[Row]:
+    if isinstance(page, list) or "assets" in page:
+        yield from _from_releases(page if isinstance(page, list) else [page])
+        return
     for file in page["files"]:
         get = file.get
         sha256, core_metadata = (get("hashes") or {}).get("sha256"), get("core-metadata") or get("dist-info-metadata")
         yield file["url"], sha256, get("size"), get("upload-time"), get("yanked"), get("requires-python"), core_metadata
+
+
+def _from_releases(releases: Iterable[Any]) -> Iterator[Row]:
+    """The files of releases, as GitHub's API lists them. Older files have no digest."""
+    for release in releases:
+        for asset in () if release.get("draft") else release["assets"]:
+            if asset.get("state", "uploaded") == "uploaded":
+                sha256 = (asset.get("digest") or "").removeprefix("sha256:")
+                yield asset["browser_download_url"], sha256, asset.get("size"), asset.get("created_at")
 
 
 def _from_html(page: str) -> Iterator[Row]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_LABEL = re.compile(r"(?<![a-z])(?:(cpu|xpu)|cu(\d\d)(\d?)(?!\d)|rocm(\d+)\.(\d+))")
+_LABEL = re.compile(r"(?<![a-z])(?:(cpu|xpu)|cu\.?(\d\d)\.?(\d?)(?!\d)|rocm(\d+)\.(\d+))")
 _TITLES = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU"}
 
 CudaVersion = tuple[int, int]
@@ -30,7 +30,7 @@ class Build(NamedTuple):
 
 
 def labelled(label: str) -> Build | None:
-    """The build that a backend's name or a local version claims: `cu126`, `pt213cpu`, `rocm6.2.4`."""
+    """The build that a backend's name or a local version claims: `cu126`, `pt213cpu`, `cu.12.8`, `rocm6.2.4`."""
     match = _LABEL.search(label)
     if not match:
         return None

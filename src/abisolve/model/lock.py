@@ -39,6 +39,7 @@ class NoteKind(Enum):
     BUILT = auto()  # the subject is the wheel's folder, as seen from the lock; the text says from and against what
     TAKEN_FROM_CONDA = auto()  # in place of a wheel
     BUILT_BY_CONDA = auto()  # in place of an sdist
+    PREBUILT = auto()  # the text is the page of a [[prebuilt]] rule
     SHARED = auto()  # the subject is the version that the target would get if it were the only one
     FORKED = auto()  # the subject is the version that other targets have
     OTHER = auto()
@@ -73,8 +74,13 @@ class Header(NamedTuple):
 
     def values(self, flag: str) -> list[str]:
         """Each value that the command gives to a flag. abisolve writes them as `--flag=value`."""
+        return [word.partition("=")[2] for word in self.words if word.startswith(f"{flag}=")]
+
+    @property
+    def words(self) -> list[str]:
+        """The words of its command, as a shell splits them."""
         with suppress(ValueError):
-            return [word.partition("=")[2] for word in shlex.split(self.command) if word.startswith(f"{flag}=")]
+            return shlex.split(self.command)
         return []
 
 

@@ -43,6 +43,7 @@ class Cause(RemarkKind):
     DECLARES_OTHER = auto()
     REFUSES_VERSION = auto()
     OTHER_ERA = auto()
+    NO_PREBUILT = auto()
     OTHER_CUDA = auto()
     NEEDED_AT_FIRST_USE = auto()
     LEFT_TO_MACHINE = auto()
@@ -141,6 +142,8 @@ class Rejection(RemarkKind):
     NO_HASH = auto()
     YANKED = auto()
     NO_FILE = auto()
+    NO_PREBUILT = auto()
+    NO_PAGE = auto()
     ONE_INDEX = auto()
 
 
@@ -229,6 +232,8 @@ class Ignored(RemarkKind):
     SETTING = auto()
     SIGNATURE = auto()
     SAME_SUBDIR = auto()
+    NO_PREBUILT = auto()
+    PRIVATE_PROJECT = auto()
     DROPPED_TARGETS = auto()
     FORKS = auto()
     BACKEND = auto()

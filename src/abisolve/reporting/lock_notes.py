@@ -51,6 +51,8 @@ def _notes_on(entry: LockEntry, solved: Solved) -> Iterator[Note]:
     if fault := solution.inferred.get(name):
         path = fault.root or fault.failing_object
         yield Note(f"added for {fault.libraries[0]}, which {path} needs and {fault.package} does not ask for")
+    if page := solved.prebuilt.get(name):
+        yield Note(page, NoteKind.PREBUILT)
     if name in solution.pure:
         yield Note("the pure-Python wheel, since no native wheel of this release links")
     if not (file.is_binary or file.is_conda) and (doubt := solved.repository.source(file).doubt):

@@ -34,7 +34,12 @@ _LIMITS = {"steps": "{:,} steps", "sets": "checking {} sets of versions", "pairs
 def no_solution(refusal: Unsolvable) -> NoSolutionError:
     """The public error for a refusal."""
     hint = refusal.hint and _hint(refusal.hint)
-    return NoSolutionError(_message(refusal), hint, _faults(refusal), refusal.gave_up)
+    if not hint and refusal.from_source:
+        names = ",".join(refusal.from_source)
+        hint = f"choose a torch and a Python that have a wheel, or take the sdist with --no-binary {names}"
+    return NoSolutionError(
+        _block(_message(refusal), map(worded, refusal.remarks)), hint, _faults(refusal), refusal.gave_up
+    )
 
 
 def no_conda_solution(refusal: NoCondaSolution) -> NoSolutionError:

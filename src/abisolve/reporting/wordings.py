@@ -84,6 +84,15 @@ def _no_file(release: str, reasons: Sequence[Remark], more: bool, note: Remark |
     return f"each file of {release} {listed(sorted(map(worded, reasons)), 'or')}{others}{_aside(note)}"
 
 
+def _no_prebuilt(name: str, available: Sequence[tuple[str, Sequence[str], Sequence[str]]]) -> str:
+    groups = []
+    for series, builds, pythons in available[:3]:
+        details = filter(None, [", ".join(builds), pythons and f"Python {', '.join(pythons)}"])
+        text = "; ".join(map(str, details)) or "any Python"
+        groups.append(f"torch {series} ({text})" if series else text)
+    return f"no prebuilt wheel of {name} fits; the newest are named for {listed(groups)}"
+
+
 def _backend(name: str, gpu: Gpu, failures: Mapping[str, Exception]) -> str:
     passed = "".join(f"; not {other}, where {str(error).splitlines()[0]}" for other, error in failures.items())
     return f"chose the torch backend {name}, the best for {gpu}{passed}"
@@ -126,6 +135,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Cause.REFUSES_VERSION: lambda framework, first, present: (
         f"says that it is not for {framework} {first} or later, {_LAYOUT} {present}"
     ),
+    Cause.NO_PREBUILT: "has no prebuilt wheel that fits".format,
     Cause.OTHER_ERA: "dates from the time of {then}, so it may not fit the C++ layouts of {present} (a guess)".format,
     Cause.OTHER_CUDA: "was built for {build}, and the import refuses {framework}, for {theirs}".format,
     Cause.NEEDED_AT_FIRST_USE: "will need {soname} at its first use, and {package} brings {instead}".format,
@@ -250,6 +260,8 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Rejection.NO_HASH: "no file of {release} has one of the given hashes".format,
     Rejection.YANKED: lambda release, reason: f"{release} was yanked" + (f" ({reason})" if reason else ""),
     Rejection.NO_FILE: _no_file,
+    Rejection.NO_PREBUILT: _no_prebuilt,
+    Rejection.NO_PAGE: "no page has a wheel of {name} for this platform in a version that is allowed".format,
     Rejection.ONE_INDEX: lambda index, backend: (
         (f"with --torch-backend {backend}" if backend else "by the project's settings")
         + f" it is taken from {index} alone"
@@ -377,6 +389,10 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Ignored.KEY: "left out: `{key}:` ({place}), which this lock cannot hold".format,
     Ignored.UNKNOWN_KEY: "left out: `{key}:` ({place}), which is not a key of an environment file".format,
     Ignored.SETTING: "left out: `{key}` ({place}), for which abisolve has no counterpart".format,
+    Ignored.NO_PREBUILT: lambda name, why: f"{name} is from the index, since {worded(why)}",
+    Ignored.PRIVATE_PROJECT: (
+        "no publisher was asked for {name}, since {index} may have a private project of that name"
+    ).format,
     Ignored.SAME_SUBDIR: (
         "left out: the platform {name}; a lock has one for each subdir, and {first} comes first ({place})"
     ).format,

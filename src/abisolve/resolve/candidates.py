@@ -52,6 +52,10 @@ class CandidateFinder:
         self._prefetched: set[str] = set()
         self._prefetch(self.roots)
 
+    def for_problem(self, problem: Problem) -> "CandidateFinder":
+        """A finder of the same kind for another problem. It reports nothing."""
+        return CandidateFinder(problem, self.repository, Reporter())
+
     @property
     def stated(self) -> list[Requirement]:
         return [*self.roots, *(limit for limits in self.constraints.values() for limit in limits)]

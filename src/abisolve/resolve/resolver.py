@@ -44,9 +44,17 @@ def solve(
     reporter: Reporter | None = None,
 ) -> Solution:
     """The best set of files for a problem. With no linker, only versions count. Raise Unsolvable if there is none."""
-    finder = CandidateFinder(problem, repository, reporter or Reporter())
-    learned = LearnedConflicts(linker or cast(LinkJudge, _NoLinks()), finder)
-    return solve_from(solve_as_pip(finder), learned, hints)
+    return solve_with(CandidateFinder(problem, repository, reporter or Reporter()), linker, hints)
+
+
+def solve_with(finder: CandidateFinder, linker: LinkJudge | None, hints: bool) -> Solution:
+    """As `solve`, for the candidates of a finder."""
+    return solve_from(solve_as_pip(finder), LearnedConflicts(judge_or_none(linker), finder), hints)
+
+
+def judge_or_none(linker: LinkJudge | None) -> LinkJudge:
+    """A linker, or else a judge that finds no fault."""
+    return linker or cast(LinkJudge, _NoLinks())
 
 
 def solve_from(baseline: Selection | None, learned: LearnedConflicts, hints: bool) -> Solution:
@@ -275,7 +283,7 @@ class _Solver:
             constraints = [_loosened(stated, names) for stated in problem.constraints]
             loose = replace(problem, requirements=requirements, constraints=constraints, pins={})
             with suppress(Impossible, GaveUp, AccessError, InputError):
-                finder = CandidateFinder(loose, self._finder.repository, Reporter())
+                finder = self._finder.for_problem(loose)
                 solver = _Solver(finder, self._learned, self._baseline)
                 solver._last_resorts = last_resorts
                 if hint := hint_from(solver._find_nearest(names), self._learned):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from abisolve.model.errors import Refusal
 from abisolve.model.package_file import PackageFile
+from abisolve.model.remarks import Remark
 from abisolve.resolve.learning import LearnedConflicts
 from abisolve.resolve.problem import Conflict, Selection
 from abisolve.resolve.reasons import Clash, DeadEnd, GaveUp, Impossible, walk
@@ -25,6 +26,9 @@ class Unsolvable(Refusal):
     def __init__(self, cause: Impossible | GaveUp, learned: LearnedConflicts) -> None:
         self.cause, self.finder, self.learned = cause, learned.finder, learned
         self.hint: Hint | None = None
+        self.remarks: Sequence[Remark] = ()  # what a strategy has to add
+        self.from_source: Sequence[str] = ()  # the projects whose sdists it had left out
+        self.also_blamed: set[str] = set()  # the projects whose choices it had narrowed
         self.tried = list(learned.conflicts)  # a copy, since the search for a hint learns more
         self.faults = [fault for conflict in self.tried for fault in conflict.faults]
         self.gave_up = isinstance(cause, GaveUp)
@@ -41,7 +45,7 @@ class Unsolvable(Refusal):
     @property
     def projects(self) -> set[str]:
         """The projects that took part. A change to any other project's choices would not give a solution."""
-        found = {file.name for conflict in self.conflicts for file in conflict.files}
+        found = {file.name for conflict in self.conflicts for file in conflict.files} | self.also_blamed
         for reason in self._reasons:
             if isinstance(reason, Clash):
                 found |= {reason.file.name, reason.requirement.name}

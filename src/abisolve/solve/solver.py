@@ -6,7 +6,7 @@ that serves other strategies, as those for conda and for an installed environmen
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from packaging.requirements import Requirement
@@ -61,6 +61,7 @@ class Solved(NamedTuple):
     conda: CondaSide | None = None
     plan: InstallPlan | None = None  # what changes, if it was solved on top of an environment
     alone: Mapping[str, PackageFile] = {}  # the files that it had before it was made to agree with other targets
+    prebuilt: Mapping[str, str] = {}  # by project, the page of the rule that gave its wheel
 
     @property
     def files(self) -> Mapping[str, PackageFile]:
@@ -132,14 +133,34 @@ class WheelSolver:
         """As `Solver.solve`. A `linker` takes the place of the usual one."""
         problem, linker = self.problem(limits), linker or self._linker
         try:
-            solution = solve(problem, LimitedSource(self.repository, limits), linker, hints, self._reporter)
+            solution, pages, notices = self._search(problem, limits, linker, hints)
         except Refusal as refusal:
             return refusal
         self.repository.refuse_undated_indexes(solution.selection.files.values())
         assessment = self.assess(solution, linker)
         return Solved(
             self, self.inputs, self.target, self._given, self.repository, linker, problem, solution, assessment
-        )
+        )._replace(notices=notices, prebuilt=pages)
+
+    def _search(
+        self, problem: Problem, limits: Limits, linker: Linker | None, hints: bool
+    ) -> tuple[Solution, Mapping[str, str], tuple[Remark, ...]]:
+        """A solution, with the pages of its prebuilt wheels and the notices on those."""
+        if not _may_take_prebuilt(self.inputs):
+            return solve(problem, LimitedSource(self.repository, limits), linker, hints, self._reporter), {}, ()
+        from abisolve.solve.prebuilt.search import Setting, solve_with_prebuilt  # most requests read no such page
+
+        setting = Setting(self.inputs, self.repository, self.target, linker, problem, limits, self._reporter)
+        return solve_with_prebuilt(setting, hints)
+
+    def prebuilt_beside(self, name: str, torch: PackageFile | None, limits: Limits) -> Sequence[PackageFile]:
+        """The wheels of a project, on the pages that the request allows, that may suit one torch."""
+        if not _may_take_prebuilt(self.inputs):
+            return ()
+        from abisolve.solve.prebuilt.search import Setting, wheels_beside  # as in `_search`
+
+        setting = Setting(self.inputs, self.repository, self.target, self._linker, self.problem(limits), limits, None)
+        return wheels_beside(setting, name, torch)
 
     def assess(self, solution: Solution, linker: Linker | None) -> Assessment:
         """A solution's faults, sorted by how bad they are."""
@@ -186,6 +207,13 @@ class WheelSolver:
 
 def _without_hashes(line: UserRequirement, names: set[str]) -> UserRequirement:
     return line._replace(hashes=frozenset()) if normal_name(line.requirement.name) in names else line
+
+
+def _may_take_prebuilt(inputs: Inputs) -> bool:
+    """Whether the options or the earlier lock name any page of a publisher."""
+    settings = inputs.sources.settings
+    is_noted = any(note.kind is NoteKind.PREBUILT for pin in inputs.earlier.values() for note in pin.notes)
+    return bool(settings.prebuilt or settings.prebuilt_from or (is_noted and settings.prebuilt is None))
 
 
 def _keep_commits(lines: Iterable[RequirementLine], kept: Iterable[LockedPin]) -> None:

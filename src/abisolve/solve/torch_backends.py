@@ -10,7 +10,7 @@ from abisolve.data.project_names import TORCH
 from abisolve.files.inputs.applicable_lines import for_target
 from abisolve.model.errors import AccessError, Refusal
 from abisolve.model.filenames import normal_name
-from abisolve.model.remarks import Notice
+from abisolve.model.remarks import Ignored, Notice
 from abisolve.model.requires_dist import all_of
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.repository import backend_choices, open_repository
@@ -21,7 +21,7 @@ from abisolve.solve.strategy_refusals import NoBackend, WrongBackend
 from abisolve.targets.gpu import backend_rank, is_usually_for
 
 SolveFor = Callable[[Target], Solved | Refusal]
-_Rank = tuple[bool, bool, Version, tuple[int, tuple[int, ...]]]
+_Rank = tuple[bool, bool, bool, Version, tuple[int, tuple[int, ...]]]
 
 
 def with_best_backend(session: Session, inputs: Inputs, target: Target, solve_for: SolveFor) -> Solved | Refusal:
@@ -47,10 +47,16 @@ def _best_of_all(session: Session, inputs: Inputs, target: Target, solve_for: So
     specifier = all_of(requirement.specifier for requirement in on_torch)
     locked = inputs.kept[TORCH].version.partition("+")[2] if TORCH in inputs.kept else None
 
-    def rank(choice: Target, version: Version | None) -> _Rank:
-        """The higher the better: the earlier lock's backend, any GPU, the newest torch, the newest backend."""
+    def rank(choice: Target, version: Version | None, has_wheels: bool = True) -> _Rank:
+        """The higher the better: the earlier lock's backend, any GPU, prebuilt wheels, the newest torch and backend."""
         release = Version(version.public if version else "0")
-        return choice.backend == locked, choice.backend != "cpu", release, backend_rank(choice.backend or "")
+        return (
+            choice.backend == locked,
+            choice.backend != "cpu",
+            has_wheels,
+            release,
+            backend_rank(choice.backend or ""),
+        )
 
     def newest_torch(choice: Target) -> Version | None:
         repository = open_repository(session, inputs.sources, choice)
@@ -73,7 +79,8 @@ def _best_of_all(session: Session, inputs: Inputs, target: Target, solve_for: So
         # Where no kernels could be judged, as under --no-abi, what such builds usually cover has to decide.
         is_usual = is_usually_for(gpu, choice.backend or "")
         if is_usual or (torch and outcome.linker and outcome.linker.has_kernels(torch)):
-            solutions[rank(choice, torch.version) if torch else ceiling] = outcome
+            has_wheels = all(notice.kind is not Ignored.NO_PREBUILT for notice in outcome.notices)
+            solutions[rank(choice, torch.version, has_wheels) if torch else ceiling] = outcome
     if not solutions:
         return NoBackend(gpu, failures)
     best = solutions[max(solutions)]

@@ -39,7 +39,7 @@ class TargetSettings(NamedTuple):
             return typed
         rest = header.command
         for option in self.options:
-            rest = rest.replace(f" {option}", "")
+            rest = re.sub(f" {re.escape(option)}(?= |$)", "", rest)
         return header.command if rest == typed else " ".join([typed, *self.options])
 
 
@@ -72,6 +72,22 @@ def inherit(settings: Settings, header: Header | None, lock: object, *, is_rewri
     origin = Origin.HEADER(lock=str(lock)) if platform or options else None
     fields = {name: [value] if name == "gpu_arch" else value for name, value in taken.items()}
     return TargetSettings(replace(settings, **fields), platform, options, origin)  # type: ignore[arg-type]
+
+
+def _with_prebuilt(settings: Settings, header: Header) -> tuple[Settings, list[str]]:
+    """Settings that allow the pages which a lock's command allowed, unless they say otherwise. Also those options.
+
+    The command's rules come with them, since the user's rule may be all that keeps a publisher from being asked.
+    """
+    is_allowed, collections = "--prebuilt" in header.words, header.values("--prebuilt-from")
+    rules = [] if settings.rules else header.values("--rules")
+    is_said = settings.prebuilt is not None or settings.prebuilt_from
+    if is_said or not (is_allowed or collections) or not all(map(os.path.isfile, rules)):
+        return settings, []
+    options = ["--prebuilt"] * is_allowed + [f"--prebuilt-from={name}" for name in collections]
+    options += [f"--rules={path}" for path in rules]
+    taken = replace(settings, prebuilt=is_allowed or None, prebuilt_from=collections, rules=settings.rules or rules)
+    return taken, list(map(shlex.quote, options))
 
 
 def _python_version(settings: Settings, header: Header, is_rewritten: bool) -> str | None:
@@ -143,6 +159,9 @@ def targets_of(
         if not versions and (versions := _locked_versions(settings, headers, is_rewritten)):
             options.append(_list_option("--python-versions", versions, headers[0]))
     origin = Origin.HEADER(lock=str(lock)) if options else None
+    if is_rewritten and headers:
+        settings, taken = _with_prebuilt(settings, headers[0])
+        options += taken
     found, unlisted = [], replace(settings, platforms=(), python_versions=())
     for platform, version in product(platforms or [""], versions or [""]):
         single = replace(unlisted, platform=platform or None, python_version=version or None)

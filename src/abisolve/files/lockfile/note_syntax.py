@@ -15,6 +15,7 @@ _SPELLINGS = {
     NoteKind.BUILT: "built in {subject}: {text}",
     NoteKind.TAKEN_FROM_CONDA: "taken from conda, {text}",
     NoteKind.BUILT_BY_CONDA: "conda's build, {text}",
+    NoteKind.PREBUILT: "prebuilt, from {text}",
     NoteKind.SHARED: "shared with other targets: not {subject}, {text}",
     NoteKind.FORKED: "differs by target: not {subject}: {text}",
     NoteKind.OTHER: "{text}",

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from abisolve.data.project_names import TORCH
 from abisolve.environment.collisions import wheel_collisions
 from abisolve.environment.missing_files import with_missing_files
 from abisolve.model.errors import Refusal
@@ -214,4 +215,16 @@ class _Search:
                     is_rival and self._keeping.inventory.is_build_of(name, file, repository)
                 ):
                     return None
-        return None if self._keeping.inventory.index_file(name, repository) else package.provenance
+        is_replaceable = self._keeping.inventory.index_file(name, repository) or self._has_prebuilt(name)
+        return None if is_replaceable else package.provenance
+
+    def _has_prebuilt(self, name: str) -> bool:
+        """Whether a publisher's page has an installed build, or a wheel to replace one that is requested and fails."""
+        package, torch = self._installed[name], self._installed.get(TORCH)
+        if package.provenance not in (Provenance.INDEX, Provenance.DIRECT):
+            return False
+        wheels = self._wheels.prebuilt_beside(name, torch.file if torch else None, self._limits)
+        if name in self._requested and any(fault.package == name for fault in self._before.report.faults):
+            return bool(wheels)
+        rivals = (wheel for wheel in wheels if wheel.version.public == package.file.version.public)
+        return any(self._keeping.inventory.is_build_of(name, wheel, self._repository) for wheel in rivals)

@@ -17,6 +17,8 @@ from abisolve.model.package import Package, name_and_version
 from abisolve.model.remarks import Cause
 from abisolve.model.requires_dist import all_of, requirements_of
 
+Series = tuple[int, int]
+
 
 def examine(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
     """Faults of the objects that use a framework's C++ interface, and were built against another series of it."""
@@ -28,8 +30,7 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
         built, first_refused = [], None
         if name in RECORDED_FRAMEWORKS:
             built = [text for text in record.built_for.get(name, ()) if "dev" not in text or "dev" in framework.version]
-            labels = re.findall(RECORDED_FRAMEWORKS[name], package.version.partition("+")[2])
-            built += [".".join(filter(None, parts)) for parts in labels]
+            built += [f"{major}.{minor}" for major, minor in labelled_series(name, package.version.partition("+")[2])]
             first_refused = _series(record.below.get(name, ""))
         declared = _declared(package, name, environment.markers)
         if built and series not in map(_series, built):
@@ -44,6 +45,12 @@ def examine(environment: Environment, package: Package, paths: Sequence[str]) ->
                 yield fault_against(package, tied[0], framework)._replace(basis="guess", is_warning=True)
             continue
         yield from (fault_against(package, path, framework, cause) for path in tied)
+
+
+def labelled_series(framework: str, label: str) -> list[Series]:
+    """The series of a framework that a local version may name, such as torch 2.9 for `cu12torch2.9`."""
+    found = (parts for pattern in RECORDED_FRAMEWORKS[framework] for parts in re.findall(pattern, label))
+    return [(int(major), int(minor)) for major, minor in found]
 
 
 def tied_objects(environment: Environment, package: Package, paths: Sequence[str], framework: Package) -> list[str]:

@@ -1,0 +1,1 @@
+"""The solve under `--prebuilt`: which wheels of the publishers are tried, and beside which torch."""
