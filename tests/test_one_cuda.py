@@ -7,7 +7,7 @@ import pytest
 from abisolve.facts.extract import named_libraries
 from kit import real
 from kit.kernels import code_for
-from kit.native import library, module
+from kit.native import SUFFIX, library, module
 from kit.torches import runtime, torch
 from kit.wheels import package
 
@@ -178,6 +178,25 @@ def test_the_runtime_is_otherwise_left_to_the_machine(toolkits, lock, request_):
     outcome = lock(request_)
     assert outcome.pins["infer"] == "1.27"
     assert "not found on the host: libcudart.so.13" in outcome.err
+
+
+def test_modules_that_the_import_does_without_move_nothing(toolkits, lock):
+    files = {f"infer/_fft{SUFFIX}": module("_fft", needs=["libcudart.so.13"])}
+    lazy = package(
+        "infer", "1.27", module(), files, before="try:\n    from . import _fft\nexcept ImportError:\n    pass"
+    )
+    toolkits.add(infer("1.26"), lazy)
+    assert lock("infer\ntorch==2.10.0").pins["infer"] == "1.27"
+
+
+@pytest.mark.parametrize(("options", "version"), [(A100, "1.26"), ((), "1.32")])
+def test_a_stated_gpu_gets_the_release_for_the_cuda_of_other_wheels(toolkits, lock, options, version):
+    for release, cuda in (("1.26", 12), ("1.32", 13)):
+        files = {"onnxruntime/capi/libonnxruntime_providers_cuda.so": library(needs=[f"libcublas.so.{cuda}"])}
+        code = "def preload(major): ctypes.CDLL(f'libcublas.so.{major}')"
+        toolkits.add(package("onnxruntime", release, module(), files, before=code))
+    outcome = lock("onnxruntime\nnvidia-cublas-cu12", *options)
+    assert (outcome.pins["onnxruntime"], "will need" in outcome.err) == (version, version == "1.32")
 
 
 def test_a_release_without_kernels_is_no_way_out(toolkits, lock):

@@ -59,7 +59,7 @@ def first_use_faults(environment: Environment, planner: Planner, history: Histor
 
 def clashes_again(environment: Environment, user: Package) -> list[Fault]:
     """The clash of a package with the framework, if any. The environment need have no other packages."""
-    return [fault for fault in _FirstUse(environment, Planner(environment), user).faults(None) if fault.behind]
+    return [fault for fault in _FirstUse(environment, Planner(environment), user).faults(None) if fault.providers]
 
 
 class _FirstUse:
@@ -162,7 +162,8 @@ class _FirstUse:
         def fault(provider: Package, instead: str, way_out: Remark) -> Fault:
             cause = Cause.NEEDED_AT_FIRST_USE(soname=soname, package=name_and_version(provider), instead=instead)
             involved = package.name, provider.name
-            return Fault(package.name, need.path, need.path, involved, cause=cause, condition=way_out, is_warning=True)
+            found = Fault(package.name, need.path, need.path, involved, cause=cause, condition=way_out, is_warning=True)
+            return found._replace(behind=package.name if major(soname) < major(instead) else provider.name)
 
         for framework in self._environment.frameworks:
             # What it lacks counts too, since a pair is judged without the toolkit's wheels.
@@ -183,12 +184,13 @@ class _FirstUse:
                     certain=False,
                     basis="gpu",
                     is_warning=False,
-                    behind=package.name if major(soname) < major(instead) else framework.name,
                 )
         toolkits = (other for other in self._environment.native if other.name in self._rules.toolkit_projects)
         for toolkit in toolkits:
             if instead := other_version(map(basename, toolkit.listing.objects)):
-                return fault(toolkit, instead, Circumstance.MACHINE_MUST_HAVE())
+                found = fault(toolkit, instead, Circumstance.MACHINE_MUST_HAVE())
+                # Another release helps only if it would find that wheel's library, as this one's code would.
+                return found if self._finds(need.path, instead) else found._replace(behind=None)
         return None
 
     def _out_of_reach(self, need: _Need) -> Iterator[tuple[str, Remark]]:
