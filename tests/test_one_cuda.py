@@ -41,7 +41,7 @@ def speech(version="1.0", opens="libcublas.so.12", *, kernels="sm_80", message="
 def infer(version, cuda=None, *, requires=(), files=None, **linker):
     """A package that, like onnxruntime-gpu 1.27, may need the CUDA runtime at import, and leaves it to an extra."""
     ext = module(needs=[f"libcudart.so.{cuda}"] if cuda else [], **linker)
-    return package("infer", version, ext, files, [f"{RUNTIMES[cuda or 12]}; extra == 'cuda'", *requires])
+    return package("infer", version, ext, files, [f"{RUNTIMES.get(cuda, RUNTIMES[12])}; extra == 'cuda'", *requires])
 
 
 def error_of(code):
@@ -94,6 +94,13 @@ def test_the_package_with_the_newer_cuda_moves(toolkits, lock):
     toolkits.add(speech("1.0"), speech("2.0", "libcublas.so.13"), speech("3.0", "libcublas.so.13"))
     assert lock("speech\ntorch==2.10.0", *A100).pins["speech"] == "1.0"
     assert error_of(f"import torch; {FIRST_USE}") is None
+
+
+def test_what_holds_torch_back_is_not_given_up_for_a_newer_cuda(toolkits, lock):
+    toolkits.add(speech("1.0"), speech("2.0", "libcublas.so.13"))
+    toolkits.add(package("app", "0.1", requires=["torch"]), package("app", "3.0", requires=["torch<2.11"]))
+    pins = lock("speech\napp", *A100).pins
+    assert (pins["app"], pins["speech"]) == ("3.0", "1.0")
 
 
 def test_a_refusal_reads_no_earlier_release_and_gives_the_ways_out(toolkits, lock, read):

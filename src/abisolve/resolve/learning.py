@@ -97,6 +97,14 @@ class LearnedConflicts:
         """A value that changes when another project or link takes part, and with it the order of a search."""
         return len(self.edges), len(self.failed), len(self.failed_pure)
 
+    @property
+    def precedence(self) -> list[Edge]:
+        """The edges, each with the project first that keeps its best version. Of two CUDAs, the newer gives way."""
+        turned = {
+            clash.faults[0].involved for clash in self._cuda_clashes if clash.faults[0].behind != clash.files[0].name
+        }
+        return [(provider, user) if (user, provider) in turned else (user, provider) for user, provider in self.edges]
+
     def check(self, selection: Selection) -> LinkReport:
         """The report on a whole set of files. Raise GaveUp if too many sets have been checked."""
         key = frozenset((file, *selection.requires[name]) for name, file in selection.files.items())

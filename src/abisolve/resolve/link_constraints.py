@@ -182,7 +182,7 @@ def _pinning_order(learned: LearnedConflicts, roots: Sequence[str]) -> dict[str,
 
     That is what pip's overwriting of pins comes to, and it makes the newest extension win.
     """
-    edges = learned.edges
+    edges = dict.fromkeys(learned.precedence)
     below: dict[str, set[str]] = defaultdict(set)
     for name, others in learned.graph.items():
         below[name] = {other for other in others if (other, name) not in edges}
