@@ -229,6 +229,36 @@ def test_torch_is_the_newest_for_which_every_extension_has_a_wheel(torches, publ
     assert outcome.runs("import ext, other")
 
 
+def test_a_prebuilt_wheel_may_require_another_project_of_the_pages(torches, publisher, lock):
+    torches.add(sdist("other", "1.0"))
+    wheels = [for_torch(series, requires=["torch", "other"]) for series in ("2.4", "2.5")]
+    publisher.page("/links.html", *wheels)
+    options = publisher.rule("/links.html", "ext", "other")
+    assert lock("ext", *options).pins == {"ext": "1.0+torch2.5", "other": "1.0", "torch": "2.5.0"}
+    publisher.page("/links.html", *wheels, for_torch("2.4", name="other"))
+    assert lock("ext").pins == {"ext": "1.0+torch2.4", "other": "1.0+torch2.4", "torch": "2.4.1"}
+
+
+def test_an_upgrade_of_torch_keeps_the_release_and_one_of_the_extension_keeps_torch(torches, publisher, lock):
+    wheels = [for_torch(series, version) for series in ("2.3", "2.4") for version in ("1.0", "2.0")]
+    publisher.page("/links.html", *wheels)
+    lock("torch<2.4\next==1.0+torch2.3", *publisher.rule("/links.html"))
+    assert lock("torch\next", "-P", "ext", "-n").out.count("torch==2.3.0 ") == 1
+    assert lock("torch\next", "-P", "torch").pins == {"ext": "1.0+torch2.4", "torch": "2.4.1"}
+    assert lock("torch\next", "-P", "ext").pins == {"ext": "2.0+torch2.4", "torch": "2.4.1"}
+
+
+def test_auto_prefers_the_backend_that_has_a_wheel(index, publisher, servers, lock):
+    index.add(sdist("ext", "1.0"))
+    pytorch = servers()
+    pytorch.like_pytorch()
+    for version, cuda in (("2.4.0+cu118", (11, 8)), ("2.5.0+cu124", (12, 4))):
+        pytorch.add(kernels.gpu_torch(version, "sm_80", cuda), folder=f"whl/{version.partition('+')[2]}")
+    publisher.page("/whl/torch-2.4.0+cu118.html", extension("1.0+pt24cu118", "at_add", 11))
+    auto = "--torch-backend", "auto", "--gpu-arch", "sm_80", "--torch-index-url", f"{pytorch.root}/whl"
+    assert lock("torch\next", *publisher.rule(PYG), *auto).pins["torch"] == "2.4.0+cu118"
+
+
 def test_an_extension_from_the_index_counts_too(pyg, torches, lock, refused):
     torches.add(extension("1.0", symbol("2.3"), name="text"), extension("1.0", symbol("2.5"), name="vision"))
     assert lock("ext\ntext", *pyg).pins["torch"] == "2.3.0"
@@ -270,6 +300,7 @@ def test_absent_pages_leave_the_sdist_and_an_unreachable_host_is_an_error(torche
     outcome = lock("ext", *options, "-q")
     assert outcome.pins == {"ext": "1.0"}
     assert "no page has a wheel of ext" in outcome.err
+    assert "no page has a wheel of ext" in refused(1, "ext>=3", *options)
     publisher.server.intercept = lambda handler: handler.reply(403, headers={"X-RateLimit-Remaining": "0"})
     assert "its limit on requests is reached" in refused(3, "ext", *options)
     publisher.server.intercept = lambda handler: handler.reply(502)
@@ -314,6 +345,16 @@ def test_a_shipped_rule_holds_only_on_a_mirror_of_the_public_project(
     assert lock("ext", "--prebuilt").pins["ext"] == "1.0+pt24cpu"
     torches.add(sdist("ext", "1.0+ours"))
     assert lock("ext", "--prebuilt").pins["ext"] == "1.0+ours"
+
+
+def test_a_project_that_is_tied_to_an_index_or_a_url_is_not_looked_for(pyg, publisher, servers, lock, abisolve):
+    private = servers()
+    private.add(ours := wheel("ext", "0.1"))
+    assert lock(f"ext @ {private.file_url(ours)}", *pyg).pins == {"ext": "0.1"}
+    index = f'[[tool.uv.index]]\nname = "ours"\nurl = "{private.url}"\nexplicit = true\n'
+    project = '[project]\nname = "app"\nversion = "1"\ndependencies = ["ext"]\n'
+    Path("pyproject.toml").write_text(f'{project}{index}[tool.uv.sources]\next = {{ index = "ours" }}\n')
+    assert (abisolve("lock", "pyproject.toml", *pyg).pins, publisher.server.log) == ({"ext": "0.1"}, [])
 
 
 def test_the_login_of_an_index_goes_to_no_publisher(torches, publisher, servers, lock):

@@ -78,13 +78,15 @@ class Publishers:
         if route := next((route for route in locations.routes if route.project == name), None):
             return route.url
         indexes = {*locations.indexes, *(route.url for route in locations.routes)}
-        links = [pair for pair in self._repository.project(name).all_links() if pair[1] in indexes]
+        everywhere = list(self._repository.project(name).all_links())
+        # Find-links beside an index hold builds of its project. Without one, they may hold a project of the user's.
+        links = [entry for entry in everywhere if entry[1] in indexes] or (everywhere if rule.is_shipped else [])
         vouched = {default_index().rstrip("/"), *(() if rule.is_shipped else locations.indexes[:1])}
         mirrors = {index for _, index, link in links if link.sha256 and link.sha256 == PUBLIC_FILES.get(name)}
         # PyPI takes no local version, so an index that has one is more than a mirror.
         public = vouched | (mirrors - {index for version, index, _ in links if version.local})
-        known = {(version, link.sha256) for version, index, link in links if index in public}
-        return next((index for version, index, link in links if (version, link.sha256) not in known), None)
+        known = {link.sha256 for _, index, link in links if index in public and link.sha256}
+        return next((index for _, index, link in links if index not in public and link.sha256 not in known), None)
 
     @cached_method
     def wheels(self, name: str, rule: PrebuiltRule, fields: PageFields) -> PageWheels:

@@ -4,7 +4,8 @@ Which pages and wheels are worth reading depends on torch, so its releases are t
 project has no wheel is passed over without a solve.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -35,6 +36,9 @@ from abisolve.solve.prebuilt.torch_builds import TorchBuild
 from abisolve.solve.request_inputs import Inputs
 from abisolve.util.caching import cached_method
 from abisolve.util.grouping import grouped
+from abisolve.util.words import listed
+
+_log = logging.getLogger(__name__)
 
 _HASTY, _USUAL = Effort(is_hasty=True), Effort()
 _NEIGHBOURS = Effort(with_neighbours=True, is_hasty=True)
@@ -67,8 +71,12 @@ def solve_with_prebuilt(setting: Setting, hints: bool) -> Found:
     may_build = setting.inputs.builds and not setting.inputs.keeping
     from_index: dict[str, Remark] = {}  # the projects that no page serves, each with the reason
     while True:
-        search = _Search(setting, shortlists, frozenset(from_index), hints)
-        solution = search.newest(_USUAL)
+        try:
+            search = _Search(setting, shortlists, frozenset(from_index), hints)
+            solution = search.newest(_USUAL)
+        except Unsolvable as refusal:
+            refusal.remarks = [why for name, why in from_index.items() if name in refusal.projects]
+            raise
         lacking = {} if solution else search.without_any_wheel()
         solution = solution or (None if lacking else search.newest(_THOROUGH) or search.second_best)
         if solution:
@@ -116,6 +124,7 @@ class _Search:
         self._obstacles: dict[PackageFile, list[Conflict | str]] = {}  # by torch; a name is a project with no wheel
         self._refusals: list[Unsolvable] = []
         self._offered: set[str] = set()  # the projects that had a wheel to try beside some torch
+        self._met_later: dict[str, SpecifierSet] = {}  # the projects that a prebuilt wheel requires in its turn
         self._unlinked: list[Conflict] = []  # those of prebuilt wheels that are in no refusal
         self.second_best: Solution | None = None  # one that gives up a side module, or a release that needs a wheel
 
@@ -158,7 +167,15 @@ class _Search:
 
     def _finder(self, torch: TorchBuild | None, effort: Effort) -> PrebuiltFinder:
         setting, problem = self._setting, self._setting.problem
-        shortlist: Callable[..., list[PackageFile]] = partial(self._shortlists.wheels, torch=torch, effort=effort)
+
+        def shortlist(name: str, specifier: SpecifierSet) -> list[PackageFile]:
+            wheels = self._shortlists.wheels(name, specifier, torch, effort)
+            if wheels:
+                self._offered.add(name)
+            elif name not in self._wanted:
+                self._met_later.setdefault(name, specifier)
+            return wheels
+
         source = PrebuiltSource(setting.repository, problem, self._is_covered, shortlist, self._why_none)
         if torch and len(self._torches) > 1:
             line = UserRequirement(
@@ -175,6 +192,8 @@ class _Search:
         self._offered.update(name for name in files if files[name])
         obstacles = self._obstacles.setdefault(torch, []) if torch else []
         if lacking := [name for name in files if not files[name]]:
+            if lacking[0] not in obstacles:
+                _log.info("%s: no prebuilt wheel of %s to try", torch or "any torch", listed(lacking))
             obstacles += lacking
             return None
         key = torch, *files.values()
@@ -202,9 +221,9 @@ class _Search:
         try:
             solution = solve_with(finder, self._setting.linker, self._hints and self._torches == [None])
         except Unsolvable as refusal:
-            if not self._wanted:
+            if not (self._wanted or self._met_later):
                 raise
-            if refusal.projects.isdisjoint(self._wanted):
+            if refusal.projects.isdisjoint([*self._wanted, *self._met_later]):
                 self._check_the_rest()
             self._refusals.append(refusal)
             obstacles += refusal.conflicts
@@ -258,15 +277,17 @@ class _Search:
 
     def without_any_wheel(self) -> dict[str, Remark]:
         """The projects whose pages have nothing for the target's platform, for any torch or Python."""
-        reasons = {name: self._why_none(name, self._specifiers[name]) for name in self._wanted.keys() - self._offered}
+        needed = self._met_later | self._specifiers
+        reasons = {name: self._why_none(name, needed[name]) for name in needed.keys() - self._offered}
         return {name: why for name, why in sorted(reasons.items()) if why.kind is Rejection.NO_PAGE}
 
     def hardest(self) -> dict[str, Remark]:
         """The project to do without first: one that never had a wheel to try, or else one in a refusal."""
         blamed = {name for refusal in self._refusals for name in refusal.projects}
         blamed.update(conflict.files[0].name for conflict in self._unlinked)
-        names = sorted(self._wanted, key=lambda name: (name in self._offered, name not in blamed))
-        return {name: self._why_none(name, self._specifiers[name]) for name in names[:1]}
+        needed = self._met_later | self._specifiers
+        names = sorted(needed, key=lambda name: (name in self._offered, name not in blamed))
+        return {name: self._why_none(name, needed[name]) for name in names[:1]}
 
     def _why_none(self, name: str, specifier: SpecifierSet) -> Remark:
         if available := self._shortlists.available(name, specifier):
