@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kit.channels import SUBDIR, VERSION, Channel, conda, isolate, project, python, split_core
+from kit.channels import SITE, SUBDIR, VERSION, Channel, conda, isolate, project, python, split_core
 from kit.native import module
 from kit.wheels import buildable, core, metadata, sdist, wheel
 
@@ -46,7 +46,7 @@ def test_the_build_is_taken_with_the_provider_that_it_links_against(channel, ind
     found, text = locked(outcome), Path(output).read_text()
     assert (found["addon"], found["pycore"], "helper" in found) == (("1.0", "conda"), ("1.0", "conda"), False)
     assert channel.loads(outcome.json["packages"], [], "core", "addon") is None
-    assert "addon 1.0 is taken from conda, since pip would have to compile it" in outcome.err
+    assert "taken from conda, where pip would have to compile: addon 1.0" in outcome.err
     assert "conda's build, in place of an sdist" in text
     assert abisolve("check", output).code == 0
 
@@ -69,6 +69,21 @@ def test_an_sdist_that_another_needs_is_not_built_for_its_metadata(channel, inde
     assert locked(abisolve("lock", "--json"))["addon"] == ("1.0", "conda")
 
 
+def test_what_the_conda_package_leaves_out_comes_from_pip(channel, index, abisolve):
+    """As conda-forge's mmcv, which does not depend on OpenCV. conda's ninja has no dist-info."""
+    stated = {f"{SITE}/addon-1.0.dist-info/METADATA": metadata("addon", "1.0", ["helper<2", "ninja"])}
+    channel.add(project("addon", "1.0", module(), stated, ["ninja"]), conda("ninja"))
+    index.add(native(), wheel("helper", "1.0"), wheel("helper", "2.0"))
+    write(["python"], ["addon"])
+    found, text = locked(abisolve("lock", "--json")), Path("conda-lock.yml").read_text()
+    assert [found[name] for name in ("addon", "helper", "ninja")] == [
+        ("1.0", "conda"),
+        ("1.0", "pip"),
+        ("1.0", "conda"),
+    ]
+    assert (abisolve("lock").code, Path("conda-lock.yml").read_text()) == (0, text)
+
+
 def test_a_name_that_differs_comes_from_the_data(channel, index, abisolve):
     channel.add(project("torch_scatter", "1.0", module(), conda_name="pytorch_scatter"))
     index.add(native("torch-scatter"))
@@ -82,7 +97,7 @@ def test_a_provider_of_the_pip_section_comes_from_conda_too(channel, index, abis
     write(["python"], ["core<2", "addon"])
     outcome = abisolve("lock", "--json")
     assert (locked(outcome)["pycore"], "core" in locked(outcome)) == (("1.0", "conda"), False)
-    assert "so is core 1.0, which it needs" in outcome.err
+    assert "that brings conda's core 1.0 too" in outcome.err
     text = Path("conda-lock.yml").read_text()
     assert (abisolve("lock").code, Path("conda-lock.yml").read_text()) == (0, text)
 

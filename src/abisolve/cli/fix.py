@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--verify", **SWITCH, help="also install and import the lock, and bound what fails; this runs its code")
     add("--verify-with", metavar="CODE", help="as --verify, and this Python code must run too")
     add("--json", **SWITCH, help="print the result as JSON")
+    options.add_prebuilt(parser)
     options.add_common(parser, several=True)
 
 

@@ -16,7 +16,7 @@ from abisolve.files.inputs.environment_yml import EnvironmentFile
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.pyproject import ProjectFile
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.extras_and_groups import Combination
+from abisolve.files.lockfile.extras_and_groups import Combination, Parts
 from abisolve.files.lockfile.lock_format import has_conflict
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project
@@ -131,6 +131,11 @@ class Manager:
             given.constraints += project.group(BOUNDS_GROUP)
         return given, None
 
+    def parts(self, interpreter: Interpreter) -> Parts:
+        """The extras and groups of the manifest, for when there is no lock to tell."""
+        project = read_project(self.manifest, is_lenient=True)
+        return Parts(project.stated_extras, [name for name in project.groups if name != BOUNDS_GROUP])
+
     def add_settings(self, project: ProjectFile, given: RequirementsFile) -> None:
         """Add the indexes and other options that the manager locks with."""
         project.add_settings(given)
@@ -152,6 +157,9 @@ class Manager:
         if isinstance(toml.value(path), list):
             toml.tidy_array(path, keep_empty=path == self.dependencies_key)
         toml.remove_if_empty(path[:-1])
+
+    def after_source(self, toml: TomlText, name: str) -> None:
+        """Remove what went with a project's source, one of which has just been removed."""
 
     def target_tag(self, interpreter: Interpreter) -> str:
         """A target as a mark names it."""
@@ -176,6 +184,8 @@ class Manager:
                 if bound.line is not None and bound._replace(line=None) in unwanted:
                     toml.remove_lines(bound.line - 1, bound.line)
                     paths.append(statement.path)
+            for name in {bound.name for bound in removed if bound.url}:
+                self.after_source(toml, name)
             for bound in added:
                 self.add_bound(toml, bound, interpreter)
             for path in dict.fromkeys(paths):
@@ -260,11 +270,16 @@ class Manager:
     def _read_bound(self, entry: str, statement: Statement, value: Any) -> Bound:
         """The bound that a line states, as an item of an array or as a key. Raise ValueError if it is neither."""
         if isinstance(value, list):
-            (text,) = tomli.loads(f"items = [{entry}]")["items"]
-            requirement = Requirement(text)
-            marker = str(requirement.marker or "")
-            return Bound(normal_name(requirement.name), str(requirement.specifier), marker=marker)
-        tomli.loads(entry)  # the whole statement is on this line
+            (value,) = tomli.loads(f"items = [{entry}]")["items"]
+            if isinstance(value, str):
+                requirement = Requirement(value)
+                marker, url = str(requirement.marker or ""), requirement.url or ""
+                return Bound(normal_name(requirement.name), str(requirement.specifier), marker=marker, url=url)
+        else:
+            tomli.loads(entry)  # the whole statement is on this line
         table = value if isinstance(value, dict) else {"version": value}
+        if "url" in table:
+            marker = table.get("marker") or table.get("markers", "")
+            return Bound(normal_name(statement.path[-1]), "", marker=marker, url=str(table["url"]))
         specifier = "".join(str(table["version"]).split()).removeprefix("*")
         return Bound(normal_name(statement.path[-1]), specifier, marker=table.get("markers", ""))

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +46,13 @@ class Statement(NamedTuple):
 def quoted(text: str) -> str:
     """A text as a TOML string."""
     return json.dumps(text, ensure_ascii=False)
+
+
+def inline(value: Any) -> str:
+    """A string, or an array or a table of such values, on one line of TOML."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_spelt((key,))} = {inline(item)}" for key, item in value.items()) + " }"
+    return f"[{', '.join(map(inline, value))}]" if isinstance(value, list) else quoted(value)
 
 
 class TomlText:
@@ -108,15 +115,28 @@ class TomlText:
             start = end
         return found
 
-    def add_item(self, path: Keys, item: str, comment: str) -> None:
-        """Put a string into an array, on a new line with a comment. The array is made if need be."""
-        entry = f"{quoted(item)},  {comment}{self._newline}"
+    def add_item(self, path: Keys, item: str | dict[str, Any], comment: str) -> None:
+        """Put a string or a table into an array, on a new line with a comment. The array is made if need be."""
+        entry = f"{inline(item)},  {comment}{self._newline}"
         if self.value(path) is None:
             self.add_key(path, f"[{self._newline}{_USUAL_INDENT}{entry}]")
             return
         if (statement := self._holding(path)).path != path:
             raise self._cannot_edit(path)
         self._choose(path, self._with_item(statement, entry), lambda items: _is_added(items, item, self.value(path)))
+
+    def add_table(self, path: Keys, table: dict[str, Any], comment: str) -> None:
+        """Add a `[[table]]` after the last of its name."""
+        lines, end = self.lines, max(statement.end for statement in self.statements() if statement.table == path)
+        block = ["", f"[[{_spelt(path)}]]  {comment}", *(f"{key} = {inline(value)}" for key, value in table.items())]
+        text = "".join([*lines[:end], *(line + self._newline for line in block), *lines[end:]])
+        self._choose(path, [text], lambda tables: _is_added(tables, table, self.value(path)))
+
+    def remove_table(self, start: int) -> None:
+        """Undo `add_table`, given the line of the header."""
+        later = (statement for statement in self.statements() if statement.start > start)
+        end = max((statement.end for statement in takewhile(lambda found: found.key, later)), default=start + 1)
+        self.remove_lines(start - 1 if start and not self.lines[start - 1].strip() else start, end)
 
     def add_key(self, path: Keys, value: str, comment: str = "") -> None:
         """Add a key. `value` is in TOML's syntax."""
@@ -208,7 +228,7 @@ class TomlText:
     def _with_item(self, statement: Statement, entry: str) -> Iterator[str]:
         """Ways to put a line into an array: last, or first if the last lacks its comma, or by opening the array up."""
         lines, newline = self.lines, self._newline
-        inner = (line for line in lines[statement.start + 1 : statement.end] if line.lstrip().startswith(("'", '"')))
+        inner = (line for line in lines[statement.start + 1 : statement.end] if line.lstrip().startswith(tuple("'\"{")))
         entry = next((line[: -len(line.lstrip())] for line in inner), _USUAL_INDENT) + entry
         if statement.end - statement.start > 1:
             for at in (statement.end - 1, statement.start + 1):
@@ -283,7 +303,7 @@ def _split(document: dict[str, Any], path: Keys) -> tuple[Any, dict[str, Any]]:
     return value, tables[0]
 
 
-def _is_added(items: Any, item: str, before: Any) -> bool:
+def _is_added(items: Any, item: object, before: Any) -> bool:
     """Whether an array is another with one more item, anywhere in it."""
     if not (isinstance(items, list) and isinstance(before, list)):
         return False

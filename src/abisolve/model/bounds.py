@@ -17,6 +17,9 @@ BOUNDS_GROUP = "abisolve"
 LOCKED = "locked"  # the manager will not upgrade the holder, so the holder's newer releases are ignored
 TRIAL = "trial"  # `--verify` found it
 SMOKE = "smoke"  # `--verify-with` found it
+# These mark a source, and say which pages the user has allowed.
+PREBUILT = "prebuilt"
+PREBUILT_FROM = "prebuilt-from="  # and the name of a collection
 
 
 class Holder(NamedTuple):
@@ -30,7 +33,7 @@ class Holder(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """A limit on one package, or a dependency that a package fails to declare."""
+    """A limit on one package, a dependency that a package fails to declare, or a source: a prebuilt wheel's URL."""
 
     name: str  # normalised; for a conda package, the name in its channel
     specifier: str  # such as `<2`
@@ -43,15 +46,24 @@ class Bound(NamedTuple):
     target: str = ""  # where it was found, such as `py3.11-linux-x86_64`
     tags: frozenset[str] = frozenset()
     line: int | None = None  # where it stands in the manifest
+    url: str = ""  # of a source, which has no specifier
+    requires: tuple[str, ...] = ()  # of a source's wheel, for a manager that would otherwise build the sdist
 
     @property
-    def subject(self) -> tuple[str, bool, bool, str]:
+    def is_for_prebuilt(self) -> bool:
+        """Whether it is a source, or the bound on Python that goes with one."""
+        return bool(self.tags) and all(tag == PREBUILT or tag.startswith(PREBUILT_FROM) for tag in self.tags)
+
+    @property
+    def subject(self) -> tuple[str, bool, bool, str, str]:
         """What two bounds have in common if one can take the other's place."""
-        return self.name, self.is_conda, self.is_dependency, self.environment
+        return self.name, self.is_conda, self.is_dependency, self.environment, self.url and self.target
 
     def is_among(self, others: Iterable["Bound"]) -> bool:
         """Whether one of the others says the same, whatever its marker and its comment."""
-        return any((self.subject, self.specifier) == (other.subject, other.specifier) for other in others)
+        return (self.subject, self.specifier, self.url) in (
+            (other.subject, other.specifier, other.url) for other in others
+        )
 
     def admits(self, file: PackageFile | None) -> bool:
         """Whether a locked file of its package meets it. With no such file, a limit is met and a dependency is not."""
@@ -63,7 +75,11 @@ class Bound(NamedTuple):
             return False
 
     def __str__(self) -> str:
-        return f"{self.name}{self.specifier}" + (f" ; {self.marker}" if self.marker else "")
+        return (
+            self.name
+            + (f" @ {self.url}" if self.url else self.specifier)
+            + (f" ; {self.marker}" if self.marker else "")
+        )
 
 
 class Changes(NamedTuple):

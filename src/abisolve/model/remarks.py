@@ -178,6 +178,7 @@ class Notice(RemarkKind):
     OUT_OF_DATE = auto()
     NOT_COMPARED = auto()
     KEPT_OPTIONS = auto()
+    LONE_WHEELS = auto()
 
 
 class Reason(RemarkKind):

@@ -20,7 +20,7 @@ from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.reporting.repairs import repair_command
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.target_messages import report_on_targets, unjudged
-from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject
+from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject, to_be_compiled
 from abisolve.targets.gpu_detection import with_detected_gpu
 from abisolve.targets.project_python import within_project
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
@@ -110,6 +110,8 @@ def _report_on(
     chosen: Sequence[PinnedFiles], request: CheckRequest, notices: Sequence[Remark], *, names_target: bool
 ) -> Report:
     judged = [(pinned, assess_pinned(pinned, request.everything)) for pinned in chosen]
+    command = "abisolve fix" if is_project_lock(Path(request.lock or "")) else "abisolve lock"
+    notices = [*to_be_compiled(chosen, command), *notices]
     return joint_report(judged, request.settings.strict, notices, names_target=names_target)
 
 

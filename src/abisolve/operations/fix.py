@@ -15,14 +15,15 @@ from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.fix_request import FixRequest, FixResult
 from abisolve.model.locked_releases import ReleaseChange, moves_between
 from abisolve.model.remarks import Notice, Origin, Remark
-from abisolve.model.request import check_smoke
+from abisolve.model.request import Settings, check_smoke
 from abisolve.model.results import ProgressCallback, Report
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.opening import open_targets
 from abisolve.projects.planning import Stuck, more_stuck, one_per_package, plan_bounds, preview
 from abisolve.projects.project import Project
-from abisolve.projects.relocking import Snapshot, apply, bring_up_to_date, upgrade_faulty
+from abisolve.projects.relocking import Snapshot, apply, bring_up_to_date, change_sources, upgrade_faulty
 from abisolve.projects.trial_bounds import TrialPlanner
+from abisolve.projects.wheel_sources import plan_sources
 from abisolve.reporting import fix_messages
 from abisolve.reporting.fault_messages import fault_summary
 from abisolve.reporting.fix_messages import joint_report
@@ -30,6 +31,7 @@ from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.reporting.target_messages import report_on_targets, target_note
 from abisolve.reporting.trial_messages import log_trial, trial_notices
 from abisolve.reporting.wordings import worded
+from abisolve.solve.checking.pinned_files import to_be_compiled
 from abisolve.targets.target_lists import TargetSettings, refuse_stray_items, targets_of
 from abisolve.trial.runner import TrialRunner
 from abisolve.util.processes import scratch_folder, signals_as_interrupts, uninterrupted
@@ -65,18 +67,20 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         ]
         stored = manager.bounds()
         manager.use_sources(projects[0].sources, projects[0].has_project)
-        options = tuple(manager.kept_options)
-        notices = [Notice.KEPT_OPTIONS(manager=manager.name, options=options)] if options else []
+        if options := tuple(manager.kept_options):
+            projects[0].notices.append(Notice.KEPT_OPTIONS(manager=manager.name, options=options))
         is_read_only = request.dry_run or all(project.target.unchecked for project in projects)
         try:
             with refusals_as_errors():
                 outcome = _preview(projects, request) if is_read_only else _mend(projects, request, stored)
         except AbisolveError as error:
-            for notice in notices:
+            for notice in _notices(projects):
                 error.add_note(worded(notice))
+            if not request.settings.prebuilt and (note := fix_messages.prebuilt_note(error, projects[0].target.rules)):
+                error.add_note(note)
             raise
+        report = _report(projects, request.settings, [*outcome.notices, *_notices(projects)])
 
-    report = _report(projects, request.settings.strict, [*outcome.notices, *notices])
     is_done = not request.dry_run
     return FixResult(
         manager=manager.name,
@@ -95,12 +99,15 @@ def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bou
     manager = projects[0].manager
     with _restored_on_failure(projects[0]) as snapshot:
         before = manager.releases()
+        if any(sources := plan_sources(projects, request.settings)):
+            change_sources(projects[0], sources)
         bring_up_to_date(projects)
         _judge_first(projects)
         with _trials(projects[0], request) if request.verify else nullcontext() as trials:
             _change_until_it_links(projects, stored, trials)
         notices = trial_notices(*trials.results) if trials else []
         bounds, moves = manager.bounds(), list(moves_between(before, manager.releases()))
+        notices += _on_lone_wheels(manager, sources.added)
         if snapshot.edited and not manager.is_up_to_date():
             notices.append(Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest))
     return _Outcome(Changes(_lacking(bounds, stored), _lacking(stored, bounds)), snapshot.changed, notices, moves)
@@ -158,6 +165,8 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
     _judge_first(projects)
     if all(project.target.unchecked for project in projects):  # then no bound can be told to be needed, or needless
         return _Outcome(Changes(), False)
+    if any(sources := plan_sources(projects, request.settings)):
+        return _Outcome(sources, True)
     is_outdated = manager.can_run and not manager.is_up_to_date()
     notices = [Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest)] if is_outdated else []
     if not manager.can_run:
@@ -182,7 +191,9 @@ def _targets(request: FixRequest, manager: Manager) -> list[TargetSettings]:
         advice = f"run `abisolve verify --python` on {manager.title}'s environment"
         raise InputError(f"--verify is for wheels alone; {advice}")
     check_smoke(request.verify_with)
-    wanted = targets_of(replace(request.settings, project=None if manager.has_environments else manager.manifest))
+    # Publishers' pages are read for `plan_sources` alone: the manager knows only the wheels that its manifest names.
+    settings = replace(request.settings, prebuilt=None, prebuilt_from=())
+    wanted = targets_of(replace(settings, project=None if manager.has_environments else manager.manifest))
     if request.verify and len(wanted) > 1:
         raise InputError("--verify is for one target; run it on each kind of machine, without the lists of targets")
     if manager.has_environments:
@@ -228,16 +239,30 @@ def _restored_on_failure(project: Project) -> Iterator[Snapshot]:
             raise
 
 
+def _notices(projects: Sequence[Project]) -> list[Remark]:
+    """The notices of all targets, each once."""
+    return list({worded(notice): notice for project in projects for notice in project.notices}.values())
+
+
+def _on_lone_wheels(manager: Manager, added: Sequence[Bound]) -> list[Remark]:
+    """A notice on the new sources for which the lock has no sdist for other systems to fall back on."""
+    from_index = {release.name for release in manager.releases() if not release.is_direct}
+    names = sorted({bound.name for bound in added if bound.url} - from_index)
+    return [Notice.LONE_WHEELS(names=names, lock=manager.lock)] if names and not manager.has_environments else []
+
+
 def _lacking(bounds: Sequence[Bound], others: Sequence[Bound]) -> list[Bound]:
     """The bounds that are not among the others, with the same marker."""
     return [bound for bound in bounds if not bound.is_among(other for other in others if other.marker == bound.marker)]
 
 
-def _report(projects: Sequence[Project], strict: bool, notices: Sequence[Remark]) -> Report:
+def _report(projects: Sequence[Project], settings: Settings, notices: Sequence[Remark]) -> Report:
     """The report on the lock as it was last judged. The notices come at its end."""
     reports, is_one_target = [], len(projects) == 1
     for project in projects:
         judged = [(locked.pinned, locked.assessment) for locked in project.environments]
-        report = joint_report(judged, strict, notices if project is projects[-1] else (), names_target=is_one_target)
+        waiting = to_be_compiled([pinned for pinned, _ in judged], "abisolve fix", has_looked=bool(settings.prebuilt))
+        last = notices if project is projects[-1] else ()
+        report = joint_report(judged, settings.strict, [*waiting, *last], names_target=is_one_target)
         reports.append((target_name(project.environments[0].pinned.target), report))
     return reports[0][1] if is_one_target else report_on_targets(reports)

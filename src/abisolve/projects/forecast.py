@@ -1,19 +1,21 @@
 """What a manager would lock if every pin could move, as after `uv lock -U`. abisolve's solver stands in for it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from abisolve.environment.building.source_metadata import folder_metadata
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
-from abisolve.index.sources import Route
-from abisolve.model.bounds import Bound
+from abisolve.index.pip_settings import default_index
+from abisolve.index.sources import Route, Sources
+from abisolve.model.bounds import PREBUILT, PREBUILT_FROM, Bound
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import LockedPin, StoredLock
@@ -44,11 +46,22 @@ class Forecast:
         _add_indexes(self._given, pinned.stored)
         self._sources = project.sources.with_files(self._given.options, self._given.routes)
         # A manager has built what it had to. Doing so again would take minutes, and run the package's code.
-        wheels = {name for name, file in pinned.files.items() if file.is_wheel}
+        stored = [bound for bound in project.manager.bounds() if bound.url and bound.environment == locked.name]
+        prebuilt = {bound.name: Metadata(bound.name, "0", None, bound.requires, ()) for bound in stored}
+        wheels = {name for name, file in pinned.files.items() if file.is_wheel and name not in prebuilt}
         self._sources.only_binary |= wheels - self._sources.no_binary
-        self._sources.stated, self._sources.amendments = _stated_metadata(pinned), self._given.amendments
+        self._sources.stated, amendments = prebuilt | _stated_metadata(pinned), self._given.amendments
+        # What uv is told of such a project's sdist does not hold for its wheels.
+        stated = tuple(entry for entry in amendments.stated if entry.version or entry.name not in prebuilt)
+        self._sources.amendments = self._given.amendments = amendments._replace(stated=stated)
+        # A source is a limit, and never a reason to install its project.
+        urls = {bound.url for bound in stored}
+        for lines in (self._given.requirements, self._given.constraints):
+            lines[:] = [line for line in lines if line.requirement.url not in urls]
+        target = project.manager.target_tag(project.target.interpreter)
+        self._wheels = [bound for bound in stored if bound.target == target and bound not in without]
         for bound in without:
-            if bound.environment == locked.name:
+            if bound.environment == locked.name and not bound.url:
                 self._leave_out(bound)
         if self._conda and any(pin.name == "python" for pin in pinned.stored.conda):
             # Bounds are for the Python that is locked. On another, the wheels are others too.
@@ -73,6 +86,15 @@ class Forecast:
         """The newest solution that links. Raise a Refusal if there is none."""
         return self._solve(bounds, self.project.target, {})
 
+    def with_prebuilt(self, bounds: Sequence[Bound], tags: Collection[str]) -> Solved:
+        """As `linking`, with the wheels on the pages that some tags allow."""
+        names = sorted(tag.removeprefix(PREBUILT_FROM) for tag in tags if tag != PREBUILT)
+        settings = replace(self._sources.settings, prebuilt=PREBUILT in tags or None, prebuilt_from=names)
+        # A lock names the index of every package. The main one does not make a project private.
+        usual = set(map(index_key, [default_index(), *self._sources.indexes[:1]]))
+        routes = [route for route in self._sources.routes if not (route.project and index_key(route.url) in usual)]
+        return self._solve(bounds, self.project.target, {}, replace(self._sources, settings=settings, routes=routes))
+
     def releases_after(self, file: PackageFile, solved: Solved) -> list[str]:
         """The versions above a file's that the manager could take, oldest first."""
         if file.is_conda and self._conda:
@@ -91,10 +113,17 @@ class Forecast:
                     found.append(version.public)
         return found
 
-    def _solve(self, bounds: Sequence[Bound], target: Target, pins: Mapping[str, LockedPin]) -> Solved:
-        request = LockRequest(sources=[self._manifest], settings=self._sources.settings)
-        inputs = Inputs(request, self._given, self._sources, pins, environment_file=self._conda)
-        ranges = [Range(bound.name, bound.specifier, _PLACE, bound.is_conda, bound.is_dependency) for bound in bounds]
+    def _solve(
+        self, bounds: Sequence[Bound], target: Target, pins: Mapping[str, LockedPin], sources: Sources | None = None
+    ) -> Solved:
+        sources = sources or self._sources
+        request = LockRequest(sources=[self._manifest], settings=sources.settings)
+        wheels = [Requirement(f"{bound.name} @ {bound.url}") for bound in (*self._wheels, *bounds) if bound.url]
+        lines = [RequirementLine(wheel, _PLACE, _PLACE) for wheel in wheels]
+        given = replace(self._given, constraints=[*self._given.constraints, *lines])
+        inputs = Inputs(request, given, sources, pins, environment_file=self._conda)
+        limits = (bound for bound in bounds if not bound.url)
+        ranges = [Range(bound.name, bound.specifier, _PLACE, bound.is_conda, bound.is_dependency) for bound in limits]
         return or_raise(best_solution(self.project.session, inputs, target, Limits(ranges, keeps_sdists=True)))
 
     def _leave_out(self, bound: Bound) -> None:

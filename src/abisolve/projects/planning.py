@@ -117,7 +117,7 @@ def with_scope(bound: Bound, project: Project, locked: LockedEnvironment) -> Bou
 def for_target_alone(bound: Bound, project: Project) -> Bound:
     """A bound with a marker for the target's Python and system."""
     marker = " and ".join(f"{key} == '{project.target.markers[key]}'" for key in ("python_version", "sys_platform"))
-    return bound if project.manager.has_environments else bound._replace(marker=marker)
+    return bound if project.manager.has_environments or bound.url else bound._replace(marker=marker)
 
 
 def one_per_package(bounds: Iterable[Bound]) -> list[Bound]:

@@ -1,7 +1,7 @@
 """A manager's project, with the judgment of its lock for one target."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from abisolve.model.errors import AccessError
 from abisolve.model.faults import Assessment, Fault
 from abisolve.model.filenames import split_conda_filename
 from abisolve.model.package_file import FileKind, PackageFile
+from abisolve.model.remarks import Remark
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, read_combinations
@@ -55,6 +56,7 @@ class Project:
     reason: Callable[[Fault, Mapping[str, str]], str]  # words a bound's comment, given each package's version
     change_lines: Callable[[Changes], Iterable[str]]  # words changes for the log, and for an error of the manager's
     environments: Sequence[LockedEnvironment] = ()  # as the lock was last judged
+    notices: list[Remark] = field(default_factory=list)  # to be said whether `fix` succeeds or not
 
     @property
     def faulty(self) -> list[LockedEnvironment]:

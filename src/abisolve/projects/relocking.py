@@ -68,6 +68,26 @@ def apply(project: Project, changes: Changes) -> None:
         project.judge()
 
 
+def change_sources(project: Project, changes: Changes) -> None:
+    """Write sources with their bounds, and have the manager lock. It is not run before they are all there."""
+    for line in project.change_lines(changes):
+        _log.info("%s", line)
+    snapshot = Snapshot(project)
+    try:
+        _relock_with(project, changes, is_mending=False)
+    except _CANNOT_LOCK as error:
+        # No index may have the project at all, and then other systems have nothing else to lock.
+        wide = [bound._replace(marker="") if bound.url else bound for bound in changes.added]
+        names = [bound.name for bound in project.manager.bounds() if bound.url]
+        if wide == list(changes.added) or len(set(names)) < len(names):
+            raise
+        snapshot.restore()
+        try:
+            _relock_with(project, changes._replace(added=wide), is_mending=False)
+        except _CANNOT_LOCK:
+            raise error from None
+
+
 def upgrade_faulty(project: Project) -> None:
     """Upgrade the packages of each fault. If that is not enough, try it with those that may be holding them back."""
     names = {name for locked in project.faulty for name in locked.involved}
@@ -91,7 +111,7 @@ def bring_up_to_date(projects: Sequence[Project]) -> None:
     try:
         _run_manager(project, follow_manifest)
     except _CANNOT_LOCK:
-        if not (bounds := manager.bounds()):
+        if not (bounds := [bound for bound in manager.bounds() if not bound.is_for_prebuilt]):
             raise
         manager.rewrite(bounds, (), project.target.interpreter)
         _run_manager(project, follow_manifest)
@@ -105,10 +125,10 @@ def bring_up_to_date(projects: Sequence[Project]) -> None:
             _run_manager(project, manager.relock)
 
 
-def _relock_with(project: Project, changes: Changes) -> None:
+def _relock_with(project: Project, changes: Changes, is_mending: bool = True) -> None:
     project.manager.rewrite(changes.removed, changes.added, project.target.interpreter)
     try:
-        _run_manager(project, project.manager.relock)
+        _run_manager(project, partial(project.manager.relock, is_mending))
     except _CANNOT_LOCK as error:
         for line in project.change_lines(changes):
             error.add_note(line)

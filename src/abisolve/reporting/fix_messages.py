@@ -1,5 +1,6 @@
 """What `fix` did or would do, and the report on a lock that holds several environments."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -7,14 +8,16 @@ from itertools import chain, groupby
 from typing import Any, Literal
 
 from abisolve.model.bounds import BeyondBounds, Bound, Changes, NotMoved
-from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.model.errors import AbisolveError, NoSolutionError, Refusal
 from abisolve.model.faults import Assessment
+from abisolve.model.filenames import normal_name
 from abisolve.model.fix_request import ProjectBound
 from abisolve.model.lock import THE_TARGET
 from abisolve.model.locked_releases import LockedRelease, ReleaseChange, SourcesSwapped
 from abisolve.model.remarks import Remark
 from abisolve.model.request import Settings
 from abisolve.model.results import Report
+from abisolve.model.rules import Rules
 from abisolve.model.urls import display
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
@@ -127,6 +130,13 @@ def fix_summary(lock: str, report: Report, is_changed: bool, is_done: bool) -> s
     return f"{lock} {outcome}; {report.summary}"
 
 
+def prebuilt_note(error: AbisolveError, rules: Rules) -> str:
+    """The way on after a manager has failed to build a project whose publisher has wheels. Empty for other errors."""
+    words = set(map(normal_name, re.findall(r"[a-z]\w*(?:-[a-z]\w*)*", str(error).lower())))
+    names = sorted(filter(rules.prebuilt, words)) if {"exit", "build"} <= words else ()
+    return f"`abisolve fix --prebuilt` looks among the wheels published for {listed(names)}" if names else ""
+
+
 def not_restored_note(manifest: object, failure: Exception) -> str:
     """The note on an error after which the manifest could not be put back."""
     return f"abisolve could not undo its changes to {manifest} ({failure}); its lines have the comment `# abisolve(`"
@@ -171,6 +181,8 @@ def _title(bound: Bound) -> str:
 
 
 def _reason(bound: Bound) -> str:
+    if bound.url:
+        return bound.reason
     return f"{'needed' if bound.is_dependency else 'held'} by {bound.holder or THE_TARGET}: {bound.reason}"
 
 

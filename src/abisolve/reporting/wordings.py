@@ -98,9 +98,16 @@ def _backend(name: str, gpu: Gpu, failures: Mapping[str, Exception]) -> str:
     return f"chose the torch backend {name}, the best for {gpu}{passed}"
 
 
-def _to_be_compiled(files: Sequence[str], frameworks: Sequence[str], published: Sequence[str]) -> str:
-    ways = [f"`--prebuilt` looks among the wheels published for {listed(published)}"] if published else []
-    ways += ["`--build` compiles against this lock", "`abisolve install -r LOCK` compiles as it installs"]
+def _to_be_compiled(
+    files: Sequence[str], frameworks: Sequence[str], published: Sequence[str], command: str = ""
+) -> str:
+    """`command` is the one that makes the lock, with a space after it, unless that is the one that is running."""
+    ways = [f"`{command}--prebuilt` looks among the wheels published for {listed(published)}"] if published else []
+    if "fix" in command:
+        pins = " ".join(file.replace(" ", "==") for file in files)
+        ways += [f"`abisolve install {pins}` compiles against the project's environment, once it has the rest"]
+    else:
+        ways += [f"`{command}--build` compiles against this lock", "`abisolve install -r LOCK` compiles as it installs"]
     subject = f"{listed(files)} {'is' if len(files) == 1 else 'are'}"
     return "\n    ".join([f"{subject} still to be compiled against {listed(frameworks)}; ways on:", *ways])
 
@@ -294,9 +301,9 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.BACKEND: _backend,
     Notice.NOT_FROM_BACKEND: "{file} is from the usual indexes: the index of {backend} never built it".format,
     Notice.TAKEN_FROM_CONDA: "{file} is taken from conda, since no wheel of it links".format,
-    Notice.BUILT_BY_CONDA: lambda file, brought: (
-        f"{file} is taken from conda, since pip would have to compile it"
-        + (f"; so {'are' if len(brought) > 1 else 'is'} {listed(brought)}, which it needs" if brought else "")
+    Notice.BUILT_BY_CONDA: lambda files, brought: (
+        f"taken from conda, where pip would have to compile: {listed(files)}"
+        + (f"; that brings conda's {listed(brought)} too" if brought else "")
     ),
     Notice.CONDA_BUILD_UNFIT: lambda name, package, wheels, needs_cuda: (
         f"conda has {name}{'' if package == name else f' as {package}'}, but "
@@ -349,6 +356,9 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         f"left out: the {word}{'s' if len(names) > 1 else ''} {listed(names)}; give --{flag} NAME or --all-{flag}s"
     ),
     Notice.OUT_OF_DATE: "{lock} is out of date; the bounds are those that {manifest} needs as it stands".format,
+    Notice.LONE_WHEELS: lambda names, lock: (
+        f"{lock} has only prebuilt wheels of {listed(names)}, so it cannot be installed on other systems or Pythons"
+    ),
     Notice.NOT_COMPARED: "{manager} was not run, so the lock was not compared with {manifest}".format,
     Notice.KEPT_OPTIONS: lambda manager, options: (
         f"kept from the lock: {' '.join(options)}, which {manager}'s settings do not have; `{manager} lock` drops that"

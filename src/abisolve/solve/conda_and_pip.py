@@ -25,8 +25,16 @@ from abisolve.solve.conda.channels import Channels, virtual_packages
 from abisolve.solve.conda.older_versions import failing_too
 from abisolve.solve.conda.prefix import CondaSide, Prefix
 from abisolve.solve.conda.records import CondaRequest
-from abisolve.solve.conda_builds import conda_spec, has_build, is_particular, is_replaceable, match_spec, uses_cuda
-from abisolve.solve.limits import Limits
+from abisolve.solve.conda_builds import (
+    conda_spec,
+    has_build,
+    is_particular,
+    is_replaceable,
+    left_to_pip,
+    match_spec,
+    uses_cuda,
+)
+from abisolve.solve.limits import Limits, Range
 from abisolve.solve.request_inputs import Inputs, upgrades
 from abisolve.solve.solver import Solved, WheelSolver, or_raise
 from abisolve.solve.strategy_refusals import NoCondaSolution
@@ -285,10 +293,17 @@ class _Search:
     def _on_top(self, side: CondaSide, step: _Step, *, may_lose_modules: bool) -> Solved:
         """The wheels on top of one set of conda packages. Raise Unsolvable if they do not link."""
         prefix, kept = side.prefix, set(map(filename_of, self._start.conda_request.kept))
+        requires, ranges = dict(prefix.requires), list(self._limits.ranges)
+        for package in sorted(side.taken | side.built):
+            for need in left_to_pip(prefix, package):
+                name, user = normal_name(need.name), prefix.names[package]
+                requires[user] = [*requires[user], name]
+                ranges += [Range(name, str(need.specifier), f"the metadata of {user}")] if need.specifier else []
         limits = self._limits._replace(
+            ranges=ranges,
             pins={name: Pin(file.version) for name, file in prefix.files.items() if file.filename in kept},
             conda_files=prefix.files,
-            conda_requires=prefix.requires,
+            conda_requires=requires,
             keeps_conda_modules=not may_lose_modules,
             is_placeholder=self._is_placeholder,
         )
@@ -299,13 +314,14 @@ class _Search:
             before = next(file for file in conflict.files if file.name == name)
             if solved.files.get(name, before) != before and name not in moves:
                 moves[name] = Move(before, conflict)
-        notices = tuple(Notice.TAKEN_FROM_CONDA(file=prefix.files[prefix.names[name]]) for name in sorted(side.taken))
+        taken = (prefix.files[prefix.names[name]] for name in sorted(side.taken))
+        notices = (*solved.notices, *(Notice.TAKEN_FROM_CONDA(file=file) for file in taken))
         named = {prefix.names.get(spec.name) for spec in step.conda_request.specs}
         by_pip = set(solved.problem.requested).difference(reachable(filter(None, named), prefix.requires))
-        for project in sorted(prefix.names[name] for name in side.built):
-            others = sorted(by_pip.intersection(reachable([project], prefix.requires)) - {project})
-            brought = [str(prefix.files[name]) for name in others]
-            notices += (Notice.BUILT_BY_CONDA(file=prefix.files[project], brought=brought),)
+        if built := sorted(prefix.names[name] for name in side.built):
+            others = sorted(by_pip.intersection(reachable(built, prefix.requires)).difference(built))
+            files, brought = ([str(prefix.files[name]) for name in names] for names in (built, others))
+            notices += (Notice.BUILT_BY_CONDA(files=files, brought=brought),)
         self._last = step
         return solved._replace(solution=replace(solved.solution, moves=moves), notices=notices, conda=side)
 

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from typing import cast
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from abisolve.data.project_names import CONDA_NAMES, CUDA_RUNTIMES
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.package_file import PackageFile
-from abisolve.model.requires_dist import all_of
+from abisolve.model.requires_dist import all_of, requirements_of
 from abisolve.packages.conda_facts import CondaPackage, conda_file
 from abisolve.packages.repository import Repository, package_of
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import Problem
 from abisolve.solve.conda.channels import Channels
+from abisolve.solve.conda.prefix import Prefix
 from abisolve.solve.conda.records import CondaRecord
 from abisolve.solve.request_inputs import Inputs
 from abisolve.solve.solver import Solved
@@ -78,6 +80,13 @@ def has_build(channels: Channels, inputs: Inputs, repository: Repository, sdist:
         if is_related and _holds(repository.session, records, sdist.name):
             return not repository.is_pure(sdist)
     return False
+
+
+def left_to_pip(prefix: Prefix, package: str) -> list[Requirement]:
+    """What a conda package's project requires and the conda side lacks. conda-forge's mmcv does not bring OpenCV."""
+    needs = requirements_of(prefix.packages[package].stated_metadata, (), prefix.target.markers)
+    present = {*prefix.files, *prefix.packages}
+    return [need for need in needs if present.isdisjoint(_packages(normal_name(need.name)))]
 
 
 def uses_cuda(solved: Solved) -> bool:

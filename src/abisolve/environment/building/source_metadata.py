@@ -61,6 +61,12 @@ def folder_metadata(sources: Sources, folder: Path) -> Metadata:
     return source_metadata(sources, to_url(str(folder))).metadata
 
 
+def sdist_frameworks(sources: Sources, archive: Archive) -> list[str]:
+    """The frameworks that an sdist is compiled against. Nothing is run."""
+    file = archive.file
+    return _Choice(sources, file.filename, file.name, _description(archive), lambda: is_pure_sdist(archive)).frameworks
+
+
 def build_python(sources: Sources) -> str | None:
     """The command that starts the target's Python on this machine. None if there is no such Python."""
     from abisolve.targets.installed_pythons import find_python, language_of
@@ -119,10 +125,10 @@ class _Choice:
         declared = filter(
             self._rules.is_framework, map(project_of, (*facts.build_requires, *self.settings.requirements))
         )
-        self._frameworks = sorted({*declared, *self._imported(facts.sure_imports)})
+        self.frameworks = sorted({*declared, *self._imported(facts.sure_imports)})
         # A pure package that tries an import only asks whether to require it. A build gives pip's answer to that.
-        if (tried := self._imported(facts.imports)) and not self._frameworks and not is_pure():
-            self._frameworks = sorted(tried)
+        if (tried := self._imported(facts.imports)) and not self.frameworks and not is_pure():
+            self.frameworks = sorted(tried)
         self._is_elsewhere = self.python.markers["sys_platform"] != sys.platform
         is_misled = self._is_elsewhere and facts.asks_for_platform
         self.platform_doubt = Stated.OTHER_PLATFORM(here=sys.platform) if is_misled else None
@@ -133,23 +139,23 @@ class _Choice:
     @property
     def is_settled(self) -> bool:
         """Whether what is stated counts, whichever Pythons there are."""
-        return self._facts.is_binding or bool(self._facts.stated and self._frameworks and not self._has_frameworks())
+        return self._facts.is_binding or bool(self._facts.stated and self.frameworks and not self._has_frameworks())
 
     def _has_frameworks(self) -> bool:
         """Whether the user has the build run in an environment that has them."""
         from abisolve.environment.dist_info import project_of as project_in
 
         sites = () if self.settings.is_isolated else self._sources.python.sites
-        return set(map(project_in, installed_records(sites))).issuperset(self._frameworks)
+        return set(map(project_in, installed_records(sites))).issuperset(self.frameworks)
 
     def result(self, metadata: Metadata, doubt: Remark | None) -> SourceMetadata:
-        return SourceMetadata(metadata, None, tuple(self._frameworks), doubt)
+        return SourceMetadata(metadata, None, tuple(self.frameworks), doubt)
 
     def without_build(self) -> SourceMetadata | None:
         """What is stated, unless a build is to be tried."""
         stated = self._facts.stated
         if stated and self.is_settled:
-            return self.result(stated, None if self._facts.is_binding else Stated.FRAMEWORK(names=self._frameworks))
+            return self.result(stated, None if self._facts.is_binding else Stated.FRAMEWORK(names=self.frameworks))
         if stated and not build_python(self._sources):
             return self.result(stated, Stated.NO_PYTHON(version=self.python.markers["python_version"]))
         return None
@@ -170,13 +176,13 @@ class _Choice:
             return self.result(builder.metadata(locate())[0], doubt)
         except FrameworkNeeded as needed:
             assert stated is not None
-            self._frameworks = sorted({*self._frameworks, needed.name})
-            return self.result(stated, Stated.FRAMEWORK(names=self._frameworks))
+            self.frameworks = sorted({*self.frameworks, needed.name})
+            return self.result(stated, Stated.FRAMEWORK(names=self.frameworks))
         except BuildError as error:
             missing = self._imported([error.subject.partition(".")[0]] if error.kind == "module" else ())
-            self._frameworks = sorted({*self._frameworks, *missing})
+            self.frameworks = sorted({*self.frameworks, *missing})
             if stated and missing:
-                return self.result(stated, Stated.FRAMEWORK(names=self._frameworks))
+                return self.result(stated, Stated.FRAMEWORK(names=self.frameworks))
             if stated and error.kind != "network" and (self._is_elsewhere or self._facts.is_recent):
                 return self.result(stated, Stated.FAILED_BUILD(cause="".join(error.lines[-1:]).strip()))
             if missing:

@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.extras_and_groups import Combination
+from abisolve.files.lockfile.extras_and_groups import Combination, Parts
 from abisolve.managers.base import Build, Manager, Stated
 from abisolve.managers.marks import spell_mark
 from abisolve.managers.pixi.lock import PixiLock
 from abisolve.managers.pixi.manifest import DEFAULT, PixiManifest
-from abisolve.managers.toml_text import Keys, Statement, TomlText, quoted
+from abisolve.managers.toml_text import Keys, Statement, TomlText, inline
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
+from abisolve.model.errors import InputError
+from abisolve.model.filenames import normal_name
 from abisolve.model.target import Interpreter, subdir_of
 
 _CONDA, _PYPI = "constraints", "pypi-dependencies"
@@ -43,6 +45,13 @@ class Pixi(Manager):
         conda = manifest.read(combination.groups[0], subdir_of(interpreter.platform), given, combination.variant)
         return given, conda
 
+    def parts(self, interpreter: Interpreter) -> Parts:
+        manifest, subdir = PixiManifest(self.manifest, is_lenient=True), subdir_of(interpreter.platform)
+        platforms = {name: manifest.read(name, subdir, RequirementsFile()).platforms for name in manifest.environments}
+        if not (names := [normal_name(name) for name in platforms if subdir in platforms[name]]):
+            raise InputError(f"{self.manifest} has no environment for {subdir}; name its platform with --platform")
+        return Parts((), names, conflicts=[[("group", name) for name in names]])
+
     def target_tag(self, interpreter: Interpreter) -> str:
         return subdir_of(interpreter.platform)
 
@@ -54,11 +63,11 @@ class Pixi(Manager):
     def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
         feature = BOUNDS_GROUP if bound.environment == DEFAULT else f"{BOUNDS_GROUP}-{bound.environment}"
         # A dependency is installed, so it stays on the platform where it was found.
-        subdir = bound.target if bound.line else subdir_of(interpreter.platform)  # so does one that is put back
+        subdir = bound.target or subdir_of(interpreter.platform)
         table = (_CONDA,) if bound.is_conda else ("target", subdir, _PYPI)
         features = self._features_of(toml, bound.environment)
         path = (*self._root, "feature", feature, *table, bound.name)
-        toml.add_key(path, quoted(bound.specifier or "*"), spell_mark(bound))
+        toml.add_key(path, inline({"url": bound.url} if bound.url else bound.specifier or "*"), spell_mark(bound))
         if feature not in (toml.value(features) or ()):
             toml.add_name(features, feature)
 

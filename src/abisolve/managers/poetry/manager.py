@@ -46,6 +46,10 @@ class Poetry(Manager):
             return
         if not bound.is_dependency and toml.value(_GROUP) is None:
             toml.add_key((*_GROUP, "optional"), "true")
+        if bound.url:  # each target has an item
+            item = {"url": bound.url} | ({"markers": bound.marker} if bound.marker else {})
+            toml.add_item((*_BOUNDS, bound.name), item, spell_mark(bound))
+            return
         source = PoetryTable(self.manifest).source_of(bound.name)
         others = [f"{key} = {quoted(text)}" for key, text in (("markers", bound.marker), ("source", source)) if text]
         version = quoted(bound.specifier or "*")

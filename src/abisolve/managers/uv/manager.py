@@ -10,17 +10,20 @@ from typing import Any
 from abisolve.files.inputs.locations import index_key, index_option
 from abisolve.files.inputs.manifest import blaming
 from abisolve.files.inputs.requirements import RequirementsFile
-from abisolve.files.lockfile.extras_and_groups import Combination
+from abisolve.files.lockfile.extras_and_groups import Combination, Parts
 from abisolve.index.pip_settings import default_index
 from abisolve.index.sources import Option, Route, Sources
 from abisolve.managers import read_project
 from abisolve.managers.base import Build, HasProject, Manager, Stated
 from abisolve.managers.cutoffs import cutoff_option
 from abisolve.managers.running import Attempt
+from abisolve.managers.toml_text import Keys, Statement, TomlText
+from abisolve.managers.uv import prebuilt
 from abisolve.managers.uv.config import uv_config
 from abisolve.managers.uv.lock import UvLock, has_part
 from abisolve.managers.uv.manifest import UvSettings
 from abisolve.managers.uv.workspace import UvProject
+from abisolve.model.bounds import Bound
 from abisolve.model.filenames import normal_name
 from abisolve.model.locked_releases import LockedRelease, ReleaseChange
 from abisolve.model.target import Interpreter
@@ -105,6 +108,16 @@ class UvOptions:
         """Have abisolve's solver look where uv will, and with the lock's cut-off."""
         if self._default:
             given.options.append(index_option(self._with_login(self._default), is_main=True))
+        # Variables and the user's uv.toml name indexes too, and there may be no lock yet to show them.
+        indexes = [index for index in self._config.get("index", ()) if not index.get("explicit")]
+        defaults = (index["url"] for index in indexes if index.get("default") and index.get("format") != "flat")
+        known = {index_key(option.value) for option in given.options}
+        if (main := next(defaults, self._config.get("index-url"))) and index_key(main) not in known:
+            given.options.insert(0, index_option(main, is_main=True))
+        others = [Route(row["url"], is_flat=row.get("format") == "flat") for row in indexes if not row.get("default")]
+        others += map(Route, self._config.get("extra-index-url", ()))
+        known.update(index_key(route.url) for route in given.routes if not route.project)
+        given.routes += [route for route in others if index_key(route.url) not in known]
         links = [*self._links, *self._config.get("find-links", ())]
         given.options += [Option("--find-links", url, display(url)) for url in map(self._with_login, links)]
         given.routes += [Route(url, name, url in self._links) for url in self.lost for name in self._locked[url]]
@@ -177,8 +190,15 @@ class Uv(Manager):
         given = RequirementsFile()
         projects = [read_project(path, build, is_lenient=True) for path in UvProject(self.manifest).manifests()]
         members = {project.name for project in projects}
+        wheels = {bound.url for bound in self.bounds() if bound.url}
         for project in projects:
-            settings = UvSettings(UvProject(project.path), interpreter.markers, given, is_lenient=True)
+            # A source takes the user's range off a requirement, so abisolve's own are left to the caller.
+            root = (member := UvProject(project.path)).root
+            for entries in root.sources.values():
+                entries[:] = [
+                    entry for entry in entries if not (isinstance(entry, dict) and entry.get("url") in wheels)
+                ]
+            settings = UvSettings(member, interpreter.markers, given, is_lenient=True)
             has = partial(has_part, combination.variant, project.name)
             groups = [group for group in combination.groups if group in project.groups and has("group", group)]
             extras = [extra for extra in combination.extras if has("extra", extra)]
@@ -192,6 +212,40 @@ class Uv(Manager):
         given.constraints = list({(str(line.requirement), line.place): line for line in given.constraints}.values())
         self._options.add_to(given)
         return given, None
+
+    def parts(self, interpreter: Interpreter) -> Parts:
+        root = UvProject(self.manifest)
+        projects = [read_project(path, is_lenient=True) for path in root.manifests()]
+        with root.reading("tool.uv.conflicts"):
+            conflicts = [
+                [(kind, normal_name(item[kind])) for item in rivals for kind in ("extra", "group") if kind in item]
+                for rivals in root.table.get("conflicts", ())
+            ]
+        extras = sorted({name for project in projects for name in project.stated_extras})
+        return Parts(extras, sorted({name for project in projects for name in project.groups}), conflicts=conflicts)
+
+    def lock_options(self) -> list[str]:
+        """Where a source has gone, uv would keep to the sdist that it has locked, and miss the index's new wheels."""
+        left = {bound.name for bound in self.bounds() if bound.url}
+        return [self.upgrade_prefix + name for name in sorted({b.name for b in self.rewritten if b.url} - left)]
+
+    def holds_bounds(self, path: Keys) -> bool:
+        return super().holds_bounds(path) or path[:-1] == prebuilt.SOURCES
+
+    def add_bound(self, toml: TomlText, bound: Bound, interpreter: Interpreter) -> None:
+        if bound.url:
+            prebuilt.add_source(toml, bound)
+        else:
+            super().add_bound(toml, bound, interpreter)
+
+    def after_source(self, toml: TomlText, name: str) -> None:
+        if not any(bound.url and bound.name == name for bound, _ in self._marked(toml)):
+            prebuilt.remove_companions(toml, name)
+
+    def _marked(self, toml: TomlText) -> Iterator[tuple[Bound, Statement]]:
+        for bound, statement in super()._marked(toml):
+            requires = prebuilt.stated_requirements(toml, bound.name) if bound.url else ()
+            yield bound._replace(requires=requires or ()), statement
 
     def use_sources(self, sources: Sources, has_project: HasProject) -> None:
         super().use_sources(sources, has_project)

@@ -1,6 +1,7 @@
 """Find the exact files that a lock, a list of pins or an installer's plan would install, and check them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from packaging.version import Version
 
 from abisolve.data.project_managers import tool_titles
 from abisolve.data.project_names import TORCH
+from abisolve.environment.building.source_metadata import sdist_frameworks
 from abisolve.files.inputs.applicable_lines import active, direct_file, exact_versions
 from abisolve.files.inputs.locations import index_option
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
@@ -21,14 +23,14 @@ from abisolve.files.lockfile.pip_report import read_plan
 from abisolve.files.lockfile.requirements_txt import read_requirements
 from abisolve.index.sources import Route, Sources
 from abisolve.managers import format_of
-from abisolve.model.errors import InputError, NoSolutionError
+from abisolve.model.errors import AbisolveError, InputError, NoSolutionError
 from abisolve.model.faults import Assessment, LinkReport, Unknown
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
 from abisolve.model.install_refusals import UnavailableRelease
 from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
 from abisolve.model.open_markers import lowest, may_hold
 from abisolve.model.package_file import FileKind, PackageFile
-from abisolve.model.remarks import Doubt, Origin, Rejection, Remark
+from abisolve.model.remarks import Doubt, Notice, Origin, Rejection, Remark
 from abisolve.model.request import CheckRequest
 from abisolve.model.requires_dist import is_exact, requirements_of
 from abisolve.model.target import Target
@@ -202,6 +204,23 @@ def _doubts_on_builds(pinned: PinnedFiles) -> Iterator[Unknown]:
         for name in builds[0] if builds else ():
             if (now := pinned.files.get(name)) and all(build.get(name) != now.release for build in builds):
                 yield Unknown(pin.name, Doubt.BUILT_FOR_OTHER(then=f"{name} {builds[0][name]}", now=str(now)))
+
+
+def to_be_compiled(chosen: Sequence[PinnedFiles], command: str, has_looked: bool = False) -> list[Remark]:
+    """A notice on the sdists that are compiled against a framework, if there are any. `command` makes the lock."""
+    frameworks: dict[PackageFile, list[str]] = {}
+    for pinned in chosen:
+        for file in pinned.files.values():
+            if file.kind is FileKind.ARCHIVE and not file.is_wheel and not pinned.repository.is_pure(file):
+                with suppress(AbisolveError):  # it is reported as unknown in any case
+                    archive = archive_of(pinned.repository.session, file)
+                    frameworks[file] = sdist_frameworks(pinned.repository.sources, archive)
+    if not (waiting := [file for file in frameworks if frameworks[file]]):
+        return []
+    published = [file.name for file in waiting if not has_looked and chosen[0].target.rules.prebuilt(file.name)]
+    names = sorted({name for file in waiting for name in frameworks[file]})
+    files = list(map(str, waiting))
+    return [Notice.TO_BE_COMPILED(files=files, frameworks=names, published=published, command=f"{command} ")]
 
 
 def _as_lock(request: CheckRequest, text: str, target: Target) -> StoredLock:
