@@ -3,7 +3,10 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +15,7 @@ from kit import real
 from kit.environments import Environment
 from kit.native import _MODULE, SUFFIX, library
 from kit.torches import torch
-from kit.wheels import PYTHON_TAG, metadata, package, sdist, tree, wheel
+from kit.wheels import PYTHON_TAG, buildable, metadata, package, sdist, tree, wheel
 
 # It compiles ext.c against the headers and the library of a provider, and notes each build in a file.
 BACKEND = """
@@ -25,10 +28,12 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     print({name!r}, provider.BUILD, file=open({log!r}, "a"))
     libraries = [os.path.join(home, "lib", name) for name in os.listdir(home + "/lib")]
     options = ["-shared", "-fPIC", "-Werror=implicit-function-declaration", "-I", home + "/include"]
+    options += script.get("OPTIONS", [])
     subprocess.run(["cc", *options, "ext.c", *libraries, "-o", "ext.so"], check=True)
     tag = "{python}-{python}-linux_" + platform.machine()
+    start = f"import {provider}\\nfrom . import _ext\\nBUILD = {{provider.BUILD!r}}"
     files = {{
-        "{name}/__init__.py": f"import {provider}\\nfrom . import _ext\\nBUILD = {{provider.BUILD!r}}",
+        "{name}/__init__.py": script.get("INIT", start),
         "{name}/_ext{suffix}": open("ext.so", "rb").read(),
         "{name}/lib/lib{name}.so": open("ext.so", "rb").read(),
         "{name}/include/{name}/api.h": "",
@@ -111,8 +116,7 @@ def test_a_wheel_is_built_once_for_each_torch(index, lock, abisolve, monkeypatch
     shutil.rmtree("wheels")
     assert (abisolve("check", "requirements.txt").code, abisolve("lock", "--check").code) == (2, 1)
     assert (abisolve("lock").code, abisolve("check", "requirements.txt").code, builds()) == (0, 0, [])
-    assert source().filename not in abisolve("lock", "--no-build").text.replace("ops==1.0", "")
-    assert "wheels/" not in Path("requirements.txt").read_text()
+    assert "wheels/" not in abisolve("lock", "--no-build").text
 
 
 def test_a_build_gets_what_it_imports_and_nothing_else_of_the_lock(index, lock):
@@ -150,7 +154,7 @@ def test_the_second_try_is_with_the_torch_of_the_sources_day(index, lock):
     assert (lock("ops\ntorch", "--build").pins["torch"], builds()) == ("1.0", ["ops 1.5", "ops 1.0"])
 
 
-@pytest.mark.parametrize("code", ["at_add() at_add();", "\n#include <absent/library.h>\n"])
+@pytest.mark.parametrize("code", ["at_add() at_add();", "PyThreadState_old();", "\n#include <absent/library.h>\n"])
 def test_a_failure_that_no_torch_would_mend_is_not_tried_again(index, refused, code):
     index.add(framework("1.0"), framework("2.0"), source(code=code))
     assert "ext.c" in refused(1, "ops\ntorch", "--build")
@@ -183,6 +187,61 @@ def test_a_folder_is_built_in_a_clean_copy_and_again_when_it_changes(index, lock
     assert (abisolve("lock").code, builds()) == (0, ["ops 1.0"])
 
 
+def test_a_repository_is_built_at_its_commit(index, lock, abisolve, install):
+    index.add(framework("1.0"))
+    git = ["git", "-C", tree("repo", project()), "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
+        subprocess.run([*git, *words], check=True)
+    line = f"ops @ git+{Path('repo').absolute().as_uri()}"
+    text = lock(f"{line}\ntorch", "--build").text
+    environment = Environment("env", framework("1.0"))
+    assert (install(environment, line).code, builds()) == (0, ["ops 1.0"])
+    assert "commit_id" in (environment.site / "ops-1.0.dist-info/direct_url.json").read_text()
+    subprocess.run([*git, "commit", "-qm", "second", "--allow-empty"], check=True)
+    assert (abisolve("lock").text, builds()) == (text, [])
+
+
+def test_a_version_that_the_build_labels_stays_locked_and_no_publishers_build_takes_its_place(index, lock, abisolve):
+    files = buildable("demo", version="1.0+here") | {"PKG-INFO": metadata("demo", "1.0")}
+    index.add(
+        sdist("demo", files=files),
+        sdist("other", files=buildable("other")),
+        wheel("other", "1.0+theirs", requires=["absent"]),
+    )
+    first = lock("demo\nother", "--build").text
+    assert ("demo==1.0+here" in first, "other===1.0" in first) == (True, True)
+    index.add(sdist("demo", "2.0", files=buildable("demo", version="2.0")))
+    outcome = abisolve("lock")
+    assert (outcome.text, outcome.runs("import demo, other"), outcome.runs("import other", "pip")) == (
+        first,
+        True,
+        True,
+    )
+
+
+def test_a_path_into_the_build_environment_does_not_make_a_wheel_link(index, refused):
+    files = {"core/lib/libcore.so": library("libcore.so", "at_add"), "core/include/core/api.h": "int at_add(void);"}
+    script = "import core\nOPTIONS = [f'-Wl,-rpath,{core.here}/lib']\nINIT = 'from . import _ext'\n"
+    index.add(
+        package("core", files=files, before="BUILD = 1"), source(provider="core", script=script, requires=["core"])
+    )
+    assert "libcore.so" in refused(1, "ops", "--build")
+
+
+def test_a_stopped_build_leaves_nothing(index, tmp_path):
+    script = f"import time, torch\nopen({str(tmp_path / 'started')!r}, 'w')\ntime.sleep(60)\n"
+    index.add(framework("1.0"), source(script=script))
+    tree(".", {"requirements.in": "ops\ntorch\n"})
+    os.mkdir("tmp")
+    command = [sys.executable, "-m", "abisolve", "lock", "--build"]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path / "tmp")}) as child:
+        while child.poll() is None and not os.path.exists("started"):
+            time.sleep(0.05)
+        child.send_signal(signal.SIGTERM)
+    assert os.path.exists("started")
+    assert (os.listdir("tmp"), {"wheels", "requirements.txt"} & set(os.listdir())) == ([], set())
+
+
 def test_nothing_is_built_for_another_machine_or_in_a_dry_run(index, lock, refused):
     index.add(wheel("torch", files={"torch/__init__.py": ""}), source())
     assert "cannot build ops 1.0 for CPython" in refused(2, "ops\ntorch", "--build", "--platform", "windows")
@@ -197,11 +256,11 @@ def test_install_builds_against_the_environment_with_the_cache_of_lock(index, lo
     index.add(framework("1.0"), framework("2.0"), source())
     environment = Environment("env", framework("1.0"))
     assert (install(environment, "ops", "-n").code, builds()) == (0, [])
-    assert (install(environment, "ops").code, builds()) == (0, ["ops 1.0"])
+    assert (install(environment, "ops", "--verify").code, builds()) == (0, ["ops 1.0"])
     assert environment.error("import ops; assert ops.BUILD == '1.0'") is None
     assert (lock("ops\ntorch<2", "--build").code, builds()) == (0, [])
 
-    assert source().filename not in lock("ops\ntorch>=2", "--no-build").text
+    assert "it is an sdist" in lock("ops\ntorch>=2", "--no-build").text
     empty = Environment("empty")
     assert (install(empty, "-r", "requirements.txt").code, builds()) == (0, ["ops 2.0"])
     assert empty.error("import ops; assert ops.BUILD == '2.0'") is None

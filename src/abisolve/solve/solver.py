@@ -28,7 +28,7 @@ from abisolve.packages.repository import Repository, open_repository
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import OnDisk, Pin, Problem, Solution, UserRequirement
 from abisolve.resolve.resolver import solve
-from abisolve.solve.limits import LimitedSource, Limits
+from abisolve.solve.limits import LimitedSource, Limits, release_of
 from abisolve.solve.linking.assessment import assess_files
 from abisolve.solve.linking.linker import Linker, linker_for, unchecked
 from abisolve.solve.request_inputs import Inputs
@@ -183,7 +183,7 @@ class WheelSolver:
             for lines in (requirements, constraints):
                 lines[:] = [_without_hashes(line, built) for line in lines]
         pins = {
-            name: Pin(parse_version(pin.version) or Version("0"), pin.all_hashes)
+            name: Pin(_version_to_keep(pin), pin.all_hashes)
             for name, pin in inputs.kept.items()
             if name not in limits.conda_files
         }
@@ -203,6 +203,12 @@ class WheelSolver:
             on_disk=limits.on_disk,
             hashed=inputs.keeping.hashed if inputs.keeping else None,
         )
+
+
+def _version_to_keep(pin: LockedPin) -> Version:
+    """A pin's version as an index has it. A build may have added a local part to that of its sdist."""
+    version = parse_version(pin.version) or Version("0")
+    return release_of(version) if pin.subjects(NoteKind.BUILT) else version
 
 
 def _without_hashes(line: UserRequirement, names: set[str]) -> UserRequirement:

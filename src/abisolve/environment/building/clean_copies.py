@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Collection
@@ -13,6 +14,7 @@ from abisolve.model.errors import disk_errors
 
 _LEFT_BY_TOOLS = (".git", ".hg", ".svn", "__pycache__", ".egg-info", ".eggs", "_cache", ".tox", ".nox", ".o", ".obj")
 _OUTPUT_FOLDERS = ("build", "_skbuild", "dist", "target")
+_LOCK = re.compile(rb'Locked by abisolve|created-by = "abisolve"|--find-links .*-[0-9a-f]{12}\b')
 _NOT_SOURCE = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", RECORD)  # each marks a folder
 
 
@@ -39,12 +41,20 @@ def digest_of(root: Path, files: Collection[Path]) -> str:
     """A hash of the names and the contents of some files below a folder."""
     digest = hashlib.sha256()
     with disk_errors(f"cannot read {root}"):
-        for path in files:
+        for path in (path for path in files if not _is_output(path)):
             digest.update(os.fsencode(path.relative_to(root).as_posix()) + b"\0")
             if path.is_file():
                 with open(path, "rb") as stream:
                     digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.hexdigest()
+
+
+def _is_output(path: Path) -> bool:
+    """Whether a file is a log or a lock. Two locks of one project would otherwise make each other stale."""
+    if path.suffix in (".txt", ".toml") and path.is_file():
+        with open(path, "rb") as stream:
+            return bool(_LOCK.search(stream.read(1024)))
+    return path.suffix == ".log"
 
 
 def clean_copy(root: Path, files: Collection[Path], folder: Path) -> Path:

@@ -62,16 +62,19 @@ class Installer:
 
     def __post_init__(self) -> None:
         self._inherited = [] if self.lock is None or sys.platform == "win32" else [self.lock]
+        self._fetcher: Installer | None = None
         self._numbers = itertools.count()  # of the folders for files, since two may have one name
         self._downloads: dict[PackageFile, Path] = {}
         self._wheels: dict[PackageFile, Path] = {}  # downloaded or built
 
     def share_downloads(self, other: Installer) -> None:
-        """Use the files that another installer has fetched, or will. Its folder must outlast this one's work."""
-        self._downloads = other._downloads
+        """Leave all downloads to another installer, which may have some already. Its folder must outlast this one."""
+        self._fetcher, self._downloads = other, other._downloads
 
     def download(self, files: Collection[PackageFile]) -> list[Path]:
         """A checked copy of each file."""
+        if self._fetcher:
+            return self._fetcher.download(files)
         fresh = [file for file in files if file not in self._downloads]
         self.session.report("downloading", 0, len(fresh))
         for done, path in enumerate(self.session.readers.map(self._download, self._numbers, fresh)):

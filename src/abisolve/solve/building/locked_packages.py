@@ -6,7 +6,8 @@ A build must not see the others: mmcv's setup.py leaves OpenCV out of its requir
 import os
 import shutil
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from abisolve.environment.building.steps import Steps
@@ -25,12 +26,24 @@ class LockedPackages:
 
     def __init__(self, installer: Installer, installed: Mapping[str, InstalledPackage]) -> None:
         self._installer, self._installed = installer, installed
-        self._prefix = installer.folder / "locked"
+        self._folder, self._aside = installer.folder / "locked", installer.folder / "aside"
+        self._prefix = self._folder / "environment"
         self._unpacked: dict[str, PackageFile] = {}
         self._views: dict[frozenset[PackageFile], list[str]] = {}
 
+    @contextmanager
+    def for_one_build(self) -> Iterator[None]:
+        """Move the packages aside after a block. A wheel with their path in its RPATH must not seem to link by it."""
+        try:
+            yield
+        finally:
+            with disk_errors(f"cannot move {self._folder}"), suppress(FileNotFoundError):
+                self._folder.rename(self._aside)
+
     def sites(self, files: Collection[PackageFile]) -> list[str]:
         """The folders that give a build these files."""
+        with disk_errors(f"cannot move {self._aside}"), suppress(FileNotFoundError):
+            self._aside.rename(self._folder)
         new = [file for file in files if not file.is_installed]
         unpacked = self._unpack(new) if new else {}
         if files and frozenset(files) not in self._views:
@@ -53,7 +66,7 @@ class LockedPackages:
 
     def _view(self, packages: Collection[InstalledPackage]) -> list[str]:
         """A folder with a link to each file, since libraries find each other by relative paths."""
-        view = self._installer.folder / f"view-{len(self._views)}"
+        view = self._folder / f"view-{len(self._views)}"
         site = view / "lib/python/site-packages"
         # No record has all that conda's packages or an editable need, so those are used in place.
         in_place = [package for package in packages if package.is_conda or package.is_unlisted or package.located]

@@ -13,8 +13,11 @@ from abisolve.model.package_file import PackageFile
 from abisolve.solve.building.providers import Providers
 from abisolve.solve.solver import Solved
 
-# No header of a provider's causes these.
-_IN_THE_SOURCE = re.compile(r"error: (?:expected|stray|missing terminating|unterminated)|unrecognized command")
+# No provider causes these: bad syntax, a bad command, a missing source file, or the use of Python's own internals.
+_IN_THE_SOURCE = re.compile(
+    r"error: (?:expected|stray|missing terminating|unterminated)|unrecognized command|^(?:cc1\w*|gcc|g\+\+|clang\S*): "
+    r"|multiple definition of|Syntax error|\b_?Py(?:Thread|Frame|Code|Long|Unicode|Type|Gen|Eval)\w*"
+)
 
 
 class Failure(NamedTuple):
@@ -56,14 +59,18 @@ def ranges_to_try(failures: Sequence[Failure]) -> Iterator[tuple[str, str]]:
     last = failures[-1]
     for file in last.suspects():
         if last.error and last.error.kind == "cuda":
-            if last.error.cuda and (other := _built_for(last.error.cuda, file.name, last.solved)):
+            if last.error.cuda and (other := _built_for(last.error.cuda, file, last.solved)):
                 yield file.name, f"<={other.version.public}"
             return
         not_again = "!={}.{}.*".format(*_series(file))
         asked = last.providers.declared.get(file.name)
         if asked and not asked.contains(file.version, prereleases=True):
             yield file.name, f"{asked},{not_again}"
-        if (then := _contemporary(last.source, file.name, last.solved)) and _series(then) < _series(file):
+        then = _contemporary(last.source, file.name, last.solved)
+        # Most sources that fail against NumPy 2.4 do so against any NumPy 2.
+        if then.version.major < file.version.major if then else len(failures) > 1:
+            yield file.name, f"<{file.version.major}"
+        if then and _series(then) < _series(file):
             major, minor = _series(then)
             yield file.name, f"<{major}.{minor + 1}"
         elif then and _series(then) == _series(file) and len(failures) > 1:
@@ -72,20 +79,22 @@ def ranges_to_try(failures: Sequence[Failure]) -> Iterator[tuple[str, str]]:
 
 
 def _contemporary(source: PackageFile, name: str, solved: Solved) -> PackageFile | None:
-    """The newest wheel of a provider that is older than a source, if their indexes have upload times."""
-    repository = solved.repository
+    """The newest wheel of a provider that is older than a source, or else its oldest. It takes upload times."""
+    repository, oldest = solved.repository, None
     for version in repository.versions(name) if source.uploaded else ():
         for file in () if version.is_prerelease else repository.files(name, version):
-            if file.is_wheel and file.uploaded and file.uploaded <= str(source.uploaded):
-                return file
-    return None
+            if file.is_wheel and file.uploaded:
+                if file.uploaded <= str(source.uploaded):
+                    return file
+                oldest = file
+    return oldest
 
 
-def _built_for(cuda: Build, name: str, solved: Solved) -> PackageFile | None:
-    """The newest wheel of a framework that says that it is for this CUDA."""
-    repository = solved.repository
+def _built_for(cuda: Build, framework: PackageFile, solved: Solved) -> PackageFile | None:
+    """The newest wheel before a framework's that says that it is for this CUDA."""
+    repository, name = solved.repository, framework.name
     files = (file for version in repository.versions(name) for file in repository.files(name, version)[:1])
-    wheels = (file for file in files if file.is_wheel and not file.version.is_prerelease)
+    wheels = (file for file in files if file.is_wheel and file.version < framework.version)
     return next((file for file in wheels if any(map(cuda.agrees_with, stated_builds(repository.package(file))))), None)
 
 

@@ -156,10 +156,10 @@ class _Search:
         """Solve with a wheel in place of its source. What any wheel was built against stays."""
         solved, wheels = self._solved, {**self._wheels, source: wheel}
         files = [file for one in wheels.values() if one.built for file in (one.built.source, *one.built.against)]
-        held = {file.name: file for file in files}
+        held = {file.name: file.built.source if file.built else file for file in files}
         overridden = {line.requirement.name for line in solved.problem.overrides}
         for need in requirements_of(solved.repository.metadata(wheel), (), solved.target.markers):
-            is_unmet = need.name in held and not need.specifier.contains(held[need.name].version, prereleases=True)
+            is_unmet = need.name in held and not need.specifier.contains(solved.files[need.name].version, True)
             if is_unmet and need.name not in overridden and self._narrowed[source.name] < _MAX_FAILURES:
                 self._narrowed[source.name] += 1
                 narrower = Range(need.name, str(need.specifier), f"the wheel that was built of {source}")
@@ -201,7 +201,9 @@ class _Search:
             narrower = Range(name, specifier, f"the build of {failure.source}")
             limits = self._limits._replace(ranges=(*self._limits.ranges, narrower))
             outcome = self._solve(limits._replace(earlier=self._solved.files))
-            if isinstance(outcome, Solved) and name in outcome.files and failure.may_be_mended_by(name, outcome):
+            failed = [None, *(one.solved.files.get(name) for one in earlier)]
+            is_new = isinstance(outcome, Solved) and outcome.files.get(name) not in failed
+            if isinstance(outcome, Solved) and is_new and failure.may_be_mended_by(name, outcome):
                 before = failure.solved.files[name]
                 _log.info("%s fails against %s; trying %s", failure.source, before, outcome.files[name])
                 self._moves.setdefault(name, Move(before, Conflict((failure.source, before), _faults(failure, name))))

@@ -128,8 +128,8 @@ class Workshop:
         """Compile a source, and keep the wheel in the cache. This runs the package's code."""
         tools = self.tools(source, providers, solved)
         recipe = Recipe(*self._fit(source, providers.against, solved), tools.identity)
-        builder = replace(self._builder(source), additions=self.additions(source, providers, solved))
-        with self._session.working_on(f"building {source}"):
+        with self._session.working_on(f"building {source}"), self._locked.for_one_build():
+            builder = replace(self._builder(source), additions=self.additions(source, providers, solved))
             folder, copy = self._new_folder(), self._copy(source)
             wheel, *_, lack = builder.wheel(copy.as_uri(), folder / "wheel", self._settings(source), tools=tools)
         left_out = lack.text if lack and lack.matters else ""
@@ -185,7 +185,10 @@ class Workshop:
         inside = SourceTree(file.url, Path()).subdirectory
         if is_vcs(file.url):
             return _hashed([commit_of(file.url), inside])
-        return _hashed([digest_of(self._tree(file).root, self._files(file)), inside, file.release])
+        # A tag changes what is built. The count of commits since then would change with the lock's own commit.
+        output = Path(os.path.realpath(self._inputs.request.output or ""))
+        files = [path for path in self._files(file) if path != output]
+        return _hashed([digest_of(self._tree(file).root, files), inside, file.version.base_version])
 
     def _settings(self, source: PackageFile) -> list[str]:
         return [setting for line in self._lines.get(source.name, ()) for setting in line.config_settings]
@@ -203,8 +206,7 @@ class Workshop:
             return [
                 path for path in root.rglob("*") if ".git" not in path.parts and (path.is_symlink() or path.is_file())
             ]
-        # A lock may lie in the project that it is about.
-        apart = [request.output, request.wheel_dir, self._session.database.folder]
+        apart = [request.wheel_dir, self._session.database.folder]
         return source_files(root, {Path(os.path.realpath(path)) for path in apart if path})
 
     def _copy(self, source: PackageFile) -> Path:
