@@ -91,6 +91,7 @@ def test_a_repository_states_its_requirements_in_setup_py(index, lock):
     ("files", "requires"),
     [
         ({"setup.py": "setup(name='demo')"}, ()),
+        ({"setup.py": "N = 'demo'\nprint(N)\nsetup(name=N, packages=[N], install_requires='a')"}, ("a",)),
         ({"setup.py": "needs = ['a']\nsetup(name='demo', install_requires=needs)"}, ("a",)),
         ({"setup.py": "needs = ['a']\nif x: needs += ['b']\nsetup(name='demo', install_requires=needs)"}, None),
         ({"setup.py": "setup(name='demo', install_requires=['a', f'b=={v}'])"}, None),

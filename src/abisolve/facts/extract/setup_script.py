@@ -26,16 +26,24 @@ class SetupScript(NamedTuple):
 def read_setup_script(data: bytes) -> SetupScript:
     block = parse_source(data) or list(parse_statements(data, IMPORT_STATEMENT))
     everything = list(nodes.walk(block))
-    # A variable stands for its value if it is bound at the top, and named only there and where it is used.
+    # A variable stands for its value if it is bound once, at the top. Any other mention may change a list.
     mentions = Counter(node.name for node in everything if isinstance(node, nodes.Name))
     bound = ((target, node.value) for node in block if isinstance(node, nodes.Assignment) for target in node.targets)
-    values = {one.name: value for one, value in bound if isinstance(one, nodes.Name) and mentions[one.name] == 2}
+    targets = (target for node in everything if isinstance(node, nodes.Assignment) for target in node.targets)
+    bindings = Counter(map(nodes.last_name, targets))
+    values = {
+        one.name: value
+        for one, value in bound
+        if isinstance(one, nodes.Name)
+        and (bindings[one.name] == 1 if isinstance(value, nodes.Text) else mentions[one.name] == 2)
+    }
 
     def literal(node: Node) -> Any:
         if isinstance(node, nodes.Text):
             return node.value
         if isinstance(node, nodes.Name) and node.name in values:
-            return literal(values.pop(node.name))
+            value = values[node.name]
+            return value.value if isinstance(value, nodes.Text) else literal(values.pop(node.name))
         if isinstance(node, nodes.Collection):
             return list(map(literal, node.parts))
         if node.parts and all(isinstance(part, nodes.Pair) for part in node.parts):
