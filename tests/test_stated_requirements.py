@@ -78,6 +78,31 @@ def test_a_failed_build_stops_a_lock_only_where_it_stops_uv(index, lock, info, c
     assert (outcome.code, "it ran" in outcome.err) == (code, True), outcome.err
 
 
+def test_a_failed_build_is_not_vouched_for(index, lock):
+    files = {"PKG-INFO": DYNAMIC_INFO, "flit_core.py": MUST_NOT_RUN}
+    files["pyproject.toml"] = buildable("demo")["pyproject.toml"].replace('"backend"', '"flit_core"')
+    index.add(wheel("tool"), sdist("demo", files=files))
+    assert "the full log: " in lock("demo").err
+    assert lock("demo", "--strict").code == 1
+
+
+def test_a_well_known_module_is_supplied_with_a_warning(index, lock):
+    index.add(wheel("six", files={"six.py": ""}), sdist("demo", files=buildable("demo", prelude="import six")))
+    for is_built in (True, False):
+        outcome = lock("demo", *["-v"] * (not is_built))
+        assert (outcome.pins, "building demo" in outcome.err) == ({"demo": "1.0"}, is_built)
+        assert "its build needs six and does not say so" in outcome.text
+
+
+def test_a_folder_that_states_nothing_gets_the_environments_framework(index, lock):
+    index.add(wheel("tool"))
+    tree("demo", buildable("demo", ["tool"], prelude="import torch") | {"setup.py": "import torch"})
+    refused = lock("./demo")
+    assert (refused.code, "Give --python an environment that has torch" in refused.err) == (2, True)
+    outcome = lock("./demo", "--python", Environment("env", wheel("torch", files={"torch.py": ""})).python)
+    assert "tool==1.0" in outcome.text, outcome.err
+
+
 def test_a_repository_states_its_requirements_in_setup_py(index, lock):
     script = "import torch\nsetup(name='demo', version=get_version(), install_requires=['tool>=1'])"
     url, commit = repository({"setup.py": script, "demo/__init__.py": "__version__ = '0.6'"})

@@ -115,6 +115,7 @@ class Stated(RemarkKind):
     FRAMEWORK = auto()
     NO_PYTHON = auto()
     FAILED_BUILD = auto()
+    UNDECLARED = auto()
     OTHER_PYTHON = auto()
     OTHER_PLATFORM = auto()
 

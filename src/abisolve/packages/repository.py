@@ -20,7 +20,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.filenames import SDIST_SUFFIXES, normal_name, parse_version, split_filename, wheel_rank
 from abisolve.model.package import CandidatePackage
 from abisolve.model.package_file import FileKind, PackageFile
-from abisolve.model.remarks import Rejection, Remark
+from abisolve.model.remarks import Rejection, Remark, Stated
 from abisolve.model.requires_dist import requirements_of
 from abisolve.model.source_metadata import SourceMetadata
 from abisolve.model.target import Target
@@ -37,6 +37,7 @@ from abisolve.targets.gpu_detection import detected
 from abisolve.util.grouping import unique
 
 _VERSIONS_SHOWN = 4
+_NOT_BUILT = (Stated.FAILED_BUILD, Stated.UNDECLARED)
 
 
 def package_of(session: Session, file: PackageFile) -> StoredPackage:
@@ -174,7 +175,9 @@ class Repository:
         return self._built.get(file) or SourceMetadata(metadata)
 
     def is_pure(self, file: PackageFile) -> bool:
-        """Whether an sdist or a source tree is known to be pure Python."""
+        """Whether an sdist or a source tree is known to be pure Python. One that does not build as it is, is not."""
+        if (source := self._built.get(file)) and source.doubt and source.doubt.kind in _NOT_BUILT:
+            return False
         return is_pure(self.session, file, next((url for url, known in self._direct.items() if known == file), None))
 
     def direct(self, name: str | None, url: str) -> PackageFile:

@@ -239,6 +239,9 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Stated.FRAMEWORK: lambda names: f"its requirements are taken as stated, since its build needs {listed(names)}",
     Stated.NO_PYTHON: "its requirements are taken as stated, since no Python {version} is here to build it".format,
     Stated.FAILED_BUILD: "its requirements are taken as stated, since its build fails on this machine".format,
+    Stated.UNDECLARED: lambda names: (
+        f"its build needs {listed(names)} and does not say so: pip cannot build it, and `--build` and `install` can"
+    ),
     Stated.OTHER_PYTHON: (
         "it states no requirements, and no Python {version} is here, so they come from a build on another"
     ).format,
@@ -275,8 +278,8 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     Notice.PURE_WHEEL: "{file} is locked to its pure-Python wheel, since no native wheel links".format,
     Notice.TO_BE_COMPILED: _to_be_compiled,
-    Notice.UNCONFIRMED: lambda file, why: (
-        f"{file}: {worded(why)}" + "".join(f": {cause}" for key, cause in why.values if key == "cause")
+    Notice.UNCONFIRMED: lambda file, why: "\n    ".join(
+        [f"warning: {file}: {worded(why)}", *dict(why.values).get("failure", "").splitlines()]
     ),
     Notice.ADDED: "added {file}: {user} needs its {soname} and does not say so".format,
     Notice.UNDECLARED: "added {file}: {user} imports it and does not say so".format,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from abisolve.data.project_names import BUILD_MODULES
 from abisolve.data.rules_file import load_rules
 from abisolve.environment.building.build_settings import build_settings, installed_records
 from abisolve.facts.store import codec
@@ -26,6 +27,7 @@ from abisolve.model.urls import display, local_path, to_url
 from abisolve.packages.archive import Archive
 from abisolve.packages.pure_sdists import is_pure_sdist
 from abisolve.targets.environment_folders import python_in
+from abisolve.targets.interpreter import running
 
 if TYPE_CHECKING:
     from abisolve.environment.building.steps import BuildError
@@ -83,19 +85,20 @@ def build_python(sources: Sources) -> str | None:
 def _of_sdist(sources: Sources, archive: Archive, name: str) -> SourceMetadata:
     """An sdist's metadata, through the cache. What a build gives holds only for the same Python and settings."""
     choice = _Choice(sources, archive.file.filename, name, _description(archive), lambda: is_pure_sdist(archive))
-    row = (
-        "" if choice.is_settled else f"Metadata built by {sources.python} for {choice.python}: {choice.settings.digest}"
-    )
-    if row and (plain := codec.unpack(archive.load(row))):
-        return choice.result(codec.record_from(Metadata, plain), choice.platform_doubt)
+    row = f"built by {sources.python} for {choice.python}: {choice.settings.digest}"
+    if not choice.is_settled and (plain := codec.unpack(archive.load(row))):
+        doubt = Stated[plain["doubt"]](**plain["values"]) if plain["doubt"] else None
+        return SourceMetadata(codec.record_from(Metadata, plain["metadata"]), None, tuple(plain["frameworks"]), doubt)
     if found := choice.without_build():
         return found
     from abisolve.util.processes import scratch_folder  # keeps tempfile out of a warm run
 
     with archive.session.working_on(f"building {archive.file}"), scratch_folder() as folder:
         found = choice.built(lambda: archive.copy_to(folder).as_uri())
-    if found.doubt == choice.platform_doubt:
-        archive.save({row: codec.pack(codec.to_plain(found.metadata))})
+    kind, values = found.doubt or (None, ())
+    if kind not in (Stated.FAILED_BUILD, Stated.OTHER_PYTHON):  # the machine may get what it lacks
+        plain = {"metadata": codec.to_plain(found.metadata), "frameworks": found.frameworks}
+        archive.save({row: codec.pack(plain | {"doubt": kind and kind.name, "values": dict(values)})})
     return found
 
 
@@ -129,9 +132,12 @@ class _Choice:
         # A pure package that tries an import only asks whether to require it. A build gives pip's answer to that.
         if (tried := self._imported(facts.imports)) and not self.frameworks and not is_pure():
             self.frameworks = sorted(tried)
-        self._is_elsewhere = self.python.markers["sys_platform"] != sys.platform
+        here = running().markers
+        self._is_elsewhere = any(self.python.markers[key] != here[key] for key in ("sys_platform", "platform_machine"))
         is_misled = self._is_elsewhere and facts.asks_for_platform
-        self.platform_doubt = Stated.OTHER_PLATFORM(here=sys.platform) if is_misled else None
+        self._platform_doubt = (
+            Stated.OTHER_PLATFORM(here=f"{sys.platform} {here['platform_machine']}") if is_misled else None
+        )
 
     def _imported(self, modules: Iterable[str]) -> set[str]:
         return set(filter(None, map(self._rules.framework_of, modules)))
@@ -139,14 +145,14 @@ class _Choice:
     @property
     def is_settled(self) -> bool:
         """Whether what is stated counts, whichever Pythons there are."""
-        return self._facts.is_binding or bool(self._facts.stated and self.frameworks and not self._has_frameworks())
+        would_lack = self.frameworks and (self.settings.is_isolated or not self._has_frameworks())
+        return self._facts.is_binding or bool(self._facts.stated and would_lack)
 
     def _has_frameworks(self) -> bool:
-        """Whether the user has the build run in an environment that has them."""
+        """Whether the environment of the real Python has them."""
         from abisolve.environment.dist_info import project_of as project_in
 
-        sites = () if self.settings.is_isolated else self._sources.python.sites
-        return set(map(project_in, installed_records(sites))).issuperset(self.frameworks)
+        return set(map(project_in, installed_records(self._sources.python.sites))).issuperset(self.frameworks)
 
     def result(self, metadata: Metadata, doubt: Remark | None) -> SourceMetadata:
         return SourceMetadata(metadata, None, tuple(self.frameworks), doubt)
@@ -163,40 +169,67 @@ class _Choice:
     def built(self, locate: Callable[[], str]) -> SourceMetadata:
         """What a build gives. If it fails for a cause that need not hold on the target, what is stated."""
         from abisolve.environment.building.build_requirements import FrameworkNeeded
-        from abisolve.environment.building.builder import Builder
         from abisolve.environment.building.steps import BuildError
 
         _refuse_forbidden_build(self._sources, self._title)
-        python, stated = build_python(self._sources), self._facts.stated
-        doubt = self.platform_doubt if python else Stated.OTHER_PYTHON(version=self.python.markers["python_version"])
-        builder = Builder(self._sources, python or sys.executable, title=self._title, name=self._name)
-        if stated:
-            builder.is_avoided = self._rules.is_framework
+        stated = self._facts.stated
         try:
-            return self.result(builder.metadata(locate())[0], doubt)
-        except FrameworkNeeded as needed:
-            assert stated is not None
-            self.frameworks = sorted({*self.frameworks, needed.name})
-            return self.result(stated, Stated.FRAMEWORK(names=self.frameworks))
+            return self._build(locate())
+        except FrameworkNeeded as error:
+            needed: str | None = error.name
         except BuildError as error:
-            missing = self._imported([error.subject.partition(".")[0]] if error.kind == "module" else ())
-            self.frameworks = sorted({*self.frameworks, *missing})
-            if stated and missing:
-                return self.result(stated, Stated.FRAMEWORK(names=self.frameworks))
-            if stated and error.kind != "network" and (self._is_elsewhere or self._facts.is_recent):
-                return self.result(stated, Stated.FAILED_BUILD(cause="".join(error.lines[-1:]).strip()))
-            if missing:
-                error.hint = (
-                    f"its build imports {error.subject}, and its files do not state its requirements. Give --python "
-                    "an environment that has that, with --no-build-isolation; or state them in uv's "
-                    "`dependency-metadata`; or supply a wheel with --find-links"
-                )
-            elif error.kind == "module":
-                error.hint = (
-                    f"its build imports {error.subject} without declaring it. Add its project in uv's "
-                    "`extra-build-dependencies`, or give --no-build-isolation with a --python that has it"
-                )
-            raise _failure(self._title, error) from None
+            needed = self._rules.framework_of(error.subject) if error.kind == "module" else None
+            if not (stated and needed):
+                may_work = self._is_elsewhere or self._facts.is_recent or error.kind in ("tool", "header")
+                if stated and may_work and error.kind not in ("network", "requirements"):
+                    return self.result(stated, Stated.FAILED_BUILD(failure=error.message(self._title)))
+                error.hint = self._hint(error, needed)
+                raise _failure(self._title, error) from None
+        assert stated is not None
+        self.frameworks = sorted({*self.frameworks, str(needed)})
+        return self.result(stated, Stated.FRAMEWORK(names=self.frameworks))
+
+    def _build(self, location: str) -> SourceMetadata:
+        """Build the metadata. If that fails for a well-known module that is not declared, do it again with that."""
+        from abisolve.environment.building.builder import Builder
+        from abisolve.environment.building.isolation import Additions
+        from abisolve.environment.building.steps import BuildError
+
+        python = build_python(self._sources)
+        doubt = self._platform_doubt if python else Stated.OTHER_PYTHON(version=self.python.markers["python_version"])
+        builder = Builder(self._sources, python or sys.executable, title=self._title, name=self._name)
+        if self._facts.stated:
+            builder.is_avoided = self._rules.is_framework
+        elif self.frameworks and self.python.executable and self._has_frameworks():
+            builder.additions = Additions(self._sources.python.sites, self.frameworks)
+        lacking: list[str] = []
+        while True:
+            try:
+                metadata = builder.metadata(location)[0]
+                return self.result(metadata, Stated.UNDECLARED(names=lacking) if lacking else doubt)
+            except BuildError as error:
+                line = BUILD_MODULES.get(error.subject) if error.kind == "module" else None
+                if not (line and self.settings.is_isolated) or line in lacking:
+                    raise
+                lacking.append(line)
+                builder.additions = builder.additions._replace(requirements=lacking)
+
+    def _hint(self, error: BuildError, framework: str | None) -> str:
+        """The way on from a failed build."""
+        if framework:
+            return (
+                f"its build imports {error.subject}, and its files do not state its requirements. Give --python an "
+                f"environment that has {framework}, or state them in uv's `dependency-metadata`"
+            )
+        if error.kind == "module":
+            return (
+                f"its build imports {error.subject} without declaring it. Add its project in uv's "
+                "`extra-build-dependencies`, give --no-build-isolation with a --python that has it, or "
+                "supply a wheel with --find-links"
+            )
+        if error.kind == "other" and error.program == "the build backend" and self._facts.stated:
+            return "an old release may need the build tools of its day: see --exclude-newer and --build-constraint"
+        return error.hint
 
 
 def _refuse_forbidden_build(sources: Sources, title: str) -> None:
