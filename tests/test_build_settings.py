@@ -86,6 +86,14 @@ def test_they_reach_the_trial_of_a_managers_lock(index, servers, abisolve, monke
         assert outcome.code == 0, outcome.err
 
 
+def test_a_trial_builds_against_the_locked_release_if_asked(index, abisolve):
+    index.add(tool("1.0"), tool("2.0"), demo(NEEDS_OLD_TOOL, more={"PKG-INFO": wheel("demo").metadata}))
+    settings = 'extra-build-dependencies.demo = [{ requirement = "tool", match-runtime = true }]'
+    tree(".", {"pyproject.toml": PROJECT.replace('"demo"', '"demo", "tool<2"') + settings})
+    outcome = abisolve("lock", "pyproject.toml", "--verify")
+    assert outcome.code == 0, outcome.err
+
+
 def test_a_later_build_requirement_replaces_an_earlier_choice(index, lock):
     index.add(tool("1.0"), tool("2.0"))
     hooks = (

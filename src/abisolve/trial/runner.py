@@ -123,6 +123,7 @@ class TrialRunner:
     def _change(self, files: Sequence[PackageFile], interpreter: Interpreter) -> None:
         inventory = Inventory(interpreter, self.session.disk)
         leaving = {file.name for file in self._installed.difference(files)}
+        leaving |= self.installer.match_runtime(files) & {file.name for file in self._installed}
         if leaving:  # so do those that share a path with them, as OpenCV's variants do: either may have written it
             sharing = grouped(pair for claims in inventory.claims.values() for pair in permutations(claims, 2))
             leaving = reachable(leaving, sharing) & {file.name for file in self._installed}

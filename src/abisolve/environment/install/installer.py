@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from abisolve.environment.building.build_settings import build_settings
 from abisolve.environment.building.source_trees import SourceTree
 from abisolve.environment.building.steps import BuildError
 from abisolve.environment.dist_info import project_of
@@ -66,6 +67,19 @@ class Installer:
         self._numbers = itertools.count()  # of the folders for files, since two may have one name
         self._downloads: dict[PackageFile, Path] = {}
         self._wheels: dict[PackageFile, Path] = {}  # downloaded or built
+        self._matched: dict[PackageFile, list[PackageFile]] = {}  # by source, the files that its build must get
+
+    def match_runtime(self, files: Collection[PackageFile]) -> set[str]:
+        """Follow uv's `match-runtime` among the files of one environment. Return the projects to be built anew."""
+        stale = set()
+        for source in (file for file in files if not file.is_binary):
+            names = build_settings(self.sources, source.name).matched
+            matched = [file for file in files if file.name in names and not file.is_conda]
+            if self._matched.get(source, matched) != matched:
+                self._wheels.pop(source, None)
+                stale.add(source.name)
+            self._matched[source] = matched
+        return stale
 
     def share_downloads(self, other: Installer) -> None:
         """Leave all downloads to another installer, which may have some already. Its folder must outlast this one."""
@@ -164,7 +178,9 @@ class Installer:
         checkout = self._checkouts() / file.name if is_editable else None
         builder = Builder(self.sources, self.builder, self._inherited, title=str(file), name=file.name)
         try:
-            builder.additions, tools = self.against(file) if self.against else (builder.additions, None)
+            matched = [f"{one.name} @ {self.location(one)}" for one in self._matched.get(file, ()) if not self.against]
+            additions = builder.additions._replace(requirements=matched)
+            builder.additions, tools = self.against(file) if self.against else (additions, None)
             with self.session.working_on(f"building {file}"):
                 return builder.wheel(location, self.folder / f"built-{next(self._numbers)}", settings, checkout, tools)
         except BuildError as error:
