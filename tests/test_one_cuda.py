@@ -6,6 +6,7 @@ import pytest
 
 from abisolve.facts.extract import named_libraries
 from kit import real
+from kit.environments import Environment
 from kit.kernels import code_for
 from kit.native import SUFFIX, library, module
 from kit.torches import runtime, torch
@@ -101,6 +102,13 @@ def test_what_holds_torch_back_is_not_given_up_for_a_newer_cuda(toolkits, lock):
     toolkits.add(package("app", "0.1", requires=["torch"]), package("app", "3.0", requires=["torch<2.11"]))
     pins = lock("speech\napp", *A100).pins
     assert (pins["app"], pins["speech"]) == ("3.0", "1.0")
+
+
+def test_install_keeps_to_the_cuda_of_the_environment(toolkits, install, tmp_path):
+    toolkits.add(infer("1.26"), infer("1.27", 99))
+    environment = Environment(tmp_path / "env")
+    assert install(environment, "torch==2.10.0").code == install(environment, "infer").code == 0
+    assert environment.error("import infer") is None
 
 
 def test_a_refusal_reads_no_earlier_release_and_gives_the_ways_out(toolkits, lock, read):

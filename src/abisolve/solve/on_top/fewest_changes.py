@@ -23,6 +23,7 @@ from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.resolve.problem import OnDisk, Pin, Selection
 from abisolve.resolve.unsolvable import Unsolvable
+from abisolve.solve.lacking_toolkit import ToolkitSolver
 from abisolve.solve.limits import Limits
 from abisolve.solve.on_top.install_plan import InstallPlanner, relevant_part
 from abisolve.solve.on_top.old_faults import TolerantLinker, assess_before, faults_by_package
@@ -40,7 +41,7 @@ class KeepingSolver:
     """
 
     def __init__(self, session: Session, inputs: Inputs, target: Target) -> None:
-        self._wheels = WheelSolver(session, inputs, target)
+        self._wheels = ToolkitSolver(session, inputs, target)
 
     def solve(self, limits: Limits, hints: bool = False) -> Solved | Refusal:
         try:
