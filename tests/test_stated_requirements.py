@@ -87,7 +87,8 @@ def test_a_failed_build_is_not_vouched_for(index, lock):
 
 
 def test_a_well_known_module_is_supplied_with_a_warning(index, lock):
-    index.add(wheel("six", files={"six.py": ""}), sdist("demo", files=buildable("demo", prelude="import six")))
+    prelude = "try: import six\nexcept ImportError: raise RuntimeError('please install it')"
+    index.add(wheel("six", files={"six.py": ""}), sdist("demo", files=buildable("demo", prelude=prelude)))
     for is_built in (True, False):
         outcome = lock("demo", *["-v"] * (not is_built))
         assert (outcome.pins, "building demo" in outcome.err) == ({"demo": "1.0"}, is_built)

@@ -6,6 +6,7 @@ not here. In the last two cases the result carries a doubt.
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -178,7 +179,7 @@ class _Choice:
         except FrameworkNeeded as error:
             needed: str | None = error.name
         except BuildError as error:
-            needed = self._rules.framework_of(error.subject) if error.kind == "module" else None
+            needed = self._rules.framework_of(_missing_module(error))
             if not (stated and needed):
                 may_work = self._is_elsewhere or self._facts.is_recent or error.kind in ("tool", "header")
                 if stated and may_work and error.kind not in ("network", "requirements"):
@@ -208,7 +209,7 @@ class _Choice:
                 metadata = builder.metadata(location)[0]
                 return self.result(metadata, Stated.UNDECLARED(names=lacking) if lacking else doubt)
             except BuildError as error:
-                line = BUILD_MODULES.get(error.subject) if error.kind == "module" else None
+                line = BUILD_MODULES.get(_missing_module(error))
                 if not (line and self.settings.is_isolated) or line in lacking:
                     raise
                 lacking.append(line)
@@ -218,8 +219,8 @@ class _Choice:
         """The way on from a failed build."""
         if framework:
             return (
-                f"its build imports {error.subject}, and its files do not state its requirements. Give --python an "
-                f"environment that has {framework}, or state them in uv's `dependency-metadata`"
+                f"its build imports {_missing_module(error)}, and its files do not state its requirements. Give "
+                f"--python an environment that has {framework}, or state them in uv's `dependency-metadata`"
             )
         if error.kind == "module":
             return (
@@ -230,6 +231,11 @@ class _Choice:
         if error.kind == "other" and error.program == "the build backend" and self._facts.stated:
             return "an old release may need the build tools of its day: see --exclude-newer and --build-constraint"
         return error.hint
+
+
+def _missing_module(error: BuildError) -> str:
+    """The last module that a failed build lacked, even if its setup.py then raised an error in its own words."""
+    return "".join(re.findall(r"(?m)^ModuleNotFoundError: No module named '(\w+)", error.output)[-1:])
 
 
 def _refuse_forbidden_build(sources: Sources, title: str) -> None:
