@@ -148,6 +148,13 @@ def test_a_wheel_with_the_library_helps_only_on_the_search_path(toolkits, lock, 
     assert is_warned == (rpath is None) == bool(error_of(f"import torch; {FIRST_USE}"))
 
 
+def test_a_bundled_cudnn_does_not_find_its_parts_in_another_wheel(check):
+    shim = {"demo.libs/libcudnn-463fd6d5.so.8.9.7": library("libcudnn-463fd6d5.so.8.9.7")}
+    parts = runtime("nvidia-cudnn-cu12", "8.9", "nvidia/cudnn/lib/libcudnn_ops_infer.so.8")
+    outcome = check([package("demo", ext=module(), files=shim), parts], *A100)
+    assert (outcome.code, "put site-packages/nvidia/cudnn/lib on LD_LIBRARY_PATH" in outcome.err) == (0, True)
+
+
 def test_a_toolkit_of_the_machine_serves(toolkits, lock, tmp_path, monkeypatch):
     toolkits.add(speech())
     (tmp_path / "cuda").mkdir()

@@ -142,9 +142,9 @@ class _FirstUse:
         if process.open_by_name(soname, planner.open(process, PackageObject(package, path))):
             return True
         members = self._tree.named(soname)
-        # The libraries that another library opens lie beside it, and whoever uses that first loads them.
+        # The rest of cuDNN is loaded once another package has used it. That will do, unless a GPU is stated.
         rule = self._rules.library(basename(path))
-        if members and rule and soname in rule.opens:
+        if members and rule and soname in rule.opens and not self._is_stated:
             return True
         # Its code may open the library by its path, as `onnxruntime.preload_dlls()` does.
         names = package.fact(CodeHints).names if members and package.listing.has_python else ()
