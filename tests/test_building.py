@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from abisolve import LockRequest
+from abisolve import lock as lock_api
 from kit import real
 from kit.environments import Environment
 from kit.native import _MODULE, SUFFIX, library
@@ -135,6 +137,23 @@ def test_a_build_gets_what_it_imports_and_nothing_else_of_the_lock(index, lock):
     assert outcome.pins.keys() == {"ops", "torch", "setuptools", "opencv", "helper", "late"}
     assert (outcome.pins["setuptools"], builds()) == ("82", ["ops 1.0"])
     assert outcome.runs("import ops")
+
+
+def test_a_provider_that_a_build_asks_for_only_as_it_runs_is_the_locked_one(index, lock):
+    def provider(version, symbol):
+        files = {
+            "core/lib/libcore.so": library("libcore.so", symbol),
+            "core/include/core/api.h": f"int {symbol}();\n#define call {symbol}",
+        }
+        return package(
+            "core", version, files=files, before=f"BUILD = {version!r}; ctypes.CDLL(here + '/lib/libcore.so')"
+        )
+
+    files = project(provider="core", code="call();", script="core = __import__('core')", requires=["core"])
+    files["backend.py"] += "def get_requires_for_build_wheel(config_settings=None): return ['core']"
+    index.add(provider("1.0", "old"), provider("2.0", "new"), sdist("ops", files=files))
+    assert lock("ops\ncore<2", "--build").runs("import ops; assert ops.BUILD == '1.0'")
+    assert builds() == ["ops 2.0", "ops 1.0"]
 
 
 def test_a_source_holds_back_a_torch_that_it_fails_against(index, lock, abisolve):
@@ -290,3 +309,30 @@ def test_install_keeps_the_torch_that_a_source_fails_against(index, install):
     index.add(framework("1.0"), framework("2.0", "at_new"), source())
     outcome = install(Environment("env", framework("2.0", "at_new")), "ops")
     assert (outcome.code, "at_add" in outcome.err, builds()) == (1, True, ["ops 2.0"])
+
+
+def test_settings_the_api_and_a_lock_on_top_of_an_environment_build_too(index, lock, abisolve, install):
+    ops = source()
+    index.add(framework("1.0"), framework("2.0"), ops)
+    environment = Environment("env", framework("1.0"))
+    tree(".", {"pyproject.toml": '[tool.abisolve]\nbuild = true\nwheel-dir = "vendor"\n'})
+    outcome = lock("ops\ntorch", "--keep-installed", "--python", environment.python)
+    assert ("--find-links vendor/ops-" in outcome.text, builds()) == (True, ["ops 1.0"])
+    assert "`build` runs the code" in outcome.err
+
+    (kept,) = Path("vendor").glob("*/*.whl")
+    whole, mine = kept.read_bytes(), wheel("mine").save(kept.parent)
+    kept.write_bytes(whole[:-9])
+    assert (abisolve("lock", "--check").code, abisolve("lock").code, kept.read_bytes(), mine.exists()) == (
+        1,
+        0,
+        whole,
+        True,
+    )
+
+    result = lock_api(LockRequest(requirements=["ops", "torch<2"], build=True, wheel_dir="other"))
+    assert ("--find-links other/ops-" in result.text, builds()) == (True, [])
+
+    # The wheel in the cache is no way around the hash of its source.
+    tree(".", {"hashed.txt": f"ops @ {ops.save(Path('files')).absolute().as_uri()} --hash=sha256:{'0' * 64}\n"})
+    assert "hash mismatch" in install(environment, "-r", "hashed.txt").err

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from abisolve.environment.building.kept_wheels import kept_at
 from abisolve.model.errors import AccessError, InputError
-from abisolve.model.lock import NoteKind
+from abisolve.model.lock import Lock, NoteKind
 from abisolve.model.request import LockRequest
 from abisolve.model.urls import local_path, relative_path
 from abisolve.operations.lock_output import Output
@@ -69,6 +69,12 @@ def built_together(solutions: Sequence[Solved]) -> list[Solved]:
         agreed = Limits(releases={name: frozenset([release_of(file.version)]) for name, file in solved.files.items()})
         found[at] = or_raise(or_raise(solver.with_wheels(solved, agreed)).proved())._replace(alone=solved.alone)
     return found
+
+
+def lacks_wheels(locks: Sequence[Lock]) -> bool:
+    """Whether a built wheel of some locks is missing from the wheel folder, or damaged there."""
+    paths = (local_path(entry.file.url) for lock in locks for entry in lock.wheels if entry.file.built)
+    return not all((kept := kept_at(path.parent)) and kept.is_whole for path in paths if path)
 
 
 def keep_wheels(solutions: Sequence[Solved], request: LockRequest) -> None:

@@ -9,7 +9,6 @@ from abisolve.model.lock import Lock
 from abisolve.model.remarks import Ignored, Remark
 from abisolve.model.request import LockRequest
 from abisolve.model.results import LockResult
-from abisolve.model.urls import local_path
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.lock_output import Output
 from abisolve.operations.patch_ranges import by_patch_ranges
@@ -35,9 +34,11 @@ def new_lock(session: Session, request: LockRequest, output: Output, read: Seque
     locks = by_patch_ranges(read, partial(_locks, session, request, output))
     with refusals_as_errors():
         texts = output.writer.render(locks, output.path)
-    # A built wheel that only the cache has is one that the lock's users would lack.
-    built = (local_path(entry.file.url) for lock in locks for entry in lock.wheels if entry.file.built)
-    is_outdated = output.is_outdated(texts) or not all(path and path.is_file() for path in built)
+    is_outdated = output.is_outdated(texts)
+    if request.wheel_dir:
+        from abisolve.operations.lock_builds import lacks_wheels  # most requests build nothing
+
+        is_outdated |= lacks_wheels(locks)
     is_changed = output.save(texts)
     result = lock_result(locks, texts, output.path, request)
     return replace(result, changed=is_changed, outdated=is_outdated)

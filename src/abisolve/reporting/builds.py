@@ -19,6 +19,8 @@ def _not_built(refusal: NotBuilt) -> NoSolutionError:
     lines = [text if refusal.failure else f"as it was built here, {text}"]
     lines += [f"that was against {first}" for first in tries[:1]]
     lines += [f"it also failed against {other}" for other in tries[1:]]
+    if refusal.may_see_more:
+        hint = "to let its build see all that is installed, add --no-build-isolation"
     return NoSolutionError("\n".join(lines), hint or None, error.faults)
 
 

@@ -37,7 +37,10 @@ class NotBuilt(Refusal):
         faults: Sequence[Fault] = (),
         versions: Mapping[str, str] = {},
         tried: Sequence[Sequence[PackageFile]] = (),
+        may_see_more: bool = False,
     ) -> None:
+        """`may_see_more` says that isolation hid the rest of an environment from the build."""
+        self.may_see_more = may_see_more
         self.source, self.failure, self.faults, self.versions, self.tried = source, failure, faults, versions, tried
 
 

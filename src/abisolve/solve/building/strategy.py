@@ -176,7 +176,10 @@ class _Search:
         if isinstance(outcome, Solved) and not faults:
             self._moves = {**solved.solution.moves, **self._moves}
             self._solved, self._wheels = outcome, wheels
-        else:
+            return
+        # It may link against a project that none of its files names, and that its build took from elsewhere.
+        unseen = {name for fault in faults for name in fault.providers} - {source.name, *providers.given}
+        if not [name for name in sorted(unseen) if self._solver.can_supply(source, name, solved)]:
             self._move_on(Failure(source, providers, solved, faults=faults))
 
     def _after_error(self, source: PackageFile, error: BuildError, sources: Sequence[PackageFile]) -> None:
@@ -211,7 +214,9 @@ class _Search:
                 return
         first, tried = earlier[0], [one.against for one in earlier]
         text = first.error.message(str(first.source)) if first.error else None
-        raise NotBuilt(first.source, text, first.faults, first.solved.assessment.versions, tried)
+        inputs = first.solved.inputs
+        may_see_more = bool(inputs.keeping and first.faults and not inputs.request.settings.no_build_isolation)
+        raise NotBuilt(first.source, text, first.faults, first.solved.assessment.versions, tried, may_see_more)
 
     def _start_again(self, limits: Limits) -> None:
         """Solve under new limits. The wheels that still fit are found in the cache."""

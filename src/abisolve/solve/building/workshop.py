@@ -144,7 +144,9 @@ class Workshop:
         """A build's providers, unpacked with all that they require."""
         names = reachable(providers.given, solved.solution.selection.requires) - {source.name, *INSTALLERS}
         files = [solved.files[name] for name in sorted(names)]
-        return Additions(self._locked.sites(files), providers.given, providers.requirements)
+        # A build that asks for a framework only as it runs must not get another. It fails, and is given this one.
+        provided = {*providers.given, *filter(self._target.rules.is_framework, solved.files)}
+        return Additions(self._locked.sites(files), provided, providers.requirements)
 
     def _builder(self, source: PackageFile) -> Builder:
         assert self.python is not None
