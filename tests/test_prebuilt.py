@@ -9,7 +9,7 @@ import pytest
 import abisolve as api
 from abisolve.data import rules_file
 from abisolve.packages import publishers
-from kit import kernels, real
+from kit import channels, kernels, real
 from kit.environments import Environment
 from kit.publishers import TIED, Publisher, extension, ops, symbol, torch
 from kit.wheels import addon, buildable, package, sdist, wheel
@@ -187,7 +187,7 @@ def test_the_page_of_another_minor_of_cuda_will_do(cuda_torches, publisher, lock
     cuda_torches.add(torch("2.5.0", "124"))
     for series in ("2.4", "2.5"):
         publisher.page(f"/dist/cu121/torch{series}/index.html", extension("1.0", symbol(series), 12))
-    assert lock("ext", *publisher.rule(MMCV)).pins["torch"] == "2.5.0"
+    assert lock("ext", *publisher.rule(MMCV)).pins["torch"] == lock("ext").pins["torch"] == "2.5.0"
 
 
 def test_the_wheel_with_kernels_for_the_gpu_is_taken(index, publisher, lock):
@@ -415,6 +415,19 @@ def test_install_moves_torch_to_where_there_is_a_wheel(pyg, install):
     outcome = install(environment, "ext", *pyg)
     assert outcome.code == 0, outcome.err
     assert (environment.versions["torch"], environment.error("import ext")) == ("2.4.1", None)
+
+
+def test_the_pip_side_of_an_environment_file(torches, publisher, abisolve, monkeypatch, tmp_path):
+    pytest.importorskip("rattler")
+    channels.isolate(monkeypatch, tmp_path, torches)
+    channels.Channel(torches)
+    publisher.page("/links.html", for_torch("2.4"))
+    Path("environment.yml").write_text('{"channels": ["main"], "dependencies": ["python", {"pip": ["ext"]}]}')
+    for options in (publisher.rule("/links.html"), ()):
+        outcome = abisolve("lock", "--json", *options)
+        assert outcome.code == 0, outcome.err
+        found = {row["name"]: row["version"] for row in outcome.json["packages"]}
+        assert (found["ext"], found["torch"]) == ("1.0+torch2.4", "2.4.1")
 
 
 def test_the_settings_file_and_the_api(pyg, lock):

@@ -3,6 +3,8 @@
 Each names pages or folders of links. Their files are candidates beside those of the indexes, and are filtered, judged
 and cached in the same way. A lock pins a file by its URL if pip would not find it. A page that is named
 must exist. A project that the user has tied to one index is looked for nowhere else.
+
+These pages are read before a solve starts. Those of `--prebuilt` depend on the torch that is tried: see publishers.py.
 """
 
 from collections.abc import Callable

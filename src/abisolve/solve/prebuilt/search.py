@@ -136,7 +136,7 @@ class _Search:
         pin = self._setting.problem.pins.get(TORCH)
         for position, torch in enumerate(self._torches):
             is_kept = torch and pin and torch.version == pin.version
-            efforts = (_HASTY, effort, *[_THOROUGH] * bool(is_kept))
+            efforts = (_HASTY, _NEIGHBOURS, _THOROUGH) if is_kept else (_HASTY, effort)
             if solution := next(filter(None, (self._beside(torch, one) for one in efforts)), None):
                 # The pages of other minor versions of CUDA are many, so they are read only from here upwards.
                 for newer in reversed(self._torches[:position]):
