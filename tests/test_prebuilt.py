@@ -11,7 +11,7 @@ from abisolve.data import rules_file
 from abisolve.packages import publishers
 from kit import channels, kernels, real
 from kit.environments import Environment
-from kit.publishers import TIED, Publisher, extension, ops, symbol, torch
+from kit.publishers import TIED, Publisher, extension, operators, ops, symbol, torch
 from kit.wheels import addon, buildable, package, sdist, wheel
 
 PYG, MMCV = "/whl/torch-{torch}+{backend}.html", "/dist/{backend}/torch{torch_minor}/index.html"
@@ -121,6 +121,16 @@ def test_a_wheel_on_the_wrong_page_is_not_taken_without_its_module(mmcv, publish
 def test_an_unlabelled_wheel_stays_with_the_torch_of_its_page_though_it_links_with_others(torches, publisher, lock):
     publisher.page("/dist/cpu/torch2.3/index.html", ops("1.0", TIED))
     assert lock("torch\next", *publisher.rule(MMCV)).pins["torch"] == "2.3.0"
+
+
+def test_libraries_whose_names_the_code_puts_together_are_judged(torches, publisher, lock, check):
+    wrong, right = operators("1.0+pt25cpu", symbol("2.3")), operators("1.0+pt24cpu", symbol("2.4"))
+    publisher.page("/links.html", wrong, right)
+    outcome = lock("ext", *publisher.rule("/links.html"))
+    assert outcome.pins == {"ext": "1.0+pt24cpu", "torch": "2.4.1"}
+    assert outcome.runs("import ext")
+    assert real.python("import ext", real.unpack([wrong, torch("2.5.0")], Path("site").absolute())) is not None
+    assert check([wrong, torch("2.5.0")]).code == 1
 
 
 def test_a_github_release_with_wrong_abi_labels(cuda_torches, publisher, servers, lock):

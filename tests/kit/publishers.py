@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from kit import torches
-from kit.native import SUFFIX, module
+from kit.native import SUFFIX, library, module
 from kit.wheels import wheel
 
 TIED = "_ZN2at3addEv"  # of torch's C++ interface, and in every release
@@ -36,6 +36,19 @@ def ops(version, uses, name="ext"):
     """An extension as mmcv is one: it does not require torch, and its import does not load its module."""
     files = {f"{name}/__init__.py": "", f"{name}/ops.py": "import torch\nfrom . import _ext\n"}
     return wheel(name, version, files | {f"{name}/_ext{SUFFIX}": module(uses=uses, needs=["libtorch_cpu.so"])})
+
+
+def operators(version, uses, name="ext"):
+    """An extension as torch-scatter is one: its import opens plain libraries, whose names it puts together."""
+    code = (
+        "import ctypes, importlib.machinery, torch\nload_library = ctypes.CDLL\n"
+        "for library in ['_version', '_scatter']:\n"
+        "    load_library(importlib.machinery.PathFinder().find_spec(f'{library}_cpu', __path__).origin)\n"
+    )
+    built = {
+        f"{name}/{stem}_cpu.so": library(uses=uses, needs=["libtorch_cpu.so"]) for stem in ("_version", "_scatter")
+    }
+    return wheel(name, version, {f"{name}/__init__.py": code, **built})
 
 
 class Publisher:

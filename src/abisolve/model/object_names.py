@@ -98,9 +98,21 @@ def is_named(path: str, names: Collection[str], *, in_full: bool = False) -> boo
         if glob_folder:
             if glob_folder == folder and matches(name, (pattern,)):
                 return True
-        elif _is_specific(glob) and any(matches(spelling, (glob,)) for spelling in spellings):
+        elif (_is_specific(glob) and any(matches(spelling, (glob,)) for spelling in spellings)) or any(
+            _is_filled_in(glob, spelling, names) for spelling in spellings
+        ):
             return True
     return False
+
+
+def _is_filled_in(glob: str, spelling: str, names: Collection[str]) -> bool:
+    """Whether a name is a format string with another of the code's strings in its one placeholder.
+
+    torch-scatter opens `_version_cpu.so` by f"{library}_cpu", in a loop over "_version" and others.
+    """
+    start, _, end = glob.partition("*")
+    fits = bool(start or end) and spelling.startswith(start) and spelling.endswith(end)
+    return fits and spelling[len(start) : len(spelling) - len(end)] in names
 
 
 def _is_specific(glob: str) -> bool:
