@@ -138,10 +138,8 @@ class Builder:
             python = probed(self.python)
             isolated = IsolatedEnvironment(self.python, python, steps, added.sites) if settings.is_isolated else None
             variables |= {**settings.variables, **for_tools} | (isolated.variables if isolated else {})
-            if isolated and "PATH" in settings.variables:
-                variables["PATH"] = os.pathsep.join(
-                    [variables["PATH"].split(os.pathsep)[0], settings.variables["PATH"]]
-                )
+            path = added.search_path(settings.variables.get("PATH", os.environ.get("PATH", os.defpath)))
+            variables["PATH"] = os.pathsep.join([isolated.scripts, path]) if isolated else path
             if added.sites and not isolated:
                 variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*added.sites, variables.get("PYTHONPATH")]))
 

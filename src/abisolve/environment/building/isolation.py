@@ -41,6 +41,15 @@ class Additions(NamedTuple):
     provided: Collection[str] = ()  # the projects there that are never installed anew, whatever version is asked for
     requirements: Sequence[str] = ()
 
+    def search_path(self, usual: str) -> str:
+        """A PATH that also has the programs of the locked packages, such as cython or ninja.
+
+        The sites after the first are whole environments, whose other programs must not displace the user's.
+        """
+        scripts = "../../Scripts" if os.name == "nt" else "../../../bin"
+        folders = [os.path.normpath(os.path.join(site, scripts)) for site in self.sites]
+        return os.pathsep.join([*folders[:1], usual, *folders[1:]])
+
 
 def pip_variables(sources: Sources) -> dict[str, str]:
     """The environment variables that give a child pip these sources. A login in them stays off the process list."""
@@ -80,8 +89,9 @@ class IsolatedEnvironment:
             (self._site / "locked.pth").write_text(_LOCKED.format(folders=list(locked)), encoding="ascii")
             (folder / "startup").mkdir()
             (folder / "startup/sitecustomize.py").write_text(_SITECUSTOMIZE.format(folders=sites), encoding="ascii")
+        self.scripts = os.path.dirname(self._python)
         self.variables = {
-            "PATH": os.pathsep.join([os.path.dirname(self._python), os.environ.get("PATH", os.defpath)]),
+            "PATH": os.pathsep.join([self.scripts, os.environ.get("PATH", os.defpath)]),
             "PYTHONPATH": str(folder / "startup"),
             "PYTHONNOUSERSITE": "1",
         }

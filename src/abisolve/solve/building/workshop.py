@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from abisolve.data.project_names import INSTALLERS
 from abisolve.environment.building.build_needs import BuildNeeds, read_needs
 from abisolve.environment.building.build_settings import build_settings
 from abisolve.environment.building.builder import Builder
-from abisolve.environment.building.clean_copies import clean_copy, digest_of, source_files
+from abisolve.environment.building.clean_copies import SourceFiles, clean_copy, digest_of, source_files, unpacked_files
 from abisolve.environment.building.isolation import Additions
 from abisolve.environment.building.kept_wheels import KeptWheel, Recipe, keep, kept_in
 from abisolve.environment.building.source_metadata import build_python
@@ -78,9 +78,7 @@ class Workshop:
         key, database = f"derived:{self._digest(source)}", self._session.database
         if plain := codec.unpack(database.get(key, _NEEDS_ROW)):
             return BuildNeeds(*plain)
-        needs = read_needs(
-            self._copy(source) if local_path(source.url) and source.is_tree else self._tree(source).project
-        )
+        needs = read_needs(self._copy(source) if _is_folder(source) else self._tree(source).project)
         database.put(key, [(_NEEDS_ROW, codec.pack(list(needs)))])
         return needs
 
@@ -189,7 +187,7 @@ class Workshop:
             return _hashed([commit_of(file.url), inside])
         # A tag changes what is built. The count of commits since then would change with the lock's own commit.
         output = Path(os.path.realpath(self._inputs.request.output or ""))
-        files = [path for path in self._files(file) if path != output]
+        files = [path for path in self._files(file).counted if path != output]
         return _hashed([digest_of(self._tree(file).root, files), inside, file.version.base_version])
 
     def _settings(self, source: PackageFile) -> list[str]:
@@ -202,19 +200,17 @@ class Workshop:
         return source_tree(self.installer.location(source), folder / "source", Steps(folder, ()))
 
     @cached_method
-    def _files(self, source: PackageFile) -> Collection[Path]:
+    def _files(self, source: PackageFile) -> SourceFiles:
         root, request = self._tree(source).root, self._inputs.request
-        if not (source.is_tree and local_path(source.url)):
-            return [
-                path for path in root.rglob("*") if ".git" not in path.parts and (path.is_symlink() or path.is_file())
-            ]
+        if not _is_folder(source):
+            return unpacked_files(root)
         apart = [request.wheel_dir, self._session.database.folder]
         return source_files(root, {Path(os.path.realpath(path)) for path in apart if path})
 
     def _copy(self, source: PackageFile) -> Path:
         """A project's folder in a new copy of its source."""
         tree = self._tree(source)
-        return clean_copy(tree.root, self._files(source), self._new_folder()) / tree.subdirectory
+        return clean_copy(tree.root, self._files(source), self._new_folder(), _is_folder(source)) / tree.subdirectory
 
     def _new_folder(self) -> Path:
         with disk_errors(f"cannot write to {self._folder}"):
@@ -226,6 +222,10 @@ class Workshop:
             raise InputError(f"{kept.path} is no wheel of {source.name}")
         built = Built(source, tuple(solved.files[other] for other in kept.recipe.against), kept.left_out)
         return PackageFile(kept.path.absolute().as_uri(), name, parsed, kept.path.name, kept.sha256, built=built)
+
+
+def _is_folder(source: PackageFile) -> bool:
+    return source.is_tree and local_path(source.url) is not None
 
 
 def _hashed(value: object) -> str:
