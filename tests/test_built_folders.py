@@ -1,5 +1,6 @@
 """A build against the lock gets all that pip's would: the whole folder, its neighbours and the build's programs."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from abisolve.environment.building.clean_copies import clean_copy, digest_of, source_files, unpacked_files
 from kit.environments import Environment
 from kit.wheels import buildable, sdist, tree, wheel
+from test_building import builds, framework, project
 
 
 def folder(files, ignored=None):
@@ -66,8 +68,8 @@ def test_a_build_runs_the_programs_of_a_locked_or_installed_requirement(index, l
     tool = wheel("gen", files={"gen.py": "def main(): pass", "gen-1.0.dist-info/entry_points.txt": points})
     files = buildable("demo", prelude="import subprocess")
     files["backend.py"] = files["backend.py"].replace("    open(", "    subprocess.check_call('generate-it'); open(")
-    project = '[project]\nname = "demo"\nversion = "1.0"\n'
-    files["pyproject.toml"] = files["pyproject.toml"].replace("[]", '["gen"]') + project
+    table = '[project]\nname = "demo"\nversion = "1.0"\n'
+    files["pyproject.toml"] = files["pyproject.toml"].replace("[]", '["gen"]') + table
     index.add(tool, sdist("demo", files=files))
     environment = Environment("env")
     assert install(environment, "gen").code == 0
@@ -75,3 +77,24 @@ def test_a_build_runs_the_programs_of_a_locked_or_installed_requirement(index, l
     assert (outcome.code, environment.error("import demo")) == (0, None), outcome.err
     outcome = lock("demo\ngen", "--build", "--build-constraint", tree(".", {"limits.txt": "gen"}) / "limits.txt")
     assert outcome.code == 0, outcome.err
+
+
+@pytest.mark.parametrize("kind", ["folder", "repository"])
+def test_an_installed_tree_is_built_again_when_torch_moves(index, install, kind):
+    index.add(framework("1.0"), framework("2.0"), framework("3.0"), sdist("ops"))  # a namesake
+    root, environment = folder(project(), ""), Environment("env", framework("1.0"))
+    subprocess.run("git -c user.name=a -c user.email=a@b commit -qm first", shell=True, check=True, cwd=root)
+    for request, version in ((root if kind == "folder" else f"git+{root.as_uri()}", "1.0"), ("torch==2.0", "2.0")):
+        outcome = install(environment, request)
+        assert (outcome.code, builds()) == (0, [f"ops {version}"]), outcome.err
+        assert environment.error(f"import ops; assert ops.BUILD == {version!r}") is None
+    shutil.rmtree(root)
+    assert (install(environment, "torch==3.0").code, builds(), environment.error("import ops")) == (0, [], None)
+
+
+def test_a_namesake_does_not_replace_what_was_built_from_a_url(index, install):
+    index.add(framework("1.0"), framework("2.0"), sdist("ops", files=project()))
+    patched = sdist("ops", files=project(code="at_add(); at_add();")).save(Path("patched").absolute())
+    environment = Environment("env", framework("1.0"))
+    assert (install(environment, patched).code, builds()) == (0, ["ops 1.0"])
+    assert (install(environment, "torch==2.0").code, builds()) == (0, [])

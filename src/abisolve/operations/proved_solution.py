@@ -1,6 +1,10 @@
 """The solve that `lock` and `install` share."""
 
-from abisolve.model.errors import Refusal
+from dataclasses import replace
+
+from abisolve.files.inputs.requirements import parse_line
+from abisolve.model.errors import AccessError, InputError, Refusal
+from abisolve.model.filenames import normal_name
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.reporting.backends import with_errors
@@ -51,8 +55,18 @@ def _rebuilt(session: Session, inputs: Inputs, target: Target, outcome: Solved |
         return None
     from abisolve.solve.building.stale_installs import stale_installs  # most installs replace nothing
 
-    limits = Limits(rebuilt=list(stale_installs(session, inputs, target, outcome)))
-    if not limits.rebuilt or isinstance(other := best_solution(session, inputs, target, limits), Refusal):
+    if not (stale := dict(stale_installs(session, inputs, target, outcome))):
         return None
+    asked = inputs.given.requirements
+    named = {normal_name(line.requirement.name) for line in asked if line.requirement.url}
+    trees = [parse_line(f"{name} @ {url}", "its rebuild") for name, url in stale.items() if url and name not in named]
+    inputs, limits = inputs._replace(given=replace(inputs.given, requirements=[*asked, *trees])), Limits(rebuilt=stale)
+    try:
+        if isinstance(other := best_solution(session, inputs, target, limits), Refusal):
+            return None
+    except (AccessError, InputError):
+        if not trees:
+            raise
+        return None  # a folder or a repository that nobody named is no project any more, or out of reach
     other = _built(other, limits)
     return other if isinstance(other, Solved) or isinstance(outcome, Refusal) else None
