@@ -5,11 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from test_building import builds, framework, project
 
 from abisolve.environment.building.clean_copies import clean_copy, digest_of, source_files, unpacked_files
 from kit.environments import Environment
 from kit.wheels import buildable, sdist, tree, wheel
-from test_building import builds, framework, project
 
 
 def folder(files, ignored=None):
@@ -98,3 +98,14 @@ def test_a_namesake_does_not_replace_what_was_built_from_a_url(index, install):
     environment = Environment("env", framework("1.0"))
     assert (install(environment, patched).code, builds()) == (0, ["ops 1.0"])
     assert (install(environment, "torch==2.0").code, builds()) == (0, [])
+
+
+@pytest.mark.parametrize(("needed", "used"), [("helper", "1"), ("helper>=2", "2")])
+def test_a_helper_is_the_installed_one_unless_a_build_requirement_needs_another(index, install, needed, used):
+    helpers = [wheel("helper", version, {"helper.py": f"VERSION = {version!r}"}) for version in ("1", "2")]
+    script = f"import helper, torch\nassert helper.VERSION == {used!r}\n"
+    index.add(*helpers, wheel("tool", requires=[needed]), framework("1.0"))
+    index.add(sdist("ops", files=project(script=script, builds=["tool", "helper"])))
+    environment = Environment("env", helpers[0], framework("1.0"))
+    outcome = install(environment, "ops")
+    assert (outcome.code, environment.versions["helper"]) == (0, "1"), outcome.err

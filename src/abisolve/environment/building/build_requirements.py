@@ -4,7 +4,7 @@ abisolve's own resolver does it, so that cut-offs, constraints and a project's i
 on any Python. A child pip would know none of uv's settings, and an old one no cut-off.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -63,10 +63,12 @@ class BuildRequirements(AbstractContextManager["BuildRequirements"]):
         folder: Path,
         constraints: Sequence[RequirementLine],
         provided: Collection[str],
+        preferred: Mapping[str, Version],
         is_avoided: Callable[[str], bool],
         build: Callable[[str, str, Path], Path],
     ) -> None:
         self.python, self._folder, self._provided, self._build = python, folder, provided, build
+        self._pins = {name: Pin(version) for name, version in preferred.items()}
         self._constraints = active(constraints, python.markers)
         # A session of its own, since the solve that waits for this build may hold the threads of the run's.
         network = replace(network_settings(sources, _CONNECTIONS), reads_ahead=False)
@@ -99,7 +101,7 @@ class BuildRequirements(AbstractContextManager["BuildRequirements"]):
                 user_requirements(self._lines, self._repository),
                 self.python.markers,
                 user_requirements(self._constraints, self._repository),
-                pins={name: Pin(file.version) for name, file in self._chosen.items()},
+                pins=self._pins | {name: Pin(file.version) for name, file in self._chosen.items()},
                 prereleases=self._repository.sources.pip.flag("pre"),
             )
             files = solve(problem, self._source, None, hints=False).selection.files

@@ -153,7 +153,7 @@ class Builder:
             try:
                 if isolated:
                     more = backend.get_requires_for_build_editable if checkout else backend.get_requires_for_build_wheel
-                    limits = settings.constraints, added.provided, self.is_avoided
+                    limits = settings.constraints, added.provided, added.preferred, self.is_avoided
                     with BuildRequirements(self.sources, python, scratch / "wheels", *limits, self._needed) as wheels:
                         isolated.install(wheels.add([*requires, *settings.requirements, *added.requirements]))
                         isolated.install(wheels.add(more(config)))

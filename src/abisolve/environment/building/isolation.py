@@ -3,7 +3,7 @@
 import os
 import re
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 import pip
+from packaging.version import Version
 
 from abisolve.environment.building.steps import Steps
 from abisolve.environment.dist_info import project_of
@@ -40,6 +41,7 @@ class Additions(NamedTuple):
     sites: Sequence[str] = ()  # folders with locked packages. They come after the build requirements on `sys.path`
     provided: Collection[str] = ()  # the projects there that are never installed anew, whatever version is asked for
     requirements: Sequence[str] = ()
+    preferred: Mapping[str, Version] = {}  # the versions that build requirements take if they can
 
     def search_path(self, usual: str) -> str:
         """A PATH that also has the programs of the locked packages, such as cython or ninja.

@@ -25,6 +25,7 @@ from abisolve.facts.store.database import BUILDS_FOLDER
 from abisolve.model.accelerators import Build
 from abisolve.model.errors import InputError, disk_errors
 from abisolve.model.filenames import parse_version, split_filename, wheel_rank
+from abisolve.model.installation import Provenance
 from abisolve.model.package_file import Built, PackageFile
 from abisolve.model.remarks import Rejection
 from abisolve.model.urls import commit_of, is_vcs, local_path
@@ -144,7 +145,18 @@ class Workshop:
         files = [solved.files[name] for name in sorted(names)]
         # A build that asks for a framework only as it runs must not get another. It fails, and is given this one.
         provided = {*providers.given, *filter(self._target.rules.is_framework, solved.files)}
-        return Additions(self._locked.sites(files), provided, providers.requirements)
+        # Another build requirement may need a newer release of a plain helper, as hatchling does of packaging.
+        helpers = {
+            name: solved.files[name].version
+            for name in set(providers.given) - set(providers.against)
+            if self._is_from_index(solved.files[name]) and not solved.solution.selection.requires[name]
+        }
+        return Additions(self._locked.sites(files), provided - helpers.keys(), providers.requirements, helpers)
+
+    def _is_from_index(self, file: PackageFile) -> bool:
+        if file.is_installed and (keeping := self._inputs.keeping):
+            return keeping.inventory.packages[file.name].provenance in (Provenance.INDEX, Provenance.CONDA)
+        return file.source is not None
 
     def _builder(self, source: PackageFile) -> Builder:
         assert self.python is not None
