@@ -53,9 +53,11 @@ def test_an_sdist_keeps_its_empty_folders():
 
 def test_which_changes_call_for_a_new_build():
     counted = ["demo/api_pb2.py", "../common/api.c", "../one.c", "../linked/api.h"]
-    others = ["demo/_version.py", "runs/1.json", "../unrelated/a.c", "requirements-dev.txt"]
+    others = ["demo/_version.py", "runs/1.json", "../unrelated/a.c", "../build/log", "requirements-dev.txt"]
     files = dict.fromkeys([*counted, *others, "demo/__init__.py"], "# abisolve: built in wheels/demo\n")
-    root = folder(files | {"setup.py": "glob('../common/*.c'), '../one.c'"}, "*_pb2.py\n_version.py\nruns/\n")
+    root = folder(
+        files | {"setup.py": "glob('../common/*.c'), '../one.c', '../build'"}, "*_pb2.py\n_version.py\nruns/\n"
+    )
     (root / "include").symlink_to("../linked")
     for name in (*counted, *others):
         before = digest(root)

@@ -87,6 +87,7 @@ def digest_of(root: Path, files: Collection[Path]) -> str:
     digest = hashlib.sha256()
     with disk_errors(f"cannot read {root}"):
         named = [root / os.fsdecode(path) for name in _BUILD_FILES for path in _OUTSIDE.findall(_start(root / name))]
+        named = [path for path in named if {"dist", *_OUTPUT_FOLDERS}.isdisjoint(path.relative_to(root).parts)]
         places = {path.resolve() for path in (*named, *files) if os.path.exists(path) and path.is_dir()}
         outside = sorted(place for place in places if not (place.is_relative_to(root) or root.is_relative_to(place)))
         beside = [(place, path) for place in outside for path in source_files(place).counted]
@@ -101,7 +102,7 @@ def digest_of(root: Path, files: Collection[Path]) -> str:
 def clean_copy(root: Path, files: SourceFiles, folder: Path, is_users: bool) -> Path:
     """Copy a project to a place within a new folder, and return that place.
 
-    Around a folder of the user's, its neighbours stand as links: a build may ask git for its version, or read ../common.
+    The neighbours of a user's folder stand around it as links: a build may ask git for its version, or read ../common.
     """
     repositories = [parent for parent in root.parents if os.path.exists(parent / ".git")]
     top = min([root, *root.parents[:2], *repositories], key=lambda path: len(path.parts)) if is_users else root
