@@ -103,12 +103,18 @@ def mmcv(torches, publisher):
     return wheels
 
 
-def test_files_of_one_name_on_each_page_are_told_apart(mmcv, publisher, lock):
+def test_files_of_one_name_on_each_page_are_told_apart(mmcv, publisher, lock, install):
     outcome = lock("torch==2.3.0\next", *publisher.rule(MMCV))
     assert mmcv["2.3"].sha256 in outcome.text
     outcome = lock("ext", "-U")
     assert (outcome.pins["torch"], mmcv["2.4"].sha256 in outcome.text) == ("2.4.1", True)
     assert outcome.runs("import ext.ops", "pip")
+    assert "pip would keep one that is installed" in outcome.err
+    assert "was replaced" not in outcome.err
+    environment = Environment("venv", torch("2.3.0"), mmcv["2.3"])
+    installed = install(environment, "--allow-replace", "ext", "-r", "requirements.txt")
+    assert (installed.code, environment.error("import ext.ops")) == (0, None), installed.err
+    assert environment.versions["torch"] == "2.4.1"
 
 
 def test_a_wheel_on_the_wrong_page_is_not_taken_without_its_module(mmcv, publisher, lock, refused):

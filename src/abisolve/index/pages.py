@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from urllib.parse import quote, urljoin
 
 from abisolve.data.project_names import TORCH
@@ -151,7 +151,8 @@ class Pages:
         if any(secrets):
             self.digests.pop(url, None)
         else:
-            packed = zlib.compress(marshal.dumps(tuple(page), MARSHAL_VERSION), 1)
+            row = page[: 4 if page.next_part else 3]  # earlier releases share the cache, and know three
+            packed = zlib.compress(marshal.dumps(cast("Row", row), MARSHAL_VERSION), 1)
             self._database.put(key, [("state", pack(fresh)), ("page", packed)])
         return page
 

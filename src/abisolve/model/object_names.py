@@ -98,11 +98,9 @@ def is_named(path: str, names: Collection[str], *, in_full: bool = False) -> boo
         if glob_folder:
             if glob_folder == folder and matches(name, (pattern,)):
                 return True
-        elif (_is_specific(glob) and any(matches(spelling, (glob,)) for spelling in spellings)) or any(
-            _is_filled_in(glob, spelling, names) for spelling in spellings
-        ):
+        elif _is_specific(glob) and any(matches(spelling, (glob,)) for spelling in spellings):
             return True
-    return False
+    return any(_is_filled_in(glob, spelling, names) for glob in names if "*" in glob for spelling in spellings)
 
 
 def _is_filled_in(glob: str, spelling: str, names: Collection[str]) -> bool:

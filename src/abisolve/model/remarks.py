@@ -167,6 +167,7 @@ class Notice(RemarkKind):
     PIP_NEEDS_FLAG = auto()
     NO_HASHES = auto()
     REPLACED = auto()
+    SAME_VERSION = auto()
     BACKEND = auto()
     NOT_FROM_BACKEND = auto()
     TAKEN_FROM_CONDA = auto()

@@ -300,6 +300,10 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.NO_HASHES: lambda names: (
         f"the lock has no hashes, because pip refuses them beside {listed(names)}, from source"
     ),
+    Notice.SAME_VERSION: (
+        "{name} is another build of the same version, and pip would keep one that is installed: "
+        "uninstall that first, or run `abisolve install --allow-replace {name} -r` on the lock"
+    ).format,
     Notice.REPLACED: "{filename} was replaced under its name; the new file was checked and hashed".format,
     Notice.BACKEND: _backend,
     Notice.NOT_FROM_BACKEND: "{file} is from the usual indexes: the index of {backend} never built it".format,

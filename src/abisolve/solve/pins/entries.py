@@ -155,8 +155,13 @@ class _PipEntries:
         for file, archive in zip(files, archives, strict=True):
             old = self._solved.inputs.earlier.get(file.name)
             changed = old and old.version == str(file.version) and old.all_hashes and found[file] not in old.all_hashes
-            if archive.was_replaced or (changed and not file.sha256):
+            is_prebuilt = file.name in self._solved.prebuilt  # each torch's page may have a file of this name
+            if archive.was_replaced or (changed and not file.sha256 and not is_prebuilt):
                 self.notices.append(Notice.REPLACED(filename=file.filename))
+            if is_prebuilt and old and old.all_hashes and found[file] not in old.all_hashes:
+                version = Version(self._repository.metadata(file).version)
+                if str(version) == old.version.partition("+")[0]:
+                    self.notices.append(Notice.SAME_VERSION(name=file.name))
         return found
 
     def _requirement(self, file: PackageFile, has_hash: bool, is_renamed: bool) -> str:
