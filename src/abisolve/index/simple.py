@@ -40,7 +40,9 @@ class Link(NamedTuple):
 def parse_page(body: bytes, content_type: str, url: str, clean: Callable[[str], str] = str) -> Releases:
     """The links of a JSON or HTML page, by release. `clean` takes the login out of a link."""
     try:
-        rows = _from_json(json.loads(body)) if "json" in content_type else _from_html(body.decode("utf-8", "replace"))
+        # A static server calls a saved list of releases by some other type.
+        is_json = "json" in content_type or re.match(rb'\s*(\[\s*)?\{\s*"', body)
+        rows = _from_json(json.loads(body)) if is_json else _from_html(body.decode("utf-8", "replace"))
         return by_release((clean(row[0]), *row[1:]) if "@" in row[0] or "?" in row[0] else row for row in rows)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise AccessError(f"{display(url)} is not a valid index page ({type(error).__name__})") from error

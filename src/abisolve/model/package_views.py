@@ -47,6 +47,11 @@ class Views:
         self._platform = platform
         self._views: dict[Package, PackageView] = {}
 
+    def drop_label(self, package: Package) -> None:
+        """From now on, show a package without its local version."""
+        view = self._views[package] = PackageView(package, FORMATS[self._platform.system], self._platform.architecture)
+        view.version = view.version.partition("+")[0]
+
     def of(self, package: Package) -> Package:
         """A package as this platform sees it."""
         if package not in self._views:

@@ -72,7 +72,8 @@ class Publishers:
     def _private_index(self, name: str, rule: PrebuiltRule) -> str | None:
         """The index that makes a project the user's, if one does. A page's project may only share its name.
 
-        An index is public if it is PyPI or has PyPI's files of the project. The user's rule vouches for the main one.
+        An index is public if it is PyPI or has PyPI's files of the project. The user's rule vouches for the main one,
+        where that stands in for PyPI.
         """
         locations = self._repository.finder.locations
         if route := next((route for route in locations.routes if route.project == name), None):
@@ -81,7 +82,8 @@ class Publishers:
         everywhere = list(self._repository.project(name).all_links())
         # Find-links beside an index hold builds of its project. Without one, they may hold a project of the user's.
         links = [entry for entry in everywhere if entry[1] in indexes] or (everywhere if rule.is_shipped else [])
-        vouched = {default_index().rstrip("/"), *(() if rule.is_shipped else locations.indexes[:1])}
+        pypi = default_index().rstrip("/")
+        vouched = {pypi, *(() if rule.is_shipped or pypi in locations.indexes else locations.indexes[:1])}
         mirrors = {index for _, index, link in links if link.sha256 and link.sha256 == PUBLIC_FILES.get(name)}
         # PyPI takes no local version, so an index that has one is more than a mirror.
         public = vouched | (mirrors - {index for version, index, _ in links if version.local})

@@ -6,16 +6,18 @@ The analysis is imported inside the functions here, since a run whose reports ar
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from abisolve.model.errors import AccessError
 from abisolve.model.faults import Fault, ImportRole, LinkReport, Unknown
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.object_names import is_foreign, module_path, stem
 from abisolve.model.package import CandidatePackage, Package
 from abisolve.model.package_file import PackageFile
 from abisolve.model.package_views import Views
-from abisolve.model.remarks import Doubt, GpuCause, Remark
+from abisolve.model.remarks import Cause, Circumstance, Doubt, GpuCause, Remark
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Sighting
@@ -54,6 +56,12 @@ def unchecked(
     return tuple(found)
 
 
+def _lacks_symbols(fault: Fault) -> bool:
+    """Whether the loader misses symbols, and not for the ABI of std::string."""
+    is_other_abi = fault.note is not None and fault.note.kind is Circumstance.STRING_ABI
+    return fault.basis == "loader" and bool(fault.symbols) and not is_other_abi
+
+
 class Linker:
     """The solver's `LinkJudge` for one target. It runs the analysis only when the cache has no answer."""
 
@@ -64,6 +72,7 @@ class Linker:
         self._views = Views(target.interpreter.platform)
         self._probes: dict[Sighting, Probe] = {}
         self._in_memory: set[CandidatePackage] = set()
+        self._mislabelled: set[CandidatePackage] = set()
 
     def check(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
@@ -85,6 +94,8 @@ class Linker:
 
         subject = self._identities(binaries), requires, everything
         report = self._cache.judged(f"{len(files)} packages together", subject, work, history)
+        if self._drops_a_label(report.faults, files.values()):
+            return self.check(files, requires, everything)
         # A symbol index must not be able to add a project to a lock, so such a need is read again from the files.
         if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):
             return self.check(files, requires, everything)
@@ -117,7 +128,9 @@ class Linker:
 
         if not (user.is_binary and provider.is_binary):
             return ()
-        return self._cache.judged(f"{user} with {provider}", (self._identities([user, provider]), earlier), work).faults
+        subject = self._identities([user, provider]), earlier
+        faults = self._cache.judged(f"{user} with {provider}", subject, work).faults
+        return self.pair(user, provider, earlier) if self._drops_a_label(faults, [user, provider]) else faults
 
     def probe(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
         if not (user.is_binary and provider.is_binary):
@@ -133,7 +146,42 @@ class Linker:
             return LinkReport(faults=(fault,) if fault else ())
 
         subject = "probe", self._identities([*seen.files, user, provider]), seen.fault
-        return self._cache.judged(f"{user} with {provider}", subject, work).faults
+        faults = self._cache.judged(f"{user} with {provider}", subject, work).faults
+        return self.probe(seen, user, provider) if self._drops_a_label(faults, [user, provider]) else faults
+
+    def is_not_built_for(self, user: PackageFile, provider: PackageFile, series: Collection[Series]) -> bool:
+        """Whether a wheel's symbols show that it was built against no release of some series of its provider.
+
+        Only builds like the provider's are compared. A wheel for the other ABI of std::string shows nothing.
+        """
+        versions = (v for v in self._repository.versions(provider.name) if v.release[:2] in series)
+        alike = (v for v in versions if v.local == provider.version.local and not v.is_prerelease)
+        releases = [file for version in alike for file in self._repository.files(provider.name, version)[:1]]
+        return bool(releases) and all(any(map(_lacks_symbols, self.pair(user, file, ()))) for file in releases)
+
+    def _drops_a_label(self, faults: Iterable[Fault], files: Iterable[PackageFile]) -> bool:
+        """Stop believing a local version that is behind one of these faults, if the wheel's symbols disprove it."""
+        by_name = {file.name: file for file in files}
+        for fault in faults:
+            if fault.cause and fault.cause.kind is Cause.BUILT_AGAINST:
+                user, provider = by_name.get(fault.package), by_name.get(fault.providers[0])
+                if user and provider and self._is_mislabelled(user, provider):
+                    self._mislabelled.add(package := self._repository.package(user))
+                    self._views.drop_label(package)
+                    return True
+        return False
+
+    def _is_mislabelled(self, user: PackageFile, provider: PackageFile) -> bool:
+        from abisolve.link.analysis.evidence.built_against import labelled_series
+
+        series = labelled_series(provider.name, user.version.local or "")
+        # No index is asked about what is installed.
+        if user.is_installed or self._repository.package(user) in self._mislabelled:
+            return False
+        with suppress(AccessError):  # the label stands, as long as nothing can be read against it
+            is_for_another = series and provider.version.release[:2] not in series
+            return bool(is_for_another) and self.is_not_built_for(user, provider, series)
+        return False
 
     def environment(self, files: Iterable[PackageFile], requires: Mapping[str, Sequence[str]]) -> Environment:
         """These files, for questions to the analysis that are not cached."""
@@ -204,7 +252,7 @@ class Linker:
         packages = list(map(self._repository.package, files))
         unhashed = [package for package in packages if not package.file.sha256]
         list(self._repository.session.lookups.map(lambda package: package.identity, unhashed))
-        return [package.identity for package in packages]
+        return [package.identity + " unlabelled" * (package in self._mislabelled) for package in packages]
 
     def _opened(self, files: Iterable[PackageFile]) -> list[Package]:
         """The packages, with their lists of files read. This frees the tables of the releases that they replace."""

@@ -6,7 +6,7 @@ solver unread, and it judges them. A claim may be wrong, so the nearest others a
 
 import re
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -15,6 +15,7 @@ from packaging.version import Version
 from abisolve.data.project_names import TORCH
 from abisolve.link.analysis.evidence.built_against import Series, labelled_series, tied_objects
 from abisolve.model.accelerators import Build, labelled
+from abisolve.model.errors import AccessError, CorruptError
 from abisolve.model.filenames import parse_version
 from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import is_exact
@@ -27,7 +28,7 @@ from abisolve.solve.limits import Limits, release_of
 from abisolve.solve.linking.linker import Linker
 from abisolve.solve.prebuilt.torch_builds import TorchBuild, torch_build
 from abisolve.util.caching import cached_method
-from abisolve.util.grouping import unique
+from abisolve.util.grouping import grouped, unique
 
 _SERIES_SHOWN = 3
 
@@ -36,8 +37,9 @@ class Effort(NamedTuple):
     """How far to look."""
 
     releases: int = 5  # of the project, where each has a page. GitHub allows 60 requests an hour
-    misfits: int = 3  # the wheels that are read although their claims do not fit
+    misfits: int = 3  # the wheels that are read though named for another torch. Twice as many for another accelerator
     with_neighbours: bool = False  # also the pages of other minor versions of CUDA
+    with_other_series: bool = False  # also the pages of the series of torch before and after
     is_hasty: bool = False  # look no further than the first release whose claims fit
 
 
@@ -50,8 +52,10 @@ class Claim(NamedTuple):
     def fits(self, torch: TorchBuild | None) -> bool:
         if torch is None:
             return True
-        is_for_series = not self.series or torch.file.version.release[:2] in self.series
-        return is_for_series and (self.build is None or self.build.agrees_with(torch.build))
+        return self.is_for_series(torch) and (self.build is None or self.build.agrees_with(torch.build))
+
+    def is_for_series(self, torch: TorchBuild) -> bool:
+        return not self.series or torch.file.version.release[:2] in self.series
 
     def distance(self, torch: TorchBuild | None) -> tuple[bool, int, bool, int]:
         """A key that is smaller for a claim that is nearer to a torch."""
@@ -117,9 +121,25 @@ class Shortlists:
         if effort.is_hasty and fitting:
             newest = max(release_of(file.version) for file in fitting)
             misfits = [offer for offer in misfits if not pin and release_of(offer.file.version) > newest]
-        tried = unique(offer.file for offer in (*kept, *misfits[: effort.misfits]))
-        claims = dict(offers)
-        return fitting + [file for file in tried if self._links(file, claims[file], torch)]
+        # A name that is wrong about CUDA and one that is wrong about torch do not crowd each other out.
+        kinds = grouped((offer.claim.is_for_series(torch), offer) for offer in misfits)
+        nearest = (*kinds.get(True, [])[: 2 * effort.misfits], *kinds.get(False, [])[: effort.misfits])
+        linking = [file for file, claim in unique([*kept, *nearest]) if self._is_sound(file, claim, torch)]
+        # A wheel on the wrong page must not hide the right one of the same name.
+        names = {file.filename for file in linking}
+        hiding = [file for file in fitting if file.filename in names and self._linker.pair(file, torch.file, ())]
+        return list(unique(file for file in (*fitting, *linking) if file not in hiding))
+
+    def _is_sound(self, file: PackageFile, claim: Claim, torch: TorchBuild) -> bool:
+        """As `_links`. A damaged file or a dead link is no error, since it is named for something else."""
+        try:
+            return self._links(file, claim, torch)
+        except CorruptError:
+            return False
+        except AccessError as error:
+            if error.status not in (403, 404, 410):
+                raise
+            return False
 
     @cached_method
     def _links(self, file: PackageFile, claim: Claim, torch: TorchBuild) -> bool:
@@ -134,9 +154,9 @@ class Shortlists:
         if claim.build == Build() != torch.build and environment.build_of(package, paths) == Build():
             return False
         # The judge would say the same of a wheel for another series, once it had read torch's libraries.
-        is_for_series = claim._replace(build=None).fits(torch)
-        if not is_for_series and tied_objects(environment, package, paths, linker.package(torch.file)):
-            return False
+        if not claim.is_for_series(torch) and tied_objects(environment, package, paths, linker.package(torch.file)):
+            if not linker.is_not_built_for(file, torch.file, claim.series):
+                return False
         return not linker.pair(file, torch.file, ())
 
     def _offers(self, name: str, specifier: SpecifierSet, torch: TorchBuild | None, effort: Effort) -> list[Offer]:
@@ -145,7 +165,11 @@ class Shortlists:
         version, backends = (torch.file.version, torch.backends(effort.with_neighbours)) if torch else (None, [])
         pin = self._problem.pins.get(name)
         for rule in self.publishers.rules_for(name):
-            for fields, page in self._pages(name, specifier, rule, version, backends, effort.releases):
+            torches = [version]
+            if version and effort.with_other_series and has_field(rule, "torch"):
+                torches += (Version(f"{version.major}.{n}.0") for n in (version.minor - 1, version.minor + 1) if n >= 0)
+            pages = (self._pages(name, specifier, rule, one, backends, effort.releases) for one in torches)
+            for fields, page in chain.from_iterable(pages):
                 files = [file for file in page.usable if self._admits(specifier, name, file.version)]
                 files = [
                     f for f in files if f.yanked is None or is_exact(specifier) or (pin and pin.version == f.version)
