@@ -8,6 +8,7 @@ from abisolve.data import rules_file
 from abisolve.packages import publishers
 from kit import torches
 from kit.environments import Environment
+from kit.managers import Project
 from kit.publishers import TIED, Publisher, extension, ops, symbol, torch
 from kit.wheels import sdist
 
@@ -102,3 +103,21 @@ def test_a_main_index_beside_pypi_is_private(publisher, index, servers, lock, mo
     publisher.page("/links.html", built_for("2.4", "torch2.4"))
     outcome = lock("ext", *publisher.rule("/links.html"), "--index-url", private.url, "--extra-index-url", index.url)
     assert (outcome.pins, publisher.server.log) == ({"ext": "1.5"}, [])
+
+
+def test_a_cpu_build_that_is_named_for_cuda_yields_to_a_real_one(publisher, index, lock):
+    index.add(torch("2.6.0", "124"))
+    wheels = extension("1.0+pt26cu124", symbol("2.6")), extension("1.0+pt26cu121", symbol("2.6"), 12)
+    publisher.page("/links.html", *wheels)
+    options = publisher.rule("/links.html")
+    assert lock("ext", *options).pins == lock("ext").pins == {"ext": "1.0+pt26cu121", "torch": "2.6.0"}
+
+
+def test_fix_writes_a_mislabelled_wheel_as_a_source(publisher, index, abisolve, monkeypatch):
+    publisher.page("/links.html", built_for("2.3", "torch2.4"), built_for("2.4", "torch2.3cxx11abiTRUE"))
+    project = Project("uv", index, monkeypatch)
+    project.write("torch", "ext")
+    outcome = abisolve("fix", "uv.lock", *publisher.rule("/links.html"))
+    assert outcome.code == 0, outcome.err
+    assert project.import_error("import ext, torch; assert torch.BUILD == '2.4.0'") is None
+    assert abisolve("fix", "--check").code == abisolve("check", "uv.lock").code == 0

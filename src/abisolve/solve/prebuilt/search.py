@@ -42,7 +42,7 @@ _log = logging.getLogger(__name__)
 
 _HASTY, _USUAL = Effort(is_hasty=True), Effort()
 _NEIGHBOURS = Effort(with_neighbours=True, is_hasty=True)
-_THOROUGH = Effort(releases=20, misfits=16, with_neighbours=True)
+_THOROUGH = Effort(releases=20, misfits=16, with_neighbours=True, with_other_series=True)
 
 
 class Found(NamedTuple):

@@ -31,6 +31,7 @@ from abisolve.util.caching import cached_method
 from abisolve.util.grouping import grouped, unique
 
 _SERIES_SHOWN = 3
+_RIVALS = 4  # the wheels of one release that are read to find one for a GPU
 
 
 class Effort(NamedTuple):
@@ -116,6 +117,8 @@ class Shortlists:
         fitting = [offer.file for offer in offers if offer.claim.fits(torch)]
         if torch is None or self._linker is None:
             return fitting
+        if torch.build != Build() and name not in self._problem.pins:
+            fitting = self._gpu_build_first(fitting)
         pin, misfits = self._problem.pins.get(name), [offer for offer in offers if not offer.claim.fits(torch)]
         kept = [offer for offer in misfits if pin and offer.file.version == pin.version]
         if effort.is_hasty and fitting:
@@ -129,6 +132,18 @@ class Shortlists:
         names = {file.filename for file in linking}
         hiding = [file for file in fitting if file.filename in names and self._linker.pair(file, torch.file, ())]
         return list(unique(file for file in (*fitting, *linking) if file not in hiding))
+
+    def _gpu_build_first(self, files: list[PackageFile]) -> list[PackageFile]:
+        """The files, led by one of the same release that is for a GPU, if the first only says that it is."""
+        rivals = [file for file in files if release_of(file.version) == release_of(files[0].version)][:_RIVALS]
+        found = (file for file in rivals if len(rivals) > 1 and not self._is_for_the_cpu(file))
+        return list(unique([*islice(found, 1), *files]))
+
+    def _is_for_the_cpu(self, file: PackageFile) -> bool:
+        """Whether a wheel's objects show no accelerator."""
+        assert self._linker is not None
+        package = self._linker.package(file)
+        return self._linker.environment([file], {}).build_of(package, list(package.listing.objects)) == Build()
 
     def _is_sound(self, file: PackageFile, claim: Claim, torch: TorchBuild) -> bool:
         """As `_links`. A damaged file or a dead link is no error, since it is named for something else."""
@@ -151,12 +166,13 @@ class Shortlists:
         environment, package = linker.environment([file], {}), linker.package(file)
         paths = list(package.listing.objects)
         # A build for the CPU links beside any torch, and then fails at the first tensor on a GPU.
-        if claim.build == Build() != torch.build and environment.build_of(package, paths) == Build():
+        if claim.build == Build() != torch.build and self._is_for_the_cpu(file):
             return False
         # The judge would say the same of a wheel for another series, once it had read torch's libraries.
-        if not claim.is_for_series(torch) and tied_objects(environment, package, paths, linker.package(torch.file)):
-            if not linker.is_not_built_for(file, torch.file, claim.series):
-                return False
+        framework = linker.package(torch.file)
+        is_tied = not claim.is_for_series(torch) and tied_objects(environment, package, paths, framework)
+        if is_tied and not linker.is_not_built_for(file, torch.file, claim.series):
+            return False
         return not linker.pair(file, torch.file, ())
 
     def _offers(self, name: str, specifier: SpecifierSet, torch: TorchBuild | None, effort: Effort) -> list[Offer]:
