@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from abisolve.data import rules_file
-from kit.channels import VERSION, Channel, conda, python
+from kit.channels import VERSION, Channel, conda, project, python
 from kit.managers import Project, bounds, judged
 from kit.native import library, module
 from kit.wheels import metadata, sdist, wheel
@@ -88,12 +88,6 @@ def test_a_source_comes_survives_an_upgrade_follows_torch_and_goes(world, abisol
     assert managed.import_error("import addon") is None
     assert judged(abisolve("check", managed.lock, "--json")) == {"addon": "1.0", "torch": "2.2.1"}
 
-    publish(managed.index, "2.3", extension("at_c"))
-    before = managed.files
-    assert summary(fix("--check")) == {"torch2.2": "kept", "torch<2.3": "kept"}
-    newer = {"torch2.2": "removed", "torch<2.3": "removed", "torch2.3": "added"}
-    assert (summary(fix("--check", "--prebuilt"), 1), managed.files) == (newer, before)
-
     managed.replace('["torch",', '["torch<2.2",')
     assert summary(fix()) == {"torch2.2": "removed", "torch<2.3": "removed", "torch2.1": "added"}
     assert judged(abisolve("check", managed.lock, "--json")) == {"addon": "1.0", "torch": "2.1.0"}
@@ -102,6 +96,17 @@ def test_a_source_comes_survives_an_upgrade_follows_torch_and_goes(world, abisol
     assert summary(fix()) == {"torch2.1": "removed"}
     assert managed.manifest.read_text() == original.replace('"addon"', '"other"')
     assert not Path("was-built").exists()
+
+
+def test_only_the_flag_moves_a_source_that_serves(world):
+    managed, fix = world("uv")
+    managed.write("torch", "addon")
+    fix("--prebuilt")
+    publish(managed.index, "2.3", extension("at_c"))
+    before = managed.files
+    assert summary(fix("--check")) == {"torch2.2": "kept", "torch<2.3": "kept"}
+    newer = {"torch2.2": "removed", "torch<2.3": "removed", "torch2.3": "added"}
+    assert (summary(fix("--check", "--prebuilt"), 1), managed.files) == (newer, before)
 
 
 def test_plain_fix_names_the_flag_when_uv_cannot_build(world):
@@ -168,6 +173,7 @@ def test_everything_is_restored_when_the_manager_fails(world):
     uv, fix = world("uv")
     uv.write("torch", "addon", "absent ; sys_platform == 'win32'")
     before = uv.files
+    assert ("note: add addon @ " in fix("--prebuilt", "--check").err, uv.files) == (True, before)
     assert (fix("--prebuilt").code, uv.files) == (1, before)
 
 
@@ -208,3 +214,46 @@ def test_pixi_gets_the_wheel_and_keeps_its_python(world):
     pixi.replace('addon = "*"', 'other = "*"')
     assert set(summary(fix()).values()) == {"removed"}
     assert pixi.manifest.read_text() == original.replace("addon", "other")
+
+
+def test_condas_torch_goes_back_to_one_that_has_a_wheel(world):
+    pixi, fix = world("pixi")
+    channel = Channel(pixi.index)
+    for version, symbol in (("2.2.0", "at_b"), ("2.3.0", "at_c")):
+        files = {"lib/libtorch.so": library("libtorch.so", symbol)}
+        channel.add(project("torch", version, module(needs=["libtorch.so"]), files, conda_name="pytorch"))
+    dependencies = '[dependencies]\npython = "*"\npytorch = "*"\n\n[pypi-dependencies]\naddon = "*"\n'
+    pixi.manifest.write_text(pixi.pixi_workspace() + dependencies)
+    Path("map.json").write_text('{"pytorch": "torch"}')
+    outcome = fix("--prebuilt")
+    assert summary(outcome).keys() >= {"torch2.2", "pytorch<2.3"}
+    assert judged(outcome)["torch"] == "2.2.0"
+
+
+def test_libraries_that_pyg_opens_by_a_name_in_two_parts_hold_torch(world, index):
+    """Its real wheels have no module, and do not require torch."""
+    uv, fix = world("uv", sdist("torch-scatter"))
+    code = (
+        "import ctypes, torch\nfor name in ['_scatter']:\n    ctypes.CDLL(__path__[0] + '/' + name + '_cpu' + '.so')\n"
+    )
+    ops = library("_scatter_cpu.so", uses="at_b", needs=["libtorch.so"])
+    files = {"torch_scatter/__init__.py": code, "torch_scatter/_scatter_cpu.so": ops}
+    publish(index, "2.2", wheel("torch-scatter", "1.0", files, tag=TAG))
+    Path("rules.toml").write_text(Path("rules.toml").read_text().replace("addon", "torch-scatter"))
+    uv.write("torch", "torch-scatter")
+    assert summary(fix("--prebuilt")) == {"torch2.2": "added", "torch<2.3": "added"}
+    assert uv.import_error("import torch_scatter") is None
+
+
+def test_ops_that_the_main_import_does_not_load_hold_torch(world, index):
+    """As mmcv's, for which alone its wheel is wanted."""
+    uv, fix = world("uv")
+    files = {
+        "addon/__init__.py": "import torch\n",
+        "addon/ops.py": "import importlib\nimportlib.import_module('addon.' + '_ext')\n",
+        "addon/_ext.abi3.so": module(uses="at_b", needs=["libtorch.so"]),
+    }
+    publish(index, "2.2", wheel("addon", "1.0", files, tag=TAG))
+    uv.write("torch", "addon")
+    assert summary(fix("--prebuilt")) == {"torch2.2": "added", "torch<2.3": "added"}
+    assert (fix().json["changed"], uv.import_error("import addon.ops")) == (False, None)

@@ -55,6 +55,7 @@ class Manager:
     offline_flags: ClassVar[Sequence[str]] = ()  # none: it cannot be kept from the network
     locks_scripts: ClassVar[bool] = False  # a manifest may be a script, whose lock is SCRIPT.lock
     bounds_key: ClassVar[Keys] = ("dependency-groups", BOUNDS_GROUP)  # the array that takes the bounds
+    locks_one_url: ClassVar[bool] = False  # a package cannot have a source for each of several targets
     writes_and_fails: ClassVar[bool] = False  # it may end with an error after it has written its lock
 
     def __init__(self, manifest: Path, is_offline: bool = False) -> None:

@@ -161,7 +161,10 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
     manager = projects[0].manager
     if not manager.lock.is_file():
         advice = f"`{manager.name} lock` makes one, as does `abisolve fix`"
-        raise InputError(f"there is no {manager.lock} to check; {advice}")
+        error = InputError(f"there is no {manager.lock} to check; {advice}")
+        for line in projects[0].change_lines(plan_sources(projects, request.settings)):
+            error.add_note(line)
+        raise error
     _judge_first(projects)
     if all(project.target.unchecked for project in projects):  # then no bound can be told to be needed, or needless
         return _Outcome(Changes(), False)

@@ -73,7 +73,14 @@ def plan_sources(projects: Sequence[Project], settings: Settings) -> Changes:
         if len(places) == 1 or all(bound.is_among(limits) for bound in bounds):
             break
         limits = one_per_package(bounds)
-    return _changes(_agreed(sources), one_per_package(bounds), earlier, stored)
+    sources = _agreed(sources)
+    if (manager := projects[0].manager).locks_one_url:
+        names = [bound.name for bound in sources]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            message = f"{manager.title} locks one URL for {twice}, and each of these targets needs another wheel"
+            raise NoSolutionError(message, "name one target, or use `abisolve lock --prebuilt`")
+        earlier += [bound for bound in prebuilt if bound.name in names and bound not in earlier]
+    return _changes(sources, one_per_package(bounds), earlier, stored)
 
 
 def _changes(sources: list[Bound], bounds: list[Bound], earlier: Sequence[Bound], stored: Sequence[Bound]) -> Changes:

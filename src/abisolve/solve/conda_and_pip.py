@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from abisolve.data.project_names import TORCH
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.model.accelerators import labelled
 from abisolve.model.errors import Refusal
@@ -34,9 +35,10 @@ from abisolve.solve.conda_builds import (
     match_spec,
     uses_cuda,
 )
+from abisolve.solve.lacking_toolkit import ToolkitSolver
 from abisolve.solve.limits import Limits, Range
 from abisolve.solve.request_inputs import Inputs, upgrades
-from abisolve.solve.solver import Solved, WheelSolver, or_raise
+from abisolve.solve.solver import Solved, or_raise
 from abisolve.solve.strategy_refusals import NoCondaSolution
 from abisolve.solve.torch_backends import with_best_backend
 from abisolve.targets.gpu import newest_cuda
@@ -307,7 +309,7 @@ class _Search:
             keeps_conda_modules=not may_lose_modules,
             is_placeholder=self._is_placeholder,
         )
-        wheels = WheelSolver(self._session, self._inputs, prefix.target)
+        wheels = ToolkitSolver(self._session, self._inputs, prefix.target)
         solved = or_raise(wheels.solve(limits, hints=self._hints and step is self._start))
         moves = dict(solved.solution.moves)
         for name, conflict in (*step.causes, *step.taken):
@@ -368,6 +370,9 @@ class _Search:
                     bans = {f"{name}-{failing}" for failing in (version, *older)}
                 changed = conda_request._replace(banned=conda_request.banned | bans)
                 yield step._replace(conda_request=changed, causes=(*step.causes, (file.name, conflict)))
+        if not conflict and TORCH in refusal.also_blamed and (torch := prefix.files.get(TORCH)):
+            # No publisher's page has a wheel for conda's torch.
+            yield step._replace(conda_request=conda_request.limited(f"{prefix.conda_names[TORCH]} <{torch.release}"))
         for requirement in (*refusal.requirements, *refusal.finder.stated) if not conflict else ():
             present = prefix.files.get(requirement.name)
             if present and not requirement.file and not requirement.admits(present):
