@@ -6,6 +6,7 @@ Only the command line is used here. The README.md in each data/release-* says wh
 import json
 import re
 import shlex
+import shutil
 import subprocess
 from datetime import date, timedelta
 from pathlib import Path
@@ -398,3 +399,26 @@ def test_the_libraries_of_a_host_profile(check):
         "i": "optional",
     }
     assert [entry["missing_versions"] != [] for entry in report["objects"][3:5]] == [False, True]
+
+
+def test_a_built_wheel_stays_locked_until_what_it_was_built_against_moves(abisolve):
+    shutil.copytree(DATA.with_name("release-3"), ".", dirs_exist_ok=True)
+    stored = Path("built.txt").read_text()
+    outcome = abisolve("lock", "built.in")
+    assert (outcome.code, "runs its code" in outcome.err) == (0, False), outcome.err
+    assert Path("built.txt").read_text() == stored
+    assert abisolve("check", "built.txt", "--strict").code == 0
+
+    Path("edited.txt").write_text(re.sub(r" \\\n +--hash=\S+", "", stored).replace("base==1.0", "base==2.0"))
+    stale = abisolve("check", "edited.txt", "--strict")
+    assert (stale.code, "built against base 1.0" in stale.out + stale.err) == (1, True)
+    Path("built.in").write_text(Path("built.in").read_text().replace("base<2", "base>=2"))
+    assert abisolve("lock", "built.in", "--check").code == 1
+
+
+def test_a_lock_of_stated_requirements_stays_as_it_is_and_unproved(abisolve):
+    shutil.copytree(DATA.with_name("release-3"), ".", dirs_exist_ok=True)
+    assert abisolve("lock", "stated.in", "--check").code == 0
+    assert (abisolve("check", "stated.txt").code, abisolve("check", "stated.txt", "--strict").code) == (0, 1)
+    assert abisolve("lock", "stated.in").code == 0
+    assert "taken as stated" in Path("stated.txt").read_text()
