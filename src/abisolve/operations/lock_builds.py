@@ -55,7 +55,7 @@ def with_wheel_folder(
 def _with_options_of(old: str, typed: str) -> str:
     """The command for the header of a lock that goes on building: the old one, if it says no more than that."""
     rest = re.sub(r" (?:--build|--wheel-dir=\S*|'--wheel-dir=[^']*')(?= |$)", "", old)
-    return old if rest == typed else f"{typed} --build"
+    return old if sorted(rest.split()) == sorted(typed.split()) else f"{typed} --build"
 
 
 def built_together(solutions: Sequence[Solved]) -> list[Solved]:
