@@ -1,6 +1,7 @@
 """The checks before a build, the variables that it is given, and the extension that it may leave out."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -14,9 +15,9 @@ from abisolve.environment.building.steps import BuildError
 from abisolve.environment.building.toolchain import Framework, Toolchain
 from abisolve.model.accelerators import Build, labelled
 from abisolve.model.target import Gpu
-from kit.kernels import gpu_module
+from kit.kernels import gpu_module, gpu_torch
 from kit.native import SUFFIX, module
-from kit.wheels import tree, wheel
+from kit.wheels import buildable, sdist, tree, wheel
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="shell scripts stand for the compilers")
 
@@ -213,3 +214,18 @@ def test_the_real_nvcc_is_found_behind_a_script_and_rejects_a_host_compiler(tool
     with pytest.raises(BuildError) as caught:
         tools(ALWAYS, **machine, CC=str(Path("gcc-99").absolute()))
     assert "unsupported GNU version" in caught.value.message("demo")
+
+
+def test_a_lock_passes_its_gpu_on_and_does_not_vouch_for_what_is_left_out(index, lock, monkeypatch):
+    nvcc = tree("toolkit/bin", {"nvcc": "#!/bin/sh\necho 'release 12.4, V12.4'\n"}) / "nvcc"
+    nvcc.chmod(0o755)
+    monkeypatch.setenv("CUDA_HOME", str(Path("toolkit").absolute()))
+    monkeypatch.delenv("TORCH_CUDA_ARCH_LIST", raising=False)
+    files = buildable("demo", ["torch"], prelude="import os; assert os.environ['TORCH_CUDA_ARCH_LIST'] == '8.0'")
+    stated = wheel("demo", requires=["torch"]).metadata
+    index.add(gpu_torch("2.6.0", "sm_80"), sdist("demo", files=files | {"setup.py": ALWAYS, "PKG-INFO": stated}))
+    for _ in ("built", "kept"):
+        outcome = lock("demo", "--build", "--torch-backend=pypi", "--gpu-arch=A100", "--quiet")
+        assert outcome.code == 0, outcome.err
+        assert re.fullmatch(r"not proved: demo.* without the extension that its source has.*\n", outcome.err)
+    assert lock("demo", "--build", "--torch-backend=pypi", "--gpu-arch=A100", "--strict").code == 1
