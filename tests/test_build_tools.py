@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from abisolve.data.rules_file import load_rules
-from abisolve.environment.building import toolchain
-from abisolve.environment.building.setup_script import GPU, NATIVE, extensions_in
+from abisolve.environment.building import compilers
+from abisolve.environment.building.compilers import Framework, Toolchain
+from abisolve.environment.building.extensions import GPU, NATIVE, extensions_in
 from abisolve.environment.building.steps import BuildError
-from abisolve.environment.building.toolchain import Framework, Toolchain
 from abisolve.model.accelerators import Build, labelled
 from abisolve.model.target import Gpu
 from kit.kernels import gpu_module, gpu_torch
@@ -83,7 +83,7 @@ def tools(monkeypatch, tmp_path):
         for program, text in programs.items():
             (tree("toolkit/bin", {program: f"#!/bin/sh\n{text}\n"}) / program).chmod(0o755)
         monkeypatch.setattr("abisolve.environment.building.nvcc._HOMES", (str(tmp_path / "absent"),))
-        monkeypatch.setattr(toolchain, "detected", lambda: Gpu(None, tuple(present.split()), "detection"))
+        monkeypatch.setattr(compilers, "detected", lambda: Gpu(None, tuple(present.split()), "detection"))
         rules, project = load_rules(), tree("project", {"setup.py": script, "k.cu": ""})
         framework = torch and Framework("torch", "2.6.0", labelled(torch), rules.package("torch"))
         variables = {"PATH": str(tmp_path / "toolkit/bin")} | variables

@@ -267,6 +267,7 @@ def test_nothing_is_built_for_another_machine_or_in_a_dry_run(index, lock, refus
     assert "cannot build ops 1.0 for CPython" in refused(2, "ops\ntorch", "--build", "--platforms", "linux,macos")
     assert "no effect without --build" in lock("torch", "--wheel-dir", "wheels").err
     assert "is not a folder" in refused(2, "ops\ntorch", "--build", "--wheel-dir", "requirements.in")
+    assert "would read a comment" in refused(2, "ops\ntorch", "--build", "--wheel-dir", "my #1")
     assert "a real run would build ops 1.0" in lock("ops\ntorch", "--build", "--dry-run").err
     assert (builds(), os.path.exists("wheels")) == ([], False)
 

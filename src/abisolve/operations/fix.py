@@ -20,10 +20,10 @@ from abisolve.model.results import ProgressCallback, Report
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.opening import open_targets
 from abisolve.projects.planning import Stuck, more_stuck, one_per_package, plan_bounds, preview
+from abisolve.projects.prebuilt_sources import plan_sources
 from abisolve.projects.project import Project
 from abisolve.projects.relocking import Snapshot, apply, bring_up_to_date, change_sources, upgrade_faulty
 from abisolve.projects.trial_bounds import TrialPlanner
-from abisolve.projects.wheel_sources import plan_sources
 from abisolve.reporting import fix_messages
 from abisolve.reporting.fault_messages import fault_summary
 from abisolve.reporting.fix_messages import joint_report

@@ -101,7 +101,7 @@ def _attempt(
         with scratch_folder() as folder:
             installer = Installer(session, inputs.sources, python, folder, solved.lines_by_project(), mutex)
             if any(file.built or not file.is_wheel for file in plan.files.values()):
-                from abisolve.solve.building.strategy import serve  # most installs build nothing
+                from abisolve.solve.building.building_solver import serve  # most installs build nothing
 
                 serve(installer, solved)
             name = installer.install(destination, inventory, plan.files.values(), check=partial(check_unpacked, solved))

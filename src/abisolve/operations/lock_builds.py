@@ -14,7 +14,7 @@ from abisolve.model.lock import Lock, NoteKind
 from abisolve.model.request import LockRequest
 from abisolve.model.urls import local_path, relative_path
 from abisolve.operations.lock_output import Output
-from abisolve.solve.building.strategy import BuildingSolver
+from abisolve.solve.building.building_solver import BuildingSolver
 from abisolve.solve.limits import Limits, release_of
 from abisolve.solve.request_inputs import TargetInputs
 from abisolve.solve.solver import Solved, or_raise
@@ -32,6 +32,8 @@ def with_wheel_folder(
     pins = (pin for one in read for pin in one.earlier.pins)
     earlier = [os.path.dirname(folder) or "." for pin in pins for folder in pin.subjects(NoteKind.BUILT)]
     folder = Path(request.wheel_dir or os.path.normpath(output.folder / next(iter(earlier), "wheels"))).expanduser()
+    if re.search(r"(?:^|\s)#|\$\{|\n", relative_path(folder) if folder.is_absolute() else str(folder)):
+        raise InputError(f"cannot keep wheels in {folder}: pip and uv would read a comment or a variable in that path")
     there = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
     if not there.is_dir():
         raise InputError(f"cannot keep wheels in {folder}: {there} is not a folder")

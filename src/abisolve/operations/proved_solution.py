@@ -39,7 +39,7 @@ def _built(outcome: Solved | Refusal, limits: Limits) -> Solved | Refusal:
     """An outcome with wheels in place of its sources, if the request builds those."""
     if isinstance(outcome, Refusal) or outcome.assessment.errors or not outcome.to_build():
         return outcome
-    from abisolve.solve.building.strategy import BuildingSolver  # most requests build nothing
+    from abisolve.solve.building.building_solver import BuildingSolver  # most requests build nothing
 
     return BuildingSolver(outcome).with_wheels(outcome, limits)
 

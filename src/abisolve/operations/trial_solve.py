@@ -20,7 +20,7 @@ def verified(solved: Solved) -> Solved:
         else:
             runner = TrialRunner(session, inputs.sources, solved.target, folder)
         if inputs.builds and any(file.built or file.is_tree for file in solved.files.values()):
-            from abisolve.solve.building.strategy import serve  # most trials build nothing
+            from abisolve.solve.building.building_solver import serve  # most trials build nothing
 
             serve(runner.installer, solved)
         passed, result, moves = find_working_versions(runner, solved, inputs.request.verify_with, log_trial)

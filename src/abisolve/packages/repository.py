@@ -22,7 +22,7 @@ from abisolve.model.package import CandidatePackage
 from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.remarks import Rejection, Remark, Stated
 from abisolve.model.requires_dist import requirements_of
-from abisolve.model.source_metadata import SourceMetadata
+from abisolve.model.stated_source import SourceMetadata
 from abisolve.model.target import Target
 from abisolve.model.urls import at_commit, display, escaped, filename_of, is_url, is_vcs, local_path, split_hash, to_url
 from abisolve.packages import wheel_sources

@@ -20,7 +20,7 @@ from abisolve.index.remote import RemoteFile
 from abisolve.model.facts import Metadata
 from abisolve.model.package_file import PackageFile
 from abisolve.model.results import Progress, ProgressCallback
-from abisolve.model.source_metadata import SourceMetadata
+from abisolve.model.stated_source import SourceMetadata
 from abisolve.targets.hosts.this_machine import DiskObjects
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ def wordings() -> dict[type[Refusal], Callable[[Any], NoSolutionError]]:
     # Imported late, since most runs refuse nothing.
     from abisolve.reporting import (
         backends,
-        builds,
+        build_failures,
         fix_messages,
         install_plans,
         no_solution,
@@ -22,7 +22,7 @@ def wordings() -> dict[type[Refusal], Callable[[Any], NoSolutionError]]:
     )
 
     table = {kind: partial(wording, error_for=error_for) for kind, wording in backends.REFUSALS.items()}
-    modules = no_solution, target_messages, install_plans, trial_messages, fix_messages, builds
+    modules = no_solution, target_messages, install_plans, trial_messages, fix_messages, build_failures
     return table | {kind: wording for module in modules for kind, wording in module.REFUSALS.items()}
 
 

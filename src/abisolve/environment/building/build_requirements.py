@@ -23,7 +23,7 @@ from abisolve.model.metadata_overrides import Amendments, Override
 from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Origin
 from abisolve.model.request import Settings
-from abisolve.model.source_metadata import SourceMetadata
+from abisolve.model.stated_source import SourceMetadata
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import filename_of
 from abisolve.packages.archive import Archive

@@ -18,11 +18,11 @@ from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBac
 from abisolve.data.rules_file import load_rules
 from abisolve.environment.building.build_requirements import BuildRequirements
 from abisolve.environment.building.build_settings import build_settings
+from abisolve.environment.building.compilers import Framework, Toolchain, Tools
 from abisolve.environment.building.isolation import Additions, IsolatedEnvironment, pip_variables
 from abisolve.environment.building.left_out import LeftOut
 from abisolve.environment.building.source_trees import SourceTree, source_tree
 from abisolve.environment.building.steps import BuildError, Steps
-from abisolve.environment.building.toolchain import Framework, Toolchain, Tools
 from abisolve.facts.store.database import LOG_FOLDER, cache_folder
 from abisolve.formats.archives.metadata import parse_metadata
 from abisolve.index.sources import Sources

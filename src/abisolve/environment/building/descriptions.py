@@ -19,7 +19,7 @@ from abisolve.model.errors import CorruptError, disk_errors
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.requires_dist import requirement_text
-from abisolve.model.source_metadata import SourceDescription
+from abisolve.model.stated_source import SourceDescription
 
 _Files = Mapping[str, bytes]
 _BUILD_FILES = ("PKG-INFO", "pyproject.toml", "setup.py", "setup.cfg")

@@ -23,7 +23,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.metadata_overrides import project_of
 from abisolve.model.remarks import Remark, Stated
 from abisolve.model.rules import Rules
-from abisolve.model.source_metadata import SourceDescription, SourceMetadata
+from abisolve.model.stated_source import SourceDescription, SourceMetadata
 from abisolve.model.urls import display, local_path, to_url
 from abisolve.packages.archive import Archive
 from abisolve.packages.pure_sdists import is_pure_sdist

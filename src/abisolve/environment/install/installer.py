@@ -35,8 +35,8 @@ from abisolve.util.processes import run_child
 
 if TYPE_CHECKING:
     from abisolve.environment.building.builder import BuiltWheel
+    from abisolve.environment.building.compilers import Tools
     from abisolve.environment.building.isolation import Additions
-    from abisolve.environment.building.toolchain import Tools
 
 _LINES_SHOWN = 20
 

@@ -15,7 +15,7 @@ from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.lock_format import Choice, Variant
 from abisolve.index.sources import Option
 from abisolve.managers.project_lock import ProjectLock, as_release, locked_commit_url, sha256_of
-from abisolve.managers.uv.builds import build_options
+from abisolve.managers.uv.build_options import build_options
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name

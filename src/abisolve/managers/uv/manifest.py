@@ -13,7 +13,7 @@ from abisolve.files.inputs.manifest import Rewriter, ToolTable, as_list, refuse_
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile, parse_line
 from abisolve.index.sources import Option, Route
 from abisolve.managers.cutoffs import cutoff_option
-from abisolve.managers.uv.builds import build_options
+from abisolve.managers.uv.build_options import build_options
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata

@@ -30,7 +30,7 @@ from abisolve.resolve.resolver import judge_or_none, solve_with
 from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.linking.linker import Linker
-from abisolve.solve.prebuilt.candidates import PrebuiltFinder, PrebuiltSource, Survey
+from abisolve.solve.prebuilt.offers import PrebuiltFinder, PrebuiltSource, Survey
 from abisolve.solve.prebuilt.shortlist import Effort, Shortlists
 from abisolve.solve.prebuilt.torch_builds import TorchBuild
 from abisolve.solve.request_inputs import Inputs

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from abisolve.data import build_conventions as conventions
 from abisolve.environment.building.causes import Cause, Kind
+from abisolve.environment.building.extensions import GPU, NATIVE, UNKNOWN, Extensions, extensions_in, imported_by
 from abisolve.environment.building.left_out import Expected
 from abisolve.environment.building.nvcc import Nvcc, find_nvcc, nvcc_path
-from abisolve.environment.building.setup_script import GPU, NATIVE, UNKNOWN, Extensions, extensions_in, imported_by
 from abisolve.environment.building.steps import BuildError
 from abisolve.model.accelerators import Build
 from abisolve.model.rules import PackageRule

@@ -13,12 +13,12 @@ from abisolve.environment.building.build_needs import BuildNeeds, read_needs
 from abisolve.environment.building.build_settings import build_settings
 from abisolve.environment.building.builder import Builder
 from abisolve.environment.building.clean_copies import SourceFiles, clean_copy, digest_of, source_files, unpacked_files
+from abisolve.environment.building.compilers import Framework, Tools
 from abisolve.environment.building.isolation import Additions
 from abisolve.environment.building.kept_wheels import KeptWheel, Recipe, keep, kept_in
 from abisolve.environment.building.source_metadata import build_python
 from abisolve.environment.building.source_trees import SourceTree, source_tree
 from abisolve.environment.building.steps import BuildError, Steps
-from abisolve.environment.building.toolchain import Framework, Tools
 from abisolve.environment.install.installer import Installer
 from abisolve.facts.store import codec
 from abisolve.facts.store.database import BUILDS_FOLDER
@@ -42,7 +42,7 @@ from abisolve.util.processes import scratch_folder
 _NEEDS_ROW = "build needs 1"
 
 
-class Workshop:
+class WheelBuilds:
     """Finds and builds wheels. Its temporary files last until the session ends."""
 
     def __init__(self, solved: Solved) -> None:

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from abisolve.data.project_names import BUILD_MODULES
+from abisolve.environment.building.compilers import Tools
 from abisolve.environment.building.isolation import Additions
 from abisolve.environment.building.steps import BuildError
-from abisolve.environment.building.toolchain import Tools
 from abisolve.environment.install.installer import Installer
 from abisolve.model.errors import AccessError, InputError, Refusal
 from abisolve.model.faults import Fault
@@ -22,7 +22,7 @@ from abisolve.model.requires_dist import requirements_of
 from abisolve.resolve.problem import Conflict, Move
 from abisolve.solve.building.other_providers import Failure, ranges_to_try
 from abisolve.solve.building.providers import Providers, absent_frameworks, owners, providers_of
-from abisolve.solve.building.workshop import Workshop
+from abisolve.solve.building.wheel_builds import WheelBuilds
 from abisolve.solve.limits import Limits, Range, release_of
 from abisolve.solve.solver import Solved, or_raise
 from abisolve.solve.strategy_refusals import NotBuilt
@@ -37,7 +37,7 @@ class BuildingSolver:
     """The `Solver` whose solutions have built wheels in place of sources. It serves the request that gave `first`."""
 
     def __init__(self, first: Solved) -> None:
-        self._first, self.workshop = first, Workshop(first)
+        self._first, self.builds = first, WheelBuilds(first)
         self._missed: dict[str, set[str]] = defaultdict(set)  # by project, the modules that its build lacked
 
     def solve(self, limits: Limits, hints: bool = False) -> Solved | Refusal:
@@ -54,10 +54,10 @@ class BuildingSolver:
         return solved._replace(solver=self, notices=(*kept, *solved.notices))
 
     def providers(self, source: PackageFile, solved: Solved) -> Providers:
-        return providers_of(source.name, self.workshop.needs(source), self._missed[source.name], solved)
+        return providers_of(source.name, self.builds.needs(source), self._missed[source.name], solved)
 
     def absent(self, source: PackageFile, solved: Solved) -> list[str]:
-        return absent_frameworks(self.workshop.needs(source), self._missed[source.name], solved)
+        return absent_frameworks(self.builds.needs(source), self._missed[source.name], solved)
 
     def can_supply(self, source: PackageFile, module: str, solved: Solved) -> bool:
         """Whether a module that a build lacked is one that its next build will get."""
@@ -69,8 +69,8 @@ class BuildingSolver:
 
     def refuse_other_machine(self, solved: Solved) -> None:
         """Raise InputError if a solution has a source of which no wheel is kept, and none can be built here."""
-        for source in solved.to_build() if self.workshop.python is None else ():
-            if not self.workshop.find(source, self.providers(source, solved), solved):
+        for source in solved.to_build() if self.builds.python is None else ():
+            if not self.builds.find(source, self.providers(source, solved), solved):
                 raise self.other_machine(source)
 
     def other_machine(self, source: PackageFile) -> InputError:
@@ -82,22 +82,22 @@ class BuildingSolver:
 def serve(installer: Installer, solved: Solved) -> None:
     """Have an installer build a solution's editables against its other files, and fetch nothing a second time."""
     solver = solved.solver if isinstance(solved.solver, BuildingSolver) else BuildingSolver(solved)
-    workshop = solver.workshop
+    builds = solver.builds
 
     def against(source: PackageFile) -> tuple[Additions, Tools]:
         providers = solver.providers(source, solved)
-        tools = workshop.tools(source, providers, solved)
-        return workshop.additions(source, providers, solved), tools
+        tools = builds.tools(source, providers, solved)
+        return builds.additions(source, providers, solved), tools
 
     installer.against = against
-    installer.share_downloads(workshop.installer)
+    installer.share_downloads(builds.installer)
 
 
 class _Search:
     """The builds and the solves for one set of limits. Each step ends in a new `solved`."""
 
     def __init__(self, solver: BuildingSolver, solved: Solved, limits: Limits) -> None:
-        self._solver, self._workshop, self._solved, self._limits = solver, solver.workshop, solved, limits
+        self._solver, self._builds, self._solved, self._limits = solver, solver.builds, solved, limits
         self._wheels: dict[PackageFile, PackageFile] = {}  # by source
         self._failures: list[Failure] = []
         self._moves: dict[str, Move] = {}
@@ -133,24 +133,24 @@ class _Search:
         return source in self._put_off, bool(reachable(given, requires) & waiting), len(needed)
 
     def _build(self, source: PackageFile, sources: Sequence[PackageFile]) -> None:
-        solved, workshop = self._solved, self._workshop
+        solved, builds = self._solved, self._builds
         providers = self._solver.providers(source, solved)
-        if wheel := workshop.find(source, providers, solved):
+        if wheel := builds.find(source, providers, solved):
             self._take(source, wheel, providers)
-        elif workshop.python is None:
+        elif builds.python is None:
             raise self._solver.other_machine(source)
         elif solved.inputs.request.dry_run:
             self._unbuilt.append(source)
         else:
             for other in sources:  # what would fail in any case is not found out after an hour's work on another
                 try:
-                    workshop.tools(other, self._solver.providers(other, solved), solved)
+                    builds.tools(other, self._solver.providers(other, solved), solved)
                 except BuildError as error:
                     self._after_error(other, error, sources)
                     return
             if providers.against:
                 _log.info("%s is built against %s", source, listed([str(solved.files[n]) for n in providers.against]))
-            self._take(source, workshop.build(source, providers, solved), providers)
+            self._take(source, builds.build(source, providers, solved), providers)
 
     def _take(self, source: PackageFile, wheel: PackageFile, providers: Providers) -> None:
         """Solve with a wheel in place of its source. What any wheel was built against stays."""
