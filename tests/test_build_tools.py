@@ -229,3 +229,17 @@ def test_a_lock_passes_its_gpu_on_and_does_not_vouch_for_what_is_left_out(index,
         assert outcome.code == 0, outcome.err
         assert re.fullmatch(r"not proved: demo.* without the extension that its source has.*\n", outcome.err)
     assert lock("demo", "--build", "--torch-backend=pypi", "--gpu-arch=A100", "--strict").code == 1
+
+
+@pytest.mark.parametrize(("torch", "sees_nvcc"), [("2.6.0+cpu", False), ("2.6.0", True)])
+def test_a_build_beside_a_cpu_torch_finds_no_nvcc(index, lock, monkeypatch, torch, sees_nvcc):
+    """torchsort compiles its kernels if nvcc runs, and a CPU torch cannot."""
+    for program in ("nvcc", "neighbour"):
+        (tree("bin", {program: "#!/bin/sh\necho 'release 12.4, V12.4'\n"}) / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=os.pathsep)
+    prelude = f"from shutil import which; assert which('neighbour') and bool(which('nvcc')) == {sees_nvcc}"
+    stated = {"setup.py": "import torch", "PKG-INFO": wheel("demo", requires=["torch"]).metadata}
+    index.add(sdist("demo", files=buildable("demo", ["torch"], prelude=prelude) | stated))
+    index.add(gpu_torch(torch, "sm_80") if sees_nvcc else wheel("torch", torch, {"torch/__init__.py": ""}))
+    outcome = lock("demo", "--build", "--torch-backend=pypi")
+    assert outcome.code == 0, outcome.err

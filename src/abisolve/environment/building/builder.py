@@ -21,6 +21,7 @@ from abisolve.environment.building.build_settings import build_settings
 from abisolve.environment.building.compilers import Framework, Toolchain, Tools
 from abisolve.environment.building.isolation import Additions, IsolatedEnvironment, pip_variables
 from abisolve.environment.building.left_out import LeftOut
+from abisolve.environment.building.nvcc import without_nvcc
 from abisolve.environment.building.source_trees import SourceTree, source_tree
 from abisolve.environment.building.steps import BuildError, Steps
 from abisolve.facts.store.database import LOG_FOLDER, cache_folder
@@ -103,12 +104,12 @@ class Builder:
             folder.mkdir(parents=True, exist_ok=True)
         used = tools or Tools()
 
-        def added_variables(source: SourceTree, scratch: Path) -> Mapping[str, str]:
+        def tools_for(source: SourceTree, scratch: Path) -> Tools:
             nonlocal used
             used = tools or self._tools(source, scratch, None, None)
-            return used.variables
+            return used
 
-        with self._prepared(location, config, checkout, added_variables) as (backend, source, _):
+        with self._prepared(location, config, checkout, tools_for) as (backend, source, _):
             build = backend.build_editable if checkout else backend.build_wheel
             path = folder / build(str(folder), config)
         left_out = None if checkout else used.expected.missing_from(path)  # an editable's objects stay in its folder
@@ -122,7 +123,7 @@ class Builder:
         location: str,
         config: _Config,
         checkout: Path | None = None,
-        added_variables: Callable[[SourceTree, Path], Mapping[str, str]] = lambda *_: {},
+        tools_for: Callable[[SourceTree, Path], Tools] = lambda *_: Tools(),
     ) -> Iterator[tuple[BuildBackendHookCaller, SourceTree, Path]]:
         """A backend whose build requirements are installed, with the project's source and a scratch folder."""
         settings, added = build_settings(self.sources, self.name), self.additions
@@ -134,11 +135,12 @@ class Builder:
             stack.enter_context(source.left_as_it_was(is_editable=checkout is not None))
             requires, name, backend_path = _build_system(source.project)
             variables = os.environ | pip_variables(self.sources)  # a backend may run pip too
-            for_tools = added_variables(source, scratch)
+            tools = tools_for(source, scratch)
             python = probed(self.python)
             isolated = IsolatedEnvironment(self.python, python, steps, added.sites) if settings.is_isolated else None
-            variables |= {**settings.variables, **for_tools} | (isolated.variables if isolated else {})
+            variables |= {**settings.variables, **tools.variables} | (isolated.variables if isolated else {})
             path = added.search_path(settings.variables.get("PATH", os.environ.get("PATH", os.defpath)))
+            path = without_nvcc(path, scratch) if tools.hides_nvcc else path
             variables["PATH"] = os.pathsep.join([isolated.scripts, path]) if isolated else path
             if added.sites and not isolated:
                 variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*added.sites, variables.get("PYTHONPATH")]))

@@ -48,6 +48,7 @@ class Tools(NamedTuple):
     variables: Mapping[str, str] = {}
     identity: str = ""  # for cache keys: it changes with the compilers and their settings
     expected: Expected = Expected()
+    hides_nvcc: bool = False  # the framework is a CPU build, and a setup.py that finds nvcc may try CUDA all the same
 
 
 @dataclass
@@ -76,7 +77,7 @@ class Toolchain:
             self._check_gpu_compiler(added)
         elif GPU not in made.possible and not self._suits:
             added = {}  # they might start a CUDA build that the source would not
-        return Tools(added, self._identity(added), self._expected())
+        return Tools(added, self._identity(added), self._expected(), bool(self._extends) and self._kind == "cpu")
 
     def _text(self, name: str) -> str:
         with suppress(OSError):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from abisolve.data.gpu_support import JETSONS, is_usually_covered
 from abisolve.environment.building.causes import cause_in
 from abisolve.model.accelerators import Build, nvidia_architecture
+from abisolve.model.errors import disk_errors
 from abisolve.util.processes import run_child
 
 _HOMES = ("/usr/local/cuda", "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA/v*.*")
@@ -94,3 +95,17 @@ def _is_toolkit(folder: Path) -> bool:
 
 def _dotted(number: int) -> str:
     return f"{number // 10}.{number % 10}"
+
+
+def without_nvcc(search_path: str, scratch: Path) -> str:
+    """A PATH on which there is no nvcc. A folder that has one gives way to links to its other programs."""
+    folders = search_path.split(os.pathsep)
+    for position, folder in enumerate(folders):
+        if os.path.exists(os.path.join(folder, "nvcc")):
+            links = scratch / f"programs-{position}"
+            with disk_errors(f"cannot write to {scratch}"):
+                links.mkdir()
+                for name in set(os.listdir(folder)) - {"nvcc"}:
+                    (links / name).symlink_to(Path(folder, name).absolute())
+            folders[position] = str(links)
+    return os.pathsep.join(folders)
