@@ -14,6 +14,7 @@ import pytest
 from abisolve.environment.building import steps
 from abisolve.environment.building.causes import cause_in
 from kit.environments import Environment
+from kit.interruptions import interruptible
 from kit.wheels import buildable, sdist, tree, wheel
 
 NOISE = "".join(f"copying file{number}.py -> build/lib\n" for number in range(40))
@@ -118,7 +119,7 @@ def test_an_interrupted_build_of_a_folder_leaves_no_job_and_no_file(index, stop)
     folder = tree("demo", files | {"build.ninja": f"builddir = build\nrule r\n  command = {job}\nbuild out: r\n"})
     before = set(folder.rglob("*"))
     tree(".", {"requirements.in": "./demo"})
-    with subprocess.Popen([sys.executable, "-m", "abisolve", "lock"]) as run:
+    with interruptible([sys.executable, "-m", "abisolve", "lock"]) as run:
         while not started.exists() and run.poll() is None:
             time.sleep(0.05)
         run.send_signal(stop)

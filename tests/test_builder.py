@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from kit.environments import Environment
+from kit.interruptions import interruptible
 from kit.wheels import buildable, sdist, tree, wheel
 
 COMMANDS = pytest.mark.parametrize("command", [["lock"], ["lock", "--verify"], ["install"]], ids=" ".join)
@@ -217,7 +218,7 @@ def test_an_interrupted_build_leaves_nothing(index, stop):
     )
     index.add(sdist("demo", files=buildable("demo", prelude=prelude)))
     command = [sys.executable, "-m", "abisolve", "lock", *named(["lock"])]
-    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(temporary)}) as run:
+    with interruptible(command, env=os.environ | {"TMPDIR": str(temporary)}) as run:
         while not started.exists() and run.poll() is None:
             time.sleep(0.05)
         run.send_signal(stop)

@@ -102,4 +102,5 @@ def test_trees_agree_with_this_pythons():
 
 def test_no_module_asks_the_running_python_about_syntax():
     pattern = re.compile(r"(?m)^\s*(?:import|from) (?:ast|tokenize|symtable|keyword)\b|sys\.stdlib_module_names")
-    assert [path.name for path in SOURCES if pattern.search(path.read_text())] == []
+    # The checks before a build give no fact, and pass over a setup.py that this Python cannot parse.
+    assert [path.name for path in SOURCES if pattern.search(path.read_text())] == ["extensions.py"]

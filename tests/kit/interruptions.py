@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -57,3 +59,8 @@ def contents(folder):
             digest = data and hashlib.sha256(data).hexdigest()
             found[str(path.relative_to(folder))] = path.lstat().st_mode, digest
     return found
+
+
+def interruptible(command, **options):
+    """A child that Ctrl-C reaches, even if the tests run as a job in the background."""
+    return subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options)
