@@ -128,7 +128,7 @@ def test_a_provider_of_onnxruntime_that_wants_another_cudnn(check, major, warns)
     provider = {"onnxruntime/capi/onnxruntime_providers_cuda.dll": pe.library(needs={"cudnn64_9.dll": "cudnnCreate"})}
     cudnn = {f"nvidia/cudnn/bin/cudnn64_{major}.dll": pe.library(defines="cudnnCreate")}
     dists = [wheel("onnxruntime", files=provider), wheel("nvidia-cudnn-cu12", files=cudnn)]
-    assert ("nvidia-cudnn-cu12 brings cudnn64_8.dll" in check(dists, *WINDOWS.options).err) == warns
+    assert ("nvidia-cudnn-cu12 1.0 brings cudnn64_8.dll" in check(dists, *WINDOWS.options).err) == warns
 
 
 def padded(data):
