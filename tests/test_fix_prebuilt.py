@@ -230,12 +230,11 @@ def test_condas_torch_goes_back_to_one_that_has_a_wheel(world):
     assert judged(outcome)["torch"] == "2.2.0"
 
 
-def test_libraries_that_pyg_opens_by_a_name_in_two_parts_hold_torch(world, index):
+@pytest.mark.parametrize("spelling", ["name + '_cpu'", "f'{name}_cpu'", "'{}_{}'.format(name, 'cpu')"])
+def test_libraries_that_pyg_opens_by_a_name_in_two_parts_hold_torch(world, index, spelling):
     """Its real wheels have no module, and do not require torch."""
     uv, fix = world("uv", sdist("torch-scatter"))
-    code = (
-        "import ctypes, torch\nfor name in ['_scatter']:\n    ctypes.CDLL(__path__[0] + '/' + name + '_cpu' + '.so')\n"
-    )
+    code = f"import ctypes, torch\nfor name in ['_scatter']:\n    ctypes.CDLL(__path__[0] + '/' + {spelling} + '.so')\n"
     ops = library("_scatter_cpu.so", uses="at_b", needs=["libtorch.so"])
     files = {"torch_scatter/__init__.py": code, "torch_scatter/_scatter_cpu.so": ops}
     publish(index, "2.2", wheel("torch-scatter", "1.0", files, tag=TAG))

@@ -100,7 +100,15 @@ def is_named(path: str, names: Collection[str], *, in_full: bool = False) -> boo
                 return True
         elif _is_specific(glob) and any(matches(spelling, (glob,)) for spelling in spellings):
             return True
+    if not in_full and _is_joined(short, names):
+        return True
     return any(_is_filled_in(glob, spelling, names) for glob in names if "*" in glob for spelling in spellings)
+
+
+def _is_joined(name: str, names: Collection[str]) -> bool:
+    """Whether a name is two of the code's strings that meet at an underscore, as in f"{library}_{device}"."""
+    halves = ((name[:at], name[at:]) for at in range(1, len(name)) if name[at] == "_")
+    return any(start in names and (end in names or end.removeprefix("_") in names) for start, end in halves)
 
 
 def _is_filled_in(glob: str, spelling: str, names: Collection[str]) -> bool:
