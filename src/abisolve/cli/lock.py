@@ -12,7 +12,7 @@ from abisolve.cli.console import progress_bars, say, show_json
 from abisolve.cli.options import MANY, SWITCH
 from abisolve.files.lockfile import WRITTEN_FORMATS
 from abisolve.managers import has_dependency_table, is_conda_input, manifest_here
-from abisolve.reporting.wordings import change_line
+from abisolve.reporting.relock_changes import change_line
 
 _USUAL_SOURCES = ("requirements.in", "setup.py", "pyproject.toml", "setup.cfg", "environment.yml", "environment.yaml")
 # These do not change what a second run would write.

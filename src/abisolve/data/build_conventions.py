@@ -3,7 +3,7 @@
 GPU_EXTENSION_CLASS = "CUDAExtension"  # for ROCm too
 # With this variable at 1, a source that is optional about its kernels compiles them on a machine without a GPU.
 FORCE_GPU = "FORCE_CUDA"
-# For each framework's module, what a setup.py asks of it, and the fact of toolchain.py that is the answer.
+# For each framework's module, what a setup.py asks of it, and the fact of compilers.py that is the answer.
 QUESTIONS = {
     "torch": {
         "torch.__version__": "version",

@@ -17,7 +17,8 @@ from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import indexes_for
 from abisolve.reporting.refusal_errors import refusals_as_errors
-from abisolve.reporting.wordings import target_line, worded
+from abisolve.reporting.target_line import target_line
+from abisolve.reporting.wordings import worded
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
 from abisolve.targets.target_lists import TargetSettings, refuse_several

@@ -11,9 +11,11 @@ from abisolve.model.lock import Change, Lock, LockEntry, NoteKind
 from abisolve.model.remarks import Ignored, RemarkKind
 from abisolve.model.request import LockRequest
 from abisolve.model.results import LockedPackage, LockResult, PinChange
+from abisolve.reporting.relock_changes import change_line
 from abisolve.reporting.reports import public_report, summary_lines
+from abisolve.reporting.target_line import target_line
 from abisolve.reporting.target_messages import report_on_targets
-from abisolve.reporting.wordings import change_line, target_line, worded
+from abisolve.reporting.wordings import worded
 from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed
 

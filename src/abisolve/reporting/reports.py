@@ -10,7 +10,8 @@ from abisolve.model.faults import Assessment, Basis, Fault, ObjectVerdict, most_
 from abisolve.model.target import Target
 from abisolve.reporting.fault_messages import fault_details, fault_summary, published, with_example
 from abisolve.reporting.system_requirements import install_advice, install_commands, system_lines
-from abisolve.reporting.wordings import target_line, worded
+from abisolve.reporting.target_line import target_line
+from abisolve.reporting.wordings import worded
 from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed, some
 

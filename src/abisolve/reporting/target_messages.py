@@ -9,7 +9,7 @@ from abisolve.files.lockfile.shared_entries import NotToldApart
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.results import Report
 from abisolve.model.target import Interpreter, Target
-from abisolve.reporting.wordings import python_and_platform
+from abisolve.reporting.target_line import python_and_platform
 from abisolve.solve.strategy_refusals import NoCommonRelease
 from abisolve.util.grouping import grouped
 from abisolve.util.words import listed

@@ -1,6 +1,6 @@
-"""The words for each kind of `Remark`, and for the targets, GPUs and changed pins that messages name."""
+"""The words for each kind of `Remark`."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import Installed
@@ -18,8 +18,7 @@ from abisolve.model.remarks import (
     RemarkKind,
     Stated,
 )
-from abisolve.model.results import PinChange
-from abisolve.model.target import Gpu, Target
+from abisolve.model.target import Gpu
 from abisolve.targets.active_environment import ActivePython
 from abisolve.util.words import counted, listed, some
 
@@ -27,19 +26,6 @@ from abisolve.util.words import counted, listed, some
 def worded(remark: Remark) -> str:
     """A remark in English. Most follow the name of an object or a file."""
     return WORDINGS[remark.kind](**dict(remark.values))
-
-
-def python_and_platform(target: Target) -> str:
-    """Such as `CPython 3.12 on win_amd64`. It is the platform alone for as long as conda has yet to choose a Python."""
-    is_open = target.origins[0].kind is Origin.CONDA_TO_CHOOSE
-    return str(target.interpreter.platform if is_open else target.interpreter)
-
-
-def target_line(target: Target) -> str:
-    """What a run is for, and where that came from."""
-    origin, *passed_over = map(worded, target.origins)
-    gpu = [f"its GPU is {target.gpu}"] if target.gpu and target.gpu.is_known else []
-    return "; ".join([f"the target is {python_and_platform(target)}, {origin}", *passed_over, *gpu])
 
 
 def python_and_origin(python: ActivePython) -> str:
@@ -53,17 +39,6 @@ def gpu_options(gpu: Gpu, backend: str | None) -> str:
     options += [f"--gpu-arch {','.join(gpu.architectures)}"] if gpu.architectures else []
     options += [f"--cuda-driver {gpu.driver}"] if gpu.driver else []
     return " ".join(options)
-
-
-def change_line(change: PinChange, all_targets: Collection[str]) -> str:
-    """Such as `- six 1.16.0: nothing requires it now`. It starts with + for a new package, and ~ for one that moved.
-
-    It ends with the targets that the change is for, unless it is for all.
-    """
-    sign = "+" if change.before is None else "-" if change.after is None else "~"
-    versions = " -> ".join(dict.fromkeys(version for version in (change.before, change.after) if version is not None))
-    targets = "" if len(change.targets) in (0, len(all_targets)) else f" (for {'; '.join(change.targets)})"
-    return f"{sign} {change.name} {versions}: {change.reason}{targets}"
 
 
 def _aside(note: Remark | None) -> str:
