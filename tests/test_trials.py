@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import abisolve as api
+from abisolve.facts.extract.main_modules import main_modules
 from abisolve.trial import version_search
-from abisolve.trial.main_modules import main_modules
 from kit.environments import Environment
 from kit.native import SUFFIX, module
 from kit.wheels import addon, buildable, package, sdist, wheel

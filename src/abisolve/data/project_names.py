@@ -4,17 +4,35 @@ NUMPY = "numpy"
 NUMPY_2_CORE = "numpy/_core/_multiarray_umath"  # where its core module lies from version 2 on
 NUMPY_FOR_ALL_BUILDS = "2.0.0rc1"  # from this release on, what is built against it also runs on older ones
 
-# The project that has each top-level module which wheels often import without requiring it, mostly because a build
-# environment has it. No other project is ever added for a module: anyone can publish one under the module's name.
+# The project that has each module which wheels often import without requiring it, because a build environment has it or
+# a dependency once brought it along. No other project is ever added: anyone can publish one under a module's name.
 MODULE_PROJECTS = {
+    "PIL": "pillow",
+    "attr": "attrs",
+    "attrs": "attrs",
+    "click": "click",
     "cysignals": "cysignals",
+    "dateutil": "python-dateutil",
     "distutils": "setuptools",
+    "google.protobuf": "protobuf",
+    "importlib_metadata": "importlib-metadata",
+    "importlib_resources": "importlib-resources",
+    "jinja2": "jinja2",
     "numpy": NUMPY,
     "packaging": "packaging",
     "pkg_resources": "setuptools",
+    "psutil": "psutil",
+    "pytz": "pytz",
+    "requests": "requests",
+    "scipy": "scipy",
     "setuptools": "setuptools",
     "six": "six",
+    "toml": "toml",
+    "tomli": "tomli",
+    "tqdm": "tqdm",
     "typing_extensions": "typing-extensions",
+    "urllib3": "urllib3",
+    "yaml": "pyyaml",
 }
 # The same for the modules that a setup.py imports without declaring them. setuptools 82 dropped pkg_resources.
 BUILD_MODULES = {
@@ -26,6 +44,8 @@ BUILD_MODULES = {
     "six": "six",
     "wheel": "wheel",
 }
+# The modules that a project keeps under another name, and makes importable through a .pth file.
+MODULE_COPIES = {"distutils": "setuptools._distutils"}
 # A package that requires one of these is likely to open a library by name, so its code is searched whatever its size.
 BINDING_PROJECTS = ("cffi",)
 

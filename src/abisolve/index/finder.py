@@ -125,6 +125,12 @@ class ProjectReleases:
         )
         return _moment(file.uploaded or next(filter(None, copies), None), file.filename)
 
+    @cached_method
+    def first_upload(self, version: Version) -> datetime | None:
+        """When the first file of a release appeared, for any target."""
+        moments = (_moment(link.uploaded, filename_of(link.url)) for _, link in self._links(version))
+        return min(filter(None, moments), default=None)
+
     def upload_times(self, source: str | None = None) -> list[datetime]:
         """All that are given for its files, by one source or by any."""
         links = (link for version in self._offers for place, link in self._links(version) if source in (None, place))
@@ -133,6 +139,18 @@ class ProjectReleases:
     def all_links(self) -> Iterator[tuple[Version, str, Link]]:
         """Each link, with its version and its source."""
         return ((version, *pair) for version in self._offers for pair in self._links(version))
+
+    def any_wheel(self, version: Version) -> PackageFile | None:
+        """A wheel of a release, of any date: the target's, or else one for another Python or system."""
+        if usable := next((file for file in self.of_any_date(version) if file.is_wheel), None):
+            return usable
+        links = ((filename_of(link.url), source, link) for source, link in self._links(version))
+        wheels = [found for found in links if found[0].endswith(".whl")]
+        if not wheels:
+            return None
+        filename, source, link = max(wheels, key=lambda found: ("linux" in found[0], found[0]))
+        stated = link.sha256, link.size, link.uploaded, link.yanked, link.metadata_sha256
+        return PackageFile(link.url, self.name, version, filename, *stated, source=source)
 
     def filenames(self, version: Version) -> list[str]:
         """The names of a release's files for any target, but for those that are too new."""

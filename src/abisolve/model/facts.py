@@ -22,6 +22,7 @@ _OBJECT_NAMES: dict[BinaryFormat, re.Pattern[str]] = {
     "pe": re.compile(r"[^/]\.(?:pyd|dll)$", re.IGNORECASE),
 }
 _MAY_BE_OBJECT = re.compile(r"\.(?:so|dylib|framework/|(?i:pyd|dll))")
+_TEXT_SUFFIXES = (".py", ".pyi", ".pyc", ".pth", ".json", ".dist-info/entry_points.txt")
 _MIN_PROGRAM_BYTES = 8 << 10
 _NOT_A_PROGRAM = re.compile(r"\.[A-Za-z][\w+-]*$|(?:^|/)[A-Z][A-Z\d_.-]*$|\.dist-info/")
 _COMPANION = re.compile(r"[.-](?:py[ci]?|txt|json|debug|dbg|hmac|sig|chk|sha\d+|md5|a|la|gz|xz|zst)$")
@@ -53,7 +54,8 @@ def possible_programs(sizes: Mapping[str, int]) -> list[str]:
 
 def may_be_read(path: str) -> bool:
     """Whether a package's file could be the source of a fact. The others, such as data and headers, never are."""
-    return path.endswith((".py", ".json")) or bool(_MAY_BE_OBJECT.search(path)) or is_program_name(path)
+    is_text = path.endswith(_TEXT_SUFFIXES) and "__pycache__/" not in path
+    return is_text or bool(_MAY_BE_OBJECT.search(path)) or is_program_name(path)
 
 
 def is_python_source(path: str) -> bool:

@@ -20,6 +20,7 @@ Verdict = Literal["links", "fails", "unknown"]
 ImportRole = Literal["main", "side", "standalone", "unguarded"]
 SIDE_ROLES = ("side", "unguarded")
 SYMBOL = "symbol"
+PYTHON_NAME = "Python name"
 
 
 class ObjectVerdict(NamedTuple):
@@ -66,9 +67,15 @@ class Fault(NamedTuple):
     examples: tuple[str, ...] = ()  # the symbols to show, if not the shortest
     gap: Gap | None = None
     is_detected: bool = False  # it is about a GPU of this machine that nobody named, so no lock mentions it
-    need: str = SYMBOL  # the kind of need, as a noun: the loader's, or a key of `KINDS` in link/analysis/evidence/
-    is_native: bool = True  # the failing file is machine code, and not a Python module or the like
+    need: str = (
+        SYMBOL  # the kind of need, as a noun: SYMBOL, PYTHON_NAME, or a key of `KINDS` in link/analysis/evidence/
+    )
     behind: str | None = None  # of two packages that want different CUDAs, the one with the older
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the failing file is machine code, and not a Python module."""
+        return self.need != PYTHON_NAME
 
     @property
     def missing(self) -> tuple[object, ...]:

@@ -76,7 +76,8 @@ def _check_environment(
     from abisolve.solve.checking.installed_environment import InstalledEnvironment
     from abisolve.solve.on_top.repair import plan_repair
 
-    assessment = InstalledEnvironment(session, target, plan.files.values() if plan else ()).assess(request.everything)
+    installed = InstalledEnvironment(session, target, plan.files.values() if plan else ())
+    assessment = installed.assess(request.everything, sources)
     repair = None if plan else plan_repair(session, sources, target, assessment.errors)
     report = public_report(assessment, request.settings.strict, target)
     return replace(report, repair=repair_command(repair) if repair else None)

@@ -21,6 +21,7 @@ from abisolve.packages.wheel_facts import WheelPackage
 
 _GROWTH = 3  # releases that are read ahead, for each one that has been tried
 _MOST_RELEASES = 32
+_MOST_MODULES = 8
 _FREE_BYTES = 4 << 20  # what may be spent on guesses at once. One release of torch costs more
 
 
@@ -61,7 +62,7 @@ class ReadAhead:
         if model and (cost := model.archive.bytes_fetched):
             # Where a release costs many bytes, one or two are read ahead once the scan has proved to be a long one.
             count = max(min(_GROWTH * (len(earlier) + 1), _FREE_BYTES // cost), min(len(earlier) // 3, 2))
-            self._start("objects", file, count, partial(_read_like, model.objects_read))
+            self._start("objects", file, count, partial(_read_like, model.objects_read, list(model.facts_read)))
 
     def _note(self, asked: dict[PackageFile, None], file: PackageFile) -> list[PackageFile]:
         """Add a new remote wheel to those that were asked for, and return the earlier ones."""
@@ -92,6 +93,10 @@ class ReadAhead:
         return self._session.shared(file, partial(WheelPackage, self._session, file))
 
 
-def _read_like(paths: Sequence[str], wheel: WheelPackage) -> None:
-    """Start to read those of a wheel's objects that match the `paths` in another release."""
+def _read_like(paths: Sequence[str], facts: Sequence[tuple[type, str]], wheel: WheelPackage) -> None:
+    """Start to read those of a wheel's objects and Python modules that were read of another release."""
+    from abisolve.facts.extract.names.module_names import ModuleNames  # keeps the extractors out of a warm run
+
     wheel.prefetch([path for path in wheel.listing.objects if any(is_same_object(path, other) for other in paths)])
+    for path in [path for kind, path in facts if kind is ModuleNames][:_MOST_MODULES]:
+        wheel.fact(ModuleNames, path)

@@ -32,7 +32,7 @@ OpenFile = LocalFile | RemoteFile
 
 OVERRULED = "overruled"  # the cache's key for the latest file whose entry in a symbol index was set aside
 _READERS = 6  # each may hold a member's tables, so this bounds memory
-_IDLE_FILES = 64
+_IDLE_FILES = 160  # macOS lets a process have 256 open
 _IDLE_BYTES = 1 << 30
 
 

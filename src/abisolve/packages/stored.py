@@ -38,6 +38,7 @@ class StoredPackage(ABC):
         self._session = session
         self._records: dict[str, Any] = {}  # by `codec.record_name`
         self._objects: dict[str, ObjectFacts] = {}
+        self.facts_read: list[tuple[type, str]] = []  # those that this run has had to extract, each with its path
         self._reading: dict[str, Future[None]] = {}
         self._lock = threading.RLock()
 
@@ -82,6 +83,7 @@ class StoredPackage(ABC):
 
         def read() -> Any:
             record = self._with_files(lambda files: extractor.run(self, files, path))
+            self.facts_read.append((kind, path))
             self._session.database.put(self._source_key, [(name, codec.pack(codec.to_plain(record)))])
             return record
 

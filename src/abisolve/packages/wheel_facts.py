@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 class WheelPackage(StoredPackage):
     """A wheel, of which only the directory and the members that are asked for are fetched."""
 
+    _wheel: Wheel | None = None  # its directory is decoded once, since each of its Python modules may be asked for
+
     @property
     def metadata(self) -> Metadata:
         """Its metadata: from the cache, or the index's `.metadata` file, or else the wheel itself."""
@@ -83,7 +85,7 @@ class WheelPackage(StoredPackage):
         """Read the zip directory, and cache the metadata and the listing that it leads to."""
 
         def read(source: ByteSource) -> tuple[Metadata, Listing]:
-            wheel = _open_wheel(source)
+            wheel = self._wheel = _open_wheel(source)
             metadata, listing = self._records.get("Metadata") or wheel.metadata(self.name), wheel.listing()
             self.archive.size = source.size
             ending = ending_digest(source.size, source.read(max(source.size - ENDING_BYTES, 0), ENDING_BYTES))
@@ -114,10 +116,20 @@ class WheelPackage(StoredPackage):
             self.fact(CodeHints)
 
     def _with_files(self, use: Callable[[Wheel], Any]) -> Any:
-        rows = None
-        if directory := codec.unpack(self.archive.load("directory")):
+        rows = self._wheel.directory if self._wheel else None
+        if rows is None and (directory := codec.unpack(self.archive.load("directory"))):
             self.archive.size, rows = directory
-        return self.archive.read(lambda source: use(_open_wheel(source, rows)))
+
+        def read(source: ByteSource) -> Any:
+            if not (self._wheel and self._wheel.is_in(source)):
+                self._wheel = _open_wheel(source, rows)
+            return use(self._wheel)
+
+        return self.archive.read(read, None if rows else RemoteFile.fetch_end)
+
+    def release(self) -> None:
+        super().release()
+        self._wheel = None
 
     def _read_objects(self, batch: Mapping[str, ZipMember]) -> None:
         """Read and cache some objects. If one seems damaged, it is read again from a checked download."""

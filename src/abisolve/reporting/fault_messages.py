@@ -37,6 +37,8 @@ def fault_summary(fault: Fault, versions: Mapping[str, object]) -> str:
 
 def examples(fault: Fault, count: int = _SYMBOLS_SHOWN) -> list[str]:
     """A few of the missing symbols, demangled. The shortest names say the most."""
+    if fault.cause and not fault.is_native:
+        return []  # the cause names them
     shortest = sorted(fault.examples or fault.symbols, key=lambda symbol: (len(symbol), symbol))[:count]
     return [demangled(symbol) for symbol in shortest]
 
@@ -65,6 +67,6 @@ def published(
 
 def fault_details(fault: Fault, versions: Mapping[str, object]) -> list[str]:
     """A fault's summary, and then an indented line for each example and for its note."""
-    lead = (", such as" if len(fault.symbols) > len(examples(fault)) else ":") if fault.symbols else ""
+    lead = (", such as" if len(fault.symbols) > len(examples(fault)) else ":") if examples(fault) else ""
     notes = [f"({worded(fault.note)})"] if fault.note else []
     return [fault_summary(fault, versions) + lead, *(f"  {line}" for line in examples(fault) + notes)]

@@ -154,6 +154,12 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         f"imports {module} as it starts, "
         + (f"from {project}, which is not among the packages" if project else "and none of the packages has it")
     ),
+    Cause.DROPPED_FROM_PYTHON: "needs {name}, which Python 3.{minor} dropped".format,
+    Cause.DROPPED_IN_FUNCTIONS: lambda names, provider, bound: (
+        f"uses {_some(names)} inside functions, which {provider} lacks"
+        + (f"; if you call those, add {bound}" if bound else "")
+    ),
+    Cause.EMPTY_DEPENDENCY: "imports {module}, and {provider} has no code at all".format,
     Cause.OTHER_REGISTRY: (
         "derives a class from {base}, and looks for that in the pybind11 or nanobind registry {ours}; "
         "{provider} uses {theirs}"
@@ -235,6 +241,8 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Rejection.OTHER_METADATA: "has the metadata of {release}".format,
     Rejection.NOT_KEPT: "is not the version that is kept".format,
     Rejection.NO_NATIVE_CODE: "has no native code that can be checked".format,
+    Rejection.MUCH_LESS_CODE: "has less than half the code of the release that failed".format,
+    Rejection.NOT_FOR_ONE_MODULE: "is older, which one module of the newer release is not worth".format,
     Rejection.NOT_A_WHEEL: "is an sdist, which cannot be checked".format,
     Rejection.NO_KERNELS: "has no GPU kernels at all".format,
     Rejection.UNREADABLE_OBJECTS: "has objects that cannot be read".format,

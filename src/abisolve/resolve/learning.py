@@ -77,7 +77,8 @@ class LearnedConflicts:
         self.added: dict[PackageFile, dict[str, Fault]] = {}  # the projects that a file needs and does not name
         self.edges: dict[Edge, None] = {}  # the search judges the pairs of files on these
         self.failed: dict[str, Version] = {}  # the newest version of each project whose native code took part
-        self.failed_pure: dict[str, Version] = {}  # the same for pure wheels, where no machine code was at fault
+        self.failed_pure: dict[str, Version] = {}  # the same where only Python names were at fault
+        self.lacking_names: dict[str, dict[PackageFile, None]] = defaultdict(dict)  # the files that need those
         self.unknown: set[PackageFile] = set()  # files with objects that cannot be read
         self.needs_other_kernels: set[str] = set()  # the projects of which a file could not run on the GPU
         self.graph: dict[str, set[str]] = defaultdict(set)  # the dependencies in all sets that were checked
@@ -179,7 +180,7 @@ class LearnedConflicts:
             if fault.add:
                 self.added.setdefault(files[fault.package], {}).setdefault(fault.add, fault)
                 self.edges[fault.package, fault.add] = None
-                self._involve(files[fault.package], [fault])
+                self._involve(files[fault.package], [fault], is_user=not fault.is_native)
             elif fault.certain or fault.package not in incomplete:
                 groups[fault.involved].append(fault)
         for involved, same in groups.items():
@@ -247,13 +248,17 @@ class LearnedConflicts:
 
     def _involve(self, file: PackageFile, faults: Sequence[Fault], is_user: bool = False) -> None:
         """Note that a file took part in some faults, so that no search falls back from it: see fallbacks.py."""
-        if file.name in self.failed and file.version <= self.failed[file.name]:
-            return
-        # A wheel whose only module is for another interpreter was meant to be native all the same.
-        if (is_user and any(fault.is_native for fault in faults)) or self.linker.is_native(file):
-            self.failed[file.name] = file.version
-        elif not all(fault.is_native for fault in faults):
+        if faults and not any(fault.is_native for fault in faults):
             self.failed_pure[file.name] = max(file.version, self.failed_pure.get(file.name, file.version))
+            if is_user:
+                self.lacking_names[file.name][file] = None
+            # A provider's pure wheel must have the names, which is proof enough. protobuf 3.20 has no other for 3.11.
+            if not (is_user and self.linker.is_native(file)):
+                return
+        # A wheel whose only module is for another interpreter was meant to be native all the same.
+        is_newest = file.name not in self.failed or file.version > self.failed[file.name]
+        if is_newest and (is_user or self.linker.is_native(file)):
+            self.failed[file.name] = file.version
 
 
 def _is_as_far_apart(clash: Conflict, user: PackageFile, provider: PackageFile) -> bool:

@@ -127,6 +127,8 @@ class LinkConstraints:
         """Why a file is out whatever else is chosen. No conflict is escaped by dropping native code or kernels."""
         if not self._is_allowed(file):
             return Rejection.NOT_KEPT()
+        if reason := self._escape_from_names(file):
+            return reason
         failed, linker = self.learned.failed.get(file.name), self.learned.linker
         if failed is None or file.version > failed:
             failed_pure = self.learned.failed_pure.get(file.name)
@@ -146,6 +148,22 @@ class LinkConstraints:
             if any(map(linker.is_native, same_release)):
                 return None
         return Rejection.NO_NATIVE_CODE()
+
+    def _escape_from_names(self, file: PackageFile) -> Remark | None:
+        """Why a file is no cure for a newer release that lacks a Python name, though it may not need that name."""
+        learned = self.learned
+        for failing in learned.lacking_names.get(file.name, ()):
+            if file.version < failing.version and file.is_wheel and not file.is_installed:
+                conflicts = (conflict for conflict in learned.by_file.get(failing, ()) if conflict.files[0] == failing)
+                faults = [fault for conflict in conflicts for fault in conflict.faults]
+                roles = {
+                    learned.linker.import_role(failing, f.root) for f in faults if not self.is_given_up(f, failing)
+                }
+                if roles == {"side"} and not any(fault.is_native for fault in faults):
+                    return Rejection.NOT_FOR_ONE_MODULE()
+                if roles and learned.linker.has_much_less_code(file, failing):
+                    return Rejection.MUCH_LESS_CODE()
+        return None
 
     def is_given_up(self, fault: Fault, file: PackageFile) -> bool:
         """Whether a fault is that of a module which this search may do without."""

@@ -124,6 +124,9 @@ class LinkJudge(Protocol):
     def has_object(self, file: PackageFile, path: str) -> bool:
         """Whether a wheel has the object that another release has at this path, under any version or tag."""
 
+    def has_much_less_code(self, file: PackageFile, other: PackageFile) -> bool:
+        """Whether a wheel has so little of another release's Python code that it is hardly the same package."""
+
     def is_native(self, file: PackageFile) -> bool:
         """Whether a file is a wheel with native code for the target."""
 

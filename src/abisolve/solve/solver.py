@@ -126,7 +126,9 @@ class WheelSolver:
         installed = inputs.keeping.inventory.packages.values() if inputs.keeping else ()
         self.repository = open_repository(session, inputs.sources, target, exact_versions(lines), installed)
         # Conda's torch is of no backend of PyTorch's index.
-        self._linker = linker_for(self.repository, target.with_backend(None) if inputs.environment_file else target)
+        judged_for = target.with_backend(None) if inputs.environment_file else target
+        requested = {normal_name(line.requirement.name) for line in given.requirements}
+        self._linker = linker_for(self.repository, judged_for, requested)
         self._reporter = session.decision_log(self.repository) if session.decision_log else None
 
     def solve(self, limits: Limits, hints: bool = False, linker: Linker | None = None) -> Solved | Refusal:

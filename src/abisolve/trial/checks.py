@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abisolve.facts.extract.code_hints import CodeHints
+from abisolve.facts.extract.main_modules import main_modules, module_name
 from abisolve.model.faults import LinkReport
 from abisolve.model.object_names import basename, is_named
 from abisolve.model.trial_results import Failure, TrialResult
@@ -18,7 +19,6 @@ from abisolve.trial.child_process import ImportJob, ImportOutcome
 from abisolve.trial.child_script import real_path
 from abisolve.trial.failures import FailureReader
 from abisolve.trial.import_orders import Import, ImportConflict, ImportOrders
-from abisolve.trial.main_modules import main_modules, module_name
 
 SECONDS_PER_LOAD = 120
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from abisolve.data.project_names import NUMPY
+from abisolve.facts.extract.main_modules import module_name
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.facts import SharedObject
 from abisolve.model.filenames import normal_name
@@ -19,7 +20,6 @@ from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.targets.gpu_detection import detected
 from abisolve.trial.child_process import ImportOutcome
 from abisolve.trial.child_script import ABI_FAULT, DLL_FAILURE, absent_library
-from abisolve.trial.main_modules import module_name
 from abisolve.util.grouping import unique
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|PWD?\b|CRED|KEY|AUTH|COOKIE|\bPIN\b", re.IGNORECASE)

@@ -29,6 +29,7 @@ from abisolve.facts.extract import (
     unguarded_imports,
 )
 from abisolve.facts.extract.cython import cimports, detection, exports
+from abisolve.facts.extract.names import module_names, needs, words
 from abisolve.facts.extract.package_contents import Contents, Files
 from abisolve.model.facts import Toolchain
 from abisolve.model.package import Package
@@ -47,6 +48,11 @@ class Extractor(NamedTuple):
     def run(self, package: Package, files: Files, path: str) -> Any:
         """The fact of a package, or of the module at a path in it."""
         return self.extract(Contents(package, files, path))
+
+
+def _only_on_demand(package: Package) -> Iterable[str]:
+    """A crawl reads such a fact where another crawled package has a need of it."""
+    return ()
 
 
 EXTRACTORS: dict[type, Extractor] = {
@@ -68,11 +74,15 @@ EXTRACTORS: dict[type, Extractor] = {
     import_order.ImportOrder: Extractor(import_order.extract, scans_code=True, modules=import_order.to_crawl),
     programs.Programs: Extractor(programs.extract, applies=programs.applies),
     opened_libraries.OpenedLibraries: Extractor(opened_libraries.extract, applies=opened_libraries.applies, version=2),
+    needs.PythonNeeds: Extractor(needs.extract, scans_code=True, applies=needs.applies),
+    module_names.ModuleNames: Extractor(module_names.extract, modules=_only_on_demand),
+    words.Words: Extractor(words.extract_words, modules=_only_on_demand),
+    words.CompiledName: Extractor(words.extract_compiled, modules=_only_on_demand),
 }
 
 
 def read_applicable_facts(package: Package) -> None:
     """Read, ahead of their use, the facts that pure packages have too, such as their executables."""
     for kind, extractor in EXTRACTORS.items():
-        if extractor.applies and extractor.applies(package):
+        if extractor.applies and not extractor.scans_code and extractor.applies(package):
             package.fact(kind)

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from abisolve.facts.extract.package_contents import Contents
 from abisolve.facts.extract.syntax import nodes, parse_source, parse_statements
-from abisolve.facts.extract.syntax.conditions import holds_on, is_never_true_at_import
+from abisolve.facts.extract.syntax.conditions import holds_on, is_guard, is_never_true_at_import
 from abisolve.facts.extract.syntax.imports import IMPORT_STATEMENT, as_import, imported_by, module_of
 from abisolve.facts.extract.syntax.nodes import Block, last_name, walk
 from abisolve.model.facts import SharedObject
@@ -28,7 +28,7 @@ _IMPORT_TEXT = re.compile(rb"(?m)^(?=.*import)(?:[^\n(\\]|\\\r?\n?|\([^()]*+\)?)
 _COMMENT = re.compile(rb"#.*")
 _WORD = re.compile(rb"\w+")
 # What a module that does not link or start can raise. Cython's checks raise ValueError, and NumPy's RuntimeError.
-_FAILURES = frozenset({"ImportError", "OSError", "ValueError", "RuntimeError", "Exception", "BaseException"})
+_FAILURES = frozenset({"ImportError", "OSError", "ValueError", "RuntimeError"})
 
 # How a statement imports a module:
 #   always    whenever the module that holds it is imported, and a failure ends that import
@@ -133,7 +133,7 @@ class _ImportGraph:
                         yield from self._in_block(node.otherwise if holds else node.body, path, "optional")
             elif isinstance(node, nodes.Try):
                 # A handler that raises again guards nothing.
-                ways = [handler.body for handler in node.handlers if _is_guard(handler)]
+                ways = [handler.body for handler in node.handlers if is_guard(handler, _FAILURES)]
                 yield from self._in_one_of([[*node.body, *node.otherwise], *ways], path, kind, is_try=True)
                 yield from self._in_block(node.final, path, kind)
             elif isinstance(node, nodes.With) and "suppress" in map(last_name, walk(node.managers)):
@@ -156,11 +156,3 @@ class _ImportGraph:
         for name, found_kind in set.union(*found):
             is_guarded = found_kind == kind and basename(name) not in in_all and (is_try or kind == "always")
             yield name, "optional" if is_guarded else found_kind
-
-
-def _is_guard(handler: nodes.Handler) -> bool:
-    """Whether an `except` clause carries on after an import that failed."""
-    caught = {last_name(node) for node in walk(handler.caught)} - {""}
-    # A name such as `import_errors` may stand for any of them.
-    catches = not caught or any(name in _FAILURES or not name.endswith("Error") for name in caught)
-    return catches and not any(isinstance(statement, nodes.Raise) for statement in handler.body)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 # Raise this whenever the rows or their encoding change. Extractors and the readers of binaries have separate
 # versions. The number is in the file's name, so releases that share a folder do not disturb each other.
-FORMAT = 6
+FORMAT = 7
 REPODATA_FOLDER = "repodata"  # beside the database: the records of conda channels
 BUILDS_FOLDER = "built-wheels"  # beside it too: the wheels that were built against a lock or an environment
 LOG_FOLDER = "build-logs"  # beside it too: the output of the builds that failed

@@ -38,6 +38,11 @@ class Wheel:
         self._source = source
         self.directory = zips.read_directory(source) if directory is None else list(map(ZipMember._make, directory))
         self._entries = {installed_path(entry.name): entry for entry in self.directory}
+        self._sizes = {path: entry.size for path, entry in self._entries.items()}
+
+    def is_in(self, source: ByteSource) -> bool:
+        """Whether it reads from this very source."""
+        return source is self._source
 
     def metadata(self, project: str) -> Metadata:
         """Its core metadata. `project` chooses among several .dist-info folders."""
@@ -62,7 +67,7 @@ class Wheel:
         return nullcontext(zips.open_member(self._source, self._entries[path]))
 
     def file_sizes(self) -> Mapping[str, int]:
-        return {path: entry.size for path, entry in self._entries.items()}
+        return self._sizes
 
     def read_files(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         for batch in self.batches(paths):

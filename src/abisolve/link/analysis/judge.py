@@ -46,7 +46,6 @@ def judge(
     results.add(overwrites(environment))
     for package in packages:
         results.add(system_needs(environment, package))
-        results.add(evidence.file_faults(environment, package))
     on_gpu = tuple(package.name for package in environment.native if GpuCode(environment, package).exists)
     return results.report(environment)._replace(on_gpu=on_gpu)
 
@@ -79,7 +78,6 @@ def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: 
             return [again[fault.failing_object]._replace(root=fault.root) for fault in repeated]
     results = LoadResults()
     _Judge(environment, None, results, only=user.name).run([user], everything=False)
-    results.add(evidence.file_faults(environment, user))
     return [fault for fault in results.faults if fault.certain and fault.providers == (provider.name,)]
 
 

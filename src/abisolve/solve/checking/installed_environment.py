@@ -6,6 +6,7 @@ from functools import partial
 
 from abisolve.environment.install.environment_lock import finish_installs
 from abisolve.environment.site_packages import find_packages, main_site
+from abisolve.index.sources import Sources
 from abisolve.link.analysis.gpu.runnable import gpu_faults
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.judge import judge
@@ -16,11 +17,13 @@ from abisolve.model.package import Package
 from abisolve.model.package_file import PackageFile
 from abisolve.model.package_views import Views
 from abisolve.model.target import Target
-from abisolve.packages.repository import is_pure, package_of
+from abisolve.packages.repository import is_pure, open_repository, package_of
 from abisolve.packages.session import Session
 from abisolve.solve.checking.existing_packages import assess_existing
 from abisolve.solve.linking.dependencies import requires_among
 from abisolve.solve.linking.linker import unchecked
+from abisolve.solve.linking.python_names import NameJudge
+from abisolve.solve.linking.verdict_cache import VerdictCache
 from abisolve.targets.hosts import machine_host
 
 
@@ -50,14 +53,26 @@ class InstalledEnvironment:
         self._target = replace(target.with_backend(None), host=host)
         self.environment = Environment(LinkContext(self._target), list(self.packages.values()), requires)
         self.planner = Planner(self.environment)
+        self._session, self._files = session, {name: package.file for name, package in self.on_disk.items()} | coming
+        self._names: NameJudge | None = None
         self._unknown = (*unknown, *unchecked(coming.values(), partial(is_pure, session)))
 
-    def assess(self, everything: bool = False) -> Assessment:
-        """Judge it. With `everything`, objects that nothing loads get a verdict too."""
+    def assess(self, everything: bool = False, sources: Sources | None = None) -> Assessment:
+        """Judge it. With `everything`, objects that nothing loads get a verdict too.
+
+        With `sources`, its Python names are judged as well. They are asked only about a name that seems to be gone.
+        """
         environment, target = self.environment, self._target
         report = judge(environment.context, list(self.packages.values()), environment.requires, everything=everything)
         if target.gpu and target.gpu.is_known:
             report = report.with_faults(gpu_faults(environment, report.on_gpu, target.gpu))
+        if sources:
+            repository = open_repository(self._session, sources, target, installed=self.on_disk.values())
+            self._names = NameJudge(repository, target, VerdictCache(self._session, target), ())
+            names = self._names.check(
+                self._files, {name: list(others) for name, others in environment.requires.items()}
+            )
+            report = report.with_faults([*names.faults, *names.warnings])
         # With no dates there is nothing to guess from.
         warnings = tuple(fault for fault in report.warnings if fault.basis != "guess")
         report = report._replace(unknown=report.unknown + self._unknown, warnings=warnings)
@@ -66,4 +81,6 @@ class InstalledEnvironment:
         )
 
     def _import_role(self, name: str, path: str) -> ImportRole:
+        if self._names and path.endswith(".py"):
+            return self._names.import_role(self._files[name], path)
         return self.environment.roles(self.packages[name]).failure_role(path)

@@ -22,6 +22,7 @@ from abisolve.model.target import Gpu, Target
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Sighting
 from abisolve.solve.linking.other_releases import ReleaseHistory, Series, contemporaries, dated
+from abisolve.solve.linking.python_names import NameJudge
 from abisolve.solve.linking.verdict_cache import VerdictCache
 from abisolve.targets.gpu import is_usually_for
 from abisolve.targets.gpu_detection import detected
@@ -33,11 +34,12 @@ if TYPE_CHECKING:
     from abisolve.link.analysis.probes import Probe
 
 _SMALL_BYTES = 20 << 20
+_TRIFLING_BYTES = 4 << 10
 
 
-def linker_for(repository: Repository, target: Target) -> Linker | None:
+def linker_for(repository: Repository, target: Target, requested: Collection[str] = ()) -> Linker | None:
     """A linker, or None if the target's links are not checked."""
-    return Linker(repository, target) if target.host else None
+    return Linker(repository, target, requested=requested) if target.host else None
 
 
 def unchecked(
@@ -65,10 +67,20 @@ def _lacks_symbols(fault: Fault) -> bool:
 class Linker:
     """The solver's `LinkJudge` for one target. It runs the analysis only when the cache has no answer."""
 
-    def __init__(self, repository: Repository, target: Target, absent_before: Collection[str] = ()) -> None:
-        """`absent_before` are the libraries that an installed environment lacks already."""
+    def __init__(
+        self,
+        repository: Repository,
+        target: Target,
+        absent_before: Collection[str] = (),
+        requested: Collection[str] = (),
+    ) -> None:
+        """`absent_before` are the libraries that an installed environment lacks already.
+
+        `requested` are the projects that the user named. Any that nothing requires counts as one too.
+        """
         self._repository, self._target, self._absent_before = repository, target, absent_before
         self._cache = VerdictCache(repository.session, target)
+        self._names = NameJudge(repository, target, self._cache, requested)
         self._views = Views(target.interpreter.platform)
         self._probes: dict[Sighting, Probe] = {}
         self._in_memory: set[CandidatePackage] = set()
@@ -96,6 +108,8 @@ class Linker:
         report = self._cache.judged(f"{len(files)} packages together", subject, work, history)
         if self._drops_a_label(report.faults, files.values()):
             return self.check(files, requires, everything)
+        names = self._names.check(files, requires)
+        report = report.with_faults([*names.faults, *names.warnings])
         # A symbol index must not be able to add a project to a lock, so such a need is read again from the files.
         if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):
             return self.check(files, requires, everything)
@@ -128,6 +142,11 @@ class Linker:
 
         if not (user.is_binary and provider.is_binary):
             return ()
+        if again := [
+            found for fault in earlier if not fault.is_native for found in self._names.again(fault, user, provider)
+        ]:
+            return again
+        earlier = [fault for fault in earlier if fault.is_native]
         subject = self._identities([user, provider]), earlier
         faults = self._cache.judged(f"{user} with {provider}", subject, work).faults
         return self.pair(user, provider, earlier) if self._drops_a_label(faults, [user, provider]) else faults
@@ -135,6 +154,8 @@ class Linker:
     def probe(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
         if not (user.is_binary and provider.is_binary):
             return ()
+        if not seen.fault.is_native:
+            return self._names.again(seen.fault, user, provider)
 
         def work() -> LinkReport:
             from abisolve.link.analysis.probes import probe_for
@@ -197,7 +218,13 @@ class Linker:
         return contemporaries(file, provider, self._repository)
 
     def has_object(self, file: PackageFile, path: str) -> bool:
+        if path.endswith(".py"):
+            return self._names.has_module(file, path)
         return stem(module_path(path)) in {stem(module_path(other)) for other in self._objects(file)}
+
+    def has_much_less_code(self, file: PackageFile, other: PackageFile) -> bool:
+        size, other_size = (self._repository.package(each).listing.python_bytes for each in (file, other))
+        return 2 * size + _TRIFLING_BYTES < other_size
 
     def is_native(self, file: PackageFile) -> bool:
         if objects := self._objects(file):
@@ -207,6 +234,8 @@ class Linker:
 
     @cached_method
     def import_role(self, file: PackageFile, path: str) -> ImportRole:
+        if path.endswith(".py"):
+            return self._names.import_role(file, path)
         return self.environment([file], {}).roles(self.package(file)).failure_role(path)
 
     @cached_property

@@ -10,14 +10,13 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from abisolve.facts.store import codec
 from abisolve.model.faults import Fault, Gap, LinkReport, ObjectVerdict, SystemRequirement, Unknown
 from abisolve.model.remarks import Remark, RemarkKind
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
-from abisolve.solve.linking.other_releases import ReleaseHistory
 from abisolve.version import __version__
 
 
@@ -31,6 +30,14 @@ _PARTS: list[Callable[[Any], Any]] = [ObjectVerdict._make, _fault, SystemRequire
 _REMARK_KINDS = {str(kind): kind for group in RemarkKind.__subclasses__() for kind in group}
 
 
+class Questioned(Protocol):
+    """What a judge asks about other releases. An answer is a JSON value."""
+
+    questions: dict[tuple[Any, ...], None]
+
+    def answer(self, name: str, *question: Any) -> object: ...
+
+
 class VerdictCache:
     def __init__(self, session: Session, target: Target) -> None:
         self._session = session
@@ -40,7 +47,7 @@ class VerdictCache:
         self._key_prefix = repr((_analysis_digest(), parts, target.is_for_cuda))
 
     def judged(
-        self, title: str, subject: object, judge: Callable[[], LinkReport], history: ReleaseHistory | None = None
+        self, title: str, subject: object, judge: Callable[[], LinkReport], history: Questioned | None = None
     ) -> LinkReport:
         """The report that is kept for a subject if it still holds. Else a new one, shown as a task while it is made."""
         key = "verdict:" + hashlib.sha256(f"{self._key_prefix} {subject!r}".encode()).hexdigest()

@@ -1,5 +1,7 @@
 """The conditions in Python code whose value is known without running it, such as a test of the platform."""
 
+from collections.abc import Collection
+
 from abisolve.facts.extract.syntax import nodes
 from abisolve.facts.extract.syntax.nodes import Node
 from abisolve.model.package import SystemName
@@ -17,6 +19,14 @@ def is_never_true_at_import(test: Node) -> bool:
     if isinstance(test, nodes.Comparison):
         return test.operator == "==" and nodes.strings([test.right]) == ["__main__"]
     return nodes.last_name(test) == "TYPE_CHECKING"
+
+
+def is_guard(handler: nodes.Handler, failures: Collection[str]) -> bool:
+    """Whether an `except` clause carries on after one of some exceptions."""
+    caught = {nodes.last_name(node) for node in nodes.walk(handler.caught)} - {""}
+    # A name such as `Exception` or `import_errors` may stand for any of them.
+    catches = not caught or any(name in failures or not name.endswith("Error") for name in caught)
+    return catches and not any(isinstance(statement, nodes.Raise) for statement in handler.body)
 
 
 def holds_on(system: SystemName, test: Node) -> bool | None:

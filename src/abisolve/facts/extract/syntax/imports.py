@@ -53,6 +53,23 @@ def imported_by(node: Node, path: str) -> Iterator[str]:
             yield module
 
 
+def absolute(source: str, path: str) -> str:
+    """The dotted name of the module that `from source import ...` names, in the file at a path."""
+    name = source.lstrip(".")
+    package = path.split("/")[: len(name) - len(source)] if name != source else []
+    return ".".join([*package, name] if name else package)
+
+
+def bound_by(node: nodes.Import, path: str) -> Iterator[tuple[str, str]]:
+    """Each variable that a statement binds, with what it stands for: `a.b` for a module, `a.b:c` for a name in one."""
+    source = None if node.source is None else absolute(node.source, path)
+    for name, alias in zip(node.names, node.aliases, strict=True):
+        if source is not None:
+            yield alias or name, f"{source}:{name}"
+        else:
+            yield (alias, name) if alias else (name.partition(".")[0],) * 2
+
+
 def as_import(node: Node) -> Node:
     """The statement that a call such as `importlib.import_module("a.b")` stands for. Any other node is itself."""
     match node:

@@ -20,8 +20,23 @@ class Conditional(Node):
     """Code whose parts may not run: `a or b`, `a if b else c`, a lambda, `while` or `match`."""
 
 
+class Logical(Conditional):
+    """`a and b`, or `a or b`."""
+
+    def __init__(self, operator: str, parts: Block) -> None:
+        self.operator, self.parts = operator, parts
+
+
+class Comprehension(Node):
+    """A comprehension or a generator expression."""
+
+
 class Collection(Node):
     """A list, a tuple or a set."""
+
+
+class Dictionary(Node):
+    """A dictionary that is written out."""
 
 
 class Pair(Node):
@@ -30,6 +45,29 @@ class Pair(Node):
 
 class Operation(Node):
     """An operator between two values, such as `a / b`."""
+
+
+class Subscript(Node):
+    """`a[b]`. The first part is `a`."""
+
+
+class Slice(Node):
+    """`a:b` in a subscript. `text` is as it was written."""
+
+    def __init__(self, text: str, parts: Block) -> None:
+        self.text, self.parts = text, parts
+
+
+class Update(Node):
+    """`a += b`, or the like."""
+
+
+class Delete(Node):
+    """A `del` statement."""
+
+
+class Binder(Node):
+    """Code that binds names in it and is no assignment: the target of `as` or `:=`, a `case`, or a type alias."""
 
 
 class Not(Node):
@@ -49,6 +87,13 @@ class Text(Node):
 
     def __init__(self, value: str) -> None:
         self.value, self.parts = value, ()
+
+
+class Number(Node):
+    """A whole number, as it was written."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.parts = text, ()
 
 
 class Formatted(Node):
@@ -88,17 +133,18 @@ class Comparison(Node):
 
 
 class Assignment(Node):
-    """`a = b = value`, with or without an annotation."""
+    """`a = b = value`. Its annotation is not among its parts."""
 
-    def __init__(self, targets: Block, value: Node) -> None:
-        self.targets, self.value, self.parts = targets, value, (*targets, value)
+    def __init__(self, targets: Block, value: Node, annotation: Block = ()) -> None:
+        self.targets, self.value, self.annotation, self.parts = targets, value, annotation, (*targets, value)
 
 
 class Import(Node):
     """`import names`, or `from source import names`. A relative `source` starts with its dots."""
 
-    def __init__(self, source: str | None, names: Sequence[str]) -> None:
-        self.source, self.names, self.parts = source, names, ()
+    def __init__(self, source: str | None, names: Sequence[str], aliases: Sequence[str] = ()) -> None:
+        """`aliases` has the name after each `as`, which is empty where there is none."""
+        self.source, self.names, self.aliases, self.parts = source, names, aliases or [""] * len(names), ()
 
 
 class If(Node):
@@ -110,7 +156,8 @@ class If(Node):
 
 class For(Node):
     def __init__(self, target: Node, iterable: Node, body: Block, otherwise: Block) -> None:
-        self.iterable, self.otherwise, self.parts = iterable, otherwise, (target, iterable, *body, *otherwise)
+        self.target, self.iterable, self.body, self.otherwise = target, iterable, body, otherwise
+        self.parts = (target, iterable, *body, *otherwise)
 
 
 class With(Node):
@@ -135,11 +182,11 @@ class Class(Node):
     """A class. `header` has its decorators and its bases."""
 
     def __init__(self, name: str, header: Block, body: Block) -> None:
-        self.name, self.body, self.parts = name, body, (*header, *body)
+        self.name, self.header, self.body, self.parts = name, header, body, (*header, *body)
 
 
 class Function(Node):
-    """A function. Most are never looked into, so `read` gives its parameters and its body when they are asked for."""
+    """A function. Most are never looked into, so `read` gives its other pieces when they are asked for."""
 
     def __init__(self, name: str, decorators: Block, read: Callable[[str], Block]) -> None:
         self.name, self.decorators, self._read = name, decorators, read
@@ -148,14 +195,35 @@ class Function(Node):
     def body(self) -> Block:
         return self._read("body")
 
+    @property
+    def parameters(self) -> Block:
+        return self._read("parameters")
+
+    @property
+    def defaults(self) -> Block:
+        """The default values of its parameters."""
+        return self._read("value")
+
+    @property
+    def annotations(self) -> Block:
+        """Those of its parameters and of its result."""
+        return self._read("type")
+
     @cached_property
     def parts(self) -> Block:  # type: ignore[override]
-        return (*self.decorators, *self._read("parameters"), *self.body)
+        return (*self.decorators, *self.parameters, *self.body)
 
 
 def last_name(node: Node) -> str:
     """The name of a variable or an attribute. Empty for any other node."""
     return node.name if isinstance(node, Name | Attribute) else ""
+
+
+def dotted_name(node: Node) -> str:
+    """`a.b.c` as text. Empty for a node that is not a variable or a chain of attributes on one."""
+    if isinstance(node, Attribute):
+        return (owner := dotted_name(node.owner)) and f"{owner}.{node.name}"
+    return last_name(node)
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:

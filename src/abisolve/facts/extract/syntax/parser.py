@@ -32,10 +32,17 @@ _NAMES = frozenset({"identifier", "true", "false", "none"})
 _IMPORTS = frozenset({"import_statement", "import_from_statement", "future_import_statement"})
 _WRAPPERS = frozenset({"expression_statement", "parenthesized_expression"})
 _GROUPS: dict[str, type[Node]] = {
-    **dict.fromkeys(("boolean_operator", "conditional_expression", "lambda"), nodes.Conditional),
+    **dict.fromkeys(("conditional_expression", "lambda"), nodes.Conditional),
     **dict.fromkeys(("while_statement", "match_statement"), nodes.Conditional),
     **dict.fromkeys(("list", "tuple", "set", "expression_list"), nodes.Collection),
+    **dict.fromkeys(("as_pattern_target", "named_expression", "case_pattern", "type_alias_statement"), nodes.Binder),
+    **dict.fromkeys(("list_comprehension", "set_comprehension", "dictionary_comprehension"), nodes.Comprehension),
+    "generator_expression": nodes.Comprehension,
+    "dictionary": nodes.Dictionary,
     "pair": nodes.Pair,
+    "subscript": nodes.Subscript,
+    "augmented_assignment": nodes.Update,
+    "delete_statement": nodes.Delete,
     "binary_operator": nodes.Operation,
     "not_operator": nodes.Not,
     "raise_statement": nodes.Raise,
@@ -139,6 +146,12 @@ class _Converter:
         match kind:
             case "string" | "concatenated_string":
                 return self._string(raw, depth)
+            case "integer":
+                return nodes.Number(self._text(raw))
+            case "slice":
+                return nodes.Slice(self._text(raw), self.block(raw, depth))
+            case "boolean_operator":
+                return nodes.Logical(self._text(field("operator")), self.block(raw, depth))
             case "attribute":
                 return nodes.Attribute(self._node(field("object"), depth), self._text(field("attribute")))
             case "call":
@@ -148,7 +161,7 @@ class _Converter:
                 value = self._node(field("right"), depth)
                 if isinstance(value, nodes.Assignment):
                     return nodes.Assignment([*targets, *value.targets], value.value)
-                return nodes.Assignment(targets, value)
+                return nodes.Assignment(targets, value, self.block(field("type"), depth))
             case "comparison_operator" if len(sides := _children(raw)) == 2:
                 left, right = self._each(sides, depth)
                 return nodes.Comparison(left, raw.children_by_field_name("operators")[0].type, right)
@@ -185,10 +198,12 @@ class _Converter:
         def dotted(name: Raw | None) -> str:
             return re.sub(r"[\s\\]", "", self._text(name))
 
-        names = [dotted(name.child_by_field_name("name") or name) for name in raw.children_by_field_name("name")]
+        listed = raw.children_by_field_name("name")
+        names = [dotted(name.child_by_field_name("name") or name) for name in listed]
+        aliases = [self._text(name.child_by_field_name("alias")) for name in listed]
         if raw.type == "import_statement":
-            return nodes.Import(None, names)
-        return nodes.Import(dotted(raw.child_by_field_name("module_name")) or "__future__", names or ["*"])
+            return nodes.Import(None, names, aliases)
+        return nodes.Import(dotted(raw.child_by_field_name("module_name")) or "__future__", names or ["*"], aliases)
 
     def _string(self, raw: Raw, depth: int) -> Node:
         parts: list[Node] = []
@@ -247,7 +262,11 @@ class _Converter:
 
     def _definition(self, raw: Raw, decorators: Block, depth: int) -> Node:
         def read(field: str) -> Block:
-            return self.block(raw.child_by_field_name(field), depth)
+            if field not in ("value", "type"):
+                return self.block(raw.child_by_field_name(field), depth)
+            found = [each.child_by_field_name(field) for each in _children(raw.child_by_field_name("parameters"))]
+            found += [raw.child_by_field_name("return_type")] if field == "type" else []
+            return self._each(filter(None, found), depth)
 
         name = self._text(raw.child_by_field_name("name"))
         if raw.type == "function_definition":

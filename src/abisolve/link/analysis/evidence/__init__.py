@@ -3,8 +3,7 @@
 To add a kind of need, write a module with a function `examine`, and list it in `KINDS`. It reads facts from
 facts/extract/, and yields `fault_against(package, path, provider, symbols=names)` for the names that a file needs and
 its provider lacks. Such a fault is then judged in pairs, probed for in other releases, worded, noted in the lock and
-hinted at, as a missing symbol is. A need of Python files, or of any pure wheel, must give `NeedKind.files`, and the
-extractor of its fact `applies`. tests/test_seams.py adds such a need.
+hinted at, as a missing symbol is. tests/test_seams.py adds such a need. Those of Python files are in link/names/.
 
 Where the need is not a list of names, as with a type's size, give a `Cause` in their place: numpy_api.py is the
 smallest example. That fault has no gap, so each pair of releases is examined for it.
@@ -25,14 +24,12 @@ class NeedKind(NamedTuple):
 
     # The faults of some of a package's files. The environment may hold only that package and one provider.
     examine: Callable[[Environment, Package, Sequence[str]], Iterable[Fault]]
-    # The files that may have such a need, if they are not the shared objects that get loaded.
-    files: Callable[[Package], Sequence[str]] | None = None
     # Whether this need is checked again for the next release before the loader model runs, which costs far more.
     # Turn it off where a missing symbol would be the better reason to give.
     goes_first: bool = True
 
 
-# Each key is the noun for one such need, as in "needs 2 Python names that flask 3.0 lacks".
+# Each key is the noun for one such need, as in "needs 2 Cython names that lxml 5.0 lacks".
 KINDS: dict[str, NeedKind] = {
     "NumPy API": NeedKind(numpy_api.examine),
     "Cython name": NeedKind(cython_api.examine),
@@ -46,16 +43,8 @@ KINDS: dict[str, NeedKind] = {
 
 def object_faults(environment: Environment, package: Package, loaded: Sequence[str]) -> Iterator[Fault]:
     """The faults of those of a package's shared objects that get loaded. Conda's metadata covers its packages."""
-    for need, kind in KINDS.items():
-        if kind.files is None and not package.listing.is_conda:
-            yield from _examined(need, environment, package, loaded)
-
-
-def file_faults(environment: Environment, package: Package) -> Iterator[Fault]:
-    """The faults of a package's other files. It may be a pure wheel."""
-    for need, kind in KINDS.items():
-        if kind.files:
-            yield from _examined(need, environment, package, kind.files(package))
+    for need in () if package.listing.is_conda else KINDS:
+        yield from _examined(need, environment, package, loaded)
 
 
 def faults_again(
@@ -63,20 +52,16 @@ def faults_again(
 ) -> Iterator[Fault]:
     """The faults of some kinds that these files of a package have against a provider. No other file is examined."""
     for need in needs:
-        files = KINDS[need].files
-        present = set(files(user) if files else user.listing.objects)
-        faults = _examined(need, environment, user, [path for path in paths if path in present])
+        faults = _examined(need, environment, user, [path for path in paths if path in user.listing.objects])
         yield from (fault for fault in faults if fault.providers == (provider.name,) and not fault.is_warning)
 
 
 def _examined(need: str, environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
     """The faults of one kind, each marked with that kind. One that lists what a provider lacks gets a gap."""
-    kind = KINDS[need]
-    for fault in kind.examine(environment, package, paths):
+    for fault in KINDS[need].examine(environment, package, paths):
         has_gap = fault.symbols and len(fault.providers) == 1
         yield fault._replace(
             need=need,
             basis="guess" if fault.basis == "guess" else "evidence",
-            is_native=kind.files is None,
             gap=Gap(package.name, fault.providers[0], fault.involved) if has_gap else None,
         )

@@ -34,7 +34,7 @@ def main_modules(project: str, paths: Iterable[str]) -> list[str]:
     }
     tops = [name for name in sorted(modules) if modules.keys().isdisjoint(_parents(name))]
     wanted = _letters(project)
-    if exact := [name for name in tops if _letters(name) == wanted and not name.startswith("_")]:
+    if exact := [name for name in tops if _letters(name) == wanted and "._" not in f".{name}"]:
         return exact
     tops = [
         name

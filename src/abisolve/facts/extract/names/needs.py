@@ -1,0 +1,240 @@
+"""The names that a package's Python code takes from other distributions, and the imports that lead to each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import stdlibs
+
+from abisolve.data.standard_library import DROPPED, dropped_in
+from abisolve.facts.extract.main_modules import main_modules
+from abisolve.facts.extract.names.module_needs import ModuleNeeds
+from abisolve.facts.extract.names.platforms import EVERYWHERE, where
+from abisolve.facts.extract.package_contents import Contents, Files
+from abisolve.facts.extract.syntax.imports import files_of
+from abisolve.model.facts import MAX_SOURCE_BYTES
+from abisolve.model.package import Package
+from abisolve.util.graphs import reachable
+
+_TESTS = re.compile(r"/(?:tests|conftest\.py|test_\w+\.py|\w+_test\.py)(?:/|$)")
+_IMPORTABLE = re.compile(r"(?:\w+/)*\w+\.py")
+_SCRIPT_GROUP = re.compile(r"^\[\s*(?:console|gui)_scripts\s*\]((?:\n(?!\s*\[).*)*)", re.MULTILINE)
+_SCRIPT = re.compile(r"^\s*([^\s=]+)\s*=\s*([\w.]+)(?:\s*:\s*[\w.]+)?\s*$", re.MULTILINE)  # not one for an extra
+_NOT_PRODUCT = re.compile(r"/(?:tests?|testing|examples?|demos?|benchmarks?|docs?|setup)\b")
+_PRIVATE = re.compile(r"/_(?!_init__)")
+_FOLDER = re.compile(r"[\w.-]+")
+_GATEWAY_SHARE = 4
+
+
+class PythonNeeds(NamedTuple):
+    """What a package's modules need as they are imported. Only those that lead to another distribution are listed."""
+
+    # By file: the other files that it imports, each after a slash, and the names that it takes. One that holds only on
+    # some platforms is followed by a space and their set, in hexadecimal. What the main import has done is left out.
+    imports: Mapping[str, Sequence[str]] = {}
+    main: tuple[str, ...] = ()  # the files of the main import
+    scripts: Mapping[str, str] = {}  # the file of each console script
+    gateways: frozenset[str] = frozenset()  # the files that bring in much of it, where the main import does not
+    in_functions: Mapping[str, str] = {}  # the further names that functions take, each with one file that does
+    mentioned: frozenset[str] = frozenset()  # the top-level modules of others that it imports, with a guard or not
+    vendored: frozenset[str] = frozenset()  # those of them of which it may put a copy on `sys.path`
+    on_path: frozenset[str] = frozenset()  # its modules that a .pth file may make top-level ones, as in cmeel's wheels
+    assigned: frozenset[str] = frozenset()  # the dotted names that it sets in any module. `a.*` may be any name in `a`
+
+
+def applies(package: Package) -> bool:
+    """Whether a package's code is read. That of a conda package can be had only by fetching all of it."""
+    return bool(package.listing.has_python or package.listing.objects) and not package.listing.is_conda
+
+
+def extract(contents: Contents) -> PythonNeeds:
+    """Read every module that is not a test."""
+    sizes = contents.files.file_sizes()
+    paths = {path for path in contents.python_paths() if _IMPORTABLE.fullmatch(path) and not is_test(path)}
+    listed = [path for path in sizes if path.endswith(".dist-info/entry_points.txt") and sizes[path] < MAX_SOURCE_BYTES]
+    sources = contents.files.read_files([*paths, *listed])
+    main = [name for name in main_modules(contents.package.name, sizes) if top_of(name) not in _standard_modules()]
+    found = needs_of(sources, _Layout(paths, sizes), main)
+    return found._replace(on_path=frozenset(_on_path(contents.files)))
+
+
+def _on_path(files: Files) -> Iterator[str]:
+    """The names directly in a nested site-packages, or in a folder that a .pth file names."""
+    sizes = files.file_sizes()
+    lists = (path for path, size in sizes.items() if path.endswith(".pth") and "/" not in path and size < 1 << 16)
+    named = [word for _, data in files.read_files(lists) for word in _FOLDER.findall(data.decode(errors="replace"))]
+    inside = re.compile(rf"(?:^|/)(?:{'|'.join(['site-packages', *map(re.escape, named)])})/(?=(\w+))")
+    return (name for path in sizes if named or "site-packages/" in path for name in inside.findall(path))
+
+
+def needs_of_code(sources: Mapping[str, bytes]) -> PythonNeeds:
+    """The needs of a user's scripts. Each of them is a root, and a module beside any of them is their own."""
+    parts = {part.removesuffix(".py") for path in sources for part in path.split("/")}
+    return needs_of(sources.items(), _Layout(set(), [f"{part}.py" for part in parts]), [])
+
+
+class _Layout:
+    """Tells a package's modules from those of others. `sources` are the files that are read."""
+
+    def __init__(self, sources: set[str], paths: Iterable[str]) -> None:
+        self.sources = sources
+        modules = {path.partition(".")[0] for path in paths if path.endswith((".py", ".so", ".pyd"))}
+        self.folders = {module[: slash.start()] for module in modules for slash in re.finditer("/", module)}
+        self.modules = modules | self.folders
+        self.is_inside = cache(self._is_inside)
+        self.files = cache(self._files)
+
+    def _is_inside(self, name: str) -> bool:
+        """Whether a name is in this package. A namespace such as `google` is shared, so the part below it decides."""
+        path = ""
+        for part in re.split("[.:]", name):
+            parent, path = path, f"{path}/{part}" if path else part
+            if path not in self.modules:
+                return bool(parent) and f"{parent}/__init__" in self.modules
+            if path not in self.folders:
+                break
+        return True
+
+    def _files(self, name: str) -> str | None:
+        """The innermost file that is run to get a name of this package."""
+        module, _, attribute = name.replace(".", "/").partition(":")
+        parts = [*module.split("/"), attribute.partition("/")[0]]
+        paths = (path for count in range(len(parts), 0, -1) for path in files_of("/".join(parts[:count])))
+        return next((path for path in paths if path in self.sources), None)
+
+
+def needs_of(sources: Iterable[tuple[str, bytes]], layout: _Layout, main: Sequence[str]) -> PythonNeeds:
+    """The needs of some files, among which a list of entry points may be. `main` are dotted names."""
+    graph: dict[str, dict[str, int]] = {}
+    scripts: dict[str, str] = {}
+    in_functions: dict[str, str] = {}
+    assigned: set[str] = set()
+    mentioned: set[str] = set()
+    changes_path = False
+
+    def is_followed(name: str) -> bool:
+        return _may_lose_attributes(name) and not layout.is_inside(name)
+
+    for path, data in sources:
+        if path.endswith("/entry_points.txt"):
+            groups = "".join(_SCRIPT_GROUP.findall(data.decode("utf-8-sig", "replace").replace("\r", "")))
+            scripts = {name: file for name, module in _SCRIPT.findall(groups) if (file := layout.files(module))}
+            continue
+        module, graph[path] = ModuleNeeds(path, data, is_followed), defaultdict(int)
+        for name, platforms in module.at_import.items():
+            if not layout.is_inside(name):
+                graph[path][name] |= platforms & _platforms_without(name)
+            elif (file := layout.files(name)) and file != path:
+                graph[path][file] |= platforms
+        for name in () if _NOT_PRODUCT.search(path) else module.in_functions:
+            if _platforms_without(name) and not layout.is_inside(name):
+                in_functions[name] = min(path, in_functions.get(name, path))
+        imported = (name for names in module.variables.values() for name in names)
+        mentioned.update(top_of(name) for name in imported if not layout.is_inside(name))
+        assigned.update(name for name in module.assigned() if _is_in_a_module(name, layout))
+        changes_path |= module.changes_path
+    mentioned -= _standard_modules()
+    nested = {module.rpartition("/")[2] for module in layout.modules} if changes_path else set()
+    main_files = tuple(filter(None, map(layout.files, main)))
+    certain = {
+        path: [*parents_of(path), *(entry for entry, platforms in entries.items() if platforms == EVERYWHERE)]
+        for path, entries in graph.items()
+    }
+    return PythonNeeds(
+        imports=dict(_pruned(graph, main_files, reachable(main_files, certain))),
+        main=main_files,
+        scripts=dict(sorted(scripts.items())),
+        gateways=frozenset(_gateways(main_files, scripts.values(), certain)),
+        in_functions=dict(sorted(in_functions.items())),
+        mentioned=frozenset(mentioned),
+        vendored=frozenset(mentioned & nested),
+        assigned=frozenset(assigned),
+    )
+
+
+def is_test(path: str) -> bool:
+    return bool(_TESTS.search(path))
+
+
+def is_public(path: str) -> bool:
+    """Whether a file is a module that users may import: it is not private, a test or an example."""
+    return not (_PRIVATE.search(path) or _NOT_PRODUCT.search(path))
+
+
+def is_file(entry: str) -> bool:
+    """Whether an entry of `PythonNeeds.imports` is one of the package's files, and not a name."""
+    return entry.startswith("/")
+
+
+def parents_of(path: str) -> Iterator[str]:
+    """The `__init__.py` files that may run before a file, the innermost first."""
+    folder = path.removesuffix("/__init__.py")
+    while folder := folder.rpartition("/")[0]:
+        yield f"{folder}/__init__.py"
+
+
+def _gateways(main: Sequence[str], scripts: Iterable[str], certain: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """The scripts, and the public modules next to the top, through which a package is used: `statsmodels.api`."""
+
+    def size(roots: Iterable[str]) -> int:
+        return len(reachable(roots, certain) & certain.keys())
+
+    least = max(2 * size(main), len(certain) / _GATEWAY_SHARE)
+    if least <= len(certain):
+        near = (path for path in certain if next(parents_of(path), None) in main and is_public(path))
+        yield from (path for path in (*scripts, *near) if size([path]) >= least)
+
+
+def _pruned(
+    graph: Mapping[str, Mapping[str, int]], main: Sequence[str], loaded: set[str]
+) -> Iterator[tuple[str, list[str]]]:
+    """The graph as it is stored: without what the main import repeats, or what leads to no other distribution."""
+    kept: dict[str, dict[str, int]] = {}
+    importers = defaultdict(list)
+    for path, entries in graph.items():
+        follows_main = path not in loaded and len(main) == 1 and main[0] in parents_of(path)
+        kept[path] = {key: on for key, on in entries.items() if on and not (follows_main and key in loaded)}
+        for entry in kept[path]:
+            importers[entry if entry in graph else ""].append(path)
+        for parent in parents_of(path):
+            if not (follows_main and parent in loaded):
+                importers[parent].append(path)
+    useful = reachable([""], importers)
+    for path in sorted(useful & kept.keys()):
+        leading = ((key, on) for key, on in kept[path].items() if key in useful or key not in graph)
+        entries = {f"/{key}" if key in graph else key: on for key, on in leading}
+        yield path, [key if on == EVERYWHERE else f"{key} {on:x}" for key, on in sorted(entries.items())]
+
+
+def top_of(name: str) -> str:
+    """The top-level module of a name."""
+    return name.partition(":")[0].partition(".")[0]
+
+
+def _is_in_a_module(name: str, layout: _Layout) -> bool:
+    """Whether a dotted name may be directly in a module. In the package itself, that is known."""
+    return not layout.is_inside(name) or name.rpartition(".")[0].replace(".", "/") in layout.modules
+
+
+@cache
+def _standard_modules() -> frozenset[str]:
+    """The top-level modules of any Python 3, but for those that it has since dropped."""
+    known = (stdlibs.stdlib_module_names(version) for version in stdlibs.KNOWN_VERSIONS if version.startswith("3."))
+    return frozenset().union(*known, ["__main__", ""]).difference(DROPPED)
+
+
+@lru_cache(maxsize=4096)
+def _may_lose_attributes(name: str) -> bool:
+    """Whether something in a module, or in a name from one, can be absent."""
+    prefix = name.replace(":", ".") + "."
+    return top_of(name) not in _standard_modules() or any(dropped.startswith(prefix) for dropped in DROPPED)
+
+
+@lru_cache(maxsize=16384)
+def _platforms_without(name: str) -> int:
+    """The platforms on which the standard library does not have a name."""
+    if dropped := dropped_in(name.replace(":", ".")):
+        return where(lambda _, minor: minor >= dropped[1])
+    return 0 if top_of(name) in _standard_modules() else EVERYWHERE

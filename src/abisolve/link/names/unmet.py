@@ -1,0 +1,165 @@
+"""Decide whether a name that a package takes is certainly absent, and who should have had it.
+
+A false alarm is worse than a miss. Where a module makes names as it runs, a name counts as absent only if another
+release shows it and this one does not.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from abisolve.data.project_names import MODULE_PROJECTS
+from abisolve.data.standard_library import dropped_in
+from abisolve.facts.extract.names import needs
+from abisolve.facts.extract.names.module_needs import ANY_NAME
+from abisolve.facts.extract.names.needs import PythonNeeds
+from abisolve.link.names.lookup import Namespace, Presence
+from abisolve.model.package import Package
+from abisolve.model.requires_dist import requirements_of
+from abisolve.util.caching import cached_method
+from abisolve.util.graphs import reachable
+
+
+class Releases(Protocol):
+    """The other releases of a provider."""
+
+    def of_its_day(self, user: Package, provider: Package) -> Package | None:
+        """The provider's newest release when the user's was published. None if that is not known."""
+
+    def samples(self, provider: Package) -> Iterable[Package]:
+        """A few others, from near and far."""
+
+    def bound(self, good: Package, bad: Package, is_good: Callable[[Package], bool]) -> str:
+        """The requirement that keeps a project below the first bad release after a good one."""
+
+
+class Unmet(NamedTuple):
+    """A name that is not there. One with no provider is a module that no package has, or one of Python's."""
+
+    name: str
+    provider: Package | None = None
+    dropped_in: int = 0  # the minor version of Python 3 that dropped it
+    project: str | None = None  # the one to add
+
+
+class Names:
+    """The names among some packages. `requires` also has those whose files cannot be seen, such as sdists."""
+
+    def __init__(
+        self,
+        packages: Sequence[Package],
+        requires: Mapping[str, Iterable[str]],
+        markers: Mapping[str, str],
+        releases: Releases | None,
+    ) -> None:
+        self.packages = {package.name: package for package in packages}
+        self.namespace, self.releases = Namespace(packages), releases
+        self._requires, self._markers = requires, markers
+
+    def unmet(self, user: Package, need: str, *, must_have_worked: bool = False) -> Unmet | None:
+        """What a package lacks for one of its needs. With `must_have_worked`, not what it lacked in its day too."""
+        dropped = dropped_in(need.replace(":", "."))
+        if dropped and "." in dropped[0]:
+            return None if self.is_assigned(dropped[0], user) else Unmet(dropped[0], dropped_in=dropped[1])
+        answer = self.namespace.find(need)
+        if answer.presence > Presence.UNSEEN or self._is_vendored(user, need):
+            return None
+        provider, need = answer.provider, need[: len(answer.name)]
+        if provider is user or self.is_assigned(answer.name, user, provider):
+            return None
+        if provider is None:
+            return self._absent_module(user, need, dropped[1] if dropped else 0)
+        # A package that cannot be seen may add a module to another's folder.
+        is_certain = answer.presence is Presence.ABSENT and (":" in need or not self._unseen)
+        if is_certain and not must_have_worked:
+            return Unmet(answer.name, provider)
+        if is_certain and not (self.releases and self.releases.of_its_day(user, provider)):
+            return Unmet(answer.name, provider)
+        any_will_do = answer.presence <= Presence.UNBOUND and not must_have_worked
+        is_shown = self.witness(user, provider, need) or (any_will_do and self._sample_with(provider, need))
+        return Unmet(answer.name, provider) if is_shown else None
+
+    def witness(self, user: Package, provider: Package, need: str) -> Package | None:
+        """A release of a provider that shows a name: that of the user's day or, where nothing is dated, any."""
+        if then := self.releases and self.releases.of_its_day(user, provider):
+            return then if self.shows(then, need) else None
+        return self._sample_with(provider, need)
+
+    def shows(self, release: Package, need: str) -> bool:
+        """Whether a name is seen to be there with another release in the place of its project's."""
+        return self._with(release).find(need).presence is Presence.PRESENT
+
+    def is_assigned(self, name: str, *nearest: Package | None) -> bool:
+        """Whether some package sets a name or what holds it, or one of the `nearest` may set any name in its module."""
+        parts = name.split(".")
+        if any(".".join(parts[: count + 1]) in self._assigned for count in range(len(parts))):
+            return True
+        anything = ".".join([*parts[:-1], ANY_NAME])
+        return any(anything in needs_of(package).assigned for package in nearest if package)
+
+    @cached_method
+    def dependencies(self, user: Package) -> Collection[str]:
+        """A package's name, and those of all that it requires at any depth."""
+        return reachable([user.name], self._requires)
+
+    def _sample_with(self, provider: Package, need: str) -> Package | None:
+        samples = self.releases.samples(provider) if self.releases else ()
+        return next((release for release in samples if self.shows(release, need)), None)
+
+    @cached_method
+    def _with(self, release: Package) -> Namespace:
+        if self.packages.get(release.name) is release:
+            return self.namespace
+        return Namespace({**self.packages, release.name: release}.values(), Presence.UNSEEN)
+
+    @cached_property
+    def _assigned(self) -> set[str]:
+        return {name for package in self.packages.values() for name in needs_of(package).assigned}
+
+    @cached_property
+    def _unseen(self) -> set[str]:
+        return self._requires.keys() - self.packages.keys()
+
+    def _is_vendored(self, user: Package, need: str) -> bool:
+        """Whether a package may get a module from a copy of its own, as setuptools gets `packaging`."""
+        top = needs.top_of(need)
+        owners = (owner.name for owner in self.namespace.owners(top))
+        return top in needs_of(user).vendored and not any(name in self._requires.get(user.name, ()) for name in owners)
+
+    def _absent_module(self, user: Package, need: str, dropped_in: int) -> Unmet | None:
+        """What to make of a top-level module, or one in a namespace package, that no package has."""
+        module = need.replace(":", ".")
+        project = MODULE_PROJECTS.get(module)
+        declared = [requirement.name for requirement in requirements_of(user.metadata, (), self._markers)]
+        if project in self._unseen or module in self._nested:
+            return None
+        if provider := self.packages.get(project or ""):
+            return None if provider.listing.is_conda or provider is user else Unmet(module, provider)
+        if dropped_in:
+            is_backported = any(_is_named_like(name, module) for name in (*declared, *self._unseen))
+            return None if is_backported else Unmet(module, dropped_in=dropped_in, project=project)
+        if any(name not in self.packages and name not in self._unseen for name in declared):
+            return None  # the set is not whole, as a list of pins or an installer's plan need not be
+        sharing = self.namespace.owners(module.rpartition(".")[0]) if "." in module else ()
+        for other in filter(None, map(self.packages.get, declared)):
+            is_likely = other in sharing if sharing else _is_named_like(other.name, module)
+            if is_likely and not other.listing.is_conda and self.witness(user, other, need):
+                return Unmet(module, other)
+        unseen = self._unseen.intersection(self.dependencies(user))
+        if project and not any(_is_named_like(name, project) for name in self._unseen):
+            return Unmet(module, project=project)
+        return None if unseen or not self.namespace.is_whole else Unmet(module)
+
+    @cached_property
+    def _nested(self) -> set[str]:
+        return {name for package in self.packages.values() for name in needs_of(package).on_path}
+
+
+def needs_of(package: Package) -> PythonNeeds:
+    return package.fact(PythonNeeds) if needs.applies(package) else PythonNeeds()
+
+
+def _is_named_like(project: str, module: str) -> bool:
+    one, other = (re.sub(r"[\W_]", "", name).lower() for name in (project, module))
+    return one in other or other in one

@@ -1,0 +1,98 @@
+"""Judge the Python names among package files, and cache the verdicts apart from those on links.
+
+The analysis is imported inside the functions here, since a run whose reports are all cached does not need it.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from abisolve.model.faults import Fault, ImportRole, LinkReport
+from abisolve.model.installation import Provenance
+from abisolve.model.package import CandidatePackage
+from abisolve.model.package_file import PackageFile
+from abisolve.model.target import Target
+from abisolve.packages.repository import Repository
+from abisolve.solve.linking.provider_releases import ProviderReleases
+from abisolve.solve.linking.verdict_cache import VerdictCache
+
+
+def _is_readable(package: CandidatePackage) -> bool:
+    """Whether a package's list of files tells where its modules are. An editable's does not."""
+    return getattr(package, "provenance", None) not in (Provenance.EDITABLE, Provenance.UNRECORDED)
+
+
+class NameJudge:
+    """The part of a `Linker` that is about Python names."""
+
+    def __init__(self, repository: Repository, target: Target, cache: VerdictCache, named: Collection[str]) -> None:
+        """`named` are the projects that the user asked for."""
+        self._repository, self._target, self._cache, self._named = repository, target, cache, named
+        self._requested = set(named)  # in any set so far
+
+    def check(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
+        """The faults and warnings of these files as one environment."""
+        required = {other for name in files for other in requires.get(name, ()) if other != name}
+        requested = sorted(name for name in files if name in self._named or name not in required)
+        self._requested.update(requested)
+        releases, in_parallel = ProviderReleases(self._repository, files), self._repository.session.lookups.map
+        packages = [package for package in self._packages(files.values()) if _is_readable(package)]
+
+        def work() -> LinkReport:
+            from abisolve.facts.extract.names.module_names import ModuleNames
+            from abisolve.link.names.imports import ImportWalk
+            from abisolve.link.names.unmet import Names, needs_of
+            from abisolve.link.names.warnings import dropped_in_functions, empty_dependencies
+
+            wheels = (package for package in packages if not package.file.is_conda)
+            list(
+                in_parallel(
+                    lambda package: (needs_of(package), package.listing.is_conda or package.fact(ModuleNames)), wheels
+                )
+            )
+            names = Names(packages, {name: requires.get(name, ()) for name in files}, self._target.markers, releases)
+            faults = list(ImportWalk(names, self._platform(), in_parallel).faults(requested))
+            if not any(not fault.is_warning and not fault.root for fault in faults):  # else this set is of no use
+                faults += [*dropped_in_functions(names, requested, in_parallel), *empty_dependencies(names)]
+            return LinkReport().with_faults(faults)
+
+        subject = "names", [package.identity for package in packages], sorted(files), requires, requested
+        return self._cache.judged(f"the imports of {len(files)} packages", subject, work, releases)
+
+    def again(self, seen: Fault, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
+        """A fault that was seen, if these releases of its two packages have it too."""
+        if seen.providers != (provider.name,) or not (user.is_wheel and provider.is_wheel):
+            return ()
+        first, second = self._packages([user, provider])
+
+        def work() -> LinkReport:
+            from abisolve.link.names.imports import fault_again
+
+            self._repository.read_ahead.objects_after(provider)
+            fault = fault_again(seen, first, second, self._platform())
+            return LinkReport(faults=(fault,) if fault else ())
+
+        return self._cache.judged(
+            f"{user} with {provider}", ("name", first.identity, second.identity, seen), work
+        ).faults
+
+    def import_role(self, file: PackageFile, path: str) -> ImportRole:
+        """The role of a fault's root. A fault that the request cannot do without has none."""
+        from abisolve.link.names.unmet import needs_of
+
+        facts = needs_of(self._repository.package(file))
+        is_gateway = file.name in self._requested and path in facts.gateways
+        return "unguarded" if is_gateway or path in facts.main else "side"
+
+    def has_module(self, file: PackageFile, path: str) -> bool:
+        from abisolve.facts.extract.names.module_names import ModuleNames
+        from abisolve.facts.extract.syntax.imports import module_of
+
+        return file.is_wheel and self._repository.package(file).fact(ModuleNames, module_of(path)).kind != "absent"
+
+    def _packages(self, files: Iterable[PackageFile]) -> list[CandidatePackage]:
+        return [self._repository.package(file) for file in files if file.is_binary]
+
+    def _platform(self) -> int:
+        from abisolve.facts.extract.names.platforms import platform_bit
+
+        python = self._target.interpreter
+        return platform_bit(python.platform.system, python.version.minor)
