@@ -1,5 +1,6 @@
 """`abisolve crawl`: read the wheels of named projects into the cache, and perhaps publish them as a symbol index."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,15 +15,17 @@ from abisolve.model.errors import AbisolveError, AccessError, InputError
 from abisolve.model.package_file import PackageFile
 from abisolve.model.request import Settings
 from abisolve.model.results import ProgressCallback
-from abisolve.model.rules import Rules
 from abisolve.operations.crawling import workers
+from abisolve.operations.crawling.asked_names import names_asked_of
 from abisolve.operations.crawling.group_files import CrawlGroup, files_to_crawl
 from abisolve.operations.crawling.workers import CRAWLED, CrawlJob, CrawlOutcome, CrawlResult, reader_versions
 from abisolve.operations.opening import open_session
-from abisolve.packages.repository import archive_of
+from abisolve.packages.repository import archive_of, package_of
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import open_index
 from abisolve.targets.python_choice import choose_python
+
+_LOOKED_UP = "looked up"  # the row with a digest of the Python names that have been looked up in a file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,32 +51,31 @@ def crawl(request: CrawlRequest, progress: ProgressCallback | None = None) -> Cr
     with open_session(sources, progress, request.connections) as session:
         database = session.database
         files = (file for group in request.groups for file in files_to_crawl(group, session, sources, result))
-        hashes, unread = set(), []
+        hashes: dict[PackageFile, str] = {}
+        unread = []
         for file in dict.fromkeys(files):
             try:
                 archive = archive_of(session, file)
                 if database.values(archive.key).get(CRAWLED) != reader_versions():
                     unread.append(file)
                 else:
-                    hashes.add(archive.sha256())
+                    hashes[file] = archive.sha256()
                     result.known += 1
             except AbisolveError as error:
                 result.fail(file.filename, error, error.exit_code)
-        session.report("crawling", 0, len(unread))
-        for done, outcome in enumerate(_read(unread, request, session, rules), 1):
-            result.bytes_fetched += outcome.bytes_fetched
-            if outcome.error:
-                result.fail(outcome.file.filename, outcome.error, outcome.exit_code)
-            else:
-                # One transaction, so that a crawl that is killed leaves each file whole or unmarked.
-                database.put(f"sha256:{outcome.sha256}", [*outcome.rows.items(), (CRAWLED, reader_versions())])
-                archive_of(session, outcome.file).learn_hash(outcome.sha256)
-                hashes.add(outcome.sha256)
-                result.read += 1
-            session.report("crawling", done, len(unread))
-        result.failures |= unreadable_objects(database, hashes)
+        # Code is not searched for libraries in a package whose rule lists what it opens.
+        jobs = [CrawlJob(file, session.http.settings, rules.package(file.name).opens is None) for file in unread]
+        for outcome in _run("crawling", jobs, request, session, result):
+            # One transaction, so that a crawl that is killed leaves each file whole or unmarked.
+            database.put(f"sha256:{outcome.sha256}", [*outcome.rows.items(), (CRAWLED, reader_versions())])
+            archive_of(session, outcome.file).learn_hash(outcome.sha256)
+            hashes[outcome.file] = outcome.sha256
+            result.read += 1
+        _look_up_names([file for file in hashes if file.is_wheel], request, session, result)
+        crawled = set(hashes.values())
+        result.failures |= unreadable_objects(database, crawled)
         if request.output is not None:
-            known = [cached_projects(database, hashes.__contains__)]
+            known = [cached_projects(database, crawled.__contains__)]
             if result.exit_code == AccessError.exit_code and (request.output / MANIFEST).is_file():
                 # An outage must not empty an index that is in use.
                 known.append(indexed_projects([open_index(session, str(request.output))]))
@@ -81,16 +83,37 @@ def crawl(request: CrawlRequest, progress: ProgressCallback | None = None) -> Cr
     return result
 
 
-def _read(
-    files: Sequence[PackageFile], request: CrawlRequest, session: Session, rules: Rules
+def _look_up_names(files: Sequence[PackageFile], request: CrawlRequest, session: Session, result: CrawlResult) -> None:
+    """Read the modules of these wheels from which the others take Python names, unless that was done for the same."""
+    newest = {file.name: file.version for file in sorted(files, key=lambda file: file.version)}
+    jobs, marks = [], {}
+    for package, names in names_asked_of([package_of(session, file) for file in files]):
+        job = CrawlJob(package.file, session.http.settings, False, names, package.file.version == newest[package.name])
+        marks[job.file] = hashlib.sha256(repr([reader_versions(), names, job.is_newest]).encode()).digest()
+        if archive_of(session, job.file).load(_LOOKED_UP) != marks[job.file]:
+            jobs.append(job)
+    for outcome in _run("looking up names", jobs, request, session, result):
+        archive_of(session, outcome.file).save({**outcome.rows, _LOOKED_UP: marks[outcome.file]})
+
+
+def _run(
+    task: str, jobs: Sequence[CrawlJob], request: CrawlRequest, session: Session, result: CrawlResult
 ) -> Iterator[CrawlOutcome]:
-    """Read the files on local processes or on a cluster, and yield each outcome as it comes."""
+    """Run jobs on local processes or on a cluster, and yield each success as it comes. Failures go in `result`."""
     usual = request.connections if request.scheduler else os.cpu_count() or 1
-    count = min(request.workers or usual, request.connections, max(len(files), 1))
+    count = min(request.workers or usual, request.connections, max(len(jobs), 1))
     network = replace(session.http.settings, connections=request.connections // count)
-    # Code is not searched in a package whose rule lists what it opens.
-    jobs = [CrawlJob(file, network, read_code=rules.package(file.name).opens is None) for file in files]
+    jobs = [replace(job, network=network) for job in jobs]
     if request.scheduler:
-        return workers.on_a_cluster(jobs, count, request.scheduler)
-    local = [replace(job, cache=session.database.folder, credentials=session.http.credentials) for job in jobs]
-    return workers.on_this_machine(local, count)
+        outcomes = workers.on_a_cluster(jobs, count, request.scheduler)
+    else:
+        local = [replace(job, cache=session.database.folder, credentials=session.http.credentials) for job in jobs]
+        outcomes = workers.on_this_machine(local, count)
+    session.report(task, 0, len(jobs))
+    for done, outcome in enumerate(outcomes, 1):
+        result.bytes_fetched += outcome.bytes_fetched
+        if outcome.error:
+            result.fail(outcome.file.filename, outcome.error, outcome.exit_code)
+        else:
+            yield outcome
+        session.report(task, done, len(jobs))

@@ -84,7 +84,8 @@ class StoredPackage(ABC):
         def read() -> Any:
             record = self._with_files(lambda files: extractor.run(self, files, path))
             self.facts_read.append((kind, path))
-            self._session.database.put(self._source_key, [(name, codec.pack(codec.to_plain(record)))])
+            plain = codec.without_defaults(record) if path else codec.to_plain(record)  # a package has many modules
+            self._session.database.put(self._source_key, [(name, codec.pack(plain))])
             return record
 
         return self._record(kind, read, name, kind() if extractor.is_optional else None)

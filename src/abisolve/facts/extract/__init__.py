@@ -75,14 +75,14 @@ EXTRACTORS: dict[type, Extractor] = {
     programs.Programs: Extractor(programs.extract, applies=programs.applies),
     opened_libraries.OpenedLibraries: Extractor(opened_libraries.extract, applies=opened_libraries.applies, version=2),
     needs.PythonNeeds: Extractor(needs.extract, scans_code=True, applies=needs.applies),
-    module_names.ModuleNames: Extractor(module_names.extract, modules=_only_on_demand),
+    module_names.ModuleNames: Extractor(module_names.extract, applies=lambda package: not package.listing.is_conda),
     words.Words: Extractor(words.extract_words, modules=_only_on_demand),
     words.CompiledName: Extractor(words.extract_compiled, modules=_only_on_demand),
 }
 
 
 def read_applicable_facts(package: Package) -> None:
-    """Read, ahead of their use, the facts that pure packages have too, such as their executables."""
+    """Read, ahead of their use, the quick facts that pure packages have too, such as their executables."""
     for kind, extractor in EXTRACTORS.items():
         if extractor.applies and not extractor.scans_code and extractor.applies(package):
             package.fact(kind)

@@ -54,9 +54,13 @@ def to_plain(record: Any) -> dict[str, Any]:
 
 def header_of(facts: SharedObject) -> dict[str, Any]:
     """An object as JSON values, without its symbols, its other slices, and the fields that have their defaults."""
-    defaults = SharedObject._field_defaults
-    plain = to_plain(facts._replace(other_slices=()))
-    return {name: value for name, value in plain.items() if name not in defaults or value != defaults[name]}
+    return without_defaults(facts._replace(other_slices=()))
+
+
+def without_defaults(record: Any) -> dict[str, Any]:
+    """As `to_plain`, without the fields that have their defaults."""
+    defaults, plain = record._field_defaults, to_plain(record)
+    return {name: plain[name] for name in plain if name not in defaults or getattr(record, name) != defaults[name]}
 
 
 def record_from(kind: type[Fact], plain: Mapping[str, Any]) -> Fact:

@@ -21,8 +21,10 @@ from abisolve.model.errors import AbisolveError, AccessError, InputError
 from abisolve.model.facts import READER_VERSIONS
 from abisolve.model.package_file import PackageFile
 from abisolve.model.urls import display
+from abisolve.operations.crawling.asked_names import look_up
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
+from abisolve.packages.stored import StoredPackage
 
 _ATTEMPTS = 3
 CRAWLED = "crawled"  # the row that says that a file's facts are whole. Its value is `reader_versions()`
@@ -41,6 +43,8 @@ class CrawlJob:
     file: PackageFile
     network: NetworkSettings
     read_code: bool
+    names: tuple[str, ...] = ()  # in the second pass: the Python names to look up in it, and nothing else is read
+    is_newest: bool = False  # of its project's crawled releases
     # A worker on this machine shares the cache and the credentials. One on a cluster gets neither.
     cache: Path | None = None
     credentials: Credentials | None = field(default=None, repr=False)
@@ -83,21 +87,29 @@ def read_everything(job: CrawlJob) -> CrawlOutcome:
         wheel = package_of(session, job.file)
         try:
             sha256 = wheel.archive.sha256()
-            listing = wheel.listing
-            wheel.prefetch(listing.objects)
-            for path in listing.objects:
-                wheel.object(path)
-            if job.file.is_conda:
-                wheel.link("")  # its payload also gives its links and its metadata
-            for kind, extractor in EXTRACTORS.items():
-                is_wanted = job.read_code and listing.has_python if extractor.scans_code else job.file.is_wheel
-                if is_wanted and (extractor.applies(wheel) if extractor.applies else listing.objects):
-                    for path in extractor.modules(wheel) if extractor.modules else [""]:
-                        wheel.fact(kind, path)
+            if job.names:
+                look_up(wheel, job.names, is_newest=job.is_newest)
+            else:
+                _read_facts(wheel, read_code=job.read_code)
             rows = session.database.values(wheel.archive.key)
         except AbisolveError as error:
             return CrawlOutcome(job.file, error=str(error), exit_code=error.exit_code)
         return CrawlOutcome(job.file, sha256, rows, session.http.bytes_fetched)
+
+
+def _read_facts(wheel: StoredPackage, *, read_code: bool) -> None:
+    listing = wheel.listing
+    wheel.prefetch(listing.objects)
+    for path in listing.objects:
+        wheel.object(path)
+    if wheel.file.is_conda:
+        wheel.link("")  # its payload also gives its links and its metadata
+    for kind, extractor in EXTRACTORS.items():
+        scans_for_objects = extractor.scans_code and not extractor.applies
+        is_wanted = read_code and listing.has_python if scans_for_objects else wheel.file.is_wheel
+        if is_wanted and (extractor.applies(wheel) if extractor.applies else listing.objects):
+            for path in extractor.modules(wheel) if extractor.modules else [""]:
+                wheel.fact(kind, path)
 
 
 def _worker_failure(job: CrawlJob, cause: object) -> CrawlOutcome:

@@ -37,17 +37,13 @@ class NameJudge:
         packages = [package for package in self._packages(files.values()) if _is_readable(package)]
 
         def work() -> LinkReport:
-            from abisolve.facts.extract.names.module_names import ModuleNames
+            from abisolve.facts.extract import read_applicable_facts
             from abisolve.link.names.imports import ImportWalk
             from abisolve.link.names.unmet import Names, needs_of
             from abisolve.link.names.warnings import dropped_in_functions, empty_dependencies
 
-            wheels = (package for package in packages if not package.file.is_conda)
-            list(
-                in_parallel(
-                    lambda package: (needs_of(package), package.listing.is_conda or package.fact(ModuleNames)), wheels
-                )
-            )
+            for read in (needs_of, read_applicable_facts):
+                list(in_parallel(read, packages))
             names = Names(packages, {name: requires.get(name, ()) for name in files}, self._target.markers, releases)
             faults = list(ImportWalk(names, self._platform(), in_parallel).faults(requested))
             if not any(not fault.is_warning and not fault.root for fault in faults):  # else this set is of no use
