@@ -116,6 +116,7 @@ class LinkReport(NamedTuple):
     unknown: tuple[Unknown, ...] = ()
     warnings: tuple[Fault, ...] = ()
     on_gpu: tuple[str, ...] = ()  # the packages to which a GPU can matter
+    imports_read: tuple[str, ...] = ()  # the packages whose Python names were judged
 
     def with_faults(self, found: Sequence[Fault]) -> "LinkReport":
         return self._replace(
@@ -210,11 +211,17 @@ def is_minor(faults: Sequence[Fault], linking: int, import_role: Callable[[str],
 def most_telling(faults: Sequence[Fault], count: int) -> list[Fault]:
     """Up to `count` faults to show.
 
-    One of each kind, and where a library fails for several roots, the library's own fault.
+    One of each kind, and where a library fails for several roots, the library's own fault. Of Python names, one for
+    each provider, in their order, which has the gravest first.
     """
+
+    def rank(fault: Fault) -> tuple[bool, bool, bool]:
+        if not fault.is_native:
+            return True, bool(fault.root), True
+        return not fault.cause, fault.failing_object != fault.root, not fault.note
+
     chosen: dict[object, Fault] = {}
-    ordered = sorted(faults, key=lambda fault: (not fault.cause, fault.failing_object != fault.root, not fault.note))
-    for fault in ordered:
+    for fault in sorted(faults, key=rank):
         kind = fault.package, fault.cause, fault.libraries, bool(fault.versions), bool(fault.symbols)
-        chosen.setdefault(kind, fault)
+        chosen.setdefault(kind if fault.is_native else (*kind, fault.providers), fault)
     return list(chosen.values())[:count]

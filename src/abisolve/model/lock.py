@@ -17,6 +17,7 @@ from abisolve.model.results import ObjectReport
 from abisolve.model.target import Target
 
 THE_TARGET = "the target"  # the subject of a note on a pin that no package holds back
+ITS_PYTHON = "the target's Python"  # the same, where the standard library has dropped a name
 
 
 class Change(NamedTuple):

@@ -17,6 +17,7 @@ class Cell:
     declared: bool  # whether the extension's metadata admits this provider
     reasons: tuple[str, ...] = ()
     symbols: tuple[str, ...] = ()  # all that are missing, demangled
+    python_names: tuple[str, ...] = ()  # those of them that are Python's
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Matrix:
 
 @dataclass(frozen=True)
 class SymbolProvider:
-    """The releases of one project that export a symbol or ship a library."""
+    """The releases of one project that export a symbol, ship a library or have a Python name."""
 
     project: str
     build: str  # the local version, such as `cu126`; often empty
@@ -42,6 +43,20 @@ class SymbolProvider:
     paths: tuple[str, ...]
     ranges: tuple[tuple[str, str], ...]  # first and last of each unbroken run among the known releases
     system: WheelSystem = "linux"
+    kind: Literal["native", "python"] = "native"
+    maybe_ranges: tuple[tuple[str, str], ...] = ()  # the releases whose files leave a Python name open
+    requirement: str | None = None  # the one that admits the last of `ranges`, for a Python name
+
+
+@dataclass(frozen=True)
+class Search:
+    """A project in whose releases a Python name was looked for."""
+
+    project: str
+    origin: str  # what named it: `option`, `data`, `name` or `standard library`
+    releases: int = 0  # those that have a wheel
+    read: int = 0
+    has_module: bool = False  # some of them have the name's top-level module
 
 
 @dataclass(frozen=True)

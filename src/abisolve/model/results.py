@@ -53,6 +53,7 @@ class LinkFault:
     symbols: tuple[str, ...]
     libraries: tuple[str, ...]
     target: str | None = None  # where the run has several
+    kind: Literal["native", "python"] = "native"  # with `python`, the path is a module and `symbols` are Python names
 
 
 @dataclass(frozen=True, kw_only=True)

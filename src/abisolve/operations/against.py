@@ -74,10 +74,11 @@ def _against(pairing: Pairing, wheel: PackageFile, provider: str, everything: bo
         objects=tuple(entry for entry in report.objects if entry.distribution == wheel.name),
         system=tuple(need for need in report.system if need.package == wheel.name),
         unknown=tuple(item for item in report.unknown if item.package == wheel.name),
+        imports_read=(wheel.name,),
         warnings=(*(fault for fault in report.warnings if fault.package == wheel.name), *under_linking),
     )
     published = public_report(Assessment(report, {n: file.release for n, file in files.items()}, faults[shown]), strict)
-    lines = against_lines(wheel, releases, linking, admitted, declared, is_tied)
+    lines = against_lines(wheel, releases, linking, admitted, declared, is_tied, pairing.linker.is_native(wheel))
     published = replace(published, summary="\n  ".join([*lines, published.summary]))
     if not working:
         return published

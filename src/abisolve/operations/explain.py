@@ -136,6 +136,8 @@ def _matching_faults(assessment: Assessment, clues: Clues) -> list[Fault]:
 
 
 def _is_named(fault: Fault, clues: Clues) -> bool:
+    if not fault.is_native:
+        return False  # these clues are a loader's
     objects = {library_name(fault.root), library_name(fault.failing_object)}
     # Many packages have a module `_C`, so a traceback must also lead to this one.
     is_module = basename(module_path(fault.root)) == clues.module
@@ -150,6 +152,9 @@ def _is_named(fault: Fault, clues: Clues) -> bool:
 
 
 def _is_in_traceback(fault: Fault, clues: Clues) -> bool:
+    if not fault.is_native:
+        names = (name.rpartition(".")[2] for name in (*fault.symbols, *fault.libraries))
+        return not clues.tops.isdisjoint(names) and (fault.failing_object in clues.paths or not clues.paths)
     return module_path(fault.root).partition("/")[0] in clues.tops
 
 

@@ -38,10 +38,15 @@ def _cell(pairing: Pairing, extension: PackageFile, provider: PackageFile) -> Ce
     report = pairing.judged(extension, provider)
     unknown = [item.reason for item in report.unknown if item.package in (extension.name, provider.name)]
     faults = report.faults or report.warnings
-    state: State = "fails" if report.faults else "unknown" if unknown else "doubtful" if faults else "links"
+    files = {extension.name: extension, provider.name: provider}
+    roles = (pairing.linker.import_role(files[f.package], f.root) for f in report.faults if f.package in files)
+    # A package is of use without a side module of Python's, of which most have hundreds.
+    fails = any(fault.is_native for fault in report.faults) or any(role != "side" for role in roles)
+    state: State = "fails" if fails else "unknown" if unknown else "doubtful" if faults else "links"
     symbols = sorted({demangled(symbol) for fault in report.faults for symbol in fault.symbols})
+    names = sorted({name for fault in report.faults if not fault.is_native for name in fault.symbols})
     is_declared = pairing.declared(extension, provider.name).contains(provider.version, prereleases=True)
-    return Cell(state, is_declared, cell_reasons(faults, unknown, extension, provider), tuple(symbols))
+    return Cell(state, is_declared, cell_reasons(faults, unknown, extension, provider), tuple(symbols), tuple(names))
 
 
 def gpu_matrix(project: str, latest: int, settings: Settings, progress: ProgressCallback | None) -> Matrix:

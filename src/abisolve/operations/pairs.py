@@ -1,5 +1,6 @@
 """Whether one release links against another, for `matrix` and `check --against`."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,7 @@ from abisolve.files.inputs.applicable_lines import direct_file
 from abisolve.files.inputs.requirements import parse_line
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.faults import Fault, LinkReport
-from abisolve.model.filenames import is_platform_wheel, normal_name
+from abisolve.model.filenames import normal_name
 from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import all_of, requirements_of
 from abisolve.model.target import Gpu, Target
@@ -41,20 +42,20 @@ class Pairing:
         self.linker = required_linker(repository, replace(target, gpu=target.gpu or Gpu()))
         self._markers = target.markers
         self._dependencies = cache(self._solve_dependencies)
+        self._name_faults: dict[tuple[PackageFile, str], list[Fault]] = defaultdict(list)  # by user and provider
 
     def releases(self, text: str, latest: int) -> list[PackageFile]:
-        """The best native wheel of each of a requirement's `latest` releases, newest first."""
+        """The best wheel of each of a requirement's `latest` releases, newest first."""
         line = parse_line(text, "the projects to compare")
         if line.requirement.url:
             return [direct_file(line, self.repository)]
         releases = self.repository.matching_releases(line.requirement)
         wheels = ([file for file in files if file.is_wheel and file.yanked is None] for files in releases)
-        native = (files[0] for files in wheels if files and is_platform_wheel(files[0].filename))
-        if found := list(islice(native, latest)):
+        if found := list(islice((files[0] for files in wheels if files), latest)):
             return found
         name, specifier = normal_name(line.requirement.name), line.requirement.specifier
         if any(self.repository.files(name, version) for version in specifier.filter(self.repository.versions(name))):
-            cause = "it has no native wheel for this target"
+            cause = "it has no wheel for this target"
         else:
             cause = worded(self.repository.why_none(name, specifier))
         raise NoSolutionError(f"cannot compare {line.requirement}: {cause}")
@@ -78,7 +79,8 @@ class Pairing:
     def judged(self, user: PackageFile, provider: PackageFile) -> LinkReport:
         """The report on these two, without the faults of their dependencies."""
         # Most faults show in the pair alone, which saves solving for the dependencies.
-        if faults := self.linker.pair(user, provider, ()):
+        seen = self._name_faults[user, provider.name]
+        if faults := self.linker.pair(user, provider, ()) or (seen and self.linker.pair(user, provider, seen)):
             return LinkReport(faults=tuple(faults))
         report = self.linker.check(*self.environment(user, provider))
 
@@ -86,7 +88,10 @@ class Pairing:
             both = {user.name, provider.name}
             return tuple(f for f in faults if both.issubset(f.involved) or (f.package == user.name and not f.providers))
 
-        return report._replace(faults=of_the_pair(report.faults), warnings=of_the_pair(report.warnings))
+        # A module that a lock would add, such as pkg_resources, is absent whatever the provider is.
+        faults = [fault for fault in of_the_pair(report.faults) if fault.is_native or not fault.add]
+        seen += (f for f in faults if not (f.is_native or f.root) and f.involved == (user.name, provider.name))
+        return report._replace(faults=tuple(faults), warnings=of_the_pair(report.warnings))
 
     def _solve_dependencies(self, file: PackageFile, without: str) -> Mapping[str, PackageFile]:
         """A file's dependencies but for one project, by metadata alone. Empty if they cannot be solved."""

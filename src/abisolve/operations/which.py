@@ -1,20 +1,21 @@
-"""`abisolve which`: which releases and builds provide a symbol or a library."""
+"""`abisolve which`: which releases and builds provide a symbol, a library or a Python name."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain, groupby
 
 from packaging.version import Version
 
 from abisolve.facts.store.project_files import cached_projects, indexed_projects
-from abisolve.model.errors import InputError
+from abisolve.model.errors import AccessError, InputError
 from abisolve.model.facts import BinaryFormat, FileFacts, SharedObject, is_object_name
 from abisolve.model.filenames import WheelSystem, normal_name, parse_version, release_of, systems_of
 from abisolve.model.object_names import library_name
-from abisolve.model.query_results import SymbolProvider
+from abisolve.model.query_results import Search, SymbolProvider
 from abisolve.model.request import Settings
+from abisolve.model.results import ProgressCallback
 from abisolve.operations.opening import session_for
 from abisolve.packages.session import Session
 from abisolve.reporting.demangling import demangled, is_mangled, unversioned, without_declaration
@@ -23,13 +24,43 @@ _FORMATS: dict[WheelSystem, BinaryFormat] = {"linux": "elf", "musl": "elf", "mac
 _Series = tuple[str, WheelSystem, str]  # the releases of a project for one system, and of one build such as `cu126`
 
 
+def which_of_any_kind(
+    query: str,
+    projects: Sequence[str],
+    settings: Settings,
+    only_system: WheelSystem | None,
+    progress: ProgressCallback | None,
+) -> tuple[list[SymbolProvider], list[Search]]:
+    """The providers of a symbol, a library or a Python name, and the projects that were read for a name.
+
+    `runtime.main` is a symbol and `yaml` a module, so the likelier kind is tried first, and then the other.
+    """
+    from abisolve.operations.which_name import is_known_module, which_name  # `explain` needs no extractor
+
+    name = query.strip().replace(":", ".", 1)
+    symbols = cache(partial(which, query, [re.split(r"[^\w.-]", text)[0] for text in projects], settings, only_system))
+    if is_mangled(query) or is_object_name(name) or not all(map(str.isidentifier, name.split("."))):
+        return symbols(), []
+    is_likely = "." in name or is_known_module(name)
+    if not is_likely and (symbols() or not projects):
+        return symbols(), []
+    try:
+        found, searches = which_name(name, projects, settings, progress)
+    except AccessError:
+        if is_likely and not symbols():
+            raise
+        return symbols(), []
+    is_settled = found or ("." in name and any(search.has_module for search in searches))
+    return (symbols(), []) if not is_settled and symbols() else (found, searches)
+
+
 def which(
     query: str, projects: Sequence[str], settings: Settings, only_system: WheelSystem | None = None
 ) -> list[SymbolProvider]:
     """The releases that provide a symbol or a library, among those in the symbol indexes and the cache."""
     query = query.strip()
     if not re.search(r"\w", query):
-        raise InputError(f"{query!r} is not a symbol or a soname")
+        raise InputError(f"{query!r} is not a symbol, a soname or a Python name")
     known: dict[_Series, set[Version]] = defaultdict(set)  # the releases that are known to have it, or to lack it
     found: dict[tuple[_Series, str], dict[Version, set[str]]] = defaultdict(lambda: defaultdict(set))
     search = _libraries if is_object_name(query) else _symbols

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from abisolve.model.query_results import Diagnosis, Difference, SymbolProvider, Verification
+from abisolve.model.query_results import Diagnosis, Difference, Search, SymbolProvider, Verification
 from abisolve.model.results import ObjectTables, Report
 from abisolve.reporting.trial_messages import with_want
 from abisolve.util.words import counted, some
@@ -13,6 +13,7 @@ NO_REPAIR_FOUND = (
 )
 STRICT_FORBIDS = "error: --strict forbids lacking system libraries, lost modules and unknowns"
 SYSTEM_NAMES = {"linux": "Linux", "musl": "Linux with musl", "macos": "macOS", "windows": "Windows"}
+_ORIGINS = {"option": "as --project says", "data": "the known project of that module", "name": "by the module's name"}
 _MACHINE_NAMES: dict[str | None, dict[str, str]] = {
     "macho": {"aarch64": "arm64", "i686": "i386"},
     "pe": {"x86_64": "x64", "aarch64": "ARM64", "i686": "x86"},
@@ -64,14 +65,43 @@ def provider_lines(found: Sequence[SymbolProvider]) -> Iterator[str]:
     """Each symbol or library, with the releases that provide it under it."""
     for name, readable in {item.name: item.demangled for item in found}.items():
         yield name if readable == name else f"{readable}\n  {name}"
-        yield from (f"  {_releases(item)}" for item in found if item.name == name)
+        for item in (item for item in found if item.name == name):
+            if item.ranges:
+                yield f"  {_releases(item)}"
+            elif item.requirement:
+                yield f"  the standard library, before Python {item.requirement.partition('<')[2]}"
+            if item.maybe_ranges:
+                yield f"  may have it: {item.project} {_ranges(item.maybe_ranges)}"
+            if item.ranges and item.requirement:
+                yield f"  require: {item.requirement}"
+
+
+def search_lines(query: str, found: Sequence[SymbolProvider], searches: Sequence[Search]) -> Iterator[str]:
+    """Where `which` looked, and what to try if it found nothing."""
+    for search in searches:
+        if search.origin in _ORIGINS:
+            read = f"{search.read} of " * (search.read < search.releases) + counted(search.releases, "release")
+            yield f"looked in {search.project}, {_ORIGINS[search.origin]}: read {read} with a wheel"
+        elif not found:
+            yield f"{query} is not among the names that the standard library has dropped since Python 3.7"
+    if found:
+        return
+    if any(search.has_module for search in searches):
+        yield f"none of them has {query}"
+        return
+    yield f"no indexed or cached wheel provides {query}; `abisolve crawl PROJECT` reads more"
+    if query.replace(".", "").isidentifier() and not any(search.origin == "option" for search in searches):
+        yield "if it is a Python name, give the project of its module with --project"
+
+
+def _ranges(ranges: Sequence[tuple[str, str]]) -> str:
+    return ", ".join(first if first == last else f"{first} to {last}" for first, last in ranges)
 
 
 def _releases(item: SymbolProvider) -> str:
-    ranges = ", ".join(first if first == last else f"{first} to {last}" for first, last in item.ranges)
     build = f" (+{item.build})" if item.build else ""
     system = "" if item.system == "linux" else f" for {SYSTEM_NAMES[item.system]}"
-    return f"{item.project} {ranges}{build}{system}: {some(item.paths, 1)}"
+    return f"{item.project} {_ranges(item.ranges)}{build}{system}" + (f": {some(item.paths, 1)}" if item.paths else "")
 
 
 def object_text(entry: ObjectTables) -> str:

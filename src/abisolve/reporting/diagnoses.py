@@ -22,16 +22,17 @@ def against_lines(
     admitted: Sequence[PackageFile],
     declared: SpecifierSet,
     is_tied: bool,
+    is_native: bool,
 ) -> Iterator[str]:
     """Which releases of a provider a wheel links against, and which failing ones its metadata admits.
 
     `is_tied` says that it uses a C++ interface whose layout changes from one series to the next.
     """
-    name = tried[0].name
+    name, works = tried[0].name, "links against" if is_native else "imports with"
     if not linking:
-        yield f"{wheel} links against none of the {len(tried)} releases of {name} that were tried"
+        yield f"{wheel} {works} none of the {len(tried)} releases of {name} that were tried"
         return
-    yield f"{wheel} links against {name} {some([file.release for file in linking][::-1])}"
+    yield f"{wheel} {works} {name} {some([file.release for file in linking][::-1])}"
     if admitted:
         yield f"it declares {name}{declared}, which admits {some([file.release for file in admitted][::-1], 3)}"
     series = list(dict.fromkeys(".".join(map(str, file.version.release[:2])) for file in linking))

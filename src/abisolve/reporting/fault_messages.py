@@ -7,7 +7,7 @@ from abisolve.model.facts import PREFIX
 from abisolve.model.faults import Fault
 from abisolve.model.results import LinkFault
 from abisolve.reporting.demangling import demangled
-from abisolve.reporting.wordings import worded
+from abisolve.reporting.wordings import few, module_of, worded
 from abisolve.util.words import counted, listed
 
 _SYMBOLS_SHOWN = 3
@@ -16,7 +16,8 @@ _SYMBOLS_SHOWN = 3
 def fault_summary(fault: Fault, versions: Mapping[str, object]) -> str:
     """A fault in one clause. `versions` gives the version of each package that is involved."""
     is_its_own = fault.root in ("", fault.failing_object)
-    subject = fault.failing_object if is_its_own else f"{fault.failing_object}, which {fault.root} loads,"
+    reached = f"{fault.root} loads" if fault.is_native else f"{module_of(fault.root)} imports"
+    subject = fault.failing_object if is_its_own else f"{fault.failing_object}, which {reached},"
     others = [f"{name} {versions[name]}" for name in fault.providers if name != fault.package]
     lacking = f"{listed(others)} {'lack' if len(others) > 1 else 'lacks'}" if others else "nothing provides"
     if fault.cause:
@@ -30,6 +31,8 @@ def fault_summary(fault: Fault, versions: Mapping[str, object]) -> str:
         owner = "its own library" if fault.providers else "the host"
         nodes = listed([f"{node} of {library}" for node, library in fault.versions[:_SYMBOLS_SHOWN]])
         text = f"{subject} needs version {nodes}, which {lacking if others else f'{owner} lacks'}"
+    elif not fault.is_native:
+        text = f"{subject} needs {few(fault.symbols)}, which {lacking}"
     else:
         text = f"{subject} needs {counted(len(fault.symbols), fault.need)} that {lacking}"
     return (f"{text} {worded(fault.condition)}" if fault.condition else text).replace(PREFIX, "$PREFIX/")
@@ -37,8 +40,8 @@ def fault_summary(fault: Fault, versions: Mapping[str, object]) -> str:
 
 def examples(fault: Fault, count: int = _SYMBOLS_SHOWN) -> list[str]:
     """A few of the missing symbols, demangled. The shortest names say the most."""
-    if fault.cause and not fault.is_native:
-        return []  # the cause names them
+    if not fault.is_native:
+        return []  # the summary names them
     shortest = sorted(fault.examples or fault.symbols, key=lambda symbol: (len(symbol), symbol))[:count]
     return [demangled(symbol) for symbol in shortest]
 
@@ -62,6 +65,7 @@ def published(
         providers=fault.providers + ((fault.add,) if fault.add else ()),
         symbols=fault.symbols,
         libraries=fault.libraries,
+        kind="native" if fault.is_native else "python",
     )
 
 

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from abisolve.model.faults import Assessment, most_telling
-from abisolve.model.lock import THE_TARGET, Lock, LockEntry, Note, NoteKind
+from abisolve.model.lock import ITS_PYTHON, THE_TARGET, Lock, LockEntry, Note, NoteKind
 from abisolve.model.package_file import PackageFile
-from abisolve.model.remarks import Ignored
+from abisolve.model.remarks import Cause, Ignored
 from abisolve.model.trial_results import error_summary
 from abisolve.reporting.fault_messages import fault_summary, with_example
-from abisolve.reporting.reports import by_root, object_report, tally
+from abisolve.reporting.reports import by_root, object_report, tally, worth_telling
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Solution
 from abisolve.solve.solver import Solved
+from abisolve.util.words import counted
 
 _SEEN_IN_A_TRIAL = "was seen to fail in a trial: "
 _QUALIFIERS = {"guess": ", on a guess", "gpu": ", to run on its GPU"}
@@ -71,9 +72,12 @@ def _notes_on(entry: LockEntry, solved: Solved) -> Iterator[Note]:
 def _doubt_notes(name: str, assessment: Assessment) -> Iterator[Note]:
     """The notes on what does not link in a package, or may not."""
     versions, report = assessment.versions, assessment.report
-    for fault in by_root(fault for fault in assessment.lost if fault.package == name):
+    lost = by_root(fault for fault in assessment.lost if fault.package == name)
+    for fault in worth_telling(lost):
         yield Note(fault_summary(fault, versions), NoteKind.LOST, fault.root)
-    for fault in by_root(fault for fault in assessment.allowed if fault.package == name):
+    if more := len(lost) - len(worth_telling(lost)):
+        yield Note(f"and {counted(more, 'more lost module')}")
+    for fault in worth_telling(fault for fault in assessment.allowed if fault.package == name):
         yield Note(f"allowed not to link: {fault.root or fault.failing_object}: {fault_summary(fault, versions)}")
     if warning := next((fault for fault in report.warnings if fault.package == name and not fault.is_detected), None):
         yield Note(f"warning: {fault_summary(warning, versions)}")
@@ -95,7 +99,7 @@ def _held(file: PackageFile, old_notes: Sequence[Note], solved: Solved) -> Itera
 
     A pin that is kept does not move in this solve, so its earlier notes stay for as long as their cause is locked.
     """
-    locked = {THE_TARGET, *(f"{name} {version}" for name, version in solved.assessment.versions.items())}
+    locked = {THE_TARGET, ITS_PYTHON, *(f"{name} {version}" for name, version in solved.assessment.versions.items())}
     held = (NoteKind.HELD, NoteKind.HELD_ON_A_GUESS)
     kept = [note for note in old_notes if note.kind in held and note.subject in locked]
     for note in kept:
@@ -114,7 +118,8 @@ def _held_by(name: str, solution: Solution) -> str:
     files, conflict = solution.selection.files, solution.moves[name].conflict
     others = [file.name for file in conflict.files if file.name != name and file.name in files]
     if not others:
-        return THE_TARGET
+        cause = conflict.faults[0].cause
+        return ITS_PYTHON if cause and cause.kind is Cause.DROPPED_FROM_PYTHON else THE_TARGET
     # A conflict's first file is the one that fails. If that is this project, the last of the others is the cause.
     return str(files[others[0] if others[0] == conflict.files[0].name else others[-1]])
 

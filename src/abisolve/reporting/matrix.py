@@ -14,8 +14,8 @@ from abisolve.util.words import counted, printable
 
 _WORDS = {"links": "ok", "doubtful": "ok?", "fails": "no", "unknown": "?"}
 _LEGEND = (
-    "ok: it links. ok?: it links, with a warning or a guess against it. no: it does not. ?: it could not be read. "
-    "In brackets: its metadata rules the pair out anyway."
+    "ok: it links and imports. ok?: it does, with a warning, a guess or a side module against it. no: it does not. "
+    "?: it could not be read. In brackets: its metadata rules the pair out anyway."
 )
 _GPU_LEGEND = "ok: it runs. ok?: it runs, with a warning. no: it does not. ?: its files show no kernels."
 _STYLE = """
@@ -100,5 +100,6 @@ def _page(matrix: Matrix) -> Iterator[str]:
 def _section(name: str, title: str, cell: Cell) -> str:
     reasons = "".join(f"<li>{escape(printable(reason))}</li>" for reason in cell.reasons)
     symbols = "".join(f"<li><code>{escape(printable(symbol))}</code></li>" for symbol in cell.symbols)
-    missing = f"<h3>{counted(len(cell.symbols), 'missing symbol')}</h3><ul>{symbols}</ul>" if symbols else ""
+    noun = "missing Python name" if cell.symbols == cell.python_names else "missing symbol"
+    missing = f"<h3>{counted(len(cell.symbols), noun)}</h3><ul>{symbols}</ul>" if symbols else ""
     return f'<section id="{name}"><h2>{escape(title)}</h2><ul>{reasons}</ul>{missing}</section>'

@@ -33,7 +33,8 @@ _LIMITS = {"steps": "{:,} steps", "sets": "checking {} sets of versions", "pairs
 
 def no_solution(refusal: Unsolvable) -> NoSolutionError:
     """The public error for a refusal."""
-    hint = refusal.hint and _hint(refusal.hint)
+    hints = refusal.hint and _hint(refusal.hint, refusal.tried), _older_python(refusal.conflicts)
+    hint = "; or ".join(filter(None, hints)) or None
     if not hint and refusal.from_source:
         names = ",".join(refusal.from_source)
         hint = f"choose a torch and a Python that have a wheel, or take the sdist with --no-binary {names}"
@@ -80,8 +81,12 @@ def _message(refusal: Unsolvable) -> str:
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 1 :] = [f"and {len(lines) - _MAX_LINES + 1} more such reasons"]
     if conflicts:
+        # The proof has one conflict for all the releases that lack the same name.
+        edges = {(c.files[0], c.files[-1].name) for c in conflicts if _only_names([c]) and len(c.files) == 2}
+        alike = (c for c in refusal.tried if (c.files[0], c.files[-1].name) in edges and _only_names([c]))
+        conflicts = list(dict.fromkeys([*conflicts, *alike]))
         unguarded = dict.fromkeys(
-            worded(Cause.UNGUARDED(package=fault.package))
+            worded(Cause.UNGUARDED(package=fault.package, root=fault.root))
             for conflict in conflicts
             for fault in conflict.faults
             if not conflict.presumed and learned.linker.import_role(conflict.files[0], fault.root) == "unguarded"
@@ -94,9 +99,29 @@ def _message(refusal: Unsolvable) -> str:
     return _block(f"no set of versions meets {listed(wishes)}", lines)
 
 
-def _hint(hint: Hint) -> str:
+def _only_names(conflicts: Iterable[Conflict]) -> bool:
+    """Whether there are faults, and all of them are of Python names."""
+    return {fault.is_native for conflict in conflicts for fault in conflict.faults} == {False}
+
+
+def _older_python(conflicts: Iterable[Conflict]) -> str | None:
+    """The last Python that has all the names of the standard library which the newest failing releases need."""
+    newest = (by_file[max(by_file, key=lambda file: file.version)] for by_file in _by_user(conflicts).values())
+    causes = (fault.cause for same in newest for conflict in same for fault in conflict.faults)
+    dropped = [dict(cause.values) for cause in causes if cause and cause.kind is Cause.DROPPED_FROM_PYTHON]
+    if first := min(dropped, key=lambda values: values["minor"], default=None):
+        python = f"3.{first['minor'] - 1}"
+        return f"use Python {python}, the last that has {first['name']}: give --python-version {python}"
+    return None
+
+
+def _hint(hint: Hint, tried: Sequence[Conflict]) -> str:
     changes = dict.fromkeys(f"{file.name}=={file.version} at {place}" for file, place in hint.changes)
-    lead = f"{hint.pair[0]} links against {hint.pair[1]}" if hint.pair else "other versions link"
+    lead = "other versions import" if _only_names(tried) else "other versions link"
+    if hint.pair:
+        names = {file.name for file in hint.pair}
+        between = [conflict for conflict in tried if names <= {file.name for file in conflict.files}]
+        lead = f"{hint.pair[0]} {'imports with' if _only_names(between or tried) else 'links against'} {hint.pair[1]}"
     if hint.running:
         lead = f"{listed(list(map(str, hint.running)))} would run"
     return f"{lead}: write {listed(list(changes))}"
@@ -139,6 +164,7 @@ def _by_user(conflicts: Iterable[Conflict]) -> dict[str, dict[PackageFile, list[
 
 def _link_headline(conflicts: Sequence[Conflict], finder: CandidateFinder) -> str:
     users = _by_user(conflicts)
+    verb, preposition = ("import", "with") if _only_names(conflicts) else ("link", "against")
     if all(fault.basis == "gpu" and not fault.providers for conflict in conflicts for fault in conflict.faults):
         user = _limited(next(iter(users.values())), finder, every="no")
         return f"{user} {'runs' if user.startswith('no version') else 'does not run'} on the target's GPU"
@@ -146,14 +172,14 @@ def _link_headline(conflicts: Sequence[Conflict], finder: CandidateFinder) -> st
         names = list(dict.fromkeys([*users, *(conflict.files[-1].name for conflict in conflicts)]))
         if len(names) > _PROJECTS_IN_DETAIL + 1:
             names[_PROJECTS_IN_DETAIL:] = [counted(len(names) - _PROJECTS_IN_DETAIL, "more project")]
-        return f"no versions of {listed(names)} that the request allows link together"
+        return f"no versions of {listed(names)} that the request allows {verb} together"
     user = _limited([conflict.files[0] for conflict in conflicts], finder, every="no")
-    text = f"{user} links" if user.startswith("no version") else f"{user} does not link"
+    text = f"{user} {verb}s" if user.startswith("no version") else f"{user} does not {verb}"
     name = next((c.files[-1].name for c in conflicts if len(c.files) > 1), None)
     if name is None:
         return f"{text} on this target"
     providers = [file for conflict in conflicts for file in conflict.files if file.name == name]
-    return f"{text} against {_limited(providers, finder, every='any')}".rstrip(",")
+    return f"{text} {preposition} {_limited(providers, finder, every='any')}".rstrip(",")
 
 
 def _link_lines(conflicts: Sequence[Conflict]) -> Iterator[str]:
@@ -200,10 +226,13 @@ def _why_none(requirements: Sequence[Requirement], finder: CandidateFinder) -> s
     return worded(repository.why_none(name, specifier))
 
 
-def _has_native_twin(file: PackageFile, finder: CandidateFinder) -> bool:
-    """Whether a file's release has another that is a wheel for the target's platform."""
+def _has_better_twin(rejected: Rejected, finder: CandidateFinder) -> bool:
+    """Whether a file's release has another that is what this one is not: a wheel, or one for the target's platform."""
+    file, kind = rejected.file, rejected.reason.kind
     others = finder.repository.files(file.name, file.version) if file.source else ()
-    return any(other != file and is_platform_wheel(other.filename) for other in others)
+    if kind is Rejection.NOT_A_WHEEL:
+        return any(other.is_wheel for other in others)
+    return kind is Rejection.NO_NATIVE_CODE and any(o != file and is_platform_wheel(o.filename) for o in others)
 
 
 def _version_lines(reasons: Sequence[Reason], finder: CandidateFinder, learned: LearnedConflicts) -> Iterator[str]:
@@ -213,7 +242,7 @@ def _version_lines(reasons: Sequence[Reason], finder: CandidateFinder, learned: 
     tried = {(file.name, file.version) for reason in reasons if isinstance(reason, Conflict) for file in reason.files}
     for reason in reasons:
         if isinstance(reason, Rejected):
-            if reason.reason.kind is Rejection.NO_NATIVE_CODE and _has_native_twin(reason.file, finder):
+            if _has_better_twin(reason, finder):
                 continue  # that its sdist is no way out goes without saying
             if (reason.file.name, reason.file.version) in tried:  # another file of the release has its fault told
                 yield f"{reason.file.filename}: {worded(reason.reason)}"

@@ -16,6 +16,7 @@ from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed, some
 
 _FAULTS_A_PACKAGE = 4
+_LINES_A_PACKAGE = 3  # on its lost modules, or on its warnings
 _OUTCOMES: dict[Basis, str] = {
     "loader": "does not link",
     "evidence": "links, and does not work",
@@ -27,6 +28,12 @@ _OUTCOMES: dict[Basis, str] = {
 def by_root(faults: Iterable[Fault]) -> list[Fault]:
     """The first fault of each object."""
     return [group[0] for group in grouped(((fault.package, fault.root), fault) for fault in faults).values()]
+
+
+def worth_telling(faults: Iterable[Fault]) -> list[Fault]:
+    """As `by_root`, but only a few of each package's Python modules. One dropped name can break hundreds."""
+    kinds = grouped(((fault.package, fault.is_native), fault) for fault in by_root(faults)).items()
+    return [fault for (_, is_native), same in kinds for fault in (same if is_native else same[:_LINES_A_PACKAGE])]
 
 
 def object_report(verdict: ObjectVerdict) -> results.ObjectReport:
@@ -76,7 +83,7 @@ def unproved(assessment: Assessment) -> NoSolutionError:
 def _doubts(assessment: Assessment) -> list[str]:
     """A line for each thing that `--strict` forbids."""
     lacking = assessment.system_requirements(present=False).items()
-    lost, versions = by_root(assessment.lost), assessment.versions
+    lost, versions = worth_telling(assessment.lost), assessment.versions
     return [
         *(f"{_title(assessment, fault.package)}: {fault_summary(fault, versions)}" for fault in lost),
         *(f"{_title(assessment, unknown.package)}: {worded(unknown.reason)}" for unknown in assessment.report.unknown),
@@ -85,14 +92,23 @@ def _doubts(assessment: Assessment) -> list[str]:
 
 
 def tally(assessment: Assessment) -> str:
-    """One line that counts the shared objects by their verdicts."""
+    """One line that counts the shared objects by their verdicts, and the packages that lack Python names."""
     if assessment.unchecked:
         return f"links were not checked: {worded(assessment.unchecked)}"
     if not assessment.versions:
         return "nothing was checked: there are no packages"
+    text, report = _objects_tally(assessment), assessment.report
+    if report.imports_read and not report.objects:
+        text += f", and the imports of {counted(len(report.imports_read), 'package')}"
+    faults = *assessment.errors, *assessment.lost, *assessment.allowed
+    lacking = {fault.package for fault in faults if not fault.is_native}
+    return f"{text}; imports fail in {counted(len(lacking), 'package')}" if lacking else text
+
+
+def _objects_tally(assessment: Assessment) -> str:
     objects = assessment.report.objects
     lacking = assessment.system_requirements(present=False).keys()
-    faults = [*assessment.errors, *assessment.lost, *assessment.allowed]
+    faults = [fault for fault in (*assessment.errors, *assessment.lost, *assessment.allowed) if fault.is_native]
     faulty = {(fault.package, path) for fault in faults for path in (fault.root, fault.failing_object)}
 
     def outcome(entry: ObjectVerdict) -> str:
@@ -109,7 +125,7 @@ def tally(assessment: Assessment) -> str:
     checked = f"checked {counted(len(objects), 'shared object')}"
     if not objects:
         return checked
-    if counts["linking"] == len(objects) and not faults and not assessment.has_doubts:
+    if counts["linking"] == len(objects) and not faults and not assessment._replace(lost=()).has_doubts:
         return f"{checked}: all link"
     return f"{checked}: " + ", ".join(f"{number} {label}" for label, number in counts.most_common())
 
@@ -117,7 +133,8 @@ def tally(assessment: Assessment) -> str:
 def summary_lines(assessment: Assessment) -> Iterator[str]:
     """A line for each thing that is no error: lost modules, warnings, system libraries and unknowns."""
     yield from _briefly(assessment, "lost", assessment.lost)
-    yield from _briefly(assessment, "allowed not to link", assessment.allowed)
+    yield from _briefly(assessment, "allowed not to link", [fault for fault in assessment.allowed if fault.is_native])
+    yield from _briefly(assessment, "allowed to fail", [fault for fault in assessment.allowed if not fault.is_native])
     yield from _briefly(assessment, "warning", assessment.report.warnings)
     yield from system_lines(assessment)
     reasons = grouped((worded(reason), _title(assessment, name)) for name, reason in assessment.report.unknown)
@@ -130,10 +147,12 @@ def _title(assessment: Assessment, name: str) -> str:
 
 
 def _briefly(assessment: Assessment, label: str, faults: Sequence[Fault]) -> Iterator[str]:
-    """One line for each package that has some of these faults."""
-    for name, (first, *others) in grouped((fault.package, fault) for fault in by_root(faults)).items():
-        more = f"; and {counted(len(others), 'more object')}" if others else ""
-        yield f"{label}: {_title(assessment, name)}: {with_example(first, assessment.versions)}{more}"
+    """For each package, a line on its objects, and one on each of the first few providers that lack Python names."""
+    for name, of_package in grouped((fault.package, fault) for fault in faults).items():
+        kinds = grouped((fault.is_native or fault.providers, fault) for fault in of_package)
+        for first, *others in map(by_root, list(kinds.values())[:_LINES_A_PACKAGE]):
+            more = f"; and {counted(len(others), 'more object' if first.is_native else 'more module')}" * bool(others)
+            yield f"{label}: {_title(assessment, name)}: {with_example(first, assessment.versions)}{more}"
 
 
 def _explanations(assessment: Assessment) -> Iterator[str]:
@@ -143,5 +162,6 @@ def _explanations(assessment: Assessment) -> Iterator[str]:
         lines = [line for fault in shown for line in fault_details(fault, assessment.versions)]
         if others := sorted({fault.root for fault in faults} - {"", *(fault.root for fault in shown)}):
             lines.append(f"also failing: {some(others)}")
-        outcome = next(words for basis, words in _OUTCOMES.items() if any(fault.basis == basis for fault in faults))
+        bases = {fault.basis for fault in faults if fault.is_native}
+        outcome = next((words for basis, words in _OUTCOMES.items() if basis in bases), "does not import")
         yield "\n  ".join([f"{_title(assessment, name)} {outcome}:", *lines])

@@ -45,7 +45,13 @@ def _aside(note: Remark | None) -> str:
     return f" ({worded(note)})" if note else ""
 
 
-def _some(names: Sequence[str]) -> str:
+def module_of(path: str) -> str:
+    """The name under which a Python file is imported."""
+    return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def few(names: Sequence[str]) -> str:
+    """One or two names, or the first and a count."""
     return f"{names[0]} and {len(names) - 1} more" if len(names) > 2 else listed(names)
 
 
@@ -137,14 +143,19 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Cause.OLD_ARRAY_MAKER: (
         "returns arrays through a pybind11 from before NumPy 2, which often have wrong values under {numpy}"
     ).format,
-    Cause.UNGUARDED: (
-        "a module of {package} imports it with no guard; to do without that module, give --allow-unlinked {package}"
-    ).format,
+    Cause.UNGUARDED: lambda package, root: (
+        (
+            f"{module_of(root)} is a main module of {package}; to do without it"
+            if root.endswith(".py")
+            else f"a module of {package} imports it with no guard; to do without that module"
+        )
+        + f", give --allow-unlinked {package}"
+    ),
     Cause.NOT_EXPORTED: lambda names, module, provider: (
-        f"imports {_some(names)} from {module} through Cython, which {provider} does not export"
+        f"imports {few(names)} from {module} through Cython, which {provider} does not export"
     ),
     Cause.OTHER_SIGNATURE: lambda names, module, signature, provider: (
-        f"imports {_some(names)} from {module} through Cython, and {provider} has another signature "
+        f"imports {few(names)} from {module} through Cython, and {provider} has another signature "
         f"for {names[0]} than `{signature}`"
     ),
     Cause.TYPE_SHRANK: "was compiled for a {type} of {expected} bytes, and in {provider} it has {size}".format,
@@ -156,8 +167,8 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     ),
     Cause.DROPPED_FROM_PYTHON: "needs {name}, which Python 3.{minor} dropped".format,
     Cause.DROPPED_IN_FUNCTIONS: lambda names, provider, bound: (
-        f"uses {_some(names)} inside functions, which {provider} lacks"
-        + (f"; if you call those, add {bound}" if bound else "")
+        f"uses {few(names)} inside functions, which {provider} lacks"
+        + (f"; if you need those functions, add {bound}" if bound else "")
     ),
     Cause.EMPTY_DEPENDENCY: "imports {module}, and {provider} has no code at all".format,
     Cause.OTHER_REGISTRY: (
@@ -241,8 +252,8 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Rejection.OTHER_METADATA: "has the metadata of {release}".format,
     Rejection.NOT_KEPT: "is not the version that is kept".format,
     Rejection.NO_NATIVE_CODE: "has no native code that can be checked".format,
-    Rejection.MUCH_LESS_CODE: "has less than half the code of the release that failed".format,
-    Rejection.NOT_FOR_ONE_MODULE: "is older, which one module of the newer release is not worth".format,
+    Rejection.MUCH_LESS_CODE: "has less than half the code of the release that failed, so it is no substitute".format,
+    Rejection.NOT_FOR_ONE_MODULE: "is older, and no package goes back for one of its side modules".format,
     Rejection.NOT_A_WHEEL: "is an sdist, which cannot be checked".format,
     Rejection.NO_KERNELS: "has no GPU kernels at all".format,
     Rejection.UNREADABLE_OBJECTS: "has objects that cannot be read".format,
@@ -311,12 +322,12 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.UNSETTLED: "not settled by the trial: {package}: {subject}: {error}".format,
     Notice.FOR_THE_INSTALLER: "a lock cannot hold `{key}:` ({place}); give it to the installer with --{key}".format,
     Reason.REQUIRED: lambda by: f"required by {some(by)}",
-    Reason.NEEDED_TO_LINK: "{user} needs a library of it".format,
+    Reason.NEEDED_TO_LINK: lambda user, is_native: f"{user} needs a {'library' if is_native else 'module'} of it",
     Reason.NOT_REQUIRED: "nothing requires it now".format,
     Reason.OMITTED: "left out as asked".format,
     Reason.EXCLUDED: "{by} requires {requirement}".format,
-    Reason.FAILS: lambda release, others, is_trial: (
-        f"{release} {'failed in a trial' if is_trial else 'does not link'}"
+    Reason.FAILS: lambda release, others, is_trial, is_native: (
+        f"{release} {'failed in a trial' if is_trial else 'does not link' if is_native else 'does not import'}"
         + (f" with {listed(others)}" if others else "")
     ),
     Reason.OTHER_GPU: "{release} does not run on the target's GPU".format,

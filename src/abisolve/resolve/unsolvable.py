@@ -69,6 +69,7 @@ def hint_from(selection: Selection, learned: LearnedConflicts) -> Hint | None:
     files = selection.files
     stated = (line for line in learned.finder.stated if line.name in files)
     changes = [(files[line.name], line.place) for line in stated if not line.admits(files[line.name])]
-    pairs = ((files[user], files[provider]) for user, provider in learned.edges if user in files and provider in files)
+    edges = sorted(learned.edges, key={file.name for file, _ in changes}.isdisjoint)  # first those that a change is on
+    pairs = ((files[user], files[provider]) for user, provider in edges if user in files and provider in files)
     running = dict.fromkeys(file for file, _ in changes if file.name in learned.needs_other_kernels)
     return Hint(changes, next(pairs, None), list(running)) if changes else None

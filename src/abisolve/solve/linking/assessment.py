@@ -62,7 +62,7 @@ def assess(
         if role == "main":
             errors.append(fault)
         elif role == "unguarded" and is_avoidable(fault, is_saved):
-            errors.append(fault._replace(note=fault.note or Cause.UNGUARDED(package=fault.package)))
+            errors.append(fault._replace(note=fault.note or Cause.UNGUARDED(package=fault.package, root=fault.root)))
         elif role in SIDE_ROLES or is_given_up(fault) or is_minor(of_package, linking[fault.package], role_of):
             lost.append(fault)
         else:

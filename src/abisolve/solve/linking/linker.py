@@ -109,7 +109,8 @@ class Linker:
         if self._drops_a_label(report.faults, files.values()):
             return self.check(files, requires, everything)
         names = self._names.check(files, requires)
-        report = report.with_faults([*names.faults, *names.warnings])
+        read = tuple(file.name for file in binaries if not file.is_conda)
+        report = report.with_faults([*names.faults, *names.warnings])._replace(imports_read=read)
         # A symbol index must not be able to add a project to a lock, so such a need is read again from the files.
         if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):
             return self.check(files, requires, everything)

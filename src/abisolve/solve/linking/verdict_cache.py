@@ -26,7 +26,15 @@ def _fault(row: Sequence[Any]) -> Fault:
 
 
 # How to rebuild an item of each field of a `LinkReport`.
-_PARTS: list[Callable[[Any], Any]] = [ObjectVerdict._make, _fault, SystemRequirement._make, Unknown._make, _fault, str]
+_PARTS: list[Callable[[Any], Any]] = [
+    ObjectVerdict._make,
+    _fault,
+    SystemRequirement._make,
+    Unknown._make,
+    _fault,
+    str,
+    str,
+]
 _REMARK_KINDS = {str(kind): kind for group in RemarkKind.__subclasses__() for kind in group}
 
 

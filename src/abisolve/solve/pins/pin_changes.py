@@ -41,7 +41,7 @@ def changes_from_earlier(lock: Lock, solved: Solved, earlier: StoredLock) -> Ite
 
 def _why_added(entry: LockEntry, lock: Lock, solved: Solved) -> Remark:
     if fault := solved.solution.inferred.get(entry.name):
-        return Reason.NEEDED_TO_LINK(user=fault.package)
+        return Reason.NEEDED_TO_LINK(user=fault.package, is_native=fault.is_native)
     if entry.place:
         return Reason.REQUIRED(by=(entry.place,))
     others = lock.conda if entry.file.is_conda else lock.wheels
@@ -63,7 +63,8 @@ def _why_changed(entry: LockEntry, pin: LockedPin, solved: Solved) -> Remark | N
         if all(fault.basis == "gpu" for fault in move.conflict.faults):
             return Reason.OTHER_GPU(release=move.before.release)
         is_trial = any(fault.cause and fault.cause.kind is Cause.FAILED_TRIAL for fault in move.conflict.faults)
-        return Reason.FAILS(release=move.before.release, others=others, is_trial=is_trial)
+        is_native = any(fault.is_native for fault in move.conflict.faults)
+        return Reason.FAILS(release=move.before.release, others=others, is_trial=is_trial, is_native=is_native)
     if solved.inputs.request.upgrade or file.name in solved.inputs.upgraded:
         return Reason.UPGRADED()
     if old and file.source and not file.is_conda and not solved.repository.files(file.name, old):
