@@ -27,6 +27,7 @@ SYNTAX = {
     "3.15 unpacking": "flat = [*row for row in rows]",
     "dedent in brackets": "def f():\n    return (a.\nb)",
     "format with a sign": 'text = f"{number:=}"',
+    "stars in a bare tuple": "def f():\n    return *a, *(x for x in y), *[z for z in y]",
     "other escapes": 'text = "\\N{DASH} \\d \\ud800"',
     "many comments": "if a:\n    b\n" + "    # a comment\n" * 3000,
 }

@@ -23,6 +23,17 @@ def python(code, site):
     return (done.stderr.strip().splitlines() or ["killed"])[-1] if done.returncode else None
 
 
+def failing_imports(modules, site):
+    """Those of some modules that do not import, each in a process of its own. Exiting with status 0 is no failure."""
+    script = (
+        f"import os, sys; sys.path.insert(0, {str(site)!r})\nfor name in {list(modules)!r}:\n"
+        "    if not os.fork():\n        __import__(name)\n        os._exit(0)\n"
+        "    if os.wait()[1]:\n        print(name, flush=True)"
+    )
+    done = subprocess.run([sys.executable, "-I", "-S", "-B", "-c", script], capture_output=True, text=True, check=True)
+    return set(done.stdout.split())
+
+
 def install(installer, lock, site, *options):
     if installer == "pip":
         command = [sys.executable, "-m", "pip", "install", "--no-cache-dir", "--no-compile"]

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, Literal
 
 from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.data.standard_library import dropped_in
+from abisolve.facts.extract.names.module_needs import IF_ABSENT
 from abisolve.facts.extract.names.needs import PythonNeeds, is_file, is_public, parents_of, top_of
 from abisolve.link.names.lookup import Namespace, Presence
 from abisolve.link.names.unmet import Names, Unmet, needs_of
@@ -26,12 +28,18 @@ Mapper = Callable[[Callable[[Any], object], Iterable[Any]], Iterable[object]]  #
 _Reason = Literal["needed", "script", "other", "public"]
 
 
-def entries_of(facts: PythonNeeds, path: str, platform: int) -> Iterator[str]:
-    """The files, each after a slash, and the names that one file takes on a platform. Its parents come first."""
+def entries_of(
+    facts: PythonNeeds, path: str, platform: int, is_absent: Callable[[str], object] = lambda _: False
+) -> Iterator[str]:
+    """The files, each after a slash, and the names that one file takes on a platform. Its parents come first.
+
+    A name in the handler of a `try` is among them only if both it and the name that was tried are absent.
+    """
     yield from (f"/{parent}" for parent in parents_of(path) if parent in facts.imports)
     for entry in facts.imports.get(path, ()):
         name, _, platforms = entry.partition(" ")
-        if not platforms or int(platforms, 16) & platform:
+        name, _, tried = name.partition(IF_ABSENT)
+        if (not platforms or int(platforms, 16) & platform) and (not tried or (is_absent(name) and is_absent(tried))):
             yield name
 
 
@@ -49,10 +57,13 @@ def fault_again(seen: Fault, user: Package, provider: Package, platform: int) ->
     def imported(path: str) -> Iterator[str]:
         return (entry[1:] for entry in entries_of(facts, path, platform) if is_file(entry))
 
+    def is_absent(name: str) -> bool:
+        return namespace.find(name).presence <= Presence.UNSEEN
+
     # The need may have moved to another file. One that only another package's import leads to is taken to be reached.
     paths = breadth_first([seen.root] if seen.root else [seen.failing_object, *facts.main], imported)
     for path in sorted(paths, key=lambda path: path != seen.failing_object):
-        taken = [entry for entry in entries_of(facts, path, platform) if not is_file(entry)]
+        taken = [entry for entry in entries_of(facts, path, platform, is_absent) if not is_file(entry)]
         needs = {name: need[: len(name)] for name in seen.symbols for need in taken if _starts_with(need, name)}
         answers = {name: namespace.find(need) for name, need in needs.items()}
         # A module that this provider has no part of may have come from another package all along.
@@ -143,7 +154,7 @@ class ImportWalk:
         for path in pending:
             if (package, path) not in self._seen:
                 self._seen.add((package, path))
-                entries = list(entries_of(facts, path, self._platform))
+                entries = list(entries_of(facts, path, self._platform, partial(self._names.unmet, package)))
                 pending += (entry[1:] for entry in entries if is_file(entry))
                 yield root, path, [entry for entry in entries if not is_file(entry)]
 

@@ -10,7 +10,7 @@ import stdlibs
 
 from abisolve.data.standard_library import DROPPED, dropped_in
 from abisolve.facts.extract.main_modules import main_modules
-from abisolve.facts.extract.names.module_needs import ModuleNeeds
+from abisolve.facts.extract.names.module_needs import IF_ABSENT, ModuleNeeds
 from abisolve.facts.extract.names.platforms import EVERYWHERE, where
 from abisolve.facts.extract.package_contents import Contents, Files
 from abisolve.facts.extract.syntax.imports import files_of
@@ -20,8 +20,8 @@ from abisolve.util.graphs import reachable
 
 _TESTS = re.compile(r"/(?:tests|conftest\.py|test_\w+\.py|\w+_test\.py)(?:/|$)")
 _IMPORTABLE = re.compile(r"(?:\w+/)*\w+\.py")
-_SCRIPT_GROUP = re.compile(r"^\[\s*(?:console|gui)_scripts\s*\]((?:\n(?!\s*\[).*)*)", re.MULTILINE)
-_SCRIPT = re.compile(r"^\s*([^\s=]+)\s*=\s*([\w.]+)(?:\s*:\s*[\w.]+)?\s*$", re.MULTILINE)  # not one for an extra
+_SCRIPT_GROUP = re.compile(r"^\[ *(?:console|gui)_scripts *\] *((?:\n(?![ \t]*\[).*)*+)", re.MULTILINE)
+_SCRIPT = re.compile(r"^[ \t]*+([^\s=]++) *= *([\w.]{1,200}+)(?: *: *[\w.]++)? *$", re.M)  # not one for an extra
 _NOT_PRODUCT = re.compile(r"/(?:tests?|testing|examples?|demos?|benchmarks?|docs?|setup)\b")
 _PRIVATE = re.compile(r"/_(?!_init__)")
 _FOLDER = re.compile(r"[\w.-]+")
@@ -33,6 +33,7 @@ class PythonNeeds(NamedTuple):
 
     # By file: the other files that it imports, each after a slash, and the names that it takes. One that holds only on
     # some platforms is followed by a space and their set, in hexadecimal. What the main import has done is left out.
+    # A name that is taken only where another is absent has `IF_ABSENT` and that other after it.
     imports: Mapping[str, Sequence[str]] = {}
     main: tuple[str, ...] = ()  # the files of the main import
     scripts: Mapping[str, str] = {}  # the file of each console script
@@ -113,6 +114,9 @@ def needs_of(sources: Iterable[tuple[str, bytes]], layout: _Layout, main: Sequen
     assigned: set[str] = set()
     mentioned: set[str] = set()
     changes_path = False
+    inside: list[tuple[str, str, int]] = []  # a file, a name of this package that it takes, and the platforms
+    hiding: dict[str, set[str]] = {}  # by package: `from package import name` may then run no submodule
+    nested = {module.rpartition("/")[2] for module in layout.modules}
 
     def is_followed(name: str) -> bool:
         return _may_lose_attributes(name) and not layout.is_inside(name)
@@ -123,11 +127,15 @@ def needs_of(sources: Iterable[tuple[str, bytes]], layout: _Layout, main: Sequen
             scripts = {name: file for name, module in _SCRIPT.findall(groups) if (file := layout.files(module))}
             continue
         module, graph[path] = ModuleNeeds(path, data, is_followed), defaultdict(int)
-        for name, platforms in module.at_import.items():
-            if not layout.is_inside(name):
-                graph[path][name] |= platforms & _platforms_without(name)
-            elif (file := layout.files(name)) and file != path:
-                graph[path][file] |= platforms
+        copies = nested if module.leads_path else ()
+        for entry, platforms in module.at_import.items():
+            name, *tried = names = entry.split(IF_ABSENT)
+            if not any(layout.is_inside(each) or top_of(each) in copies for each in names):
+                graph[path][entry] |= platforms & _platforms_without(name) & _platforms_without(names[-1])
+            elif not tried and layout.is_inside(name):
+                inside.append((path, name, platforms))
+        if path.endswith("/__init__.py"):
+            hiding[path.removesuffix("/__init__.py").replace("/", ".")] = module.hiding_submodules()
         for name in () if _NOT_PRODUCT.search(path) else module.in_functions:
             if _platforms_without(name) and not layout.is_inside(name):
                 in_functions[name] = min(path, in_functions.get(name, path))
@@ -135,8 +143,12 @@ def needs_of(sources: Iterable[tuple[str, bytes]], layout: _Layout, main: Sequen
         mentioned.update(top_of(name) for name in imported if not layout.is_inside(name))
         assigned.update(name for name in module.assigned() if _is_in_a_module(name, layout))
         changes_path |= module.changes_path
+    for path, name, platforms in inside:
+        package, _, last = name.partition(":")
+        is_hidden = last in hiding.get(package, ()) and path != layout.files(package)
+        if (file := layout.files(package if is_hidden else name)) and file != path:
+            graph[path][file] |= platforms
     mentioned -= _standard_modules()
-    nested = {module.rpartition("/")[2] for module in layout.modules} if changes_path else set()
     main_files = tuple(filter(None, map(layout.files, main)))
     certain = {
         path: [*parents_of(path), *(entry for entry, platforms in entries.items() if platforms == EVERYWHERE)]
@@ -149,7 +161,7 @@ def needs_of(sources: Iterable[tuple[str, bytes]], layout: _Layout, main: Sequen
         gateways=frozenset(_gateways(main_files, scripts.values(), certain)),
         in_functions=dict(sorted(in_functions.items())),
         mentioned=frozenset(mentioned),
-        vendored=frozenset(mentioned & nested),
+        vendored=frozenset(mentioned & nested if changes_path else ()),
         assigned=frozenset(assigned),
     )
 

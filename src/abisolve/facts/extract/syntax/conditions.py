@@ -11,7 +11,7 @@ _VALUES: dict[SystemName, dict[str, str]] = {
     "macos": {"platform": "darwin", "system": "Darwin", "name": "posix"},
     "windows": {"platform": "win32", "system": "Windows", "name": "nt"},
 }
-_MODULES = ("sys", "os", "platform")
+_MODULES = {"platform": "sys", "system": "platform", "name": "os"}
 
 
 def is_never_true_at_import(test: Node) -> bool:
@@ -41,7 +41,8 @@ def holds_on(system: SystemName, test: Node) -> bool | None:
                 return (actual in constants) == (operator == "==")
             if actual and constants and operator in ("in", "not in"):
                 # `"win" in sys.platform` looks for a part of the text.
-                is_in = constants[0] in actual if isinstance(left, nodes.Text) else actual in constants
+                within = constants[0] if isinstance(right, nodes.Text) else constants
+                is_in = constants[0] in actual if isinstance(left, nodes.Text) else actual in within
                 return is_in == (operator == "in")
         case nodes.Call(function=nodes.Attribute(owner=subject, name="startswith"), arguments=[prefixes]):
             if (actual := _value(system, subject)) and (constants := _constants(prefixes)):
@@ -52,7 +53,7 @@ def holds_on(system: SystemName, test: Node) -> bool | None:
 def _value(system: SystemName, node: Node) -> str | None:
     """What `sys.platform`, `os.name` or `platform.system()` gives. Modules are often imported with an underscore."""
     match node.function if isinstance(node, nodes.Call) else node:
-        case nodes.Attribute(owner=nodes.Name(name=module), name=name) if module.lstrip("_") in _MODULES:
+        case nodes.Attribute(owner=nodes.Name(name=module), name=name) if module.lstrip("_") == _MODULES.get(name):
             return _VALUES[system].get(name)
     return None
 

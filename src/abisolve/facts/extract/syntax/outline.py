@@ -16,11 +16,12 @@ _CODE_AND_PROSE = re.compile(
     r"""(?:\#[^\n]*+|"(?:[^"\\]++|\\.|"(?!""))*+(?:\"{3})?|'(?:[^'\\]++|\\.|'(?!''))*+(?:'{3})?|\Z)"""
 )
 # A line break inside brackets, as far as the characters around it show.
-_CONTINUES = r"(?<=[(\[{,\\]\n)|(?=[ \t]*+[)\]}])"
+_UNFINISHED = r"[(\[{,\\+%|&=-]\n"
+_CONTINUES = rf"(?<={_UNFINISHED})|(?=[ \t]*+[)\]}}+%|&])"
 _BLOCK = rf"[^\n]*+(?:\n(?:\1[ \t]|(?=[ \t]*+\n)|{_CONTINUES})[^\n]*+)*+"
 _FUNCTION = re.compile(rf"\n([ \t]*+)(?:async[ \t]++)?def[ \t]++(\w++){_BLOCK}")
 _DEFINITION = re.compile(rf"\n([ \t]*+)(?:async[ \t]++)?(?:def|class)[ \t]++(\w++){_BLOCK}")
-_NEXT_STATEMENT = re.compile(r"\n(?<![(\[{,\\]\n)(?=[^\s)\]}])(?!(?:else|elif|except|finally)\b)")
+_NEXT_STATEMENT = re.compile(rf"\n(?<!{_UNFINISHED})(?=[^\s)\]}}+%|&])(?!(?:else|elif|except|finally)\b)")
 _NAMES = r"(\([^()]*+\)|(?:[^\n;\\]++|\\\n)++)"
 _IMPORT = rf"(?:from(?:[ \t]|\\\n)*+([\w.]++)(?:[ \t]|\\\n)*+)?import\b[ \t]*+{_NAMES}"
 IMPORT_LINE = re.compile(rf"\n[ \t]*+{_IMPORT}")
@@ -34,7 +35,7 @@ Shortener = Callable[[str, str], str | None]
 def without_prose(data: bytes) -> str:
     """Code without its comments, and with each string in triple quotes emptied. It starts with a line break."""
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n").replace("\f", "")
-    return "\n" + "".join(_CODE_AND_PROSE.findall(text)) + "\n"
+    return "\n" + "".join([code.rstrip(" \t") for code in _CODE_AND_PROSE.findall(text)]) + "\n"
 
 
 def without_bodies(code: str, shorten: Shortener, *, of_classes: bool = False) -> str:

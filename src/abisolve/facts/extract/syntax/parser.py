@@ -25,6 +25,7 @@ _LEXEME = re.compile(
     rb"""|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?)"""
     rb"|(?P<space>\#[^\n]*|\\\n)|(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<newline>\n)"
     rb"|(?P<lazy>\blazy(?=[ \t]+(?:import|from)\b))"
+    rb"|(?P<star>(?:,|\breturn|\byield|=)[ \t]*+\*(?![\w*]))"
 )
 _ESCAPE = re.compile(r"""\\(?:[\\'"\nnrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5})""")
 _ESCAPED = {"\n": "", "n": "\n", "r": "\r", "t": "\t"}
@@ -33,7 +34,7 @@ _IMPORTS = frozenset({"import_statement", "import_from_statement", "future_impor
 _WRAPPERS = frozenset({"expression_statement", "parenthesized_expression"})
 _GROUPS: dict[str, type[Node]] = {
     **dict.fromkeys(("conditional_expression", "lambda"), nodes.Conditional),
-    **dict.fromkeys(("while_statement", "match_statement"), nodes.Conditional),
+    **dict.fromkeys(("while_statement", "match_statement", "assert_statement"), nodes.Conditional),
     **dict.fromkeys(("list", "tuple", "set", "expression_list"), nodes.Collection),
     **dict.fromkeys(("as_pattern_target", "named_expression", "case_pattern", "type_alias_statement"), nodes.Binder),
     **dict.fromkeys(("list_comprehension", "set_comprehension", "dictionary_comprehension"), nodes.Comprehension),
@@ -90,7 +91,7 @@ def _simplified(data: bytes) -> bytes:
     """The same code without what the grammar stumbles on.
 
     That is a line inside brackets that is indented less than its statement, a long run of comments, `lazy import`,
-    and a format that starts with `=`, as in `f"{a:=9}"`.
+    a format that starts with `=`, as in `f"{a:=9}"`, and a star before a bracket in a bare tuple: `return a, *(b)`.
     """
     depth = 0
 
@@ -102,6 +103,8 @@ def _simplified(data: bytes) -> bytes:
             return b" "
         if kind == "string" and b"f" in data[max(0, match.start() - 2) : match.start()].lower():
             return match[0].replace(b":=", b":>")
+        if kind == "star" and not depth:
+            return match[0] + b"_,"
         return b"if lazy:" if kind == "lazy" else match[0]
 
     return _LEXEME.sub(replace, data)
