@@ -103,6 +103,14 @@ def test_a_refusal_names_both_packages_and_the_name(tools, refused):
     ]
 
 
+def test_a_refusal_names_the_package_that_keeps_the_provider_old(tools, refused):
+    tools.add(app(), tool("1.1", ""), wheel("old", requires=["tool<2"]), wheel("old", "2.0"))
+    lines = refused(1, "app==1.0\nold==1.0").splitlines()
+    assert lines[0].endswith("does not import with any version of tool that the other packages allow")
+    assert "  old 1.0 requires tool<2" in lines
+    assert lines[-2].endswith("write old==2.0 at requirements.in:2")
+
+
 def test_the_summary_and_the_note_of_a_move(tools, lock):
     tools.add(app())
     outcome = lock("app")

@@ -106,7 +106,7 @@ def _provider(name: str, answers: Mapping[PackageFile, Answer]) -> Iterator[Symb
     project, requirement = next(iter(answers)).name, None
     if shown:
         last = max(place for place, (kind, _) in enumerate(runs) if kind == "has")
-        limits = [f">={_short(runs[last][1][0])}"] if last else []
+        limits = [f">={_short(runs[last][1][0])}"] if any(kind == "lacks" for kind, _ in runs[:last]) else []
         limits += [f"<{_short(run[0])}" for _, run in runs[last + 1 : last + 2]]
         requirement = project + ",".join(limits)
     paths = tuple(dict.fromkeys(path for answer in reversed(shown) for _, path in answer.files[-1:]))

@@ -81,17 +81,19 @@ def _message(refusal: Unsolvable) -> str:
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 1 :] = [f"and {len(lines) - _MAX_LINES + 1} more such reasons"]
     if conflicts:
-        # The proof has one conflict for all the releases that lack the same name.
-        edges = {(c.files[0], c.files[-1].name) for c in conflicts if _only_names([c]) and len(c.files) == 2}
-        alike = (c for c in refusal.tried if (c.files[0], c.files[-1].name) in edges and _only_names([c]))
-        conflicts = list(dict.fromkeys([*conflicts, *alike]))
+        conflicts += _alike(conflicts, refusal)
+        provider = conflicts[0].files[-1]
+        caps = _caps(provider.name, reasons, finder) if provider.source and _only_names(conflicts) else []
         unguarded = dict.fromkeys(
             worded(Cause.UNGUARDED(package=fault.package, root=fault.root))
             for conflict in conflicts
             for fault in conflict.faults
             if not conflict.presumed and learned.linker.import_role(conflict.files[0], fault.root) == "unguarded"
         )
-        return _block(_link_headline(conflicts, finder), [*_link_lines(conflicts), *lines, *unguarded])
+        headline = _link_headline(conflicts, finder)
+        if caps and headline.endswith(f"any version of {provider.name}"):
+            headline += " that the other packages allow"
+        return _block(headline, [*_link_lines(conflicts), *caps, *lines, *unguarded])
     if not cause.proof.reasons:
         return lines[0]
     stated = (d for reason in reasons if isinstance(reason, DeadEnd) for d, parent in reason.requirements if not parent)
@@ -102,6 +104,32 @@ def _message(refusal: Unsolvable) -> str:
 def _only_names(conflicts: Iterable[Conflict]) -> bool:
     """Whether there are faults, and all of them are of Python names."""
     return {fault.is_native for conflict in conflicts for fault in conflict.faults} == {False}
+
+
+def _alike(conflicts: Sequence[Conflict], refusal: Unsolvable) -> list[Conflict]:
+    """A conflict for each further release that lacks a Python name. A proof lets one stand for them all."""
+    edges = {(c.files[0], c.files[-1].name) for c in conflicts if _only_names([c]) and len(c.files) == 2}
+    told, found = {conflict.files for conflict in conflicts}, {}
+    for conflict in refusal.tried:
+        user, provider = conflict.files[0], conflict.files[-1]
+        is_allowed = all(line.admits(provider) for line in refusal.finder.stated if line.name == provider.name)
+        if (user, provider.name) in edges and conflict.files not in told and is_allowed and _only_names([conflict]):
+            found[conflict.files] = conflict
+    return list(found.values())
+
+
+def _caps(name: str, reasons: Sequence[Reason], finder: CandidateFinder) -> list[str]:
+    """A requirement of a package that keeps a project below its newest release. A requested package's is best."""
+    newest, requested = finder.repository.versions(name)[:1], {line.name for line in finder.stated}
+    pairs = (pair for reason in reasons if isinstance(reason, DeadEnd) for pair in reason.requirements)
+    caps = [
+        (pair.parent.file.name not in requested, who_requires(pair))
+        for pair in pairs
+        if pair.parent
+        and pair.requirement.name == name
+        and not all(pair.requirement.specifier.contains(version, prereleases=True) for version in newest)
+    ]
+    return [min(caps)[1]] if caps else []
 
 
 def _older_python(conflicts: Iterable[Conflict]) -> str | None:
