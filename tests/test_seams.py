@@ -21,9 +21,9 @@ from abisolve.reporting.wordings import WORDINGS
 from abisolve.solve.linking.linker import Linker
 from abisolve.targets.python_choice import choose_python
 from abisolve.targets.target_choice import choose_target
-from kit.native import library, module
+from kit.native import SUFFIX, library, module
 from kit.torches import extension, torch
-from kit.wheels import addon, core, package, sdist, wheel
+from kit.wheels import addon, core, package, wheel
 
 
 def test_every_kind_of_remark_has_its_words():
@@ -55,41 +55,38 @@ def test_a_registered_fact_is_crawled_and_read_back_from_an_index(cores, abisolv
 
 
 class Hooks(NamedTuple):
-    """A made-up fact: by module, the lines `# uses host.name` and `# offers name`."""
+    """A made-up fact: the lines `# uses host.name`, for a package's extension, and `# offers name`."""
 
-    lines: dict[str, list[str]] = {}  # noqa: RUF012
+    lines: tuple[str, ...] = ()
 
 
 def read_hooks(contents):
     modules = contents.files.read_files(contents.python_paths())
-    return Hooks({path: data.decode().splitlines() for path, data in modules})
+    return Hooks(tuple(line for _, data in modules for line in data.decode().splitlines()))
 
 
 def unmet_hooks(environment, user, paths):
     host = environment.tree.packages.get("host")
-    for path in paths if host else ():
-        offered = {line for lines in host.fact(Hooks).lines.values() for line in lines}
-        used = [line.removeprefix("# uses host.") for line in user.fact(Hooks).lines[path] if "uses" in line]
-        if names := [name for name in used if f"# offers {name}" not in offered]:
-            yield fault_against(user, path, host, symbols=names)
+    used = [line.removeprefix("# uses host.") for line in user.fact(Hooks).lines if "uses" in line]
+    if host and (names := [name for name in used if f"# offers {name}" not in host.fact(Hooks).lines]):
+        yield from (fault_against(user, path, host, symbols=names) for path in paths)
 
 
 def host(version, *hooks):
-    return wheel("host", version, {"host/__init__.py": "".join(f"# offers {hook}\n" for hook in hooks)})
+    return package("host", version, module(), before="".join(f"# offers {hook}\n" for hook in hooks))
 
 
 @pytest.fixture
 def hooks(index, monkeypatch):
-    """A kind of need between pure wheels. `plug` uses a hook that only host 2.0 and 3.0 offer, of 40 releases."""
+    """A kind of need of a shared object. `plug` uses a hook that only host 2.0 and 3.0 offer, of 40 releases."""
     monkeypatch.setitem(extract.EXTRACTORS, Hooks, extract.Extractor(read_hooks, True, applies=lambda package: True))
-    kind = evidence.NeedKind(unmet_hooks, files=lambda package: list(package.fact(Hooks).lines))
-    monkeypatch.setitem(evidence.KINDS, "hook", kind)
+    monkeypatch.setitem(evidence.KINDS, "hook", evidence.NeedKind(unmet_hooks))
     index.add(*(host(f"{n}.0", "on_start", *(["on_stop"] if n in (2, 3) else [])) for n in range(1, 41)))
-    index.add(wheel("plug", "1.0", {"plug/__init__.py": "# uses host.on_start\n# uses host.on_stop\n"}, ["host"]))
+    index.add(package("plug", "1.0", module(), requires=["host"], before="# uses host.on_start\n# uses host.on_stop"))
     return index
 
 
-def test_a_registered_need_between_pure_wheels_moves_a_pin_by_probes(hooks, lock, monkeypatch):
+def test_a_registered_need_moves_a_pin_by_probes(hooks, lock, monkeypatch):
     judged_in_full, pair = [], Linker.pair
 
     def counted_pair(linker, user, provider, earlier):
@@ -99,7 +96,7 @@ def test_a_registered_need_between_pure_wheels_moves_a_pin_by_probes(hooks, lock
     monkeypatch.setattr(Linker, "pair", counted_pair)
     outcome = lock("plug")
     assert outcome.pins == {"plug": "1.0", "host": "3.0"}
-    note = "held by plug 1.0: not 40.0, where plug/__init__.py needs 1 hook that host 40.0 lacks, such as on_stop"
+    note = f"held by plug 1.0: not 40.0, where plug/_ext{SUFFIX} needs 1 hook that host 40.0 lacks, such as on_stop"
     assert note in outcome.text
     assert judged_in_full == ["host 3.0"]
 
@@ -107,16 +104,11 @@ def test_a_registered_need_between_pure_wheels_moves_a_pin_by_probes(hooks, lock
 def test_a_registered_need_is_refused_with_a_hint_and_checked(hooks, lock, abisolve):
     outcome = lock("plug\nhost>=30")
     assert outcome.code == 1
-    assert "plug/__init__.py needs 1 hook that host 40.0 lacks:\n    on_stop\n" in outcome.err
+    assert f"plug/_ext{SUFFIX} needs 1 hook that host 40.0 lacks:\n    on_stop\n" in outcome.err
     assert "write host==3.0 at requirements.in:2" in outcome.err
     Path("pins.txt").write_text("plug==1.0\nhost==4.0\n")
     [fault] = abisolve("check", "pins.txt", "--json").json["faults"]
-    assert (fault["path"], fault["providers"], fault["symbols"]) == ("plug/__init__.py", ["host"], ["on_stop"])
-
-
-def test_a_pure_wheel_goes_back_to_meet_a_need_but_not_to_an_sdist(hooks, lock):
-    hooks.add(sdist("plug", "0.9", ["host"]), wheel("plug", "0.8", requires=["host"]))
-    assert lock("plug\nhost>=39").pins == {"plug": "0.8", "host": "40.0"}
+    assert (fault["path"], fault["providers"], fault["symbols"]) == (f"plug/_ext{SUFFIX}", ["host"], ["on_stop"])
 
 
 def test_a_registered_lock_format_is_checked(cores, abisolve, monkeypatch):
