@@ -95,9 +95,9 @@ def addon(version, uses, name="addon", requires=("core",), soname="libcore.so", 
     return package(name, version, module(uses=uses, needs=[soname]), requires=requires, before="import core", **more)
 
 
-def buildable(name, requires=(), prelude="", version="1.0"):
+def buildable(name, requires=(), prelude="", version="1.0", files=None):
     """The files of a project whose requirements only its own build backend knows."""
-    built = wheel(name, version, requires=requires, headers=["Provides-Extra: fast"])
+    built = wheel(name, version, files, requires=requires, headers=["Provides-Extra: fast"])
     backend = (
         f"{prelude}\ndef build_wheel(folder, config_settings=None, metadata_directory=None):\n"
         f"    open(folder + '/{built.filename}', 'wb').write({built.data!r})\n    return {built.filename!r}\n"

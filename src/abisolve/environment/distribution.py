@@ -1,5 +1,6 @@
 """One installed distribution, read from disk and never imported."""
 
+import copy
 import errno
 import hashlib
 import os
@@ -7,12 +8,13 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Self, cast
 from urllib.parse import unquote
 
 from packaging.version import Version
 
 from abisolve.facts.extract import EXTRACTORS
+from abisolve.facts.store import codec
 from abisolve.formats.archives.byte_source import LocalFile
 from abisolve.formats.archives.listings import make_listing, zip_fingerprint
 from abisolve.model.errors import disk_errors
@@ -64,13 +66,16 @@ class InstalledPackage:
         self._disk = disk
         self.located: dict[str, Path] = {}  # the files that no record lists, and where they really are
         self._sizes: dict[str, int] = {}
+        self._marks: list[int] = []  # what changes when one of its files is edited or replaced
         self.paths = list(paths)  # as its record lists them, whether or not they are still there
         self._measure(self.paths)
 
-    def add_files(self, located: Mapping[str, Path]) -> None:
-        """Count files that lie elsewhere as if they were at these paths. Call it before any fact is asked for."""
-        self.located |= located
-        self._measure(located)
+    def with_files(self, located: Mapping[str, Path]) -> Self:
+        """A copy that counts files from elsewhere as if they were at these paths. No fact may have been asked for."""
+        other = copy.copy(self)
+        other.located, other._sizes, other._marks = dict(located), dict(self._sizes), list(self._marks)
+        other._measure(located)
+        return other
 
     def place(self, path: str) -> Path:
         """Where one of its files is."""
@@ -82,7 +87,13 @@ class InstalledPackage:
     def _measure(self, paths: Iterable[str]) -> None:
         for path in paths:
             try:
-                self._sizes[path] = os.stat(self.place(path)).st_size if may_be_read(path) else 0
+                if may_be_read(path):
+                    status = os.stat(self.located.get(path) or os.path.join(self.site, path))
+                    self._sizes[path] = status.st_size
+                    # Not the time of its last change of status, which each new hard link from uv's cache moves.
+                    self._marks += status.st_ino, status.st_mtime_ns
+                else:
+                    self._sizes[path] = 0
             except (OSError, ValueError) as error:
                 # missing_files.py reports one that is gone.
                 if getattr(error, "errno", None) == errno.ELOOP and is_object_name(path):
@@ -112,14 +123,28 @@ class InstalledPackage:
 
     @cached_method
     def fact(self, kind: type[Fact], path: str = "") -> Fact:
-        return cast(Fact, EXTRACTORS[kind].run(self, self, path))
+        extractor, database = EXTRACTORS[kind], self._disk.database
+        key, name = f"disk:{self.identity}", codec.record_name(kind, extractor.version, path)
+        if (plain := codec.unpack(database.get(key, name))) is not None:
+            return codec.record_from(kind, plain)
+        record = extractor.run(self, self, path)
+        database.put(key, [(name, codec.pack(codec.to_plain(record)))])
+        return cast(Fact, record)
 
     @cached_property
     def file(self) -> PackageFile:
         """A stand-in for its wheel, so that a solve can choose to keep it."""
         version = self.project_version or parse_version(self.version) or Version("0")
         filename = f"{self.name}-{version}-{'here' if self._has_objects() else 'any'}.whl"
-        return PackageFile(f"installed:{self.name}", self.name, version, filename, kind=FileKind.INSTALLED)
+        source = "" if self.provenance is Provenance.INDEX else None
+        return PackageFile(
+            f"installed:{self.name}", self.name, version, filename, source=source, kind=FileKind.INSTALLED
+        )
+
+    @property
+    def has_known_modules(self) -> bool:
+        """Whether its Python files were found. Those of an editable may be known to its import hook alone."""
+        return bool(self.located) or self.provenance not in (Provenance.EDITABLE, Provenance.UNRECORDED)
 
     @property
     def is_unlisted(self) -> bool:
@@ -137,7 +162,7 @@ class InstalledPackage:
     @cached_property
     def identity(self) -> str:
         stamps = map(self._disk.stamp, self.listing.objects.values())
-        return hashlib.sha256(repr([self.metadata, self.listing.python_bytes, *stamps]).encode()).hexdigest()
+        return hashlib.sha256(repr([self.metadata, self._sizes, self._marks, *stamps]).encode()).hexdigest()
 
     def release(self) -> None:
         pass

@@ -36,18 +36,19 @@ class Inventory:
     def __init__(self, python: Interpreter, disk: DiskObjects) -> None:
         self.python, self.disk = python, disk
         self._stamps = self._metadata_stamps()
-        found, unknown = find_packages(python, disk)
+        self.recorded = found, unknown = find_packages(python, disk)  # as far as their records go
         self.packages = {package.name: package for package in found}
         for package in found:
             if package.provenance is Provenance.EDITABLE:
-                package.add_files(editable_files(package.site, package.name, package.file_sizes()))
+                files = editable_files(package.site, package.name, package.file_sizes())
+                self.packages[package.name] = package.with_files(files)
             for other in package.companions:
                 self.packages.setdefault(other.name, other)
         for site, info, metadata in unrecorded_distributions(python.sites):
             if (name := normal_name(metadata.name)) not in self.packages:
-                package = self.packages[name] = InstalledPackage(site, metadata, (), disk)
+                package = InstalledPackage(site, metadata, (), disk)
                 package.provenance = Provenance.UNRECORDED
-                package.add_files(unrecorded_files(info, name))
+                self.packages[name] = package.with_files(unrecorded_files(info, name))
         located = {name for name, package in self.packages.items() if package.located}
         self.unknown = [item for item in unknown if item.package not in located]
 

@@ -4,6 +4,7 @@ They are found where Python would import them from. No .pth file or import hook 
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.urls import with_slashes
 from abisolve.util.text import decode_local
 
+_ADDED_FOLDER = re.compile(r"""(?:addsitedir|path\.append|path\.insert)\([\d, ]*r?["']([^"']+)""")
+
 
 def editable_files(site: Path, project: str, recorded: Iterable[str]) -> dict[str, Path]:
     """The files in an editable's source folder, by the paths that they would have in site-packages."""
@@ -21,7 +24,7 @@ def editable_files(site: Path, project: str, recorded: Iterable[str]) -> dict[st
     names: list[str] = []
     for path in recorded:
         if path.endswith(".pth"):
-            folders += [site / line for line in _lines(site / path) if not line.startswith(("#", "import "))]
+            folders += folders_in(site / path)
         elif path.startswith("__editable__") and path.endswith("_finder.py"):
             tops |= _setuptools_mapping(site / path)
         elif path.endswith(".dist-info/top_level.txt"):
@@ -29,6 +32,15 @@ def editable_files(site: Path, project: str, recorded: Iterable[str]) -> dict[st
     for folder in folders:
         tops |= _tops_in(folder, project, names)
     return dict(_files_of(tops))
+
+
+def folders_in(pth: Path) -> Iterator[Path]:
+    """What a .pth file puts on the path: its plain lines, and the folders that its code adds by name."""
+    for line in _lines(pth):
+        if line.startswith(("import ", "import\t")):
+            yield from map(Path, _ADDED_FOLDER.findall(line))
+        elif not line.startswith("#"):
+            yield pth.parent / line
 
 
 def unrecorded_files(info: Path, project: str) -> dict[str, Path]:

@@ -31,6 +31,7 @@ _log = logging.getLogger(__name__)
 _SHUT_RDWR = 2  # as in `socket`, which a warm run does not import
 _MAX_REDIRECTS = 10
 _MAX_WAIT_SECONDS = 60
+_BRIEF_SECONDS = 5
 _FIRST_WAIT_SECONDS = 0.25
 
 
@@ -90,14 +91,24 @@ class Http:
         self._closed = threading.Event()
         self._retry_after: dict[object, float] = {}
         self._until_closed = ExitStack()
+        self._silent: dict[object, AccessError] | None = None  # after `spare_waits`, the origins that did not answer
 
     def get(self, url: str, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
         """Hand the reply to `consume`. If the transfer fails, ask again and call it anew."""
+        if self._silent and (earlier := self._silent.get(origin(url))):
+            raise earlier
         try:
             return self._get_with_retries(url, headers, consume, self.settings.retries)
-        except AccessError:
+        except AccessError as error:
             self.has_failed = True
+            if self._silent is not None and error.status is None:
+                self._silent[origin(url)] = error
             raise
+
+    def spare_waits(self) -> None:
+        """Give a server up soon, and for good, in a run that has its answer without any."""
+        timeout, retries = min(self.settings.timeout, _BRIEF_SECONDS), min(self.settings.retries, 1)
+        self.settings, self._silent = replace(self.settings, timeout=timeout, retries=retries), {}
 
     def get_optional(self, url: str, consume: Callable[[Reply], T]) -> T | None:
         """As `get`, for a file that the caller can do without. None if a second attempt fails too."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -19,7 +20,7 @@ from abisolve.managers import read_project
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name, parse_version
-from abisolve.model.lock import LockedPin, StoredLock
+from abisolve.model.lock import Asked, LockedPin, StoredLock
 from abisolve.model.locked_releases import LockedRelease
 from abisolve.model.requires_dist import requirements_of
 from abisolve.model.target import Interpreter
@@ -151,7 +152,10 @@ class GroupedLock(ProjectLock):
             pins = self.pins(package for package in self.packages if self.may_be_reached(package, choice))
             pins = _reached(pins, self._requirements(choice), choice.interpreter.markers)
         releases = frozenset((normal_name(package["name"]), package.get("version", "")) for package in self.packages)
-        return StoredLock(pins, releases=releases)
+        asked = []
+        with suppress(InputError):  # a lock that has groups can be read without its manifest
+            asked = [Asked("", normal_name(need.name), need.extras) for need in self._requirements(choice)]
+        return StoredLock(pins, releases=releases, asked=asked)
 
     def _requirements(self, choice: Choice) -> list[Requirement]:
         """What the pyproject.toml beside the lock asks for."""

@@ -48,6 +48,7 @@ class Bound(NamedTuple):
     line: int | None = None  # where it stands in the manifest
     url: str = ""  # of a source, which has no specifier
     requires: tuple[str, ...] = ()  # of a source's wheel, for a manager that would otherwise build the sdist
+    is_imported: bool = False  # Python code needs this dependency, and so does on every system
 
     @property
     def is_for_prebuilt(self) -> bool:

@@ -124,6 +124,10 @@ class LinkReport(NamedTuple):
             warnings=(*self.warnings, *(fault for fault in found if fault.is_warning)),
         )
 
+    def with_report(self, other: "LinkReport") -> "LinkReport":
+        """This report, with the faults and warnings of another."""
+        return self.with_faults([*other.faults, *other.warnings])
+
     def linking_objects(self) -> Counter[str]:
         """How many of each package's objects link."""
         return Counter(entry.distribution for entry in self.objects if entry.verdict == "links")

@@ -1,7 +1,7 @@
 """A lock in no particular file format: a `Lock` to be written, and a `StoredLock` that was read."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -167,6 +167,14 @@ class LockedPin(NamedTuple):
         return {note.subject for note in self.notes if note.kind is kind}
 
 
+class Asked(NamedTuple):
+    """Why a lock has a package."""
+
+    by: str  # another of its packages, or nothing for the user
+    name: str
+    extras: Collection[str] = ()
+
+
 class StoredLock(NamedTuple):
     """What a lock of any format holds."""
 
@@ -176,4 +184,6 @@ class StoredLock(NamedTuple):
     requirements: tuple[str, str] | None = None
     is_plan: bool = False  # it is pip's report, which leaves out what is installed already
     releases: frozenset[tuple[str, str]] = frozenset()  # each name and version in a project's lock, chosen or not
+    asked: Sequence[Asked] = ()  # as far as it says
+    omitted: Collection[str] = ()  # the projects that it says it has left out
     is_for_others: bool = False  # it was not made for this target, so its pins say only which versions to prefer

@@ -43,7 +43,8 @@ class PackageFile:
     uploaded: str | None = field(default=None, compare=False)  # ISO 8601, in UTC
     yanked: str | None = field(default=None, compare=False)  # the reason, which may be empty
     metadata_sha256: str | None = field(default=None, compare=False)  # empty: a side file with no hash
-    source: str | None = field(default=None, compare=False)  # the index or page; None for a direct URL
+    # The index or page; empty for one that is not known, and None for a direct URL.
+    source: str | None = field(default=None, compare=False)
     kind: FileKind = field(default=FileKind.ARCHIVE, compare=False)
     conda_version: str | None = field(default=None, compare=False)  # which need not be a valid Python one
     built: Built | None = field(default=None, compare=False)

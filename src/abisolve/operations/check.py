@@ -77,7 +77,7 @@ def _check_environment(
     from abisolve.solve.on_top.repair import plan_repair
 
     installed = InstalledEnvironment(session, target, plan.files.values() if plan else ())
-    assessment = installed.assess(request.everything, sources)
+    assessment = installed.assess(sources, request.everything)
     repair = None if plan else plan_repair(session, sources, target, assessment.errors)
     report = public_report(assessment, request.settings.strict, target)
     return replace(report, repair=repair_command(repair) if repair else None)

@@ -45,7 +45,7 @@ def explain(text: str, settings: Settings, progress: ProgressCallback | None = N
             return replace(found, advice=found.advice or diagnoses.other_system_advice(str(clues.system)))
         target = _with_gpu_of_error(target, clues, detected)
         installed = InstalledEnvironment(session, target)
-        assessment = installed.assess()
+        assessment = installed.assess(sources)
         faults = _matching_faults(assessment, clues)
         # One import often fails in several ways, and a repair must mend them all.
         failing = {fault.package for fault in faults}

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from abisolve.files.lockfile.header import read_headers
+from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.faults import Assessment
 from abisolve.model.query_results import Difference, Verification
@@ -41,19 +42,19 @@ def verify(
     with open_targets([inherited], progress) as (session, [(sources, target)]):
         refuse_other_machine(target.interpreter, headers, request.lock)
         if request.lock is None:
-            return _compared([_try_installed(str(request.settings.python), session, target, checks)])
+            return _compared([_try_installed(str(request.settings.python), session, sources, target, checks)])
         # A lock may hold several environments, such as one for each of two members that conflict.
         environments = find_pinned(request, text, session, sources, target)[0]
         return _compared([_try_locked(pinned, session, target, checks) for pinned in environments])
 
 
-def _try_installed(python: str, session: Session, target: Target, checks: Checks) -> _Trial:
+def _try_installed(python: str, session: Session, sources: Sources, target: Target, checks: Checks) -> _Trial:
     """Run the checks in the environment of an interpreter, as it is."""
     installed = InstalledEnvironment(session, target)
     if target.interpreter.executable is None:
         cause = f"{python} is {target.interpreter}, which cannot be run here"
         raise InputError(f"{cause}; `abisolve check --python` judges it from its files")
-    predicted = installed.assess()
+    predicted = installed.assess(sources)
     # Its symbolic link is not followed: the link is what makes it the interpreter of that environment.
     python = os.path.abspath(locate(python) or python)
     with scratch_folder() as folder:

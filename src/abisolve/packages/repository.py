@@ -83,6 +83,11 @@ class Repository:
     def project(self, name: str) -> ProjectReleases:
         return self._lookup(name).result()
 
+    def withhold(self, name: str) -> None:
+        """Ask no index about a project. It then has no release but the installed one."""
+        self._projects[name] = Future()
+        self._projects[name].set_result(ProjectReleases(name, [], self.finder.file_filter, []))
+
     def _lookup(self, name: str) -> Future[ProjectReleases]:
         with self._lock:
             if name not in self._projects:

@@ -18,7 +18,7 @@ from abisolve.index.sources import Route, Sources
 from abisolve.model.bounds import PREBUILT, PREBUILT_FROM, Bound
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
-from abisolve.model.lock import LockedPin, StoredLock
+from abisolve.model.lock import Asked, LockedPin, StoredLock
 from abisolve.model.metadata_overrides import project_of
 from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Doubt
@@ -78,7 +78,9 @@ class Forecast:
             files = (package.file for package in solved.conda.prefix.packages.values())
             prefix = Prefix(self.project.session, target, files)
             target, requires = prefix.target, prefix.requires
-        assessment = assess_pinned(PinnedFiles(target, solved.repository, solved.files, conda_requires=requires))
+        graph = {"": solved.problem.requested, **solved.solution.selection.requires}
+        stored = StoredLock(asked=[Asked(user, name) for user, names in graph.items() for name in names])
+        assessment = assess_pinned(PinnedFiles(target, solved.repository, solved.files, (), requires, stored))
         solution = replace(solved.solution, report=assessment.report)
         return solved._replace(target=target, solution=solution, assessment=assessment)
 

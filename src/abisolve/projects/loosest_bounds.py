@@ -5,12 +5,13 @@ one package of that fault is bounded towards the goal. Then each bound that the 
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from abisolve.model.bounds import BeyondBounds, Bound, Holder
 from abisolve.model.errors import NoSolutionError, Refusal
-from abisolve.model.faults import Fault, most_telling
+from abisolve.model.faults import Assessment, Fault, most_telling
 from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.project import Project, name_of
@@ -22,13 +23,16 @@ _MAX_BOUNDS = 40
 
 def needed_bounds(forecast: Forecast, limits: Sequence[Bound]) -> list[Bound]:
     """The bounds that are needed besides some limits. Raise a Refusal if none would do."""
-    to_mend = forecast.project.to_mend
     answer = forecast.by_versions(limits)
-    if not to_mend(answer.assessment):
+    if not (forecast.project.to_mend(answer.assessment) or lost_to_providers(answer.assessment)):
         return []
     goal = forecast.linking(limits)
+
+    def to_mend(answer: Solved) -> list[Fault]:
+        return forecast.project.to_mend(answer.assessment) or _saved_in(goal, answer)
+
     bounds: list[Bound] = []
-    while faults := to_mend(answer.assessment):
+    while faults := to_mend(answer):
         bound = _towards(goal, answer, faults, forecast)
         if bound is None:
             bound, goal = _without_release(goal, answer, faults[0], forecast, [*limits, *bounds])
@@ -38,9 +42,30 @@ def needed_bounds(forecast: Forecast, limits: Sequence[Bound]) -> list[Bound]:
         answer = forecast.by_versions([*limits, *bounds])
     for bound in bounds[:-1]:  # without the last, there was a fault
         others = [other for other in bounds if other is not bound]
-        if not to_mend(forecast.by_versions([*limits, *others]).assessment):
+        if not to_mend(forecast.by_versions([*limits, *others])):
             bounds = others
-    return bounds
+    return _with_limits_on_imports(bounds)
+
+
+def lost_to_providers(assessment: Assessment) -> list[Fault]:
+    """The faults of Python modules that their packages can do without, and that a bound on a provider may save."""
+    return [fault for fault in assessment.lost if not fault.is_native and fault.providers]
+
+
+def _saved_in(goal: Solved, answer: Solved) -> list[Fault]:
+    """Those of an answer's lost modules that the goal has saved, by another release of their providers alone."""
+    still_lost = {(fault.package, fault.failing_object) for fault in goal.assessment.lost}
+    moved = {name for name, file in answer.files.items() if _public(goal.files.get(name, file)) != _public(file)}
+    faults = (f for f in lost_to_providers(answer.assessment) if (f.package, f.failing_object) not in still_lost)
+    return [f for f in faults if f.package in goal.files.keys() - moved and moved.issuperset(f.providers)]
+
+
+def _with_limits_on_imports(bounds: Sequence[Bound]) -> list[Bound]:
+    """The bounds, where the limit on a project that is added for its modules is that dependency: `setuptools<82`."""
+    added = {bound.name for bound in bounds if bound.is_imported}
+    limited = {bound.name for bound in bounds if bound.specifier}
+    kept = (bound for bound in bounds if bound.specifier or bound.name not in added & limited)
+    return [bound._replace(is_dependency=True, is_imported=True) if bound.name in added else bound for bound in kept]
 
 
 def ceiling(file: PackageFile, later: Sequence[str]) -> str:
@@ -63,7 +88,8 @@ def _towards(goal: Solved, answer: Solved, faults: Sequence[Fault], forecast: Fo
     wanted, files = goal.files, answer.files
     for fault in most_telling(faults, len(faults)):
         if fault.add and fault.add in wanted and fault.add not in files:
-            return with_reason(Bound(fault.add, "", is_dependency=True), fault.add, fault, files, forecast.project)
+            bound = Bound(fault.add, "", is_dependency=True, is_imported=not fault.is_native)
+            return with_reason(bound, fault.add, fault, files, forecast.project)
         for name in with_users(fault.involved[::-1], answer):
             bad, good = files[name], wanted.get(name)
             if good is None or good.kind is FileKind.CONDA_COMPANION:
@@ -72,9 +98,20 @@ def _towards(goal: Solved, answer: Solved, faults: Sequence[Fault], forecast: Fo
                 continue
             later = forecast.releases_after(good, goal)
             is_too_new = _public(bad) in later or bad.version > good.version
-            specifier = ceiling(good, later) if is_too_new else f">={_public(good)}"
+            specifier = ceiling(good, later) if is_too_new else f">={_public(_oldest_with(fault, answer, good, goal))}"
             return with_reason(Bound(name_of(good), specifier, good.is_conda), name, fault, files, forecast.project)
     return None
+
+
+def _oldest_with(fault: Fault, answer: Solved, good: PackageFile, goal: Solved) -> PackageFile:
+    """The release of a provider that brought a fault's Python names. For any other fault, the goal's release."""
+    if fault.is_native or fault.providers != (good.name,) or not (linker := goal.linker):
+        return good
+    user, project = answer.files[fault.package], goal.repository.project(good.name)
+    between = (v for v in sorted(project.versions) if answer.files[good.name].version < v < good.version)
+    files = [*filter(None, (project.any_wheel(version) for version in between if not version.is_prerelease)), good]
+    first = bisect_left(files, True, hi=len(files) - 1, key=lambda file: not linker.names.again(fault, user, file))
+    return files[first]
 
 
 def _without_release(

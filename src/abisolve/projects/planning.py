@@ -8,7 +8,7 @@ from abisolve.model.bounds import LOCKED, SMOKE, TRIAL, Bound, Changes, NotMoved
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.package_file import PackageFile
 from abisolve.projects.forecast import Forecast
-from abisolve.projects.loosest_bounds import needed_bounds, with_users
+from abisolve.projects.loosest_bounds import lost_to_providers, needed_bounds, with_users
 from abisolve.projects.project import LockedEnvironment, Project
 
 _KNOWN_TAGS = {LOCKED, TRIAL, SMOKE}
@@ -19,13 +19,15 @@ Stuck = Mapping[str, Mapping[str, PackageFile]]
 def plan_bounds(project: Project, stuck: Stuck, may_add: bool) -> Changes:
     """The change to the manifest's bounds that makes the manager's newest answer link.
 
-    Unless `may_add`, a lock that links gets new bounds only in place of one that goes.
+    Unless `may_add`, a lock that links gets new bounds only in place of one that goes, or to save a module.
     """
     may_add = may_add or bool(project.faulty)
     earlier = removable_bounds(project)
     needed: list[Bound] = []
+    is_saving = False
     for locked in project.environments:
-        if may_add or any(bound.environment == locked.name for bound in earlier):
+        lost = lost_to_providers(locked.assessment)
+        if may_add or lost or any(bound.environment == locked.name for bound in earlier):
             # The holders that the manager did not move in an earlier run count as stuck too.
             tagged = [bound for bound in earlier if LOCKED in bound.tags and bound.environment == locked.name]
             holders = {bound.holder.name for bound in tagged if bound.holder}
@@ -33,11 +35,14 @@ def plan_bounds(project: Project, stuck: Stuck, may_add: bool) -> Changes:
             held.update(stuck.get(locked.name, {}))
             limits = [Bound(name, f"<={file.release.partition('+')[0]}", file.is_conda) for name, file in held.items()]
             for bound in needed_bounds(Forecast(project, locked, earlier), limits):
+                is_saving |= any(bound.name in f.providers for f in lost) and not bound.admits(
+                    locked.by_name.get(bound.name)
+                )
                 is_held = bound.name in held or (bound.holder and bound.holder.name in held)
                 needed.append(with_scope(bound._replace(tags=frozenset([LOCKED] if is_held else [])), project, locked))
     needed = one_per_package(needed)
     removed = [bound for bound in earlier if not any(_serves(bound, other) for other in needed)]
-    if not (removed or may_add):
+    if not (removed or may_add or is_saving):
         return Changes()
     added = [bound for bound in needed if not any(_serves(other, bound) for other in earlier)]
     return replacing_stored(Changes(added, removed), project.manager.bounds())
@@ -109,7 +114,7 @@ def with_scope(bound: Bound, project: Project, locked: LockedEnvironment) -> Bou
     holder = normal_name(bound.holder.name) if bound.holder else None
     if len({version.partition("+")[0] for name, version in stored.releases if name == holder}) > 1:
         return for_target_alone(bound, project)
-    if bound.is_dependency and not bound.tags & {TRIAL, SMOKE} and not manager.has_environments:
+    if bound.is_dependency and not (bound.is_imported or bound.tags & {TRIAL, SMOKE} or manager.has_environments):
         return bound._replace(marker=f"sys_platform == '{project.target.markers['sys_platform']}'")  # a library
     return bound
 

@@ -224,7 +224,8 @@ class _Solver:
             for fault in conflict.faults:
                 resort = LastResort(file.name, fault.root)
                 is_new = resort not in found and resort not in kept
-                if linker.import_role(file, fault.root) == import_role and is_new and not must_stay:
+                may_go = not (must_stay and fault.is_native)
+                if linker.import_role(file, fault.root) == import_role and is_new and may_go:
                     is_kept = import_role == "unguarded" and not self._is_lenient and is_avoidable(fault, would_save)
                     (kept if is_kept else found).add(resort)
         return found - self._last_resorts

@@ -14,6 +14,7 @@ from abisolve.index.sources import Sources
 from abisolve.managers import read_project
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
+from abisolve.model.faults import Fault
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.lock import LockedPin, NoteKind, StoredLock
 from abisolve.model.request import LockRequest
@@ -37,7 +38,8 @@ class Keeping(NamedTuple):
     replaceable: Collection[str] = ()  # these may go even if no index could give them back
     flag: str = "--allow-replace"  # the option that adds to them. Empty if the plan is only a proposal
     rather_replaced: Collection[str] | None = None  # on a tie these go first; by default, the requested ones
-    mended: Collection[tuple[str, str]] = ()  # a package and its object that must link, though it could do without
+    mended: Sequence[Fault] = ()  # these must go, even if their packages could do without those modules
+    private: Collection[str] = ()  # no index is asked about these
     hashed: Collection[str] | None = None  # under --require-hashes, the projects whose hashes the user gave
 
 

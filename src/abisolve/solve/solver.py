@@ -89,10 +89,11 @@ class Solved(NamedTuple):
         if not (sources and self.inputs.builds):
             return []
         editables = {name for name, lines in self.lines_by_project().items() if any(line.editable for line in lines)}
-        # An install has no use for the wheel of a pure source, once it is done.
-        is_for_a_lock = self.inputs.request.wheel_dir is not None
+        # The wheel of a pure source shows the names that it needs. A dry run of an install does without.
+        request = self.inputs.request
+        takes_pure = request.wheel_dir is not None or (self.inputs.keeping and not request.dry_run)
         wanted = (file for file in sources if file.name not in editables)
-        return [file for file in wanted if is_for_a_lock or not self.repository.is_pure(file)]
+        return [file for file in wanted if takes_pure or not self.repository.is_pure(file)]
 
     def proved(self) -> Solved | Refusal:
         """This solution, or a refusal if it has an error or a doubt that `--strict` forbids."""

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from abisolve.model.lock import Note, NoteKind
+from abisolve.model.filenames import normal_name
+from abisolve.model.lock import Asked, Note, NoteKind
 
 COMMENT = "# abisolve: "
 _SPELLINGS = {
@@ -57,6 +58,12 @@ def note_comments(notes: Iterable[Note], indent: str = "") -> list[str]:
 def notes_in(lines: Iterable[str]) -> list[Note]:
     """The notes among some lines of a lock; the reverse of `note_comments`."""
     return [parse_note(line.removeprefix(COMMENT)) for line in map(str.strip, lines) if line.startswith(COMMENT)]
+
+
+def asked_via(name: str, via: Iterable[str]) -> list[Asked]:
+    """Who asks for a package, by the items of its `via`: other packages, or the user's files. A constraint does not."""
+    items = (item for item in via if not re.match(r"-c |--|(?:constraint|override)\S* \(|tool\.poetry ", item))
+    return [Asked(normal_name(item) if re.fullmatch(r"[\w.-]+", item) else "", name) for item in items]
 
 
 def without_comments(text: str) -> list[str]:

@@ -5,14 +5,14 @@ from typing import Any
 
 from abisolve.files.lockfile.lock_format import FileFormat, parsing
 from abisolve.model.filenames import normal_name
-from abisolve.model.lock import Artifact, LockedPin, StoredLock
+from abisolve.model.lock import Artifact, Asked, LockedPin, StoredLock
 from abisolve.model.urls import filename_of
 from abisolve.util.text import parse_json
 
 
 def read_plan(report: Mapping[str, Any], name: object) -> StoredLock:
     """The files that pip is about to install."""
-    found = []
+    found, asked = [], []
     with parsing(name, "what `pip install --report` writes"):
         for item in report["install"]:
             source, metadata = item["download_info"], item["metadata"]
@@ -21,7 +21,9 @@ def read_plan(report: Mapping[str, Any], name: object) -> StoredLock:
             artifacts = [] if archive is None else [Artifact(url, filename_of(url), sha256)]
             index = None if item.get("is_direct") else ""
             found.append(LockedPin(normal_name(metadata["name"]), metadata["version"], artifacts, index))
-    return StoredLock(found, is_plan=True)
+            if item.get("requested"):
+                asked.append(Asked("", found[-1].name, item.get("requested_extras", ())))
+    return StoredLock(found, is_plan=True, asked=asked)
 
 
 FORMAT = FileFormat(

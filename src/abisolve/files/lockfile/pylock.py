@@ -13,7 +13,7 @@ from packaging.tags import Tag
 from abisolve.files.lockfile.extras_and_groups import Parts
 from abisolve.files.lockfile.header import LOCK_FORMAT, ONE_TARGET_FORMAT, command_of, target_name
 from abisolve.files.lockfile.lock_format import Choice, FileFormat, Texts, Writer, commit_url, parsing
-from abisolve.files.lockfile.note_syntax import parse_note, spell_note
+from abisolve.files.lockfile.note_syntax import asked_via, parse_note, spell_note
 from abisolve.files.lockfile.shared_entries import Member, SharedEntry, shared_entries
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, wheel_rank
@@ -161,7 +161,10 @@ def _read(path: Path, text: str, choice: Choice) -> StoredLock:
             if choice.is_for_rewriting:
                 pins = [_pin(one, [*(one.wheels or ()), one.sdist, one.archive], path) for one in lock.packages]
                 return StoredLock(pins)
-            return StoredLock([_pin(package, [file], path) for package, file in _selected(lock, choice)])
+            selected = _selected(lock, choice)
+            via = {package.name: (package.tool or {}).get("abisolve", {}).get("via", ()) for package, _ in selected}
+            asked = [item for name in via for item in asked_via(name, via[name])]
+            return StoredLock([_pin(package, [file], path) for package, file in selected], asked=asked)
         except pylock.PylockValidationError as error:
             raise ValueError(error) from error
         except pylock.PylockSelectError as error:

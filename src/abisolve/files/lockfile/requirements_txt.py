@@ -4,14 +4,15 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from abisolve.data.project_names import UNSAFE_FOR_PIP_COMPILE
 from abisolve.files.inputs.requirements import logical_lines
-from abisolve.files.lockfile.header import check_version, header_comments
+from abisolve.files.lockfile.header import check_version, header_comments, read_headers
 from abisolve.files.lockfile.lock_format import Choice, FileFormat, Writer, as_text
-from abisolve.files.lockfile.note_syntax import note_comments, notes_in, without_comments
+from abisolve.files.lockfile.note_syntax import asked_via, note_comments, notes_in, without_comments
 from abisolve.files.lockfile.shared_entries import Member, shared_entries
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name, parse_version, split_filename
-from abisolve.model.lock import Lock, LockedPin, LockEntry, StoredLock
+from abisolve.model.lock import Asked, Lock, LockedPin, LockEntry, StoredLock
 from abisolve.model.request import Style
 from abisolve.model.urls import filename_of
 
@@ -19,6 +20,8 @@ _PIN = re.compile(r"([\w.-]+)\s*(?:\[[^\]]*\])?\s*===?\s*([\w.+!-]+)(?=[\s;]|$)"
 _REPOSITORY = re.compile(r"([\w.-]+)\S* @ \w+\+\w+://|-e \w+\+\w+://\S*[#&]egg=([\w.-]+)")
 _ARCHIVE = re.compile(r"[^\s@]+\.(?:whl|tar\.gz|zip)(?=[\s#?;\[]|$)")
 _MARKER = re.compile(r"(?:^[^@;]*;|;\s)\s*(.*?)(?:\s+--|$)")
+_VIA = re.compile(r"# via(?: (.*)|((?:\s*\n\s*#   .*)+))")
+_UNSAFE = re.compile(r"^# ([\w.-]+)$", re.MULTILINE)
 _Hashes = Iterable[tuple[str, str]]  # each an algorithm and a digest
 
 
@@ -73,6 +76,10 @@ def _entry_lines(entry: LockEntry, hashes: _Hashes, style: Style) -> list[str]:
 
 def read_pins(text: str) -> Iterator[LockedPin]:
     """The pins of an existing lock, with their notes. Lines that are not pins are passed over."""
+    return (pin for pin, _ in _pins_with_lines(text))
+
+
+def _pins_with_lines(text: str) -> Iterator[tuple[LockedPin, str]]:
     physical = text.splitlines()
     logical = list(logical_lines(text))
     ends = [number - 1 for number, _ in logical[1:]] + [len(physical)]
@@ -84,13 +91,27 @@ def read_pins(text: str) -> Iterator[LockedPin]:
         if parts and (repository or not line.startswith("-")) and (version := parse_version(parts[1])):
             hashes = frozenset(re.findall(r"--hash[= ]sha256:(\w{64})", line))
             notes, marker = notes_in(physical[number:end]), _MARKER.search(line)
-            yield LockedPin(parts[0], str(version), notes=notes, hashes=hashes, marker=marker[1] if marker else "")
+            found = LockedPin(parts[0], str(version), notes=notes, hashes=hashes, marker=marker[1] if marker else "")
+            yield found, "\n".join(physical[number - 1 : end])
+
+
+def _asked(name: str, lines: str) -> list[Asked]:
+    """Who asks for a pin, by its `via` comment."""
+    via = _VIA.search(lines)
+    return asked_via(name, filter(None, re.split(r", |\s*\n\s*#\s+", via[1] or via[2]))) if via else []
 
 
 def read_requirements(name: object, text: str, choice: Choice | None = None) -> StoredLock:
     """A requirements file's pins, and its text for those who need its options too. It has no parts to choose from."""
     check_version(text, name)
-    return StoredLock(list(read_pins(text)), requirements=(str(name), text))
+    found = list(_pins_with_lines(text))
+    asked = [item for pin, lines in found for item in _asked(pin.name, lines)]
+    # pip-compile and uv end a file with the names of what they left out.
+    omitted = _UNSAFE.findall(text.partition("# The following packages ")[2])
+    for header in read_headers(text):
+        omitted += header.values("--unsafe-package") or UNSAFE_FOR_PIP_COMPILE * ("--no-allow-unsafe" in header.words)
+    pins = [pin for pin, _ in found]
+    return StoredLock(pins, requirements=(str(name), text), asked=asked, omitted=set(map(normal_name, omitted)))
 
 
 _WRITER = Writer(lambda locks, path: {path: render_text(locks)}, without_comments, "requirements.txt")

@@ -84,12 +84,13 @@ class ImportWalk:
         self._names, self._platform, self._map = names, platform, mapper
         self._seen: set[File] = set()
 
-    def faults(self, requested: Collection[str]) -> Iterator[Fault]:
-        """The faults and the warnings of all the roots, the gravest first."""
+    def faults(self, requested: Collection[str], vital: Collection[str] = ()) -> Iterator[Fault]:
+        """The faults and the warnings of all the roots, the gravest first. The `vital` packages must import too."""
         packages = self._names.packages.values()
         asked = [package for package in packages if package.name in requested]
         others = [package for package in packages if package.name not in requested]
         yield from self._walk("needed", ((p, path) for p in asked for path in needs_of(p).main))
+        yield from self._walk("needed", ((p, path) for p in others if p.name in vital for path in needs_of(p).main))
         yield from self._walk("script", (file for p in asked for file in self._scripts(p, may_add=True)))
         yield from self._walk("other", ((p, path) for p in others for path in needs_of(p).main))
         yield from self._walk("other", (file for p in others for file in self._scripts(p, may_add=False)))

@@ -19,7 +19,7 @@ from abisolve.managers.uv.build_options import build_options
 from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
-from abisolve.model.lock import Artifact, LockedPin, StoredLock
+from abisolve.model.lock import Artifact, Asked, LockedPin, StoredLock
 from abisolve.model.locked_releases import LockedRelease
 from abisolve.model.requires_dist import EXTRA_TEST, requirement_text, with_extras_settled
 from abisolve.model.target import Interpreter
@@ -92,7 +92,8 @@ class UvLock(ProjectLock):
             raise InputError(f"{self.path} is for {systems} alone, and the target is {choice.interpreter}")
         if "conflicts" in self.document and (unknown := _UNKNOWN_CONFLICT.search(self.text)):
             raise ValueError(f"abisolve does not know the kind of conflict {unknown[1]}")
-        reached = _reached(self._packages, self._chosen_dependencies(choice), markers, set(choice.variant))
+        reached, asked = _reached(self._packages, self._chosen_dependencies(choice), markers, set(choice.variant))
+        members = {root["name"] for root in self._roots}
         names = Counter(package["name"] for package in reached)
         if twice := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"abisolve cannot tell which of its releases of {twice[0]} is installed")
@@ -102,6 +103,7 @@ class UvLock(ProjectLock):
         return StoredLock(
             [_pin(package, self.path.parent) for package in reached if "virtual" not in package["source"]],
             releases=frozenset((package["name"], package.get("version", "")) for package in self._packages),
+            asked=[item._replace(by="") if item.by in members else item for item in asked],
         )
 
     def releases(self) -> list[LockedRelease]:
@@ -135,25 +137,28 @@ class UvLock(ProjectLock):
         return edges
 
 
-def _reached(packages: Sequence[Any], edges: list[Any], markers: Mapping[str, str], active: set[str]) -> list[Any]:
-    """The packages that these dependencies lead to on the target.
+def _reached(
+    packages: Sequence[Any], start: list[Any], markers: Mapping[str, str], active: set[str]
+) -> tuple[list[Any], list[Asked]]:
+    """The packages that some dependencies lead to on the target, and who asks for each.
 
     uv writes conflicting extras and groups as markers on `extra`, and `active` are those that hold.
     """
     by_name = grouped((package["name"], package) for package in packages)
-    found, seen = {}, set()
-    for edge in edges:
+    found, seen, asked, edges = {}, set(), [], [("", edge) for edge in start]
+    for user, edge in edges:
         if "marker" in edge and not Marker(with_extras_settled(edge["marker"], active)).evaluate(dict(markers)):
             continue
         package = next((package for package in by_name[edge["name"]] if _is_meant(package, edge, markers)), None)
         if package is None:
             raise ValueError(f"it has no entry for its dependency {edge['name']}")
+        asked.append(Asked(user, package["name"]))
         found[id(package)], lists = package, _dependencies(package)
         for extra in ("", *edge.get("extra", ()), *edge.get("extras", ())):
             if (id(package), extra) not in seen:
                 seen.add((id(package), extra))
-                edges += lists.get(extra, ())
-    return list(found.values())
+                edges += ((package["name"], other) for other in lists.get(extra, ()))
+    return list(found.values()), asked
 
 
 def _is_meant(package: Mapping[str, Any], edge: Mapping[str, Any], markers: Mapping[str, str]) -> bool:

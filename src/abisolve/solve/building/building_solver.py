@@ -169,7 +169,7 @@ class _Search:
         limits = self._limits._replace(built=wheels, releases={**self._limits.releases, **releases})
         outcome = solved.solver.solve(limits)
         if isinstance(outcome, Solved):
-            lost = [fault for fault in outcome.assessment.lost if set(fault.providers) & set(providers.against)]
+            lost = [f for f in outcome.assessment.lost if f.is_native and set(f.providers) & set(providers.against)]
             faults = [fault for fault in (*outcome.assessment.errors, *lost) if fault.package == source.name]
         elif not (faults := [fault for fault in outcome.faults if fault.package == source.name]):
             raise outcome

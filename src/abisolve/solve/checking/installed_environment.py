@@ -5,14 +5,15 @@ from dataclasses import replace
 from functools import partial
 
 from abisolve.environment.install.environment_lock import finish_installs
-from abisolve.environment.site_packages import find_packages, main_site
+from abisolve.environment.inventory import Inventory
+from abisolve.environment.site_packages import main_site
 from abisolve.index.sources import Sources
 from abisolve.link.analysis.gpu.runnable import gpu_faults
 from abisolve.link.analysis.import_plans import Planner
 from abisolve.link.analysis.judge import judge
 from abisolve.link.analysis.package_set import Environment, LinkContext
 from abisolve.model.errors import UncheckableError
-from abisolve.model.faults import Assessment, ImportRole
+from abisolve.model.faults import Assessment, ImportRole, LinkReport
 from abisolve.model.package import Package
 from abisolve.model.package_file import PackageFile
 from abisolve.model.package_views import Views
@@ -20,7 +21,8 @@ from abisolve.model.target import Target
 from abisolve.packages.repository import is_pure, open_repository, package_of
 from abisolve.packages.session import Session
 from abisolve.solve.checking.existing_packages import assess_existing
-from abisolve.solve.linking.dependencies import requires_among
+from abisolve.solve.checking.installed_names import InstalledNames
+from abisolve.solve.linking.dependencies import certain_requires, requires_among
 from abisolve.solve.linking.linker import unchecked
 from abisolve.solve.linking.python_names import NameJudge
 from abisolve.solve.linking.verdict_cache import VerdictCache
@@ -36,7 +38,8 @@ class InstalledEnvironment:
             raise UncheckableError(target.unchecked)
         finish_installs(python.prefix, python.sites)
         coming = {file.name: file for file in added}
-        found, unknown = find_packages(python, session.disk)
+        self.inventory = Inventory(python, session.disk)
+        found, unknown = self.inventory.recorded
         self.on_disk = {package.name: package for package in found if package.name not in coming}
         wheels = {name: package_of(session, file) for name, file in coming.items() if file.is_wheel}
         views = Views(python.platform)
@@ -53,34 +56,41 @@ class InstalledEnvironment:
         self._target = replace(target.with_backend(None), host=host)
         self.environment = Environment(LinkContext(self._target), list(self.packages.values()), requires)
         self.planner = Planner(self.environment)
-        self._session, self._files = session, {name: package.file for name, package in self.on_disk.items()} | coming
-        self._names: NameJudge | None = None
+        self._session = session
+        self._files = {name: package.file for name, package in self.inventory.packages.items()} | coming
         self._unknown = (*unknown, *unchecked(coming.values(), partial(is_pure, session)))
 
-    def assess(self, everything: bool = False, sources: Sources | None = None) -> Assessment:
+    def assess(self, sources: Sources, everything: bool = False) -> Assessment:
         """Judge it. With `everything`, objects that nothing loads get a verdict too.
 
-        With `sources`, its Python names are judged as well. They are asked only about a name that seems to be gone.
+        The `sources` are asked only about a Python name that seems to be gone, and need not answer.
         """
         environment, target = self.environment, self._target
         report = judge(environment.context, list(self.packages.values()), environment.requires, everything=everything)
         if target.gpu and target.gpu.is_known:
             report = report.with_faults(gpu_faults(environment, report.on_gpu, target.gpu))
-        if sources:
-            repository = open_repository(self._session, sources, target, installed=self.on_disk.values())
-            self._names = NameJudge(repository, target, VerdictCache(self._session, target), ())
-            names = self._names.check(
-                self._files, {name: list(others) for name, others in environment.requires.items()}
-            )
-            report = report.with_faults([*names.faults, *names.warnings])
+        if sources.settings.timeout is None and all(file.is_installed for file in self._files.values()):
+            self._session.http.spare_waits()
+        repository = open_repository(self._session, sources, target, installed=self.inventory.packages.values())
+        names = NameJudge(repository, target, VerdictCache(self._session, target), ())
+        report = report.with_report(self._on_python_names(names))
         # With no dates there is nothing to guess from.
         warnings = tuple(fault for fault in report.warnings if fault.basis != "guess")
-        report = report._replace(unknown=report.unknown + self._unknown, warnings=warnings)
-        return assess_existing(
-            report, target, self.versions, self._metadata, self._import_role, on_disk=self.on_disk.values()
-        )
+        read = tuple(name for name, package in self.packages.items() if not package.listing.is_conda)
+        report = report._replace(unknown=report.unknown + self._unknown, warnings=warnings, imports_read=read)
 
-    def _import_role(self, name: str, path: str) -> ImportRole:
-        if self._names and path.endswith(".py"):
-            return self._names.import_role(self._files[name], path)
-        return self.environment.roles(self.packages[name]).failure_role(path)
+        def import_role(name: str, path: str) -> ImportRole:
+            if path.endswith(".py") or not path:
+                return names.import_role(self._files[name], path) if path else "main"
+            return environment.roles(self.packages[name]).failure_role(path)
+
+        # A package with no record is known only by its Python code.
+        faulty = {name for fault in (*report.faults, *warnings) for name in fault.involved}
+        versions = {name: self._files[name].release for name in faulty & self._files.keys()} | self.versions
+        return assess_existing(report, target, versions, self._metadata, import_role, on_disk=self.on_disk.values())
+
+    def _on_python_names(self, names: NameJudge) -> LinkReport:
+        installed = self.inventory.packages
+        metadata = {name: installed[name].metadata for name, file in self._files.items() if file.is_installed}
+        requires = certain_requires(metadata | self._metadata, self._files, self._target.markers)
+        return InstalledNames(names, self.inventory).check(self._files, requires)

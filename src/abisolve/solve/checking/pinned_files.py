@@ -1,5 +1,6 @@
 """Find the exact files that a lock, a list of pins or an installer's plan would install, and check them."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abisolve.data.project_managers import tool_titles
-from abisolve.data.project_names import TORCH
+from abisolve.data.project_names import INSTALLERS, TORCH
 from abisolve.environment.building.source_metadata import sdist_frameworks
 from abisolve.files.inputs.applicable_lines import active, direct_file, exact_versions
 from abisolve.files.inputs.locations import index_option
@@ -24,13 +25,14 @@ from abisolve.files.lockfile.requirements_txt import read_requirements
 from abisolve.index.sources import Route, Sources
 from abisolve.managers import format_of
 from abisolve.model.errors import AbisolveError, InputError, NoSolutionError
+from abisolve.model.facts import Metadata
 from abisolve.model.faults import Assessment, LinkReport, Unknown
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
 from abisolve.model.install_refusals import UnavailableRelease
 from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
 from abisolve.model.open_markers import lowest, may_hold
 from abisolve.model.package_file import FileKind, PackageFile
-from abisolve.model.remarks import Doubt, Notice, Origin, Rejection, Remark
+from abisolve.model.remarks import Cause, Doubt, Notice, Origin, Rejection, Remark
 from abisolve.model.request import CheckRequest
 from abisolve.model.requires_dist import is_exact, requirements_of
 from abisolve.model.target import Target
@@ -40,11 +42,13 @@ from abisolve.packages.session import Session
 from abisolve.resolve.resolver import OtherVersions
 from abisolve.solve.checking.existing_packages import assess_existing
 from abisolve.solve.limits import LimitedSource, Limits
-from abisolve.solve.linking.dependencies import requires_among
-from abisolve.solve.linking.linker import linker_for, unchecked
+from abisolve.solve.linking.dependencies import certain_requires, requires_among
+from abisolve.solve.linking.linker import Linker, linker_for, unchecked
 from abisolve.solve.request_inputs import requirements_reader
 from abisolve.util.text import read_text
 from abisolve.util.words import listed
+
+_BY_A_RESOLVER = re.compile(r"(?im)^#.*(?:generated|abisolve)")
 
 
 class PinnedFiles(NamedTuple):
@@ -165,14 +169,15 @@ def _with_locked_backend(target: Target, torch: LockedPin | None, session: Sessi
 def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
     """Judge the files as one environment. With `everything`, objects that nothing loads get a verdict too."""
     target, repository, files = pinned.target, pinned.repository, pinned.files
-    linker, versions = linker_for(repository, target), {name: file.release for name, file in files.items()}
+    linker = linker_for(repository, target, {item.name for item in pinned.stored.asked if not item.by})
+    versions = {name: file.release for name, file in files.items()}
     if linker is None:
         report = LinkReport(unknown=unchecked(files.values(), repository.is_pure, target.unchecked))
         return Assessment(report, versions, unchecked=target.unchecked)
     wheels = {name: file for name, file in files.items() if file.is_wheel}
     metadata = dict(zip(wheels, repository.session.lookups.map(repository.metadata, wheels.values()), strict=True))
     requires = {**pinned.conda_requires, **requires_among(metadata, files, target.markers)}
-    report = linker.check(files, requires, everything)
+    report = linker.links(files, requires, everything).with_report(_on_python_names(pinned, metadata, linker))
     if pinned.stored.is_plan:
         needed = {need.name for stated in metadata.values() for need in requirements_of(stated, (), target.markers)}
         absent = (Unknown(name, Doubt.NOT_IN_PLAN()) for name in sorted(needed.difference(files)))
@@ -189,6 +194,25 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
         given_up=pinned.lost,
         would_save=lambda fault: others.would_save(fault, files),
     )
+
+
+def _on_python_names(pinned: PinnedFiles, metadata: Mapping[str, Metadata], linker: Linker) -> LinkReport:
+    """The report on the Python names of some pins. A module is not missed if what they leave out may well have it."""
+    stored, files, markers = pinned.stored, pinned.files, pinned.target.markers
+    sources = {pin.name: Metadata(pin.name, pin.version, None, tuple(pin.requires), ()) for pin in stored.pins}
+    declared = {need.name for stated in metadata.values() for need in requirements_of(stated, (), markers)}
+    left_out = declared.union(stored.omitted).difference(files)
+    requires = certain_requires({**sources, **metadata}, [*files, *sorted(left_out)], markers, stored.asked)
+    report = linker.python_names(files, {**requires, **pinned.conda_requires})
+    if stored.is_plan or left_out.difference(INSTALLERS, stored.omitted):
+        found = (*report.faults, *report.warnings)
+        return LinkReport().with_faults([f for f in found if not (f.cause and f.cause.kind is Cause.ABSENT_MODULE)])
+    # `pip freeze` leaves out the setuptools that `venv` put in, up to Python 3.11.
+    is_by_hand = stored.requirements and not (stored.asked or _BY_A_RESOLVER.search(stored.requirements[1]))
+    if is_by_hand and pinned.target.interpreter.version.minor <= 11:
+        faults = (fault._replace(is_warning=fault.add in INSTALLERS) for fault in report.faults)
+        return report._replace(faults=()).with_faults(list(faults))
+    return report
 
 
 def _doubts_on_builds(pinned: PinnedFiles) -> Iterator[Unknown]:

@@ -80,7 +80,7 @@ class Linker:
         """
         self._repository, self._target, self._absent_before = repository, target, absent_before
         self._cache = VerdictCache(repository.session, target)
-        self._names = NameJudge(repository, target, self._cache, requested)
+        self.names = NameJudge(repository, target, self._cache, requested)
         self._views = Views(target.interpreter.platform)
         self._probes: dict[Sighting, Probe] = {}
         self._in_memory: set[CandidatePackage] = set()
@@ -90,6 +90,23 @@ class Linker:
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> LinkReport:
         """Judge these files as one environment. With `everything`, objects that nothing loads get a verdict too."""
+        return self.links(files, requires, everything).with_report(self.python_names(files, requires))
+
+    def python_names(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
+        """The part of `check` that is about Python code."""
+        report = self._on_python_names(files, requires)
+        binaries = (file for file in files.values() if file.is_binary)
+        if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):  # as in `links`
+            return self.python_names(files, requires)
+        return report
+
+    def _on_python_names(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
+        return self.names.check(files, requires)
+
+    def links(
+        self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
+    ) -> LinkReport:
+        """The part of `check` that is about native code."""
         binaries = [file for file in files.values() if file.is_binary]
         history = ReleaseHistory(self._repository, files, self._absent_before)
         # No index is asked about an environment in which everything is installed already.
@@ -107,18 +124,16 @@ class Linker:
         subject = self._identities(binaries), requires, everything
         report = self._cache.judged(f"{len(files)} packages together", subject, work, history)
         if self._drops_a_label(report.faults, files.values()):
-            return self.check(files, requires, everything)
-        names = self._names.check(files, requires)
-        read = tuple(file.name for file in binaries if not file.is_conda)
-        report = report.with_faults([*names.faults, *names.warnings])._replace(imports_read=read)
+            return self.links(files, requires, everything)
         # A symbol index must not be able to add a project to a lock, so such a need is read again from the files.
         if any(fault.add for fault in report.faults) and self._repository.distrust_indexes(binaries):
-            return self.check(files, requires, everything)
+            return self.links(files, requires, everything)
         if report.on_gpu:
             report = report.with_faults(self._gpu_faults(binaries, requires, report.on_gpu))
         unknown = report.unknown + unchecked(files.values(), self._repository.is_pure)
         warnings = (dated(w, files, self._repository) if w.basis == "guess" else w for w in report.warnings)
-        return report._replace(unknown=unknown, warnings=tuple(filter(None, warnings)))
+        read = tuple(file.name for file in binaries if not file.is_conda)
+        return report._replace(unknown=unknown, warnings=tuple(filter(None, warnings)), imports_read=read)
 
     def gpu_faults(self, file: PackageFile) -> Sequence[Fault]:
         return [fault for fault in self.on_gpu(file) if not fault.is_warning]
@@ -144,7 +159,7 @@ class Linker:
         if not (user.is_binary and provider.is_binary):
             return ()
         if again := [
-            found for fault in earlier if not fault.is_native for found in self._names.again(fault, user, provider)
+            found for fault in earlier if not fault.is_native for found in self.names.again(fault, user, provider)
         ]:
             return again
         earlier = [fault for fault in earlier if fault.is_native]
@@ -156,7 +171,7 @@ class Linker:
         if not (user.is_binary and provider.is_binary):
             return ()
         if not seen.fault.is_native:
-            return self._names.again(seen.fault, user, provider)
+            return self.names.again(seen.fault, user, provider)
 
         def work() -> LinkReport:
             from abisolve.link.analysis.probes import probe_for
@@ -220,7 +235,7 @@ class Linker:
 
     def has_object(self, file: PackageFile, path: str) -> bool:
         if path.endswith(".py"):
-            return self._names.has_module(file, path)
+            return self.names.has_module(file, path)
         return stem(module_path(path)) in {stem(module_path(other)) for other in self._objects(file)}
 
     def has_much_less_code(self, file: PackageFile, other: PackageFile) -> bool:
@@ -236,7 +251,7 @@ class Linker:
     @cached_method
     def import_role(self, file: PackageFile, path: str) -> ImportRole:
         if path.endswith(".py"):
-            return self._names.import_role(file, path)
+            return self.names.import_role(file, path)
         return self.environment([file], {}).roles(self.package(file)).failure_role(path)
 
     @cached_property

@@ -69,7 +69,7 @@ class ProviderReleases:
     def _day(self, file: PackageFile) -> datetime | None:
         """When a file's release appeared. A wheel that was built here has the date of its source."""
         file = file.built.source if file.built else file
-        project = self._project(file.name) if file.source or file.is_installed else None
+        project = self._project(file.name)
         return project.first_upload(parse_version(file.version.public) or file.version) if project else None
 
     @cached_method
@@ -92,9 +92,9 @@ class ProviderReleases:
 
     @cached_method
     def _project(self, name: str) -> ProjectReleases | None:
-        """A project's releases. None for a file from a URL, whose name may mean another project on an index."""
+        """A project's releases. None for one from a URL or a folder: its name may be private, or another project's."""
         file = self._files[name]
-        if not (file.source or file.is_installed or file.built):
+        if (file.built.source if file.built else file).source is None:
             return None
         try:
             return self._repository.project(name)
@@ -117,7 +117,7 @@ class ProviderReleases:
         return package
 
     def _do_without(self, error: AccessError, file: PackageFile) -> None:
-        """Carry on if the run is offline, or is about an installed package, which needs no index. Else raise."""
-        if not (isinstance(error, OfflineError) or file.is_installed):
+        """Carry on if the run is offline, or has the file without an index, as with an installed one. Else raise."""
+        if not isinstance(error, OfflineError) and file.source:
             raise error
         self._repository.session.lacks_facts = True

@@ -6,18 +6,14 @@ The analysis is imported inside the functions here, since a run whose reports ar
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from abisolve.model.faults import Fault, ImportRole, LinkReport
-from abisolve.model.installation import Provenance
 from abisolve.model.package import CandidatePackage
 from abisolve.model.package_file import PackageFile
 from abisolve.model.target import Target
 from abisolve.packages.repository import Repository
+from abisolve.solve.linking.dependencies import top_level
 from abisolve.solve.linking.provider_releases import ProviderReleases
 from abisolve.solve.linking.verdict_cache import VerdictCache
-
-
-def _is_readable(package: CandidatePackage) -> bool:
-    """Whether a package's list of files tells where its modules are. An editable's does not."""
-    return getattr(package, "provenance", None) not in (Provenance.EDITABLE, Provenance.UNRECORDED)
+from abisolve.util.graphs import breadth_first
 
 
 class NameJudge:
@@ -28,13 +24,23 @@ class NameJudge:
         self._repository, self._target, self._cache, self._named = repository, target, cache, named
         self._requested = set(named)  # in any set so far
 
-    def check(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
-        """The faults and warnings of these files as one environment."""
-        required = {other for name in files for other in requires.get(name, ()) if other != name}
-        requested = sorted(name for name in files if name in self._named or name not in required)
+    def check(
+        self,
+        files: Mapping[str, PackageFile],
+        requires: Mapping[str, Sequence[str]],
+        requested: Collection[str] | None = None,
+        vital: Collection[str] = (),
+    ) -> LinkReport:
+        """The faults and warnings of these files as one environment.
+
+        A project that is only in `requires` is there too, and cannot be seen. The `requested` are by default the named
+        projects and all that those do not lead to. The `vital` must import too; with any, no warning is sought.
+        """
+        requires = {**dict.fromkeys(files, ()), **requires}
+        requested = sorted(top_level(requires, self._named) if requested is None else requested)
         self._requested.update(requested)
         releases, in_parallel = ProviderReleases(self._repository, files), self._repository.session.lookups.map
-        packages = [package for package in self._packages(files.values()) if _is_readable(package)]
+        packages = self._packages(files.values())
 
         def work() -> LinkReport:
             from abisolve.facts.extract import read_applicable_facts
@@ -44,13 +50,16 @@ class NameJudge:
 
             for read in (needs_of, read_applicable_facts):
                 list(in_parallel(read, packages))
-            names = Names(packages, {name: requires.get(name, ()) for name in files}, self._target.markers, releases)
-            faults = list(ImportWalk(names, self._platform(), in_parallel).faults(requested))
-            if not any(not fault.is_warning and not fault.root for fault in faults):  # else this set is of no use
+            names = Names(packages, requires, self._target.markers, releases)
+            faults = list(ImportWalk(names, self._platform(), in_parallel).faults(requested, vital))
+            if not vital and all(fault.is_warning or fault.root for fault in faults):  # else this set is of no use
                 faults += [*dropped_in_functions(names, requested, in_parallel), *empty_dependencies(names)]
             return LinkReport().with_faults(faults)
 
-        subject = "names", [package.identity for package in packages], sorted(files), requires, requested
+        subject = "names", [package.identity for package in packages], sorted(files), requires, requested, sorted(vital)
+        if all(file.is_installed for file in files.values()):  # what was published in their day does not change
+            origins = self._repository.finder.locations.indexes, [file.source for file in files.values()]
+            return self._cache.judged(f"the imports of {len(files)} packages", (subject, origins), work)
         return self._cache.judged(f"the imports of {len(files)} packages", subject, work, releases)
 
     def again(self, seen: Fault, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
@@ -77,6 +86,15 @@ class NameJudge:
         facts = needs_of(self._repository.package(file))
         is_gateway = file.name in self._requested and path in facts.gateways
         return "unguarded" if is_gateway or path in facts.main else "side"
+
+    def is_in_main_import(self, file: PackageFile, path: str) -> bool:
+        """Whether a package's main import leads to one of its files."""
+        from abisolve.link.names.imports import entries_of
+        from abisolve.link.names.unmet import needs_of
+
+        facts, platform = needs_of(self._repository.package(file)), self._platform()
+        mains = (f"/{main}" for main in facts.main)
+        return f"/{path}" in breadth_first(mains, lambda entry: entries_of(facts, entry[1:], platform))
 
     def has_module(self, file: PackageFile, path: str) -> bool:
         from abisolve.facts.extract.names.module_names import ModuleNames

@@ -60,6 +60,8 @@ class _Search:
         self._wheels, self._limits, self._keeping = wheels, limits, keeping
         self._problem = problem = wheels.problem(limits)
         self._repository = repository = wheels.repository
+        for name in keeping.private:
+            repository.withhold(name)
         self._installed = keeping.inventory.packages
         self._requested = {normal_name(line.requirement.name) for line in problem.requirements}
         self._needed = set(self._requested)  # with their dependencies, as those come to light
@@ -68,7 +70,9 @@ class _Search:
         self._damaged = faults_by_package(self._before, Installed.MISSING_FILES)
         self._linker: TolerantLinker | None = None
         if target.host:
-            self._linker = TolerantLinker(repository, target, keeping.inventory, self._before, keeping.mended)
+            self._linker = TolerantLinker(
+                repository, target, keeping.inventory, self._before, self._requested, keeping.mended
+            )
 
     def run(self, hints: bool) -> Solved:
         free = self._with_exact_dependencies(self._installed.keys() & self._problem.upgraded, firm=())

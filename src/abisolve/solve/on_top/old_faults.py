@@ -16,6 +16,7 @@ from abisolve.resolve.resolver import OtherVersions, solve
 from abisolve.solve.checking.existing_packages import assess_existing
 from abisolve.solve.linking.dependencies import requires_among, with_absent_dependencies
 from abisolve.solve.linking.linker import Linker, linker_for
+from abisolve.solve.on_top.new_name_faults import NewNameFaults
 from abisolve.util.graphs import reachable
 from abisolve.util.grouping import grouped, unique
 
@@ -23,7 +24,7 @@ from abisolve.util.grouping import grouped, unique
 def assess_before(inventory: Inventory, repository: Repository, target: Target) -> Assessment:
     """The faults that an environment has before a solve on top of it. `repository` must offer its distributions.
 
-    They are what `check` finds. The links come from a linker here, so that the solve shares its cached verdicts.
+    They are what `check` finds in native code. They come from a linker here, so that the solve shares its verdicts.
     """
     packages, markers = inventory.packages, target.markers
     on_disk = {name: OnDisk(package.file, True, False, package.depends) for name, package in packages.items()}
@@ -31,7 +32,7 @@ def assess_before(inventory: Inventory, repository: Repository, target: Target) 
     linker = linker_for(repository, target)
     others = OtherVersions(repository, linker, markers) if linker else None
     return assess_existing(
-        linker.check(files, requires) if linker else LinkReport(),
+        linker.links(files, requires) if linker else LinkReport(),
         target,
         {name: file.release for name, file in files.items()},
         {name: package.metadata for name, package in packages.items() if not package.is_conda},
@@ -50,7 +51,7 @@ class TolerantLinker(Linker):
     """A linker that does not report what an installed package was failing at `before`.
 
     The errors of the packages in `needed` are reported all the same: the request would not work with them.
-    Each of `mended`, a package and its object, counts as such an error.
+    Each of `mended` counts as such an error.
     """
 
     def __init__(
@@ -59,11 +60,13 @@ class TolerantLinker(Linker):
         target: Target,
         inventory: Inventory,
         before: Assessment,
-        mended: Iterable[tuple[str, str]],
+        requested: Collection[str],
+        mended: Sequence[Fault],
     ) -> None:
         objects = before.report.objects
         self._absent = {(entry.distribution, name) for entry in objects for name in entry.missing_libraries}
-        super().__init__(repository, target, absent_before={soname for _, soname in self._absent})
+        super().__init__(repository, target, {soname for _, soname in self._absent}, requested)
+        self._name_faults = NewNameFaults(self.names, inventory, target.markers, requested, mended)
         self.needed: Collection[str] = ()
         self._installed = installed = inventory.packages
         requires = requires_among({name: installed[name].metadata for name in installed}, installed, target.markers)
@@ -72,7 +75,7 @@ class TolerantLinker(Linker):
         self._failing = {(fault.package, fault.root) for fault in before.report.faults}
         # A source folder's objects are judged away from their real place, so their faults may not be real.
         errors = (fault for fault in before.errors if not installed[fault.package].located)
-        self._errors = {(fault.package, fault.root) for fault in errors}.union(mended)
+        self._errors = {(fault.package, fault.root) for fault in (*errors, *mended)}
         self._lacking_dependencies = faults_by_package(before, Cause.ABSENT_DEPENDENCY).keys()
         self._unlisted = {package.file for package in installed.values() if package.is_unlisted}
 
@@ -81,7 +84,11 @@ class TolerantLinker(Linker):
     ) -> LinkReport:
         report = self._check_all_that_counts(files, requires, everything)
         regressions = self._regressions.faults(report, files, requires)
-        return report._replace(faults=(*self._new(report.faults, files.values()), *regressions))
+        report = report._replace(faults=(*self._new(report.faults, files.values()), *regressions))
+        return report.with_report(self.python_names(files, requires))
+
+    def _on_python_names(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
+        return self._name_faults.check(files, requires, is_whole=files.keys() >= self._installed.keys())
 
     def gpu_faults(self, file: PackageFile) -> Sequence[Fault]:
         return self._new(super().gpu_faults(file), [file])
@@ -126,7 +133,7 @@ class TolerantLinker(Linker):
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> LinkReport:
         gone = self.leftovers(files, requires, self.needed)
-        report = super().check({name: file for name, file in files.items() if file not in gone}, requires, everything)
+        report = self.links({name: file for name, file in files.items() if file not in gone}, requires, everything)
         # The solver adds every dependency of a package that it needs or replaces. The others may still lack theirs.
         staying = (name for name in self._lacking_dependencies if name in files and files[name].is_installed)
         metadata = {name: self._installed[name].metadata for name in staying}
@@ -139,7 +146,8 @@ class TolerantLinker(Linker):
         return tuple(
             fault
             for fault in faults
-            if not (fault.package in staying and self._is_old(fault)) and unlisted.isdisjoint(fault.providers)
+            if not fault.is_native
+            or (not (fault.package in staying and self._is_old(fault)) and unlisted.isdisjoint(fault.providers))
         )
 
     def _is_old(self, fault: Fault) -> bool:

@@ -30,8 +30,10 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
         return None
     inventory = Inventory(target.interpreter, session.disk)
     providers = {name for fault in faults for name in fault.involved}.difference(failing)
-    mended = [(fault.package, fault.root) for fault in faults]
-    keeping = Keeping(inventory, flag="", rather_replaced=providers, mended=mended)
+    # For native code, an index may have the very build that was installed by its path.
+    native = {name for fault in faults if fault.is_native for name in fault.involved}
+    private = {name for name, package in inventory.packages.items() if package.url} - native
+    keeping = Keeping(inventory, flag="", rather_replaced=providers, mended=faults, private=private)
     given = RequirementsFile(requirements=[parse_line(name, "the environment") for name in failing])
     python, plans = command_of(target.interpreter), []
     # The command for another machine's environment is run there, where this program's pip is not.
@@ -50,7 +52,8 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
             settled = backend_choices(session, sources, choice)[0]
             solved = or_raise(KeepingSolver(session, inputs, settled).solve(Limits()))
             plan = solved.plan
-            if not (plan and plan.changes) or solved.solution.report.faults:
+            is_faulty = solved.assessment.errors or any(fault.is_native for fault in solved.solution.report.faults)
+            if not (plan and plan.changes) or is_faulty:
                 continue
             # What conda, the system or a source folder supplies is not for pip to replace.
             if {Provenance.INDEX, Provenance.DIRECT}.issuperset(plan.lost_builds.values()):

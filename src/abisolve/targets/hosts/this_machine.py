@@ -41,7 +41,7 @@ class DiskObjects:
     """Reads shared objects on this machine, and caches their facts by inode, size and times."""
 
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
         self._known: dict[str, ObjectFacts] = {}
         self.stamps: dict[str, str | None] = {}  # of every path that was looked at
 
@@ -62,14 +62,14 @@ class DiskObjects:
         if key is None:
             return None
         if key not in self._known:
-            facts = codec.unpack_object(self._database.get(key, "object"))
+            facts = codec.unpack_object(self.database.get(key, "object"))
             if not is_current(facts):
                 try:
                     with LocalFile(path) as file:
                         packed = codec.pack_object(object_facts(lambda: file))
                 except AccessError:
                     return None  # as the loader passes over a file that it may not read
-                self._database.put(key, [("object", packed)])
+                self.database.put(key, [("object", packed)])
                 facts = codec.unpack_object(packed)
                 assert facts is not None
             self._known[key] = facts
