@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from abisolve.facts.extract.names.module_names import ModuleNames
+from abisolve.facts.extract.names.module_needs import IF_ABSENT
 from abisolve.facts.extract.names.needs import is_file, top_of
 from abisolve.link.names.lookup import Namespace, Presence
 from abisolve.link.names.unmet import needs_of
@@ -17,7 +18,8 @@ def names_asked_of(packages: Sequence[CandidatePackage]) -> Iterator[tuple[Candi
     """Each package that has a top-level module from which any of them takes a name, with those names."""
     by_top: dict[str, set[str]] = defaultdict(set)
     for facts in map(needs_of, packages):
-        taken = {entry.partition(" ")[0] for entries in facts.imports.values() for entry in entries}
+        entries = {entry.partition(" ")[0] for entries in facts.imports.values() for entry in entries}
+        taken = {name for entry in entries for name in entry.split(IF_ABSENT)}
         for name in (name for name in taken.union(facts.in_functions) if not is_file(name)):
             by_top[top_of(name)].add(name)
     for package in packages:
