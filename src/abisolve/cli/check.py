@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--all-groups", **SWITCH, help="with every dependency group, or each pixi environment")
     add("--against", metavar="PROVIDER", **MANY, help="LOCK is a wheel: say which releases of this it links against")
     add("--json", **SWITCH, help="print a verdict for every shared object")
+    options.add_code(parser)
     options.add_common(parser, several=True)
 
 

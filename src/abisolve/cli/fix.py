@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--verify-with", metavar="CODE", help="as --verify, and this Python code must run too")
     add("--json", **SWITCH, help="print the result as JSON")
     options.add_prebuilt(parser)
+    options.add_code(parser)
     options.add_common(parser, several=True)
 
 

@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", **SWITCH, help="print the result as JSON")
     add("-q", "--quiet", **SWITCH, help="say only what is not proved")
     options.add_prebuilt(parser)
+    options.add_code(parser)
     options.add_common(parser, several=True)
     pip_compile.add_arguments(parser)
 

@@ -63,6 +63,13 @@ def add_prebuilt(parser: argparse.ArgumentParser) -> None:
     add("--prebuilt-from", metavar="NAME", **MANY, help="also look in this third party's collection")
 
 
+def add_code(parser: argparse.ArgumentParser) -> None:
+    """Add the options for the user's own code."""
+    add = parser.add_argument_group("your own code").add_argument
+    add("--code", metavar="PATH", **MANY, help="a script, a notebook or a folder of them, whose imports must work too")
+    add("--no-code", **SWITCH, help="leave out the code that the lock's header or the settings file names")
+
+
 def add_constraints(parser: argparse.ArgumentParser) -> None:
     """Add `--constraint`."""
     summary = "versions that hold if a project is needed"

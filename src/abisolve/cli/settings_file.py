@@ -18,7 +18,7 @@ _ALIASES = {"src-files": "sources", "extras": "extra", "upgrade-packages": "upgr
 _TARGET = ("python-version", "python-versions", "platform", "platforms", "host")
 # Either of a pair that is typed replaces the other in the file.
 _COUNTERPARTS = {"platform": "platforms", "python-version": "python_versions"}
-_COUNTERPARTS |= {"platforms": "platform", "python-versions": "python_version"}
+_COUNTERPARTS |= {"platforms": "platform", "python-versions": "python_version", "code": "no_code", "no-code": "code"}
 _PIP_SYNC_ONLY = ("sync", "ask", "force", "user", "python-executable")
 
 

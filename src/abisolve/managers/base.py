@@ -149,7 +149,9 @@ class Manager:
         """Write a bound, with its mark. One that adds a package goes among the project's dependencies."""
         is_dynamic = bound.is_dependency and "dependencies" in (toml.value(("project", "dynamic")) or ())
         if is_dynamic or (bound.is_dependency and toml.value(self.dependencies_key[:-1]) is None):
-            advice = f"{bound.holder} needs {bound.name} and does not say so; add {bound} to the project's dependencies"
+            advice = (
+                f"{bound.held_by} needs {bound.name} and does not say so; add {bound} to the project's dependencies"
+            )
             raise InputError(f"{advice}, which are not in this file", str(self.manifest))
         toml.add_item(self.dependencies_key if bound.is_dependency else self.bounds_key, str(bound), spell_mark(bound))
 

@@ -8,6 +8,7 @@ The brackets hold the target, and then any tags. A release leaves a line alone i
 import re
 
 from abisolve.model.bounds import Bound, Holder
+from abisolve.model.faults import YOUR_CODE
 from abisolve.model.lock import THE_TARGET
 from abisolve.util.words import printable
 
@@ -19,7 +20,7 @@ MARK = re.compile(
 def spell_mark(bound: Bound) -> str:
     """The comment for a bound. Whatever a package has put into its words stays on the one line."""
     words, verb = ", ".join([bound.target, *sorted(bound.tags)]), "needed" if bound.is_dependency else "held"
-    return printable(f"# abisolve({words}): {verb} by {bound.holder or THE_TARGET}: {bound.reason}")
+    return printable(f"# abisolve({words}): {verb} by {bound.held_by}: {bound.reason}")
 
 
 def with_mark(bound: Bound, mark: re.Match[str]) -> Bound:
@@ -27,7 +28,7 @@ def with_mark(bound: Bound, mark: re.Match[str]) -> Bound:
     target, *tags = (word.strip() for word in mark["words"].split(","))
     return bound._replace(
         is_dependency=mark["verb"] == "needed",
-        holder=None if mark["holder"] == THE_TARGET else Holder(*mark["holder"].split(" ")),
+        holder=None if mark["holder"] in (THE_TARGET, YOUR_CODE) else Holder(*mark["holder"].split(" ")),
         reason=mark["reason"] or "",
         target=target,
         tags=frozenset(tags),

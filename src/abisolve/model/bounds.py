@@ -7,7 +7,8 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from abisolve.model.errors import Refusal
-from abisolve.model.faults import Assessment, Fault
+from abisolve.model.faults import YOUR_CODE, Assessment, Fault
+from abisolve.model.lock import THE_TARGET
 from abisolve.model.package_file import PackageFile
 
 # The dependency group, or pixi's feature, that holds them where a manager has no constraints.
@@ -17,6 +18,7 @@ BOUNDS_GROUP = "abisolve"
 LOCKED = "locked"  # the manager will not upgrade the holder, so the holder's newer releases are ignored
 TRIAL = "trial"  # `--verify` found it
 SMOKE = "smoke"  # `--verify-with` found it
+CODE = "code"  # `--code` found it
 # These mark a source, and say which pages the user has allowed.
 PREBUILT = "prebuilt"
 PREBUILT_FROM = "prebuilt-from="  # and the name of a collection
@@ -41,7 +43,7 @@ class Bound(NamedTuple):
     is_dependency: bool = False  # it adds the package, where a limit only holds it back
     environment: str = ""  # pixi's; other managers have one lock for all
     marker: str = ""
-    holder: Holder | None = None  # None if the target itself calls for it
+    holder: Holder | None = None  # None if the target itself, or the user's code, calls for it
     reason: str = ""  # for people
     target: str = ""  # where it was found, such as `py3.11-linux-x86_64`
     tags: frozenset[str] = frozenset()
@@ -49,6 +51,11 @@ class Bound(NamedTuple):
     url: str = ""  # of a source, which has no specifier
     requires: tuple[str, ...] = ()  # of a source's wheel, for a manager that would otherwise build the sdist
     is_imported: bool = False  # Python code needs this dependency, and so does on every system
+
+    @property
+    def held_by(self) -> str:
+        """What calls for it, in two words."""
+        return str(self.holder or (YOUR_CODE if CODE in self.tags else THE_TARGET))
 
     @property
     def is_for_prebuilt(self) -> bool:

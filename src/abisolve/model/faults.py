@@ -21,6 +21,7 @@ ImportRole = Literal["main", "side", "standalone", "unguarded"]
 SIDE_ROLES = ("side", "unguarded")
 SYMBOL = "symbol"
 PYTHON_NAME = "Python name"
+YOUR_CODE = "your code"  # the `package` of a fault in a file that `--code` names
 
 
 class ObjectVerdict(NamedTuple):
@@ -160,6 +161,21 @@ class Assessment(NamedTuple):
     def has_doubts(self) -> bool:
         """Whether anything is left that `--strict` forbids."""
         return bool(self.lost or self.report.unknown or self.system_requirements(present=False))
+
+
+def curable_in_code(report: LinkReport) -> list[Fault]:
+    """The warnings on the user's code that another release, or an added project, would mend."""
+    return [fault for fault in report.warnings if fault.package == YOUR_CODE and (fault.involved or fault.add)]
+
+
+def with_code_errors(assessment: Assessment, given_up: Collection[tuple[str, str]] = ()) -> Assessment:
+    """An assessment in which those are errors, unless a solve has `given_up` that project and script."""
+    report = assessment.report
+    errors = [
+        fault for fault in curable_in_code(report) if (fault.add or fault.providers[0], fault.root) not in given_up
+    ]
+    report = report._replace(warnings=tuple(fault for fault in report.warnings if fault not in errors))
+    return assessment._replace(report=report, errors=[*assessment.errors, *errors])
 
 
 def fault_in(package: Package, path: str, cause: Remark, *, is_warning: bool = False) -> Fault:

@@ -73,6 +73,8 @@ class Settings(Request):
 
     rules: Sequence[StrPath] = ()
     allow_unlinked: Sequence[str] = ()
+    code: Sequence[StrPath] = ()  # scripts, notebooks and folders, whose imports must work too
+    no_code: bool = False  # do not take `code` over from the header of a lock
     strict: bool = False
     no_abi: bool = False
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -18,6 +18,7 @@ from abisolve.model.filenames import WheelSystem
 from abisolve.model.package import Host, SystemName
 from abisolve.model.remarks import Origin, Remark
 from abisolve.model.rules import Rules
+from abisolve.model.user_code import UserCode
 
 _ARCHITECTURES = {"AMD64": "x86_64", "ARM64": "aarch64", "arm64": "aarch64", "x86": "i686"}
 
@@ -151,6 +152,7 @@ class Target:
     is_auto: bool = False  # the backend is `auto`, whether it has been chosen or not
     gpu: Gpu | None = None  # None: that of this machine, which is detected when it is needed, and gives only warnings
     allow_unlinked: tuple[tuple[str, str], ...] = ()  # a project, and a pattern of its objects that may fail
+    code: UserCode = field(default_factory=UserCode)  # its imports must work too
     origins: tuple[Remark, ...] = (Origin.RUNNING(),)  # where its Python came from, and then what was passed over
 
     @property

@@ -8,10 +8,12 @@ from abisolve.files.lockfile.header import read_headers, target_name
 from abisolve.index.sources import Sources
 from abisolve.managers import is_project_lock
 from abisolve.model.errors import InputError, NoSolutionError
-from abisolve.model.remarks import Remark
+from abisolve.model.faults import with_code_errors
+from abisolve.model.remarks import Ignored, Remark
 from abisolve.model.request import CheckRequest
 from abisolve.model.results import ProgressCallback, Report
 from abisolve.model.target import Target
+from abisolve.model.user_code import UserCode
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.opening import TargetRun, open_targets
 from abisolve.packages.session import Session
@@ -20,8 +22,10 @@ from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.reporting.repairs import repair_command
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.target_messages import report_on_targets, unjudged
+from abisolve.reporting.wordings import worded
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject, to_be_compiled
 from abisolve.targets.gpu_detection import with_detected_gpu
+from abisolve.targets.locked_code import with_locked_code
 from abisolve.targets.project_python import within_project
 from abisolve.targets.target_lists import refuse_stray_items, targets_of
 
@@ -34,7 +38,9 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> Re
     settings, has_files = request.settings, _names_files(request)
     refuse_stray_items(settings, [request.lock])
     text = read_subject(request)
-    wanted = targets_of(within_project(settings, [request.lock]), read_headers(text, request.lock), request.lock)
+    headers = read_headers(text, request.lock)
+    wanted = targets_of(within_project(settings, [request.lock]), headers, request.lock)
+    wanted = with_locked_code(wanted, headers, request.lock)
     if len(wanted) > 1 and (request.against or request.plan is not None or not has_files):
         subject = "--against" if request.against else "a plan" if has_files else "an installed environment"
         raise InputError(f"{subject} is for one target; name it with --platform and --python-version")
@@ -47,7 +53,9 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> Re
         if request.against:
             from abisolve.operations.against import check_against  # few checks ask for it
 
-            return check_against(request, session, sources, target)
+            report = check_against(request, session, sources, replace(target, code=UserCode()))
+            notice = Ignored.UNREAD_CODE(why="everything, since --against judges one wheel")
+            return replace(report, summary=f"{report.summary}\n  {worded(notice)}") if target.code else report
         if not has_files:
             return _check_environment(request, session, sources, target, plan=None)
         chosen, notices = find_pinned(request, text, session, sources, target)
@@ -77,10 +85,11 @@ def _check_environment(
     from abisolve.solve.on_top.repair import plan_repair
 
     installed = InstalledEnvironment(session, target, plan.files.values() if plan else ())
-    assessment = installed.assess(sources, request.everything)
+    assessment = with_code_errors(installed.assess(sources, request.everything))
     repair = None if plan else plan_repair(session, sources, target, assessment.errors)
     report = public_report(assessment, request.settings.strict, target)
-    return replace(report, repair=repair_command(repair) if repair else None)
+    summary = "\n  ".join([report.summary, *map(worded, target.code.notices)])
+    return replace(report, summary=summary, repair=repair_command(repair) if repair else None)
 
 
 def _check_each(request: CheckRequest, text: str, session: Session, runs: Sequence[TargetRun]) -> Report:
@@ -112,7 +121,7 @@ def _report_on(
 ) -> Report:
     judged = [(pinned, assess_pinned(pinned, request.everything)) for pinned in chosen]
     command = "abisolve fix" if is_project_lock(Path(request.lock or "")) else "abisolve lock"
-    notices = [*to_be_compiled(chosen, command), *notices]
+    notices = [*to_be_compiled(chosen, command), *notices, *chosen[0].target.code.notices]
     return joint_report(judged, request.settings.strict, notices, names_target=names_target)
 
 

@@ -19,7 +19,8 @@ from abisolve.model.request import Settings, check_smoke
 from abisolve.model.results import ProgressCallback, Report
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.opening import open_targets
-from abisolve.projects.planning import Stuck, more_stuck, one_per_package, plan_bounds, preview
+from abisolve.projects.code_offer import code_offer
+from abisolve.projects.planning import Stuck, give_up_scripts, more_stuck, one_per_package, plan_bounds, preview
 from abisolve.projects.prebuilt_sources import plan_sources
 from abisolve.projects.project import Project
 from abisolve.projects.relocking import Snapshot, apply, bring_up_to_date, change_sources, upgrade_faulty
@@ -65,6 +66,7 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
             Project(manager, session, sources, target.with_backend(None), fault_summary, change_lines)
             for sources, target in runs
         ]
+        projects[0].notices += projects[0].target.code.notices
         stored = manager.bounds()
         manager.use_sources(projects[0].sources, projects[0].has_project)
         if options := tuple(manager.kept_options):
@@ -79,6 +81,8 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
             if not request.settings.prebuilt and (note := fix_messages.prebuilt_note(error, projects[0].target.rules)):
                 error.add_note(note)
             raise
+        if not (request.settings.code or request.settings.no_code):
+            projects[0].notices += code_offer(projects[0])
         report = _report(projects, request.settings, [*outcome.notices, *_notices(projects)])
 
     is_done = not request.dry_run
@@ -216,6 +220,8 @@ def _judge_first(projects: Sequence[Project]) -> None:
     if not any(locked.pinned.files for project in projects for locked in project.environments) and manager.releases():
         targets = listed([str(project.target.interpreter) for project in projects], "or")
         raise InputError(f"there is nothing to check: {manager.lock} has no package for {targets}")
+    if projects[0].target.code:
+        _on_each(projects, give_up_scripts)
 
 
 @contextmanager

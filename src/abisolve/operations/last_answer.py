@@ -23,6 +23,7 @@ from abisolve.model import results
 from abisolve.model.request import LockRequest, Settings
 from abisolve.model.results import LockResult
 from abisolve.model.target import Target
+from abisolve.model.user_code import UserCode
 from abisolve.operations.lock_output import Output
 from abisolve.packages.session import OVERRULED, Session
 from abisolve.solve.request_inputs import TargetInputs
@@ -130,6 +131,8 @@ def _as_json(value: Any) -> object:
         return sorted(map(str, value))
     if isinstance(value, PipSettings):
         return value.variables()
+    if isinstance(value, UserCode):
+        return value.digest, value.notices
     if isinstance(value, Settings):
         value = replace(value, offline=False)  # an answer from the network holds offline too
     if is_dataclass(value):

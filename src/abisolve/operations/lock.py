@@ -10,6 +10,7 @@ from abisolve.operations.last_answer import LastAnswer
 from abisolve.operations.lock_kinds import kind_of
 from abisolve.operations.lock_output import Output
 from abisolve.operations.opening import open_targets
+from abisolve.targets.locked_code import with_locked_code
 from abisolve.targets.target_lists import TargetSettings, refuse_stray_items
 
 
@@ -22,7 +23,7 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
     request = replace(request, verify=request.verify or request.verify_with is not None)
     output = Output(request)
     kind = kind_of(request, output)
-    targets = kind.targets()
+    targets = with_locked_code(kind.targets(), output.headers, output.path)
     request = _with_header_command(request, targets[0], output)
 
     with open_targets(targets, progress) as (session, runs):

@@ -10,10 +10,12 @@ from abisolve.environment.building.source_metadata import source_metadata
 from abisolve.facts.store.database import cache_folder
 from abisolve.index.network import NetworkSettings
 from abisolve.index.sources import Sources, network_settings, read_sources
-from abisolve.model.errors import NoSolutionError, UncheckableError
+from abisolve.model.errors import InputError, NoSolutionError, UncheckableError
+from abisolve.model.remarks import Ignored
 from abisolve.model.request import Settings
 from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Target
+from abisolve.model.user_code import UserCode
 from abisolve.packages.session import Session
 from abisolve.packages.symbol_indexes import indexes_for
 from abisolve.reporting.refusal_errors import refusals_as_errors
@@ -44,6 +46,9 @@ def session_for(settings: Settings) -> Session:
     return open_session(read_sources(settings, choose_python(settings).real))
 
 
+_UNCHECKED_CODE = UserCode(notices=(Ignored.UNREAD_CODE(why="everything, since links are not checked"),))
+
+
 class TargetRun(NamedTuple):
     """One target of a run, with the sources and settings that hold for it."""
 
@@ -67,12 +72,14 @@ def open_targets(
 
     A Refusal in the block leaves it as a NoSolutionError, which names the target if there is only one.
     """
+    code = _user_code(wanted[0].settings)
     pythons = [choose_python(one.settings) for one in wanted]
     sources = [read_sources(one.settings, python.real) for one, python in zip(wanted, pythons, strict=True)]
     with open_session(sources[0], progress) as session:
         runs = []
         for one, python, its_sources in zip(wanted, pythons, sources, strict=True):
             target = choose_target(one.settings, python, session.disk, one.platform)
+            target = replace(target, code=_UNCHECKED_CODE if code and target.unchecked else code)
             target = replace(target, origins=(one.origin,)) if one.origin else target
             runs.append(TargetRun(replace(its_sources, target=target), target))
         try:
@@ -85,3 +92,13 @@ def open_targets(
             if len(runs) == 1:
                 error.add_note(target_line(runs[0].target))
             raise
+
+
+def _user_code(settings: Settings) -> UserCode:
+    if not settings.code:
+        return UserCode()
+    if settings.no_code:
+        raise InputError("give --code or --no-code, and not both")
+    from abisolve.files.inputs.user_code import read_user_code  # most runs name none
+
+    return read_user_code(settings.code)

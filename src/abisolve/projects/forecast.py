@@ -80,7 +80,8 @@ class Forecast:
             target, requires = prefix.target, prefix.requires
         graph = {"": solved.problem.requested, **solved.solution.selection.requires}
         stored = StoredLock(asked=[Asked(user, name) for user, names in graph.items() for name in names])
-        assessment = assess_pinned(PinnedFiles(target, solved.repository, solved.files, (), requires, stored))
+        pinned = PinnedFiles(target, solved.repository, solved.files, self.project.given_up, requires, stored)
+        assessment = assess_pinned(pinned)
         solution = replace(solved.solution, report=assessment.report)
         return solved._replace(target=target, solution=solution, assessment=assessment)
 

@@ -8,10 +8,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from abisolve.model.bounds import BeyondBounds, Bound, Holder
+from packaging.version import Version
+
+from abisolve.model.bounds import CODE, BeyondBounds, Bound, Holder
 from abisolve.model.errors import NoSolutionError, Refusal
-from abisolve.model.faults import Assessment, Fault, most_telling
+from abisolve.model.faults import YOUR_CODE, Assessment, Fault, most_telling
 from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.project import Project, name_of
@@ -80,6 +83,9 @@ def with_reason(bound: Bound, name: str, fault: Fault, files: Mapping[str, Packa
     others = [other for other in fault.involved if other != name and other in files]
     holder = files[fault.package if fault.package in others else others[-1]] if others else None
     reason = project.reason(fault, {name: file.release for name, file in files.items()})
+    # A module that only the user's code imports is no root in a run without that code.
+    if project.target.code and not fault.is_native and (fault.root or fault.add):
+        bound = bound._replace(tags=bound.tags | {CODE})
     return bound._replace(holder=Holder(name_of(holder), holder.release) if holder else None, reason=reason)
 
 
@@ -105,6 +111,9 @@ def _towards(goal: Solved, answer: Solved, faults: Sequence[Fault], forecast: Fo
 
 def _oldest_with(fault: Fault, answer: Solved, good: PackageFile, goal: Solved) -> PackageFile:
     """The release of a provider that brought a fault's Python names. For any other fault, the goal's release."""
+    if fault.package == YOUR_CODE and fault.cause:
+        floor = dict(fault.cause.values).get("bound", "").partition(f"{good.name}>=")[2]
+        return replace(good, version=Version(floor)) if floor else good
     if fault.is_native or fault.providers != (good.name,) or not (linker := goal.linker):
         return good
     user, project = answer.files[fault.package], goal.repository.project(good.name)

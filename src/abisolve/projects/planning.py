@@ -4,16 +4,30 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from packaging.markers import Marker
 
-from abisolve.model.bounds import LOCKED, SMOKE, TRIAL, Bound, Changes, NotMoved
+from abisolve.model.bounds import CODE, LOCKED, SMOKE, TRIAL, Bound, Changes, NotMoved
+from abisolve.model.faults import YOUR_CODE
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.package_file import PackageFile
+from abisolve.model.remarks import Cause
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.loosest_bounds import lost_to_providers, needed_bounds, with_users
 from abisolve.projects.project import LockedEnvironment, Project
 
-_KNOWN_TAGS = {LOCKED, TRIAL, SMOKE}
+_KNOWN_TAGS = {CODE, LOCKED, TRIAL, SMOKE}
 # By environment, the packages that the manager has been seen not to move beyond these files.
 Stuck = Mapping[str, Mapping[str, PackageFile]]
+
+
+def give_up_scripts(project: Project) -> None:
+    """Note the scripts that the newest solution does not meet. No bound is looked for on their account."""
+    for locked in project.environments:
+        warnings = Forecast(project, locked, removable_bounds(project)).linking(()).solution.report.warnings
+        unmet = (fault for fault in warnings if fault.package == YOUR_CODE)
+        binding = (fault for fault in unmet if fault.cause and fault.cause.kind is not Cause.CODE_MAY_NEED)
+        project.given_up.update(
+            (name, fault.root) for fault in binding for name in (*fault.providers, fault.add) if name
+        )
+    project.judge()
 
 
 def plan_bounds(project: Project, stuck: Stuck, may_add: bool) -> Changes:
@@ -39,7 +53,8 @@ def plan_bounds(project: Project, stuck: Stuck, may_add: bool) -> Changes:
                     locked.by_name.get(bound.name)
                 )
                 is_held = bound.name in held or (bound.holder and bound.holder.name in held)
-                needed.append(with_scope(bound._replace(tags=frozenset([LOCKED] if is_held else [])), project, locked))
+                tags = bound.tags.union([LOCKED] if is_held else [])
+                needed.append(with_scope(bound._replace(tags=tags), project, locked))
     needed = one_per_package(needed)
     removed = [bound for bound in earlier if not any(_serves(bound, other) for other in needed)]
     if not (removed or may_add or is_saving):
@@ -88,7 +103,7 @@ def _differs(file: PackageFile, others: Mapping[str, PackageFile]) -> bool:
 def removable_bounds(project: Project, tags: Iterable[str] = ()) -> list[Bound]:
     """The bounds in the manifest that this run may remove if they are not needed. `tags` say which trials it runs.
 
-    A bound from another target, or from a trial that is not run, stays for as long as its holder is in the lock.
+    A bound from another target, a trial that is not run or code that is not read stays while its holder is in the lock.
     """
     target = project.manager.target_tag(project.target.interpreter)
     releases = {release for locked in project.environments for release in locked.pinned.stored.releases}
@@ -99,7 +114,7 @@ def removable_bounds(project: Project, tags: Iterable[str] = ()) -> list[Bound]:
             return False
         if bound.holder and (normal_name(bound.holder.name), bound.holder.version) not in releases:
             return True
-        return bound.target == target and bound.tags <= {LOCKED, *tags}
+        return bound.target == target and bound.tags <= {LOCKED, *tags, *([CODE] if project.target.code else [])}
 
     return list(filter(is_removable, project.manager.bounds()))
 

@@ -57,6 +57,7 @@ class Project:
     change_lines: Callable[[Changes], Iterable[str]]  # words changes for the log, and for an error of the manager's
     environments: Sequence[LockedEnvironment] = ()  # as the lock was last judged
     notices: list[Remark] = field(default_factory=list)  # to be said whether `fix` succeeds or not
+    given_up: set[tuple[str, str]] = field(default_factory=set)  # each a project, and a script that it cannot meet
 
     @property
     def faulty(self) -> list[LockedEnvironment]:
@@ -71,7 +72,7 @@ class Project:
         chosen = list_parts(path, text, self.target.interpreter).combinations()
         found = []
         for pinned in read_combinations(path, text, chosen, self.session, self.sources, self.target):
-            assessment = assess_pinned(pinned)
+            assessment = assess_pinned(pinned._replace(lost={*pinned.lost, *self.given_up}))
             name = pinned.combination.groups[0] if self.manager.has_environments else ""
             found.append(LockedEnvironment(name, pinned, assessment, self.to_mend(assessment)))
         self.environments = found

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from abisolve.model.facts import PREFIX
-from abisolve.model.faults import Fault
+from abisolve.model.faults import YOUR_CODE, Fault
 from abisolve.model.results import LinkFault
 from abisolve.reporting.demangling import demangled
 from abisolve.reporting.wordings import few, module_of, worded
@@ -15,7 +15,7 @@ _SYMBOLS_SHOWN = 3
 
 def fault_summary(fault: Fault, versions: Mapping[str, object]) -> str:
     """A fault in one clause. `versions` gives the version of each package that is involved."""
-    is_its_own = fault.root in ("", fault.failing_object)
+    is_its_own = fault.root in ("", fault.failing_object) or fault.package == YOUR_CODE
     reached = f"{fault.root} loads" if fault.is_native else f"{module_of(fault.root)} imports"
     subject = fault.failing_object if is_its_own else f"{fault.failing_object}, which {reached},"
     others = [f"{name} {versions[name]}" for name in fault.providers if name != fault.package]
@@ -57,7 +57,7 @@ def published(
     """A fault as the public API gives it."""
     return LinkFault(
         distribution=fault.package,
-        version=str(versions[fault.package]),
+        version="" if fault.package == YOUR_CODE else str(versions[fault.package]),
         path=fault.root or fault.failing_object,
         status=status,
         basis=fault.basis,

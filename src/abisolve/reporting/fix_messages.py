@@ -12,7 +12,6 @@ from abisolve.model.errors import AbisolveError, NoSolutionError, Refusal
 from abisolve.model.faults import Assessment
 from abisolve.model.filenames import normal_name
 from abisolve.model.fix_request import ProjectBound
-from abisolve.model.lock import THE_TARGET
 from abisolve.model.locked_releases import LockedRelease, ReleaseChange, SourcesSwapped
 from abisolve.model.remarks import Remark
 from abisolve.model.request import Settings
@@ -61,6 +60,7 @@ def fix_command(lock: str, settings: Settings) -> str:
         "--cuda-driver": settings.cuda_driver,
     }
     options = [f"{flag}={value}" for flag, value in named.items() if value]
+    options += [f"--code={path}" for path in settings.code]
     return shlex.join(["abisolve", "fix", f"./{lock}" if lock.startswith("-") else lock, *options])
 
 
@@ -183,7 +183,7 @@ def _title(bound: Bound) -> str:
 def _reason(bound: Bound) -> str:
     if bound.url:
         return bound.reason
-    return f"{'needed' if bound.is_dependency else 'held'} by {bound.holder or THE_TARGET}: {bound.reason}"
+    return f"{'needed' if bound.is_dependency else 'held'} by {bound.held_by}: {bound.reason}"
 
 
 REFUSALS: dict[type[Refusal], Callable[[Any], NoSolutionError]] = {

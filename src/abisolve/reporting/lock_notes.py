@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from abisolve.model.faults import Assessment, most_telling
+from abisolve.model.faults import YOUR_CODE, Assessment, curable_in_code, most_telling
 from abisolve.model.lock import ITS_PYTHON, THE_TARGET, Lock, LockEntry, Note, NoteKind
 from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Cause, Ignored
@@ -73,7 +73,7 @@ def _doubt_notes(name: str, assessment: Assessment) -> Iterator[Note]:
     """The notes on what does not link in a package, or may not."""
     versions, report = assessment.versions, assessment.report
     lost = by_root(fault for fault in assessment.lost if fault.package == name)
-    for fault in worth_telling(lost):
+    for fault in (*worth_telling(lost), *(fault for fault in curable_in_code(report) if name in fault.providers)):
         yield Note(fault_summary(fault, versions), NoteKind.LOST, fault.root)
     if more := len(lost) - len(worth_telling(lost)):
         yield Note(f"and {counted(more, 'more lost module')}")
@@ -100,6 +100,7 @@ def _held(file: PackageFile, old_notes: Sequence[Note], solved: Solved) -> Itera
     A pin that is kept does not move in this solve, so its earlier notes stay for as long as their cause is locked.
     """
     locked = {THE_TARGET, ITS_PYTHON, *(f"{name} {version}" for name, version in solved.assessment.versions.items())}
+    locked.update(solved.target.code.sources)
     held = (NoteKind.HELD, NoteKind.HELD_ON_A_GUESS)
     kept = [note for note in old_notes if note.kind in held and note.subject in locked]
     for note in kept:
@@ -114,10 +115,12 @@ def _held(file: PackageFile, old_notes: Sequence[Note], solved: Solved) -> Itera
 
 
 def _held_by(name: str, solution: Solution) -> str:
-    """The release that holds a project back, or else the target."""
+    """The release that holds a project back, or else the user's script or the target."""
     files, conflict = solution.selection.files, solution.moves[name].conflict
     others = [file.name for file in conflict.files if file.name != name and file.name in files]
     if not others:
+        if conflict.faults[0].package == YOUR_CODE:
+            return conflict.faults[0].root
         cause = conflict.faults[0].cause
         return ITS_PYTHON if cause and cause.kind is Cause.DROPPED_FROM_PYTHON else THE_TARGET
     # A conflict's first file is the one that fails. If that is this project, the last of the others is the cause.

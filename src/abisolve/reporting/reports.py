@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from abisolve.model import results
 from abisolve.model.errors import NoSolutionError
-from abisolve.model.faults import Assessment, Basis, Fault, ObjectVerdict, most_telling
+from abisolve.model.faults import YOUR_CODE, Assessment, Basis, Fault, ObjectVerdict, most_telling
 from abisolve.model.target import Target
 from abisolve.reporting.fault_messages import fault_details, fault_summary, published, with_example
 from abisolve.reporting.system_requirements import install_advice, install_commands, system_lines
@@ -102,7 +102,8 @@ def tally(assessment: Assessment) -> str:
         text += f", and the imports of {counted(len(report.imports_read), 'package')}"
     faults = *assessment.errors, *assessment.lost, *assessment.allowed
     lacking = {fault.package for fault in faults if not fault.is_native}
-    return f"{text}; imports fail in {counted(len(lacking), 'package')}" if lacking else text
+    places = [counted(count, "package")] if (count := len(lacking - {YOUR_CODE})) else []
+    return f"{text}; imports fail in {listed([*places, *lacking & {YOUR_CODE}])}" if lacking else text
 
 
 def _objects_tally(assessment: Assessment) -> str:
@@ -135,7 +136,9 @@ def summary_lines(assessment: Assessment) -> Iterator[str]:
     yield from _briefly(assessment, "lost", assessment.lost)
     yield from _briefly(assessment, "allowed not to link", [fault for fault in assessment.allowed if fault.is_native])
     yield from _briefly(assessment, "allowed to fail", [fault for fault in assessment.allowed if not fault.is_native])
-    yield from _briefly(assessment, "warning", assessment.report.warnings)
+    warnings = assessment.report.warnings
+    yield from _briefly(assessment, "warning", [fault for fault in warnings if fault.package != YOUR_CODE])
+    yield from (f"warning: {line}" for line in _on_code(warnings, assessment))
     yield from system_lines(assessment)
     reasons = grouped((worded(reason), _title(assessment, name)) for name, reason in assessment.report.unknown)
     for reason, titles in reasons.items():
@@ -155,9 +158,18 @@ def _briefly(assessment: Assessment, label: str, faults: Sequence[Fault]) -> Ite
             yield f"{label}: {_title(assessment, name)}: {with_example(first, assessment.versions)}{more}"
 
 
+def _on_code(faults: Iterable[Fault], assessment: Assessment) -> Iterator[str]:
+    """A line for each fault of the user's code. Files that have the same one share it."""
+    for first, *others in grouped((fault.cause, fault) for fault in faults if fault.package == YOUR_CODE).values():
+        also = f"; likewise {some([fault.root for fault in others])}" if others else ""
+        yield fault_summary(first, assessment.versions) + also
+
+
 def _explanations(assessment: Assessment) -> Iterator[str]:
     """One paragraph for each package that has errors."""
-    for name, faults in grouped((fault.package, fault) for fault in assessment.errors).items():
+    if lines := list(_on_code(assessment.errors, assessment)):
+        yield "\n  ".join([f"{YOUR_CODE} does not run:", *lines])
+    for name, faults in grouped((f.package, f) for f in assessment.errors if f.package != YOUR_CODE).items():
         shown = most_telling(faults, _FAULTS_A_PACKAGE)
         lines = [line for fault in shown for line in fault_details(fault, assessment.versions)]
         if others := sorted({fault.root for fault in faults} - {"", *(fault.root for fault in shown)}):

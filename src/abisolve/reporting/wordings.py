@@ -170,6 +170,17 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         f"uses {few(names)} inside functions, which {provider} lacks"
         + (f"; if you need those functions, add {bound}" if bound else "")
     ),
+    Cause.CODE_NEEDS: lambda names, provider, bound: (
+        f"needs {some(names)}, which {provider} lacks"
+        + (f"; that takes {bound}" if bound else "; no release was found that would do")
+    ),
+    Cause.CODE_MAY_NEED: lambda names, provider, bound: (
+        f"uses {some(names)} in a function or a branch, which {provider} lacks"
+        + (f"; if that runs, add {bound}" if bound else "")
+    ),
+    Cause.CODE_IMPORTS: lambda modules: f"imports {listed(modules)}, which none of the wheels has",
+    Cause.CODE_TOO_OLD: "needs {name}, and Python 3.{last} is the last to have that".format,
+    Cause.CODE_UNREAD: "is not valid Python 3, and was left out".format,
     Cause.EMPTY_DEPENDENCY: "imports {module}, and {provider} has no code at all".format,
     Cause.OTHER_REGISTRY: (
         "derives a class from {base}, and looks for that in the pybind11 or nanobind registry {ours}; "
@@ -275,6 +286,8 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.UNCONFIRMED: lambda file, why: "\n    ".join(
         [f"warning: {file}: {worded(why)}", *dict(why.values).get("failure", "").splitlines()]
     ),
+    Notice.FOR_CODE: lambda path, cause: f"{path} {worded(cause)}",
+    Notice.CODE_OFFER: "{path} needs {name}, which the lock lacks; `abisolve fix --code {folder}` mends that".format,
     Notice.ADDED: "added {file}: {user} needs its {soname} and does not say so".format,
     Notice.UNDECLARED: "added {file}: {user} imports it and does not say so".format,
     Notice.BUILT: lambda file, against: f"{file} is built here" + (f", against {listed(against)}" if against else ""),
@@ -408,6 +421,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         "left out: the platform {name}; a lock has one for each subdir, and {first} comes first ({place})"
     ).format,
     Ignored.SUBDIR: "left out: the subdir {subdir} ({place}); the channel is read for {target}".format,
+    Ignored.UNREAD_CODE: "left out of --code: {why}".format,
     Ignored.SELECTOR: (
         "left out: the selector [{selector}] ({place}), which abisolve cannot read; its line applies"
     ).format,

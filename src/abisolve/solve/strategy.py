@@ -8,9 +8,15 @@ from abisolve.solve.limits import Limits
 from abisolve.solve.request_inputs import Inputs
 from abisolve.solve.solver import Solved
 from abisolve.solve.torch_backends import with_best_backend
+from abisolve.solve.user_code import with_code_met
 
 
 def best_solution(session: Session, inputs: Inputs, target: Target, limits: Limits) -> Solved | Refusal:
+    """The best solution of a request, and of the user's code with it."""
+    return with_code_met(_for_the_request(session, inputs, target, limits), limits)
+
+
+def _for_the_request(session: Session, inputs: Inputs, target: Target, limits: Limits) -> Solved | Refusal:
     """The solution for an environment file, for a request on top of an installed environment, or for plain wheels."""
     # Late imports: most requests need neither conda's code nor that for an installed environment.
     if inputs.environment_file:

@@ -22,10 +22,11 @@ File = tuple[Package, str]
 Mapper = Callable[[Callable[[Any], object], Iterable[Any]], Iterable[object]]  # `map`, or one that works in parallel
 # Why a file is imported:
 #   needed  the main import of a requested package leads to it
+#   code    the user's own code does
 #   script  a console script of a requested package does
 #   other   the main import or a script of another package does
 #   public  a public module of a requested package does
-_Reason = Literal["needed", "script", "other", "public"]
+_Reason = Literal["needed", "code", "script", "other", "public"]
 
 
 def entries_of(
@@ -84,13 +85,16 @@ class ImportWalk:
         self._names, self._platform, self._map = names, platform, mapper
         self._seen: set[File] = set()
 
-    def faults(self, requested: Collection[str], vital: Collection[str] = ()) -> Iterator[Fault]:
+    def faults(
+        self, requested: Collection[str], vital: Collection[str] = (), of_code: Iterable[File] = ()
+    ) -> Iterator[Fault]:
         """The faults and the warnings of all the roots, the gravest first. The `vital` packages must import too."""
         packages = self._names.packages.values()
         asked = [package for package in packages if package.name in requested]
         others = [package for package in packages if package.name not in requested]
         yield from self._walk("needed", ((p, path) for p in asked for path in needs_of(p).main))
         yield from self._walk("needed", ((p, path) for p in others if p.name in vital for path in needs_of(p).main))
+        yield from self._walk("code", of_code)
         yield from self._walk("script", (file for p in asked for file in self._scripts(p, may_add=True)))
         yield from self._walk("other", ((p, path) for p in others for path in needs_of(p).main))
         yield from self._walk("other", (file for p in others for file in self._scripts(p, may_add=False)))
@@ -167,7 +171,7 @@ class ImportWalk:
             if provider:
                 yield name_fault(user, "" if reason == "needed" else root, path, provider, {each.name for each in some})
                 continue
-            is_entry = reason in ("needed", "script") or (reason == "other" and root in facts.main)
+            is_entry = reason in ("needed", "code", "script") or (reason == "other" and root in facts.main)
             for name, _, minor, project in some:
                 fault = Fault(user.name, "", path, (user.name,), basis="evidence", need=PYTHON_NAME)
                 if project and is_entry:

@@ -30,8 +30,8 @@ class Releases(Protocol):
     def samples(self, provider: Package) -> Iterable[Package]:
         """A few others, from near and far."""
 
-    def bound(self, good: Package, bad: Package, is_good: Callable[[Package], bool]) -> str:
-        """The requirement that keeps a project below the first bad release after a good one."""
+    def nearest(self, good: Package, bad: Package, is_good: Callable[[Package], bool]) -> tuple[Package, str]:
+        """The last good release on the way to a bad one, and the requirement that keeps a project on its side."""
 
 
 class Unmet(NamedTuple):
@@ -88,7 +88,7 @@ class Names:
 
     def shows(self, release: Package, need: str) -> bool:
         """Whether a name is seen to be there with another release in the place of its project's."""
-        return self._with(release).find(need).presence is Presence.PRESENT
+        return self.namespace_with(release).find(need).presence is Presence.PRESENT
 
     def is_assigned(self, name: str, *nearest: Package | None) -> bool:
         """Whether some package sets a name or what holds it, or one of the `nearest` may set any name in its module."""
@@ -108,7 +108,7 @@ class Names:
         return next((release for release in samples if self.shows(release, need)), None)
 
     @cached_method
-    def _with(self, release: Package) -> Namespace:
+    def namespace_with(self, release: Package) -> Namespace:
         if self.packages.get(release.name) is release:
             return self.namespace
         return Namespace({**self.packages, release.name: release}.values(), Presence.UNSEEN)
@@ -137,17 +137,17 @@ class Names:
         if provider := self.packages.get(project or ""):
             return None if provider.listing.is_conda or provider is user else Unmet(module, provider)
         if dropped_in:
-            is_backported = any(_is_named_like(name, module) for name in (*declared, *self._unseen))
+            is_backported = any(is_named_like(name, module) for name in (*declared, *self._unseen))
             return None if is_backported else Unmet(module, dropped_in=dropped_in, project=project)
         if any(name not in self.packages and name not in self._unseen for name in declared):
             return None  # the set is not whole, as a list of pins or an installer's plan need not be
         sharing = self.namespace.owners(module.rpartition(".")[0]) if "." in module else ()
         for other in filter(None, map(self.packages.get, declared)):
-            is_likely = other in sharing if sharing else _is_named_like(other.name, module)
+            is_likely = other in sharing if sharing else is_named_like(other.name, module)
             if is_likely and not other.listing.is_conda and self.witness(user, other, need):
                 return Unmet(module, other)
         unseen = self._unseen.intersection(self.dependencies(user))
-        if project and not any(_is_named_like(name, project) for name in self._unseen):
+        if project and not any(is_named_like(name, project) for name in self._unseen):
             return Unmet(module, project=project)
         return None if unseen or not self.namespace.is_whole else Unmet(module)
 
@@ -160,6 +160,6 @@ def needs_of(package: Package) -> PythonNeeds:
     return package.fact(PythonNeeds) if needs.applies(package) else PythonNeeds()
 
 
-def _is_named_like(project: str, module: str) -> bool:
+def is_named_like(project: str, module: str) -> bool:
     one, other = (re.sub(r"[\W_]", "", name).lower() for name in (project, module))
     return one in other or other in one

@@ -43,7 +43,7 @@ def _warning(names: Names, user: Package, provider: Package, found: dict[str, tu
     """`found` has a file that uses each need, and a release that has it."""
     path, witness = next(iter(found.values()))
     shown = [need for need in found if names.shows(witness, need)]
-    bound = names.releases.bound(witness, provider, partial(_shows_all, names, shown)) if names.releases else ""
+    bound = names.releases.nearest(witness, provider, partial(_shows_all, names, shown))[1] if names.releases else ""
     fault = name_fault(user, path, path, provider, {need.replace(":", ".") for need in found})
     cause = Cause.DROPPED_IN_FUNCTIONS(names=fault.symbols, provider=name_and_version(provider), bound=bound)
     return fault._replace(cause=cause, is_warning=True, gap=None)

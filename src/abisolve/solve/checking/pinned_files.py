@@ -26,7 +26,7 @@ from abisolve.index.sources import Route, Sources
 from abisolve.managers import format_of
 from abisolve.model.errors import AbisolveError, InputError, NoSolutionError
 from abisolve.model.facts import Metadata
-from abisolve.model.faults import Assessment, LinkReport, Unknown
+from abisolve.model.faults import Assessment, LinkReport, Unknown, with_code_errors
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
 from abisolve.model.install_refusals import UnavailableRelease
 from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
@@ -185,7 +185,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
     report = report._replace(unknown=(*report.unknown, *_doubts_on_builds(pinned)))
     wheels_only = LimitedSource(repository, Limits(taken=()))  # a check builds nothing
     others = OtherVersions(wheels_only, linker, target.markers)
-    return assess_existing(
+    assessment = assess_existing(
         report,
         target,
         versions,
@@ -194,6 +194,7 @@ def assess_pinned(pinned: PinnedFiles, everything: bool = False) -> Assessment:
         given_up=pinned.lost,
         would_save=lambda fault: others.would_save(fault, files),
     )
+    return with_code_errors(assessment, pinned.lost)
 
 
 def _on_python_names(pinned: PinnedFiles, metadata: Mapping[str, Metadata], linker: Linker) -> LinkReport:

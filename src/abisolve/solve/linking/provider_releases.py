@@ -37,13 +37,18 @@ class ProviderReleases:
         self.questions[provider.name,] = None
         return filter(None, map(self._opened, self._samples(provider.name)))
 
-    def bound(self, good: Package, bad: Package, is_good: Callable[[Package], bool]) -> str:
+    def nearest(self, good: Package, bad: Package, is_good: Callable[[Package], bool]) -> tuple[Package, str]:
         project, start, end = self._project(bad.name), Version(good.version), self._files[bad.name].version
-        between = (version for version in reversed(self._versions(bad.name)) if start < version < end)
+        between = sorted(
+            (v for v in self._versions(bad.name) if start < v < end or end < v < start), reverse=end < start
+        )
         files = list(filter(None, map(project.any_wheel, between))) if project else []
         first_bad = bisect_left(files, True, key=lambda file: not is_good(self._opened(file) or good))
+        last_good = (self._opened(files[first_bad - 1]) if first_bad else None) or good
+        if end < start:
+            return last_good, f"{bad.name}>={Version(last_good.version).public}"
         version = [*(file.version for file in files), end][first_bad]
-        return f"{bad.name}<{re.sub(r'([.]0)+$', '', version.public)}"
+        return last_good, f"{bad.name}<{re.sub(r'([.]0)+$', '', version.public)}"
 
     def answer(self, name: str, *question: Any) -> object:
         """Today's answer to one of the `questions`, as a JSON value."""

@@ -4,6 +4,8 @@ The analysis is imported inside the functions here, since a run whose reports ar
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from abisolve.model.faults import Fault, ImportRole, LinkReport
 from abisolve.model.package import CandidatePackage
@@ -14,6 +16,9 @@ from abisolve.solve.linking.dependencies import top_level
 from abisolve.solve.linking.provider_releases import ProviderReleases
 from abisolve.solve.linking.verdict_cache import VerdictCache
 from abisolve.util.graphs import breadth_first
+
+if TYPE_CHECKING:
+    from abisolve.link.names.user_code import Scripts
 
 
 class NameJudge:
@@ -46,17 +51,21 @@ class NameJudge:
             from abisolve.facts.extract import read_applicable_facts
             from abisolve.link.names.imports import ImportWalk
             from abisolve.link.names.unmet import Names, needs_of
+            from abisolve.link.names.user_code import CodeJudge
             from abisolve.link.names.warnings import dropped_in_functions, empty_dependencies
 
             for read in (needs_of, read_applicable_facts):
                 list(in_parallel(read, packages))
             names = Names(packages, requires, self._target.markers, releases)
-            faults = list(ImportWalk(names, self._platform(), in_parallel).faults(requested, vital))
+            code = CodeJudge(self._scripts, names, requires.keys() - names.packages.keys(), in_parallel)
+            of_code = list(code.faults())
+            faults = list(ImportWalk(names, self._platform(), in_parallel).faults(requested, vital, code.roots()))
             if not vital and all(fault.is_warning or fault.root for fault in faults):  # else this set is of no use
                 faults += [*dropped_in_functions(names, requested, in_parallel), *empty_dependencies(names)]
-            return LinkReport().with_faults(faults)
+            return LinkReport().with_faults([*faults, *of_code])
 
-        subject = "names", [package.identity for package in packages], sorted(files), requires, requested, sorted(vital)
+        identities = [package.identity for package in packages]
+        subject = "names", identities, self._target.code.digest, sorted(files), requires, requested, sorted(vital)
         if all(file.is_installed for file in files.values()):  # what was published in their day does not change
             origins = self._repository.finder.locations.indexes, [file.source for file in files.values()]
             return self._cache.judged(f"the imports of {len(files)} packages", (subject, origins), work)
@@ -81,11 +90,17 @@ class NameJudge:
 
     def import_role(self, file: PackageFile, path: str) -> ImportRole:
         """The role of a fault's root. A fault that the request cannot do without has none."""
+        from abisolve.facts.extract.syntax.imports import module_of
         from abisolve.link.names.unmet import needs_of
 
         facts = needs_of(self._repository.package(file))
         is_gateway = file.name in self._requested and path in facts.gateways
-        return "unguarded" if is_gateway or path in facts.main else "side"
+        is_imported = self._scripts.imports(module_of(path).replace("/", "."))
+        return "unguarded" if is_gateway or is_imported or path in facts.main else "side"
+
+    def used_by_code(self, files: Mapping[str, PackageFile]) -> set[str]:
+        """The projects among some files from which the user's code takes anything."""
+        return self._scripts.providers(self._packages(files.values())) & files.keys() if self._target.code else set()
 
     def is_in_main_import(self, file: PackageFile, path: str) -> bool:
         """Whether a package's main import leads to one of its files."""
@@ -101,6 +116,12 @@ class NameJudge:
         from abisolve.facts.extract.syntax.imports import module_of
 
         return file.is_wheel and self._repository.package(file).fact(ModuleNames, module_of(path)).kind != "absent"
+
+    @cached_property
+    def _scripts(self) -> "Scripts":
+        from abisolve.link.names.user_code import Scripts
+
+        return Scripts(self._target.code, self._platform())
 
     def _packages(self, files: Iterable[PackageFile]) -> list[CandidatePackage]:
         return [self._repository.package(file) for file in files if file.is_binary]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from packaging.requirements import Requirement
 
 from abisolve.environment.inventory import Inventory
-from abisolve.model.faults import Fault, LinkReport, Unknown
+from abisolve.model.faults import YOUR_CODE, Fault, LinkReport, Unknown
 from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.installation import HeldBack, InstallPlan, Provenance, StatedRequirement, Why
 from abisolve.model.lock import Change
@@ -116,7 +116,7 @@ def _admits(requirement: Requirement, file: PackageFile) -> bool:
 def relevant_part(report: LinkReport, plan: InstallPlan, before: LinkReport, unknown: Iterable[Unknown]) -> LinkReport:
     """A report on a whole environment, without what was already true of packages that the request does not touch."""
     kept = {file.name for file in plan.kept}
-    names = kept.union(plan.files)
+    names = kept.union(plan.files, [YOUR_CODE])
     return LinkReport(
         objects=tuple(entry for entry in report.objects if entry.distribution in names),
         faults=report.faults,

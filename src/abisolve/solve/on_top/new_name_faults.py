@@ -50,6 +50,7 @@ class NewNameFaults:
     def _on_the_request(self, files: _Files, requires: _Requires) -> LinkReport:
         """The report on what comes and what the request needs, with the installed projects that a lock would add."""
         start = {name for name, file in files.items() if name in self._requested or not file.is_installed}
+        start |= self._judge.used_by_code(files)
         while True:
             needed = {name: files[name] for name in sorted(reachable(start, requires) & files.keys())}
             report = self._names.check(needed, requires, needed.keys() & self._requested)

@@ -8,7 +8,7 @@ from abisolve.files.inputs.requirements import RequirementsFile, parse_line
 from abisolve.index.sources import Sources
 from abisolve.managers.uv.environments import add_uv_sources, names_indexes, uv_settings_of
 from abisolve.model.errors import AbisolveError, InputError, Refusal
-from abisolve.model.faults import Fault
+from abisolve.model.faults import YOUR_CODE, Fault
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import InstallPlan, Provenance, RepairPlan
 from abisolve.model.request import LockRequest
@@ -20,13 +20,15 @@ from abisolve.solve.on_top.fewest_changes import KeepingSolver
 from abisolve.solve.on_top.installed_torch import targets_beside
 from abisolve.solve.request_inputs import Inputs, Keeping, requirements_reader
 from abisolve.solve.solver import Solved, or_raise
+from abisolve.solve.user_code import with_code_met
 from abisolve.targets.environment_folders import command_of
 
 
 def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequence[Fault]) -> RepairPlan | None:
     """The plan that mends these faults, or None. Of two changes of one size, it takes the one to the providers."""
-    failing = sorted(name for name in {fault.package for fault in faults} if not name.startswith(CONDA_PREFIX))
-    if not failing or any(fault.shadow for fault in faults):
+    packages = {fault.package for fault in faults}
+    failing = sorted(name for name in packages - {YOUR_CODE} if not name.startswith(CONDA_PREFIX))
+    if not (failing or YOUR_CODE in packages) or any(fault.shadow for fault in faults):
         return None
     inventory = Inventory(target.interpreter, session.disk)
     providers = {name for fault in faults for name in fault.involved}.difference(failing)
@@ -50,7 +52,7 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
         # Where the backend's index cannot be reached, the usual ones may still have an extension that fits.
         with suppress(Refusal, AbisolveError):
             settled = backend_choices(session, sources, choice)[0]
-            solved = or_raise(KeepingSolver(session, inputs, settled).solve(Limits()))
+            solved = or_raise(with_code_met(KeepingSolver(session, inputs, settled).solve(Limits()), Limits()))
             plan = solved.plan
             is_faulty = solved.assessment.errors or any(fault.is_native for fault in solved.solution.report.faults)
             if not (plan and plan.changes) or is_faulty:

@@ -18,6 +18,7 @@ def notices_on(solved: Solved) -> Iterator[Remark]:
         yield Notice.ADDED(file=files[name], user=fault.package, soname=fault.libraries[0])
     yield from (Notice.UNDECLARED(file=files[name], user=user) for user, name in solved.undeclared)
     yield from _on_sources(solved)
+    yield from solved.target.code.notices
     for file in files.values():
         if file.built:
             yield Notice.BUILT(file=file, against=list(map(str, file.built.against)))

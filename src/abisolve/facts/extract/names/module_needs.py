@@ -117,7 +117,7 @@ class ModuleNeeds:
     def _read(self, code: str) -> None:
         if used := {use.partition(".")[0] for use in self._uses.findall(code)}:
             others = outline.IMPORT_LINE.sub("", code)
-            for variable in (variable for variable in used if any(_bindings(variable, others))):
+            for variable in (variable for variable in used if any(bindings(variable, others))):
                 del self._followed[variable]
         platforms = _EAGER_IMPORTS if "__lazy_modules__" in code else EVERYWHERE
         for text in outline.top_level_statements(code):
@@ -182,9 +182,7 @@ class ModuleNeeds:
                     is_literal = isinstance(value, nodes.Name)  # a flag, which another module may set
                     truth = Truth() if is_literal else truth_of(value, self._constants)
                     if any(truth) and name not in self._constants and len(self._constants) < _MAX_CONSTANTS:
-                        self._constants[name] = (
-                            truth if len([*islice(_bindings(name, self._code), 2)]) == 1 else Truth()
-                        )
+                        self._constants[name] = truth if len([*islice(bindings(name, self._code), 2)]) == 1 else Truth()
                 return [value, *(target.owner for target in targets if isinstance(target, nodes.Attribute))]
             case nodes.Function():
                 self._visit(node.annotations, platforms & self._annotations)
@@ -224,7 +222,7 @@ def _ends_the_import(node: Node) -> bool:
     return isinstance(node, nodes.Raise)
 
 
-def _bindings(name: str, code: str) -> Iterator[int]:
+def bindings(name: str, code: str) -> Iterator[int]:
     """The places where code may bind a variable."""
     for count, (start, end) in enumerate(map(re.Match.span, _lone(name).finditer(code))):
         before = max(start - _MAX_NAME, code.rfind("\n", max(0, start - _MAX_NAME), start))

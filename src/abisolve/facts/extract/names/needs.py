@@ -70,12 +70,6 @@ def _on_path(files: Files) -> Iterator[str]:
     return (name for path in sizes if named or "site-packages/" in path for name in inside.findall(path))
 
 
-def needs_of_code(sources: Mapping[str, bytes]) -> PythonNeeds:
-    """The needs of a user's scripts. Each of them is a root, and a module beside any of them is their own."""
-    parts = {part.removesuffix(".py") for path in sources for part in path.split("/")}
-    return needs_of(sources.items(), _Layout(set(), [f"{part}.py" for part in parts]), [])
-
-
 class _Layout:
     """Tells a package's modules from those of others. `sources` are the files that are read."""
 
@@ -131,13 +125,13 @@ def needs_of(sources: Iterable[tuple[str, bytes]], layout: _Layout, main: Sequen
         for entry, platforms in module.at_import.items():
             name, *tried = names = entry.split(IF_ABSENT)
             if not any(layout.is_inside(each) or top_of(each) in copies for each in names):
-                graph[path][entry] |= platforms & _platforms_without(name) & _platforms_without(names[-1])
+                graph[path][entry] |= platforms & platforms_without(name) & platforms_without(names[-1])
             elif not tried and layout.is_inside(name):
                 inside.append((path, name, platforms))
         if path.endswith("/__init__.py"):
             hiding[path.removesuffix("/__init__.py").replace("/", ".")] = module.hiding_submodules()
         for name in () if _NOT_PRODUCT.search(path) else module.in_functions:
-            if _platforms_without(name) and not layout.is_inside(name):
+            if platforms_without(name) and not layout.is_inside(name):
                 in_functions[name] = min(path, in_functions.get(name, path))
         imported = (name for names in module.variables.values() for name in names)
         mentioned.update(top_of(name) for name in imported if not layout.is_inside(name))
@@ -245,7 +239,7 @@ def _may_lose_attributes(name: str) -> bool:
 
 
 @lru_cache(maxsize=16384)
-def _platforms_without(name: str) -> int:
+def platforms_without(name: str) -> int:
     """The platforms on which the standard library does not have a name."""
     if dropped := dropped_in(name.replace(":", ".")):
         return where(lambda _, minor: minor >= dropped[1])
