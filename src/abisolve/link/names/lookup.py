@@ -54,11 +54,12 @@ class Namespace:
     """The modules of some packages that are installed together.
 
     A name that an open module does not show is searched for in the rest of its package, unless it is to be `presumed`
-    MAYBE or UNSEEN. With MAYBE, machine code is not searched either.
+    MAYBE or UNSEEN. With MAYBE, machine code is not searched either. Without `stubs`, a name that only a stub has is
+    never PRESENT.
     """
 
-    def __init__(self, packages: Iterable[Package], presumed: Presence | None = None) -> None:
-        self._packages, self._presumed = list(packages), presumed
+    def __init__(self, packages: Iterable[Package], presumed: Presence | None = None, *, stubs: bool = True) -> None:
+        self._packages, self._presumed, self._stubs = list(packages), presumed, stubs
 
     @cached_method
     def find(self, name: str) -> Answer:
@@ -117,7 +118,9 @@ class Namespace:
             return Answer(Presence.MAYBE, name)
         if openness:
             return Answer(_if_not_shown(provider, last, openness, self._presumed), name, provider)
-        is_certain = not (self._presumed or provider.fact(Words).makes_modules)
+        if not self._presumed and _has_hook(provider.fact(Words), parent.sources[0][1]):
+            return Answer(Presence.MAYBE, name, provider)
+        is_certain = not (self._presumed or provider.listing.objects or provider.fact(Words).makes_modules)
         return Answer(Presence.ABSENT if is_certain else Presence.UNBOUND, name, provider)
 
     def _attribute(self, module: _Module, written: str, attributes: Sequence[str]) -> Answer:
@@ -171,22 +174,33 @@ class Namespace:
     def _in_part(self, package: Package, names: ModuleNames, name: str, search: _Search) -> Presence:
         if name in names.bound or name in names.declared:
             return Presence.PRESENT
-        if name in names.refused:
-            return Presence.ABSENT
+        if name in names.stated:
+            if self._stubs or names.openness == Openness.TABLES:  # lazy-loader's table is the stub
+                return Presence.PRESENT
+            return max(Presence.MAYBE, self._in_part(package, names._replace(stated=frozenset()), name, search))
         starred = self._from_stars(names.stars, name, search)
+        if name in names.refused and starred is not Presence.PRESENT:
+            return Presence.ABSENT
         if starred is Presence.PRESENT or self._from_stars(names.declared_stars, name, search) is Presence.PRESENT:
             return Presence.PRESENT
-        if starred is Presence.MAYBE and name in names.exported:
-            return Presence.PRESENT
-        if names.kind != "compiled":
-            openness = Openness.OPAQUE if starred is Presence.MAYBE else names.openness
-            # A stub lists the names that are made in ways that cannot be followed.
-            openness = min(openness, Openness.OPEN) if names.has_stub and names.kind == "source" else openness
-            return max(min(starred, Presence.UNSEEN), _if_not_shown(package, name, openness, search.presumed))
-        if search.presumed is Presence.MAYBE:
+        if name in names.exported:
+            return Presence.PRESENT if starred is Presence.MAYBE else Presence.MAYBE
+        if search.presumed is Presence.MAYBE and (names.compiled or names.kind == "compiled"):
             return Presence.MAYBE
-        is_there = package.fact(CompiledName, f"{names.file}:{name}").is_there
-        return Presence.MAYBE if is_there is None else Presence.PRESENT if is_there else Presence.UNSEEN
+        if names.kind == "compiled":
+            is_there = package.fact(CompiledName, f"{names.file}:{name}").is_there
+            return Presence.MAYBE if is_there is None else Presence.PRESENT if is_there else Presence.UNSEEN
+        if names.compiled and not search.presumed and package.fact(CompiledName, f"{names.compiled}:{name}").is_there:
+            return Presence.MAYBE
+        openness = Openness.OPAQUE if starred is Presence.MAYBE else names.openness
+        if openness == Openness.OPAQUE and names.has_stub and names.kind == "source":
+            # What its stub leaves out can only be a key of some table, such as that of Matplotlib's colour maps.
+            is_likely = not search.presumed and package.fact(Words).may_have(name, as_string=True)
+            return search.presumed or (Presence.MAYBE if is_likely else Presence.UNSEEN)
+        found = _if_not_shown(package, name, openness, search.presumed)
+        if openness == Openness.CLOSED and not search.presumed and _may_be_planted(package.fact(Words), names, name):
+            return Presence.MAYBE
+        return max(min(starred, Presence.UNSEEN), found)
 
     def _from_stars(self, stars: Sequence[str], name: str, search: _Search) -> Presence:
         best = Presence.ABSENT
@@ -204,6 +218,8 @@ class Namespace:
         names = module.sources[0][1] if module.sources else ModuleNames()
         if name in names.exported:
             return Presence.PRESENT
+        if names.exports == "unknown" and name in names.borrowed:
+            return Presence.ABSENT
         if names.exports == "listed" or (names.exports == "public" and name.startswith("_")):
             return Presence.ABSENT
         return self._lookup(module, name, search)
@@ -212,17 +228,24 @@ class Namespace:
 def _if_not_shown(package: Package, name: str, openness: int, presumed: Presence | None) -> Presence:
     """The presence of a name that a module's source does not show."""
     if openness == Openness.CLOSED:
-        if presumed:
+        if presumed or package.listing.objects:  # machine code can add to any module, as torch's and pandas's does
             return Presence.UNBOUND
-        words = package.fact(Words)
-        if not words.may_have(name):
-            return Presence.ABSENT
-        return Presence.MAYBE if words.writes_to_callers else Presence.UNBOUND
+        return Presence.UNBOUND if package.fact(Words).may_have(name) else Presence.ABSENT
     if openness == Openness.TABLES:
         return Presence.UNSEEN
     if openness == Openness.OPAQUE:
         return Presence.MAYBE
     return presumed or (Presence.MAYBE if package.fact(Words).may_have(name) else Presence.UNSEEN)
+
+
+def _may_be_planted(words: Words, names: ModuleNames, name: str) -> bool:
+    """Whether other code of its package may put a name into a module, as into Matplotlib's backends."""
+    return name.lstrip("_") in words.planted or not words.writers.isdisjoint(names.bound)
+
+
+def _has_hook(words: Words, names: ModuleNames) -> bool:
+    """Whether a package imports a submodule that installs an import hook, as `tlz` does."""
+    return bool(words.writers & names.bound & names.submodules)
 
 
 def _names_in(package: Package, path: str) -> ModuleNames:

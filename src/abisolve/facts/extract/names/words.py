@@ -12,28 +12,47 @@ from abisolve.facts.extract.cython.string_table import read_table
 from abisolve.facts.extract.names.needs import is_test
 from abisolve.facts.extract.package_contents import Contents
 from abisolve.facts.extract.syntax import outline
+from abisolve.facts.extract.syntax.imports import module_of
 from abisolve.formats.binary.machine_code import read_code
 from abisolve.model.errors import CorruptError
+from abisolve.model.facts import SharedObject
 from abisolve.model.object_names import basename, module_path
 
 _MAX_BINARY_BYTES = 64 << 20
 _DEFINED = re.compile(r"\n[ \t]*+(?:def |class |(?=\w++[ \t]*+[=:,]))(\w+)")
 _C_STRING = re.compile(r"\b\w++(?=\0)", re.ASCII)
-_MAKES_MODULES = re.compile(r"sys\.(?:meta_path|modules(?:\[(?!__name__\]).*\] *=(?!=)|\.(?:update|setdefault)))")
-_HOLDS_GLOBALS = re.compile(r"\n[ \t]*+(\w++) = .*\.f_globals *\n")
+_VENDORED = re.compile(r"\.(?:dy)?libs/")
+_CYTHON = re.compile("[Cc]ython")
+_MAKES_MODULES = re.compile(
+    r"sys\.(?:meta_path|modules(?:\[(?!__name__\]).{0,200}?\] *+=(?!=)|\.(?:update|setdefault)))"
+)
+# The namespace of a function's caller, or of the module that defines what it is given.
+_OTHER_MODULE = r"(?:f_globals|__globals__|__module__[\])])"
+_HOLDS_ONE = re.compile(rf"\n[ \t]*+(\w++) = .{{0,200}}?{_OTHER_MODULE}(?:\.__dict__|\))? *+(?=\n)")
+_WRITES = re.compile(
+    r"setattr\(\s*+([^,\n]{0,200}+),"
+    r"|(\b\w++|__module__\])(?:\.__dict__)?(?:\[.{0,200}?\] *+=(?!=)|\.(?:update|setdefault)\()"
+)
+_SETS_BY_NAME = re.compile(r"""setattr\([^,\n]{0,200}+,\s*+["'](\w++)["']""")
+_SETS_ATTRIBUTE = re.compile(r"\.(\w++) = ")
 _QUOTED = re.compile(r"""["']([\w.:]++)["']""")
 
 
 class Words(NamedTuple):
-    """The names that a package's code defines outside functions, or has as strings. They lack leading underscores."""
+    """The names in a package's code that could become those of a module. They lack leading underscores."""
 
-    words: frozenset[str] = frozenset()
+    quoted: frozenset[str] = frozenset()  # in strings
+    defined: frozenset[str] = frozenset()  # the further ones that are bound outside functions
+    planted: frozenset[str] = frozenset()  # those that it sets on any object, by `setattr` or outside functions
+    writers: frozenset[str] = (
+        frozenset()
+    )  # the functions, classes and import hooks that may fill a module that has them
     is_known: bool = False
     makes_modules: bool = True  # it may register a module that has no file
-    writes_to_callers: bool = True  # one of its functions may bind names in the module that calls it
 
-    def may_have(self, name: str) -> bool:
-        return not self.is_known or name.lstrip("_") in self.words
+    def may_have(self, name: str, *, as_string: bool = False) -> bool:
+        word = name.lstrip("_")
+        return not self.is_known or word in self.quoted or (not as_string and word in self.defined)
 
 
 class CompiledName(NamedTuple):
@@ -44,22 +63,39 @@ class CompiledName(NamedTuple):
 
 def extract_words(contents: Contents) -> Words:
     """Search all the code but the tests."""
-    found: set[str] = set()
-    makes_modules = writes_to_callers = False
-    for _, data in contents.files.read_files(path for path in contents.python_paths() if not is_test(path)):
+    quoted: set[str] = set()
+    defined: set[str] = set()
+    planted: set[str] = set()
+    writers: set[str] = set()
+    makes_modules = False
+
+    def note_writer(name: str, definition: str) -> None:
+        if _writes_to_another_module(definition):
+            writers.add(name)
+
+    for path, data in contents.files.read_files(path for path in contents.python_paths() if not is_test(path)):
         code = outline.without_prose(data)
         makes_modules = makes_modules or bool(_MAKES_MODULES.search(code))
-        writes_to_callers = writes_to_callers or ("f_globals" in code and _writes_to_a_frame(code))
-        found.update(_DEFINED.findall(outline.without_bodies(code, lambda *_: None)))
-        found.update(re.split("[.:]", ".".join(_QUOTED.findall(code))))
+        if "meta_path.append" in code or "meta_path.insert" in code:
+            writers.add(basename(module_of(path)))
+        if re.search(_OTHER_MODULE, code):
+            outline.without_bodies(code, note_writer, of_classes=True)
+        top = outline.without_bodies(code, lambda *_: None)
+        defined.update(_DEFINED.findall(top))
+        quoted.update(re.split("[.:]", ".".join(_QUOTED.findall(code))))
+        planted.update(_SETS_BY_NAME.findall(code), _SETS_ATTRIBUTE.findall(top))
+    strings, names, attributes = (frozenset(word.lstrip("_") for word in some) for some in (quoted, defined, planted))
     return Words(
-        frozenset(word.lstrip("_") for word in found), not contents.oversized_paths(), makes_modules, writes_to_callers
+        strings, names - strings, attributes, frozenset(writers), not contents.oversized_paths(), makes_modules
     )
 
 
-def _writes_to_a_frame(code: str) -> bool:
-    holders = "|".join({"f_globals", *_HOLDS_GLOBALS.findall(code)})
-    return bool(re.search(rf"\b(?:{holders})(?:\[.*\] *=(?!=)|\.(?:update|setdefault)\()", code))
+def _writes_to_another_module(code: str) -> bool:
+    if not re.search(_OTHER_MODULE, code):
+        return False
+    holders = set(_HOLDS_ONE.findall(code))
+    targets = (one or other for one, other in _WRITES.findall(code))
+    return any(target in holders or re.search(_OTHER_MODULE, target) for target in targets)
 
 
 def extract_compiled(contents: Contents) -> CompiledName:
@@ -77,10 +113,10 @@ def _strings(contents: Contents) -> tuple[Container[str], bool]:
         return "", False
     with suppress(CorruptError), contents.files.open(path) as image:
         data = image.read(0, image.size).decode("latin-1")
-        if "_cython_" not in data:
-            return data, True  # a linker keeps `size` as the end of `get_size`, and Rust joins its strings
-        is_open = "from-import-*" in data or f"{module}.__getattr__\0" in data
-        if is_open or not cython_modules(contents.package, [path]):
+        if not _CYTHON.search(data):
+            # A linker keeps `size` as the end of `get_size`, and Rust joins its strings, so the whole text is searched.
+            return data, _stands_alone(contents, data)
+        if "from-import-*" in data or f"{module}.__getattr__\0" in data or not cython_modules(contents.package, [path]):
             return data, False
         if "\0__main__\0" in data:
             return frozenset(_C_STRING.findall(data)), True
@@ -92,6 +128,15 @@ def _strings(contents: Contents) -> tuple[Container[str], bool]:
                 table = table.replace(function, "\0") if is_whole else table
             return _Table(table, frozenset(functions)), True
     return "", False
+
+
+def _stands_alone(contents: Contents, data: str) -> bool:
+    """Whether a module makes itself. That of torch, and those of mypyc, leave it to a library of their package."""
+    facts = contents.package.object(contents.path)
+    if not isinstance(facts, SharedObject) or not ("PyModule_Create" in data or "PyModuleDef_Init" in data):
+        return False
+    shipped = {basename(path) for path in contents.package.listing.objects if not _VENDORED.search(path)}
+    return "__mypyc" not in data and shipped.isdisjoint(map(basename, facts.needed))
 
 
 @dataclass(frozen=True)
