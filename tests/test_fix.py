@@ -281,7 +281,8 @@ def test_what_the_manager_has_built_is_not_built_again(uv, fix, monkeypatch):
 
 def test_a_trial_finds_what_no_table_shows(uv, fix):
     uv.index.add(*(wheel("base", v, {"base/__init__.py": text}) for v, text in [("1.0", "old = 1"), ("2.0", "")]))
-    uv.index.add(wheel("web", "1.0", {"web/__init__.py": "from base import old\nimport six"}, ["base"]), wheel("six"))
+    code = "if __name__: from base import old; import six"  # the files do not show that this is run
+    uv.index.add(wheel("web", "1.0", {"web/__init__.py": code}, ["base"]), wheel("six"))
     uv.write("web", "addon")
     assert bounds(fix()) == {"core<4": "added"}
     expected = {"core<4": "kept", "base<2": "added", "six": "added"}

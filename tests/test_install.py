@@ -316,11 +316,12 @@ def test_bad_input(addons, install, monkeypatch, words, variables, code, said):
     assert (outcome.code, said in outcome.err) == (code, True), outcome.err
 
 
+ONLY_A_TRIAL_SEES = "if __name__: from base import old"
+
+
 def test_a_trial_moves_the_new_package_before_an_installed_one(index, install):
     bases = [package("base", "1.0", before="old = 1"), package("base", "2.0")]
-    apps = [
-        package("app", v, before=code, requires=["base"]) for v, code in [("1.0", ""), ("2.0", "from base import old")]
-    ]
+    apps = [package("app", v, before=code, requires=["base"]) for v, code in [("1.0", ""), ("2.0", ONLY_A_TRIAL_SEES)]]
     broken = package("broken", before="raise OSError", requires=["base"])
     index.add(*bases, *apps, broken)
     environment = Environment("env", bases[1], broken)
@@ -332,7 +333,7 @@ def test_a_trial_moves_the_new_package_before_an_installed_one(index, install):
 
 def test_a_trial_sees_what_a_replacement_does_to_the_other_packages(index, install):
     bases = [package("base", f"{n}.0", before="old = 1" if n < 3 else "") for n in (1, 2, 3)]
-    user = package("user", before="from base import old", requires=["base"])
+    user = package("user", before=ONLY_A_TRIAL_SEES, requires=["base"])
     index.add(*bases, user)
     environment = Environment("env", bases[0], user)
     assert install(environment, "base>=2", "--verify").code == 0

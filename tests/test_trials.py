@@ -18,7 +18,8 @@ from kit.native import SUFFIX, module
 from kit.wheels import addon, buildable, package, sdist, wheel
 
 OLD_NAME = "def triu(): pass"
-USES_IT = "from base import triu"
+UNSEEN = "if __name__: "  # the files do not show that what follows is run, so only a trial finds its fault
+USES_IT = f"{UNSEEN}from base import triu"
 
 
 def day(number):
@@ -164,13 +165,13 @@ def test_the_suspect_of_a_crash_is_among_what_was_imported(index, lock):
 
 def test_one_failure_behind_another(index, lock):
     index.add(*history("base", 6, 4), *history("other", 6, 5))
-    index.add(app(f"{USES_IT}\nimport other; other.triu", ["base", "other"]))
+    index.add(app(f"{USES_IT}\n{UNSEEN}import other; other.triu", ["base", "other"]))
     assert lock("app", "--verify").pins == {"app": "1.0", "base": "4.0", "other": "5.0"}
 
 
 def test_an_old_release_that_hides_another_failure_is_still_raised(index, lock):
     index.add(*history("base", 1, 1, requires=["other<2"]), *list(history("base", 6, 4))[1:], *history("other", 6, 3))
-    index.add(app(f"{USES_IT}\nimport other; other.triu", ["base", "other"], year=1))
+    index.add(app(f"{USES_IT}\n{UNSEEN}import other; other.triu", ["base", "other"], year=1))
     assert lock("app", "--verify").pins == {"app": "1.0", "base": "4.0", "other": "3.0"}
 
 
@@ -202,14 +203,14 @@ def test_a_failure_is_not_escaped_through_an_sdist_or_an_empty_release(index, re
 def test_a_module_that_is_gone_is_sought_only_where_it_once_was(index, lock):
     index.add(package("tools", "1.0", files={"resources/__init__.py": ""}), package("tools", "2.0"), package("shim"))
     index.add(package("base", "1.0", requires=["shim"]), package("base", "2.0"), *history("other", 5, 5))
-    index.add(app("import resources, shim", ["other", "base"]))
+    index.add(app(f"{UNSEEN}import resources, shim", ["other", "base"]))
     outcome = lock("app\ntools", "--verify", "-v")
     assert outcome.pins == {"app": "1.0", "base": "1.0", "other": "5.0", "shim": "1.0", "tools": "1.0"}
     assert not any("other" in line for line in tried(outcome))
 
 
 def test_a_known_project_that_is_imported_and_not_required_is_added_and_kept(index, lock):
-    index.add(app("import six", ()), package("six"), package("other"))
+    index.add(app(f"{UNSEEN}import six", ()), package("six"), package("other"))
     outcome = lock("app", "--verify")
     assert outcome.pins == {"app": "1.0", "six": "1.0"}
     assert "added six 1.0: app imports it" in outcome.err
@@ -223,7 +224,7 @@ def test_an_added_project_is_held_where_it_still_has_the_module(index, lock):
     for number in (1, 2, 3):
         files = {"setuptools/__init__.py": ""} | ({"pkg_resources/__init__.py": ""} if number < 3 else {})
         index.add(wheel("setuptools", f"{number}.0", files, upload_time=day(number)))
-    index.add(app("import pkg_resources", (), year=1))
+    index.add(app(f"{UNSEEN}import pkg_resources", (), year=1))
     assert lock("app", "--verify").pins == {"app": "1.0", "setuptools": "2.0"}
 
 
@@ -233,13 +234,13 @@ def test_the_last_release_with_a_module_is_tried_before_that_of_the_time(index, 
         code = "raise LookupError('no such distribution')" if number < 6 else "x = 1"
         files = {"setuptools/__init__.py": ""} | ({"pkg_resources/__init__.py": code} if number < 8 else {})
         index.add(wheel("setuptools", f"{number}.0", files, upload_time=day(number)))
-    index.add(app("import pkg_resources", ["setuptools"], year=3))
+    index.add(app(f"{UNSEEN}import pkg_resources", ["setuptools"], year=3))
     outcome = lock("app", "--verify", "-v")
     assert (outcome.pins["setuptools"], tried(outcome)) == ("7.0", ["setuptools 7.0"])
 
 
 def test_an_undeclared_import_behind_another_failure(index, lock):
-    index.add(*history("base", 5, 3), app(f"{USES_IT}\nimport six"), package("six"))
+    index.add(*history("base", 5, 3), app(f"{USES_IT}\n{UNSEEN}import six"), package("six"))
     assert lock("app", "--verify").pins == {"app": "1.0", "base": "3.0", "six": "1.0"}
 
 
