@@ -43,7 +43,7 @@ RUNS_A_PROGRAM = re.compile(r"setup|conftest|main|cli\b|script|tool[s/]|demo|ben
 def folder_of(stack):
     """Where a stack is, which is installed if need be. One that is not in stacks.toml is named by its requirements."""
     case = STACKS.get(stack) or {"python": "3.11", "requirements": stack.split()}
-    folder = ARGS.stacks / stack if stack in STACKS else ARGS.work / re.sub("[= ]+", "-", stack)
+    folder = ARGS.stacks / stack if stack in STACKS else ARGS.work / re.sub("[= ]+", "-", stack)[:100]
     if not folder.exists():
         cutoff = f"--exclude-newer={case['cutoff']}" if "cutoff" in case else CUTOFF
         run(*UV, "venv", "--python", case["python"], folder)
@@ -96,7 +96,7 @@ def first_stacks():
 
 def judged_in(stack):
     if stack not in STACKS:
-        return [package for package in packages_of(stack) if stack.startswith(f"{package.name}==")]
+        return [package for package in packages_of(stack) if package.name in re.split("[= ]", stack)]
     first = (name for name, owner in first_stacks().items() if owner == stack)
     names = {re.sub(r"[_.]", "-", name.partition("-")[0]).lower() for name in first}
     return [package for package in packages_of(stack) if package.name in names]
@@ -104,7 +104,7 @@ def judged_in(stack):
 
 def dump(stack):
     """How each main import of a stack ends, and the names of the modules of the releases that it judges."""
-    if not (file := ARGS.work / f"{stack}.json").exists():
+    if not (file := ARGS.work / f"{stack[:100]}.json").exists():
         mains = [name for package in packages_of(stack) for name in main_modules(package.name, package.file_sizes())]
         explore, tops = [], set()
         for package in judged_in(stack):

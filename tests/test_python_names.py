@@ -383,3 +383,22 @@ def test_one_lock_for_several_targets_meets_the_needs_of_each(index, lock):
         "2": "sys_platform == 'win32'",
         "4": "sys_platform != 'win32'",
     }
+
+
+def test_a_later_stub_is_no_evidence_against_a_name_that_is_made_out_of_sight(index, lock):
+    code = "globals().update({word + '_r': 1 for word in 'old new'.split()})"
+    stubs = {1: "", 2: "old_r: int"}
+    libraries = [dist("lib", version, {"__init__.py": code, "__init__.pyi": stub}) for version, stub in stubs.items()]
+    index.add(*libraries, app("from lib import old_r"))
+    assert lock("app\nlib==1").runs("import app")
+
+
+def test_no_warning_for_a_name_that_other_code_of_its_package_sets(index, lock):
+    planted = {
+        "__init__.py": "from . import a",
+        "a.py": "def plant(m):\n    setattr(m, 'old', 1)\nplant(__import__('lib'))",
+    }
+    index.add(*libs(after=planted), app("import lib\ndef later():\n    return lib.old"))
+    outcome = lock("app")
+    assert outcome.runs("import app; app.later()")
+    assert "lib.old" not in outcome.err

@@ -15,6 +15,7 @@ from abisolve.facts.extract.names import needs
 from abisolve.facts.extract.names.module_needs import ANY_NAME
 from abisolve.facts.extract.names.needs import PythonNeeds
 from abisolve.link.names.lookup import Namespace, Presence
+from abisolve.model.filenames import parse_version
 from abisolve.model.package import Package
 from abisolve.model.requires_dist import requirements_of
 from abisolve.util.caching import cached_method
@@ -109,9 +110,13 @@ class Names:
 
     @cached_method
     def namespace_with(self, release: Package) -> Namespace:
-        if self.packages.get(release.name) is release:
+        chosen = self.packages.get(release.name, release)
+        if release.name in self.packages and chosen is release:
             return self.namespace
-        return Namespace({**self.packages, release.name: release}.values(), Presence.UNSEEN)
+        # A later stub may only have caught up with a name that was made out of sight all along.
+        other, present = parse_version(release.version), parse_version(chosen.version)
+        is_later = bool(other and present and other > present)
+        return Namespace({**self.packages, release.name: release}.values(), Presence.UNSEEN, stubs=not is_later)
 
     @cached_property
     def _assigned(self) -> set[str]:

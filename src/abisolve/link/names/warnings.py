@@ -35,6 +35,8 @@ def dropped_in_functions(names: Names, requested: Collection[str], mapper: Mappe
             if provider and is_suspect and (witness := names.witness(user, provider, need[: len(name)])):
                 if Version(witness.version) > (parse_version(provider.version) or Version("0")):
                     continue  # a name that is yet to come is mostly used after a test of the version, in some caller
+                if names.namespace.find(need).presence > Presence.UNSEEN:
+                    continue  # the first look did not search the provider's other code
                 dropped.setdefault(provider, {})[need[: len(name)]] = needs_of(user).in_functions[need], witness
         yield from (_warning(names, user, provider, found) for provider, found in dropped.items())
 
