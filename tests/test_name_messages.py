@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from kit.environments import Environment
 from kit.native import library
 from kit.wheels import sdist, wheel
 
@@ -45,7 +46,8 @@ def test_which_gives_the_range_and_the_bound(tools, which):
 def test_which_keeps_what_may_be_there_apart(tools, which):
     tools.add(tool("6.0", "from elsewhere import *\n"))
     assert which("tool.urls.quote").out.splitlines()[2:] == ["  may have it: tool 6.0", "  require: tool>=2,<4"]
-    assert which("tool.Tool.method").out.splitlines()[1:] == ["  may have it: tool 1.0 to 6.0"]
+    outcome = which("tool.Tool.method")
+    assert (outcome.code, outcome.out.splitlines()[1:]) == (1, ["  may have it: tool 1.0 to 6.0"])
 
 
 def test_which_finds_the_project(index, which):
@@ -109,6 +111,21 @@ def test_a_refusal_names_the_package_that_keeps_the_provider_old(tools, refused)
     assert lines[0].endswith("does not import with any version of tool that the other packages allow")
     assert "  old 1.0 requires tool<2" in lines
     assert lines[-2].endswith("write old==2.0 at requirements.in:2")
+
+
+def test_a_hint_changes_one_pin_where_that_is_enough(tools, refused):
+    other = {"other/__init__.py": "from tool.urls import newer"}
+    tools.add(tool("4.5", "newer = 1"), app(), app("2.0", "import tool"), wheel("other", "2.0"))
+    tools.add(wheel("other", "1.0", other, ["tool"]))
+    assert " and " not in refused(1, "app==1.0\nother==1.0").splitlines()[-2].partition("write ")[2]
+
+
+def test_explain_mends_an_environment_that_lacks_a_name(tools, abisolve):
+    tools.add(app())
+    environment = Environment("env", app(), tool("5.0", ""))
+    lines = abisolve("explain", "--python", environment.folder, environment.error("import app")).out.splitlines()
+    assert lines[0] == "app 1.0: app/__init__.py needs tool.urls.quote, which tool 5.0 lacks"
+    assert lines[-1].endswith("tool==3.1")
 
 
 def test_the_summary_and_the_note_of_a_move(tools, lock):

@@ -33,4 +33,4 @@ def run(arguments: argparse.Namespace) -> int:
         show(*provider_lines(found))
     for line in search_lines(arguments.query, found, searches):
         say(line)
-    return 0 if found else 1
+    return 0 if any(item.ranges or item.requirement for item in found) else 1

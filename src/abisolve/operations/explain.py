@@ -153,8 +153,7 @@ def _is_named(fault: Fault, clues: Clues) -> bool:
 
 def _is_in_traceback(fault: Fault, clues: Clues) -> bool:
     if not fault.is_native:
-        names = (name.rpartition(".")[2] for name in (*fault.symbols, *fault.libraries))
-        return not clues.tops.isdisjoint(names) and (fault.failing_object in clues.paths or not clues.paths)
+        return any(clues.tops.issuperset(name.split(".")) for name in (*fault.symbols, *fault.libraries))
     return module_path(fault.root).partition("/")[0] in clues.tops
 
 

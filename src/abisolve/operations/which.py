@@ -127,6 +127,7 @@ def _symbols(file: FileFacts, binary_format: BinaryFormat, query: str) -> Iterat
     for spelling in spellings:
         name = re.split(r"[(@<\[`]|\boperator\b", re.sub(r"^[\w -]+ (for|to) ", "", spelling))[0]
         word = max((word for word in re.findall(r"\w+", name) if word != "std"), key=len, default="")
+        word = name if re.fullmatch(r"[\w.]+", name) else word  # a dot is no part of a C++ name
         for path, facts in file.objects.items():
             if isinstance(facts, SharedObject) and facts.format == binary_format:
                 exports = (symbol for part in (facts, *facts.other_slices) for symbol in part.exports.containing(word))

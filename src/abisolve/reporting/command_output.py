@@ -84,6 +84,7 @@ def search_lines(query: str, found: Sequence[SymbolProvider], searches: Sequence
             yield f"looked in {search.project}, {_ORIGINS[search.origin]}: read {read} with a wheel"
         elif not found:
             yield f"{query} is not among the names that the standard library has dropped since Python 3.7"
+            return
     if found:
         return
     if any(search.has_module for search in searches):

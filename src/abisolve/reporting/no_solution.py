@@ -121,7 +121,8 @@ def _alike(conflicts: Sequence[Conflict], refusal: Unsolvable) -> list[Conflict]
 def _caps(name: str, reasons: Sequence[Reason], finder: CandidateFinder) -> list[str]:
     """A requirement of a package that keeps a project below its newest release. A requested package's is best."""
     newest, requested = finder.repository.versions(name)[:1], {line.name for line in finder.stated}
-    pairs = (pair for reason in reasons if isinstance(reason, DeadEnd) for pair in reason.requirements)
+    pairs = [pair for reason in reasons if isinstance(reason, DeadEnd) for pair in reason.requirements]
+    pairs += (pair for reason in reasons if isinstance(reason, Clash) for pair in reason.rivals)
     caps = [
         (pair.parent.file.name not in requested, who_requires(pair))
         for pair in pairs

@@ -1,5 +1,6 @@
 """The steps of a solve: take pip's answer if it links, and otherwise search for the best answer that does."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -26,6 +27,7 @@ from abisolve.resolve.unsolvable import Hint, Unsolvable, hint_from
 from abisolve.util.caching import cached_method
 from abisolve.util.graphs import reachable
 
+_USERS_LOOSENED_ALONE = 2
 _NEAREST_RELEASES = 40
 
 
@@ -304,14 +306,16 @@ class _Solver:
         return self._find()
 
     def _loosenings(self) -> Iterator[set[str]]:
-        """The sets of projects whose limits a hint may drop, in turn: providers, then their users, then all."""
+        """The sets of projects whose limits a hint may drop, in turn: providers, one user of a name, all users, all."""
         finder = self._finder
         limits = (line for line in finder.stated if line.specifier or (line.file and not line.file.is_installed))
         limited = {requirement.name for requirement in limits} - {*finder.problem.conda_files}
         users = {conflict.files[0].name for conflict in self._learned.conflicts}
         providers = {provider for _, provider in self._learned.edges}
         tried: list[set[str]] = [set()]
-        for names in (providers - users, users, limited):
+        lacking = Counter(c.files[0].name for c in self._learned.conflicts if not c.faults[0].is_native)
+        alone = [{name} for name, _ in lacking.most_common() if name in limited][:_USERS_LOOSENED_ALONE]
+        for names in (providers - users, *alone, users, limited):
             if names & limited not in tried:
                 tried.append(names & limited)
                 yield names & limited
