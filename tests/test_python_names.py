@@ -73,6 +73,7 @@ MAIN = {"__init__.py": "from . import a, b", "a.py": "", "b.py": ""}
 MOVES = {
     "the provider goes back": Case([*libs(), app(OLD)], "lib=2"),
     "a module has gone": Case([*libs({"sub.py": ""}), app("import lib.sub")], "lib=2"),
+    "a module has left a project of another name": Case([*libs({"/other.py": ""}), app("import other")], "lib=2"),
     "an attribute has gone": Case([*libs(), app("import lib\nclass A:\n    x = lib.old")], "lib=2"),
     "the provider goes back, and not its user": Case([*libs(), app("", 1), app(OLD)], "lib=2"),
     "the user goes back": Case([*libs(), app(OLD, 1), app(NEW, 3)], "app=1", "app\nlib<3"),
@@ -269,6 +270,14 @@ def test_many_releases_are_only_probed(index, lock, monkeypatch):
     monkeypatch.setattr(Linker, "pair", lambda *given: judged_in_full.append(str(given[2])) or pair(*given))
     assert lock("app").pins == {"app": "2", "lib": "3"}
     assert set(judged_in_full) <= {"lib 3"}
+
+
+def test_an_import_with_a_fallback_that_works_opens_no_other_release(index, lock):
+    *others, newest = libs("old = 1\n" + asks(("a", "b")), "new = 1\n" + asks(("a", "b")))
+    index.add(
+        *others, newest, app("".join(f"try:\n    {a}except ImportError:\n    {b}" for a, b in [(OLD, NEW), (NEW, OLD)]))
+    )
+    assert (lock("app").pins["lib"], sum(map(index.sent, others))) == ("4", 0)
 
 
 def test_a_refusal_has_a_hint_that_works_and_can_be_overruled(broken, lock, refused):

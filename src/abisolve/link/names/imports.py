@@ -30,7 +30,7 @@ _Reason = Literal["needed", "code", "script", "other", "public"]
 
 
 def entries_of(
-    facts: PythonNeeds, path: str, platform: int, is_absent: Callable[[str], object] = lambda _: False
+    facts: PythonNeeds, path: str, platform: int, are_absent: Callable[[str, str], bool] = lambda *_: False
 ) -> Iterator[str]:
     """The files, each after a slash, and the names that one file takes on a platform. Its parents come first.
 
@@ -40,7 +40,7 @@ def entries_of(
     for entry in facts.imports.get(path, ()):
         name, _, platforms = entry.partition(" ")
         name, _, tried = name.partition(IF_ABSENT)
-        if (not platforms or int(platforms, 16) & platform) and (not tried or (is_absent(name) and is_absent(tried))):
+        if (not platforms or int(platforms, 16) & platform) and (not tried or are_absent(tried, name)):
             yield name
 
 
@@ -55,16 +55,15 @@ def fault_again(seen: Fault, user: Package, provider: Package, platform: int) ->
     """A fault as two other releases have it. It was proved once, so a name that is not seen is absent."""
     facts, namespace = needs_of(user), Namespace([provider], Presence.UNSEEN)
 
+    are_absent = partial(_are_unseen, namespace)
+
     def imported(path: str) -> Iterator[str]:
         return (entry[1:] for entry in entries_of(facts, path, platform) if is_file(entry))
-
-    def is_absent(name: str) -> bool:
-        return namespace.find(name).presence <= Presence.UNSEEN
 
     # The need may have moved to another file. One that only another package's import leads to is taken to be reached.
     paths = breadth_first([seen.root] if seen.root else [seen.failing_object, *facts.main], imported)
     for path in sorted(paths, key=lambda path: path != seen.failing_object):
-        taken = [entry for entry in entries_of(facts, path, platform, is_absent) if not is_file(entry)]
+        taken = [entry for entry in entries_of(facts, path, platform, are_absent) if not is_file(entry)]
         needs = {name: need[: len(name)] for name in seen.symbols for need in taken if _starts_with(need, name)}
         answers = {name: namespace.find(need) for name, need in needs.items()}
         # A module that this provider has no part of may have come from another package all along.
@@ -72,6 +71,10 @@ def fault_again(seen: Fault, user: Package, provider: Package, platform: int) ->
         if lacking := [name for name in answers if answers[name].presence <= Presence.UNSEEN and is_owner[name]]:
             return name_fault(user, seen.root, path, provider, lacking)
     return None
+
+
+def _are_unseen(namespace: Namespace, *needs: str) -> bool:
+    return all(namespace.find(need).presence <= Presence.UNSEEN for need in needs)
 
 
 def _starts_with(need: str, name: str) -> bool:
@@ -84,6 +87,7 @@ class ImportWalk:
     def __init__(self, names: Names, platform: int, mapper: Mapper = map) -> None:
         self._names, self._platform, self._map = names, platform, mapper
         self._seen: set[File] = set()
+        self._at_a_glance = Namespace(names.packages.values(), Presence.UNSEEN)
 
     def faults(
         self, requested: Collection[str], vital: Collection[str] = (), of_code: Iterable[File] = ()
@@ -149,6 +153,10 @@ class ImportWalk:
             files = (file for need in needs for file in self._names.namespace.find(need).files)
             roots = [file for file in dict.fromkeys(files) if file not in self._seen]
 
+    def _are_unmet(self, user: Package, *needs: str) -> bool:
+        """Whether all of some alternatives are absent. Mostly one is seen at once, and the others need no proof."""
+        return _are_unseen(self._at_a_glance, *needs) and all(self._names.unmet(user, need) for need in needs)
+
     def _look_up(self, needs: Iterable[str]) -> None:
         for need in needs:
             self._names.namespace.find(need)
@@ -159,7 +167,7 @@ class ImportWalk:
         for path in pending:
             if (package, path) not in self._seen:
                 self._seen.add((package, path))
-                entries = list(entries_of(facts, path, self._platform, partial(self._names.unmet, package)))
+                entries = list(entries_of(facts, path, self._platform, partial(self._are_unmet, package)))
                 pending += (entry[1:] for entry in entries if is_file(entry))
                 yield root, path, [entry for entry in entries if not is_file(entry)]
 
