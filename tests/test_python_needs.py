@@ -7,7 +7,6 @@ from textwrap import indent
 
 import pytest
 
-from abisolve.facts.extract.names.needs import needs_of_code
 from kit import real
 from kit.wheels import wheel
 
@@ -288,6 +287,7 @@ def test_a_fault_in_random_code_is_real_and_a_plain_one_is_found(judged):
     assert min(len(plain), len(cases) - len(failing)) > 10
 
 
+BLANK_SCRIPTS = "[gui_scripts]" + "\n" * 100_000
 HOSTILE = {
     "bare variables": "import np\nnp.a\n" + "np " * 150_000,
     "many variables": "".join(f"import m{number}\n" for number in range(10_000)),
@@ -302,7 +302,8 @@ HOSTILE = {
 
 
 @pytest.mark.parametrize("code", HOSTILE.values(), ids=HOSTILE)
-def test_no_file_takes_quadratic_time(code):
+def test_no_file_takes_quadratic_time(check, code):
+    files = {"demo/__init__.py": "", "demo/_a.py": code, "demo-1.0.dist-info/entry_points.txt": BLANK_SCRIPTS}
     start = time.process_time()
-    needs_of_code({"a.py": code.encode(), "a.dist-info/entry_points.txt": b"[gui_scripts]" + b"\n" * 100_000})
+    assert check([wheel("demo", files=files)]).code == 0
     assert time.process_time() - start < 5
