@@ -13,6 +13,7 @@ import pytest
 from uv import find_uv_bin
 
 from abisolve.facts.extract import Extractor
+from kit.channels import SITE, Channel, conda, isolate
 from kit.environments import Environment
 from kit.managers import Project, bounds
 from kit.wheels import buildable, sdist, tree, wheel
@@ -293,3 +294,62 @@ def test_fix_writes_the_lowest_bound_where_the_provider_must_go_up(index, abisol
     project.run("lock")
     assert bounds(abisolve("fix", "--json")) == {"base>=2.0": "added"}
     assert project.import_error("import holder, server") is None
+
+
+def test_fix_bounds_the_wheels_of_a_pixi_project(index, abisolve, monkeypatch):
+    pixi = Project("pixi", index, monkeypatch)
+    Channel(index)
+    wanted = '[dependencies]\npython = "*"\n\n[pypi-dependencies]\nweb = "*"\naudio = "*"\n'
+    pixi.manifest.write_text(pixi.pixi_workspace() + wanted)
+    assert bounds(abisolve("fix", "--json")) == {"base<3": "added", "setuptools<82": "added"}
+    assert ("base-2.0" in pixi.lock.read_text(), "setuptools-81.0" in pixi.lock.read_text()) == (True, True)
+    assert bounds(abisolve("fix", "--check", "--json")) == {"base<3": "kept", "setuptools<82": "kept"}
+
+
+def test_a_conda_package_may_have_any_name(index, abisolve, monkeypatch, tmp_path):
+    isolate(monkeypatch, tmp_path, index)
+    modules = {f"{SITE}/six.py": "moves = 1", f"{SITE}/six-1.0.dist-info/METADATA": "Name: six\nVersion: 1.0\n"}
+    Channel(index).add(conda("six", files=modules), conda("bare", files={f"{SITE}/toml.py": ""}))
+    index.add(pure("app", "1.0", "from six import moves\nimport toml"), wheel("six"), wheel("toml"))
+    Path("environment.yml").write_text("channels: [main]\ndependencies: [python, six, bare, {pip: [app, web]}]")
+    outcome = abisolve("lock", "--json")
+    wheels = {row["name"]: row["version"] for row in outcome.json["packages"] if row["filename"].endswith(".whl")}
+    assert (wheels, outcome.json["faults"]) == ({"app": "1.0", "web": "1.0", "base": "2.0"}, [])
+
+
+def test_another_resolver_gets_the_releases_that_have_the_names():
+    for dist in (BASE_2, BASE_3, WEB, AUDIO, TOOLS_81, TOOLS_82):
+        dist.save(Path("wheels"))
+    example = Path(__file__).parents[1] / "examples/embedding/own_resolver.py"
+    done = subprocess.run([sys.executable, example, "wheels", "web", "audio"], capture_output=True, text=True)
+    assert done.stdout.split() == ["audio==1.0", "base==2.0", "setuptools==81.0", "web==1.0"], done.stderr
+
+
+def test_a_trial_starts_from_the_mended_lock(index, lock):
+    assert lock("web\naudio", "--verify").pins == {"audio": "1.0", "base": "2.0", "setuptools": "81.0", "web": "1.0"}
+    assert "trial" not in Path("requirements.txt").read_text()
+
+
+def test_each_of_several_targets_gets_what_it_imports(index, lock, abisolve):
+    index.add(pure("old", "1.0", "import sys\nif sys.version_info < (3, 12):\n    import pkg_resources"))
+    text = lock("old\nweb", "--python-version", "3.11,3.12").text
+    assert re.search(r"setuptools==81.0 ; .*3\.1[12]", text)
+    assert abisolve("check", "requirements.txt", "--json").json["faults"] == []
+
+
+def test_a_lock_notices_a_witness_that_is_published_later(index, lock):
+    lazy = "def __getattr__(name):\n    raise AttributeError(name)\n"
+    index.add(pure("lazy", "2.0", lazy, year=2022), pure("app", "1.0", "from lazy import gone", ["lazy"]))
+    assert lock("app").pins["lazy"] == lock("app").pins["lazy"] == "2.0"
+    index.add(pure("lazy", "1.0", lazy + "gone = 1", year=2019))
+    assert lock("app").pins["lazy"] == "1.0"
+
+
+def test_an_install_sees_the_names_in_a_pure_source(index, install):
+    index.add(wheel("six", files={"six.py": ""}))
+    setup = "from setuptools import setup\nsetup(name='tool', version='1.0', py_modules=['tool'])"
+    environment = Environment("env", installer="pip")
+    environment.lend("setuptools")
+    folder = tree("source", {"setup.py": setup, "tool.py": "import six"})
+    assert install(environment, folder.absolute(), "--no-build-isolation").code == 0
+    assert environment.error("import tool") is None

@@ -6,6 +6,7 @@ in it. They are set free, and the request is solved again. Each that was then re
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -117,10 +118,13 @@ class _Search:
         assessment = self._wheels.assess(solution, self._linker)
         return solved._replace(problem=self._problem, solution=solution, assessment=assessment, plan=plan)
 
-    def _freeing(self, free: set[str], firm: set[str], spare_builds: bool, hints: bool = False) -> Solved:
+    def _freeing(
+        self, free: set[str], firm: set[str], spare_builds: bool, hints: bool = False, most: float = math.inf
+    ) -> Solved:
         """Solve, and set free whatever stands in the way, except the `firm`. Raise Unsolvable if that does not help.
 
-        With `spare_builds`, a build that no index could give back is firm too.
+        With `spare_builds`, a build that no index could give back is firm too. Each refusal shows that one more
+        distribution must be replaced, and it gives up once those are more than `most`.
         """
         while True:
             try:
@@ -128,7 +132,8 @@ class _Search:
             except Unsolvable as refusal:
                 blamed = (refusal.projects & self._installed.keys()) - free - firm
                 more = {name for name in blamed if not (spare_builds and self._is_protected(name))}
-                if not more and not hints:
+                most -= 1
+                if most < 0 or not (more or hints):
                     raise
             if not more:
                 return self._solve(free, hints=True)
@@ -153,7 +158,8 @@ class _Search:
             if self._lost_build(name) or name in best.solution.moves or not is_required:
                 with suppress(Unsolvable):
                     spare_builds = not any(map(self._is_protected, replaced))
-                    other = self._freeing(replaced - {name}, firm | {name}, spare_builds)
+                    most = math.inf if any(map(self._lost_build, replaced)) else len(replaced)
+                    other = self._freeing(replaced - {name}, firm | {name}, spare_builds, most=most)
                     if self._cost(other) < self._cost(best):
                         best, firm = other, firm | {name}
         return best
