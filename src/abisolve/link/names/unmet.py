@@ -15,7 +15,7 @@ from abisolve.facts.extract.names import needs
 from abisolve.facts.extract.names.module_needs import ANY_NAME
 from abisolve.facts.extract.names.needs import PythonNeeds
 from abisolve.link.names.lookup import Namespace, Presence
-from abisolve.model.filenames import parse_version
+from abisolve.model.filenames import CONDA_PREFIX, parse_version
 from abisolve.model.package import Package
 from abisolve.model.requires_dist import requirements_of
 from abisolve.util.caching import cached_method
@@ -139,7 +139,7 @@ class Names:
         declared = [requirement.name for requirement in requirements_of(user.metadata, (), self._markers)]
         if project in self._unseen or module in self._nested:
             return None
-        if provider := self.packages.get(project or ""):
+        if provider := self.packages.get(project or "") or self.packages.get(f"{CONDA_PREFIX}{project}"):
             return None if provider.listing.is_conda or provider is user else Unmet(module, provider)
         if dropped_in:
             is_backported = any(is_named_like(name, module) for name in (*declared, *self._unseen))

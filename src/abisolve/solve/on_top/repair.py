@@ -1,6 +1,6 @@
 """The smallest change that mends an installed environment: the one that installing its failing packages would make."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from abisolve.environment.inventory import Inventory
@@ -15,13 +15,14 @@ from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
 from abisolve.packages.repository import backend_choices
 from abisolve.packages.session import Session
-from abisolve.solve.limits import Limits
+from abisolve.solve.limits import Limits, Range
 from abisolve.solve.on_top.fewest_changes import KeepingSolver
 from abisolve.solve.on_top.installed_torch import targets_beside
 from abisolve.solve.request_inputs import Inputs, Keeping, requirements_reader
 from abisolve.solve.solver import Solved, or_raise
 from abisolve.solve.user_code import with_code_met
 from abisolve.targets.environment_folders import command_of
+from abisolve.util.grouping import grouped
 
 
 def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequence[Fault]) -> RepairPlan | None:
@@ -53,6 +54,10 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
         with suppress(Refusal, AbisolveError):
             settled = backend_choices(session, sources, choice)[0]
             solved = or_raise(with_code_met(KeepingSolver(session, inputs, settled).solve(Limits()), Limits()))
+            if floors := list(_floors(solved, faults, inventory)):
+                limits = Limits(floors)
+                with suppress(Refusal):
+                    solved = or_raise(with_code_met(KeepingSolver(session, inputs, settled).solve(limits), limits))
             plan = solved.plan
             is_faulty = solved.assessment.errors or any(fault.is_native for fault in solved.solution.report.faults)
             if not (plan and plan.changes) or is_faulty:
@@ -64,6 +69,23 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
                 if not plan.needing_permission():
                     break
     return min(plans, key=lambda repair: len(repair.install.needing_permission()), default=None)
+
+
+def _floors(solved: Solved, faults: Sequence[Fault], inventory: Inventory) -> Iterator[Range]:
+    """A floor for each package that has gone back further than its Python names ask, only to replace less.
+
+    A far older release among new packages is likely to fail in ways that the files do not show.
+    """
+    installed = {name: package.file for name, package in inventory.packages.items()}
+    by_package = grouped((fault.package, fault) for fault in faults if fault.providers and not fault.is_native)
+    for name, some in by_package.items():
+        if solved.linker and name in installed and (chosen := solved.files[name].version) < installed[name].version:
+            project, again = solved.repository.project(name), solved.linker.names.again
+            between = (v for v in project.versions if chosen < v < installed[name].version and not v.is_prerelease)
+            for file in filter(None, map(project.any_wheel, between)):
+                if not any(again(fault, file, solved.files[fault.providers[0]]) for fault in some):
+                    yield Range(name, f">={file.version}", "the repair")
+                    break
 
 
 def _by_url(plan: InstallPlan, solved: Solved) -> set[str]:
