@@ -25,6 +25,7 @@ from pathlib import Path
 from common import CUTOFF, HERE, UV, run
 
 from abisolve.environment.site_packages import _pip_package
+from abisolve.facts import extract
 from abisolve.facts.extract.main_modules import main_modules
 from abisolve.facts.extract.names.needs import is_public
 from abisolve.facts.store.database import Database
@@ -53,10 +54,17 @@ def folder_of(stack):
     return folder
 
 
+@cache
+def cache_folder():
+    """One for each state of the extractors, since a cache does not notice an edit to them."""
+    code = b"".join(path.read_bytes() for path in sorted(Path(extract.__file__).parent.rglob("*.py")))
+    return ARGS.work / f"cache-{hashlib.sha1(code).hexdigest()[:12]}"
+
+
 @lru_cache(maxsize=4)
 def packages_of(stack):
     infos = sorted(folder_of(stack).glob("lib/*/site-packages/*.dist-info"))
-    disk = DiskObjects(Database(ARGS.work / "cache"))
+    disk = DiskObjects(Database(cache_folder()))
     return [_pip_package(info, disk) for info in infos]
 
 
@@ -119,7 +127,7 @@ def dump(stack):
 def check(stacks):
     counts = Counter()
     for stack in stacks:
-        python, cached = folder_of(stack) / "bin/python", ARGS.work / "cache"
+        python, cached = folder_of(stack) / "bin/python", cache_folder()
         report = json.loads(run(*NO_REPAIR, "check", "--python", python, "--json", "--cache-dir", cached).out)
         faults = [fault for fault in report["faults"] if fault["path"].endswith(".py")]
         for fault in faults:

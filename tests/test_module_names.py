@@ -61,6 +61,7 @@ SEEN = {
         "a.py": "kept = gone = x = 1\nif x:\n    __all__ = ['kept']\nelse:\n    __all__ = ['x']",
     },
     "a lazy table": lazy("T = {'kept': 1}"),
+    "a comprehension": lazy("T = {name: 1 for name in ('kept', 'too')}"),
     "a table that grows": lazy("T = {'x': 1}\nT['kept'] = 2"),
     "a variable used for two tables": lazy("rows = ['gone']\nrows = ['kept']\nT = set(rows)"),
     "a cache": "def __getattr__(name):\n    if name == 'kept':\n        globals()[name] = 1\n        return 1\n"
@@ -98,6 +99,10 @@ HIDDEN = {
     "an enum": "import enum, sys\nclass Mode(enum.Enum):\n    kept = 1\nfor item in Mode:\n"
     "    setattr(sys.modules[__name__], item.name, 1)",
     "a decorator of classes": {"": "from .a import fill\n@fill\nclass Kep:\n    pass", "a.py": SETTER},
+    "a decorator under another name": {
+        "": "from .a import fill as other\n@other\nclass C:\n    pass",
+        "a.py": "import sys\ndef fill(c):\n    for n in ['kept']:\n        setattr(sys.modules[c.__module__], n, 1)",
+    },
     "its caller's frame": {"": "from .a import alias\n@alias\ndef ke():\n    pass", "a.py": FRAME},
     "setattr from elsewhere": {"": "from . import a", "a.py": "import provider\nsetattr(provider, 'kept', 1)"},
     "assigned from elsewhere": {"": "from . import a", "a.py": "import provider\nx = provider.kept = 1"},

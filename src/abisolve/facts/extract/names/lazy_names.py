@@ -80,6 +80,10 @@ class LazyNames:
                     for row in rows:  # a list of tuples is a table too
                         cells = row.parts if isinstance(row, nodes.Collection) else [row]
                         pending += ((cell, is_key and not place) for place, cell in enumerate(cells))
+                case nodes.Comprehension(parts=[item, Node(parts=[nodes.Name() as variable, listed])]) if _is_just(
+                    item, variable.name
+                ):
+                    pending.append((listed, is_key))
                 case nodes.Pair(parts=[key, entry]):
                     pending += (key, is_key), (entry, False)
                 case nodes.Call(name=name, function=function) if name in _KEEPS_KEYS:
@@ -266,6 +270,14 @@ def _openness_of(node: Node) -> Openness:
         case nodes.Name() | nodes.Call() | nodes.Attribute():
             return Openness.OPEN
     return Openness.TABLES
+
+
+def _is_just(item: Node, variable: str) -> bool:
+    """Whether an item, or its key, is a variable as it stands, or after a module's name as in `f"a.b:{variable}"`."""
+    key = item.parts[0] if isinstance(item, nodes.Pair) else item
+    if isinstance(key, nodes.Formatted) and re.fullmatch(r"[\w.]+[.:]\{}", key.template):
+        key = key.parts[-1].parts[0]
+    return isinstance(key, nodes.Name) and key.name == variable
 
 
 def _has_other_conditions(test: Node) -> bool:

@@ -72,6 +72,7 @@ def extract_words(contents: Contents) -> Words:
     def note_writer(name: str, definition: str) -> None:
         if _writes_to_another_module(definition):
             writers.add(name)
+            planted.update(_QUOTED.findall(definition))  # a module may get the writer under another name
 
     for path, data in contents.files.read_files(path for path in contents.python_paths() if not is_test(path)):
         code = outline.without_prose(data)
