@@ -30,6 +30,9 @@ def published(abisolve, index):
     for dist in index.folders["simple"].values():
         dist.save(Path("wheels"))
         assert abisolve("inspect", index.file_url(dist) + f"#sha256={dist.sha256}", "--cache-dir=maker").code == 0
+    for number in range(1, 6):  # `inspect` does not read the Python names that one package takes from another
+        Path("pins.txt").write_text(f"addon==1.0\ncore=={number}.0\n")
+        abisolve("check", "pins.txt", "--cache-dir=maker")
     assert abisolve("index", "export", "out", "--cache-dir=maker").code == 0
     index.log.clear()
     index.side_files = True
