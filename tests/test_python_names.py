@@ -365,6 +365,10 @@ DISTUTILS = dist("setuptools", 1, {"_distutils/__init__.py": "", "_distutils/ver
 ON_3_12 = {
     "distutils": ([DISTUTILS, app("from distutils.version import LooseVersion", requires=())], "app=2 setuptools=1"),
     "imp": ([app("", 1, ()), app("import imp", requires=())], "app=1"),
+    "a fallback that no package has": (
+        [app("", 1, ()), app("try:\n    import imp\nexcept ImportError:\n    import pyimp", requires=())],
+        "app=1",
+    ),
     "a dropped name": ([app("", 1, ()), app("import pkgutil\npkgutil.ImpImporter", requires=())], "app=1"),
     "a backport": (
         [app("", 1, ()), app("import imp", requires=["back"]), dist("back", 1, {"/imp.py": ""})],

@@ -30,17 +30,17 @@ _Reason = Literal["needed", "code", "script", "other", "public"]
 
 
 def entries_of(
-    facts: PythonNeeds, path: str, platform: int, are_absent: Callable[[str, str], bool] = lambda *_: False
+    facts: PythonNeeds, path: str, platform: int, lacking: Callable[[str, str], str] = lambda *_: ""
 ) -> Iterator[str]:
     """The files, each after a slash, and the names that one file takes on a platform. Its parents come first.
 
-    A name in the handler of a `try` is among them only if both it and the name that was tried are absent.
+    Of a name that is tried and its fallback, `lacking` gives the one to report if both are absent.
     """
     yield from (f"/{parent}" for parent in parents_of(path) if parent in facts.imports)
     for entry in facts.imports.get(path, ()):
         name, _, platforms = entry.partition(" ")
         name, _, tried = name.partition(IF_ABSENT)
-        if (not platforms or int(platforms, 16) & platform) and (not tried or are_absent(tried, name)):
+        if (not platforms or int(platforms, 16) & platform) and (name := lacking(tried, name) if tried else name):
             yield name
 
 
@@ -55,7 +55,8 @@ def fault_again(seen: Fault, user: Package, provider: Package, platform: int) ->
     """A fault as two other releases have it. It was proved once, so a name that is not seen is absent."""
     facts, namespace = needs_of(user), Namespace([provider], Presence.UNSEEN)
 
-    are_absent = partial(_are_unseen, namespace)
+    def fallback_if_unseen(tried: str, fallback: str) -> str:
+        return fallback if _are_unseen(namespace, tried, fallback) else ""
 
     def imported(path: str) -> Iterator[str]:
         return (entry[1:] for entry in entries_of(facts, path, platform) if is_file(entry))
@@ -63,7 +64,7 @@ def fault_again(seen: Fault, user: Package, provider: Package, platform: int) ->
     # The need may have moved to another file. One that only another package's import leads to is taken to be reached.
     paths = breadth_first([seen.root] if seen.root else [seen.failing_object, *facts.main], imported)
     for path in sorted(paths, key=lambda path: path != seen.failing_object):
-        taken = [entry for entry in entries_of(facts, path, platform, are_absent) if not is_file(entry)]
+        taken = [entry for entry in entries_of(facts, path, platform, fallback_if_unseen) if not is_file(entry)]
         needs = {name: need[: len(name)] for name in seen.symbols for need in taken if _starts_with(need, name)}
         answers = {name: namespace.find(need) for name, need in needs.items()}
         # A module that this provider has no part of may have come from another package all along.
@@ -153,9 +154,13 @@ class ImportWalk:
             files = (file for need in needs for file in self._names.namespace.find(need).files)
             roots = [file for file in dict.fromkeys(files) if file not in self._seen]
 
-    def _are_unmet(self, user: Package, *needs: str) -> bool:
-        """Whether all of some alternatives are absent. Mostly one is seen at once, and the others need no proof."""
-        return _are_unseen(self._at_a_glance, *needs) and all(self._names.unmet(user, need) for need in needs)
+    def _lacking(self, user: Package, tried: str, fallback: str) -> str:
+        """The one to report of two alternatives that are both absent. Mostly one is seen at once, with no proof."""
+        if not _are_unseen(self._at_a_glance, tried, fallback):
+            return ""
+        if not ((first := self._names.unmet(user, tried)) and (second := self._names.unmet(user, fallback))):
+            return ""
+        return tried if first.dropped_in and not (second.provider or second.project) else fallback
 
     def _look_up(self, needs: Iterable[str]) -> None:
         for need in needs:
@@ -167,7 +172,7 @@ class ImportWalk:
         for path in pending:
             if (package, path) not in self._seen:
                 self._seen.add((package, path))
-                entries = list(entries_of(facts, path, self._platform, partial(self._are_unmet, package)))
+                entries = list(entries_of(facts, path, self._platform, partial(self._lacking, package)))
                 pending += (entry[1:] for entry in entries if is_file(entry))
                 yield root, path, [entry for entry in entries if not is_file(entry)]
 
