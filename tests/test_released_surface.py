@@ -271,6 +271,7 @@ def test_the_json_of_every_command(abisolve, cores):
     run("index info", "out")
     run("cache info")
     run("which", "core_b", "--no-symbol-index")
+    run("which", "core", "--project=core", "--no-symbol-index")
     run("matrix", "addon", "core")
     run("lock", "--allow-unlinked=faulty")
     run("check", "requirements.txt")

@@ -79,7 +79,8 @@ def _doubt_notes(name: str, assessment: Assessment) -> Iterator[Note]:
         yield Note(f"and {counted(more, 'more lost module')}")
     for fault in worth_telling(fault for fault in assessment.allowed if fault.package == name):
         yield Note(f"allowed not to link: {fault.root or fault.failing_object}: {fault_summary(fault, versions)}")
-    if warning := next((fault for fault in report.warnings if fault.package == name and not fault.is_detected), None):
+    warnings = [fault for fault in report.warnings if fault.package == name and not fault.is_detected]
+    for warning in [f for f in warnings if f.is_native][:1] + worth_telling(f for f in warnings if not f.is_native):
         yield Note(f"warning: {fault_summary(warning, versions)}")
     yield from (Note(f"unknown: {worded(unknown.reason)}") for unknown in report.unknown if unknown.package == name)
     if lacking := sorted({need.soname for need in assessment.to_install() if need.package == name}):
