@@ -11,7 +11,7 @@ from packaging.version import Version
 from abisolve.facts.store.project_files import cached_projects, indexed_projects
 from abisolve.model.errors import AccessError, InputError
 from abisolve.model.facts import BinaryFormat, FileFacts, SharedObject, is_object_name
-from abisolve.model.filenames import WheelSystem, normal_name, parse_version, release_of, systems_of
+from abisolve.model.filenames import CONDA_PREFIX, WheelSystem, normal_name, parse_version, release_of, systems_of
 from abisolve.model.object_names import library_name
 from abisolve.model.query_results import Search, SymbolProvider
 from abisolve.model.request import Settings
@@ -38,7 +38,9 @@ def which_of_any_kind(
     from abisolve.operations.which_name import is_known_module, which_name  # `explain` needs no extractor
 
     name = query.strip().replace(":", ".", 1)
-    symbols = cache(partial(which, query, [re.split(r"[^\w.-]", text)[0] for text in projects], settings, only_system))
+    symbols = cache(partial(which, query, [re.split(r"[^\w.:-]", text)[0] for text in projects], settings, only_system))
+    if any(text.startswith(CONDA_PREFIX) for text in projects):  # the code of conda packages is not read
+        return symbols(), []
     if is_mangled(query) or is_object_name(name) or not all(map(str.isidentifier, name.split("."))):
         return symbols(), []
     is_likely = "." in name or is_known_module(name)
