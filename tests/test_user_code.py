@@ -7,6 +7,7 @@ import pytest
 
 from abisolve.facts.extract.names.platforms import platform_bit
 from abisolve.facts.extract.names.script_needs import ScriptNeeds
+from abisolve.solve.solver import WheelSolver
 from kit.environments import Environment
 from kit.managers import Project, bounds
 from kit.wheels import addon, sdist, tree, wheel
@@ -101,6 +102,13 @@ def test_few_of_many_releases_are_read(index, lock):
     assert len({request.path for request in index.log if request.path.endswith(".whl")}) < 30
 
 
+def test_scripts_that_want_the_same_cost_one_solve(lib, lock, monkeypatch):
+    solves, real = [], WheelSolver.solve
+    monkeypatch.setattr(WheelSolver, "solve", lambda *given, **more: solves.append(1) or real(*given, **more))
+    write(**{f"script{number}": "from lib import old" for number in range(20)})
+    assert (lock("lib>=3", "--code", ".").pins, len(solves)) == ({"lib": "3.0"}, 2)
+
+
 def test_a_pin_refuses_a_named_script_and_gives_up_one_in_a_folder(lib, lock, refused, abisolve):
     write(train="from lib import old")
     error = refused(1, "lib>=3", "--code", "train.py")
@@ -113,6 +121,7 @@ def test_a_pin_refuses_a_named_script_and_gives_up_one_in_a_folder(lib, lock, re
 def test_an_sdist_is_no_cure_and_other_scripts_are_still_met(lib, lock):
     lib.add(library("1.0", "old", "far", tag="cp27-cp27m-win32"), sdist("far", "1.0"), library("2.0", "", "far"))
     write(a="from far import old", b="from lib import old")
+    assert "that takes far<2, which has no wheel for the target" in lock("far", "--code", "a.py").err
     assert lock("lib\nfar", "--code", ".").pins == {"far": "2.0", "lib": "2.1"}
 
 
@@ -183,12 +192,12 @@ def test_fix_offers_the_option_and_keeps_its_bound_while_it_is_needed(lib, abiso
     project = Project("uv", lib, monkeypatch)
     project.write("lib", "far>=2")
     project.run("lock")
-    write(train="from lib import old", dead="from far import old")
+    write(train="from lib import old", dead="from far import old", other="")
     assert "`abisolve fix --code .` mends that" in abisolve("fix").err
     assert bounds(abisolve("fix", "--code", ".", "--json")) == {"lib<3": "added"}
     assert ", code): held by your code: train.py needs lib.old" in project.manifest.read_text()
     assert project.import_error(running("train.py")) is None
-    for options in ((), ("--code", ".")):
+    for options in ((), ("--code", "."), ("--code", "other.py")):
         assert bounds(abisolve("fix", "--json", *options)) == {"lib<3": "kept"}
     write(train="import lib")
     assert bounds(abisolve("fix", "--code", ".", "--json")) == {"lib<3": "removed"}

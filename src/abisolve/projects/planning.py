@@ -1,5 +1,7 @@
 """Plan a change to a project: which bounds come and go, and which old pins are upgraded. Nothing here writes."""
 
+import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from packaging.markers import Marker
@@ -114,6 +116,10 @@ def removable_bounds(project: Project, tags: Iterable[str] = ()) -> list[Bound]:
             return False
         if bound.holder and (normal_name(bound.holder.name), bound.holder.version) not in releases:
             return True
+        # Its reason starts with the script. A run that reads other scripts cannot tell whether that one is still met.
+        script = re.split(r" (?:needs|imports|\(and) ", bound.reason)[0] if CODE in bound.tags else ""
+        if script not in project.target.code.sources and os.path.isfile(script):
+            return False
         return bound.target == target and bound.tags <= {LOCKED, *tags, *([CODE] if project.target.code else [])}
 
     return list(filter(is_removable, project.manager.bounds()))

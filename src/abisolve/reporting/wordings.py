@@ -286,7 +286,9 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.UNCONFIRMED: lambda file, why: "\n    ".join(
         [f"warning: {file}: {worded(why)}", *dict(why.values).get("failure", "").splitlines()]
     ),
-    Notice.FOR_CODE: lambda path, cause: f"{path} {worded(cause)}",
+    Notice.FOR_CODE: lambda path, cause, has_wheel: (
+        f"{path} {worded(cause)}" + ("" if has_wheel else ", which has no wheel for the target; an older Python may")
+    ),
     Notice.CODE_OFFER: "{path} needs {name}, which the lock lacks; `abisolve fix --code {folder}` mends that".format,
     Notice.ADDED: "added {file}: {user} needs its {soname} and does not say so".format,
     Notice.UNDECLARED: "added {file}: {user} imports it and does not say so".format,

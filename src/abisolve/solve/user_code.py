@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from packaging.specifiers import SpecifierSet
+
 from abisolve.model.errors import Refusal
 from abisolve.model.faults import YOUR_CODE, Fault, curable_in_code
 from abisolve.model.remarks import Cause, Notice
@@ -28,26 +30,33 @@ def with_code_met(first: Solved | Refusal, limits: Limits) -> Solved | Refusal:
     if isinstance(first, Refusal) or not curable_in_code(first.solution.report):
         return first
     best, kept = first, _CodeSolver(first, {})
-    tried: list[_Cures] = []
-    while cures := next((each for each in _choices(best, kept.cures) if each not in tried), None):
+    tried = {frozenset(kept.cures)}
+    while cures := next((each for each in _choices(best, kept.cures) if frozenset(each) not in tried), None):
         for _ in range(_FOLLOW_UPS):
-            tried.append(cures)
+            tried.add(frozenset(cures))
             solver = _CodeSolver(first, cures)
             if not isinstance(outcome := first._replace(solver=solver).within(limits), Solved):
                 break
             if _failing(outcome) < _failing(best):
                 best, kept = outcome, solver
-            if (cures := next(_choices(outcome, cures), {})) in ({}, *tried):
+            if frozenset(cures := next(_choices(outcome, cures), {})) in tried:
                 break
-    for fault in curable_in_code(best.solution.report):
-        if fault.root in first.target.code.named or first.inputs.request.settings.strict:
-            alone = _CodeSolver(first, {_cure(fault): fault})
-            if isinstance(refusal := alone.solve(limits._replace(earlier=first.files), hints=True), Refusal):
-                if isinstance(refusal, Unsolvable):
-                    refusal.remarks = [*refusal.remarks, Notice.FOR_CODE(path=fault.root, cause=fault.cause)]
-                    refusal.tried.append(Conflict(tuple(best.files[name] for name in fault.providers), (fault,)))
-                return refusal
-    return best._replace(notices=tuple(dict.fromkeys((*first.notices, *best.notices))))
+    named, is_strict = first.target.code.named, first.inputs.request.settings.strict
+    unmet = {_cure(fault): fault for fault in curable_in_code(best.solution.report) if is_strict or fault.root in named}
+    refusal = next(filter(None, (_refusal(first, best, fault, limits) for fault in unmet.values())), None)
+    return refusal or best._replace(notices=tuple(dict.fromkeys((*first.notices, *best.notices))))
+
+
+def _refusal(first: Solved, best: Solved, fault: Fault, limits: Limits) -> Refusal | None:
+    """Why the request rules out the cure of a fault. None if only other scripts stand in its way."""
+    name, specifier = cure = _cure(fault)
+    outcome = _CodeSolver(first, {cure: fault}).solve(limits._replace(earlier=first.files), hints=True)
+    if isinstance(outcome, Unsolvable):
+        versions = SpecifierSet(specifier).filter(first.repository.versions(name))
+        has_wheel = any(file.is_wheel for version in versions for file in first.repository.files(name, version))
+        outcome.remarks = [*outcome.remarks, Notice.FOR_CODE(path=fault.root, cause=fault.cause, has_wheel=has_wheel)]
+        outcome.tried.append(Conflict(tuple(best.files[provider] for provider in fault.providers), (fault,)))
+    return outcome if isinstance(outcome, Refusal) else None
 
 
 class _CodeSolver(NamedTuple):
