@@ -158,6 +158,7 @@ class Listing(NamedTuple):
     has_python: bool = False  # whether any Python file is more than an empty __init__.py
     links: Mapping[str, str] = {}  # symbolic ones, as `objects`; only conda packages have them
     is_conda: bool = False
+    is_source: bool = False  # of an sdist: only Python files are listed, and a build may add others
     # These two tell without a request that most packages need no search for executables or for `ctypes` calls.
     may_have_programs: bool = False
     python_bytes: int = 0

@@ -29,6 +29,7 @@ from abisolve.packages import wheel_sources
 from abisolve.packages.archive import Archive
 from abisolve.packages.pure_sdists import is_pure_sdist, is_pure_tree
 from abisolve.packages.read_ahead import ReadAhead
+from abisolve.packages.sdist_facts import SdistPackage
 from abisolve.packages.session import Session
 from abisolve.packages.stored import StoredPackage
 from abisolve.packages.wheel_facts import WheelPackage
@@ -121,6 +122,13 @@ class Repository:
         """The facts of a wheel, a conda package or an installed distribution."""
         installed = self._installed.get(file.name)
         return installed if installed and installed.file == file else package_of(self.session, file)
+
+    def code_of(self, file: PackageFile) -> CandidatePackage | None:
+        """As `package`, and the Python code of an sdist too. None for any other file."""
+        if file.is_binary or file.kind is not FileKind.ARCHIVE:
+            return self.package(file) if file.is_binary else None
+        make = partial(SdistPackage, self.session, archive_of(self.session, file), self.metadata)
+        return self.session.shared((SdistPackage, file), make)
 
     def undated(self, files: Iterable[PackageFile]) -> list[PackageFile]:
         """Those of some chosen files that pass their cut-off only because they have no upload time."""

@@ -249,7 +249,8 @@ class LearnedConflicts:
     def _involve(self, file: PackageFile, faults: Sequence[Fault], is_user: bool = False) -> None:
         """Note that a file took part in some faults, so that no search falls back from it: see fallbacks.py."""
         if faults and not any(fault.is_native for fault in faults):
-            self.failed_pure[file.name] = max(file.version, self.failed_pure.get(file.name, file.version))
+            if file.is_binary:
+                self.failed_pure[file.name] = max(file.version, self.failed_pure.get(file.name, file.version))
             if is_user:
                 self.lacking_names[file.name][file] = None
             # A provider's pure wheel must have the names, which is proof enough. protobuf 3.20 has no other for 3.11.

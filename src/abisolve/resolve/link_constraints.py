@@ -50,7 +50,9 @@ class LinkConstraints:
         allowed: AllowedVersions | None = None,
     ) -> None:
         self.learned, self.finder, self.baseline = learned, finder, baseline
-        self.involved = set(learned.failed).union(learned.failed_pure, *learned.edges)  # in any conflict
+        self.involved = set(learned.failed).union(
+            learned.failed_pure, learned.lacking_names, *learned.edges
+        )  # in any conflict
         self.dead_ends: dict[Candidate, list[DeadEnd]] = defaultdict(list)  # those that this search has met
         self._last_resorts, self._allowed = last_resorts, allowed or {}
         self._affected = reachable(self.involved, learned.graph)
@@ -153,7 +155,7 @@ class LinkConstraints:
         """Why a file is no cure for a newer release that lacks a Python name, though it may not need that name."""
         learned = self.learned
         for failing in learned.lacking_names.get(file.name, ()):
-            if file.version < failing.version and file.is_wheel and not file.is_installed:
+            if file.version < failing.version and not file.is_installed:
                 conflicts = (conflict for conflict in learned.by_file.get(failing, ()) if conflict.files[0] == failing)
                 faults = [fault for conflict in conflicts for fault in conflict.faults]
                 roles = {
@@ -161,6 +163,8 @@ class LinkConstraints:
                 }
                 if roles == {"side"} and not any(fault.is_native for fault in faults):
                     return Rejection.NOT_FOR_ONE_MODULE()
+                if roles and not file.is_binary:
+                    return Rejection.NOT_A_WHEEL()  # each older sdist would have to be run for its metadata
                 if roles and learned.linker.has_much_less_code(file, failing):
                     return Rejection.MUCH_LESS_CODE()
         return None

@@ -94,7 +94,7 @@ class ImportWalk:
         self, requested: Collection[str], vital: Collection[str] = (), of_code: Iterable[File] = ()
     ) -> Iterator[Fault]:
         """The faults and the warnings of all the roots, the gravest first. The `vital` packages must import too."""
-        packages = self._names.packages.values()
+        packages = self._names.users
         asked = [package for package in packages if package.name in requested]
         others = [package for package in packages if package.name not in requested]
         yield from self._walk("needed", ((p, path) for p in asked for path in needs_of(p).main))

@@ -45,7 +45,10 @@ class Unmet(NamedTuple):
 
 
 class Names:
-    """The names among some packages. `requires` also has those whose files cannot be seen, such as sdists."""
+    """The names among some packages. `requires` also has those whose files cannot be seen.
+
+    An sdist is among the `users` alone: what it will provide is not known.
+    """
 
     def __init__(
         self,
@@ -54,8 +57,9 @@ class Names:
         markers: Mapping[str, str],
         releases: Releases | None,
     ) -> None:
-        self.packages = {package.name: package for package in packages}
-        self.namespace, self.releases = Namespace(packages), releases
+        self.users = packages
+        self.packages = {package.name: package for package in packages if not package.listing.is_source}
+        self.namespace, self.releases = Namespace(self.packages.values()), releases
         self._requires, self._markers = requires, markers
 
     def unmet(self, user: Package, need: str, *, must_have_worked: bool = False) -> Unmet | None:
@@ -71,6 +75,8 @@ class Names:
             return None
         if provider is None:
             return self._absent_module(user, need, dropped[1] if dropped else 0)
+        if front := self._front_of(provider, user, need):
+            return Unmet(answer.name, front)
         # A package that cannot be seen may add a module to another's folder.
         is_certain = answer.presence is Presence.ABSENT and (":" in need or not self._unseen)
         if is_certain and not must_have_worked:
@@ -104,6 +110,14 @@ class Names:
         """A package's name, and those of all that it requires at any depth."""
         return reachable([user.name], self._requires)
 
+    def _front_of(self, provider: Package, user: Package, need: str) -> Package | None:
+        """The dependency that had a name before it left its code to the provider, as griffe did to griffelib."""
+        required = self._requires.get(user.name, ())
+        for other in filter(None, map(self.packages.get, () if provider.name in required else required)):
+            if is_named_like(other.name, needs.top_of(need)) and provider.name in self.dependencies(other):
+                return other if self.witness(user, other, need) else None
+        return None
+
     def _sample_with(self, provider: Package, need: str) -> Package | None:
         samples = self.releases.samples(provider) if self.releases else ()
         return next((release for release in samples if self.shows(release, need)), None)
@@ -120,7 +134,7 @@ class Names:
 
     @cached_property
     def _assigned(self) -> set[str]:
-        return {name for package in self.packages.values() for name in needs_of(package).assigned}
+        return {name for package in self.users for name in needs_of(package).assigned}
 
     @cached_property
     def _unseen(self) -> set[str]:

@@ -19,7 +19,7 @@ from abisolve.util.grouping import grouped
 def dropped_in_functions(names: Names, requested: Collection[str], mapper: Mapper = map) -> Iterator[Fault]:
     """A warning for each requested package and each dependency that has dropped a name which its functions use."""
     namespace = Namespace(names.packages.values(), Presence.MAYBE)
-    users = [package for package in names.packages.values() if package.name in requested]
+    users = [package for package in names.users if package.name in requested]
 
     def is_required(user: Package, need: str) -> bool:
         return any(owner.name in names.dependencies(user) for owner in namespace.owners(top_of(need)))

@@ -156,11 +156,9 @@ class Linker:
             first, second = self._opened([user, provider])
             return LinkReport(faults=tuple(judge_pair(self._context, first, second, earlier)))
 
-        if not (user.is_binary and provider.is_binary):
-            return ()
-        if again := [
-            found for fault in earlier if not fault.is_native for found in self.names.again(fault, user, provider)
-        ]:
+        of_names = (fault for fault in earlier if not fault.is_native)
+        again = [found for fault in of_names for found in self.names.again(fault, user, provider)]
+        if again or not (user.is_binary and provider.is_binary):
             return again
         earlier = [fault for fault in earlier if fault.is_native]
         subject = self._identities([user, provider]), earlier
@@ -168,10 +166,10 @@ class Linker:
         return self.pair(user, provider, earlier) if self._drops_a_label(faults, [user, provider]) else faults
 
     def probe(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
-        if not (user.is_binary and provider.is_binary):
-            return ()
         if not seen.fault.is_native:
             return self.names.again(seen.fault, user, provider)
+        if not (user.is_binary and provider.is_binary):
+            return ()
 
         def work() -> LinkReport:
             from abisolve.link.analysis.probes import probe_for
@@ -239,7 +237,9 @@ class Linker:
         return stem(module_path(path)) in {stem(module_path(other)) for other in self._objects(file)}
 
     def has_much_less_code(self, file: PackageFile, other: PackageFile) -> bool:
-        size, other_size = (self._repository.package(each).listing.python_bytes for each in (file, other))
+        size, other_size = (
+            code.listing.python_bytes if code else 0 for code in map(self._repository.code_of, (file, other))
+        )
         return 2 * size + _TRIFLING_BYTES < other_size
 
     def is_native(self, file: PackageFile) -> bool:
@@ -250,8 +250,8 @@ class Linker:
 
     @cached_method
     def import_role(self, file: PackageFile, path: str) -> ImportRole:
-        if path.endswith(".py"):
-            return self.names.import_role(file, path)
+        if not path or path.endswith(".py"):
+            return self.names.import_role(file, path) if path else "main"
         return self.environment([file], {}).roles(self.package(file)).failure_role(path)
 
     @cached_property

@@ -73,9 +73,9 @@ class NameJudge:
 
     def again(self, seen: Fault, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
         """A fault that was seen, if these releases of its two packages have it too."""
-        if seen.providers != (provider.name,) or not (user.is_wheel and provider.is_wheel):
+        first, second = map(self._repository.code_of, (user, provider))
+        if seen.providers != (provider.name,) or not (first and second and provider.is_wheel):
             return ()
-        first, second = self._packages([user, provider])
 
         def work() -> LinkReport:
             from abisolve.link.names.imports import fault_again
@@ -93,7 +93,7 @@ class NameJudge:
         from abisolve.facts.extract.syntax.imports import module_of
         from abisolve.link.names.unmet import needs_of
 
-        facts = needs_of(self._repository.package(file))
+        facts = needs_of(*self._packages([file]))
         is_gateway = file.name in self._requested and path in facts.gateways
         is_imported = self._scripts.imports(module_of(path).replace("/", "."))
         return "unguarded" if is_gateway or is_imported or path in facts.main else "side"
@@ -107,7 +107,7 @@ class NameJudge:
         from abisolve.link.names.imports import entries_of
         from abisolve.link.names.unmet import needs_of
 
-        facts, platform = needs_of(self._repository.package(file)), self._platform()
+        facts, platform = needs_of(*self._packages([file])), self._platform()
         mains = (f"/{main}" for main in facts.main)
         return f"/{path}" in breadth_first(mains, lambda entry: entries_of(facts, entry[1:], platform))
 
@@ -115,7 +115,7 @@ class NameJudge:
         from abisolve.facts.extract.names.module_names import ModuleNames
         from abisolve.facts.extract.syntax.imports import module_of
 
-        return file.is_wheel and self._repository.package(file).fact(ModuleNames, module_of(path)).kind != "absent"
+        return any(code.fact(ModuleNames, module_of(path)).kind != "absent" for code in self._packages([file]))
 
     @cached_property
     def _scripts(self) -> "Scripts":
@@ -124,7 +124,7 @@ class NameJudge:
         return Scripts(self._target.code, self._platform())
 
     def _packages(self, files: Iterable[PackageFile]) -> list[CandidatePackage]:
-        return [self._repository.package(file) for file in files if file.is_binary]
+        return list(filter(None, map(self._repository.code_of, files)))
 
     def _platform(self) -> int:
         from abisolve.facts.extract.names.platforms import platform_bit
