@@ -134,6 +134,7 @@ HIDDEN = {
     },
     "another module in its place": {
         "": "import importlib, sys\nsys.modules[__name__] = importlib.import_module('provider.a')",
+        "__init__.pyi": "x: int",
         "a.py": "globals()['KEPT'.lower()] = 1",
     },
 }

@@ -41,7 +41,7 @@ class LazyNames:
         self.served: set[str] = set()
         self.refused: set[str] = set()  # it has a message of its own for these, which it raises
         self.openness = Openness.CLOSED
-        self.forwards = False  # its `__getattr__` hands any name on
+        self.forwards = False  # its `__getattr__`, or the object in its place, hands any name on
         self.getters: dict[str, LazyNames] = {}  # the variables that hold a `__getattr__` which has been read
         self._parameter = ""
         self._qualified, self._prefix = "", ""  # a variable that holds the name after its module's, and what that adds
@@ -137,6 +137,7 @@ class LazyNames:
         """Note that the module puts another object in its place in `sys.modules`."""
         self._serve([value])
         has_table = isinstance(value, nodes.Call) and any(map(self._is_lazy_table, value.parts[1:]))
+        self.forwards |= not has_table
         self.widen(Openness.OPEN if has_table else Openness.OPAQUE)
 
     def _is_lazy_table(self, node: Node) -> bool:

@@ -292,6 +292,7 @@ class _Reader:
             return is_this_one
         # TensorFlow sets another module's `__all__`, to take its private names with a star.
         elif "__class__" in words or ("__all__" in words and isinstance(node.targets[0], nodes.Attribute)):
+            self._lazy.forwards = True
             self._lazy.widen(Openness.OPAQUE)
         return "__getattr__" in words
 

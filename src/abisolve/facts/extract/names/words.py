@@ -127,7 +127,8 @@ def _strings(contents: Contents) -> tuple[Container[str], bool]:
             for function in functions:
                 is_whole = function.startswith("_") and table.count(function) == 1
                 table = table.replace(function, "\0") if is_whole else table
-            return _Table(table, frozenset(functions)), True
+            # The members of an enum with no name are C strings.
+            return _Table(table, frozenset(functions).union(_C_STRING.findall(data))), True
     return "", False
 
 
@@ -143,7 +144,7 @@ def _stands_alone(contents: Contents, data: str) -> bool:
 @dataclass(frozen=True)
 class _Table:
     rest: str
-    functions: frozenset[str]
+    whole: frozenset[str]
 
     def __contains__(self, name: object) -> bool:
-        return name in self.functions or str(name) in self.rest
+        return name in self.whole or str(name) in self.rest
