@@ -73,6 +73,7 @@ MAIN = {"__init__.py": "from . import a, b", "a.py": "", "b.py": ""}
 MOVES = {
     "the provider goes back": Case([*libs(), app(OLD)], "lib=2"),
     "a module has gone": Case([*libs({"sub.py": ""}), app("import lib.sub")], "lib=2"),
+    "a module has left a project of another name": Case([*libs({"/other.py": ""}), app("import other")], "lib=2"),
     "an attribute has gone": Case([*libs(), app("import lib\nclass A:\n    x = lib.old")], "lib=2"),
     "the provider goes back, and not its user": Case([*libs(), app("", 1), app(OLD)], "lib=2"),
     "the user goes back": Case([*libs(), app(OLD, 1), app(NEW, 3)], "app=1", "app\nlib<3"),

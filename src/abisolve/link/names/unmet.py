@@ -163,7 +163,11 @@ class Names:
         sharing = self.namespace.owners(module.rpartition(".")[0]) if "." in module else ()
         for other in filter(None, map(self.packages.get, declared)):
             is_likely = other in sharing if sharing else is_named_like(other.name, module)
-            if is_likely and not other.listing.is_conda and self.witness(user, other, need):
+            if other.listing.is_conda:
+                continue
+            # With dates, one release tells. That is cheap enough to ask of any project: pymongo has `bson`.
+            is_worth_asking = is_likely or (not project and self.releases and self.releases.of_its_day(user, other))
+            if is_worth_asking and self.witness(user, other, need):
                 return Unmet(module, other)
         unseen = self._unseen.intersection(self.dependencies(user))
         if project and not any(is_named_like(name, project) for name in self._unseen):
