@@ -1,6 +1,6 @@
 """What a module is said to have, beside what a real import of it has."""
 
-import importlib
+import importlib.util
 import shutil
 import subprocess
 import sys
@@ -18,6 +18,8 @@ from abisolve.facts.store.database import Database
 from abisolve.link.names.lookup import Namespace, Presence
 from abisolve.model.facts import Metadata
 from abisolve.targets.hosts.this_machine import DiskObjects
+from kit.cython import cythonized
+from kit.native import SUFFIX
 
 SETTER = "import sys\ndef fill(cls):\n    setattr(sys.modules[cls.__module__], cls.__name__[:3].lower() + 't', 1)\n"
 FRAME = "import sys\ndef alias(f):\n    into = sys._getframe(1).f_globals\n    into[f.__name__ + 'pt'] = f\n"
@@ -225,6 +227,17 @@ def test_a_compiled_module_may_leave_its_names_to_a_library(install, tmp_path, i
     assert not really_has("vanished", "provider.fast")
     found = [namespace.find(f"provider.fast:{name}").presence for name in ("kept", "vanished")]
     assert found == ([Presence.MAYBE] * 2 if is_thin else [Presence.PRESENT, Presence.UNSEEN])
+
+
+def test_a_cython_module_has_the_names_in_its_string_table(install):
+    if sys.platform != "linux" or not shutil.which("cc") or not importlib.util.find_spec("Cython"):
+        pytest.skip("needs Linux, a C compiler and Cython")
+    source = "cpdef enum:\n    LEAF = 1\n" + "".join(f"def kept_{number}(argument): pass\n" for number in range(12))
+    module = cythonized("provider.table", source, {})
+    namespace = Namespace([install({"": "", f"table{SUFFIX}": module})])
+    for name in ("LEAF", "kept_11", "vanished"):
+        presence = namespace.find(f"provider.table:{name}").presence
+        assert presence is (Presence.PRESENT if really_has(name, "provider.table") else Presence.UNSEEN)
 
 
 LARGE = 200_000  # bytes. Work that grew with the square of this would take far too long
