@@ -47,7 +47,7 @@ def folder_of(stack):
     folder = ARGS.stacks / stack if stack in STACKS else ARGS.work / re.sub("[= ]+", "-", stack)[:100]
     if not folder.exists():
         cutoff = f"--exclude-newer={case['cutoff']}" if "cutoff" in case else CUTOFF
-        run(*UV, "venv", "--python", case["python"], folder)
+        run(*UV, "venv", "--no-python-downloads", "--python", case["python"], folder)
         if (done := run(*UV, "pip", "install", "-p", folder, cutoff, *case["requirements"])).code:
             shutil.rmtree(folder, ignore_errors=True)
             sys.exit(f"{stack} cannot be installed:\n{done.err}")
