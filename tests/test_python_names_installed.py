@@ -151,6 +151,12 @@ def test_a_repair_goes_back_no_further_than_the_name_asks(index, checked):
     assert checked(Environment("env", server, lint, BASE_3)).json["repair"].split()[-2:] == ["lint==1.0", "server==2.0"]
 
 
+def test_a_repair_builds_no_sdist(index, checked):
+    ran = Path("ran").absolute()
+    index.add(sdist("base", "2.5", files=buildable("base", prelude=f"open({str(ran)!r}, 'w')", version="2.5")))
+    assert (checked(Environment("env", WEB, BASE_3)).json["repair"].split()[-1], ran.exists()) == ("base==2.0", False)
+
+
 def test_an_install_keeps_the_imports_of_what_is_there(index, install):
     index.add(pure("modern", "1.0", "", ["base>=3"]), pure("site", "1.0", "", ["web"]))
     environment = Environment("env", pure("site", "1.0", "", ["web"]), WEB, BASE_1, AUDIO, TOOLS_81)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from abisolve.environment.inventory import Inventory
 from abisolve.files.inputs.requirements import RequirementsFile, parse_line
@@ -13,9 +14,10 @@ from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import InstallPlan, Provenance, RepairPlan
 from abisolve.model.request import LockRequest
 from abisolve.model.target import Target
-from abisolve.packages.repository import backend_choices
+from abisolve.packages.repository import Repository, backend_choices, open_repository
 from abisolve.packages.session import Session
 from abisolve.solve.limits import Limits, Range
+from abisolve.solve.linking.linker import Linker
 from abisolve.solve.on_top.fewest_changes import KeepingSolver
 from abisolve.solve.on_top.installed_torch import targets_beside
 from abisolve.solve.request_inputs import Inputs, Keeping, requirements_reader
@@ -23,6 +25,8 @@ from abisolve.solve.solver import Solved, or_raise
 from abisolve.solve.user_code import with_code_met
 from abisolve.targets.environment_folders import command_of
 from abisolve.util.grouping import grouped
+
+_NEAREST_RELEASES = 4
 
 
 def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequence[Fault]) -> RepairPlan | None:
@@ -53,11 +57,10 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
         # Where the backend's index cannot be reached, the usual ones may still have an extension that fits.
         with suppress(Refusal, AbisolveError):
             settled = backend_choices(session, sources, choice)[0]
-            solved = or_raise(with_code_met(KeepingSolver(session, inputs, settled).solve(Limits()), Limits()))
-            if floors := list(_floors(solved, faults, inventory)):
-                limits = Limits(floors)
-                with suppress(Refusal):
-                    solved = or_raise(with_code_met(KeepingSolver(session, inputs, settled).solve(limits), limits))
+            repository = open_repository(session, sources, settled, installed=inventory.packages.values())
+            floors = list(_floors(repository, settled, inventory, faults))
+            limits = Limits(floors, taken=None if native else ())  # no sdist is built, and so run, for a name
+            solved = or_raise(with_code_met(KeepingSolver(session, inputs, settled).solve(limits), limits))
             plan = solved.plan
             is_faulty = solved.assessment.errors or any(fault.is_native for fault in solved.solution.report.faults)
             if not (plan and plan.changes) or is_faulty:
@@ -71,21 +74,22 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
     return min(plans, key=lambda repair: len(repair.install.needing_permission()), default=None)
 
 
-def _floors(solved: Solved, faults: Sequence[Fault], inventory: Inventory) -> Iterator[Range]:
-    """A floor for each package that has gone back further than its Python names ask, only to replace less.
+def _floors(repository: Repository, target: Target, inventory: Inventory, faults: Sequence[Fault]) -> Iterator[Range]:
+    """How far each package may go back for its Python names: to the nearest release that does without them, if any.
 
-    A far older release among new packages is likely to fail in ways that the files do not show.
+    To replace less, a solve would go back years, to releases that fail among today's packages in other ways.
     """
-    installed = {name: package.file for name, package in inventory.packages.items()}
+    installed, names = inventory.packages, Linker(repository, target).names
     by_package = grouped((fault.package, fault) for fault in faults if fault.providers and not fault.is_native)
     for name, some in by_package.items():
-        if solved.linker and name in installed and (chosen := solved.files[name].version) < installed[name].version:
-            project, again = solved.repository.project(name), solved.linker.names.again
-            between = (v for v in project.versions if chosen < v < installed[name].version and not v.is_prerelease)
-            for file in filter(None, map(project.any_wheel, between)):
-                if not any(again(fault, file, solved.files[fault.providers[0]]) for fault in some):
-                    yield Range(name, f">={file.version}", "the repair")
+        if name in installed and (file := installed[name].file).source is not None:
+            project = repository.project(name)
+            earlier = (version for version in project.versions if version < file.version and not version.is_prerelease)
+            for other in islice(filter(None, map(project.any_wheel, earlier)), _NEAREST_RELEASES):
+                if not any(names.again(fault, other, installed[fault.providers[0]].file) for fault in some):
+                    file = other
                     break
+            yield Range(name, f">={file.version.public}", "the repair")
 
 
 def _by_url(plan: InstallPlan, solved: Solved) -> set[str]:
