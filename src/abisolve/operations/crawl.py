@@ -85,11 +85,10 @@ def crawl(request: CrawlRequest, progress: ProgressCallback | None = None) -> Cr
 
 def _look_up_names(files: Sequence[PackageFile], request: CrawlRequest, session: Session, result: CrawlResult) -> None:
     """Read the modules of these wheels from which the others take Python names, unless that was done for the same."""
-    newest = {file.name: file.version for file in sorted(files, key=lambda file: file.version)}
     jobs, marks = [], {}
     for package, names in names_asked_of([package_of(session, file) for file in files]):
-        job = CrawlJob(package.file, session.http.settings, False, names, package.file.version == newest[package.name])
-        marks[job.file] = hashlib.sha256(repr([reader_versions(), names, job.is_newest]).encode()).digest()
+        job = CrawlJob(package.file, session.http.settings, False, names)
+        marks[job.file] = hashlib.sha256(repr([reader_versions(), names]).encode()).digest()
         if archive_of(session, job.file).load(_LOOKED_UP) != marks[job.file]:
             jobs.append(job)
     for outcome in _run("looking up names", jobs, request, session, result):

@@ -4,7 +4,8 @@ A package has too many modules to index them all. So the index gets those that t
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from abisolve.facts.extract.names.module_names import ModuleNames
 from abisolve.facts.extract.names.module_needs import IF_ABSENT
@@ -12,23 +13,42 @@ from abisolve.facts.extract.names.needs import is_file, top_of
 from abisolve.link.names.lookup import Namespace, Presence
 from abisolve.link.names.unmet import needs_of
 from abisolve.model.package import CandidatePackage, Package
+from abisolve.model.requires_dist import requirements_on
+from abisolve.util.grouping import grouped
 
 
-def names_asked_of(packages: Sequence[CandidatePackage]) -> Iterator[tuple[CandidatePackage, tuple[str, ...]]]:
-    """Each package that has a top-level module from which any of them takes a name, with those names."""
-    by_top: dict[str, set[str]] = defaultdict(set)
-    for facts in map(needs_of, packages):
+class AskedNames(NamedTuple):
+    """The names that other packages take from one."""
+
+    all: tuple[str, ...] = ()
+    # Those that a lock is likely to need, and so are worth a search of the package if its modules do not show them.
+    likely: tuple[str, ...] = ()
+
+    def look_up(self, package: Package) -> None:
+        """Read the facts that they lead to."""
+        for names, presumed in ((self.all, Presence.MAYBE), (self.likely, None)):
+            list(map(Namespace([package], presumed).find, names))
+
+
+def names_asked_of(packages: Sequence[CandidatePackage]) -> Iterator[tuple[CandidatePackage, AskedNames]]:
+    """Each package from which another takes names. A package asks the releases that it admits, or else the newest."""
+    releases = grouped((package.name, package.file.version) for package in packages)
+    tops = dict.fromkeys((top, package.name) for package in packages for top in package.fact(ModuleNames).submodules)
+    owners = grouped(tops)
+    asked: dict[object, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
+    for user in packages:
+        facts = needs_of(user)
         entries = {entry.partition(" ")[0] for entries in facts.imports.values() for entry in entries}
-        taken = {name for entry in entries for name in entry.split(IF_ABSENT)}
-        for name in (name for name in taken.union(facts.in_functions) if not is_file(name)):
-            by_top[top_of(name)].add(name)
+        at_import = {name for entry in entries if not is_file(entry) for name in entry.split(IF_ABSENT)}
+        for top, names in grouped((top_of(name), name) for name in at_import.union(facts.in_functions)).items():
+            for project in owners.get(top, ()):
+                versions = set(releases[project])
+                stated = [requirement.specifier for requirement, _ in requirements_on(user.metadata, project)]
+                admitted = {version for specifier in stated for version in specifier.filter(versions)}
+                for version in admitted or {max(versions)}:
+                    asked[project, version][0].update(names)
+                if admitted and user.file.version == max(releases[user.name]):
+                    asked[project, max(admitted)][1].update(at_import.intersection(names))
     for package in packages:
-        if names := sorted(name for top in package.fact(ModuleNames).submodules for name in by_top.get(top, ())):
-            yield package, tuple(names)
-
-
-def look_up(package: Package, names: Iterable[str], *, is_newest: bool) -> None:
-    """Read the facts that these names need. An older release lacks many, so its other code is not searched."""
-    namespace = Namespace([package], None if is_newest else Presence.UNSEEN)
-    for name in names:
-        namespace.find(name)
+        if found := asked.get((package.name, package.file.version)):
+            yield package, AskedNames(*(tuple(sorted(names)) for names in found))

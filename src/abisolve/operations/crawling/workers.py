@@ -21,7 +21,7 @@ from abisolve.model.errors import AbisolveError, AccessError, InputError
 from abisolve.model.facts import READER_VERSIONS
 from abisolve.model.package_file import PackageFile
 from abisolve.model.urls import display
-from abisolve.operations.crawling.asked_names import look_up
+from abisolve.operations.crawling.asked_names import AskedNames
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
 from abisolve.packages.stored import StoredPackage
@@ -43,8 +43,7 @@ class CrawlJob:
     file: PackageFile
     network: NetworkSettings
     read_code: bool
-    names: tuple[str, ...] = ()  # in the second pass: the Python names to look up in it, and nothing else is read
-    is_newest: bool = False  # of its project's crawled releases
+    names: AskedNames | None = None  # in the second pass, which reads nothing else
     # A worker on this machine shares the cache and the credentials. One on a cluster gets neither.
     cache: Path | None = None
     credentials: Credentials | None = field(default=None, repr=False)
@@ -88,7 +87,7 @@ def read_everything(job: CrawlJob) -> CrawlOutcome:
         try:
             sha256 = wheel.archive.sha256()
             if job.names:
-                look_up(wheel, job.names, is_newest=job.is_newest)
+                job.names.look_up(wheel)
             else:
                 _read_facts(wheel, read_code=job.read_code)
             rows = session.database.values(wheel.archive.key)
