@@ -1,5 +1,6 @@
 """The files that the indexes and find-links offer for a project, best first."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from abisolve.model.urls import display, filename_of
 from abisolve.util.caching import cached_method
 from abisolve.util.grouping import grouped
 
+_USUAL_WHEEL = re.compile(r"[^t]-manylinux.*x86_64")  # the readers know the most about these
 Rank = tuple[bool, bool, int, BuildTag]
 LinkPages = Callable[[str], Iterable[str]]  # for a project, the URLs of pages or folders of links that may have it
 
@@ -148,7 +150,7 @@ class ProjectReleases:
         wheels = [found for found in links if found[0].endswith(".whl")]
         if not wheels:
             return None
-        filename, source, link = max(wheels, key=lambda found: ("linux" in found[0], found[0]))
+        filename, source, link = max(wheels, key=lambda found: (bool(_USUAL_WHEEL.search(found[0])), found[0]))
         stated = link.sha256, link.size, link.uploaded, link.yanked, link.metadata_sha256
         return PackageFile(link.url, self.name, version, filename, *stated, source=source)
 

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from abisolve.facts.store import codec
 from abisolve.facts.store.migration import migrated_record
@@ -41,6 +41,7 @@ class StoredPackage(ABC):
         self.facts_read: list[tuple[type, str]] = []  # those that this run has had to extract, each with its path
         self._reading: dict[str, Future[None]] = {}
         self._lock = threading.RLock()
+        self._slow_lock = threading.RLock()  # for the scan of its Python code, which must not hold up the other facts
 
     @property
     def name(self) -> str:
@@ -88,7 +89,10 @@ class StoredPackage(ABC):
             self._session.database.put(self._source_key, [(name, codec.pack(plain))])
             return record
 
-        return self._record(kind, read, name, kind() if extractor.is_optional else None)
+        if name in self._records:
+            return cast(Fact, self._records[name])
+        lock = self._slow_lock if extractor.scans_code and extractor.applies else self._lock
+        return self._record(kind, read, name, kind() if extractor.is_optional else None, lock)
 
     def object(self, path: str) -> ObjectFacts:
         if path not in self._objects:
@@ -165,14 +169,21 @@ class StoredPackage(ABC):
         except TypeError as error:
             raise InputError(f"a symbol index has an entry for {self.file} that is not valid") from error
 
-    def _record(self, kind: type[Fact], read: Callable[[], Fact], name: str = "", default: Fact | None = None) -> Fact:
+    def _record(
+        self,
+        kind: type[Fact],
+        read: Callable[[], Fact],
+        name: str = "",
+        default: Fact | None = None,
+        lock: threading.RLock | None = None,
+    ) -> Fact:
         """A record as it is stored, or else from `read`, which caches it.
 
         If the file cannot be fetched, the record of an earlier version of its extractor is used. Failing that,
         `default` is, but only for a file that a symbol index has.
         """
         name = name or kind.__name__
-        with self._lock:
+        with lock or self._lock:
             if self._stored(kind, name) is None:
                 try:
                     self._records[name] = read()

@@ -50,7 +50,7 @@ def rechecked(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def recorded(*arguments: P.args, **named: P.kwargs) -> T:
-        with _unrecorded():
+        with unrecorded():
             result = function(*arguments, **named)
         for reads in tuple(_recordings):
             reads.results[f"{function.__module__}:{function.__name__}"] = repr(result)
@@ -69,7 +69,7 @@ def stamp(path: str) -> str | None:
     """A value that changes when a file does, or the names in a folder. None if there is neither."""
     try:
         if os.path.isdir(path):
-            with _unrecorded():
+            with unrecorded():
                 return hashlib.sha256(repr(sorted(os.listdir(path))).encode()).hexdigest()
         status = os.stat(path)
     except (OSError, ValueError):
@@ -78,7 +78,8 @@ def stamp(path: str) -> str | None:
 
 
 @contextmanager
-def _unrecorded() -> Iterator[None]:
+def unrecorded() -> Iterator[None]:
+    """Record nothing of what this thread does in a block."""
     before, _thread.is_paused = getattr(_thread, "is_paused", False), True
     try:
         yield

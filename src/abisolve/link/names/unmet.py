@@ -28,6 +28,9 @@ class Releases(Protocol):
     def of_its_day(self, user: Package, provider: Package) -> Package | None:
         """The provider's newest release when the user's was published. None if that is not known."""
 
+    def has_moved_on(self, user: Package, provider: Package) -> bool:
+        """Whether the provider may be more than a patch release past that of the user's day. This reads no wheel."""
+
     def samples(self, provider: Package) -> Iterable[Package]:
         """A few others, from near and far."""
 

@@ -31,8 +31,10 @@ def dropped_in_functions(names: Names, requested: Collection[str], mapper: Mappe
         dropped: dict[Package, dict[str, tuple[str, Package]]] = {}
         for need in needs:
             presence, name, provider, _ = namespace.find(need)
-            is_suspect = presence <= Presence.UNSEEN and not names.is_assigned(name, user, provider)
-            if provider and is_suspect and (witness := names.witness(user, provider, need[: len(name)])):
+            if presence > Presence.UNSEEN or not provider or names.is_assigned(name, user, provider):
+                continue
+            has_moved_on = names.releases and names.releases.has_moved_on(user, provider)
+            if has_moved_on and (witness := names.witness(user, provider, need[: len(name)])):
                 if Version(witness.version) > (parse_version(provider.version) or Version("0")):
                     continue  # a name that is yet to come is mostly used after a test of the version, in some caller
                 if names.namespace.find(need).presence > Presence.UNSEEN:

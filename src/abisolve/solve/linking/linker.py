@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from abisolve.model.errors import AccessError
-from abisolve.model.faults import Fault, ImportRole, LinkReport, Unknown
+from abisolve.model.faults import Fault, ImportRole, LinkReport, Unknown, is_allowed
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.object_names import is_foreign, module_path, stem
 from abisolve.model.package import CandidatePackage, Package
@@ -90,7 +90,12 @@ class Linker:
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> LinkReport:
         """Judge these files as one environment. With `everything`, objects that nothing loads get a verdict too."""
-        return self.links(files, requires, everything).with_report(self.python_names(files, requires))
+        links = self.links(files, requires, everything)
+        # A solve will not keep these files. Their Python code need not be read, which for torch takes seconds.
+        binding = (fault for fault in links.faults if not is_allowed(fault, self._target.allow_unlinked))
+        if any(self.import_role(files[fault.package], fault.root) == "main" for fault in binding):
+            return links
+        return links.with_report(self.python_names(files, requires))
 
     def python_names(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
         """The part of `check` that is about Python code."""
@@ -117,6 +122,7 @@ class Linker:
             from abisolve.link.analysis.judge import judge
 
             packages = self._opened(binaries)
+            self.names.read_ahead(binaries)
             # In parallel, since the analysis would ask for them one by one.
             list(self._repository.session.lookups.map(read_applicable_facts, packages))
             return judge(self._context, packages, requires, asked, everything=everything)

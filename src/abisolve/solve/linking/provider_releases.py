@@ -33,6 +33,12 @@ class ProviderReleases:
             return provider
         return self._opened(file)
 
+    def has_moved_on(self, user: Package, provider: Package) -> bool:
+        self.questions[provider.name, user.name] = None
+        file, chosen = self._of_its_day(user.name, provider.name), self._files[provider.name].version
+        length = 3 if chosen.release[:2] == (0, 0) else 2
+        return file is None or file.version.release[:length] < chosen.release[:length]
+
     def samples(self, provider: Package) -> Iterator[Package]:
         self.questions[provider.name,] = None
         return filter(None, map(self._opened, self._samples(provider.name)))

@@ -28,6 +28,7 @@ class NameJudge:
         """`named` are the projects that the user asked for."""
         self._repository, self._target, self._cache, self._named = repository, target, cache, named
         self._requested = set(named)  # in any set so far
+        self._has_read_ahead = False
 
     def check(
         self,
@@ -70,6 +71,15 @@ class NameJudge:
             origins = self._repository.finder.locations.indexes, [file.source for file in files.values()]
             return self._cache.judged(f"the imports of {len(files)} packages", (subject, origins), work)
         return self._cache.judged(f"the imports of {len(files)} packages", subject, work, releases)
+
+    def read_ahead(self, files: Iterable[PackageFile]) -> None:
+        """Start to read the code of the first set's wheels, on other cores, while their links are judged."""
+        from abisolve.link.names.unmet import needs_of
+
+        if self._repository.read_ahead.is_on and not self._has_read_ahead:
+            self._has_read_ahead = True
+            for package in sorted(self._packages(files), key=lambda package: -package.listing.python_bytes):
+                self._repository.session.lookups.submit(needs_of, package)
 
     def again(self, seen: Fault, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
         """A fault that was seen, if these releases of its two packages have it too."""

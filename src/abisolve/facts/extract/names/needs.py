@@ -17,6 +17,7 @@ from abisolve.facts.extract.syntax.imports import files_of
 from abisolve.model.facts import MAX_SOURCE_BYTES
 from abisolve.model.package import Package
 from abisolve.util.graphs import reachable
+from abisolve.util.other_core import computed
 
 _TESTS = re.compile(r"/(?:tests|conftest\.py|test_\w+\.py|\w+_test\.py)(?:/|$)")
 _IMPORTABLE = re.compile(r"(?:\w+/)*\w+\.py")
@@ -26,6 +27,7 @@ _NOT_PRODUCT = re.compile(r"/(?:tests?|testing|examples?|demos?|benchmarks?|docs
 _PRIVATE = re.compile(r"/_(?!_init__)")
 _FOLDER = re.compile(r"[\w.-]+")
 _GATEWAY_SHARE = 4
+_WORTH_A_PROCESS = 2 << 20  # bytes of code, which take about as long as a child takes to start
 
 
 class PythonNeeds(NamedTuple):
@@ -55,10 +57,18 @@ def extract(contents: Contents) -> PythonNeeds:
     sizes = contents.files.file_sizes()
     paths = {path for path in contents.python_paths() if _IMPORTABLE.fullmatch(path) and not is_test(path)}
     listed = [path for path in sizes if path.endswith(".dist-info/entry_points.txt") and sizes[path] < MAX_SOURCE_BYTES]
-    sources = contents.files.read_files([*paths, *listed])
-    main = [name for name in main_modules(contents.package.name, sizes) if top_of(name) not in _standard_modules()]
-    found = needs_of(sources, _Layout(paths, sizes), main)
+
+    def arguments() -> tuple[list[tuple[str, bytes]], list[str], str]:
+        return list(contents.files.read_files([*paths, *listed])), list(sizes), contents.package.name
+
+    is_large = sum(sizes[path] for path in paths) > _WORTH_A_PROCESS
+    found = computed(_needs_of_package, arguments) if is_large else _needs_of_package(*arguments())
     return found._replace(on_path=frozenset(_on_path(contents.files)))
+
+
+def _needs_of_package(sources: Sequence[tuple[str, bytes]], paths: Sequence[str], project: str) -> PythonNeeds:
+    main = [name for name in main_modules(project, paths) if top_of(name) not in _standard_modules()]
+    return needs_of(sources, _Layout({path for path, _ in sources}, paths), main)
 
 
 def _on_path(files: Files) -> Iterator[str]:

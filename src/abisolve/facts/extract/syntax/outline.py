@@ -13,7 +13,7 @@ _SHORT_STRING = r"""(?:"(?!"")(?:[^"\\\n]++|\\.)*+"?|'(?!'')(?:[^'\\\n]++|\\.)*+
 # Code, with the first two quotes of a long string; then the rest of that string, or a comment.
 _CODE_AND_PROSE = re.compile(
     rf"""(?s)((?:[^"'#]++|{_SHORT_STRING})*+(?:""|'')?)"""
-    r"""(?:\#[^\n]*+|"(?:[^"\\]++|\\.|"(?!""))*+(?:\"{3})?|'(?:[^'\\]++|\\.|'(?!''))*+(?:'{3})?|\Z)"""
+    r"""(?:\#[^\n]*+|"(?:[^"]++|(?<=[^\\]\\)"|"(?!""))*+(?:\"{3})?|'(?:[^'\\]++|\\.|'(?!''))*+(?:'{3})?|\Z)"""
 )
 # A line break inside brackets, as far as the characters around it show.
 _UNFINISHED = r"[(\[{,\\+%|&=-]\n"
