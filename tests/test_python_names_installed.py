@@ -135,6 +135,16 @@ def test_a_check_waits_for_no_index(checked, monkeypatch):
         assert (checked(environment).code, time.monotonic() - start < 10) == (1, True)
 
 
+def test_an_offline_check_does_without_the_modules_that_were_not_read(index, checked):
+    lazy = "TABLE = {'y': 1}\ndef __getattr__(name):\n    return TABLE[name]"
+    releases = [pure("shop", f"{n}.0", year=2017 + n, one=code, two=code) for n, code in ((1, "x = 1"), (4, lazy))]
+    users = [pure(name, "1.0", f"from shop.{name} import x", ["shop"]) for name in ("one", "two")]
+    index.add(*releases, *users)
+    assert checked(Environment("env", users[0], releases[1])).code == 1
+    other = Environment("other", users[1], releases[1])
+    assert (checked(other, "--offline").code, checked(other).code) == (0, 1)
+
+
 def test_the_repair_mends(index, checked):
     """`app` fails in a module of `plots` that is obscure for anyone else."""
     app = pure("app", "1.0", "import plots.obscure", ["plots"])

@@ -15,6 +15,7 @@ from abisolve.facts.extract.names import needs
 from abisolve.facts.extract.names.module_needs import ANY_NAME
 from abisolve.facts.extract.names.needs import PythonNeeds
 from abisolve.link.names.lookup import Namespace, Presence
+from abisolve.model.errors import AccessError
 from abisolve.model.filenames import CONDA_PREFIX, parse_version
 from abisolve.model.package import Package
 from abisolve.model.requires_dist import requirements_of
@@ -36,6 +37,9 @@ class Releases(Protocol):
 
     def nearest(self, good: Package, bad: Package, is_good: Callable[[Package], bool]) -> tuple[Package, str]:
         """The last good release on the way to a bad one, and the requirement that keeps a project on its side."""
+
+    def do_without(self, name: str, error: AccessError) -> None:
+        """Raise the error with which a release of a project could not be read, unless the run may carry on."""
 
 
 class Unmet(NamedTuple):
@@ -98,7 +102,15 @@ class Names:
 
     def shows(self, release: Package, need: str) -> bool:
         """Whether a name is seen to be there with another release in the place of its project's."""
-        return self.namespace_with(release).find(need).presence is Presence.PRESENT
+        return self.presence_with(release, need) is Presence.PRESENT
+
+    def presence_with(self, release: Package, need: str) -> Presence:
+        try:
+            return self._namespace_with(release).find(need).presence
+        except AccessError as error:
+            assert self.releases is not None
+            self.releases.do_without(release.name, error)
+            return Presence.MAYBE
 
     def is_assigned(self, name: str, *nearest: Package | None) -> bool:
         """Whether some package sets a name or what holds it, or one of the `nearest` may set any name in its module."""
@@ -126,7 +138,7 @@ class Names:
         return next((release for release in samples if self.shows(release, need)), None)
 
     @cached_method
-    def namespace_with(self, release: Package) -> Namespace:
+    def _namespace_with(self, release: Package) -> Namespace:
         chosen = self.packages.get(release.name, release)
         if release.name in self.packages and chosen is release:
             return self.namespace

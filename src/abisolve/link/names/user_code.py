@@ -179,7 +179,7 @@ class CodeJudge:
         return gain
 
     def _loses(self, release: Package, need: str) -> bool:
-        return self._names.namespace_with(release).find(need).presence <= Presence.UNSEEN
+        return self._names.presence_with(release, need) <= Presence.UNSEEN
 
     @cached_method
     def _is_dead(self, path: str) -> bool:

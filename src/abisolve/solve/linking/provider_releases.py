@@ -110,7 +110,7 @@ class ProviderReleases:
         try:
             return self._repository.project(name)
         except AccessError as error:
-            self._do_without(error, file)
+            self.do_without(name, error)
             return None
 
     def _opened(self, file: PackageFile | None) -> Package | None:
@@ -123,12 +123,12 @@ class ProviderReleases:
         try:
             _ = package.listing, package.fact(ModuleNames)
         except AccessError as error:
-            self._do_without(error, self._files[file.name])
+            self.do_without(file.name, error)
             return None
         return package
 
-    def _do_without(self, error: AccessError, file: PackageFile) -> None:
+    def do_without(self, name: str, error: AccessError) -> None:
         """Carry on if the run is offline, or has the file without an index, as with an installed one. Else raise."""
-        if not isinstance(error, OfflineError) and file.source:
+        if not isinstance(error, OfflineError) and self._files[name].source:
             raise error
         self._repository.session.lacks_facts = True

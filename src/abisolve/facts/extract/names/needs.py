@@ -68,7 +68,7 @@ def extract(contents: Contents) -> PythonNeeds:
 
 def _needs_of_package(sources: Sequence[tuple[str, bytes]], paths: Sequence[str], project: str) -> PythonNeeds:
     main = [name for name in main_modules(project, paths) if top_of(name) not in _standard_modules()]
-    return needs_of(sources, _Layout({path for path, _ in sources}, paths), main)
+    return _needs_of_files(sources, _Layout({path for path, _ in sources}, paths), main)
 
 
 def _on_path(files: Files) -> Iterator[str]:
@@ -110,7 +110,7 @@ class _Layout:
         return next((path for path in paths if path in self.sources), None)
 
 
-def needs_of(sources: Iterable[tuple[str, bytes]], layout: _Layout, main: Sequence[str]) -> PythonNeeds:
+def _needs_of_files(sources: Iterable[tuple[str, bytes]], layout: _Layout, main: Sequence[str]) -> PythonNeeds:
     """The needs of some files, among which a list of entry points may be. `main` are dotted names."""
     graph: dict[str, dict[str, int]] = {}
     scripts: dict[str, str] = {}
