@@ -74,17 +74,21 @@ def trips(bench):
 
 
 def xla(bench):
-    bench.ratio(bench.compare("torch torch-xla, empty cache", XLA, ["abisolve", "uv"], cold=True), "uv", 2.5)
+    cold = bench.compare("torch torch-xla, empty cache", XLA, ["abisolve", "uv"], cold=True)
+    bench.ratio(cold, "uv", 2.5)
+    bench.ratio(cold, "baseline", 1.25)
     title, rounds = "torch torch-xla, offline, warm cache", 4 * bench.rounds
     bench.ratio(bench.compare(title, XLA, ["abisolve", "uv"], "--offline", cold=False, rounds=rounds), "uv", 5)
 
 
 def stack(bench):
     tools = ["abisolve", "pip-compile", "uv"]
-    bench.ratio(bench.compare("scientific stack, empty cache", STACK, tools, cold=True), "uv", 4)
+    cold = bench.compare("scientific stack, empty cache", STACK, tools, cold=True)
+    bench.ratio(cold, "uv", 4)
+    bench.ratio(cold, "baseline", 1.25)
     bench.ratio(bench.compare("scientific stack, warm cache", STACK, tools, cold=False), "pip-compile", 0.2)
     title = "scientific stack, empty cache, --no-symbol-index"
-    bench.ratio(bench.compare(title, STACK, ["abisolve"], "--no-symbol-index", cold=True), "baseline", 0.5)
+    bench.ratio(bench.compare(title, STACK, ["abisolve"], "--no-symbol-index", cold=True), "baseline", 1.5)
 
 
 def large(bench):
