@@ -75,6 +75,12 @@ def test_a_script_holds_its_provider_and_check_agrees(lib, lock, abisolve):
     assert lock("lib").pins == {"lib": "3.0"}
 
 
+def test_releases_with_no_wheel_do_not_hide_the_one_that_has_a_name(index, lock):
+    index.add(library("0.1", ""), library("1.0", "old"), sdist("lib", "1.1"), library("2.0", ""), library("3.0", ""))
+    write(train="from lib import old")
+    assert lock("lib", "--code", "train.py").pins == {"lib": "1.0"}
+
+
 def test_a_notebook_carries_on_after_a_failing_cell(lib, lock):
     cells = ["%matplotlib inline\nfrom lib import typo", "raise Stop", "x = = 1", "import lib", "lib.old"]
     Path("a.ipynb").write_text(json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell in cells]}))

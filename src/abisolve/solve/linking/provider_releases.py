@@ -85,12 +85,13 @@ class ProviderReleases:
 
     @cached_method
     def _samples(self, name: str) -> list[PackageFile]:
-        """The releases that are 1, 2, 4, 8 and so on before the chosen one, and then the oldest and the newest."""
+        """Of the releases with a wheel: the 1st, 2nd, 4th and so on before this one, the oldest and the newest."""
         project, chosen = self._project(name), self._files[name].version
-        older = [version for version in self._versions(name) if version < chosen]
-        newer = [version for version in self._versions(name) if version > chosen]
-        versions = [*(older[(1 << n) - 1] for n in range(len(older).bit_length())), *older[-1:], *newer[:1]]
-        return list(filter(None, map(project.any_wheel, dict.fromkeys(versions)))) if project else []
+        wheels = list(filter(None, map(project.any_wheel, self._versions(name)))) if project else []
+        older = [file for file in wheels if file.version < chosen]
+        newer = [file for file in wheels if file.version > chosen]
+        spread = (older[(1 << n) - 1] for n in range(len(older).bit_length()))
+        return list(dict.fromkeys([*spread, *older[-1:], *newer[:1]]))
 
     def _versions(self, name: str) -> list[Version]:
         """A project's final releases, the newest first."""
