@@ -143,6 +143,15 @@ def test_each_of_two_frameworks_has_its_own_extensions(check):
     }
 
 
+def test_verbose_sums_up_a_range_of_versions_even_before_a_refusal(index, lock):
+    index.add(*(wheel("addon", f"{number}.0", requires=[f"core>{number}0"]) for number in range(1, 6)), wheel("core"))
+    index.add(*(wheel("addon", f"{number}.0", yanked="oops") for number in (6, 7)))
+    assert [line for line in lock("addon", "-v").err.splitlines() if line.startswith("passed over")] == [
+        "passed over addon 6.0 and 7.0, such as 7.0: addon 7.0 was yanked (oops)",
+        "passed over addon 1.0 to 5.0 (5 versions), such as 5.0: it requires core>50, but no file meets that",
+    ]
+
+
 def test_verbose_tells_each_decision_and_then_each_request(cores, lock):
     cores.add(addon("1.0", "core_b"), wheel("addon", "2.0", requires=["core>9"]), wheel("addon", "3.0", yanked="oops"))
     url = cores.url.replace("://", "://user:hunter2@")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from functools import cache, partial
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -15,7 +16,7 @@ from abisolve.reporting.no_solution import who_requires
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Conflict, PackageSource, Selection
 from abisolve.resolve.reasons import Clash, Reason, Rejected, Reporter
-from abisolve.util.words import counted, listed
+from abisolve.util.words import counted, listed, version_range
 
 _log = logging.getLogger("abisolve.resolve")
 
@@ -25,23 +26,64 @@ def decision_log(repository: PackageSource) -> Reporter:
     return _LoggingReporter(repository) if _log.isEnabledFor(logging.INFO) else Reporter()
 
 
+class _Run(NamedTuple):
+    """Releases of one project that were passed over one after another. `why` is the reason against the first."""
+
+    name: str
+    kind: object
+    why: str
+    versions: list[Version]
+
+
 class _LoggingReporter(Reporter):
+    """Logs one line for each run of a project's releases that are passed over for the same kind of reason."""
+
     def __init__(self, repository: PackageSource) -> None:
         self._repository = repository
         self._tell = cache(partial(_log.info, "%s"))
+        self._passed_over: set[object] = set()
+        self._run: _Run | None = None
 
     def has_no_file(self, name: str, version: Version) -> None:
         why = self._repository.why_none(name, SpecifierSet(f"=={version}"))
-        self._tell(f"passed over {name} {version}: {worded(why)}")
+        text = worded(why)
+        self._add(name, version, text.replace(f"{name} {version}", ""), text)
 
     def passed_over(self, file: PackageFile, reason: Reason) -> None:
-        self._tell(f"passed over {file}: {_why(reason)}")
+        self._add(file.name, file.version, _kind(file, reason), _why(reason))
 
     def judged(self, selection: Selection, report: LinkReport) -> None:
+        self.flush()
         self._tell(f"judged {', '.join(map(str, selection.files.values()))}: {counted(len(report.faults), 'fault')}")
         versions = {name: file.release for name, file in selection.files.items()}
         for fault in most_telling(report.faults, 5):
             self._tell(f"  {selection.files[fault.package]}: {with_example(fault, versions)}")
+
+    def flush(self) -> None:
+        if run := self._run:
+            self._run, versions = None, sorted(set(run.versions))
+            example = f", such as {run.versions[0]}" if len(versions) > 1 else ""
+            self._tell(f"passed over {run.name} {version_range(list(map(str, versions)))}{example}: {run.why}")
+
+    def _add(self, name: str, version: Version, kind: object, why: str) -> None:
+        if (name, version, kind) in self._passed_over:
+            return
+        self._passed_over.add((name, version, kind))
+        if self._run and (self._run.name, self._run.kind) != (name, kind):
+            self.flush()
+        self._run = self._run or _Run(name, kind, why, [])
+        self._run.versions.append(version)
+
+
+def _kind(file: PackageFile, reason: Reason) -> object:
+    """What the reasons against two releases have in common, if one line will do for both."""
+    if isinstance(reason, Rejected):
+        return reason.reason.kind
+    if isinstance(reason, Conflict):
+        return tuple(file.name if other == file else other for other in reason.files)
+    if isinstance(reason, Clash):
+        return reason.requirement.name, reason.pinned
+    return reason.requirements[0].requirement.name
 
 
 def _why(reason: Reason) -> str:

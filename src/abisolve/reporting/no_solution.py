@@ -22,7 +22,7 @@ from abisolve.resolve.unsolvable import Hint, Unsolvable
 from abisolve.solve.conda.records import CondaUnsolvable
 from abisolve.solve.strategy_refusals import NoCondaSolution
 from abisolve.util.grouping import grouped
-from abisolve.util.words import counted, listed
+from abisolve.util.words import counted, listed, version_range
 
 _FILES_IN_DETAIL = 2
 _PROJECTS_IN_DETAIL = 4
@@ -160,9 +160,7 @@ def versions_of(files: Iterable[PackageFile]) -> str:
     """`torch 2.3.0 and 2.3.1`, or for many `torch 2.4.0 to 2.9.1 (11 versions)`."""
     files = list(files)
     versions = list(dict.fromkeys(file.release for file in sorted(files, key=lambda file: file.version)))
-    if len(versions) <= 3:
-        return f"{files[0].name} {listed(versions)}"
-    return f"{files[0].name} {versions[0]} to {versions[-1]} ({len(versions)} versions)"
+    return f"{files[0].name} {version_range(versions)}"
 
 
 def _block(headline: str, lines: Iterable[str]) -> str:

@@ -67,6 +67,9 @@ class Reporter:
     def judged(self, selection: Selection, report: LinkReport) -> None:
         """A whole set of files was judged."""
 
+    def flush(self) -> None:
+        """A solve has ended, so nothing more is to be waited for."""
+
 
 def walk(proof: DeadEnd) -> Iterator[Reason]:
     """A dead end and all the reasons behind it, each once."""

@@ -139,6 +139,9 @@ class WheelSolver:
             solution, pages, notices = self._search(problem, limits, linker, hints)
         except Refusal as refusal:
             return refusal
+        finally:
+            if self._reporter:
+                self._reporter.flush()
         self.repository.refuse_undated_indexes(solution.selection.files.values())
         assessment = self.assess(solution, linker)
         return Solved(

@@ -18,6 +18,11 @@ def some(items: Sequence[str], shown: int = 8) -> str:
     return ", ".join(items[:shown]) + (f" and {len(items) - shown} more" if len(items) > shown else "")
 
 
+def version_range(versions: Sequence[str]) -> str:
+    """Versions in their order: `2.3.0 and 2.3.1`, or for many `2.4.0 to 2.9.1 (11 versions)`."""
+    return listed(versions) if len(versions) <= 3 else f"{versions[0]} to {versions[-1]} ({len(versions)} versions)"
+
+
 def counted(number: int, noun: str) -> str:
     """A number with its noun: `1 file`, `2 files`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
