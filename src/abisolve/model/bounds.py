@@ -19,6 +19,7 @@ LOCKED = "locked"  # the manager will not upgrade the holder, so the holder's ne
 TRIAL = "trial"  # `--verify` found it
 SMOKE = "smoke"  # `--verify-with` found it
 CODE = "code"  # `--code` found it
+NO_FILE = "no-file"  # the manager has locked a later release, of which the target can install no file
 # These mark a source, and say which pages the user has allowed.
 PREBUILT = "prebuilt"
 PREBUILT_FROM = "prebuilt-from="  # and the name of a collection

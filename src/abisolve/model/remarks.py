@@ -29,6 +29,7 @@ class Cause(RemarkKind):
     DAMAGED = auto()
     OTHER_INTERPRETER = auto()
     OTHER_PYTHON_DLL = auto()
+    NO_FILE = auto()
     NEWER_MACOS = auto()
     NAMED_TWICE = auto()
     NO_ALTERNATIVE_LINKS = auto()

@@ -161,7 +161,7 @@ def _stated_metadata(locked: PinnedFiles) -> dict[str, Metadata]:
         """No index has a source tree that another requires, so the tree's requirements take its place."""
         for text in pin.requires:
             other = pins.get(project_of(text))
-            if other is None or not locked.files[other.name].is_tree:
+            if other is None or other.name in locked.lacking or not locked.files[other.name].is_tree:
                 yield text
             elif other.name not in seen:
                 yield from requires(other, seen | {other.name})

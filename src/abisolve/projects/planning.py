@@ -6,16 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from packaging.markers import Marker
 
-from abisolve.model.bounds import CODE, LOCKED, SMOKE, TRIAL, Bound, Changes, NotMoved
+from abisolve.model.bounds import CODE, LOCKED, NO_FILE, SMOKE, TRIAL, Bound, Changes, NotMoved
 from abisolve.model.faults import YOUR_CODE
 from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Cause
 from abisolve.projects.forecast import Forecast
+from abisolve.projects.lacking_files import bounds_for_files
 from abisolve.projects.loosest_bounds import lost_to_providers, needed_bounds, with_users
 from abisolve.projects.project import LockedEnvironment, Project
 
-_KNOWN_TAGS = {CODE, LOCKED, TRIAL, SMOKE}
+_KNOWN_TAGS = {CODE, LOCKED, NO_FILE, TRIAL, SMOKE}
 # By environment, the packages that the manager has been seen not to move beyond these files.
 Stuck = Mapping[str, Mapping[str, PackageFile]]
 
@@ -50,7 +51,9 @@ def plan_bounds(project: Project, stuck: Stuck, may_add: bool) -> Changes:
             held = {name: file for name, file in locked.by_name.items() if name in holders}
             held.update(stuck.get(locked.name, {}))
             limits = [Bound(name, f"<={file.release.partition('+')[0]}", file.is_conda) for name, file in held.items()]
-            for bound in needed_bounds(Forecast(project, locked, earlier), limits):
+            forecast = Forecast(project, locked, earlier)
+            for_links = needed_bounds(forecast, limits)
+            for bound in (*bounds_for_files(forecast, locked, earlier, [*limits, *for_links]), *for_links):
                 is_saving |= any(bound.name in f.providers for f in lost) and not bound.admits(
                     locked.by_name.get(bound.name)
                 )
@@ -94,7 +97,8 @@ def _outdated(project: Project, locked: LockedEnvironment, changes: Changes) -> 
 def outdated_with_users(project: Project, locked: LockedEnvironment) -> set[str]:
     """The packages of an environment's faults and those that depend on them, if they have newer releases."""
     newest = Forecast(project, locked).by_versions(())
-    names = with_users([file.name for file in locked.involved.values()], newest)
+    users = [user for name in locked.pinned.lacking for user in locked.users_of(name)]  # they may do without it now
+    names = with_users([*(file.name for file in locked.involved.values()), *users], newest)
     return {name for name, file in locked.by_name.items() if file.name in names and _differs(file, newest.files)}
 
 
@@ -120,7 +124,7 @@ def removable_bounds(project: Project, tags: Iterable[str] = ()) -> list[Bound]:
         script = re.split(r" (?:needs|imports|\(and) ", bound.reason)[0] if CODE in bound.tags else ""
         if script not in project.target.code.sources and os.path.isfile(script):
             return False
-        return bound.target == target and bound.tags <= {LOCKED, *tags, *([CODE] if project.target.code else [])}
+        return bound.target == target and bound.tags <= {LOCKED, NO_FILE, *tags, *[CODE] * bool(project.target.code)}
 
     return list(filter(is_removable, project.manager.bounds()))
 
@@ -130,20 +134,14 @@ def with_scope(bound: Bound, project: Project, locked: LockedEnvironment) -> Bou
     manager, stored = project.manager, locked.pinned.stored
     pin = next((pin for pin in stored.pins if pin.name == bound.name), None)
     target = manager.target_tag(project.target.interpreter)
-    bound = bound._replace(environment=locked.name, target=target, marker=manager.marker_for(pin))
+    bound = bound._replace(environment=locked.name, target=target, marker=bound.marker or manager.marker_for(pin))
     # Where the lock has other releases of the holder for other targets, nothing is known of those.
     holder = normal_name(bound.holder.name) if bound.holder else None
     if len({version.partition("+")[0] for name, version in stored.releases if name == holder}) > 1:
-        return for_target_alone(bound, project)
+        return project.for_target_alone(bound)
     if bound.is_dependency and not (bound.is_imported or bound.tags & {TRIAL, SMOKE} or manager.has_environments):
         return bound._replace(marker=f"sys_platform == '{project.target.markers['sys_platform']}'")  # a library
     return bound
-
-
-def for_target_alone(bound: Bound, project: Project) -> Bound:
-    """A bound with a marker for the target's Python and system."""
-    marker = " and ".join(f"{key} == '{project.target.markers[key]}'" for key in ("python_version", "sys_platform"))
-    return bound if project.manager.has_environments or bound.url else bound._replace(marker=marker)
 
 
 def one_per_package(bounds: Iterable[Bound]) -> list[Bound]:

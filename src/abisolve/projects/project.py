@@ -8,12 +8,13 @@ from typing import NamedTuple
 from abisolve.index.sources import Sources
 from abisolve.managers import format_of
 from abisolve.managers.base import Manager
-from abisolve.model.bounds import Changes
+from abisolve.model.bounds import Bound, Changes
 from abisolve.model.errors import AccessError
 from abisolve.model.faults import Assessment, Fault
 from abisolve.model.filenames import split_conda_filename
+from abisolve.model.metadata_overrides import project_of
 from abisolve.model.package_file import FileKind, PackageFile
-from abisolve.model.remarks import Remark
+from abisolve.model.remarks import Cause, Remark
 from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, read_combinations
@@ -35,8 +36,13 @@ class LockedEnvironment(NamedTuple):
     @property
     def by_name(self) -> dict[str, PackageFile]:
         """Its packages, by their names in the manifest. A folder has no version to bound, and is left out."""
-        files = self.pinned.files.values()
-        return {name_of(file): file for file in files if file.kind is not FileKind.CONDA_COMPANION and not file.is_tree}
+        files = (file for name, file in self.pinned.files.items() if name in self.pinned.lacking or not file.is_tree)
+        return {name_of(file): file for file in files if file.kind is not FileKind.CONDA_COMPANION}
+
+    def users_of(self, name: str) -> list[str]:
+        """Those of its packages that the lock shows to require one."""
+        pins = (pin for pin in self.pinned.stored.pins if pin.name in self.pinned.files)
+        return [pin.name for pin in pins if name in map(project_of, pin.requires)]
 
     @property
     def involved(self) -> dict[str, PackageFile]:
@@ -73,6 +79,7 @@ class Project:
         found = []
         for pinned in read_combinations(path, text, chosen, self.session, self.sources, self.target):
             assessment = assess_pinned(pinned._replace(lost={*pinned.lost, *self.given_up}))
+            assessment = _with_lacking_files(assessment, pinned)
             name = pinned.combination.groups[0] if self.manager.has_environments else ""
             found.append(LockedEnvironment(name, pinned, assessment, self.to_mend(assessment)))
         self.environments = found
@@ -81,9 +88,22 @@ class Project:
         """The faults that make `check` fail, and that other versions might mend."""
         return [*assessment.errors, *(assessment.lost if self.sources.settings.strict else ())]
 
+    def for_target_alone(self, bound: Bound) -> Bound:
+        """A bound with a marker for the target's Python and system."""
+        marker = " and ".join(f"{key} == '{self.target.markers[key]}'" for key in ("python_version", "sys_platform"))
+        return bound if self.manager.has_environments or bound.url else bound._replace(marker=marker)
+
     def has_project(self, index: str, name: str) -> bool:
         """Whether a URL, taken as an index, has a page for a project. One that cannot be asked may well have."""
         try:
             return self.session.pages.project(self.session.http.location(index), name).status != HTTPStatus.NOT_FOUND
         except AccessError:
             return True
+
+
+def _with_lacking_files(assessment: Assessment, pinned: PinnedFiles) -> Assessment:
+    """An assessment with a fault, and no doubt, for each pin that has no file for the target."""
+    cause = Cause.NO_FILE(target=str(pinned.target.interpreter))
+    faults = [Fault(name, "", str(pinned.files[name]), (name,), cause=cause) for name in pinned.lacking]
+    unknown = tuple(doubt for doubt in assessment.report.unknown if doubt.package not in pinned.lacking)
+    return assessment._replace(report=assessment.report._replace(unknown=unknown), errors=[*assessment.errors, *faults])

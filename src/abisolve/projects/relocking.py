@@ -7,7 +7,7 @@ from pathlib import Path
 
 from abisolve.model.bounds import Changes
 from abisolve.model.errors import NoSolutionError, Refusal
-from abisolve.projects.planning import for_target_alone, outdated_with_users
+from abisolve.projects.planning import outdated_with_users
 from abisolve.projects.project import Project
 
 _CANNOT_LOCK = (NoSolutionError, Refusal)  # the manager has failed, or has taken packages from other sources
@@ -57,7 +57,7 @@ def apply(project: Project, changes: Changes) -> None:
             _relock_with(project, changes)
         except _CANNOT_LOCK:
             # The manager locks for every Python and system, and another of them may need what a bound rules out.
-            narrow = [for_target_alone(bound, project) for bound in changes.added]
+            narrow = list(map(project.for_target_alone, changes.added))
             if narrow == list(changes.added):
                 raise
             snapshot.restore()

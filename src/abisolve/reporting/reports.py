@@ -7,6 +7,7 @@ from dataclasses import replace
 from abisolve.model import results
 from abisolve.model.errors import NoSolutionError
 from abisolve.model.faults import YOUR_CODE, Assessment, Basis, Fault, ObjectVerdict, most_telling
+from abisolve.model.remarks import Cause
 from abisolve.model.target import Target
 from abisolve.reporting.fault_messages import fault_details, fault_summary, published, with_example
 from abisolve.reporting.system_requirements import install_advice, install_commands, system_lines
@@ -176,4 +177,6 @@ def _explanations(assessment: Assessment) -> Iterator[str]:
             lines.append(f"also failing: {some(others)}")
         bases = {fault.basis for fault in faults if fault.is_native}
         outcome = next((words for basis, words in _OUTCOMES.items() if basis in bases), "does not import")
+        if any(fault.cause and fault.cause.kind is Cause.NO_FILE for fault in faults):
+            outcome = "cannot be installed"
         yield "\n  ".join([f"{_title(assessment, name)} {outcome}:", *lines])

@@ -102,6 +102,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Cause.DAMAGED: "cannot be loaded: {reason}".format,
     Cause.OTHER_INTERPRETER: "is for another interpreter, and the package imports it".format,
     Cause.OTHER_PYTHON_DLL: "needs {name}, which belongs to another version of Python".format,
+    Cause.NO_FILE: "has no file for {target}".format,
     Cause.NEWER_MACOS: "was built for macOS {built_for}, so it may use what macOS {target} lacks".format,
     Cause.NAMED_TWICE: "has a duplicate {command} for {name}, which macOS {release} refuses".format,
     Cause.NO_ALTERNATIVE_LINKS: "is one of {count} that its code chooses from, and none of them links".format,

@@ -23,7 +23,7 @@ from abisolve.files.lockfile.note_syntax import built_against
 from abisolve.files.lockfile.pip_report import read_plan
 from abisolve.files.lockfile.requirements_txt import read_requirements
 from abisolve.index.sources import Route, Sources
-from abisolve.managers import format_of
+from abisolve.managers import format_of, is_project_lock
 from abisolve.model.errors import AbisolveError, InputError, NoSolutionError
 from abisolve.model.facts import Metadata
 from abisolve.model.faults import Assessment, LinkReport, Unknown, with_code_errors
@@ -61,6 +61,7 @@ class PinnedFiles(NamedTuple):
     conda_requires: Mapping[str, Sequence[str]] = {}
     stored: StoredLock = StoredLock()
     combination: Combination = Combination()
+    lacking: Collection[str] = ()  # the pins with no file for the target. Among the files, they are unlocated trees
 
 
 def read_subject(request: CheckRequest) -> str:
@@ -94,6 +95,9 @@ def find_pinned(
         raise InputError(f"--extra and --group choose within a pylock.toml, or the lock of {tools}")
     else:
         found, choices = [_files_of(_as_lock(request, text, target), subject, session, sources, target)], ""
+    if lacking := dict.fromkeys(str(pinned.files[name]) for pinned in found for name in pinned.lacking):
+        hint = "`abisolve fix` finds a release that has one" if is_project_lock(path) else None
+        raise NoSolutionError(f"{subject} has no file of {listed(list(lacking))} for {target.interpreter}", hint)
     if not any(pinned.files or pinned.stored.is_plan for pinned in found) and not (may_be_empty or read_headers(text)):
         raise InputError(f"there is nothing to check: {subject} has no package for {target.interpreter}{choices}")
     return found, notices
@@ -131,6 +135,7 @@ def _files_of(
     files: dict[str, PackageFile] = {}
     pins = {pin.name: pin for pin in stored.pins if not stored.requirements or may_hold(pin.marker, target.markers)}
     requires: Mapping[str, Sequence[str]] = {}
+    lacking: list[str] = []
     if stored.conda:
         from abisolve.solve.conda.prefix import Prefix  # most locks have no conda packages
 
@@ -150,11 +155,13 @@ def _files_of(
         for pin in stored.pins:
             if pin.source is not None and not any(artifact.url for artifact in pin.artifacts):
                 repository.expect(pin.name, SpecifierSet(f"==={pin.version}"))
-        found = {pin.name: _best_artifact(pin, repository, target, subject) for pin in stored.pins}
+        best = {pin.name: _best_artifact(pin, repository, target, subject) for pin in stored.pins}
+        found = {pin.name: best[pin.name] or _unlocated(pin) for pin in stored.pins}
+        lacking = [name for name, file in best.items() if file is None]
     lost = {(name, path) for name, pin in pins.items() for path in pin.subjects(NoteKind.LOST)}
     if files:  # conda's torch is of no backend of PyTorch's index
         target = target.with_backend(None)
-    return PinnedFiles(target, repository, files | found, lost, requires, stored)
+    return PinnedFiles(target, repository, files | found, lost, requires, stored, lacking=lacking)
 
 
 def _with_locked_backend(target: Target, torch: LockedPin | None, session: Session, sources: Sources) -> Target:
@@ -314,13 +321,17 @@ def _pinned_file(line: RequirementLine, repository: Repository) -> PackageFile:
     )
 
 
-def _best_artifact(pin: LockedPin, repository: Repository, target: Target, subject: object) -> PackageFile:
-    """The file that an installer would take for the target, among those that a lock lists."""
+def _unlocated(pin: LockedPin) -> PackageFile:
+    """What stands for a pin of which nothing can be read."""
     version = parse_version(str(pin.version)) or Version("0")
+    return PackageFile(f"tree:{pin.name}", pin.name, version, pin.name, kind=FileKind.UNLOCATED_TREE)
+
+
+def _best_artifact(pin: LockedPin, repository: Repository, target: Target, subject: object) -> PackageFile | None:
+    """The file that an installer would take for the target, among those that a lock lists. None if none will do."""
+    version = (tree := _unlocated(pin)).version
     if not pin.artifacts and pin.source is None:
-        url = repository.session.http.location(pin.tree) if pin.tree else f"tree:{pin.name}"
-        kind = FileKind.TREE if pin.tree else FileKind.UNLOCATED_TREE
-        return PackageFile(url, pin.name, version, pin.name, kind=kind)
+        return replace(tree, url=repository.session.http.location(pin.tree), kind=FileKind.TREE) if pin.tree else tree
     ranked = []
     for artifact in pin.artifacts:
         is_wheel = artifact.filename.endswith(".whl")
@@ -328,7 +339,7 @@ def _best_artifact(pin: LockedPin, repository: Repository, target: Target, subje
         if not isinstance(rank, Rejection):
             ranked.append(((is_wheel, *rank), artifact))
     if pin.artifacts and not ranked:
-        raise NoSolutionError(f"{subject} has no file of {pin.name} {version} for {target.interpreter}")
+        return None
     best = max(ranked, key=lambda pair: pair[0])[1] if ranked else None
     if best and best.url:
         url = repository.session.http.location(best.url)
@@ -337,6 +348,8 @@ def _best_artifact(pin: LockedPin, repository: Repository, target: Target, subje
     # The lock gives no URL, so the file is looked up on the indexes: by its name and hash, if the lock has those.
     offered = repository.project(pin.name).of_any_date(version)
     if not offered:
+        if best is None and version in repository.versions(pin.name):
+            return None
         why = repository.why_none(pin.name, SpecifierSet(f"=={version}"))
         raise UnavailableRelease(str(subject), f"{pin.name} {version}", why)
     if best is None:
