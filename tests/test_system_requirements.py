@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from abisolve.targets import target_choice
-from kit.native import module
+from kit.native import library, module
 from kit.wheels import package
 
 PLATFORM = "--platform", f"manylinux_2_28_{platform.machine()}"
@@ -36,9 +36,32 @@ def test_the_list_is_whole_and_says_nothing_of_this_host(index, lock):
     assert set(dnf[3:]) == {"unixODBC", *(f"{soname}()(64bit)" for soname in sonames)}
     (unknown,) = (line for line in outcome.err.splitlines() if "no apt package is known" in line)
     assert all(soname in unknown for soname in sonames)
-    assert "for libcuda.so.1, install NVIDIA's driver" in outcome.err
+    (driver,) = (line for line in outcome.err.splitlines() if "libcuda" in line or "driver" in line)
+    assert driver == "  a GPU needs NVIDIA's driver (libcuda.so.1, for app)"
     assert "host" not in outcome.err
     assert "dnf install" in lock("app", *PLATFORM, "--strict").err
+
+
+def test_a_package_that_chooses_among_versions_of_ffmpeg_needs_any(index, lock):
+    builds = {}
+    for version in (6, 7):
+        name, needs = f"libtorchcodec{version}.so", [f"libavcodec.so.{54 + version}", f"libavutil.so.{52 + version}"]
+        builds[f"torchcodec/{name}"] = library(name, "decode", needs=needs)
+    index.add(package("torchcodec", files=builds))
+    outcome = lock("torchcodec", *PLATFORM)
+    assert (
+        "system requirement: FFmpeg (for torchcodec)\n  to install with apt: apt-get install -y ffmpeg\n" in outcome.err
+    )
+    assert "libav" not in outcome.err + outcome.text
+    assert "only FFmpeg" not in outcome.err
+
+
+@pytest.mark.parametrize(("number", "is_debians"), [(59, True), (61, False)])
+def test_a_package_for_one_version_of_ffmpeg_names_it(index, lock, number, is_debians):
+    needing(index, f"libavcodec.so.{number}", f"libavformat.so.{number}")
+    said = lock("app", *PLATFORM).err
+    assert f"FFmpeg {number - 54} (for app)" in said
+    assert ("only FFmpeg 7 will do for app, and Debian 12 has 5" not in said) == is_debians
 
 
 @pytest.mark.parametrize(

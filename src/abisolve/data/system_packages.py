@@ -1,9 +1,11 @@
 """Which package of a system holds a library that wheels often leave to the system."""
 
+import re
 from fnmatch import fnmatchcase
 
 from abisolve.model.object_names import library_name, stem
 
+DEBIAN, DEBIANS_FFMPEG = "Debian 12", 5  # the system whose names for apt these are
 # By soname: the package for apt, and that for dnf. apk needs no names, since it installs by soname.
 _PACKAGES = {
     "libGL.so.1": ("libgl1", "mesa-libGL"),
@@ -19,6 +21,7 @@ _PACKAGES = {
     "libdrm.so.2": ("libdrm2", "libdrm"),
     "libdrm_amdgpu.so.1": ("libdrm-amdgpu1", "libdrm"),
     "libva.so.2": ("libva2", "libva"),
+    "libva-drm.so.2": ("libva-drm2", "libva"),
     "libICE.so.6": ("libice6", "libICE"),
     "libSM.so.6": ("libsm6", "libSM"),
     "libX11.so.6": ("libx11-6", "libX11"),
@@ -32,14 +35,30 @@ _PACKAGES = {
     "libXft.so.2": ("libxft2", "libXft"),
     "libXi.so.6": ("libxi6", "libXi"),
     "libXinerama.so.1": ("libxinerama1", "libXinerama"),
+    "libXmu.so.6": ("libxmu6", "libXmu"),
     "libXrandr.so.2": ("libxrandr2", "libXrandr"),
     "libXrender.so.1": ("libxrender1", "libXrender"),
+    "libXss.so.1": ("libxss1", "libXScrnSaver"),
     "libXt.so.6": ("libxt6", "libXt"),
     "libXtst.so.6": ("libxtst6", "libXtst"),
     "libXxf86vm.so.1": ("libxxf86vm1", "libXxf86vm"),
     "libxcb.so.1": ("libxcb1", "libxcb"),
     "libxcb-cursor.so.0": ("libxcb-cursor0", "xcb-util-cursor"),
     "libxcb-dri3.so.0": ("libxcb-dri3-0", "libxcb"),
+    "libxcb-glx.so.0": ("libxcb-glx0", "libxcb"),
+    "libxcb-icccm.so.4": ("libxcb-icccm4", "xcb-util-wm"),
+    "libxcb-image.so.0": ("libxcb-image0", "xcb-util-image"),
+    "libxcb-keysyms.so.1": ("libxcb-keysyms1", "xcb-util-keysyms"),
+    "libxcb-randr.so.0": ("libxcb-randr0", "libxcb"),
+    "libxcb-render.so.0": ("libxcb-render0", "libxcb"),
+    "libxcb-render-util.so.0": ("libxcb-render-util0", "xcb-util-renderutil"),
+    "libxcb-shape.so.0": ("libxcb-shape0", "libxcb"),
+    "libxcb-shm.so.0": ("libxcb-shm0", "libxcb"),
+    "libxcb-sync.so.1": ("libxcb-sync1", "libxcb"),
+    "libxcb-util.so.1": ("libxcb-util1", "xcb-util"),
+    "libxcb-xfixes.so.0": ("libxcb-xfixes0", "libxcb"),
+    "libxcb-xinerama.so.0": ("libxcb-xinerama0", "libxcb"),
+    "libxcb-xkb.so.1": ("libxcb-xkb1", "libxcb"),
     "libxkbcommon.so.0": ("libxkbcommon0", "libxkbcommon"),
     "libxkbcommon-x11.so.0": ("libxkbcommon-x11-0", "libxkbcommon-x11"),
     "libxkbfile.so.1": ("libxkbfile1", "libxkbfile"),
@@ -53,6 +72,8 @@ _PACKAGES = {
     "libgmodule-2.0.so.0": ("libglib2.0-0", "glib2"),
     "libgobject-2.0.so.0": ("libglib2.0-0", "glib2"),
     "libgthread-2.0.so.0": ("libglib2.0-0", "glib2"),
+    "libatk-1.0.so.0": ("libatk1.0-0", "atk"),
+    "libatk-bridge-2.0.so.0": ("libatk-bridge2.0-0", "at-spi2-atk"),
     "libgtk-3.so.0": ("libgtk-3-0", "gtk3"),
     "libgdk-3.so.0": ("libgtk-3-0", "gtk3"),
     "libgdk_pixbuf-2.0.so.0": ("libgdk-pixbuf-2.0-0", "gdk-pixbuf2"),
@@ -67,6 +88,12 @@ _PACKAGES = {
     "libpangocairo-1.0.so.0": ("libpangocairo-1.0-0", "pango"),
     "libpangoft2-1.0.so.0": ("libpangoft2-1.0-0", "pango"),
     "libpng16.so.16": ("libpng16-16", "libpng"),
+    "libheif.so.1": ("libheif1", "libheif"),
+    "libjpeg.so.62": ("libjpeg62-turbo", "libjpeg-turbo"),
+    "libturbojpeg.so.0": ("libturbojpeg0", "turbojpeg"),
+    "libwebp.so.7": ("libwebp7", "libwebp"),
+    "libopenslide.so.0": ("libopenslide0", "openslide"),
+    "libgeos_c.so.1": ("libgeos-c1v5", "geos"),
     "libvips.so.42": ("libvips42", "vips"),
     "libzbar.so.0": ("libzbar0", "zbar"),
     "libcups.so.2": ("libcups2", "cups-libs"),
@@ -77,8 +104,12 @@ _PACKAGES = {
     "libnssutil3.so": ("libnss3", "nss-util"),
     "libsmime3.so": ("libnss3", "nss"),
     "libasound.so.2": ("libasound2", "alsa-lib"),
+    "libjack.so.0": ("libjack-jackd2-0", "jack-audio-connection-kit"),
+    "libopus.so.0": ("libopus0", "opus"),
     "libportaudio.so.2": ("libportaudio2", "portaudio"),
     "libpulse.so.0": ("libpulse0", "pulseaudio-libs"),
+    "libpulse-mainloop-glib.so.0": ("libpulse-mainloop-glib0", "pulseaudio-libs-glib2"),
+    "libpulse-simple.so.0": ("libpulse0", "pulseaudio-libs"),
     "libsndfile.so.1": ("libsndfile1", "libsndfile"),
     "libsox.so.3": ("libsox3", "sox"),
     "libatomic.so.1": ("libatomic1", "libatomic"),
@@ -96,6 +127,7 @@ _PACKAGES = {
     "libmlx5.so.1": ("ibverbs-providers", "libibverbs"),
     "librdmacm.so.1": ("librdmacm1", "librdmacm"),
     "libmpi.so.40": ("libopenmpi3", "openmpi"),
+    "libarchive.so.13": ("libarchive13", "libarchive"),
     "libbz2.so.1.0": ("libbz2-1.0", "bzip2-libs"),
     "liblz4.so.1": ("liblz4-1", "lz4-libs"),
     "liblzma.so.5": ("liblzma5", "xz-libs"),
@@ -105,6 +137,8 @@ _PACKAGES = {
     "libcrypt.so.1": ("libcrypt1", "libxcrypt-compat"),
     "libcrypto.so.3": ("libssl3", "openssl-libs"),
     "libssl.so.3": ("libssl3", "openssl-libs"),
+    "libsasl2.so.2": ("libsasl2-2", "cyrus-sasl-lib"),
+    "libsodium.so.23": ("libsodium23", "libsodium"),
     "libcurl.so.4": ("libcurl4", "libcurl"),
     "libgssapi_krb5.so.2": ("libgssapi-krb5-2", "krb5-libs"),
     "libkrb5.so.3": ("libkrb5-3", "krb5-libs"),
@@ -115,8 +149,10 @@ _PACKAGES = {
     "libmagic.so.1": ("libmagic1", "file-libs"),
     "libmariadb.so.3": ("libmariadb3", "mariadb-connector-c"),
     "libodbc.so.2": ("libodbc2", "unixODBC"),
+    "libodbcinst.so.2": ("libodbcinst2", "unixODBC"),
     "libpq.so.5": ("libpq5", "libpq"),
     "libsqlite3.so.0": ("libsqlite3-0", "sqlite-libs"),
+    "libpci.so.3": ("libpci3", "pciutils-libs"),
     "libpcsclite.so.1": ("libpcsclite1", "pcsc-lite-libs"),
     "libtinfo.so.6": ("libtinfo6", "ncurses-libs"),
     "libudev.so.1": ("libudev1", "systemd-libs"),
@@ -127,18 +163,24 @@ _PACKAGES = {
 }
 # The Visual C++ Redistributable. Nearly every Windows machine has it, and a fresh one or a container does not.
 ASSUMED_ON_WINDOWS = ("msvcp140.dll", "msvcp140_*.dll", "vcomp140.dll", "concrt140.dll", "vcruntime140_threads.dll")
+GPU_DRIVER = "NVIDIA's driver"
 # What to install for libraries that no one package gives on all systems, with the patterns of their sonames.
 _PRODUCTS = {
-    "NVIDIA's driver": ["libcuda.so*", "libnvidia-*", "libnvcuvid.so*", "nvcuda.dll", "nvml.dll", "nvcuvid.dll"],
+    GPU_DRIVER: ["libcuda.so*", "libnvidia-*", "libnvcuvid.so*", "nvcuda.dll", "nvml.dll", "nvcuvid.dll"],
     "TensorRT": ["libnvinfer*", "libnvonnxparser*"],
     "FFmpeg": ["libav[cdfu]*", "libswresample.*", "libswscale.*", "av[cdfu]*-*.dll", "sw[rs]*-*.dll"],
     "a Java runtime": ["libjvm.so"],
     "a Python that was built with --enable-shared": ["libpython3*"],
     "Microsoft's Visual C++ Redistributable": list(ASSUMED_ON_WINDOWS),
     "Visual Studio's C++ build tools": ["libomp140*.dll"],
-    "NVIDIA's CUDA Toolkit": ["cu*64_*.dll", "nvrtc64_*.dll"],
+    "NVIDIA's CUDA Toolkit": [
+        "cu*64_*.dll", "nvrtc64_*.dll", "libcudart.so*", "libcublas*", "libcufft*", "libcurand*", "libcusolver*",
+        "libcusparse.so*", "libnvrtc*", "libnvJitLink*", "libnvjpeg.so*", "libnpp[cis]*",
+    ],
     "Microsoft MPI": ["msmpi.dll"],
-}
+}  # fmt: skip
+# By each library of FFmpeg, its number in FFmpeg 4. Every major version since has raised them all by one.
+_FFMPEG_4 = {"avcodec": 58, "avdevice": 58, "avfilter": 7, "avformat": 58, "avutil": 56, "swresample": 3, "swscale": 5}
 # By a library's name without its version: the formula for Homebrew.
 _FORMULAE = {
     "libomp": "libomp",
@@ -173,6 +215,13 @@ def product_with(soname: str) -> str | None:
     """The product that brings a library which no system package holds, such as a driver's. None if it is not known."""
     file = library_name(soname)
     return next((name for name, patterns in _PRODUCTS.items() if any(fnmatchcase(file, p) for p in patterns)), None)
+
+
+def ffmpeg_version(soname: str) -> int | None:
+    """The major version of FFmpeg that a library of Linux or macOS belongs to. None for any other library."""
+    match = re.fullmatch(r"lib(\w+)\.(?:so\.)?(\d+)(?:\.dylib)?", library_name(soname))
+    version = int(match[2]) - _FFMPEG_4[match[1]] + 4 if match and match[1] in _FFMPEG_4 else 0
+    return version if version >= 4 else None
 
 
 def formula_with(soname: str) -> str | None:

@@ -99,6 +99,7 @@ class SystemRequirement(NamedTuple):
     soname: str
     package: str
     present: bool  # whether the host has it
+    has_alternatives: bool = False  # the package has builds for other versions of it too, and takes one that loads
 
 
 class Unknown(NamedTuple):

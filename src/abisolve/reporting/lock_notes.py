@@ -10,6 +10,7 @@ from abisolve.model.remarks import Cause, Ignored
 from abisolve.model.trial_results import error_summary
 from abisolve.reporting.fault_messages import fault_summary, with_example
 from abisolve.reporting.reports import by_root, object_report, tally, worth_telling
+from abisolve.reporting.system_requirements import library_names
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Solution
 from abisolve.solve.solver import Solved
@@ -83,7 +84,7 @@ def _doubt_notes(name: str, assessment: Assessment) -> Iterator[Note]:
     for warning in [f for f in warnings if f.is_native][:1] + worth_telling(f for f in warnings if not f.is_native):
         yield Note(f"warning: {fault_summary(warning, versions)}")
     yield from (Note(f"unknown: {worded(unknown.reason)}") for unknown in report.unknown if unknown.package == name)
-    if lacking := sorted({need.soname for need in assessment.to_install() if need.package == name}):
+    if lacking := library_names(need for need in assessment.to_install() if need.package == name):
         yield Note(f"needs from the system: {', '.join(lacking)}")
 
 

@@ -3,8 +3,16 @@
 import shlex
 from collections.abc import Iterable, Iterator
 
-from abisolve.data.system_packages import formula_with, package_with, product_with
-from abisolve.model.faults import Assessment
+from abisolve.data.system_packages import (
+    DEBIAN,
+    DEBIANS_FFMPEG,
+    GPU_DRIVER,
+    ffmpeg_version,
+    formula_with,
+    package_with,
+    product_with,
+)
+from abisolve.model.faults import Assessment, SystemRequirement
 from abisolve.model.target import HostKind
 from abisolve.util.grouping import grouped
 from abisolve.util.words import listed, some
@@ -17,31 +25,41 @@ _LACKING = {
 _PRESENT = {
     HostKind.THIS_MACHINE: "system requirements that the host meets",
     HostKind.PROFILE: "system requirements that the host profile meets",
-    HostKind.POLICY: "system requirements that {promise}",
-}
-_PROMISES = {
-    "apt": "manylinux assumes, and that a slim image lacks",
-    "apk": "musllinux assumes",
+    HostKind.POLICY: "system requirements that most machines meet",
 }
 _COMMANDS = {"apt": "apt-get install -y", "dnf": "dnf install -y", "apk": "apk add", "brew": "brew install"}
+_LIBRARIES_SHOWN = 3  # the lock's notes and the JSON have them all
 
 
 def system_lines(assessment: Assessment) -> Iterator[str]:
-    """Every library that is left to the system, and how to get those that it may lack."""
-    kind = assessment.system.kind
-    lacking = assessment.system_requirements(present=False)
-    for users, sonames in grouped((tuple(names), soname) for soname, names in lacking.items()).items():
-        yield f"{_LACKING[kind]}: {', '.join(_shown(sonames))} (for {some(users)})"
-    if present := assessment.system_requirements(present=True):
-        managers = assessment.system.package_managers
-        promise = next((_PROMISES[name] for name in managers if name in _PROMISES), "most machines meet")
-        yield f"{_PRESENT[kind].format(promise=promise)}: {', '.join(_shown(present))}"
+    """What is left to the system, and how to get what it may lack."""
+    system = assessment.system
+    # A slim image lacks even what the policy of its platform assumes.
+    is_slim = system.kind is HostKind.POLICY and system.name == "linux"
+    needs = [need for need in assessment.report.system if product_with(need.soname) != GPU_DRIVER]
+    if lacking := by_users(need for need in needs if is_slim or not need.present):
+        parts = (f"{some(names, _LIBRARIES_SHOWN)} (for {some(users)})" for users, names in lacking.items())
+        yield f"{_LACKING[system.kind]}: {'; '.join(parts)}"
+    if present := library_names(need for need in needs if need.present and not is_slim):
+        yield f"{_PRESENT[system.kind]}: {some(present, _LIBRARIES_SHOWN)}"
     yield from install_advice(assessment)
+
+
+def by_users(needs: Iterable[SystemRequirement]) -> dict[tuple[str, ...], list[str]]:
+    """The names of some libraries, by the packages that need them. Those that the host lacks come first."""
+    ordered = sorted(needs, key=lambda need: (need.present, need.soname, need.package))
+    users = grouped(dict.fromkeys((_shown(need), need.package) for need in ordered))
+    return grouped((tuple(packages), name) for name, packages in users.items())
+
+
+def library_names(needs: Iterable[SystemRequirement]) -> list[str]:
+    """The names of some libraries, each once."""
+    return sorted(set(map(_shown, needs)))
 
 
 def install_commands(assessment: Assessment) -> dict[str, str]:
     """By each package manager that the target may have, the command that installs what the target may lack."""
-    sonames = sorted({need.soname for need in assessment.to_install() if not product_with(need.soname)})
+    sonames = sorted({need.soname for need in assessment.to_install()})
     commands = {}
     for manager in assessment.system.package_managers:
         if names := dict.fromkeys(filter(None, (_name_for(manager, soname) for soname in sonames))):
@@ -51,22 +69,38 @@ def install_commands(assessment: Assessment) -> dict[str, str]:
 
 def install_advice(assessment: Assessment) -> Iterator[str]:
     """A line for each of those commands, and for the libraries that they leave out."""
+    needs, has_apt = assessment.to_install(), "apt" in assessment.system.package_managers
     for manager, command in install_commands(assessment).items():
         yield f"to install with {manager}: {command}"
-    unpackaged = sorted({need.soname for need in assessment.to_install() if not package_with(need.soname)})
-    for product, sonames in grouped((product_with(soname), soname) for soname in unpackaged).items():
-        if product:
-            yield f"for {listed(_shown(sonames))}, install {product}"
-        elif "apt" in assessment.system.package_managers:
-            yield f"no apt package is known for {listed(sonames)}; `apt-file search` looks for one"
+    fixed = {(ffmpeg_version(need.soname), need.package) for need in needs if not need.has_alternatives}
+    for version, users in grouped(sorted(pair for pair in fixed if pair[0])).items():
+        if not (has_apt and version == DEBIANS_FFMPEG):
+            debians = f", and {DEBIAN} has {DEBIANS_FFMPEG}" if has_apt else ""
+            yield f"only FFmpeg {version} will do for {some(users)}{debians}"
+    unpackaged = (need for need in needs if not (package_with(need.soname) or ffmpeg_version(need.soname)))
+    for product, same in grouped((product_with(need.soname), need) for need in unpackaged).items():
+        names = library_names(same)
+        if product == GPU_DRIVER:
+            yield f"a GPU needs {product} ({listed(names)}, for {some(sorted({need.package for need in same}))})"
+        elif product:
+            yield f"for {some(names, _LIBRARIES_SHOWN) if len(names) > 2 else listed(names)}, install {product}"
+        elif has_apt:
+            yield f"no apt package is known for {listed(names)}; `apt-file search` looks for one"
 
 
-def _shown(sonames: Iterable[str]) -> list[str]:
-    return [soname.removeprefix("@rpath/") for soname in sonames]
+def _shown(need: SystemRequirement) -> str:
+    """A library's name in a message. FFmpeg has seven libraries, which come together."""
+    if version := ffmpeg_version(need.soname):
+        return "FFmpeg" if need.has_alternatives else f"FFmpeg {version}"
+    return need.soname.removeprefix("@rpath/")
 
 
 def _name_for(manager: str, soname: str) -> str | None:
     """What a package manager is to be asked for. dnf and apk also know a package by the sonames that it provides."""
+    if ffmpeg_version(soname):
+        return "ffmpeg-free" if manager == "dnf" else "ffmpeg"
+    if product_with(soname):
+        return None
     if manager == "apk":
         return f"so:{soname}"
     if manager == "brew":

@@ -265,6 +265,7 @@ class _Judge:
     def _record_system_needs(self, load: Load) -> None:
         """Note what a required root needs from the system, and what of it could not be read."""
         results, rules = self._results, self._environment.rules
+        has_alternatives = any(load.root.path in group for group in self._environment.roles(load.root.package).groups)
         for node in load.nodes:
             name = node.owner or load.root.package.name
             unresolved = self._environment.loader.unresolved(node)
@@ -272,7 +273,7 @@ class _Judge:
                 results.unknown.append(Unknown(name, Doubt.UNREADABLE(path=node.path, reason=unresolved.unreadable)))
             for soname in unresolved.libraries:
                 if self._blame.library_origin(load.root, node, soname) is None:
-                    results.system.append(SystemRequirement(soname, name, present=False))
+                    results.system.append(SystemRequirement(soname, name, False, has_alternatives))
             if node.member is None:
                 continue
             found = [soname for soname, dep in node.dependencies.items() if not (dep.member or dep.is_interpreter)]
@@ -280,4 +281,4 @@ class _Judge:
             for soname in (*found, *assumed):
                 rule = rules.library(soname)
                 if not (rule and rule.everywhere):
-                    results.system.append(SystemRequirement(soname, name, present=True))
+                    results.system.append(SystemRequirement(soname, name, True, has_alternatives))
