@@ -52,7 +52,7 @@ def test_a_package_that_chooses_among_versions_of_ffmpeg_needs_any(index, lock):
     assert (
         "system requirement: FFmpeg (for torchcodec)\n  to install with apt: apt-get install -y ffmpeg\n" in outcome.err
     )
-    assert "libav" not in outcome.err + outcome.text
+    assert "libav" not in outcome.err + outcome.text + lock("torchcodec", *PLATFORM, "-q").err
     assert "only FFmpeg" not in outcome.err
 
 

@@ -194,6 +194,7 @@ class Notice(RemarkKind):
     NOT_COMPARED = auto()
     KEPT_OPTIONS = auto()
     LONE_WHEELS = auto()
+    ALREADY_NEWEST = auto()
 
 
 class Reason(RemarkKind):
@@ -233,6 +234,13 @@ class Origin(RemarkKind):
     MODULE = auto()
     PIP = auto()
     FIRST_ON_PATH = auto()
+    NEWEST_WITH_WHEELS = auto()
+    NEWEST_WORKING = auto()
+    NEWEST_ALLOWED = auto()
+    NEWEST_INSTALLED = auto()
+    MOST_WHEELS = auto()
+    STILL_AUTO = auto()
+    NOT_INSTALLED = auto()
 
 
 class Ignored(RemarkKind):
@@ -240,6 +248,7 @@ class Ignored(RemarkKind):
 
     EVERYTHING = auto()
     UPGRADE = auto()
+    HELD = auto()
     PLATFORMS = auto()
     KEY = auto()
     UNKNOWN_KEY = auto()

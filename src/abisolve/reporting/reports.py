@@ -10,7 +10,7 @@ from abisolve.model.faults import YOUR_CODE, Assessment, Basis, Fault, ObjectVer
 from abisolve.model.remarks import Cause
 from abisolve.model.target import Target
 from abisolve.reporting.fault_messages import fault_details, fault_summary, published, with_example
-from abisolve.reporting.system_requirements import install_advice, install_commands, system_lines
+from abisolve.reporting.system_requirements import by_users, install_advice, install_commands, system_lines
 from abisolve.reporting.target_line import target_line
 from abisolve.reporting.wordings import worded
 from abisolve.util.grouping import grouped
@@ -83,12 +83,12 @@ def unproved(assessment: Assessment) -> NoSolutionError:
 
 def _doubts(assessment: Assessment) -> list[str]:
     """A line for each thing that `--strict` forbids."""
-    lacking = assessment.system_requirements(present=False).items()
+    lacking = by_users(need for need in assessment.report.system if not need.present).items()
     lost, versions = worth_telling(assessment.lost), assessment.versions
     return [
         *(f"{_title(assessment, fault.package)}: {fault_summary(fault, versions)}" for fault in lost),
         *(f"{_title(assessment, unknown.package)}: {worded(unknown.reason)}" for unknown in assessment.report.unknown),
-        *(f"{listed(names)}: the system must supply {soname}" for soname, names in lacking),
+        *(f"{listed(users)}: the system must supply {name}" for users, names in lacking for name in names),
     ]
 
 

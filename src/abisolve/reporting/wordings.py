@@ -60,9 +60,18 @@ def _no_project(name: str, indexes: Sequence[tuple[str, int]], note: Remark | No
     return f"no project named {name} was found" + (f" on {listed(places, 'or')}" if places else "") + _aside(note)
 
 
-def _no_file(release: str, reasons: Sequence[Remark], more: bool, note: Remark | None) -> str:
+def python_versions(minors: Sequence[int]) -> str:
+    """`3.9 and 3.10`, or for a long run `3.8 to 3.15`."""
+    is_run = len(minors) > 5 and minors[-1] - minors[0] == len(minors) - 1
+    return f"3.{minors[0]} to 3.{minors[-1]}" if is_run else listed([f"3.{minor}" for minor in minors])
+
+
+def _no_file(
+    release: str, reasons: Sequence[Remark], more: bool, note: Remark | None, pythons: Sequence[int] = ()
+) -> str:
+    wheels = f"; it has wheels for Python {python_versions(pythons)}" if pythons else ""
     others = ", and the older versions are of no use either" if more else ""
-    return f"each file of {release} {listed(sorted(map(worded, reasons)), 'or')}{others}{_aside(note)}"
+    return f"each file of {release} {listed(sorted(map(worded, reasons)), 'or')}{others}{_aside(note)}{wheels}"
 
 
 def _no_prebuilt(name: str, available: Sequence[tuple[str, Sequence[str], Sequence[str]]]) -> str:
@@ -368,6 +377,13 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Origin.MODULE: "which runs `python -m abisolve`".format,
     Origin.PIP: "which runs the pip on the PATH".format,
     Origin.FIRST_ON_PATH: "found on the PATH".format,
+    Origin.NEWEST_WITH_WHEELS: lambda releases: f"the newest that has wheels of {some(releases, 3)}",
+    Origin.NEWEST_WORKING: lambda minor, why: f"the newest that works, since on 3.{minor} {why}",
+    Origin.NEWEST_ALLOWED: lambda path: "the newest that " + (f"{path} allows" if path else "abisolve knows"),
+    Origin.NEWEST_INSTALLED: "the newest on this machine, since none of the wheels is tied to one version".format,
+    Origin.MOST_WHEELS: lambda releases: f"which lacks wheels of {some(releases, 3)}; no Python has them all",
+    Origin.STILL_AUTO: "as --python-version auto chose it for {lock}; -U chooses again".format,
+    Origin.NOT_INSTALLED: "no such Python was found on this machine".format,
     Origin.NO_VERSION: "{path} has {text}, which names no version of CPython".format,
     Notice.NOT_CHOSEN: lambda word, names, flag: (
         f"left out: the {word}{'s' if len(names) > 1 else ''} {listed(names)}; give --{flag} NAME or --all-{flag}s"
@@ -376,6 +392,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.LONE_WHEELS: lambda names, lock: (
         f"{lock} has only prebuilt wheels of {listed(names)}, so it cannot be installed on other systems or Pythons"
     ),
+    Notice.ALREADY_NEWEST: "not upgraded: {file} is the newest".format,
     Notice.NOT_COMPARED: "{manager} was not run, so the lock was not compared with {manifest}".format,
     Notice.KEPT_OPTIONS: lambda manager, options: (
         f"kept from the lock: {' '.join(options)}, which {manager}'s settings do not have; `{manager} lock` drops that"
@@ -400,6 +417,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Installed.OTHER_MARKER: "left out: {place}, since {marker} does not hold here".format,
     Ignored.EVERYTHING: "left out: everything, since no requirement applies to this target".format,
     Ignored.UPGRADE: "left out: --upgrade-package {name}, since no such project is in the lock".format,
+    Ignored.HELD: "not upgraded: {file} is held by {holder}".format,
     Ignored.DROPPED_TARGETS: lambda names: f"no longer locked for {listed(names)}",
     Ignored.FORKS: lambda names: (
         f"gave up on finding one version of {listed([name.removeprefix(CONDA_PREFIX) for name in names])} for all"
