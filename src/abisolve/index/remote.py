@@ -112,9 +112,12 @@ class RemoteFile:
     """A remote file with random access, which fetches each range once.
 
     What has been fetched lies in a nameless sparse file, so it costs no memory and cannot outlive us.
+    That is made in the folder `scratch`. Given a `name`, the file has that name, and stays.
     """
 
-    def __init__(self, http: Http, url: str, size: int | None, sha256: str | None, scratch: Path) -> None:
+    def __init__(
+        self, http: Http, url: str, size: int | None, sha256: str | None, scratch: Path, name: str | None = None
+    ) -> None:
         import tempfile  # a warm run opens no remote file
 
         self._http, self._url, self._size, self._expected = http, url, size, sha256
@@ -125,7 +128,7 @@ class RemoteFile:
         self.sha256: str | None = None  # known once every byte has been seen
         with disk_errors(f"cannot write to {scratch}"):
             scratch.mkdir(parents=True, exist_ok=True)
-            self._spool = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
+            self._spool = open(scratch / name, "w+b") if name else tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         if sys.platform == "win32":
             from abisolve.util.win32 import make_sparse  # only Windows can import it
 

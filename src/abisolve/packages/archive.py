@@ -4,7 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from abisolve.packages.session import OVERRULED, OpenFile, Session
 
 T = TypeVar("T")
 _COPY_STEP = 1 << 20
+_LARGE_BYTES = 16 << 20  # such a file is fetched straight into its copy: to write it twice takes as long as to fetch it
 _NOT_INDEXED = "not indexed"  # the row that says that the file's entries in symbol indexes are overruled
 
 
@@ -128,6 +129,11 @@ class Archive:
         """Copy the whole file into a folder, checked against its hash, and return the copy's path."""
         copy = folder / Path(self.file.filename).name
         with self.opened() as source:
+            file, is_to_fetch = self.file, isinstance(source, RemoteFile) and source.sha256 is None
+            if is_to_fetch and file.sha256 and (self.size or 0) > _LARGE_BYTES:
+                with closing(RemoteFile(self.session.http, file.url, self.size, file.sha256, folder, copy.name)) as new:
+                    new.download()
+                return copy
             if isinstance(source, RemoteFile):
                 self.learn_hash(source.download())
             with disk_errors(f"cannot write {copy}"), open(copy, "wb") as stream:

@@ -10,7 +10,9 @@ import hashlib
 import itertools
 import os
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, wait
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -20,7 +22,7 @@ from abisolve.environment.building.source_trees import SourceTree
 from abisolve.environment.building.steps import BuildError
 from abisolve.environment.dist_info import project_of
 from abisolve.environment.install.destination import Destination
-from abisolve.environment.install.staging import STAGE, Staged
+from abisolve.environment.install.staging import STAGE, Staged, move_into_empty
 from abisolve.environment.install.transaction import open_workspace
 from abisolve.environment.inventory import Inventory
 from abisolve.files.inputs.requirements import RequirementLine
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from abisolve.environment.building.isolation import Additions
 
 _LINES_SHOWN = 20
+_BATCH_SECONDS = 1
 
 
 class InstallError(AccessError):
@@ -87,50 +90,60 @@ class Installer:
 
     def download(self, files: Collection[PackageFile]) -> list[Path]:
         """A checked copy of each file."""
-        if self._fetcher:
-            return self._fetcher.download(files)
-        fresh = [file for file in files if file not in self._downloads]
-        self.session.report("downloading", 0, len(fresh))
-        for done, path in enumerate(self.session.readers.map(self._download, self._numbers, fresh)):
-            self._downloads[fresh[done]] = path
-            self.session.report("downloading", done + 1, len(fresh))
+        list(self._arriving(files))
         return [self._downloads[file] for file in files]
+
+    def _arriving(self, files: Collection[PackageFile]) -> Generator[list[PackageFile], None, None]:
+        """Download files, and give them in batches as they arrive. The rest go on while a batch is used."""
+        if self._fetcher:
+            yield from self._fetcher._arriving(files)
+            return
+        fresh = sorted(
+            dict.fromkeys(file for file in files if file not in self._downloads), key=lambda f: -(f.size or 0)
+        )
+        batch = [file for file in files if file in self._downloads]
+        running = {self.session.readers.submit(self._download, next(self._numbers), file): file for file in fresh}
+        try:
+            while running or batch:
+                self.session.report("downloading", len(fresh) - len(running), len(fresh))
+                done = wait(running, _BATCH_SECONDS, FIRST_EXCEPTION).done
+                for future in [future for future in running if future in done]:
+                    batch.append(running.pop(future))
+                    self._downloads[batch[-1]] = future.result()
+                yield batch
+                batch = []
+        finally:
+            for future in running:
+                future.cancel()
+            self.session.report("downloading", len(fresh), len(fresh))
 
     def install(
         self,
         destination: Destination,
         inventory: Inventory,
         files: Collection[PackageFile],
-        removed: Collection[str] = (),
-        check: Callable[[Staged], None] | None = None,
+        check: Callable[[Staged], None],
     ) -> Literal["pip", "uv"]:
-        """Install files in place of their projects' old releases, and remove others. Return the installer's name.
+        """Install files in place of their projects' old releases. Return the installer's name.
 
-        `check` sees the unpacked files, and stops the install if it raises. With no `check`, the environment is taken
-        to be a throw-away one: nothing is compiled to bytecode, and folders are built as wheels.
+        `check` sees the unpacked files, and stops the install if it raises.
         """
-        is_permanent = check is not None
         self.download([file for file in files if not file.is_tree])
-        trees = {file: self._build(file, may_be_editable=True) for file in files if file.is_tree and is_permanent}
+        trees = {file: self._build(file, may_be_editable=True) for file in files if file.is_tree}
         for file in files:
-            if file.built and (source := file.built.source).is_tree and is_permanent:
+            if file.built and (source := file.built.source).is_tree:
                 from abisolve.environment.building.builder import BuiltWheel  # most installs build nothing
 
                 tree = SourceTree(source.url, Path(), commit_of(source.url) if is_vcs(source.url) else None)
                 trees[file] = BuiltWheel(self._downloads[file], tree, is_editable=False)
-        for file in files:
-            if file not in trees and file not in self._wheels:
-                self._wheels[file] = self._downloads[file] if file.is_wheel else self._build(file).path
-        wheels = {file: self._wheels[file] for file in files if file not in trees}
+        wheels = self._wheels_of(file for file in files if file not in trees)
         with open_workspace(destination.workspace_parent) as workspace:
             if trees:
                 self._unpack_trees(trees, destination, workspace / STAGE)
-            if wheels:
-                self._unpack_wheels(wheels, destination, workspace / STAGE, is_permanent)
+            self._unpack_wheels(wheels, destination, workspace / STAGE, is_permanent=True)
             staged = Staged(workspace, destination, inventory, files)
-            if check:
-                check(staged)
-            staged.replace_installed(removed)
+            check(staged)
+            staged.replace_installed(())
         return "uv" if wheels and destination.uv else "pip"
 
     def install_for_now(
@@ -140,14 +153,41 @@ class Installer:
         files: Collection[PackageFile],
         removed: Collection[str] = (),
     ) -> None:
-        """As `install`, into a throw-away environment."""
-        try:
-            self.install(destination, inventory, files, removed)
-        except InstallError as error:
-            if error.installer != "uv":
-                raise
-            # pip takes some flawed wheels that uv refuses.
-            self.install(destination._replace(uv=None), inventory, files, removed)
+        """As `install`, into a throw-away environment, from which the `removed` projects go.
+
+        Nothing is compiled to bytecode, and a folder is built as a wheel. uv unpacks the wheels that have arrived
+        while the others are downloaded; pip starts too slowly for that.
+        """
+        with open_workspace(destination.workspace_parent) as workspace:
+            stage, unpacked = workspace / STAGE, set[PackageFile]()
+
+            def unpack(batch: Iterable[PackageFile]) -> None:
+                wheels = self._wheels_of(batch)
+                try:
+                    self._unpack_wheels(wheels, destination, stage, is_permanent=False)
+                except InstallError as error:
+                    if error.installer != "uv":
+                        raise
+                    # pip takes some flawed wheels that uv refuses.
+                    self._unpack_wheels(wheels, destination._replace(uv=None), stage, is_permanent=False)
+                unpacked.update(wheels)
+
+            with closing(self._arriving([file for file in files if not file.is_tree])) as batches:
+                for batch in batches:
+                    unpack(file for file in batch if destination.uv and file.is_wheel)
+            unpack(file for file in files if file not in unpacked)
+            if inventory.packages or not files:
+                Staged(workspace, destination, inventory, files).replace_installed(removed)
+            else:
+                move_into_empty(stage, destination)
+
+    def _wheels_of(self, files: Iterable[PackageFile]) -> dict[PackageFile, Path]:
+        """The wheel of each file: its download, or what is built from that."""
+        wanted = list(files)
+        for file in wanted:
+            if file not in self._wheels:
+                self._wheels[file] = self._downloads[file] if file.is_wheel else self._build(file).path
+        return {file: self._wheels[file] for file in wanted}
 
     def location(self, file: PackageFile) -> str:
         """The URL from which a source is built: a checked copy of an sdist, or a tree with the user's login."""
@@ -195,7 +235,7 @@ class Installer:
     def _unpack_trees(self, trees: Mapping[PackageFile, BuiltWheel], destination: Destination, stage: Path) -> None:
         """Unpack the wheels of folders and repositories, and record where they came from."""
         wheels = {file: built.path for file, built in trees.items()}
-        self._unpack_wheels(wheels, destination._replace(uv=None), stage, may_compile=True)
+        self._unpack_wheels(wheels, destination._replace(uv=None), stage, is_permanent=True)
         by_name = {file.name: built for file, built in trees.items()}
         records = sorted(stage.rglob("*.dist-info/direct_url.json"), key=lambda path: len(path.parts))
         for record in records:  # the deeper ones are those of vendored packages
@@ -203,24 +243,28 @@ class Installer:
                 built.source.record_origin(record.parent, built.is_editable)
 
     def _unpack_wheels(
-        self, wheels: Mapping[PackageFile, Path], destination: Destination, stage: Path, may_compile: bool
+        self, wheels: Mapping[PackageFile, Path], destination: Destination, stage: Path, is_permanent: bool
     ) -> None:
+        if not wheels:
+            return
         lines = [f"--find-links {path.parent.as_uri()}" for path in wheels.values()]
-        lines += [f"{self._requirement(file, path)} --hash={_hash(path)}" for file, path in wheels.items()]
+        for file, path in wheels.items():
+            lines.append(self._requirement(file, path) + (f" --hash={_hash(path)}" if is_permanent else ""))
         listing = self.folder / "requirements.txt"
         with disk_errors(f"cannot write {listing}"):
             listing.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        words = ["--no-deps", "--no-index", "--require-hashes", "-r", str(listing), *destination.options, str(stage)]
+        words = ["--no-deps", "--no-index", "-r", str(listing), *destination.options, str(stage)]
+        words += ["--require-hashes"] * is_permanent
         # The installers' settings name indexes, constraints and environments, all of which are settled by now.
         variables = {name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "UV_"))}
         if destination.uv:
-            if may_compile and "UV_COMPILE_BYTECODE" in os.environ:
+            if is_permanent and "UV_COMPILE_BYTECODE" in os.environ:
                 variables["UV_COMPILE_BYTECODE"] = os.environ["UV_COMPILE_BYTECODE"]
             options = ["--no-config", "--no-cache", "--offline", "--reinstall", "--python", destination.python]
             self._run("uv", [destination.uv, "pip", "install", *options, *words], variables)
         else:
             pip = self.sources.pip
-            compiles = may_compile and not pip.text("no-compile") and (pip.flag("compile") or not pip.text("compile"))
+            compiles = is_permanent and not pip.text("no-compile") and (pip.flag("compile") or not pip.text("compile"))
             options = ["--ignore-installed", "--no-warn-script-location", "--compile" if compiles else "--no-compile"]
             variables["PIP_CONFIG_FILE"] = os.devnull
             self._run_pip(["install", *options, *words], destination.python, variables)

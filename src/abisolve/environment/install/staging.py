@@ -92,5 +92,19 @@ class Staged:
             yield from (info.parent / path for path in inside if not path.startswith("../"))
 
 
+def move_into_empty(stage: Path, destination: Destination) -> None:
+    """Move unpacked files into a throw-away environment that has no packages. Whole folders go in one step."""
+
+    def move(source: Path, place: Path) -> None:
+        if source.is_dir() and place.is_dir():
+            for entry in source.iterdir():
+                move(entry, place / entry.name)
+        elif source != stage / _UV_LOCK:
+            source.replace(place)
+
+    with disk_errors(f"cannot write to {destination.anchor}"):
+        move(stage, destination.anchor)
+
+
 def _real(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
