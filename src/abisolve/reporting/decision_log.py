@@ -16,6 +16,7 @@ from abisolve.reporting.no_solution import who_requires
 from abisolve.reporting.wordings import worded
 from abisolve.resolve.problem import Conflict, PackageSource, Selection
 from abisolve.resolve.reasons import Clash, Reason, Rejected, Reporter
+from abisolve.util.caching import cached_method
 from abisolve.util.words import counted, listed, version_range
 
 _log = logging.getLogger("abisolve.resolve")
@@ -44,6 +45,7 @@ class _LoggingReporter(Reporter):
         self._passed_over: set[object] = set()
         self._run: _Run | None = None
 
+    @cached_method  # a search asks for the same releases again and again
     def has_no_file(self, name: str, version: Version) -> None:
         why = self._repository.why_none(name, SpecifierSet(f"=={version}"))
         text = worded(why)

@@ -73,7 +73,9 @@ def solve_from(baseline: Selection | None, learned: LearnedConflicts, hints: boo
         refusal = Unsolvable(failure, learned)
     # A presumed conflict can be wrong, since a third package may supply the symbol. So try again and presume nothing.
     # One about a library cannot be wrong: the provider has that library, in another version.
-    if any(conflict.presumed and not conflict.faults[0].libraries for conflict in refusal.conflicts):
+    # One about a Python name would be found again, in the same way.
+    presumed = (conflict.faults[0] for conflict in refusal.conflicts if conflict.presumed)
+    if any(fault.is_native and not fault.libraries for fault in presumed):
         with suppress(Impossible, GaveUp):
             return _Solver(finder, LearnedConflicts(learned.linker, finder, use_gaps=False), baseline).run()
     refusal.hint = solver.hint() if hints else None
