@@ -11,8 +11,9 @@ from abisolve.reporting.command_output import STRICT_FORBIDS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", metavar="PROJECT", nargs="?", default=".", help="a folder, a manifest or a lock (default: this folder)")
+    add("path", metavar="PROJECT", nargs="?", default=".", help="a folder, or a file of it (default: this folder)")
     add("--check", **SWITCH, help="change nothing; print the bounds, and fail if there is anything to do")
+    add("-n", "--dry-run", **SWITCH, help="change nothing; print the bounds")
     add("--verify", **SWITCH, help="also install and import the lock, and bound what fails; this runs its code")
     add("--verify-with", metavar="CODE", help="as --verify, and this Python code must run too")
     add("--json", **SWITCH, help="print the result as JSON")
@@ -23,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings = options.settings_from(arguments)
-    request = options.request_from(abisolve.FixRequest, arguments, dry_run=arguments.check, settings=settings)
+    is_dry = arguments.check or arguments.dry_run
+    request = options.request_from(abisolve.FixRequest, arguments, dry_run=is_dry, settings=settings)
     with progress_bars() as progress:
         result = abisolve.fix(request, progress)
     if result.report.explanation:
@@ -35,4 +37,5 @@ def run(arguments: argparse.Namespace) -> int:
     say(result.summary)
     if arguments.strict and result.report.doubts:
         say(STRICT_FORBIDS)
-    return 0 if result.report.ok and not (arguments.check and result.changed) else 1
+    is_mendable = is_dry and result.changed
+    return 0 if (result.report.ok or is_mendable) and not (arguments.check and result.changed) else 1

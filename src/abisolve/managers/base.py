@@ -1,6 +1,5 @@
 """`Manager`: how `fix` writes bounds into a project's manifest, and has its manager lock it again."""
 
-import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import tomli
-from packaging.requirements import Requirement
 
 from abisolve.data.project_managers import tool_named
 from abisolve.files.inputs.environment_yml import EnvironmentFile
@@ -20,7 +18,7 @@ from abisolve.files.lockfile.extras_and_groups import Combination, Parts
 from abisolve.files.lockfile.lock_format import has_conflict
 from abisolve.index.sources import Sources
 from abisolve.managers import read_project
-from abisolve.managers.marks import MARK, spell_mark, with_mark
+from abisolve.managers.marks import MARK, bound_from, spell_mark, warn_of_stray_mark, with_mark
 from abisolve.managers.project_lock import ProjectLock
 from abisolve.managers.running import Attempt, Finished, run
 from abisolve.managers.toml_text import Keys, Statement, TomlText
@@ -29,7 +27,7 @@ from abisolve.model.bounds import BOUNDS_GROUP, Bound
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
-from abisolve.model.lock import LockedPin
+from abisolve.model.lock import Header, LockedPin
 from abisolve.model.locked_releases import LockedRelease, ReleaseChange, SourcesSwapped, moves_between
 from abisolve.model.target import Interpreter
 from abisolve.util.script_metadata import is_script
@@ -57,6 +55,8 @@ class Manager:
     bounds_key: ClassVar[Keys] = ("dependency-groups", BOUNDS_GROUP)  # the array that takes the bounds
     locks_one_url: ClassVar[bool] = False  # a package cannot have a source for each of several targets
     writes_and_fails: ClassVar[bool] = False  # it may end with an error after it has written its lock
+    pip_replaces_conda: ClassVar[bool] = False  # pip runs after conda, and overwrites a package that does not suit it
+    kept_options: Sequence[str] = ()  # those that the lock was made with, and that the settings lack
 
     def __init__(self, manifest: Path, is_offline: bool = False) -> None:
         self.manifest = manifest
@@ -66,7 +66,6 @@ class Manager:
         self.dependencies_key: Keys = ("dependencies",) if is_script(manifest) else ("project", "dependencies")
         self._is_offline = is_offline
         self._named: set[str] = set()  # the sources that `fix` was given
-        self.kept_options: Sequence[str] = ()  # those that the lock was made with, and that the settings lack
         self.rewritten: list[Bound] = []  # the bounds that this run has added or removed
 
     @cached_property
@@ -76,6 +75,11 @@ class Manager:
     @cached_property
     def watched_lock(self) -> WatchedFile:
         return WatchedFile(self.lock)
+
+    @property
+    def headers(self) -> list[Header]:
+        """The targets that its lock is for, if that names any."""
+        return []
 
     def use_sources(self, sources: Sources, has_project: HasProject) -> None:
         """Take note of the options of this run."""
@@ -265,8 +269,7 @@ class Manager:
             try:
                 bound = self._read_bound(entry, statement, toml.value(statement.path))
             except (ValueError, TypeError, LookupError):
-                message = "%s:%d: this line has abisolve's mark and is not one bound, so it is left as yours"
-                logging.getLogger(__name__).warning(message, self.manifest, number + 1)
+                warn_of_stray_mark(self.manifest, number + 1)
             else:
                 yield with_mark(bound, mark)._replace(line=number + 1), statement
 
@@ -275,9 +278,7 @@ class Manager:
         if isinstance(value, list):
             (value,) = tomli.loads(f"items = [{entry}]")["items"]
             if isinstance(value, str):
-                requirement = Requirement(value)
-                marker, url = str(requirement.marker or ""), requirement.url or ""
-                return Bound(normal_name(requirement.name), str(requirement.specifier), marker=marker, url=url)
+                return bound_from(value)
         else:
             tomli.loads(entry)  # the whole statement is on this line
         table = value if isinstance(value, dict) else {"version": value}

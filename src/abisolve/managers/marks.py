@@ -5,10 +5,14 @@
 The brackets hold the target, and then any tags. A release leaves a line alone if it does not know one of its tags.
 """
 
+import logging
 import re
+
+from packaging.requirements import Requirement
 
 from abisolve.model.bounds import Bound, Holder
 from abisolve.model.faults import YOUR_CODE
+from abisolve.model.filenames import normal_name
 from abisolve.model.lock import THE_TARGET
 from abisolve.util.words import printable
 
@@ -21,6 +25,17 @@ def spell_mark(bound: Bound) -> str:
     """The comment for a bound. Whatever a package has put into its words stays on the one line."""
     words, verb = ", ".join([bound.target, *sorted(bound.tags)]), "needed" if bound.is_dependency else "held"
     return printable(f"# abisolve({words}): {verb} by {bound.held_by}: {bound.reason}")
+
+
+def bound_from(text: str) -> Bound:
+    """The bound that a requirement states. Raise ValueError if the text is no requirement."""
+    need = Requirement(text)
+    return Bound(normal_name(need.name), str(need.specifier), marker=str(need.marker or ""), url=need.url or "")
+
+
+def warn_of_stray_mark(path: object, line: int) -> None:
+    message = "%s:%d: this line has abisolve's mark and is not one bound, so it is left as yours"
+    logging.getLogger(__name__).warning(message, path, line)
 
 
 def with_mark(bound: Bound, mark: re.Match[str]) -> Bound:

@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 
 import tomli
 
-from abisolve.model.errors import InputError, disk_errors
-from abisolve.util.atomic_write import write_atomically
+from abisolve.managers.saved_text import SavedText
+from abisolve.model.errors import InputError
 from abisolve.util.script_metadata import is_script, script_block, uncommented
 from abisolve.util.text import parse_toml
 
 Keys = tuple[str, ...]
-_BOM = "\ufeff"
 _NAME = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')"""
 _KEY = re.compile(rf"\s*{_NAME}(?:\s*\.\s*{_NAME})*")
 _USUAL_INDENT = "    "
@@ -60,20 +59,15 @@ class TomlText:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with disk_errors(f"cannot read {path}"):
-            self._saved = path.read_bytes()
-        if not json.detect_encoding(self._saved).startswith("utf-8"):
+        self._file = file = SavedText(path)
+        if file.encoding != "utf-8":
             raise InputError(f"{path} is not in UTF-8, as TOML must be; save it so")
-        text = self._saved.decode(errors="surrogateescape")
-        self._bom = _BOM if text.startswith(_BOM) else ""
-        self._newline = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
+        text, self._newline = file.text, file.newline
         self._around: tuple[str, list[str], str] | None = None
         if is_script(path):
-            self._around = before, lines, _ = script_block(text.removeprefix(_BOM), path)
+            self._around = before, lines, _ = script_block(text, path)
             text = "#\n" * before.count("\n") + "".join(map(uncommented, lines))  # each line keeps its number
-        self._lacks_newline = not text.endswith("\n")
-        self._text = text.removeprefix(_BOM) + (self._newline if self._lacks_newline else "")
-        self.document = parse_toml(self._text, path)
+        self._set(text)
 
     @property
     def lines(self) -> list[str]:
@@ -81,16 +75,14 @@ class TomlText:
 
     def save(self) -> None:
         """Write the file, if it has changed."""
-        text = re.sub(r"\r?\n\Z", "", self._text) if self._lacks_newline else self._text
+        text = self._text
         if self._around:
             before, lines, after = self._around
             spelt = {uncommented(line): line for line in lines}
             toml = self.lines[before.count("\n") :]
             block = (spelt.get(line, f"# {line}" if line.strip() else f"#{line}") for line in toml)
             text = "".join([before, *block, after])
-        if (data := (self._bom + text).encode(errors="surrogateescape")) != self._saved:
-            write_atomically(self.path, data)
-            self._saved = data
+        self._file.save(text)
 
     def value(self, path: Keys) -> Any:
         """The value under some keys, or None."""

@@ -1,6 +1,6 @@
 """`abisolve fix`: make the lock of a managed project link, by bounds in its manifest."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from abisolve.files.lockfile.header import target_name
 from abisolve.managers.base import Manager
 from abisolve.managers.discovery import find_manager
+from abisolve.managers.plain.base import PlainManager
 from abisolve.model.bounds import Bound, Changes, NotMoved
 from abisolve.model.errors import AbisolveError, InputError, Refusal
 from abisolve.model.fix_request import FixRequest, FixResult
@@ -18,8 +19,10 @@ from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.request import Settings, check_smoke
 from abisolve.model.results import ProgressCallback, Report
 from abisolve.operations.each_target import for_each_target
-from abisolve.operations.opening import open_targets
+from abisolve.operations.opening import TargetRun, open_targets
+from abisolve.packages.session import Session
 from abisolve.projects.code_offer import code_offer
+from abisolve.projects.plain_project import PinnedProject, PlainProject
 from abisolve.projects.planning import Stuck, give_up_scripts, more_stuck, one_per_package, plan_bounds, preview
 from abisolve.projects.prebuilt_sources import plan_sources
 from abisolve.projects.project import Project
@@ -62,10 +65,7 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
     change_lines = partial(fix_messages.change_lines, manifest=str(manager.manifest), is_done=False)
 
     with open_targets(_targets(request, manager), progress) as (session, runs):
-        projects = [  # the manifest says where torch comes from, so a target has no backend
-            Project(manager, session, sources, target.with_backend(None), fault_summary, change_lines)
-            for sources, target in runs
-        ]
+        projects = [_project(manager, session, run, change_lines) for run in runs]
         projects[0].notices += projects[0].target.code.notices
         stored = manager.bounds()
         manager.use_sources(projects[0].sources, projects[0].has_project)
@@ -94,8 +94,15 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         changed=outcome.is_changed,
         changes=(*change_lines(outcome.changes, is_done=is_done), *fix_messages.moved_lines(outcome.moves)),
         report=report,
-        summary=fix_messages.fix_summary(str(manager.lock), report, outcome.is_changed, is_done),
+        summary=fix_messages.fix_summary(str(manager.lock), str(manager.manifest), report, outcome.is_changed, is_done),
     )
+
+
+def _project(manager: Manager, session: Session, run: TargetRun, lines: Callable[[Changes], Iterable[str]]) -> Project:
+    target = run.target.with_backend(None)  # the manifest says where torch comes from
+    if isinstance(manager, PlainManager):
+        return PinnedProject.or_plain(PlainProject(manager, session, run.sources, target, fault_summary, lines))
+    return Project(manager, session, run.sources, target, fault_summary, lines)
 
 
 def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bound]) -> _Outcome:
@@ -112,7 +119,7 @@ def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bou
         notices = trial_notices(*trials.results) if trials else []
         bounds, moves = manager.bounds(), list(moves_between(before, manager.releases()))
         notices += _on_lone_wheels(manager, sources.added)
-        if snapshot.edited and not manager.is_up_to_date():
+        if snapshot.edited and not projects[0].is_up_to_date():
             notices.append(Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest))
     return _Outcome(Changes(_lacking(bounds, stored), _lacking(stored, bounds)), snapshot.changed, notices, moves)
 
@@ -174,8 +181,9 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
         return _Outcome(Changes(), False)
     if any(sources := plan_sources(projects, request.settings)):
         return _Outcome(sources, True)
-    is_outdated = manager.can_run and not manager.is_up_to_date()
-    notices = [Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest)] if is_outdated else []
+    is_outdated = manager.can_run and not projects[0].is_up_to_date()
+    is_behind = is_outdated and manager.lock != manager.manifest
+    notices = [Notice.OUT_OF_DATE(lock=manager.lock, manifest=manager.manifest)] if is_behind else []
     if not manager.can_run:
         notices.append(Notice.NOT_COMPARED(manager=manager.title, manifest=manager.manifest))
     plans = _on_each(projects, partial(preview, may_add=is_outdated))
@@ -200,7 +208,8 @@ def _targets(request: FixRequest, manager: Manager) -> list[TargetSettings]:
     check_smoke(request.verify_with)
     # Publishers' pages are read for `plan_sources` alone: the manager knows only the wheels that its manifest names.
     settings = replace(request.settings, prebuilt=None, prebuilt_from=())
-    wanted = targets_of(replace(settings, project=None if manager.has_environments else manager.manifest))
+    settings = replace(settings, project=None if manager.has_environments else manager.manifest)
+    wanted = targets_of(settings, manager.headers, manager.lock)
     if request.verify and len(wanted) > 1:
         raise InputError("--verify is for one target; run it on each kind of machine, without the lists of targets")
     if manager.has_environments:

@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from abisolve.environment.building.source_metadata import folder_metadata
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.files.inputs.locations import index_key
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.index.pip_settings import default_index
 from abisolve.index.sources import Route, Sources
+from abisolve.managers.base import Stated
 from abisolve.model.bounds import PREBUILT, PREBUILT_FROM, Bound
+from abisolve.model.errors import Refusal
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Asked, LockedPin, StoredLock
@@ -38,11 +38,12 @@ _PLACE = "the project's lock"  # where a refusal says that a bound comes from
 class Forecast:
     """Solves for one environment of a project, under bounds that are not in its manifest."""
 
-    def __init__(self, project: Project, locked: LockedEnvironment, without: Sequence[Bound] = ()) -> None:
-        """`without` are bounds in the manifest that are to be left out."""
+    def __init__(
+        self, project: Project, locked: LockedEnvironment, without: Sequence[Bound] = (), stated: Stated | None = None
+    ) -> None:
+        """`without` are bounds in the manifest that are to be left out. `stated` takes the manifest's place."""
         self.project, self._manifest, pinned = project, project.manager.manifest, locked.pinned
-        build = partial(folder_metadata, project.sources)
-        self._given, self._conda = project.manager.stated(pinned.combination, project.target.interpreter, build)
+        self._given, self._conda = stated or project.stated(pinned.combination)
         _add_indexes(self._given, pinned.stored)
         self._sources = project.sources.with_files(self._given.options, self._given.routes)
         # A manager has built what it had to. Doing so again would take minutes, and run the package's code.
@@ -52,8 +53,8 @@ class Forecast:
         self._sources.only_binary |= wheels - self._sources.no_binary
         self._sources.stated, amendments = prebuilt | _stated_metadata(pinned), self._given.amendments
         # What uv is told of such a project's sdist does not hold for its wheels.
-        stated = tuple(entry for entry in amendments.stated if entry.version or entry.name not in prebuilt)
-        self._sources.amendments = self._given.amendments = amendments._replace(stated=stated)
+        entries = tuple(entry for entry in amendments.stated if entry.version or entry.name not in prebuilt)
+        self._sources.amendments = self._given.amendments = amendments._replace(stated=entries)
         # A source is a limit, and never a reason to install its project.
         urls = {bound.url for bound in stored}
         for lines in (self._given.requirements, self._given.constraints):
@@ -70,24 +71,35 @@ class Forecast:
 
     def by_versions(self, bounds: Sequence[Bound], pins: Mapping[str, LockedPin] | None = None) -> Solved:
         """What the manager would lock by metadata alone, with the judgment of its links. `pins` are preferred."""
+        unchecked = replace(self.project.target, host=None, unchecked=Doubt.NO_ABI())
+        solved = self._solve(bounds, unchecked, pins or {}, replaces_conda=self.project.manager.pip_replaces_conda)
+        assessment = assess_pinned(pinned := self.as_pinned(solved))
+        solution = replace(solved.solution, report=assessment.report)
+        return solved._replace(target=pinned.target, solution=solution, assessment=assessment)
+
+    def as_pinned(self, solved: Solved) -> PinnedFiles:
+        """A solution as a lock's files."""
         target, requires = self.project.target, {}
-        solved = self._solve(bounds, replace(target, host=None, unchecked=Doubt.NO_ABI()), pins or {})
         if solved.conda:
-            from abisolve.solve.conda.prefix import Prefix  # only pixi's projects need conda's code
+            from abisolve.solve.conda.prefix import Prefix  # most projects need none of conda's code
 
             files = (package.file for package in solved.conda.prefix.packages.values())
             prefix = Prefix(self.project.session, target, files)
-            target, requires = prefix.target, prefix.requires
+            target = prefix.target
+            requires = {name: needs for name, needs in prefix.requires.items() if solved.files[name].is_conda}
         graph = {"": solved.problem.requested, **solved.solution.selection.requires}
         stored = StoredLock(asked=[Asked(user, name) for user, names in graph.items() for name in names])
-        pinned = PinnedFiles(target, solved.repository, solved.files, self.project.given_up, requires, stored)
-        assessment = assess_pinned(pinned)
-        solution = replace(solved.solution, report=assessment.report)
-        return solved._replace(target=target, solution=solution, assessment=assessment)
+        return PinnedFiles(target, solved.repository, solved.files, self.project.given_up, requires, stored)
 
     def linking(self, bounds: Sequence[Bound]) -> Solved:
         """The newest solution that links. Raise a Refusal if there is none."""
-        return self._solve(bounds, self.project.target, {})
+        try:
+            return self._solve(bounds, self.project.target, {})
+        except Refusal:  # the pip section may want a release that conda cannot have
+            if self.project.manager.pip_replaces_conda:
+                with suppress(Refusal):
+                    return self._solve(bounds, self.project.target, {}, replaces_conda=True)
+            raise
 
     def with_prebuilt(self, bounds: Sequence[Bound], tags: Collection[str]) -> Solved:
         """As `linking`, with the wheels on the pages that some tags allow."""
@@ -101,7 +113,7 @@ class Forecast:
     def releases_after(self, file: PackageFile, solved: Solved) -> list[str]:
         """The versions above a file's that the manager could take, oldest first."""
         if file.is_conda and self._conda:
-            from abisolve.solve.conda_and_pip import channels_of  # only pixi's projects need conda's code
+            from abisolve.solve.conda_and_pip import channels_of  # as in `as_pinned`
 
             channels = channels_of(self.project.session, solved.inputs, self.project.target)
             records = channels.matching(CondaSpec(f"{name_of(file)} >{file.release}", str(self._manifest)))
@@ -117,7 +129,12 @@ class Forecast:
         return found
 
     def _solve(
-        self, bounds: Sequence[Bound], target: Target, pins: Mapping[str, LockedPin], sources: Sources | None = None
+        self,
+        bounds: Sequence[Bound],
+        target: Target,
+        pins: Mapping[str, LockedPin],
+        sources: Sources | None = None,
+        replaces_conda: bool = False,
     ) -> Solved:
         sources = sources or self._sources
         request = LockRequest(sources=[self._manifest], settings=sources.settings)
@@ -127,15 +144,18 @@ class Forecast:
         inputs = Inputs(request, given, sources, pins, environment_file=self._conda)
         limits = (bound for bound in bounds if not bound.url)
         ranges = [Range(bound.name, bound.specifier, _PLACE, bound.is_conda, bound.is_dependency) for bound in limits]
-        return or_raise(best_solution(self.project.session, inputs, target, Limits(ranges, keeps_sdists=True)))
+        within = Limits(ranges, keeps_sdists=True, replaces_conda=replaces_conda)
+        return or_raise(best_solution(self.project.session, inputs, target, within))
 
     def _leave_out(self, bound: Bound) -> None:
         """Take one line that says the same as a bound out of the request. The user may have written another."""
         if bound.is_conda and self._conda:
-            specs = list(self._conda.constraints)
-            with suppress(ValueError):
-                del specs[[spec.text for spec in specs].index(f"{bound.name} {bound.specifier}")]
-            self._conda = self._conda._replace(constraints=specs)
+            constraints, specs = list(self._conda.constraints), list(self._conda.specs)
+            self._conda = self._conda._replace(constraints=constraints, specs=specs)
+            for texts in (constraints, specs):
+                with suppress(ValueError):
+                    del texts[[spec.text.replace(" ", "") for spec in texts].index(bound.name + bound.specifier)]
+                    break
             return
         for lines in ([] if bound.is_dependency else self._given.constraints, self._given.requirements):
             for position, line in enumerate(lines):

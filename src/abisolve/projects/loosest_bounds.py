@@ -100,12 +100,14 @@ def _towards(goal: Solved, answer: Solved, faults: Sequence[Fault], forecast: Fo
             bad, good = files[name], wanted.get(name)
             if good is None or good.kind is FileKind.CONDA_COMPANION:
                 continue
-            if good.is_conda != bad.is_conda or _public(good) == _public(bad):
+            # A bound in the pip section keeps pip from overwriting conda's package.
+            is_overwritten = good.is_conda and forecast.project.manager.pip_replaces_conda
+            if (good.is_conda != bad.is_conda and not is_overwritten) or _public(good) == _public(bad):
                 continue
-            later = forecast.releases_after(good, goal)
+            later = forecast.releases_after(good if bad.is_conda else replace(bad, version=good.version), goal)
             is_too_new = _public(bad) in later or bad.version > good.version
             specifier = ceiling(good, later) if is_too_new else f">={_public(_oldest_with(fault, answer, good, goal))}"
-            return with_reason(Bound(name_of(good), specifier, good.is_conda), name, fault, files, forecast.project)
+            return with_reason(Bound(name_of(bad), specifier, bad.is_conda), name, fault, files, forecast.project)
     return None
 
 

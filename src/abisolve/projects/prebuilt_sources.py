@@ -8,19 +8,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from abisolve.files.lockfile.extras_and_groups import Combination
 from abisolve.model.bounds import LOCKED, PREBUILT, PREBUILT_FROM, Bound, Changes
 from abisolve.model.errors import AbisolveError, NoSolutionError, Refusal
-from abisolve.model.faults import Assessment, LinkReport
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.remarks import Ignored
 from abisolve.model.request import Settings
-from abisolve.packages.repository import open_repository
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.loosest_bounds import needed_bounds
 from abisolve.projects.planning import one_per_package, removable_bounds, replacing_stored, with_scope
 from abisolve.projects.project import LockedEnvironment, Project
-from abisolve.solve.checking.pinned_files import PinnedFiles
 from abisolve.solve.solver import Solved
 
 _MARKERS = ("sys_platform", "platform_machine", "python_version")
@@ -105,15 +101,7 @@ def _environments(project: Project) -> Sequence[LockedEnvironment]:
     is_covered = groups == set(parts.groups) if manager.has_environments else groups >= set(parts.groups)
     if combinations and is_covered and extras >= set(parts.extras):
         return judged.environments
-    return [_unlocked(project, combination) for combination in parts.combinations()]
-
-
-def _unlocked(project: Project, combination: Combination) -> LockedEnvironment:
-    """An environment of which nothing is locked."""
-    repository = open_repository(project.session, project.sources, project.target)
-    pinned = PinnedFiles(project.target, repository, {}, combination=combination)
-    name = combination.groups[0] if project.manager.has_environments else ""
-    return LockedEnvironment(name, pinned, Assessment(LinkReport(), {}), ())
+    return list(map(project.unlocked, parts.combinations()))
 
 
 def _wheels(
@@ -135,7 +123,7 @@ def _wheels(
         if not locked.pinned.stored.conda:
             raise
     # The user may have changed the manifest's Python since it was locked.
-    return _wheels(_Place(project, _unlocked(project, locked.pinned.combination)), earlier, limits, tags, is_asked)
+    return _wheels(_Place(project, project.unlocked(locked.pinned.combination)), earlier, limits, tags, is_asked)
 
 
 def _still_serving(

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
+from abisolve.environment.building.source_metadata import folder_metadata
+from abisolve.files.lockfile.extras_and_groups import Combination
 from abisolve.index.sources import Sources
 from abisolve.managers import format_of
-from abisolve.managers.base import Manager
+from abisolve.managers.base import Manager, Stated
 from abisolve.model.bounds import Bound, Changes
 from abisolve.model.errors import AccessError
-from abisolve.model.faults import Assessment, Fault
+from abisolve.model.faults import Assessment, Fault, LinkReport
 from abisolve.model.filenames import split_conda_filename
 from abisolve.model.metadata_overrides import project_of
 from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.remarks import Cause, Remark
 from abisolve.model.target import Target
+from abisolve.packages.repository import open_repository
 from abisolve.packages.session import Session
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, read_combinations
 
@@ -72,17 +76,45 @@ class Project:
 
     def judge(self) -> None:
         """Judge every environment of the lock, with all extras and groups that can be installed together."""
+        found = []
+        for pinned in self.locked_files():
+            assessment = assess_pinned(pinned._replace(lost={*pinned.lost, *self.given_up}))
+            assessment = _with_lacking_files(assessment, pinned)
+            found.append(self._environment(pinned, assessment))
+        self.environments = found
+
+    def unlocked(self, combination: Combination) -> LockedEnvironment:
+        """An environment of which nothing is locked."""
+        repository = open_repository(self.session, self.sources, self.target)
+        pinned = PinnedFiles(self.target, repository, {}, combination=combination)
+        return self._environment(pinned, Assessment(LinkReport(), {}))
+
+    def _environment(self, pinned: PinnedFiles, assessment: Assessment) -> LockedEnvironment:
+        name = "".join(pinned.combination.groups[:1]) if self.manager.has_environments else ""
+        return LockedEnvironment(name, pinned, assessment, self.to_mend(assessment))
+
+    # The next five are the manager's work. projects/plain_project.py does it for files that have no manager.
+
+    def stated(self, combination: Combination) -> Stated:
+        """What the manifest asks for."""
+        return self.manager.stated(combination, self.target.interpreter, partial(folder_metadata, self.sources))
+
+    def locked_files(self) -> list[PinnedFiles]:
+        """The files of each environment of the lock."""
         path, text = self.manager.lock, self.manager.lock_text()
         list_parts = format_of(path, text).parts
         assert list_parts is not None
         chosen = list_parts(path, text, self.target.interpreter).combinations()
-        found = []
-        for pinned in read_combinations(path, text, chosen, self.session, self.sources, self.target):
-            assessment = assess_pinned(pinned._replace(lost={*pinned.lost, *self.given_up}))
-            assessment = _with_lacking_files(assessment, pinned)
-            name = pinned.combination.groups[0] if self.manager.has_environments else ""
-            found.append(LockedEnvironment(name, pinned, assessment, self.to_mend(assessment)))
-        self.environments = found
+        return read_combinations(path, text, chosen, self.session, self.sources, self.target)
+
+    def is_up_to_date(self) -> bool:
+        return self.manager.is_up_to_date()
+
+    def relock(self, is_mending: bool = True) -> None:
+        self.manager.relock(is_mending)
+
+    def upgrade(self, names: Sequence[str]) -> None:
+        self.manager.upgrade(names)
 
     def to_mend(self, assessment: Assessment) -> list[Fault]:
         """The faults that make `check` fail, and that other versions might mend."""

@@ -32,7 +32,7 @@ class Snapshot:
     @property
     def edited(self) -> list[Path]:
         """The files that someone else has changed since."""
-        return [file.path for file in self._files if len(file.edits()) > self._edits[file]]
+        return [file.path for file, count in self._edits.items() if len(file.edits()) > count]
 
     def restore(self) -> None:
         """Undo abisolve's changes, and keep anyone else's."""
@@ -63,7 +63,7 @@ def apply(project: Project, changes: Changes) -> None:
             snapshot.restore()
             _relock_with(project, changes._replace(added=narrow))
     if changes.upgraded:
-        _run_manager(project, partial(project.manager.upgrade, changes.upgraded))
+        _run_manager(project, partial(project.upgrade, changes.upgraded))
     if any(changes):
         project.judge()
 
@@ -105,9 +105,9 @@ def upgrade_faulty(project: Project) -> None:
 def bring_up_to_date(projects: Sequence[Project]) -> None:
     """Have the manager lock the manifest, unless it has. abisolve's bounds give way to the user's changes."""
     project, manager = projects[0], projects[0].manager
-    if manager.is_up_to_date():
+    if project.is_up_to_date():
         return
-    follow_manifest = partial(manager.relock, is_mending=False)
+    follow_manifest = partial(project.relock, is_mending=False)
     try:
         _run_manager(project, follow_manifest)
     except _CANNOT_LOCK:
@@ -122,13 +122,13 @@ def bring_up_to_date(projects: Sequence[Project]) -> None:
             bounds = [bound for bound in bounds if bound.admits(files.get((bound.environment, bound.name)))]
         if bounds:
             manager.rewrite((), bounds, project.target.interpreter)
-            _run_manager(project, manager.relock)
+            _run_manager(project, project.relock)
 
 
 def _relock_with(project: Project, changes: Changes, is_mending: bool = True) -> None:
     project.manager.rewrite(changes.removed, changes.added, project.target.interpreter)
     try:
-        _run_manager(project, partial(project.manager.relock, is_mending))
+        _run_manager(project, partial(project.relock, is_mending))
     except _CANNOT_LOCK as error:
         for line in project.change_lines(changes):
             error.add_note(line)

@@ -124,9 +124,10 @@ def public_bounds(stored: Sequence[Bound], changes: Changes) -> tuple[ProjectBou
     return (*old, *(public(bound, "added") for bound in changes.added))
 
 
-def fix_summary(lock: str, report: Report, is_changed: bool, is_done: bool) -> str:
+def fix_summary(lock: str, manifest: str, report: Report, is_changed: bool, is_done: bool) -> str:
     """What `fix` says last."""
-    outcome = "is left as it is" if not is_changed else "is locked anew" if is_done else "needs `abisolve fix`"
+    done = "is mended" if lock == manifest else "is locked anew"
+    outcome = "is left as it is" if not is_changed else done if is_done else "needs `abisolve fix`"
     return f"{lock} {outcome}; {report.summary}"
 
 
@@ -145,7 +146,7 @@ def not_restored_note(manifest: object, failure: Exception) -> str:
 def restored_note(paths: Sequence[object], edited: Sequence[object]) -> str:
     """The note on an error after which a project's files were put back. Someone else has changed the `edited` ones."""
     if not edited:
-        return f"{listed(list(map(str, paths)))} are as they were"
+        return f"{listed(list(map(str, paths)))} are as they were" if len({*paths}) > 1 else f"{paths[0]} is as it was"
     names = f"{listed(list(map(str, edited)))} {'were' if len(edited) > 1 else 'was'}"
     return f"{names} changed by someone else meanwhile; that change is kept, and abisolve's own are undone"
 
@@ -157,7 +158,7 @@ def _beyond_bounds(refusal: BeyondBounds) -> NoSolutionError:
     others = [linking[name] for name in names if name in linking and linking[name] != files[name]]
     hint = f"--allow-unlinked {faults[0].package} accepts it as it is"
     if moved := [file.name for file in others if file.is_conda and not files[file.name].is_conda]:
-        hint = f"conda's build links: move {listed(moved)} from [pypi-dependencies] to [dependencies]"
+        hint = f"conda's build links: move {listed(moved)} from pip's dependencies to conda's"
     elif others:
         hint = f"{others[0].filename} links, and a bound cannot choose among a release's files; depend on it by its URL"
     return NoSolutionError(f"no bound on versions mends this:\n{report.explanation}", hint, report.faults)

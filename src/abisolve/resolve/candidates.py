@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
+from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import Installed
 from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Rejection, Remark
@@ -41,7 +42,8 @@ class CandidateFinder:
             self.constraints[requirement.name].append(requirement)
         self.roots = [root for line in problem.requirements for root in self._requirements(line.requirement, line)]
         for name, file in problem.conda_files.items():
-            self.roots.append(Requirement(name, file=file, place="the conda side"))
+            is_fixed = not problem.replaces_conda or name.startswith(CONDA_PREFIX)
+            self.roots.append(Requirement(name, file=file if is_fixed else None, place="the conda side"))
             self.constraints[name].append(self.roots[-1])
         for name, present in problem.on_disk.items():
             fixed = present.file if present.is_fixed else None
@@ -72,6 +74,8 @@ class CandidateFinder:
             if all(requirement.admits(fixed) for requirement in requirements):
                 yield fixed
             return
+        if (present := self.problem.conda_files.get(name)) and all(need.admits(present) for need in requirements):
+            yield present
         specifier = all_of(requirement.specifier for requirement in requirements)
         hashed = [requirement for requirement in requirements if requirement.hashes]
         pin = self.problem.pins.get(name)
@@ -243,7 +247,8 @@ class CandidateFinder:
         for requirement in requirements:
             name, limits = requirement.name, [requirement, *self._stated_on.get(requirement.name, ())]
             # A project that comes from a URL may be private, so no index is asked for its name.
-            if requirement.identifier in self._prefetched or any(limit.file for limit in limits):
+            is_settled = name in self.problem.conda_files or any(limit.file for limit in limits)
+            if requirement.identifier in self._prefetched or is_settled:
                 continue
             self._prefetched.add(requirement.identifier)
             specifier, pin = all_of(limit.specifier for limit in limits), self.problem.pins.get(name)

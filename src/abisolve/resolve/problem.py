@@ -59,6 +59,7 @@ class Problem:
     conda_files: Mapping[str, PackageFile] = field(default_factory=dict)
     conda_requires: Mapping[str, Sequence[str]] = field(default_factory=dict)
     keeps_conda_modules: bool = False  # none of their modules may be given up
+    replaces_conda: bool = False  # as in pip, a wheel takes the place of one that does not meet a requirement
     on_disk: Mapping[str, OnDisk] = field(default_factory=dict)  # the environment that the request is added to
     hashed: Collection[str] | None = None  # under --require-hashes, the only projects that an index may supply
 

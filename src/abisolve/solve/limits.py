@@ -39,6 +39,7 @@ class Limits(NamedTuple):
     built: Mapping[PackageFile, PackageFile] = {}  # the wheels that take the place of some sources
     rebuilt: Collection[str] = ()  # installed projects that must be built again from their sources
     keeps_conda_modules: bool = False  # no module of those may be given up
+    replaces_conda: bool = False  # a wheel overwrites one of those that does not meet a requirement
     keeps_sdists: bool = False  # none gives way to conda's build of its project
     # The sdists that will give way to one. They count as requiring nothing, so that none is built to learn that.
     is_placeholder: Callable[[Repository, PackageFile], bool] | None = None

@@ -206,6 +206,7 @@ class WheelSolver:
             conda_files=limits.conda_files,
             conda_requires=limits.conda_requires,
             keeps_conda_modules=limits.keeps_conda_modules,
+            replaces_conda=limits.replaces_conda,
             on_disk=limits.on_disk,
             hashed=inputs.keeping.hashed if inputs.keeping else None,
         )

@@ -1,0 +1,1 @@
+"""The files that no manager locks: requirements files for pip, and conda's environment.yml."""
