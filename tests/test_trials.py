@@ -270,11 +270,11 @@ def test_the_search_has_a_limit(index, refused, monkeypatch):
 
 
 def test_the_smoke_line(index, lock, refused, abisolve):
-    index.add(*history("base", 5, 4), app("", files={"app/late.py": USES_IT}))
+    index.add(*history("base", 5, 4), app("", files={"app/_late.py": USES_IT}))
     assert lock("app", "--verify").pins["base"] == "5.0"
-    assert abisolve("verify", "requirements.txt", "--verify-with", "import app.late").code == 1
-    outcome = lock("app", "--verify-with", "import app.late")
-    assert (outcome.pins["base"], "import app.late" in outcome.text) == ("4.0", False)
+    assert abisolve("verify", "requirements.txt", "--verify-with", "import app._late").code == 1
+    outcome = lock("app", "--verify-with", "import app._late")
+    assert (outcome.pins["base"], "import app._late" in outcome.text) == ("4.0", False)
     assert "takes Python code" in refused(2, "app", "--verify-with", "import")
     error = refused(1, "app", "--verify-with", "slip")
     assert ("the smoke line fails: NameError" in error, "tried" in error) == (True, False)

@@ -103,6 +103,13 @@ def python(files=None, depends=()):
     return conda("python", f"{VERSION}.1", executables | (files or {}), depends)
 
 
+def real_python():
+    """A python that runs: a copy of this one, which finds its standard library through a pyvenv.cfg."""
+    executable = Path(os.path.realpath(sys.executable))
+    files = {f"bin/python{VERSION}": executable.read_bytes(), "pyvenv.cfg": f"home = {executable.parent}\n"}
+    return python(files | {f"{SITE}/README.txt": ""})
+
+
 def project(name, version, ext=None, files=None, depends=(), *, conda_name=None, stated=None, **more):
     contents = {
         f"{SITE}/{name}/__init__.py": "from . import _ext\n",

@@ -93,3 +93,7 @@ class Verification:
     failures: tuple[Difference, ...]  # it does not import or load, whether or not that was predicted
     false_alarms: tuple[Difference, ...]
     untried: tuple[Difference, ...]  # it failed for want of something, such as a GPU or time
+    imported: tuple[str, ...] = ()  # the packages whose main modules were imported
+    modules: int = 0  # a count of the public modules that were imported
+    scripts: tuple[str, ...] = ()  # the console scripts whose entry points were loaded
+    left_out: tuple[tuple[str, str], ...] = ()  # the modules and scripts whose failures do not count, each with why

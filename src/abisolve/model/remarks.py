@@ -187,6 +187,7 @@ class Notice(RemarkKind):
     BUILT_BY_CONDA = auto()
     CONDA_BUILD_UNFIT = auto()
     VERIFIED = auto()
+    NOT_IMPORTED = auto()
     UNSETTLED = auto()
     FOR_THE_INSTALLER = auto()
     NOT_CHOSEN = auto()

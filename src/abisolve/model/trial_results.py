@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from packaging.requirements import Requirement
 
@@ -43,7 +43,7 @@ class Failure(NamedTuple):
     """An import, a load or a smoke line that failed, with the packages that took part."""
 
     package: str  # empty for the smoke line
-    subject: str  # the name of a module, the path of an object, or SMOKE
+    subject: str  # the name of a module, an entry point, the path of an object, or SMOKE
     error: str  # in the package's words, so it is shown and never stored
     fingerprint: int = 0  # the same for two errors that differ only in versions, addresses and paths
     predicted: str = "links"  # the verdict of the loader model
@@ -57,11 +57,23 @@ class Failure(NamedTuple):
     linked: tuple[str, ...] = ()  # those whose libraries the failing package needs
     loaded: tuple[str, ...] = ()  # all that the process had begun to import
     imported_before: tuple[tuple[str, str], ...] = ()  # packages and their modules, if it fails only after those
+    script: str = ""  # the name of the console script, if the subject is an entry point
+    is_vague: bool = False  # the error of a public module does not show that another package is at fault
 
     @property
     def where(self) -> tuple[str, str]:
         """The package, and its module or object."""
         return self.package, self.subject
+
+    @property
+    def is_beyond_the_import(self) -> bool:
+        """Whether it is of a console script or a public module."""
+        return bool(self.script) or (self.is_side_module and not (self.is_object or self.imported_before))
+
+    @property
+    def is_foreseen(self) -> bool:
+        """Whether it is of an object or a side module that the solver has weighed, and given up."""
+        return self.predicted == "fails" and (self.is_object or (self.is_side_module and self.is_beyond_the_import))
 
     @property
     def signature(self) -> object:
@@ -70,7 +82,9 @@ class Failure(NamedTuple):
 
     @property
     def attempt(self) -> str:
-        """What was tried: an import statement in backticks, the path of an object, or SMOKE."""
+        """What was tried: an import statement in backticks, a script, the path of an object, or SMOKE."""
+        if self.script:
+            return f"the script {self.script}"
         if self.is_object or self.subject == SMOKE:
             return self.subject
         return f"`import {', '.join([*(module for _, module in self.imported_before), self.subject])}`"
@@ -92,18 +106,28 @@ class TrialResult(NamedTuple):
     failures: tuple[Failure, ...] = ()
     false_alarms: tuple[tuple[str, str], ...] = ()  # each a package, and its object that loaded against the prediction
     libraries: tuple[str, ...] = ()  # the paths of the shared objects that were loaded, or that ctypes was asked for
+    scripts: tuple[str, ...] = ()  # the console scripts whose entry points were loaded
+    modules: int = 0  # a count of the public modules that were imported
+    untried_modules: int = 0  # and of those that lie too deep to be tried
+    # The public modules and scripts whose failures do not count, each with a summary of its error.
+    left_out: tuple[tuple[str, str], ...] = ()
+    has_smoke: bool = False  # the smoke line ran, and passed
+
+    def joined(self, *others: "TrialResult") -> "TrialResult":
+        """This result and those of further checks, as one."""
+        fields: list[Any] = [sum(rest, first) for first, *rest in zip(self, *others, strict=True)]
+        return TrialResult(*fields)._replace(has_smoke=any(result.has_smoke for result in (self, *others)))
 
     @property
     def unsettled(self) -> list[Failure]:
         """The failures to tell the user of, if the trial is passed in spite of them."""
-        failed_imports = {
-            failure.package for failure in self.failures if not (failure.is_object or failure.imported_before)
-        }
-        # The lock's notes name the objects that were known to fail, and an object fails along with its package.
+        mains = (one for one in self.failures if not (one.is_object or one.is_beyond_the_import or one.imported_before))
+        failed_imports = {failure.package for failure in mains}
+        # The lock's notes name what was known to fail, and an object fails along with its package.
         return [
             failure
             for failure in self.failures
-            if not (failure.is_object and (failure.predicted == "fails" or failure.package in failed_imports))
+            if not (failure.is_foreseen or (failure.is_object and failure.package in failed_imports))
         ]
 
 

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from abisolve.files.lockfile.header import read_headers
 from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.faults import Assessment
+from abisolve.model.open_markers import is_patch_open
 from abisolve.model.query_results import Difference, Verification
 from abisolve.model.request import CheckRequest, check_smoke
 from abisolve.model.results import ProgressCallback
@@ -18,9 +20,11 @@ from abisolve.reporting.trial_messages import public_failure
 from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.targets.environment_folders import locate
+from abisolve.targets.installed_pythons import find_python
 from abisolve.targets.target_lists import inherit, refuse_other_machine, refuse_several
 from abisolve.trial.checks import SECONDS_PER_LOAD, Checker, Checks
-from abisolve.trial.runner import TrialRunner
+from abisolve.trial.runner import TrialRunner, refuse_other_system
+from abisolve.util.grouping import unique
 from abisolve.util.processes import scratch_folder
 
 _Trial = tuple[Assessment, TrialResult]  # what the loader model predicts for an environment, and what happened
@@ -33,7 +37,7 @@ def verify(
     if request.lock is None and not request.settings.python:
         raise InputError("give a lock to verify, or --python EXE to verify an installed environment")
     check_smoke(smoke)
-    text, checks = read_subject(request), Checks(smoke=smoke, seconds=seconds or SECONDS_PER_LOAD)
+    text, checks = read_subject(request), Checks(smoke=smoke, seconds=seconds or SECONDS_PER_LOAD, with_top_level=True)
     refuse_several(request.settings)
     headers = read_headers(text, request.lock)
     # Of several targets, only the one that this machine is can be run.
@@ -43,6 +47,10 @@ def verify(
         refuse_other_machine(target.interpreter, headers, request.lock)
         if request.lock is None:
             return _compared([_try_installed(str(request.settings.python), session, sources, target, checks)])
+        refuse_other_system(target)
+        # A lock may have other pins for other patch releases, and one of those is to run it.
+        if is_patch_open(target.markers) and (python := find_python(target.interpreter)):
+            target = replace(target, interpreter=replace(target.interpreter, markers=python.markers))
         # A lock may hold several environments, such as one for each of two members that conflict.
         environments = find_pinned(request, text, session, sources, target)[0]
         return _compared([_try_locked(pinned, session, target, checks) for pinned in environments])
@@ -69,7 +77,7 @@ def _try_locked(pinned: PinnedFiles, session: Session, target: Target, checks: C
     files = [file for file in pinned.files.values() if file.name not in trees]
     with scratch_folder() as folder:
         runner = TrialRunner(session, pinned.repository.sources, target, folder)
-        return predicted, runner.run_uncached(files, predicted.report, checks)
+        return predicted, runner.run_uncached(files, predicted.report, checks.asking(pinned.stored.asked))
 
 
 def _compared(trials: Sequence[_Trial]) -> Verification:
@@ -79,10 +87,12 @@ def _compared(trials: Sequence[_Trial]) -> Verification:
         versions, faulty = predicted.versions, {fault.root for fault in predicted.report.faults}
         false_alarms += [Difference(name, versions[name], path, "fails", None) for name, path in result.false_alarms]
         for failure in result.failures:
-            is_unsettled = failure.want == "memory" or (not failure.is_abi and (failure.want or failure.is_object))
+            is_in_doubt = failure.want or failure.is_object or failure.is_vague
+            is_unsettled = failure.want == "memory" or (is_in_doubt and not failure.is_abi)
             if is_unsettled and failure.subject != SMOKE:
                 untried.append(public_failure(failure, versions))
             elif not failure.is_object or failure.predicted == "links" or failure.subject in faulty:
                 failures.append(public_failure(failure, versions))
-    loaded = sum(result.loaded for _, result in trials)
-    return Verification(loaded, *(tuple(dict.fromkeys(items)) for items in (failures, false_alarms, untried)))
+    ran = TrialResult().joined(*(result for _, result in trials))
+    found = Verification(ran.loaded, unique(failures), unique(false_alarms), unique(untried), unique(ran.imported))
+    return replace(found, modules=ran.modules, scripts=unique(ran.scripts), left_out=unique(ran.left_out))

@@ -8,7 +8,7 @@ from abisolve.model.trial_results import TrialResult
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.loosest_bounds import ceiling, with_reason
 from abisolve.projects.planning import one_per_package, removable_bounds, replacing_stored, with_scope
-from abisolve.projects.project import LockedEnvironment, Project
+from abisolve.projects.project import LockedEnvironment, Project, name_of
 from abisolve.solve.solver import WheelSolver
 from abisolve.trial.runner import TrialRunner
 from abisolve.trial.version_search import TrialLog, find_working_versions
@@ -71,9 +71,10 @@ class TrialPlanner:
         chosen, bounds, upgraded = best.files, [], []
         for name, (before, conflict) in moves.items():
             if chosen[name].version > before.version:
-                upgraded.append(name)
+                upgraded.append(name_of(before))
                 continue
-            bound = Bound(name, ceiling(chosen[name], forecast.releases_after(chosen[name], best)))
+            file = chosen[name]
+            bound = Bound(name_of(file), ceiling(file, forecast.releases_after(file, best)), file.is_conda)
             files = {file.name: file for file in conflict.files}
             bounds.append(with_reason(bound, name, conflict.faults[0], files, project))
         for user, name in best.undeclared:

@@ -4,8 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from abisolve.model.query_results import Diagnosis, Difference, Search, SymbolProvider, Verification
+from abisolve.model.remarks import Notice
 from abisolve.model.results import ObjectTables, Report
-from abisolve.reporting.trial_messages import with_want
+from abisolve.model.trial_results import TrialResult
+from abisolve.reporting.trial_messages import what_ran, with_want
+from abisolve.reporting.wordings import worded
 from abisolve.util.words import counted, some
 
 NO_REPAIR_FOUND = (
@@ -42,9 +45,12 @@ def _subject(item: Difference) -> str:
 
 
 def verification_summary(found: Verification) -> Iterator[str]:
-    """The loads that proved nothing, and then the totals."""
+    """The loads that proved nothing, what was run, and then the totals."""
     for item in found.untried:
         yield f"not settled: {_subject(item)}: {with_want(item.error, item.wants)}"
+    if found.left_out:
+        yield worded(Notice.NOT_IMPORTED(items=found.left_out))
+    yield what_ran(TrialResult(found.imported, scripts=found.scripts, modules=found.modules))
     missed = sum(item.predicted == "links" for item in found.failures)
     loaded = counted(found.loaded, "shared object")
     differences = counted(missed + len(found.false_alarms), "difference")

@@ -13,7 +13,7 @@ from abisolve.model.results import LinkFault
 from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, TrialResult, Unsettled
 from abisolve.reporting.fault_messages import published
 from abisolve.reporting.no_solution import versions_of
-from abisolve.util.words import counted, listed, printable
+from abisolve.util.words import counted, listed, printable, some
 
 _WANTS = {
     "gpu": "for want of a GPU or its driver",
@@ -25,6 +25,7 @@ _WANTS = {
 }
 _NOTE_LENGTH = 240
 _FAILURES_SHOWN = 4
+_NAMES_SHOWN = 4
 _log = logging.getLogger("abisolve.trial")
 
 
@@ -52,14 +53,32 @@ def log_trial(releases: Sequence[PackageFile], failures: Sequence[Failure] | Non
 
 
 def trial_notices(*results: TrialResult) -> list[Remark]:
-    """The notices for trials that passed: how much each loaded, and each failure that is not settled."""
+    """The notices for trials that passed: what each ran, and each failure that is not settled."""
     notices: list[Remark] = []
     for result in results:
-        notices.append(Notice.VERIFIED(count=result.loaded))
+        notices.append(Notice.VERIFIED(count=result.loaded, imports=what_ran(result)))
+        if result.left_out:
+            notices.append(Notice.NOT_IMPORTED(items=result.left_out))
         for failure in result.unsettled:
             error = with_want(_after_imports(failure) + _short(failure), failure.want)
-            notices.append(Notice.UNSETTLED(package=failure.package, subject=failure.subject, error=error))
+            notices.append(Notice.UNSETTLED(package=failure.package, subject=_title(failure), error=error))
     return notices
+
+
+def what_ran(result: TrialResult) -> str:
+    """The imports, the scripts and the smoke line that passed, as a clause."""
+    parts = [some(result.imported, _NAMES_SHOWN)] if result.imported else []
+    if result.modules:
+        deeper = f" ({result.untried_modules} deeper ones were not tried)" if result.untried_modules else ""
+        parts.append(counted(result.modules, "public module") + deeper)
+    if result.scripts:
+        parts.append(f"the script{'s' * (len(result.scripts) > 1)} {some(result.scripts, _NAMES_SHOWN)}")
+    imports = f"the imports ran for {'; '.join(parts)}" if parts else "nothing was imported"
+    return printable(imports + "; the smoke line passed" * result.has_smoke)
+
+
+def _title(failure: Failure) -> str:
+    return failure.attempt if failure.script else failure.subject
 
 
 def _unsettled(refusal: Unsettled) -> NoSolutionError:
@@ -75,6 +94,8 @@ def _no_working_versions(refusal: NoWorkingVersions) -> NoSolutionError:
     lines = [f"the lock fails in a trial, and {outcome}", *_failure_lines(failures, files)]
     if failures[0].imported_before:
         lines.append(f"if they are never imported in that order, give --allow-unlinked {failures[0].package}")
+    elif failures[0].script:
+        lines.append(f"if you never run that script, give --allow-unlinked {failures[0].package}")
     if failures[0].absent:
         lines.append(f"no package in the lock has {failures[0].absent}; add the project that does to the requirements")
     for name in dict.fromkeys(file.name for file in refusal.tried):

@@ -20,7 +20,7 @@ from abisolve.model.remarks import (
 )
 from abisolve.model.target import Gpu
 from abisolve.targets.active_environment import ActivePython
-from abisolve.util.words import counted, listed, some
+from abisolve.util.words import counted, listed, printable, some
 
 
 def worded(remark: Remark) -> str:
@@ -341,8 +341,12 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
             else "no build of it goes with the rest; to see why, list it under `dependencies`"
         )
     ),
-    Notice.VERIFIED: lambda count: (
-        f"verified: {counted(count, 'shared object')} really loaded" if count else "verified: the imports ran"
+    Notice.VERIFIED: lambda count, imports: (
+        f"verified: {counted(count, 'shared object')} really loaded; {imports}" if count else f"verified: {imports}"
+    ),
+    Notice.NOT_IMPORTED: lambda items: (
+        "not imported, and taken to be optional: "
+        + printable(some([f"{subject} ({why})" for subject, why in items], 4))
     ),
     Notice.UNSETTLED: "not settled by the trial: {package}: {subject}: {error}".format,
     Notice.FOR_THE_INSTALLER: "a lock cannot hold `{key}:` ({place}); give it to the installer with --{key}".format,

@@ -290,7 +290,7 @@ class _Search:
         prefix = Prefix(self._session, self._target, files)
         # A package that holds no Python project only shares the wheel's name.
         taken = frozenset(spec.name for spec in step.added if prefix.packages[spec.name].projects)
-        return CondaSide(records, prefix, self._channels.urls, taken, frozenset(spec.name for spec in step.built))
+        return CondaSide(records, prefix, self._channels, taken, frozenset(spec.name for spec in step.built))
 
     def _on_top(self, side: CondaSide, step: _Step, *, may_lose_modules: bool) -> Solved:
         """The wheels on top of one set of conda packages. Raise Unsolvable if they do not link."""

@@ -35,8 +35,6 @@ def read_conda_inputs(
     path, subdir = Path(request.sources[0]), subdir_of(target.interpreter.platform)
     if len(request.sources) > 1 or request.settings.python:
         raise InputError("an environment file is locked alone, and names its own python")
-    if request.verify:
-        raise InputError("--verify is for wheels alone; lock first, then run `abisolve verify` on the conda lock")
     if path.suffix.lower() == ".toml":
         file = manifest_environment(request, subdir, reader.result)
         pip_request = replace(request, sources=(), groups=())

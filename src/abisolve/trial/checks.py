@@ -1,55 +1,97 @@
 """The checks of a trial: import each package of an environment, load its shared objects, and run the user's code."""
 
+import os
 import posixpath
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from threading import Event
+from typing import NamedTuple, Self, TypeVar
 
+from abisolve.data.project_names import INSTALLERS
 from abisolve.facts.extract.code_hints import CodeHints
 from abisolve.facts.extract.main_modules import main_modules, module_name
+from abisolve.link.names.unmet import is_named_like
 from abisolve.model.faults import LinkReport
+from abisolve.model.filenames import CONDA_PREFIX, normal_name
+from abisolve.model.lock import Asked
 from abisolve.model.object_names import basename, is_named
-from abisolve.model.trial_results import Failure, TrialResult
+from abisolve.model.trial_results import SMOKE, Failure, TrialResult, error_summary
 from abisolve.packages.session import Session
 from abisolve.solve.checking.installed_environment import InstalledEnvironment
+from abisolve.solve.linking.dependencies import certain_requires, top_level
+from abisolve.solve.solver import Solved
 from abisolve.targets.environment_folders import prefix_of
-from abisolve.trial import child_process
-from abisolve.trial.child_process import ImportJob, ImportOutcome
+from abisolve.trial.child_process import Children, ImportJob, ImportOutcome, trial_variables
 from abisolve.trial.child_script import real_path
 from abisolve.trial.failures import FailureReader
 from abisolve.trial.import_orders import Import, ImportConflict, ImportOrders
+from abisolve.trial.public_modules import PublicModules
+from abisolve.util.graphs import reachable
 
 SECONDS_PER_LOAD = 120
+_SHARE_OF_A_PUBLIC_MODULE = 4  # it gets a quarter of that time, since some wait for ever
+_MAX_CHILDREN = 4
+
+T = TypeVar("T")
 
 
 class Checks(NamedTuple):
     """What a trial does."""
 
-    # Packages with native code are always imported, and these too. None means all that no other package requires.
-    requested: tuple[str, ...] | None = None
+    # Packages with native code are always imported, and these too, with their scripts and public modules.
+    requested: tuple[str, ...] = ()
     smoke: str | None = None  # the user's Python code
     seconds: int = SECONDS_PER_LOAD
     only: tuple[str, ...] | None = None  # if set, no other packages are checked; "" stands for the smoke line
     objects: bool = True  # whether each shared object is loaded too, and the packages are imported together
+    modules: tuple[str, ...] | None = None  # if set, no other public modules and entry points are tried
+    extras: tuple[tuple[str, str], ...] = ()  # each a requested package, and an extra of it
+    with_top_level: bool = False  # whether the packages that no other requires count as requested
+
+    @classmethod
+    def of_request(cls, solved: Solved, smoke: str | None) -> Self:
+        """The whole trial of a solution."""
+        needs = (line.requirement for line in solved.problem.requirements)
+        asked = [Asked("", normal_name(need.name), need.extras) for need in needs]
+        if solved.conda and (file := solved.inputs.environment_file):
+            names = (solved.conda.prefix.names.get(spec.name) for spec in file.specs)
+            asked += [Asked("", name) for name in names if name and name not in INSTALLERS]
+        return cls(smoke=smoke).asking(asked)
+
+    def asking(self, asked: Iterable[Asked]) -> Self:
+        """The same checks, with those packages as the requested ones that the user has asked for."""
+        wanted = [item for item in asked if not item.by]
+        extras = sorted({(item.name, extra) for item in wanted for extra in item.extras})
+        return self._replace(requested=tuple(sorted({item.name for item in wanted})), extras=tuple(extras))
 
 
 class Checker:
-    """Runs the checks in one environment.
+    """Runs the checks in one environment. No job is run twice.
 
     `python` is the absolute path of its interpreter, `report` is what the loader model predicts for it, and `scratch`
-    is a folder for the child processes.
+    is a folder for the child processes. `activation` has the variables that a conda environment sets.
     """
 
     def __init__(
-        self, session: Session, installed: InstalledEnvironment, python: str, report: LinkReport, scratch: Path
+        self,
+        session: Session,
+        installed: InstalledEnvironment,
+        python: str,
+        report: LinkReport,
+        scratch: Path,
+        activation: Mapping[str, str] = {},
     ) -> None:
-        self._session, self._python, self._report, self._scratch = session, python, report, scratch
+        self._session, self._report = session, report
         self._installed, self._environment = installed, installed.environment
         self._site = Path(installed.site or prefix_of(python)).as_posix()
         self._reader = FailureReader(installed, self._site, prefix_of(python).as_posix())
         judged = (entry for entry in report.objects if not entry.optional and entry.verdict != "unknown")
         self._verdicts = {self._place(entry.path): entry for entry in judged}
+        self._is_interrupted = Event()
+        self._children = Children(python, scratch, {**trial_variables(), **activation}, self._stop_if_interrupted)
+        self._outcomes: dict[str, list[ImportOutcome]] = {}
 
     def _place(self, path: str) -> str:
         """Where a path of a package really is, with forward slashes. The loader's model may have another place."""
@@ -57,24 +99,116 @@ class Checker:
 
     def run(self, checks: Checks) -> TrialResult:
         """Import and load each package in a separate process, run the smoke line, and import the packages together."""
-        requested: Collection[str] | None = checks.requested
-        if requested is None:
-            requested = set(self._installed.on_disk).difference(*self._environment.requires.values())
-        run = partial(child_process.run, self._python, checks.seconds, self._scratch)
+        requested = self._requested(checks)
+        run = partial(self._run, checks.seconds)
         jobs, task = list(self._jobs(checks, requested)), "loading" if checks.objects else "importing"
         results: list[ImportOutcome] = []
         imports: list[Import] = []
-        for done, job in enumerate(jobs):
-            self._session.report(task, done, len(jobs) + 1)
-            for outcome in run(job):
-                results.append(outcome)
+        for job, outcomes in zip(jobs, self._in_parallel(task, [partial(run, job) for job in jobs]), strict=True):
+            results += outcomes
+            for outcome in outcomes:
                 module = outcome.subject if outcome.subject in job.modules else outcome.module
                 if module and not outcome.error:
                     imports.append(Import(job.package, module, module in job.modules, job.first, outcome.mapped))
-        self._session.report(task, len(jobs), len(jobs) + 1)
         conflicts = list(ImportOrders(run).conflicts(imports, requested)) if checks.objects else []
-        self._session.report(task, 1, 1)
-        return self._result(results, conflicts)
+        result = self._result(results, conflicts)
+        # The failure of a main import is mended first, and that may change all the rest.
+        if checks.modules is None and not checks.objects and any(not failure.want for failure in result.failures):
+            return result
+        surveyed = requested.intersection(result.imported) - set(INSTALLERS).difference(checks.requested)
+        return self._with_public_modules(result, [job for job in jobs if job.package in surveyed], checks)
+
+    def _requested(self, checks: Checks) -> set[str]:
+        """The requested packages. conda's `matplotlib` has no modules, and stands for `matplotlib-base`."""
+        on_disk, requires = self._installed.on_disk, self._environment.requires
+        found = set(checks.requested).intersection(on_disk)
+        if checks.with_top_level:
+            found |= top_level({name: list(requires.get(name, ())) for name in on_disk})
+        for name in [name for name in found if on_disk[name].is_conda and not on_disk[name].listing.has_python]:
+            found.update(other for other in requires[name] if is_named_like(other, name.removeprefix(CONDA_PREFIX)))
+        return found
+
+    def _run(self, seconds: int, job: ImportJob) -> list[ImportOutcome]:
+        key = repr((seconds, job))
+        if key not in self._outcomes:
+            self._outcomes[key] = self._children.run(seconds, job)
+        return self._outcomes[key]
+
+    def _in_parallel(self, task: str, calls: Sequence[Callable[[], T]]) -> list[T]:
+        """The results of some calls that each wait for a child. An interrupt ends all the children."""
+        results: list[T] = []
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_CHILDREN)) as pool:
+            try:
+                for result in pool.map(lambda call: call(), calls):
+                    results.append(result)
+                    self._session.report(task, len(results), len(calls))
+            except BaseException:
+                self._is_interrupted.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+        return results
+
+    def _stop_if_interrupted(self, output: bytes) -> None:
+        if self._is_interrupted.is_set():
+            raise CancelledError
+
+    def _with_public_modules(self, result: TrialResult, jobs: Sequence[ImportJob], checks: Checks) -> TrialResult:
+        """A result with what the scripts and the public modules of these jobs' packages show."""
+        if not jobs or checks.modules == ():
+            return result
+        on_disk, markers = self._installed.on_disk, self._installed.inventory.python.markers
+        asked = [Asked("", name, [extra]) for name, extra in checks.extras]
+        requires = certain_requires({name: one.metadata for name, one in on_disk.items()}, on_disk, markers, asked)
+        for name, package in on_disk.items():
+            requires[name] += package.depends or ()
+        surveys = []
+        for job in jobs:
+            name, required = job.package, reachable([job.package], requires)
+            public = PublicModules(on_disk[name], job.modules, self._extensions(name), required, markers)
+            surveys.append(partial(self._survey, ImportJob(name, job.first, job.modules), public, checks))
+        return result.joined(*self._in_parallel("importing", surveys))
+
+    def _survey(self, main: ImportJob, public: PublicModules, checks: Checks) -> TrialResult:
+        """Try one package's scripts and public modules in one process, and then each new kind of failure by itself."""
+        subjects = [name for name in (*public.scripts, *public.modules) if name in (checks.modules or [name])]
+        left_out = {name: "its import starts a program" for name in subjects if public.starts_a_program(name)}
+        job = main._replace(first=(*main.first, *main.modules))
+        survey = job._replace(modules=[name for name in subjects if name not in left_out], is_survey=True)
+        seconds = checks.seconds // _SHARE_OF_A_PUBLIC_MODULE or 1
+        outcomes = self._run(seconds, survey) if survey.modules else []
+        passed, failures = [], dict[object, Failure]()
+        for outcome in outcomes:
+            failure, name = self._public_failure(outcome, public), outcome.subject
+            kind = failure and (failure.script, failure.fingerprint)
+            if failure and kind not in failures and len(outcomes) > 1:
+                outcome = self._run(checks.seconds, job._replace(modules=[name]))[0]
+                failure = self._public_failure(outcome, public)
+            if outcome.error and not failure and checks.modules:  # it is being mended, and now fails in another way
+                failure = self._reader.failure(outcome, name)._replace(is_side_module=True)
+            if failure:
+                failures.setdefault(kind, failure)
+            elif not outcome.error:
+                passed.append(name)
+            else:
+                left_out[name] = f"needs {outcome.absent}" if outcome.absent else error_summary(outcome.error)
+        titles = {name: f"the script {script.name}" for name, script in public.scripts.items()}
+        return TrialResult(
+            failures=tuple(failures.values()),
+            libraries=tuple(path for outcome in outcomes for path in (*outcome.mapped, *outcome.opened)),
+            scripts=tuple(public.scripts[name].name for name in passed if name in public.scripts),
+            modules=sum(name not in public.scripts for name in passed),
+            untried_modules=public.count - len(public.modules),
+            left_out=tuple((titles.get(name, name), why) for name, why in left_out.items()),
+        )
+
+    def _public_failure(self, outcome: ImportOutcome, public: PublicModules) -> Failure | None:
+        """The failure of a script or a public module, with its prediction. None if there is none that counts."""
+        if not outcome.error:
+            return None
+        failure = self._reader.failure(outcome, outcome.subject)
+        if any(module_name(fault.failing_object) in outcome.frames[:1] for fault in self._report.faults):
+            failure = failure._replace(predicted="fails")
+        return public.counted(failure, outcome, self._reader.owners(outcome.used))
 
     def _result(self, results: Sequence[ImportOutcome], conflicts: Sequence[ImportConflict]) -> TrialResult:
         passed = [outcome for outcome in results if not outcome.error]
@@ -95,7 +229,8 @@ class Checker:
                     alarms.append((outcome.package, entry.path))
         failures += map(self._failure_of_conflict, conflicts)
         libraries = sorted({path for outcome in results for path in (*outcome.mapped, *outcome.opened)})
-        return TrialResult(tuple(sorted(imported)), loaded, tuple(failures), tuple(alarms), tuple(libraries))
+        result = TrialResult(tuple(sorted(imported)), loaded, tuple(failures), tuple(alarms), tuple(libraries))
+        return result._replace(has_smoke=any(outcome.subject == SMOKE for outcome in passed))
 
     def _jobs(self, checks: Checks, requested: Collection[str]) -> Iterator[ImportJob]:
         for name, package in self._installed.on_disk.items():
@@ -129,8 +264,13 @@ class Checker:
         """The modules that a user would import. A shared object counts only if it is an extension module."""
         package = self._installed.on_disk[name]
         paths = [path for path in package.file_sizes() if not path.startswith("../")]
-        modules = set(self._environment.roles(package).modules) if package.listing.objects else set()
+        modules = self._extensions(name)
         return main_modules(name, (path for path in paths if path.endswith(".py") or path in modules))
+
+    def _extensions(self, name: str) -> Collection[str]:
+        """The paths of a package's extension modules."""
+        package = self._installed.on_disk[name]
+        return set(self._environment.roles(package).modules) if package.listing.objects else ()
 
     def _was_loaded_indirectly(self, outcome: ImportOutcome, mapped: Collection[str]) -> bool:
         """Whether a library that fails to load by itself did load as a dependency of another object."""

@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ _STACK_LINE = re.compile(r'\s+File "(.+)", line ')
 # The settings of installers hold the credentials of indexes, and a shell changes the others at each command.
 _WITHHELD = re.compile(r"(?:PIP|UV)_.*|_|PWD|OLDPWD|SHLVL")
 _LAST_LINES = 3
+_STEPS_ON_WINDOWS = 8  # however many modules a child has, it gets the time of no more
 _OUT_OF_TIME = -14  # ended by SIGALRM
 _OUT_OF_MEMORY = (-9, 0xC0000017, 0xC000012D)  # ended by SIGKILL, or for one of Windows' two causes
 _FIRST_EXCEPTION = 0xC0000000  # on Windows, a process that crashes has the code of the exception
@@ -29,24 +30,26 @@ class ImportJob(NamedTuple):
 
     package: str
     first: Sequence[str] = ()  # modules of other packages to import before
-    modules: Sequence[str] = ()
+    modules: Sequence[str] = ()  # or entry points, as in `flask.cli:main`
     objects: Sequence[tuple[str, str | None]] = ()  # an absolute path, and its name if it is a module
     named: Mapping[str, str] = {}  # the libraries that its code names, by their file names
     libraries: Mapping[str, str] = {}  # those of the whole environment
     code: str | None = None
+    is_survey: bool = False  # of many modules: those below one that fails are passed over
 
 
 class ImportOutcome(NamedTuple):
     """The result of one import, one load or the smoke line."""
 
     package: str
-    subject: str  # an absolute path, the name of a top-level module, or SMOKE
+    subject: str  # an absolute path, a module, an entry point, or SMOKE
     error: str | None = None
     is_abi: bool = False  # the loader refused it, or the process died
     want: Want | None = None  # if it was stopped from outside
     outermost: str = ""  # the error that the user would see, where `error` is its cause
     frames: Sequence[str] = ()  # the modules that were running, innermost first; after a crash, their paths
     named: Sequence[str] = ()  # the modules that the exception is about
+    used: Sequence[str] = ()  # those from which the innermost has taken anything
     absent: str | None = None  # a module that was not found
     imported: Sequence[str] = ()  # the top-level modules that the process had asked for
     is_about_a_name: bool = False  # a module, an attribute or an argument is not there
@@ -60,28 +63,49 @@ def trial_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
 
 
-def run(python: str, seconds: int, scratch: Path, job: ImportJob) -> list[ImportOutcome]:
-    """Carry out a job in a child of `python`, with `seconds` for each load."""
-    # Bytecode makes the next import quicker, and uv installs none. A user's environment must stay as it is.
-    bytecode = [] if Path(python).is_relative_to(scratch) else ["-X", f"pycache_prefix={scratch / 'bytecode'}"]
-    outcomes: list[ImportOutcome] = []
-    while True:
+class Children(NamedTuple):
+    """Runs jobs in children of one interpreter. `watch` is called while they run, and ends them if it raises."""
+
+    python: str
+    scratch: Path
+    variables: Mapping[str, str]
+    watch: Callable[[bytes], None] | None = None
+
+    def run(self, seconds: int, job: ImportJob) -> list[ImportOutcome]:
+        """Carry out a job, with `seconds` for each load. If a child stops early, another goes on from there."""
+        outcomes: list[ImportOutcome] = []
+        while True:
+            outcomes += self._in_one_child(seconds, job)
+            tried = {outcome.subject for outcome in outcomes}
+            if job.is_survey:
+                failed = tuple(f"{outcome.subject}." for outcome in outcomes if outcome.error)
+                modules = [name for name in job.modules if name not in tried and not name.startswith(failed)]
+                if len(modules) in (0, len(job.modules)):
+                    return outcomes
+                job = job._replace(modules=modules)
+                continue
+            left = [(path, module) for path, module in job.objects if path not in tried]
+            if sys.platform == "linux" or len(left) in (0, len(job.objects)):  # with all left, the imports end it
+                return outcomes
+            # Without `fork`, a child stops after one object, and the next child imports anew.
+            job = job._replace(first=(*job.first, *job.modules), modules=(), objects=left)
+
+    def _in_one_child(self, seconds: int, job: ImportJob) -> Iterator[ImportOutcome]:
+        python, scratch = self.python, self.scratch
+        # Bytecode makes the next import quicker, and uv installs none. A user's environment must stay as it is.
+        bytecode = [] if Path(python).is_relative_to(scratch) else ["-X", f"pycache_prefix={scratch / 'bytecode'}"]
         # Except on Windows the child times each step itself, and this limit is for one that hangs in another way.
-        steps = (len(job.modules) or 1) + (bool(job.objects) if sys.platform == "win32" else len(job.objects) + 1)
+        steps = len(job.first) + (len(job.modules) or 1) + 2 * len(job.objects) + 1
+        if sys.platform == "win32":
+            steps = min(len(job.modules) or 1, _STEPS_ON_WINDOWS) + bool(job.objects)
         with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
             given, results = Path(folder, "job.json"), Path(folder, "results")
             given.write_text(json.dumps(job._asdict() | {"seconds": seconds, "subject": SMOKE}))
             results.touch()
             command = [python, "-I", *bytecode, child_script.__file__, str(given), str(results)]
-            code, output = run_child(command, Path(folder), trial_variables(), seconds * steps)
+            code, output = run_child(command, Path(folder), self.variables, seconds * steps, watch=self.watch)
             lines = results.read_text("utf-8", "replace").splitlines()
-        outcomes += _outcomes(job, lines, _OUT_OF_TIME if code is None else code, output, seconds)
-        tried = {outcome.subject for outcome in outcomes}
-        left = [(path, module) for path, module in job.objects if path not in tried]
-        if sys.platform == "linux" or len(left) in (0, len(job.objects)):  # with all left, the imports end the process
-            return outcomes
-        # Without `fork`, a child stops after one object, and the next child imports anew.
-        job = job._replace(first=(*job.first, *job.modules), modules=(), objects=left)
+        return _outcomes(job, lines, _OUT_OF_TIME if code is None else code, output, seconds)
 
 
 def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seconds: int) -> Iterator[ImportOutcome]:

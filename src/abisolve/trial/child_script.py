@@ -1,14 +1,12 @@
 """The script of a trial's child process. It imports one package and loads its objects, or runs the user's smoke line.
 
-The environment's interpreter runs this file as a script, so it uses the standard library alone, as of Python 3.8.
+The environment's interpreter runs this file as a script, so it uses the standard library alone, as of Python 3.6.
 It reads a job from its first argument, and writes a line of JSON for each step to its second. A crash adds the
 Python stack there, as plain text.
 
 Each object is loaded in a separate fork. Only Linux can fork safely after an import, so elsewhere the script stops at
 the first object that it has had to load.
 """
-
-from __future__ import annotations
 
 import ctypes
 import faulthandler
@@ -19,7 +17,8 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Iterable
-from types import ModuleType
+from itertools import groupby
+from types import FunctionType, ModuleType
 from typing import Any
 
 # As glibc, musl and dyld say it. Windows names the module that was asked for, and never the DLL that is absent.
@@ -40,7 +39,7 @@ _NAME_ERRORS = (AttributeError, ModuleNotFoundError, NameError, SyntaxError, Typ
 _NO_DIALOGS = 0x8003  # Windows would wait for a click after a crash, or for a DLL that it cannot load
 
 
-def absent_library(error: str) -> str | None:
+def absent_library(error: str) -> "str | None":
     """The file name of the library that a loader says it has not found."""
     match = _ABSENT_LIBRARY.search(error)
     return "".join(match.groups("")).strip("'\"").rpartition("/")[2] if match else None
@@ -60,18 +59,30 @@ def _text(error: BaseException) -> str:
         return name
 
 
-def _described(outermost: BaseException) -> dict[str, Any]:
+def _home(value: Any) -> object:
+    """The name of the module that a value is, or comes from. A lazy object is not asked, since that would load it."""
+    kind = type(value)
+    try:
+        if issubclass(kind, ModuleType):
+            return object.__getattribute__(value, "__dict__").get("__name__")
+        return (value if issubclass(kind, (type, FunctionType)) else kind).__module__
+    except Exception:
+        return None
+
+
+def _described(outermost: BaseException) -> "dict[str, Any]":
     """An exception as the fields of an outcome. Its text is the loader's innermost error, or else the outermost."""
     chain: list[BaseException] = []
     error: BaseException | None = outermost
     while error is not None and len(chain) < 20:
         chain.append(error)
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    frames, named, absent = [], [], None
+    frames, absent = [], None
+    named: list[object] = []
     for error in chain:
         step = error.__traceback__
         while step is not None:
-            frames.append(step.tb_frame.f_globals.get("__name__"))
+            frames.append(step.tb_frame.f_globals)
             step = step.tb_next
         if isinstance(error, ImportError):
             named.append(error.name)
@@ -79,12 +90,13 @@ def _described(outermost: BaseException) -> dict[str, Any]:
             absent = error.name
         if isinstance(error, AttributeError):
             owner = getattr(error, "obj", None)
-            named.append(owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__)
+            named += [] if owner is None else [_home(owner)]
     texts = [_text(error) for error in chain]
     return {
         "error": next((text for text in reversed(texts) if ABI_FAULT.search(text)), texts[0]),
         "outermost": texts[0],
-        "frames": [name for name in reversed(frames) if isinstance(name, str)],
+        "frames": [frame["__name__"] for frame in reversed(frames) if isinstance(frame.get("__name__"), str)],
+        "used": sorted({str(_home(value)) for frame in frames[-1:] for value in list(frame.values())}),
         "named": [name for name in named if isinstance(name, str)],
         "absent": absent,
         "is_about_a_name": any(isinstance(error, _NAME_ERRORS) for error in chain)
@@ -92,16 +104,19 @@ def _described(outermost: BaseException) -> dict[str, Any]:
     }
 
 
-def _imported(name: str) -> dict[str, Any]:
-    """Import a module, and describe the error if that fails."""
+def _imported(subject: str) -> "dict[str, Any]":
+    """Import a module, or load an entry point such as `flask.cli:main`, and describe the error if that fails."""
+    name, _, attributes = subject.partition(":")
     try:
-        importlib.import_module(name)
+        found = importlib.import_module(name)
+        for attribute in filter(None, attributes.split(".")):
+            found = getattr(found, attribute)
     except BaseException as error:
         return _described(error)
     return {}
 
 
-def _executed(code: str) -> dict[str, Any]:
+def _executed(code: str) -> "dict[str, Any]":
     """Run the user's smoke line, and describe the error if that fails."""
     try:
         exec(compile(code, "<smoke line>", "exec"), {"__name__": "__main__"})
@@ -111,7 +126,7 @@ def _executed(code: str) -> dict[str, Any]:
     return {}
 
 
-def _opened(path: str, libraries: dict[str, str], depth: int = 0) -> dict[str, Any]:
+def _opened(path: str, libraries: "dict[str, str]", depth: int = 0) -> "dict[str, Any]":
     """Open a shared object, and describe the error if that fails.
 
     Opened directly, it lacks the search path of whatever loads it in real use, so what it misses is opened first from
@@ -129,7 +144,7 @@ def _opened(path: str, libraries: dict[str, str], depth: int = 0) -> dict[str, A
                 return _described(error)
 
 
-def _search_beside(libraries: Iterable[str]) -> bool:
+def _search_beside(libraries: "Iterable[str]") -> bool:
     """Have Windows, which does not say what it misses, search the folders of these libraries. Say whether it will."""
     if sys.platform == "win32":
         folders = {os.path.dirname(os.path.normpath(path)) for path in libraries}
@@ -137,7 +152,7 @@ def _search_beside(libraries: Iterable[str]) -> bool:
     return False
 
 
-def _load(path: str, module: str | None, libraries: dict[str, str], named: dict[str, str]) -> dict[str, Any]:
+def _load(path: str, module: "str | None", libraries: "dict[str, str]", named: "dict[str, str]") -> "dict[str, Any]":
     """Import an object if it is a module, or else open it, and describe the error if that fails.
 
     `named` are the libraries that the package's code opens, on its way to the modules that need them.
@@ -145,13 +160,13 @@ def _load(path: str, module: str | None, libraries: dict[str, str], named: dict[
     failure = _imported(module) if module else {"error": "not a module"}
     if module and DLL_FAILURE.search(failure.get("error", "")) and _search_beside(named.values()):
         failure = _imported(module)
-    while module and (name := absent_library(failure.get("error", ""))) and name in named:
-        failure = _opened(named.pop(name), libraries) or _imported(module)
+    while module and absent_library(failure.get("error", "")) in named:
+        failure = _opened(named.pop(str(absent_library(failure["error"]))), libraries) or _imported(module)
     # A module may well fail in its Python code, for want of an optional dependency.
     return _opened(path, libraries) if failure and not ABI_FAULT.search(failure["error"]) else failure
 
 
-def _mapped() -> list[str]:
+def _mapped() -> "list[str]":
     """The `real_path` of each shared object that this process has loaded."""
     if sys.platform == "win32":
         modules, size, name = (ctypes.c_void_p * 4096)(), ctypes.c_ulong(), ctypes.create_unicode_buffer(32768)
@@ -179,7 +194,7 @@ def _has_loaded_variant(path: str) -> bool:
 class _ImportReporter:
     """An import hook that finds nothing. It reports each top-level module at once, since the process may die of it."""
 
-    def __init__(self, tell: Callable[..., None]) -> None:
+    def __init__(self, tell: "Callable[..., None]") -> None:
         self._tell = tell
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
@@ -204,7 +219,12 @@ def _limit_time(seconds: int) -> None:
         signal.alarm(seconds)
 
 
-def main(job: dict[str, Any], results: Any) -> None:
+def _parent(entry: "tuple[str, str | None]") -> str:
+    """The package that is imported on the way to an object, if that is a module."""
+    return (entry[1] or "").rpartition(".")[0]
+
+
+def main(job: "dict[str, Any]", results: Any) -> None:
     """Carry out an `ImportJob`, write each outcome to `results`, and exit."""
     reporting_pid = os.getpid()
 
@@ -212,43 +232,66 @@ def main(job: dict[str, Any], results: Any) -> None:
         if os.getpid() == reporting_pid:  # and not a process that a package has forked
             print(json.dumps(outcome), file=results, flush=True)
 
-    def load(path: str, module: str | None) -> None:
-        nonlocal reporting_pid
-        reporting_pid = os.getpid()
+    def load(path: str, module: "str | None") -> None:
         _limit_time(job["seconds"])
         failure = _load(path, None if _has_loaded_variant(path) else module, job["libraries"], job["named"])
         tell(ended=path, mapped=_mapped(), module=module if module in sys.modules else None, **failure)
 
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+    def in_a_fork(work: "Callable[..., object]", *arguments: object) -> int:
+        """Call a function in a fork, and give its exit code, which is 0 only if the function returns a true value."""
+        nonlocal reporting_pid
+        child = os.fork()
+        if child == 0:
+            reporting_pid = os.getpid()
+            os._exit(0 if work(*arguments) else 1)
+        status = os.waitpid(child, 0)[1]
+        print(file=results, flush=True)  # a crash may have left half a line
+        return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+    def load_each(parent: str, objects: "Iterable[tuple[str, str | None]]") -> bool:
+        """Import a package once, and load each of its objects in a fork. Say whether the package imports."""
+        _limit_time(job["seconds"])
+        if parent and _imported(parent):
+            return False
+        _limit_time(0)
+        for path, module in objects:
+            tell(started=path)
+            tell(status=in_a_fork(load, path, module))
+        return True
+
+    def audit(event: str, arguments: "tuple[Any, ...]") -> None:
         if event == "ctypes.dlopen" and arguments[0]:
             tell(opening=os.fsdecode(arguments[0]))
 
     _silence_crashes()
     faulthandler.enable(results, all_threads=False)
     sys.meta_path.insert(0, _ImportReporter(tell))
-    sys.addaudithook(audit)
+    if hasattr(sys, "addaudithook"):
+        sys.addaudithook(audit)
+    elif "pycache_prefix" in sys._xoptions:  # both came with Python 3.8
+        sys.dont_write_bytecode = True
     del sys.argv[1:]
-    _limit_time(job["seconds"])
     for name in job["first"]:
-        _imported(name)
-    for name in job["modules"]:
-        tell(started=name)
-        tell(ended=name, **_imported(name), mapped=_mapped())
         _limit_time(job["seconds"])
+        _imported(name)
+    failed: tuple[str, ...] = ()
+    for name in job["modules"]:
+        if not (job["is_survey"] and name.startswith(failed)):
+            _limit_time(job["seconds"])
+            tell(started=name)
+            failure = _imported(name)
+            tell(ended=name, mapped=[] if job["is_survey"] and name != job["modules"][-1] else _mapped(), **failure)
+            failed += (f"{name}.",) if failure else ()
     if job["code"] is not None:
+        _limit_time(job["seconds"])
         tell(started=job["subject"])
         tell(ended=job["subject"], **_executed(job["code"]), mapped=_mapped())
     _limit_time(0)
     if sys.platform == "linux":
-        for path, module in job["objects"]:
-            tell(started=path)
-            child = os.fork()
-            if child == 0:
-                load(path, module)
-                os._exit(0)
-            status = os.waitpid(child, 0)[1]
-            print(file=results)  # a crash may have left half a line
-            tell(status=-os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+        for parent, group in groupby(sorted(job["objects"], key=_parent), _parent):
+            objects = list(group)
+            if in_a_fork(load_each, parent, objects):
+                load_each("", objects)
     else:
         mapped, absent = set(_mapped()), []
         for path, module in job["objects"]:

@@ -70,11 +70,11 @@ class FailureReader:
         """The failure for an outcome. `missing` are the libraries that the loader model did not find for it."""
         error = self._folders.sub("", outcome.error or "")
         frames = (module_name(frame) or "" if "/" in frame else frame for frame in outcome.frames)
-        loaded = self._owners(outcome.imported)
+        loaded = self.owners(outcome.imported)
         # NumPy's headers print these without its name. Paths name only the package whose file is at fault.
         words = _WORD.findall(re.sub(r"\S*[/\\]\S*", "", error)) + [NUMPY] * bool(_NUMPY_API.search(error))
-        mentioned = [*self._owners(words), *map(normal_name, words)]
-        blamed = self._owners(outcome.named)
+        mentioned = [*self.owners(words), *map(normal_name, words)]
+        blamed = self.owners(outcome.named)
         # An error about a package that is there follows an optional import that the code has handled.
         top = "" if blamed else (outcome.absent or "").partition(".")[0]
         error = self._without_secrets(error)
@@ -87,7 +87,7 @@ class FailureReader:
             want=outcome.want or missing_resource(outcome, self._environment, missing, self._prefix),
             is_abi=outcome.is_abi,
             absent=top if top and top not in self._modules and self._without_secrets(top) == top else None,
-            traceback=unique(filter(None, [*self._owners(frames), outcome.package])),
+            traceback=unique(filter(None, [*self.owners(frames), outcome.package])),
             named=unique([*blamed, *(name for name in mentioned if name in loaded)]),
             linked=self._linked(outcome.package),
             loaded=loaded,
@@ -119,7 +119,7 @@ class FailureReader:
                     name = name.rpartition(".")[0]
         return dict(found)
 
-    def _owners(self, modules: Iterable[str]) -> tuple[str, ...]:
+    def owners(self, modules: Iterable[str]) -> tuple[str, ...]:
         """The packages of these modules, or of their nearest parents."""
         found: list[str] = []
         for name in modules:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from abisolve.environment.inventory import Inventory
 from abisolve.index.sources import Sources
-from abisolve.model.errors import InputError, disk_errors
+from abisolve.model.errors import disk_errors
 from abisolve.model.faults import LinkReport
 from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import requirements_of
@@ -33,9 +33,6 @@ class OverlayRunner(TrialRunner):
     """
 
     def __init__(self, session: Session, sources: Sources, target: Target, folder: Path, inventory: Inventory) -> None:
-        if target.host is None:
-            cause = "--verify needs the links to be checked"
-            raise InputError(f"{cause}: it cannot be given with --no-abi, or on this system")
         super().__init__(session, sources, target, folder)
         self._cache = None  # what is installed has no hash
         self._inventory = inventory
@@ -45,7 +42,7 @@ class OverlayRunner(TrialRunner):
 
     def run(self, files: Collection[PackageFile], predicted: LinkReport, checks: Checks) -> TrialResult:
         packages, markers = self._inventory.packages, self.target.markers
-        changed, requested = {file.name for file in files if not file.is_installed}, set(checks.requested or ())
+        changed, requested = {file.name for file in files if not file.is_installed}, set(checks.requested)
         needs = {name: requirements_of(package.metadata, (), markers) for name, package in packages.items()}
         users = grouped((need.name, name) for name in needs for need in needs[name])
         dependents = reachable(changed, users) - changed - requested

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from abisolve.model.filenames import normal_name
+from abisolve.data.standard_library import dropped_in
+from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
 from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import all_of, requirements_of
 from abisolve.model.trial_results import Failure
@@ -53,7 +54,9 @@ class Hold(NamedTuple):
     @property
     def range(self) -> Range:
         file = self.cause.file
-        return Range(file.name, ("<=" if self.version < file.version else ">=") + self.version.public, "a trial")
+        name = split_conda_filename(file.filename)[0] if file.is_conda else file.name
+        specifier = ("<=" if self.version < file.version else ">=") + self.version.public
+        return Range(name, specifier, "a trial", file.is_conda)
 
     @property
     def between(self) -> list[Version]:
@@ -108,7 +111,7 @@ def _last_with(cause: PossibleCause, module: str, solved: Solved) -> PackageFile
         return module.replace(".", "/") not in solved.repository.package(file).listing.directories
 
     oldest = cause.contemporary.version if cause.contemporary else Version("0")
-    wheels = [file for file in cause.older if file.is_wheel and file.version >= oldest]
+    wheels = [file for file in cause.older if file.is_binary and file.version >= oldest]
     if not wheels or lacks(wheels[0]):
         return None
     return wheels[bisect_left(wheels, True, key=lacks) - 1]
@@ -129,6 +132,8 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     dependencies that were imported, nearest first.
     """
     files, requires = solved.files, solved.solution.selection.requires
+    if solved.conda:
+        files = {name: solved.conda.dated(file) for name, file in files.items()}
 
     def by_upload(names: Iterable[str]) -> list[str]:
         return sorted(names, key=lambda name: (files[name].uploaded or "", name), reverse=True)
@@ -146,7 +151,8 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     else:
         return []  # a typo in the smoke line
     causes = []
-    for name in dict.fromkeys(name for name in names if name in files):
+    # The further projects in a conda package move with the first.
+    for name in dict.fromkeys(name for name in names if name in files and files[name].filename):
         callers = traceback[traceback.index(name) + 1 :] if name in traceback else traceback
         users = [files[caller] for caller in callers]
         cause = PossibleCause(failure, files[name], next(iter(users), None), _alternatives(files[name], users, solved))
@@ -158,7 +164,9 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
 def _used_to_supply(cause: PossibleCause, module: str, solved: Solved) -> bool:
     """Whether an older release had a module, as setuptools had pkg_resources, or required the project of that name."""
     samples = [cause.contemporary] if cause.contemporary else [*cause.older[-1:], *cause.older[:1]]
-    for package in (solved.repository.package(file) for file in samples if file.is_wheel):
+    if cause.file.name == f"{CONDA_PREFIX}python":
+        return bool(dropped_in(module))
+    for package in (solved.repository.package(file) for file in samples if file.is_binary):
         needs = requirements_of(package.metadata, (), solved.problem.markers)
         if any(need.name == normal_name(module) for need in needs) or module in package.listing.directories:
             return True
@@ -168,6 +176,11 @@ def _used_to_supply(cause: PossibleCause, module: str, solved: Solved) -> bool:
 def _alternatives(file: PackageFile, users: Sequence[PackageFile], solved: Solved) -> list[PackageFile]:
     """A project's other releases that the request and these users admit, oldest first, less any fallback."""
     problem, repository = solved.problem, solved.repository
+    if file.is_conda and solved.conda and (stated := solved.inputs.environment_file):
+        releases = solved.conda.releases(
+            file.name, [*stated.specs, *stated.constraints], repository.sources.exclude_newer
+        )
+        return [other for other in releases if other.version != file.version]
     if file.source is None and not file.is_installed:
         return []  # it was named by its URL
     overridden = [line.requirement for line in problem.overrides if normal_name(line.requirement.name) == file.name]

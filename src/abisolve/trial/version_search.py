@@ -65,7 +65,7 @@ class _Search:
 
     def __init__(self, runner: TrialRunner, first: Solved, smoke: str | None, log: TrialLog) -> None:
         self._runner, self._first, self._log = runner, first, log
-        self._all_checks = Checks(tuple(sorted(set(first.problem.requested))), smoke)
+        self._all_checks = Checks.of_request(first, smoke)
         self._strict = first.inputs.request.settings.strict
         self._to_mend: list[Failure] = []  # all failures so far, less those of side modules that were given up
         self._given_up: set[tuple[str, str]] = set()  # the side modules that nothing mends
@@ -124,7 +124,7 @@ class _Search:
         count = len(self._undeclared)
         for failure in failures:
             project = MODULE_PROJECTS.get(failure.absent or "")
-            if project and project not in files and failure.traceback and not failure.is_side_module:
+            if project and project not in files and failure.traceback and not failure.is_object:
                 self._undeclared += {(failure.traceback[0], project)}.difference(self._undeclared)
         return len(self._undeclared) > count
 
@@ -135,7 +135,7 @@ class _Search:
         """The failures that another choice of files should mend, with those of side modules last."""
 
         def is_mendable(failure: Failure) -> bool:
-            if failure.want or failure.where in self._given_up:
+            if failure.want or failure.is_foreseen or failure.where in self._given_up:
                 return False
             if failure.is_object:
                 return failure.is_abi and failure.predicted == "links"  # the solver has weighed the others
@@ -149,7 +149,8 @@ class _Search:
         """Whether `--allow-unlinked` covers a failure. It never covers the smoke line."""
         allowed = {name for name, _ in self._runner.target.allow_unlinked}
         is_of_links = failure.predicted == "fails" or bool(failure.imported_before)
-        return failure.subject != SMOKE and is_of_links and not allowed.isdisjoint(failure.traceback)
+        may_be_allowed = is_of_links or failure.is_beyond_the_import
+        return failure.subject != SMOKE and may_be_allowed and not allowed.isdisjoint(failure.traceback)
 
     def _search(self, state: _State, seen: set[object], depth: int = 0) -> _State | None:
         """A state with no failures. A change that uncovers another failure is followed, depth first."""
@@ -180,7 +181,7 @@ class _Search:
         solved = self._solve({**state.holds, **new})
         # A hold on another package must not remove the package that fails, or change its version.
         kept = {failure.package, *failure.traceback[-1:]} - new.keys()
-        if solved and all(solved.files.get(name) == state.solved.files.get(name) for name in kept):
+        if solved and all(_release(solved, name) == _release(state.solved, name) for name in kept):
             self._trials_left -= 1
             self._tried += [solved.files[name] for name in new if name in solved.files]
             return self._trial({**state.holds, **new}, solved)
@@ -195,7 +196,8 @@ class _Search:
         earlier = {package for failure in self._to_mend for package, _ in failure.imported_before}
         names = tuple(sorted({failure.package for failure in self._to_mend} | earlier))
         objects = bool(earlier) or any(failure.is_object for failure in self._to_mend)
-        checks = self._all_checks._replace(only=names, objects=objects)
+        modules = tuple(failure.subject for failure in self._to_mend if failure.is_beyond_the_import)
+        checks = self._all_checks._replace(only=names, objects=objects, modules=modules)
         held = [files[name] for name in holds if name in files]
         try:
             with self._runner.session.working_on(f"a trial with {listed(list(map(str, held)))}"):
@@ -273,6 +275,11 @@ class _Search:
             if held and not held.failures and held.solved.files.get(name) == after.solved.files.get(name):
                 return held
         return None
+
+
+def _release(solved: Solved, name: str) -> Version | None:
+    """A project's version in a solution. Its file may differ, as conda's builds for two releases of NumPy do."""
+    return solved.files[name].version if name in solved.files else None
 
 
 def _signatures(state: _State) -> set[object]:

@@ -18,6 +18,7 @@ from abisolve.packages.session import Session
 from abisolve.solve.conda import repodata
 from abisolve.solve.conda.condarc import Condarc
 from abisolve.solve.conda.records import CondaRecord, CondaRequest
+from abisolve.util.caching import cached_method
 
 if TYPE_CHECKING:
     from abisolve.solve.conda.rattler_solver import Rattler
@@ -66,13 +67,14 @@ class Channels:
         """The packages that conda would install. The answer is cached for as long as the channels do not change."""
         request = request._replace(specs=tuple(map(self._with_url, request.specs)), priority=self.priority)
         subject = request._replace(banned=frozenset()), sorted(request.banned), [file.stamp for file in self._repodata]
-        key = "conda:" + hashlib.sha256(repr((subject, self.urls)).encode()).hexdigest()
+        key = "conda:" + hashlib.sha256(repr((subject, self.urls, CondaRecord._fields)).encode()).hexdigest()
         if rows := unpack(self._session.database.get(key, "records")):
             return [CondaRecord(*row)._replace(depends=tuple(row[-1])) for row in rows]
         records = sorted(self._rattler.solve(request))
         self._session.database.put(key, [("records", pack(records))])
         return records
 
+    @cached_method
     def matching(self, spec: CondaSpec) -> list[CondaRecord]:
         """The records that meet a spec, newest first."""
         return self._rattler.matching(self._with_url(spec))

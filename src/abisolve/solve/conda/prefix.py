@@ -3,19 +3,21 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 from abisolve.files.inputs.environment_yml import CondaSpec
 from abisolve.model.errors import InputError
 from abisolve.model.facts import PREFIX, SharedObject
-from abisolve.model.filenames import split_conda_filename
+from abisolve.model.filenames import parse_version, split_conda_filename
 from abisolve.model.package import Host, Runtime
 from abisolve.model.package_file import PackageFile
 from abisolve.model.target import Interpreter, Target
-from abisolve.packages.conda_facts import CondaPackage
+from abisolve.packages.conda_facts import CondaPackage, conda_file
 from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
+from abisolve.solve.conda.channels import Channels
 from abisolve.solve.conda.records import CondaRecord
 from abisolve.targets.hosts.desktop import DesktopHost
 from abisolve.targets.hosts.symbol_tables import ENVIRONMENT, runtime_of
@@ -72,9 +74,34 @@ class CondaSide(NamedTuple):
 
     records: list[CondaRecord]
     prefix: Prefix
-    channels: list[str]
+    channels: Channels
     taken: frozenset[str]  # the packages that are there in place of a wheel
     built: frozenset[str]  # and those that are there in place of an sdist
+
+    def dated(self, file: PackageFile) -> PackageFile:
+        """One of the solution's files. A conda package gets the time of its build, when its imports were tested."""
+        times = (record.uploaded for record in self.records if record.filename == file.filename)
+        return replace(file, uploaded=next(times, file.uploaded))
+
+    def releases(self, name: str, specs: Iterable[CondaSpec], before: datetime | None) -> list[PackageFile]:
+        """The first build of each release of a package, oldest first, as far as some specs and a cut-off admit it.
+
+        Of python there is one for each minor version: its last release, with the time of its first.
+        """
+        package = self.prefix.conda_names[name]
+        records = self.channels.matching(CondaSpec(package, ""))
+        for spec in (spec for spec in specs if spec.name == package):
+            admitted = set(self.channels.matching(spec))
+            records = [record for record in records if record in admitted]
+        found: dict[object, PackageFile] = {}
+        for record in sorted(records, key=lambda record: record.uploaded or ""):
+            is_in_time = not (before and record.uploaded) or datetime.fromisoformat(record.uploaded) < before
+            if is_in_time and (version := parse_version(record.version)) and not version.is_prerelease:
+                file = replace(conda_file(record.url, record.sha256, record.size), name=name, uploaded=record.uploaded)
+                first = found.setdefault(key := version.release[:2] if package == "python" else version, file)
+                if version > first.version:
+                    found[key] = replace(file, uploaded=first.uploaded)
+        return sorted(found.values(), key=lambda file: file.version)
 
 
 class _PrefixHost:

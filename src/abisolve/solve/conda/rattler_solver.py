@@ -1,4 +1,4 @@
-"""conda's dependency solving, done by py-rattler. No other module imports that library."""
+"""conda's dependency solving, done by py-rattler. No other module of a solve imports that library."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -141,4 +141,5 @@ class _Filtered:
 def _record(record: rattler.RepoDataRecord) -> CondaRecord:
     sha256, md5 = (digest.hex() if digest else None for digest in (record.sha256, record.md5))
     name, version = record.name.normalized, split_conda_filename(record.file_name)[1]
-    return CondaRecord(name, version, escaped(record.url), sha256, md5, record.size, tuple(record.depends))
+    built = f"{record.timestamp:%Y-%m-%dT%H:%M:%SZ}" if record.timestamp else None
+    return CondaRecord(name, version, escaped(record.url), sha256, md5, record.size, built, tuple(record.depends))

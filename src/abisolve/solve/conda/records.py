@@ -17,6 +17,7 @@ class CondaRecord(NamedTuple):
     sha256: str | None
     md5: str | None
     size: int | None
+    uploaded: str | None  # when it was built: ISO 8601, in UTC
     depends: tuple[str, ...]
 
     @property

@@ -62,7 +62,7 @@ def build_lock(solved: Solved, names_files: bool, together: Sequence[Solved]) ->
 
     conda = tuple(entry for name in ("python", *unvisited) for entry in visit(name))
     source = Path(request.sources[0]).name
-    return replace(lock, target=target, conda=conda, channels=tuple(side.channels), source=source)
+    return replace(lock, target=target, conda=conda, channels=tuple(side.channels.urls), source=source)
 
 
 def _moved_from(file: PackageFile, solved: Solved) -> str | None:

@@ -1,0 +1,138 @@
+"""The console scripts and public modules of a requested package: which to try, and which of their failures count.
+
+Many of these modules fail in a sound environment, since they are for an extra, for another platform, or for a program
+that has been set up. So a failure counts only if it points to a package that this one requires.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import PathDistribution
+from typing import NamedTuple
+
+from abisolve.data.project_names import MODULE_PROJECTS
+from abisolve.environment.distribution import InstalledPackage
+from abisolve.facts.extract.main_modules import module_name
+from abisolve.facts.extract.names.needs import is_public, is_test, top_of
+from abisolve.facts.extract.syntax.imports import files_of
+from abisolve.link.names.unmet import is_named_like
+from abisolve.model.filenames import normal_name
+from abisolve.model.requires_dist import requirements_of
+from abisolve.model.trial_results import Failure
+from abisolve.trial.child_process import ImportOutcome
+from abisolve.trial.child_script import ABI_FAULT
+
+MAX_DEEP_BYTES = 1 << 20  # of the modules that are not directly in a main one. The shallowest are taken
+_ENTRY_POINT = re.compile(r"\s*([\w.]+)\s*(?::\s*([\w.]+)\s*)?(\[.*\])?\s*")
+# A statement outside any function or `if`, with which a module starts a program as it is imported.
+_STARTS_A_PROGRAM = re.compile(
+    rb"^(?:while (?:True|1):|raise SystemExit|(?:[\w.]+ *= *)?(?:\w+(?:\(\))?\.)*"
+    rb"(?:_?main|cli|run|exit|mainloop|serve_forever|exec_|execute_from_command_line|parse_(?:known_)?args)\()",
+    re.MULTILINE,
+)
+# What code raises to refuse the version of a package. A class of its own, or an OSError, is mostly about its set-up.
+_REFUSAL = re.compile(r"(?:ImportError|RuntimeError|ValueError|Exception)\b")
+_OTHER_SYSTEM = re.compile(r"\b(?:windows|win32|macos|mac os|os ?x|darwin|linux|posix|unix|platforms?)\b", re.I)
+
+
+class Script(NamedTuple):
+    """A console script or a GUI script."""
+
+    name: str
+    is_for_an_extra: bool
+
+
+class PublicModules:
+    """One package's scripts and public modules.
+
+    `main` are its main modules, `extensions` the paths of its extension modules, and `required` the packages that it
+    requires at any depth.
+    """
+
+    def __init__(
+        self,
+        package: InstalledPackage,
+        main: Sequence[str],
+        extensions: Collection[str],
+        required: Collection[str],
+        markers: Mapping[str, str],
+    ) -> None:
+        self._package, self._required = package, required
+        self._extensions = set(map(module_name, extensions))
+        declared = requirements_of(package.metadata, ["", *package.metadata.extras], markers)
+        self._optional = {need.name for need in declared}.difference(required)
+        self.scripts = dict(self._scripts())  # by entry point, as in `flask.cli:main`
+        files, folders = package.file_sizes(), tuple(f"{top_of(name)}/" for name in main)
+        paths = (path for path in files if path.startswith(folders) and is_public(path) and not is_test(path))
+        # A loose file in a folder with no __init__.py is as often data, or a template, as it is a module.
+        sources = (path for path in paths if path in extensions or self._is_in_a_package(path))
+        found = {name: path for path in sources if (name := module_name(path)) and name not in main}
+        self.count, self.modules = len(found), list(self._chosen(found, main))
+
+    def _is_in_a_package(self, path: str) -> bool:
+        return path.endswith(".py") and f"{path.rpartition('/')[0]}/__init__.py" in self._package.file_sizes()
+
+    def _scripts(self) -> Iterator[tuple[str, Script]]:
+        for path in self._package.file_sizes():
+            if re.fullmatch(r"[^/]+-info/entry_points\.txt", path):
+                with suppress(OSError, ValueError, TypeError):  # an installer would have made no script of it either
+                    for entry in PathDistribution(self._package.place(path).parent).entry_points:
+                        match = _ENTRY_POINT.fullmatch(entry.value)
+                        if match and entry.group in ("console_scripts", "gui_scripts"):
+                            yield f"{match[1]}:{match[2] or ''}", Script(entry.name, bool(match[3]))
+
+    def _chosen(self, paths: Mapping[str, str], main: Sequence[str]) -> Iterator[str]:
+        """The modules next to the top, the extension modules, and as many others as are quick to import."""
+        left = MAX_DEEP_BYTES
+        for name in sorted(paths, key=lambda name: (name.count("."), name)):
+            is_deep = name.rpartition(".")[0] not in main and name not in self._extensions
+            left -= self._package.file_sizes()[paths[name]] * is_deep
+            if left >= 0 or not is_deep:
+                yield name
+
+    def starts_a_program(self, subject: str) -> bool:
+        """Whether the module of a subject seems to run a program as it is imported."""
+        for path in files_of(subject.partition(":")[0].replace(".", "/")):
+            with suppress(OSError):
+                return bool(_STARTS_A_PROGRAM.search(self._package.place(path).read_bytes()))
+        return False
+
+    def counted(self, failure: Failure, outcome: ImportOutcome, used: Sequence[str]) -> Failure | None:
+        """A failure as it counts, or None if it is no fault of the lock. `used` are the packages that the code uses."""
+        script, package = self.scripts.get(failure.subject), self._package.name
+        # A package is of no use without the program that it is named after.
+        is_vital = script is not None and not script.is_for_an_extra and normal_name(script.name) == package
+        failure = failure._replace(is_side_module=not is_vital, script=script.name if script else "")
+        if not all(name == package or name in self._required for name in (*failure.traceback, *failure.named[:1])):
+            return None
+        if failure.absent:
+            return failure if self._is_undeclared(failure.absent, failure.subject, is_vital) else None
+        if script and not script.is_for_an_extra and not _OTHER_SYSTEM.search(failure.error):
+            is_deliberate = failure.error.startswith(("SystemExit", "ImportError")) and not outcome.is_about_a_name
+            return None if is_deliberate and self._optional and not self._suspects(failure) else failure
+        if failure.is_abi:  # the load of each shared object reports those that fail
+            return None if ABI_FAULT.search(failure.error) or failure.subject in self._extensions else failure
+        is_refusal = _REFUSAL.match(failure.error) and not _OTHER_SYSTEM.search(failure.error)
+        if failure.want or not (outcome.is_about_a_name or is_refusal):
+            return None
+        if self._suspects(failure):
+            return failure._replace(is_vague=not outcome.is_about_a_name or bool(outcome.absent))
+        used = [name for name in used if name != package and name in self._required]
+        if used and not outcome.named and not failure.error.startswith(("ImportError", "NameError", "SyntaxError")):
+            return failure._replace(named=(*failure.named, *used), is_vague=True)
+        return None
+
+    def _suspects(self, failure: Failure) -> set[str]:
+        """The other packages that an error names, or in which it was raised."""
+        return {*failure.named, *failure.traceback[:1]}.intersection(self._required) - {self._package.name}
+
+    def _is_undeclared(self, module: str, subject: str, is_vital: bool) -> bool:
+        """Whether a module that no package has should be there, and is not one for the user to add."""
+        script, project = self.scripts.get(subject), MODULE_PROJECTS.get(module)
+        if project in self._required:
+            return True
+        if project is None:
+            return is_vital and not self._optional
+        # Nobody compiles a module for a package that it merely supports.
+        is_entry = subject in self._extensions or (script is not None and not script.is_for_an_extra)
+        return is_entry and not any(is_named_like(name, project) for name in self._optional)

@@ -1,0 +1,87 @@
+"""Trials of console scripts and public modules: which failures count, and what is said to have run."""
+
+import pytest
+from test_trials import UNSEEN, USES_IT, app, history
+
+from abisolve.trial import public_modules
+from kit.native import SUFFIX, module
+from kit.wheels import package
+
+EXTRA = {"requires": ["base", "plots; extra == 'more'"], "headers": ["Provides-Extra: more"]}
+
+
+def scripts(*lines):
+    return {"app-1.0.dist-info/entry_points.txt": "\n".join(["[console_scripts]", *lines])}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        scripts("app = app._cli:main") | {"app/_cli.py": f"{USES_IT}\ndef main(): pass"},
+        {"app/deep/__init__.py": "", "app/deep/er.py": USES_IT},
+        {"app/late.py": "import base\nif not hasattr(base, 'triu'): raise RuntimeError('too new')"},
+    ],
+)
+def test_a_script_or_a_public_module_is_mended(index, lock, abisolve, files):
+    index.add(*history("base", 2, 1), app("", files=files, year=1))
+    assert lock("app").pins["base"] == "2.0"
+    assert abisolve("verify", "requirements.txt", "--strict").code == 1
+    assert lock("app", "--verify").pins["base"] == "1.0"
+
+
+def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abisolve, tmp_path):
+    run = f"def main(): open({str(tmp_path / 'ran')!r}, 'w')\n"
+    modules = {
+        "cli": run,
+        "__main__": f"{run}main()",
+        "daemon": f"{run}main()",
+        "tests/__init__": USES_IT,
+        "_private": USES_IT,
+        "plotting": f"{UNSEEN}from plots import triu",
+        "arrays": "import numpy",
+        "windows": "import base\nfrom ctypes import WinDLL",
+        "cocoa": "import base\nraise RuntimeError('this is for macOS')",
+        "models": "import base\nclass NotSetUp(Exception): pass\nraise NotSetUp",
+        "leaves": "import os\nos._exit(3)",
+        "one": "import app\napp.has_one = True",
+        "two": "import app, base\nif hasattr(app, 'has_one'): base.triu",
+    }
+    files = {f"app/{name}.py": code for name, code in modules.items()}
+    files |= scripts("app = app.cli:main", "appd = app.__main__:main", "draw = app.arrays:main [more]")
+    index.add(*history("base", 2, 1), *history("plots", 2, 1), package("numpy"), app("", files=files, year=1, **EXTRA))
+    outcome = lock("app\nplots", "--verify", "--strict")
+    assert outcome.pins == {"app": "1.0", "base": "2.0", "plots": "2.0"}, outcome.err
+    assert "verified: the imports ran for app, plots; 3 public modules; the script app\n" in outcome.err
+    found = abisolve("verify", "requirements.txt", "--strict", "--json")
+    assert (found.code, found.json["scripts"], ["app.arrays", "needs numpy"] in found.json["left_out"]) == (
+        0,
+        ["app"],
+        True,
+    )
+    assert not (tmp_path / "ran").exists()
+    assert lock("app[more]", "--verify").pins["plots"] == "1.0"
+
+
+def test_a_program_that_cannot_start_is_not_verified(index, lock, refused):
+    index.add(app("", (), files=scripts("app = app:gone", "app-tool = app:gone_too")))
+    error = refused(1, "app", "--verify")
+    assert ("the script app fails: AttributeError" in error, "give --allow-unlinked app" in error) == (True, True)
+    assert "not settled by the trial: app: the script app-tool" in lock("app", "--verify", "--allow-unlinked=app").err
+
+
+def test_what_a_public_extension_module_imports_is_added(index, lock):
+    """As cuda.bindings.nvml imports NumPy."""
+    code = (
+        "void *PyImport_ImportModule(const char *), *PyInit_unused(void);"
+        'void *PyInit_nvml(void) { return PyImport_ImportModule("numpy") ? PyInit_unused() : 0; }'
+    )
+    index.add(app("", (), files={f"app/nvml{SUFFIX}": module("unused", code=code)}), package("numpy"))
+    outcome = lock("app", "--verify")
+    assert ("added numpy 1.0" in outcome.err, "1 public module" in outcome.err) == (True, True), outcome.err
+
+
+def test_only_so_many_deep_modules_are_tried(index, lock, monkeypatch):
+    monkeypatch.setattr(public_modules, "MAX_DEEP_BYTES", 25)
+    files = {f"app/deep/{name}.py": "# ten byte" for name in ("__init__", *"abcde")}
+    index.add(app("", (), files=files))
+    assert "3 public modules (3 deeper ones were not tried)" in lock("app", "--verify").err
