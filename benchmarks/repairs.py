@@ -1,39 +1,71 @@
-"""Install a case from metadata alone, give its traceback to `abisolve explain`, and run the command that it prints."""
+"""Break real environments, pipe each traceback to `abisolve explain`, run its command, and try the line again.
 
-import sys
+Usage: repairs.py [--cases FILE.toml] [--keep FOLDER] [NAME...]. cases/repairs.toml shows the keys.
+"""
+
+import argparse
+import shlex
 import tempfile
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 from common import ABISOLVE, CUTOFF, HERE, UV, run
 
-USUAL = ["numpy-2-under-pandas", "qt-good-range-is-bounded", "one-soname-in-two-wheels"]
-USUAL += ["soname-bump-two-levels-down", "torchtext-alone"]
+from abisolve.targets.installed_pythons import installed_pythons
 
 
-def is_mended(case, folder):
-    python = folder / "env/bin/python"
-    run(*UV, "venv", "--seed", "--python", sys.executable, folder / "env")
-    run(*UV, "pip", "install", "--no-cache", CUTOFF, "-p", python, *case["requirements"])
-    broken = run(python, "-c", case["smoke"])
-    assert broken.code, "it is not broken"
-    said = run(*ABISOLVE, "explain", broken.err, "--python", python, CUTOFF)
-    print(f"{case['name']} ({said.seconds:.0f} s): {broken.err.splitlines()[-1]}\n{said.out}{said.err}", flush=True)
-    command = said.out.partition("to mend it: ")[2]
-    return bool(command) and not (
-        run("sh", "-c", command, PIP_NO_CACHE_DIR="1").code or run(python, "-c", case["smoke"]).code
-    )
+def python_for(version):
+    programs = (program for minor, program in installed_pythons() if f"3.{minor}" == version)
+    return next(program for program in programs if not run(program, "-c", "").code)
+
+
+def outcome(case, folder):
+    """What becomes of a case, in a project's folder whose environment is not activated."""
+    python, cutoff = folder / ".venv/bin/python", f"--exclude-newer={case['cutoff']}" if "cutoff" in case else CUTOFF
+    run(*UV, "venv", "--clear", "--python", python_for(case.get("python", "3.11")), folder / ".venv")
+    if (installed := run(*UV, "pip", "install", cutoff, "-p", python, *case["requirements"])).code:
+        print(installed.err)
+        return "not installed"
+    (folder / "main.py").write_text(case["smoke"] + "\n")
+    line = [python, "main.py"] if case.get("script") else [python, "-c", case["smoke"]]
+    if not (broken := run(*line, cwd=folder)).code:
+        return "not broken"
+    (folder / "error.txt").write_text(broken.out + broken.err)
+    print(broken.err.strip().rpartition("\n")[2][:200])
+    said = run("sh", "-c", f"{shlex.join(ABISOLVE)} explain < error.txt", cwd=folder, VIRTUAL_ENV="")
+    print(f"{said.err}{said.out}explain took {said.seconds:.1f} s, and {said.cpu_seconds:.1f} s of CPU", flush=True)
+    if not (command := said.out.partition("to mend it: ")[2].partition("\n")[0]):
+        return "NO COMMAND"
+    done = run("sh", "-c", command, cwd=folder, VIRTUAL_ENV="")
+    print(f"its command took {done.seconds:.1f} s, and {done.cpu_seconds:.1f} s of CPU")
+    if done.code:
+        print(done.out, done.err)
+        return "COMMAND FAILED"
+    if (again := run(*line, cwd=folder)).code:
+        print(again.err[-1000:])
+        return "NOT MENDED"
+    return "mended by a trial" if "--verify" in command else "mended"
 
 
 def main():
-    cases = {case["name"]: case for case in tomllib.loads((HERE / "cases/pip.toml").read_text())["case"]}
-    outcomes = {}
-    for name in sys.argv[1:] or USUAL:
-        with tempfile.TemporaryDirectory() as folder:
-            outcomes[name] = "mended" if is_mended(cases[name], Path(folder)) else "NOT MENDED"
-    print(outcomes)
-    return set(outcomes.values()) != {"mended"}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--cases", type=Path, default=HERE / "cases/repairs.toml")
+    parser.add_argument("--keep", type=Path, help="leave each environment and its error in this folder")
+    arguments = parser.parse_args()
+    cases = {case["name"]: case for case in tomllib.loads(arguments.cases.read_text())["case"]}
+    outcomes = Counter()
+    for name in arguments.names or cases:
+        print(f"\n== {name}", flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = (arguments.keep or Path(scratch)).absolute() / name
+            folder.mkdir(parents=True, exist_ok=True)
+            outcomes[found := outcome(cases[name], folder)] += 1
+        print(f"-> {name}: {found}", flush=True)
+    print(dict(outcomes))
+    return any(found.isupper() for found in outcomes)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

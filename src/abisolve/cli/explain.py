@@ -7,11 +7,12 @@ from pathlib import Path
 
 from abisolve.cli import options
 from abisolve.cli.console import progress_bars, say, show, show_json
+from abisolve.files.inputs.tracebacks import plain_text, sites_in
 from abisolve.model.results import plain
 from abisolve.operations.explain import explain, explain_lock
-from abisolve.reporting.command_output import diagnosis_lines
+from abisolve.reporting.diagnoses import diagnosis_lines
 from abisolve.reporting.wordings import python_and_origin
-from abisolve.targets.active_environment import named_or_active
+from abisolve.targets.error_environment import environment_of
 from abisolve.util.text import read_text
 
 
@@ -22,22 +23,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lock", metavar="FILE", type=Path, help="look in this lock or list of pins, for any system")
     add("--json", **options.SWITCH, help="print it as JSON")
     options.add_common(parser)
-    parser.epilog = options.WHICH_ENVIRONMENT
+    parser.epilog = "Without --python, the environment is the one in the error's paths, or else the project's."
 
 
 def run(arguments: argparse.Namespace) -> int:
-    python = None if arguments.lock else named_or_active(arguments.python)
     is_given = arguments.text not in ([], ["-"])
     if not is_given and sys.stdin.isatty():
         say("paste the error, then press " + ("Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"))
     text = " ".join(arguments.text) if is_given else read_text("-")
-    text = read_text(text) if os.path.isfile(text) else text
-    if python:
-        arguments.python = python.executable
-        say(f"environment: {python_and_origin(python)}")
+    text = plain_text(read_text(text) if os.path.isfile(text) else text)
     settings = options.settings_from(arguments, arguments.lock and str(arguments.lock))
+    environment = None if arguments.lock else environment_of(sites_in(text), arguments.python)
+    if environment:
+        say(f"environment: {python_and_origin(environment.python)}")
     with progress_bars() as progress:
-        found = explain(text, settings, progress) if python else explain_lock(text, arguments.lock, settings, progress)
+        if environment:
+            found = explain(text, environment, settings, progress)
+        else:
+            found = explain_lock(text, arguments.lock, settings, progress)
     if arguments.json:
         show_json(plain(found))
     else:

@@ -1,7 +1,9 @@
 """The distributions of an environment, as candidates for a solve."""
 
+import copy
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -51,6 +53,16 @@ class Inventory:
                 self.packages[name] = package.with_files(unrecorded_files(info, name))
         located = {name for name, package in self.packages.items() if package.located}
         self.unknown = [item for item in unknown if item.package not in located]
+
+    def only(self, names: Collection[str]) -> "Inventory":
+        """The same environment, as if it had no other distributions than these."""
+        part, (found, unknown) = copy.copy(self), self.recorded
+        part.packages = {name: package for name, package in self.packages.items() if name in names}
+        part.unknown = [item for item in self.unknown if item.package in names]
+        part.recorded = [one for one in found if one.name in names], [one for one in unknown if one.package in names]
+        for cached in ("claims", "top_modules"):
+            vars(part).pop(cached, None)
+        return part
 
     @cached_property
     def claims(self) -> dict[str, list[str]]:

@@ -99,7 +99,7 @@ class RepairPlan(NamedTuple):
     install: InstallPlan
     by_url: Collection[str]  # the projects whose name and version would not lead pip to the chosen file
     settings: Settings  # with the sources that the user named
-    has_uv_indexes: bool  # the files come from indexes that uv is configured with, and pip is not
+    is_beyond_pip: bool  # the files come from indexes that only uv knows, or no pip at hand runs on that Python
 
 
 class Installed(RemarkKind):

@@ -86,7 +86,7 @@ def _check_environment(
 
     installed = InstalledEnvironment(session, target, plan.files.values() if plan else ())
     assessment = with_code_errors(installed.assess(sources, request.everything))
-    repair = None if plan else plan_repair(session, sources, target, assessment.errors)
+    repair = None if plan else plan_repair(session, sources, target, installed.inventory, assessment.errors)
     report = public_report(assessment, request.settings.strict, target)
     summary = "\n  ".join([report.summary, *map(worded, target.code.notices)])
     return replace(report, summary=summary, repair=repair_command(repair) if repair else None)

@@ -1,18 +1,26 @@
 """The words of `explain` and `check --against`."""
 
+import os
 from collections.abc import Iterator, Sequence
 
 from packaging.specifiers import SpecifierSet
 
 from abisolve.files.inputs.import_errors import Clues
 from abisolve.model.faults import Assessment, Fault, LinkReport, SystemRequirement, most_telling
+from abisolve.model.package import name_and_version
 from abisolve.model.package_file import PackageFile
+from abisolve.model.query_results import Diagnosis
 from abisolve.model.target import Gpu, HostKind, Target
 from abisolve.reporting.command_output import SYSTEM_NAMES
+from abisolve.reporting.command_output import _releases as releases_text
 from abisolve.reporting.fault_messages import fault_details
 from abisolve.reporting.system_requirements import install_advice
 from abisolve.reporting.wordings import gpu_options
+from abisolve.solve.checking.failed_call import FailedCall
+from abisolve.solve.checking.missing_names import MissingName
 from abisolve.util.words import command_line, listed, some
+
+NO_REPAIR = "no `pip install` was found that mends it; `abisolve lock` on your requirements says what is in the way"
 
 
 def against_lines(
@@ -91,16 +99,81 @@ def other_system_advice(system: str) -> str:
     )
 
 
-def environment_advice(
-    faults: Sequence[Fault], assessment: Assessment, elsewhere: str | None, *, has_repair: bool
-) -> str | None:
-    """What to do where no command mends an environment. `elsewhere` is another one that the error's paths lie in."""
-    if faults:
-        advice = "`abisolve lock` on your requirements says what is in the way"
-        return None if has_repair else f"no `pip install` was found that mends it; {advice}"
-    if elsewhere:
-        return f"the error comes from another environment: add --python {command_line([elsewhere])}"
-    return "it has other faults, which `abisolve check --python` lists" if assessment.errors else None
+def elsewhere_advice(prefix: str) -> str:
+    """What to do with an error whose paths lie in another environment than the one that was looked at."""
+    advice = f"the error comes from another environment: add --python {command_line([prefix])}"
+    if os.path.isdir(prefix):
+        return advice
+    return f"{advice} on its own machine, or here add --lock FILE, with its lock or the output of its `pip freeze`"
+
+
+def name_cause(missing: MissingName) -> str:
+    """Who needs a Python name, and who lacks it."""
+    name, provider = missing.name, missing.provider and name_and_version(missing.provider)
+    user = f"{name_and_version(missing.user[0])}: {missing.user[1]}" if missing.user else "your code"
+    if missing.hidden_by:
+        return f"your file {missing.hidden_by} hides the module {name} of {provider or 'the standard library'}"
+    if missing.is_unimported:
+        return f"your code uses {name}, which {provider} has as a module of its own"
+    if missing.dropped_in:
+        return f"{user} needs {name}, which Python 3.{missing.dropped_in} dropped"
+    if provider:
+        return f"{user} needs {name}, which {provider} lacks"
+    return f"{user} needs {name}, which no installed package has"
+
+
+def name_advice(missing: MissingName, python: str) -> str | None:
+    """What to do about a missing name that no install was found to mend."""
+    if missing.hidden_by:
+        return f"rename {missing.hidden_by}"
+    if missing.is_unimported:
+        return f"add `import {missing.name}` to your code"
+    if missing.dropped_in:
+        older = f"3.{missing.dropped_in - 1}"
+        return f"use Python {older}, the last that has it: `abisolve lock --python-version {older}` locks for that"
+    if missing.namesake:
+        command = command_line(["abisolve", "install", "--python", python, missing.namesake])
+        doubt = f"the project {missing.namesake} has such a module, but anyone can publish under a module's name"
+        return f"install the project that you mean; {doubt}: `{command}`"
+    if missing.bound:
+        what = f"{missing.bound}, and no way was found to install that beside this Python and these packages"
+        return f"it takes {what}; `{command_line(['abisolve', 'install', '--python', python, missing.bound])}` says why"
+    if missing.provider:
+        return f"check the name: no other release of {missing.provider.name} that was read shows it"
+    return "install the project that has it, or put its folder on PYTHONPATH"
+
+
+def trial_advice(call: FailedCall) -> str:
+    """What is known of a failure whose cause the files do not show, and what the trial does."""
+    outer, *inner = (
+        dict.fromkeys(name_and_version(package) for package, _ in call.files) if call.files else ["the code"]
+    )
+    where = f"{outer} fails" + "".join(f" in {name}" for name in inner[-1:])
+    return (
+        f"{where}, and the files do not show why. This trial runs the code in a copy of the environment, "
+        "moves versions until it works, and installs those"
+    )
+
+
+def no_code_advice(trial: str | None) -> str:
+    """What to do with an error that names no package, or whose failing line is not known."""
+    if trial:
+        return f"a trial can find versions that work, with the failing line in the place of CODE: `{trial}`"
+    return "the error names no package that is installed there; if it is from another environment, add --python"
+
+
+def diagnosis_lines(found: Diagnosis) -> Iterator[str]:
+    """What an import misses, who has it, why it fails, and what mends it."""
+    if found.missing:
+        yield f"missing: {found.demangled or found.missing}"
+    yield from (f"  it is in {releases_text(item)}" for item in found.providers)
+    yield from found.causes
+    if found.repair:
+        yield from filter(None, [found.advice, f"to mend it: {found.repair}"])
+    elif found.causes:
+        yield from (f"to mend it: {advice}" for advice in [found.advice] if advice)
+    else:
+        yield from filter(None, [f"no such fault was found in {found.environment}", found.advice])
 
 
 def lock_advice(faults: Sequence[Fault], assessment: Assessment, target: Target) -> str | None:

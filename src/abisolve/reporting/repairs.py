@@ -1,8 +1,12 @@
-"""A `RepairPlan` as a command."""
+"""The commands that mend an environment."""
 
+import os
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 
 from abisolve.model.installation import RepairPlan
+from abisolve.model.request import Settings
 from abisolve.model.urls import without_credentials
 from abisolve.util.words import command_line
 
@@ -15,14 +19,10 @@ def repair_command(plan: RepairPlan) -> str:
         for name, file in plan.install.files.items()
         if name in plan.by_url or name not in plan.install.pinned
     }
-    settings, lost_builds = plan.settings, plan.install.needing_permission()
-    options = [f"--index-url={settings.index_url}"] if settings.index_url else []
-    options += [f"--extra-index-url={url}" for url in settings.extra_index_url]
-    options += [f"-f{url}" for url in settings.find_links]
-    if lost_builds or plan.has_uv_indexes:
+    lost_builds, options = plan.install.needing_permission(), _source_options(plan.settings)
+    if lost_builds or plan.is_beyond_pip:
         allowed = (f"--allow-replace={name}" for name in lost_builds)
-        words = [sys.executable, "-m", "abisolve", "install", "--python", plan.python, *options, *allowed]
-        return command_line(map(without_credentials, [*words, *requirements.values()]))
+        return install_command(plan.python, plan.settings, [*allowed, *requirements.values()])
     # An environment that uv made has no pip, and abisolve's own can install into it.
     pip = [plan.python, "-m", "pip"] if plan.has_pip else [sys.executable, "-m", "pip", "--python", plan.python]
     commands = []
@@ -31,3 +31,32 @@ def repair_command(plan: RepairPlan) -> str:
             words = [*pip, "install", *options, *flags, *wanted]
             commands.append(command_line(map(without_credentials, words)))
     return " && ".join(commands)
+
+
+def install_command(python: str, settings: Settings, words: Iterable[str]) -> str:
+    """The command by which abisolve installs into an environment, from the files that this run could choose."""
+    cutoff = [f"--exclude-newer={settings.exclude_newer}"] if settings.exclude_newer else []
+    options = [*_source_options(settings), *cutoff, *["--no-index"] * settings.no_index]
+    return _abisolve(["install", "--python", python, *options, *words])
+
+
+def project_command(lock: str, script: str | None, code: str | None) -> str:
+    """The command that mends a project and its environment, for a script too. With `code`, it runs trials of that."""
+    options = [*([f"--code={os.path.relpath(script)}"] if script else []), *(["--verify-with", code] if code else [])]
+    return _abisolve(["fix", f"./{lock}" if lock.startswith("-") else lock, "--sync", *options])
+
+
+def add_command(manager: str, folder: Path, requirement: str) -> str:
+    """The command by which a project's manager adds a requirement, and installs it."""
+    command = command_line([manager, "add", *["--pypi"] * (manager == "pixi"), requirement])
+    return command if Path.cwd().is_relative_to(folder) else f"{command_line(['cd', str(folder)])} && {command}"
+
+
+def _abisolve(words: Iterable[str]) -> str:
+    return command_line(map(without_credentials, [sys.executable, "-m", "abisolve", *words]))
+
+
+def _source_options(settings: Settings) -> list[str]:
+    options = [f"--index-url={settings.index_url}"] if settings.index_url else []
+    options += [f"--extra-index-url={url}" for url in settings.extra_index_url]
+    return options + [f"-f{url}" for url in settings.find_links]

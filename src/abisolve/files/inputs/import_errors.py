@@ -72,6 +72,12 @@ class Clues(NamedTuple):
     prefixes: list[str]  # the environments that those lie in
     tops: set[str]  # all that may be the names of the top-level packages that were being imported
     gpu: Gpu | None  # for an error of a GPU's runtime, what it says of that GPU
+    node: str | None  # the version node of the symbol
+
+    @property
+    def is_native(self) -> bool:
+        """Whether it is certainly about machine code."""
+        return any((self.symbol, self.library, self.version, self.module, self.is_array_api, self.gpu))
 
 
 def read_clues(text: str) -> Clues:
@@ -89,9 +95,10 @@ def read_clues(text: str) -> Clues:
     before = (slashed[max(place.start() - _LONGEST_PREFIX, 0) : place.start()] for place in places)
     paths = [place[1] for place in places]
     library, minor = system and libraries[system], _last(_PYTHON, text)
+    symbol = bare[1] or bare[2] if bare else system and symbols[system]
     return Clues(
         system=system,
-        symbol=bare[1] or bare[2] if bare else system and symbols[system],
+        symbol=symbol,
         library=library and basename(library),
         version=_last(_VERSION, text),
         module=_last(_MODULE, text),
@@ -103,6 +110,7 @@ def read_clues(text: str) -> Clues:
         prefixes=[match[1] or match[2] for match in map(_PREFIX.search, before) if match],
         tops={path.partition("/")[0] for path in paths} | set(re.findall(r"\w+", text)),
         gpu=_gpu_in(text),
+        node=symbol and _last(rf"{re.escape(symbol)},? version ([\w.]*\w)", text),
     )
 
 

@@ -1,6 +1,7 @@
 """Turn what an object lacks into faults, each with the packages that could mend it."""
 
 import posixpath
+import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -24,6 +25,10 @@ from abisolve.model.package import History, Package
 from abisolve.model.remarks import Circumstance, Remark
 from abisolve.model.requires_dist import requirements_of, requirements_on
 from abisolve.util.grouping import grouped, unique
+
+_STRING_PARTS = re.compile(
+    r"NSt7__cxx1112basic_stringIc(?:St11char_traitsIcE|S\w{0,2}_(?:IcE)?)(?:SaIcE|S\w{0,2}_)EE|Ss|B5cxx11|S[\dA-Z]{0,2}_"
+)
 
 
 class Origin(NamedTuple):
@@ -231,6 +236,11 @@ def _string_abi(node: LoadedObject, symbol: str) -> Remark | None:
             continue
         for overload, _ in other.facts.exports.starting_with(name):
             old, new = (overload, symbol) if is_new else (symbol, overload)
-            if "cxx11" in new and "cxx11" not in old and ("Ss" in old[len(name) :] or "B5cxx11" in new):
+            if "cxx11" in new and "cxx11" not in old and _outline(new) == _outline(old):
                 return Circumstance.STRING_ABI(is_new=is_new, library=basename(other.place))
     return None
+
+
+def _outline(symbol: str) -> str:
+    """A mangled name with what the string ABI changes taken out: its strings, its tags and its back references."""
+    return _STRING_PARTS.sub("", symbol.partition("@")[0])

@@ -32,13 +32,16 @@ from abisolve.targets.hosts import machine_host
 class InstalledEnvironment:
     """The installed packages, perhaps with some files that an installer is about to put over them."""
 
-    def __init__(self, session: Session, target: Target, added: Iterable[PackageFile] = ()) -> None:
+    def __init__(
+        self, session: Session, target: Target, added: Iterable[PackageFile] = (), part: Inventory | None = None
+    ) -> None:
+        """With a `part` of its inventory, the other packages are not judged."""
         python = target.interpreter
         if target.unchecked:
             raise UncheckableError(target.unchecked)
         finish_installs(python.prefix, python.sites)
         coming = {file.name: file for file in added}
-        self.inventory = Inventory(python, session.disk)
+        self.inventory = part or Inventory(python, session.disk)
         found, unknown = self.inventory.recorded
         self.on_disk = {package.name: package for package in found if package.name not in coming}
         wheels = {name: package_of(session, file) for name, file in coming.items() if file.is_wheel}

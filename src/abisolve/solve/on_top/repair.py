@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib.metadata import metadata
 from itertools import islice
 
 from abisolve.environment.inventory import Inventory
 from abisolve.files.inputs.requirements import RequirementsFile, parse_line
+from abisolve.index.finder import supports_python
 from abisolve.index.sources import Sources
 from abisolve.managers.uv.environments import add_uv_sources, names_indexes, uv_settings_of
 from abisolve.model.errors import AbisolveError, InputError, Refusal
@@ -29,13 +31,22 @@ from abisolve.util.grouping import grouped
 _NEAREST_RELEASES = 4
 
 
-def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequence[Fault]) -> RepairPlan | None:
-    """The plan that mends these faults, or None. Of two changes of one size, it takes the one to the providers."""
+def plan_repair(
+    session: Session,
+    sources: Sources,
+    target: Target,
+    inventory: Inventory,
+    faults: Sequence[Fault],
+    ranges: Sequence[Range] = (),
+) -> RepairPlan | None:
+    """The plan that mends these faults within some ranges, or None.
+
+    Of two changes of one size, it takes the one to the providers.
+    """
     packages = {fault.package for fault in faults}
     failing = sorted(name for name in packages - {YOUR_CODE} if not name.startswith(CONDA_PREFIX))
-    if not (failing or YOUR_CODE in packages) or any(fault.shadow for fault in faults):
+    if not (failing or ranges or YOUR_CODE in packages) or any(fault.shadow for fault in faults):
         return None
-    inventory = Inventory(target.interpreter, session.disk)
     providers = {name for fault in faults for name in fault.involved}.difference(failing)
     # For native code, an index may have the very build that was installed by its path.
     native = {name for fault in faults if fault.is_native for name in fault.involved}
@@ -45,11 +56,8 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
     python, plans = command_of(target.interpreter), []
     # The command for another machine's environment is run there, where this program's pip is not.
     has_pip = "pip" in inventory.packages or target.interpreter.executable is None
-    uv = uv_settings_of(target.interpreter.prefix) if target.interpreter.executable else {}
-    reader = requirements_reader(session)
     try:
-        sources = add_uv_sources(uv, sources, target.markers, reader)
-        sources = sources.with_files(reader.result.options, reader.result.routes)
+        sources, has_uv_indexes = with_uv_indexes(session, sources, target)
     except InputError:
         return None
     inputs = Inputs(LockRequest(settings=sources.settings), given, sources, {}, keeping)
@@ -58,8 +66,10 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
         with suppress(Refusal, AbisolveError):
             settled = backend_choices(session, sources, choice)[0]
             repository = open_repository(session, sources, settled, installed=inventory.packages.values())
-            floors = list(_floors(repository, settled, inventory, faults))
-            limits = Limits(floors, taken=None if native else ())  # no sdist is built, and so run, for a name
+            floors = _floors(repository, settled, inventory, faults)
+            limits = Limits(
+                [*floors, *ranges], taken=None if native else ()
+            )  # no sdist is built, and so run, for a name
             solved = or_raise(with_code_met(KeepingSolver(session, inputs, settled).solve(limits), limits))
             plan = solved.plan
             is_faulty = solved.assessment.errors or any(fault.is_native for fault in solved.solution.report.faults)
@@ -68,10 +78,24 @@ def plan_repair(session: Session, sources: Sources, target: Target, faults: Sequ
             # What conda, the system or a source folder supplies is not for pip to replace.
             if {Provenance.INDEX, Provenance.DIRECT}.issuperset(plan.lost_builds.values()):
                 by_url = _by_url(plan, solved)
-                plans.append(RepairPlan(python, has_pip, plan, by_url, sources.settings, names_indexes(uv)))
+                is_beyond_pip = has_uv_indexes or not (has_pip or _own_pip_runs_on(target))
+                plans.append(RepairPlan(python, has_pip, plan, by_url, sources.settings, is_beyond_pip))
                 if not plan.needing_permission():
                     break
     return min(plans, key=lambda repair: len(repair.install.needing_permission()), default=None)
+
+
+def with_uv_indexes(session: Session, sources: Sources, target: Target) -> tuple[Sources, bool]:
+    """The sources that the environment's installer would use, and whether they are indexes that only uv knows."""
+    uv = uv_settings_of(target.interpreter.prefix) if target.interpreter.executable else {}
+    reader = requirements_reader(session)
+    sources = add_uv_sources(uv, sources, target.markers, reader)
+    return sources.with_files(reader.result.options, reader.result.routes), names_indexes(uv)
+
+
+def _own_pip_runs_on(target: Target) -> bool:
+    """Whether abisolve's pip can install into an environment. It is run by that environment's Python."""
+    return supports_python(metadata("pip")["Requires-Python"], target.interpreter.version)
 
 
 def _floors(repository: Repository, target: Target, inventory: Inventory, faults: Sequence[Fault]) -> Iterator[Range]:

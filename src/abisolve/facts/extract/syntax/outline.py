@@ -47,6 +47,12 @@ def without_bodies(code: str, shorten: Shortener, *, of_classes: bool = False) -
     return (_DEFINITION if of_classes else _FUNCTION).sub(replace, code)
 
 
+def definition_in(code: str, name: str) -> str:
+    """The text of the least indented class or function of a name, or nothing. Of overloads, it is the last."""
+    found = re.finditer(rf"\n([ \t]*+)(?:async[ \t]++)?(?:def|class)[ \t]++{re.escape(name)}\b{_BLOCK}", code)
+    return min(reversed([match[0] for match in found]), key=lambda text: len(text) - len(text.lstrip()), default="")
+
+
 def top_level_statements(code: str) -> Iterator[str]:
     """The text of each statement that starts at the margin. A decorator stays with what it decorates."""
     decorators = ""

@@ -1,0 +1,121 @@
+"""The one command that `explain` prints for an environment: an installer's, a project manager's, or a trial."""
+
+import hashlib
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from abisolve.files.inputs.user_code import read_user_code
+from abisolve.index.sources import Sources
+from abisolve.model.errors import AbisolveError
+from abisolve.model.faults import Fault
+from abisolve.model.target import Target
+from abisolve.model.user_code import UserCode
+from abisolve.packages.session import Session
+from abisolve.reporting import repairs
+from abisolve.solve.checking.failed_call import FailedCall
+from abisolve.solve.checking.missing_names import MissingName
+from abisolve.solve.limits import Range
+from abisolve.solve.on_top.repair import plan_repair
+from abisolve.targets.environment_folders import command_of
+from abisolve.targets.error_environment import ProjectEnvironment, project_of
+
+_PLACE = "the traceback"
+
+
+def code_of(call: FailedCall) -> UserCode:
+    """The user's code, as far as it is known: the import that failed, and the script. A repair must suit it all."""
+    code = UserCode()
+    if call.script:
+        with suppress(AbisolveError):
+            code = replace(read_user_code([call.script]), named=frozenset())
+    if not call.imported:
+        return code
+    line = f"import {call.imported[1]}\n".encode()
+    digest = hashlib.sha256(line + code.digest.encode()).hexdigest()
+    sources, shadows = {**code.sources, _PLACE: line}, {**code.shadows, _PLACE: frozenset()}
+    return replace(code, sources=sources, shadows=shadows, digest=digest)
+
+
+class Mender(NamedTuple):
+    """Finds the command for one failed call. The package that the user called stays, if another can move."""
+
+    session: Session
+    sources: Sources
+    target: Target
+    call: FailedCall
+
+    def for_faults(self, faults: Sequence[Fault]) -> str | None:
+        """The command for faults that the analysis has found."""
+        if project := self._project():
+            return repairs.project_command(os.path.relpath(project.lock), self.call.script, None)
+        providers = {name for fault in faults for name in fault.providers}
+        tries = (self._asked(may_move, unless=providers) for may_move in (False, True))
+        return next(filter(None, (self._installing(faults, ranges) for ranges in tries if ranges is not None)), None)
+
+    def for_name(self, missing: MissingName) -> str | None:
+        """The command for a missing name: its provider moves, or else its user does."""
+        project, python = self._project(), command_of(self.target.interpreter)
+        cures = [Requirement(text) for text in (missing.bound, missing.upgrade) if text]
+        # Each cure is tried with the called package as it is, before any is tried that lets it move.
+        for may_move, cure in product((False, True), cures):
+            command = None
+            if missing.is_in_sdist and cure is cures[0]:  # to learn what it requires, it would have to be built
+                command = repairs.install_command(python, self.sources.settings, [str(cure)])
+            elif (asked := self._asked(may_move, unless={cure.name})) is not None:
+                command = self._installing(
+                    (), [*asked, Range(cure.name, str(cure.specifier), _PLACE, is_required=True)]
+                )
+            if command:
+                return repairs.add_command(project.tool.name, project.lock.parent, str(cure)) if project else command
+        return None
+
+    def trial(self) -> str | None:
+        """The command that finds versions under which the code runs. None if the code is not known."""
+        call = self.call
+        if not (call.packages and (code := _reproduction(call))):
+            return None
+        if project := self._project():
+            return repairs.project_command(os.path.relpath(project.lock), None, code)
+        return self.trial_of(code)
+
+    def trial_of(self, code: str) -> str:
+        """The command that moves versions in a copy of the environment until some code runs, and installs those."""
+        words = ["--verify-with", code, self.call.asked.name if self.call.asked else self.call.packages[0]]
+        return repairs.install_command(command_of(self.target.interpreter), self.sources.settings, words)
+
+    def _asked(self, may_move: bool, unless: Collection[str]) -> list[Range] | None:
+        """The range for the called package. None if it makes no difference that it may move."""
+        asked = self.call.asked
+        if asked is None or asked.name in unless or asked.is_conda:
+            return None if may_move else []
+        return [Range(asked.name, "" if may_move else f"=={asked.file.version}", _PLACE, is_required=True)]
+
+    def _installing(self, faults: Sequence[Fault], ranges: Sequence[Range]) -> str | None:
+        plan = plan_repair(self.session, self.sources, self.target, self.call.inventory, faults, ranges)
+        return repairs.repair_command(plan) if plan else None
+
+    def _project(self) -> ProjectEnvironment | None:
+        """The project whose manager would undo an install, since it has locked the packages in the error."""
+        project = project_of(Path(self.target.interpreter.prefix))
+        return project if project and all(map(project.has_locked, self.call.packages)) else None
+
+
+def _reproduction(call: FailedCall) -> str | None:
+    """Code that should fail as the traceback did. Of the traceback's text it has only names and the script's path."""
+    lack = next((lack for lack in call.traceback.lacks if lack.kind == "name" and call.owners(lack.of)), None)
+    if call.imported:
+        return f"import {call.imported[1]}"
+    if lack and not lack.is_guess:
+        return f"from {lack.of} import {lack.name}" if lack.name else f"import {lack.of}"
+    if call.script:
+        folder, script = os.path.dirname(call.script), call.script
+        prelude = f"import os, runpy, sys; os.chdir({os.getcwd()!r}); sys.path[:0] = [{folder!r}]"
+        return f"{prelude}; sys.argv = [{script!r}]; runpy.run_path({script!r}, run_name='__main__')"
+    return None
