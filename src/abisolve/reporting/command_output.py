@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from abisolve.model.query_results import Diagnosis, Difference, Search, SymbolProvider, Verification
+from abisolve.model.query_results import Difference, Search, SymbolProvider, Verification
 from abisolve.model.remarks import Notice
 from abisolve.model.results import ObjectTables, Report
 from abisolve.model.trial_results import TrialResult
@@ -57,23 +57,13 @@ def verification_summary(found: Verification) -> Iterator[str]:
     yield f"loaded {loaded}; {len(found.failures)} failed; {differences} from the prediction"
 
 
-def diagnosis_lines(found: Diagnosis) -> Iterator[str]:
-    """What an import misses, who has it, why it fails, and what mends it."""
-    if found.missing:
-        yield f"missing: {found.demangled or found.missing}"
-    yield from (f"  it is in {_releases(item)}" for item in found.providers)
-    yield from found.causes or [f"no such fault was found in {found.environment}"]
-    if found.repair or found.advice:
-        yield f"to mend it: {found.repair or found.advice}" if found.causes else str(found.advice)
-
-
 def provider_lines(found: Sequence[SymbolProvider]) -> Iterator[str]:
     """Each symbol or library, with the releases that provide it under it."""
     for name, readable in {item.name: item.demangled for item in found}.items():
         yield name if readable == name else f"{readable}\n  {name}"
         for item in (item for item in found if item.name == name):
             if item.ranges:
-                yield f"  {_releases(item)}"
+                yield f"  {releases_text(item)}"
             elif item.requirement:
                 yield f"  the standard library, before Python {item.requirement.partition('<')[2]}"
             if item.maybe_ranges:
@@ -105,7 +95,8 @@ def _ranges(ranges: Sequence[tuple[str, str]]) -> str:
     return ", ".join(first if first == last else f"{first} to {last}" for first, last in ranges)
 
 
-def _releases(item: SymbolProvider) -> str:
+def releases_text(item: SymbolProvider) -> str:
+    """The releases that have something, and one file of theirs that does."""
     build = f" (+{item.build})" if item.build else ""
     system = "" if item.system == "linux" else f" for {SYSTEM_NAMES[item.system]}"
     return f"{item.project} {_ranges(item.ranges)}{build}{system}" + (f": {some(item.paths, 1)}" if item.paths else "")

@@ -11,8 +11,7 @@ from abisolve.model.package import name_and_version
 from abisolve.model.package_file import PackageFile
 from abisolve.model.query_results import Diagnosis
 from abisolve.model.target import Gpu, HostKind, Target
-from abisolve.reporting.command_output import SYSTEM_NAMES
-from abisolve.reporting.command_output import _releases as releases_text
+from abisolve.reporting.command_output import SYSTEM_NAMES, releases_text
 from abisolve.reporting.fault_messages import fault_details
 from abisolve.reporting.system_requirements import install_advice
 from abisolve.reporting.wordings import gpu_options
