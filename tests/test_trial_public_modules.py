@@ -42,12 +42,17 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
         "windows": "import base\nfrom ctypes import WinDLL",
         "cocoa": "import base\nraise RuntimeError('this is for macOS')",
         "models": "import base\nclass NotSetUp(Exception): pass\nraise NotSetUp",
+        "chat": "def main(streamer: Streamer): pass",
+        "rewrites": "import base\nopen(base.__file__, 'w').write('1/0')",
+        "fetches": f"import urllib.request\nurllib.request.urlopen('{index.root}/simple/app/')",
         "leaves": "import os\nos._exit(3)",
         "one": "import app\napp.has_one = True",
         "two": "import app, base\nif hasattr(app, 'has_one'): base.triu",
     }
     files = {f"app/{name}.py": code for name, code in modules.items()}
-    files |= scripts("app = app.cli:main", "appd = app.__main__:main", "draw = app.arrays:main [more]")
+    files |= scripts(
+        "app = app.cli:main", "chat = app.chat:main", "appd = app.__main__:main", "draw = app.arrays:main [more]"
+    )
     index.add(*history("base", 2, 1), *history("plots", 2, 1), package("numpy"), app("", files=files, year=1, **EXTRA))
     outcome = lock("app\nplots", "--verify", "--strict")
     assert outcome.pins == {"app": "1.0", "base": "2.0", "plots": "2.0"}, outcome.err

@@ -110,13 +110,23 @@ class Checker:
                 module = outcome.subject if outcome.subject in job.modules else outcome.module
                 if module and not outcome.error:
                     imports.append(Import(job.package, module, module in job.modules, job.first, outcome.mapped))
-        conflicts = list(ImportOrders(run).conflicts(imports, requested)) if checks.objects else []
-        result = self._result(results, conflicts)
+        result = self._result(results)
+        further = [partial(self._together, run, imports, requested)] if checks.objects else []
         # The failure of a main import is mended first, and that may change all the rest.
-        if checks.modules is None and not checks.objects and any(not failure.want for failure in result.failures):
-            return result
-        surveyed = requested.intersection(result.imported) - set(INSTALLERS).difference(checks.requested)
-        return self._with_public_modules(result, [job for job in jobs if job.package in surveyed], checks)
+        if checks.objects or checks.modules or all(failure.want for failure in result.failures):
+            surveyed = requested.intersection(result.imported) - set(INSTALLERS).difference(checks.requested)
+            further += self._surveys([job for job in jobs if job.package in surveyed], checks)
+        result = result.joined(*self._in_parallel("importing", further))
+        # An object that fails only after another package's import was rightly said to fail.
+        conflicting = {failure.package for failure in result.failures if failure.imported_before}
+        return result._replace(false_alarms=tuple(one for one in result.false_alarms if one[0] not in conflicting))
+
+    def _together(
+        self, run: Callable[[ImportJob], list[ImportOutcome]], imports: Sequence[Import], requested: Collection[str]
+    ) -> TrialResult:
+        """What fails when modules that each import alone are imported in one process."""
+        conflicts = ImportOrders(run).conflicts(imports, requested)
+        return TrialResult(failures=tuple(map(self._failure_of_conflict, conflicts)))
 
     def _requested(self, checks: Checks) -> set[str]:
         """The requested packages. conda's `matplotlib` has no modules, and stands for `matplotlib-base`."""
@@ -152,28 +162,26 @@ class Checker:
         if self._is_interrupted.is_set():
             raise CancelledError
 
-    def _with_public_modules(self, result: TrialResult, jobs: Sequence[ImportJob], checks: Checks) -> TrialResult:
-        """A result with what the scripts and the public modules of these jobs' packages show."""
+    def _surveys(self, jobs: Sequence[ImportJob], checks: Checks) -> Iterator[partial[TrialResult]]:
+        """The calls that try the scripts and the public modules of these jobs' packages."""
         if not jobs or checks.modules == ():
-            return result
+            return
         on_disk, markers = self._installed.on_disk, self._installed.inventory.python.markers
         asked = [Asked("", name, [extra]) for name, extra in checks.extras]
         requires = certain_requires({name: one.metadata for name, one in on_disk.items()}, on_disk, markers, asked)
         for name, package in on_disk.items():
             requires[name] += package.depends or ()
-        surveys = []
         for job in jobs:
             name, required = job.package, reachable([job.package], requires)
             public = PublicModules(on_disk[name], job.modules, self._extensions(name), required, markers)
-            surveys.append(partial(self._survey, ImportJob(name, job.first, job.modules), public, checks))
-        return result.joined(*self._in_parallel("importing", surveys))
+            yield partial(self._survey, ImportJob(name, job.first, job.modules), public, checks)
 
     def _survey(self, main: ImportJob, public: PublicModules, checks: Checks) -> TrialResult:
         """Try one package's scripts and public modules in one process, and then each new kind of failure by itself."""
         subjects = [name for name in (*public.scripts, *public.modules) if name in (checks.modules or [name])]
         left_out = {name: "its import starts a program" for name in subjects if public.starts_a_program(name)}
-        job = main._replace(first=(*main.first, *main.modules))
-        survey = job._replace(modules=[name for name in subjects if name not in left_out], is_survey=True)
+        job = main._replace(first=(*main.first, *main.modules), is_survey=True)
+        survey = job._replace(modules=[name for name in subjects if name not in left_out])
         seconds = checks.seconds // _SHARE_OF_A_PUBLIC_MODULE or 1
         outcomes = self._run(seconds, survey) if survey.modules else []
         passed, failures = [], dict[object, Failure]()
@@ -189,6 +197,8 @@ class Checker:
                 failures.setdefault(kind, failure)
             elif not outcome.error:
                 passed.append(name)
+            elif outcome.was_stopped:
+                left_out[name] = "its import uses the network, or changes the environment"
             else:
                 left_out[name] = f"needs {outcome.absent}" if outcome.absent else error_summary(outcome.error)
         titles = {name: f"the script {script.name}" for name, script in public.scripts.items()}
@@ -203,18 +213,17 @@ class Checker:
 
     def _public_failure(self, outcome: ImportOutcome, public: PublicModules) -> Failure | None:
         """The failure of a script or a public module, with its prediction. None if there is none that counts."""
-        if not outcome.error:
+        if not outcome.error or outcome.was_stopped:
             return None
         failure = self._reader.failure(outcome, outcome.subject)
         if any(module_name(fault.failing_object) in outcome.frames[:1] for fault in self._report.faults):
             failure = failure._replace(predicted="fails")
         return public.counted(failure, outcome, self._reader.owners(outcome.used))
 
-    def _result(self, results: Sequence[ImportOutcome], conflicts: Sequence[ImportConflict]) -> TrialResult:
+    def _result(self, results: Sequence[ImportOutcome]) -> TrialResult:
         passed = [outcome for outcome in results if not outcome.error]
         mapped = {path for outcome in passed for path in outcome.mapped}
         imported = {outcome.package for outcome in passed if outcome.package and "/" not in outcome.subject}
-        conflicting = {conflict.failing.package for conflict in conflicts}
         loaded, failures, alarms = 0, [], []
         for outcome in results:
             entry = self._verdicts.get(outcome.subject)
@@ -224,10 +233,8 @@ class Checker:
                 loaded += 1
                 # A toolkit on this machine is left out of a lock's verdicts on purpose.
                 rules = map(self._environment.rules.library, entry.missing_libraries)
-                is_explained = outcome.package in conflicting or any(rule and rule.toolkit for rule in rules)
-                if entry.verdict == "fails" and not is_explained:
+                if entry.verdict == "fails" and not any(rule and rule.toolkit for rule in rules):
                     alarms.append((outcome.package, entry.path))
-        failures += map(self._failure_of_conflict, conflicts)
         libraries = sorted({path for outcome in results for path in (*outcome.mapped, *outcome.opened)})
         result = TrialResult(tuple(sorted(imported)), loaded, tuple(failures), tuple(alarms), tuple(libraries))
         return result._replace(has_smoke=any(outcome.subject == SMOKE for outcome in passed))

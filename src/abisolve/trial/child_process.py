@@ -35,7 +35,9 @@ class ImportJob(NamedTuple):
     named: Mapping[str, str] = {}  # the libraries that its code names, by their file names
     libraries: Mapping[str, str] = {}  # those of the whole environment
     code: str | None = None
-    is_survey: bool = False  # of many modules: those below one that fails are passed over
+    # Of modules that nobody named. They may not use the network or change the environment, and those below one that
+    # fails are passed over.
+    is_survey: bool = False
 
 
 class ImportOutcome(NamedTuple):
@@ -56,6 +58,7 @@ class ImportOutcome(NamedTuple):
     mapped: Sequence[str] = ()  # the shared objects in the process, unless it died
     opened: Sequence[str] = ()  # the libraries that ctypes was asked for, found or not
     module: str | None = None  # the name under which an object was imported, if it was
+    was_stopped: bool = False  # it tried something that a survey does not allow
 
 
 def trial_variables() -> dict[str, str]:

@@ -36,6 +36,8 @@ ABI_FAULT = re.compile(
     r"operator \S+ does not exist|does not export expected C |compiled against (?:ABI|API) version"
 )
 _NAME_ERRORS = (AttributeError, ModuleNotFoundError, NameError, SyntaxError, TypeError)
+_FILE_EVENTS = {"open", "os.remove", "os.rename", "shutil.rmtree"}
+_NETWORK_EVENTS = {"socket.connect", "socket.getaddrinfo", "socket.sendto", "webbrowser.open"}
 _NO_DIALOGS = 0x8003  # Windows would wait for a click after a crash, or for a DLL that it cannot load
 
 
@@ -202,6 +204,14 @@ class _ImportReporter:
             self._tell(importing=name)
 
 
+def _has_effect(event: str, arguments: "tuple[Any, ...]") -> bool:
+    """Whether an audit event reaches for the network, or changes a file of the environment other than bytecode."""
+    if event not in _FILE_EVENTS or (event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        return event in _NETWORK_EVENTS
+    paths = [os.fsdecode(path) for path in arguments[:2] if isinstance(path, (str, bytes, os.PathLike))]
+    return any(real_path(path).startswith(real_path(sys.prefix) + "/") and "__pycache__" not in path for path in paths)
+
+
 def _silence_crashes() -> None:
     """Let a crash leave no core file, and open no dialog."""
     if sys.platform == "win32":
@@ -226,7 +236,7 @@ def _parent(entry: "tuple[str, str | None]") -> str:
 
 def main(job: "dict[str, Any]", results: Any) -> None:
     """Carry out an `ImportJob`, write each outcome to `results`, and exit."""
-    reporting_pid = os.getpid()
+    reporting_pid, is_guarded, was_stopped = os.getpid(), False, False
 
     def tell(**outcome: object) -> None:
         if os.getpid() == reporting_pid:  # and not a process that a package has forked
@@ -260,8 +270,12 @@ def main(job: "dict[str, Any]", results: Any) -> None:
         return True
 
     def audit(event: str, arguments: "tuple[Any, ...]") -> None:
+        nonlocal was_stopped
         if event == "ctypes.dlopen" and arguments[0]:
             tell(opening=os.fsdecode(arguments[0]))
+        elif is_guarded and _has_effect(event, arguments):
+            was_stopped = True
+            raise PermissionError(f"a trial does not allow {event} here")
 
     _silence_crashes()
     faulthandler.enable(results, all_threads=False)
@@ -279,8 +293,10 @@ def main(job: "dict[str, Any]", results: Any) -> None:
         if not (job["is_survey"] and name.startswith(failed)):
             _limit_time(job["seconds"])
             tell(started=name)
+            is_guarded, was_stopped = job["is_survey"], False
             failure = _imported(name)
-            tell(ended=name, mapped=[] if job["is_survey"] and name != job["modules"][-1] else _mapped(), **failure)
+            is_skipped = job["is_survey"] and name != job["modules"][-1]  # the last has all the libraries
+            tell(ended=name, mapped=[] if is_skipped else _mapped(), was_stopped=was_stopped, **failure)
             failed += (f"{name}.",) if failure else ()
     if job["code"] is not None:
         _limit_time(job["seconds"])

@@ -30,8 +30,11 @@ _STARTS_A_PROGRAM = re.compile(
     rb"(?:_?main|cli|run|exit|mainloop|serve_forever|exec_|execute_from_command_line|parse_(?:known_)?args)\()",
     re.MULTILINE,
 )
+_LONG_STRING = re.compile(rb"(\"{3}|'{3}).*?\1", re.DOTALL)
 # What code raises to refuse the version of a package. A class of its own, or an OSError, is mostly about its set-up.
 _REFUSAL = re.compile(r"(?:ImportError|RuntimeError|ValueError|Exception)\b")
+# How code fails that has looked for an optional package, and found none. The script `transformers` has a NameError.
+_WITHOUT_AN_EXTRA = ("ImportError", "NameError", "SystemExit")
 _OTHER_SYSTEM = re.compile(r"\b(?:windows|win32|macos|mac os|os ?x|darwin|linux|posix|unix|platforms?)\b", re.I)
 
 
@@ -94,7 +97,7 @@ class PublicModules:
         """Whether the module of a subject seems to run a program as it is imported."""
         for path in files_of(subject.partition(":")[0].replace(".", "/")):
             with suppress(OSError):
-                return bool(_STARTS_A_PROGRAM.search(self._package.place(path).read_bytes()))
+                return bool(_STARTS_A_PROGRAM.search(_LONG_STRING.sub(b"", self._package.place(path).read_bytes())))
         return False
 
     def counted(self, failure: Failure, outcome: ImportOutcome, used: Sequence[str]) -> Failure | None:
@@ -107,24 +110,23 @@ class PublicModules:
             return None
         if failure.absent:
             return failure if self._is_undeclared(failure.absent, failure.subject, is_vital) else None
-        if script and not script.is_for_an_extra and not _OTHER_SYSTEM.search(failure.error):
-            is_deliberate = failure.error.startswith(("SystemExit", "ImportError")) and not outcome.is_about_a_name
-            return None if is_deliberate and self._optional and not self._suspects(failure) else failure
+        others = set(self._required) - {package}
+        is_blamed = not others.isdisjoint([*failure.named, *failure.traceback[:1]])
+        if not (is_blamed or outcome.named or failure.error.startswith(_WITHOUT_AN_EXTRA)):
+            failure = failure._replace(named=(*failure.named, *(name for name in used if name in others)))
+        is_suspected = is_blamed or not others.isdisjoint(failure.named)
+        is_for_another_system = not is_blamed and _OTHER_SYSTEM.search(failure.error)
+        if script and not script.is_for_an_extra and not is_for_another_system:
+            if is_suspected or failure.is_abi or not self._optional:
+                return failure
+            is_optional = failure.error.startswith(_WITHOUT_AN_EXTRA)
+            return None if is_optional else failure._replace(is_side_module=True, is_vague=True)
         if failure.is_abi:  # the load of each shared object reports those that fail
             return None if ABI_FAULT.search(failure.error) or failure.subject in self._extensions else failure
         is_refusal = _REFUSAL.match(failure.error) and not _OTHER_SYSTEM.search(failure.error)
-        if failure.want or not (outcome.is_about_a_name or is_refusal):
+        if failure.want or not is_suspected or not (outcome.is_about_a_name or is_refusal):
             return None
-        if self._suspects(failure):
-            return failure._replace(is_vague=not outcome.is_about_a_name or bool(outcome.absent))
-        used = [name for name in used if name != package and name in self._required]
-        if used and not outcome.named and not failure.error.startswith(("ImportError", "NameError", "SyntaxError")):
-            return failure._replace(named=(*failure.named, *used), is_vague=True)
-        return None
-
-    def _suspects(self, failure: Failure) -> set[str]:
-        """The other packages that an error names, or in which it was raised."""
-        return {*failure.named, *failure.traceback[:1]}.intersection(self._required) - {self._package.name}
+        return failure._replace(is_vague=not (is_blamed and outcome.is_about_a_name) or bool(outcome.absent))
 
     def _is_undeclared(self, module: str, subject: str, is_vital: bool) -> bool:
         """Whether a module that no package has should be there, and is not one for the user to add."""
