@@ -7,7 +7,10 @@ from abisolve.trial import public_modules
 from kit.native import SUFFIX, module
 from kit.wheels import package
 
-EXTRA = {"requires": ["base", "plots; extra == 'more'"], "headers": ["Provides-Extra: more"]}
+EXTRA = {
+    "requires": ["base", "plots; extra == 'more'", "torch; extra == 'models'"],
+    "headers": ["Provides-Extra: more", "Provides-Extra: models"],
+}
 
 
 def scripts(*lines):
@@ -64,7 +67,8 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
         True,
     )
     assert not (tmp_path / "ran").exists()
-    assert lock("app[more]", "--verify").pins["plots"] == "1.0"
+    outcome = lock("app[more]", "--verify")
+    assert outcome.pins["plots"] == "1.0", outcome.err
 
 
 def test_a_program_that_cannot_start_is_not_verified(index, lock, refused):

@@ -50,7 +50,8 @@ def verification_summary(found: Verification) -> Iterator[str]:
         yield f"not settled: {_subject(item)}: {with_want(item.error, item.wants)}"
     if found.left_out:
         yield worded(Notice.NOT_IMPORTED(items=found.left_out))
-    yield what_ran(TrialResult(found.imported, scripts=found.scripts, modules=found.modules))
+    if found.modules or found.scripts:
+        yield what_ran(TrialResult(found.imported, scripts=found.scripts, modules=found.modules))
     missed = sum(item.predicted == "links" for item in found.failures)
     loaded = counted(found.loaded, "shared object")
     differences = counted(missed + len(found.false_alarms), "difference")
