@@ -55,6 +55,7 @@ class InstalledPackage:
     object_hashes: Mapping[str, str] = {}  # the hash that RECORD gives for each object
     # For a conda package only:
     depends: list[str] | None = None  # the names of the packages that it needs
+    conda_name: str | None = None
     companions: Sequence["InstalledPackage"] = ()  # the further Python projects in it; they are given no files
     project_version: Version | None = None  # its project's version, which conda may spell otherwise
 
@@ -76,6 +77,11 @@ class InstalledPackage:
         other.located, other._sizes, other._marks = dict(located), dict(self._sizes), list(self._marks)
         other._measure(located)
         return other
+
+    def as_from_wheel(self) -> "InstalledPackage":
+        """A conda package of a Python project, as if pip had installed it. Its Python names can then be read."""
+        metadata = self.metadata._replace(version=str(self.file.version))
+        return InstalledPackage(self.site, metadata, self.paths, self._disk)
 
     def place(self, path: str) -> Path:
         """Where one of its files is."""

@@ -14,7 +14,7 @@ from abisolve.environment.distribution import InstalledPackage
 from abisolve.environment.same_build import is_same_build
 from abisolve.environment.site_packages import find_packages, main_site, unrecorded_distributions
 from abisolve.environment.source_folders import editable_files, unrecorded_files
-from abisolve.model.filenames import normal_name
+from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.installation import Provenance
 from abisolve.model.package_file import PackageFile
 from abisolve.model.target import Interpreter, Target
@@ -62,6 +62,12 @@ class Inventory:
         part.recorded = [one for one in found if one.name in names], [one for one in unknown if one.package in names]
         for cached in ("claims", "top_modules"):
             vars(part).pop(cached, None)
+        return part
+
+    def as_from_wheels(self) -> "Inventory":
+        """The Python projects of the environment, as if pip had installed them all."""
+        part = self.only([name for name in self.packages if not name.startswith(CONDA_PREFIX)])
+        part.packages = {name: one.as_from_wheel() if one.is_conda else one for name, one in part.packages.items()}
         return part
 
     @cached_property

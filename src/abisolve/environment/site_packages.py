@@ -111,7 +111,7 @@ def _conda_packages(prefix: Path, site: Path, disk: DiskObjects, unknown: list[U
         projects = {key: release for key, release in provided(name, version, stated).items() if key not in taken}
         main, *further = projects or [CONDA_PREFIX + name]
         package = packages[name] = InstalledPackage(site, _declared(main, version, site, paths), paths, disk)
-        package.depends = depends
+        package.depends, package.conda_name = depends, name
         package.companions = [InstalledPackage(site, _declared(one, version, site, paths), (), disk) for one in further]
         for companion in package.companions:
             companion.depends = [package.name]

@@ -104,16 +104,18 @@ def _by_python_name(found: Diagnosis, mender: Mender, clues: Clues) -> Diagnosis
     """The diagnosis of an error for which the analysis has no repair: by the name that it misses, or else a trial."""
     session, sources, target, call = mender
     elsewhere = next((place for place in clues.prefixes if not _is_same_place(place, call)), None)
-    sources = with_uv_indexes(session, sources, target)[0]
-    repository = open_repository(session, sources, target, installed=call.inventory.packages.values())
     if elsewhere and not call.files:
         return replace(found, advice=diagnoses.elsewhere_advice(elsewhere))
-    if missing := None if clues.is_native else NameFinder(call, repository).find():
+    of_wheels, sources = call.inventory.as_from_wheels(), with_uv_indexes(session, sources, target)[0]
+    repository = open_repository(session, sources, target, installed=of_wheels.packages.values())
+    finder = NameFinder(FailedCall(call.traceback, clues.paths, of_wheels), repository)
+    if missing := None if clues.is_native else finder.find():
         found = replace(found, causes=found.causes or (diagnoses.name_cause(missing),))
         if command := mender.for_name(missing):
             return replace(found, repair=command)
-        if advice := diagnoses.name_advice(missing, command_of(target.interpreter)):
-            return replace(found, advice=advice)
+        if not missing.is_final and call.imported and (command := mender.trial()):
+            return replace(found, repair=command, advice=diagnoses.TRIAL)
+        return replace(found, advice=diagnoses.name_advice(missing, command_of(target.interpreter)))
     if found.causes:
         return replace(found, advice=diagnoses.NO_REPAIR)
     if elsewhere:

@@ -61,20 +61,32 @@ class Mender(NamedTuple):
 
     def for_name(self, missing: MissingName) -> str | None:
         """The command for a missing name: its provider moves, or else its user does."""
-        project, python = self._project(), command_of(self.target.interpreter)
         cures = [Requirement(text) for text in (missing.bound, missing.upgrade) if text]
         # Each cure is tried with the called package as it is, before any is tried that lets it move.
-        for may_move, cure in product((False, True), cures):
-            command = None
-            if missing.is_in_sdist and cure is cures[0]:  # to learn what it requires, it would have to be built
-                command = repairs.install_command(python, self.sources.settings, [str(cure)])
-            elif (asked := self._asked(may_move, unless={cure.name})) is not None:
-                command = self._installing(
-                    (), [*asked, Range(cure.name, str(cure.specifier), _PLACE, is_required=True)]
-                )
-            if command:
-                return repairs.add_command(project.tool.name, project.lock.parent, str(cure)) if project else command
-        return None
+        tries = product((False, True), cures)
+        commands = (
+            self._applying(cure, may_move, missing.is_in_sdist and cure is cures[0]) for may_move, cure in tries
+        )
+        return next(filter(None, commands), None)
+
+    def _applying(self, cure: Requirement, may_move: bool, is_in_sdist: bool) -> str | None:
+        """The command that brings a project within a range. None if that is seen not to work."""
+        python, project, installed = (
+            self.target.interpreter,
+            self._project(),
+            self.call.inventory.packages.get(cure.name),
+        )
+        conda = f"{installed.conda_name}{cure.specifier}" if installed and installed.conda_name else None
+        command = None
+        if conda:
+            command = repairs.conda_command(python.prefix, conda)
+        elif is_in_sdist:  # to learn what it requires, it would have to be built
+            command = repairs.install_command(command_of(python), self.sources.settings, [str(cure)])
+        elif (asked := self._asked(may_move, unless={cure.name})) is not None:
+            command = self._installing((), [*asked, Range(cure.name, str(cure.specifier), _PLACE, is_required=True)])
+        if command and project:
+            return repairs.add_command(project.tool, project.lock.parent, conda or str(cure), is_conda=bool(conda))
+        return command
 
     def trial(self) -> str | None:
         """The command that finds versions under which the code runs. None if the code is not known."""

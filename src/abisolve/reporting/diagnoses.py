@@ -17,8 +17,10 @@ from abisolve.reporting.system_requirements import install_advice
 from abisolve.reporting.wordings import gpu_options
 from abisolve.solve.checking.failed_call import FailedCall
 from abisolve.solve.checking.missing_names import MissingName
+from abisolve.util.grouping import unique
 from abisolve.util.words import command_line, listed, some
 
+TRIAL = "a trial runs the code in a copy of the environment, moves versions until it works, and installs those"
 NO_REPAIR = "no `pip install` was found that mends it; `abisolve lock` on your requirements says what is in the way"
 
 
@@ -121,10 +123,10 @@ def name_cause(missing: MissingName) -> str:
     return f"{user} needs {name}, which no installed package has"
 
 
-def name_advice(missing: MissingName, python: str) -> str | None:
+def name_advice(missing: MissingName, python: str) -> str:
     """What to do about a missing name that no install was found to mend."""
     if missing.hidden_by:
-        return f"rename {missing.hidden_by}"
+        return f"rename {command_line([missing.hidden_by])}"
     if missing.is_unimported:
         return f"add `import {missing.name}` to your code"
     if missing.dropped_in:
@@ -144,14 +146,9 @@ def name_advice(missing: MissingName, python: str) -> str | None:
 
 def trial_advice(call: FailedCall) -> str:
     """What is known of a failure whose cause the files do not show, and what the trial does."""
-    outer, *inner = (
-        dict.fromkeys(name_and_version(package) for package, _ in call.files) if call.files else ["the code"]
-    )
-    where = f"{outer} fails" + "".join(f" in {name}" for name in inner[-1:])
-    return (
-        f"{where}, and the files do not show why. This trial runs the code in a copy of the environment, "
-        "moves versions until it works, and installs those"
-    )
+    names = unique(name_and_version(package) for package, _ in call.files)
+    where = f"{names[0]} fails in {names[-1]}" if len(names) > 1 else f"{names[0] if names else 'the code'} fails"
+    return f"{where}, and the files do not show why\n{TRIAL}"
 
 
 def no_code_advice(trial: str | None) -> str:

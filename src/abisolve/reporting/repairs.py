@@ -1,14 +1,18 @@
 """The commands that mend an environment."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from abisolve.data.project_managers import Tool
 from abisolve.model.installation import RepairPlan
 from abisolve.model.request import Settings
 from abisolve.model.urls import without_credentials
 from abisolve.util.words import command_line
+
+_CONDA_PROGRAMS = ("conda", "CONDA_EXE"), ("mamba", "MAMBA_EXE"), ("micromamba", "MAMBA_EXE")
 
 
 def repair_command(plan: RepairPlan) -> str:
@@ -46,9 +50,16 @@ def project_command(lock: str, script: str | None, code: str | None) -> str:
     return _abisolve(["fix", f"./{lock}" if lock.startswith("-") else lock, "--sync", *options])
 
 
-def add_command(manager: str, folder: Path, requirement: str) -> str:
+def conda_command(prefix: str, spec: str) -> str:
+    """The command that installs a conda package, with whichever of the usual programs is here."""
+    found = (name if shutil.which(name) else os.environ.get(variable) for name, variable in _CONDA_PROGRAMS)
+    return command_line([next(filter(None, found), "conda"), "install", "--yes", "--prefix", prefix, spec])
+
+
+def add_command(manager: Tool, folder: Path, requirement: str, *, is_conda: bool) -> str:
     """The command by which a project's manager adds a requirement, and installs it."""
-    command = command_line([manager, "add", *["--pypi"] * (manager == "pixi"), requirement])
+    options = ["--pypi"] if manager.conda_manifest and not is_conda else []
+    command = command_line([manager.name, "add", *options, requirement])
     return command if Path.cwd().is_relative_to(folder) else f"{command_line(['cd', str(folder)])} && {command}"
 
 

@@ -37,7 +37,6 @@ _LACKS: Sequence[tuple[_Kind, str]] = (
 _ERROR = re.compile(r"\b\w*(?:Error|Exception): (.{0,200})")
 _IMPORT_ERROR = re.compile(r"(?:Import|NotFound|Dependency\w*)Error: (.{0,400})")
 _QUOTED = re.compile(rf"[`'\"]({_DOTTED})[`'\"]|\b({_NAME}(?:\.\w+)+)")
-_HOOKS = ("__getattr__", "getattr")
 _MAX_GUESSES = 2
 
 
@@ -56,6 +55,11 @@ class Frame(NamedTuple):
     def in_site(self) -> str | None:
         """Its path from that folder."""
         return match[2] if (match := _IN_SITE.fullmatch(self.path)) else None
+
+    @property
+    def may_be_hook(self) -> bool:
+        """Whether it may be a module's `__getattr__`. pytest does not always name the function."""
+        return self.function in ("__getattr__", "getattr") or (not self.function and self.path.endswith("/__init__.py"))
 
     @property
     def is_foreign(self) -> bool:
@@ -144,7 +148,7 @@ def _lacks(block: str, frames: Sequence[Frame]) -> list[Lack]:
 
 def _guesses(text: str, frames: Sequence[Frame]) -> Iterator[Lack]:
     """What a package may ask for in its own words: "`np.NaN` was removed", or "Install lxml_html_clean"."""
-    hooks = [frame.in_site for frame in frames[-3:] if frame.function in _HOOKS and frame.in_site]
+    hooks = [frame.in_site for frame in frames[-3:] if frame.may_be_hook and frame.in_site]
     if hooks and (messages := _ERROR.findall(text)):
         module = hooks[0].removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         for quoted, dotted in _QUOTED.findall(messages[-1])[:_MAX_GUESSES]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import stdlibs
@@ -31,6 +31,7 @@ from abisolve.packages.repository import Repository
 from abisolve.solve.checking.failed_call import FailedCall, File
 from abisolve.solve.linking.provider_releases import ProviderReleases
 from abisolve.util.grouping import unique
+from abisolve.util.text import read_text
 
 _MAX_DEFINITIONS = 5  # classes or functions of one name, with their bases, whose other releases are read
 _MAX_PROJECTS = 8  # that are read for a module which no package has
@@ -51,6 +52,11 @@ class MissingName(NamedTuple):
     namesake: str | None = None  # a project that has the module, and that nothing here names
     hidden_by: str | None = None  # a file of the user's that has the name of its module
     is_unimported: bool = False  # it is a module, and was used as an attribute
+
+    @property
+    def is_final(self) -> bool:
+        """Whether no trial is worth offering, if no repair is found for it."""
+        return bool(self.hidden_by or self.dropped_in or self.namesake) or self.user is None
 
 
 class NameFinder:
@@ -83,12 +89,10 @@ class NameFinder:
             name, minor = dropped
             return MissingName(name, user, None, self._adding(lack, user), self._upgrade(user, name), dropped_in=minor)
         owners = owners or list(filter(None, [self._installed.get(MODULE_PROJECTS.get(top, ""))]))
-        if any(owner.is_conda for owner in owners):
-            return None
         presence, name, provider, files = Namespace(owners).find(need)
+        in_text = f"{files[-1][1] if files else ''}:use::{lack.name}"
         if lack.name.startswith("__") and files:  # any module may have such a name, so only its text tells
-            provider, path = self._installed[files[-1][0].name], files[-1][1]
-            return self._mentioned(lack.dotted, user, provider, f"{path}:use::{lack.name}")
+            return self._mentioned(lack.dotted, user, self._installed[files[-1][0].name], in_text)
         if presence is Presence.PRESENT:
             is_module = bool(lack.name) and Namespace(owners).find(lack.dotted).presence is Presence.PRESENT
             return MissingName(lack.dotted, None, owners[0], is_unimported=True) if is_module and not user else None
@@ -99,6 +103,9 @@ class NameFinder:
             return None
         has_it = _shows(need, [other for other in owners if other is not owner])
         bound = self._bound(owner.file, has_it, user)
+        # An old release may hand a name out in a way that cannot be followed, as Werkzeug did from a table.
+        if not bound and lack.name and files and (found := self._mentioned(lack.dotted, user, owner, in_text)):
+            return found
         in_sdist = None if bound else self._in_sdist(owner.file, has_it)
         if not (bound or in_sdist) and presence > Presence.UNBOUND:
             return None
@@ -114,7 +121,10 @@ class NameFinder:
         newest = None if namesake in self._installed else self._newest(namesake)
         if not (newest and _shows(lack.of)(self._repository.package(newest))):
             return MissingName(module, user, upgrade=self._upgrade(user, module))
-        # Anyone can publish under a module's name. A project that had the module in its user's day is no such trap.
+        # Anyone can publish under a module's name. It is no such trap if the user has listed the project, or if it had
+        # the module in the day of the package that imports it.
+        if _is_listed_here(namesake):
+            return MissingName(module, user, bound=namesake)
         if user:
             releases = ProviderReleases(self._repository, {user[0].name: user[0].file, namesake: newest})
             if (then := releases.of_its_day(user[0], self._repository.package(newest))) and _shows(module)(then):
@@ -180,7 +190,7 @@ class NameFinder:
 
     def _user(self, frames: Sequence[Frame]) -> File | None:
         """The file that wanted a name: the last, but for the hooks that were looking for it."""
-        hooks = [at for at, frame in enumerate(frames) if frame.function in ("__getattr__", "getattr")]
+        hooks = [at for at, frame in enumerate(frames) if frame.may_be_hook]
         start = next((at for at in hooks if all(frame.function != "<module>" for frame in frames[at:])), len(frames))
         for frame in reversed(frames[:start]):
             if (file := self._call.file_of(frame)) or self._call.is_own(frame):
@@ -252,6 +262,14 @@ def _definitions(packages: Iterable[InstalledPackage], name: str) -> Iterator[tu
                     yield package, path, wanted
                     bases = re.findall(rb"(\w+)(?![\w.=])", match[1] or b"") if b"class" in match[0][:40] else ()
                     names += [base for base in unique(map(bytes.decode, bases)) if base not in names]
+
+
+def _is_listed_here(project: str) -> bool:
+    """Whether a requirements file in the current folder has a line for a project."""
+    texts = (
+        read_text(path) for path in Path().glob("requirements*") if path.suffix in (".txt", ".in") and path.is_file()
+    )
+    return any(normal_name(name) == project for text in texts for name in re.findall(r"(?m)^\w[\w.-]*", text))
 
 
 def _is_product(path: str) -> bool:
