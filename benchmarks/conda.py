@@ -1,6 +1,7 @@
 """Lock conda environments, create each with micromamba, and run its smoke line. Then compare warm runs.
 
-A case's first lines give its `# smoke:`, or the `# refusal:` that it must end in.
+A case's first lines give its `# smoke:`, or the `# refusal:` that it must end in. One with a `# trial:` is locked with
+`--verify`, and the summary must say that.
 """
 
 import argparse
@@ -19,10 +20,12 @@ CASES = HERE / "cases/conda"
 def problem(case, folder):
     shutil.copy(case, folder / "environment.yml")
     notes = dict(re.findall(r"(?m)^# (\w+): (.*)", case.read_text()))
-    locked = run(*ABISOLVE, "lock", CUTOFF, cwd=folder)
+    locked = run(*ABISOLVE, "lock", CUTOFF, *["--verify"] * ("trial" in notes), cwd=folder)
     print(f"{case.stem} ({locked.seconds:.1f} s, {locked.megabytes:.0f} MB): {locked.err}", end="", flush=True)
     if "refusal" in notes:
         return None if locked.code == 1 and notes["refusal"] in locked.err else "it was not refused for that cause"
+    if notes.get("trial", "") not in locked.err:
+        return "the trial did not mend it"
     python = folder / "env/bin/python"
     for step in (
         [*ABISOLVE, "check", "conda-lock.yml"],

@@ -341,7 +341,6 @@ def test_the_api(uv):
         ({"pyproject.toml": ""}, ".", "does not say which tool manages it"),
         ({"pyproject.toml": "", "uv.lock": "", "poetry.lock": ""}, ".", "the lock to mend: uv.lock or poetry.lock"),
         ({"pyproject.toml": "[tool.uv\n"}, ".", "pyproject.toml:1"),
-        ({"pixi.toml": "[workspace]\n"}, "--verify", "--verify is for wheels alone"),
     ],
 )
 def test_what_is_no_project_is_refused(abisolve, files, path, message):

@@ -7,6 +7,7 @@ from test_trials import OLD_NAME, USES_IT, app, history
 
 from abisolve.targets.installed_pythons import installed_pythons
 from kit.channels import SITE, Channel, conda, isolate, project, real_python
+from kit.managers import Project
 from kit.wheels import package
 
 OLD_MINOR = min((minor for minor, path in installed_pythons() if "shims" not in path and 7 <= minor < 10), default=0)
@@ -38,6 +39,17 @@ def test_a_conda_package_is_held_back(index, abisolve, monkeypatch, tmp_path, sp
     assert f"moved: base 2.0 (not 3.0), held by {holder} 1.0" in outcome.err, outcome.err
     mended = Path("conda-lock.yml").read_text()
     assert (abisolve("lock").code, Path("conda-lock.yml").read_text()) == (0, mended)
+
+
+def test_a_conda_package_gets_a_bound_in_a_project_of_pixi(index, abisolve, monkeypatch):
+    pixi = Project("pixi", index, monkeypatch)
+    Channel(index).add(*conda_history())
+    pixi.manifest.write_text(f'{pixi.pixi_workspace()}[dependencies]\ntool = "*"\n')
+    pixi.run("lock")
+    assert "cannot import name 'triu'" in abisolve("verify", "pixi.lock").out
+    outcome = abisolve("fix", "--verify")
+    assert (outcome.code, 'py-base = "<3"' in pixi.manifest.read_text()) == (0, True), outcome.err
+    assert "py-base-2.0" in pixi.lock.read_text()
 
 
 @pytest.mark.skipif(not OLD_MINOR, reason="this machine has no old Python")

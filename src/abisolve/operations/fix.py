@@ -202,9 +202,6 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
 
 def _targets(request: FixRequest, manager: Manager) -> list[TargetSettings]:
     """The settings of each target. Raise InputError if `--verify` cannot be honoured."""
-    if request.verify and manager.has_environments:
-        advice = f"run `abisolve verify --python` on {manager.title}'s environment"
-        raise InputError(f"--verify is for wheels alone; {advice}")
     check_smoke(request.verify_with)
     # Publishers' pages are read for `plan_sources` alone: the manager knows only the wheels that its manifest names.
     settings = replace(request.settings, prebuilt=None, prebuilt_from=())

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from abisolve.model.bounds import SMOKE, TRIAL, Bound, Changes, Holder, NotMoved
+from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.lock import LockedPin
 from abisolve.model.trial_results import TrialResult
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.loosest_bounds import ceiling, with_reason
 from abisolve.projects.planning import one_per_package, removable_bounds, replacing_stored, with_scope
 from abisolve.projects.project import LockedEnvironment, Project, name_of
-from abisolve.solve.solver import WheelSolver
+from abisolve.solve.solver import Solved, Solver, WheelSolver
 from abisolve.trial.runner import TrialRunner
 from abisolve.trial.version_search import TrialLog, find_working_versions
 
@@ -59,12 +60,13 @@ class TrialPlanner:
         pins = {
             name: LockedPin(name, file.release, hashes=frozenset(filter(None, [file.sha256])))
             for name, file in locked.pinned.files.items()
-            if name not in free
+            if name not in free and not file.is_conda
         }
+        pins |= {CONDA_PREFIX + pin.name: pin for pin in locked.pinned.stored.conda if pin.name not in free}
         forecast = Forecast(project, locked, without)
         first = forecast.by_versions((), pins)
         # The manager's answer ignores links, and the solutions that follow a failed trial must not.
-        first = first._replace(solver=WheelSolver(project.session, first.inputs, first.target))
+        first = first._replace(solver=_linking_solver(project, first))
         self._runner.build_with(first.inputs.sources)
         best, result, moves = find_working_versions(self._runner, first, self._smoke, self._log)
         self.results.append(result)
@@ -81,3 +83,12 @@ class TrialPlanner:
             holder = Holder(user, chosen[user].release)
             bounds.append(Bound(name, "", is_dependency=True, holder=holder, reason=_UNDECLARED_REASON))
         return Changes([with_scope(bound._replace(tags=self._tags), project, locked) for bound in bounds], (), upgraded)
+
+
+def _linking_solver(project: Project, first: Solved) -> Solver:
+    """The solver of a forecast's request that does judge links."""
+    if first.conda is None:
+        return WheelSolver(project.session, first.inputs, first.target)
+    from abisolve.solve.conda_and_pip import CondaSolver  # most projects need none of conda's code
+
+    return CondaSolver(project.session, first.inputs, first.conda.channels, project.target)
