@@ -139,7 +139,7 @@ def test_the_main_modules_of_a_project(project, paths, expected):
 def test_a_dropped_name_is_mended_in_few_trials_and_stays_mended(index, lock):
     index.add(*history("base", 20, 13), app())
     outcome = lock("app", "--verify", "-v")
-    assert (outcome.pins, tried(outcome)[0], len(tried(outcome))) == ({"app": "1.0", "base": "13.0"}, "base 3.0", 5)
+    assert (outcome.pins, tried(outcome)) == ({"app": "1.0", "base": "13.0"}, ["base 13.0"])
     text = outcome.text
     assert "held by app 1.0: not 20.0, where `import app` was seen to fail in a trial: ImportError: cannot" in text
     assert "abisolve-" not in text
@@ -300,7 +300,7 @@ def test_results_are_cached_and_progress_is_told(index, tmp_path):
         return {event.task for event in events}, counter.read_text()
 
     tasks, imports = run()
-    assert {"downloading", "installing", "importing", "a trial with base 1.0"} <= tasks
+    assert {"downloading", "installing", "importing", "a trial with base 2.0"} <= tasks
     downloads = len([request for request in index.log if ".whl" in str(request)])
     tasks, again = run()
     assert ("installing" in tasks, again) == (False, imports)

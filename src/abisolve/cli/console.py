@@ -57,12 +57,13 @@ class _StderrHandler(logging.Handler):
 
 @contextmanager
 def log_to_stderr(verbosity: int, is_quiet: bool = False) -> Iterator[None]:
-    """Show warnings and, unless it is quiet, the progress of builds.
+    """Show warnings and, unless it is quiet, the progress of builds and trials.
 
     At 1, show the solver's decisions and the output of builds too; and at 2 requests and cache hits as well.
     """
-    builds = logging.getLogger("abisolve.build")
-    builds.setLevel(logging.DEBUG if verbosity else logging.WARNING if is_quiet else logging.INFO)
+    slow_steps = [logging.getLogger(f"abisolve.{name}") for name in ("build", "trial")]
+    for step in slow_steps:
+        step.setLevel(logging.DEBUG if verbosity else logging.WARNING if is_quiet else logging.INFO)
     logger, handler = logging.getLogger("abisolve"), _StderrHandler()
     logger.setLevel([logging.WARNING, logging.INFO, logging.DEBUG][min(verbosity, 2)])
     logger.addHandler(handler)
@@ -70,8 +71,8 @@ def log_to_stderr(verbosity: int, is_quiet: bool = False) -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(handler)
-        logger.setLevel(logging.NOTSET)
-        builds.setLevel(logging.NOTSET)
+        for one in (logger, *slow_steps):
+            one.setLevel(logging.NOTSET)
 
 
 @contextmanager

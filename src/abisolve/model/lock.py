@@ -17,6 +17,7 @@ from abisolve.model.results import ObjectReport
 from abisolve.model.target import Target
 
 THE_TARGET = "the target"  # the subject of a note on a pin that no package holds back
+A_TRIAL = "a trial"  # the same, where the release that was passed over fails by itself
 ITS_PYTHON = "the target's Python"  # the same, where the standard library has dropped a name
 
 

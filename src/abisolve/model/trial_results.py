@@ -24,7 +24,7 @@ _KIND = re.compile(
 # As Python, the loaders and the common binding libraries say what is missing.
 _DETAIL = re.compile(
     r"cannot import name '\w+'(?: from '[\w.]+')?|No module named '[\w.]+'|name '\w+' is not defined|"
-    r"(?:module '[\w.]+'|'[\w.]+' object) has no attribute '\w+'|unexpected keyword argument '\w+'|"
+    r"(?:(?:module|type object) '[\w.]+'|'[\w.]+' object) has no attribute '\w+'|unexpected keyword argument '\w+'|"
     r"undefined symbol: \w+|Symbol not found: \w+|version `[\w.]+' not found|operator [\w:]+ does not exist|"
     r"[\w+.-]+\.so[\d.]*: cannot open shared object|DLL load failed|binary incompatibility|multiarray failed to import"
 )
@@ -59,6 +59,9 @@ class Failure(NamedTuple):
     imported_before: tuple[tuple[str, str], ...] = ()  # packages and their modules, if it fails only after those
     script: str = ""  # the name of the console script, if the subject is an entry point
     is_vague: bool = False  # the error of a public module does not show that another package is at fault
+    # The class or the function that lacks an attribute or a parameter: a package that has one, its file, and its name.
+    definitions: tuple[tuple[str, str, str], ...] = ()
+    series: tuple[str, ...] = ()  # the versions that the error mentions, as far as their second number
 
     @property
     def where(self) -> tuple[str, str]:

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from abisolve.model.faults import YOUR_CODE, Assessment, curable_in_code, most_telling
-from abisolve.model.lock import ITS_PYTHON, THE_TARGET, Lock, LockEntry, Note, NoteKind
+from abisolve.model.lock import A_TRIAL, ITS_PYTHON, THE_TARGET, Lock, LockEntry, Note, NoteKind
 from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Cause, Ignored
-from abisolve.model.trial_results import error_summary
+from abisolve.model.trial_results import SMOKE, error_summary
 from abisolve.reporting.fault_messages import fault_summary, with_example
 from abisolve.reporting.reports import by_root, object_report, tally, worth_telling
 from abisolve.reporting.system_requirements import library_names
 from abisolve.reporting.wordings import worded
+from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.problem import Solution
 from abisolve.solve.solver import Solved
 from abisolve.util.words import counted
@@ -93,6 +94,7 @@ def moved_lines(solution: Solution) -> Iterator[str]:
     files = solution.selection.files
     for name, move in solution.moves.items():
         cause = _held_by(name, solution) + _QUALIFIERS.get(move.conflict.faults[0].basis, "")
+        cause += ", as a pure-Python wheel" * _ends_pure(name, solution)
         yield f"moved: {files[name]} (not {_label(move.before, files[name])}), held by {cause}"
 
 
@@ -101,8 +103,8 @@ def _held(file: PackageFile, old_notes: Sequence[Note], solved: Solved) -> Itera
 
     A pin that is kept does not move in this solve, so its earlier notes stay for as long as their cause is locked.
     """
-    locked = {THE_TARGET, ITS_PYTHON, *(f"{name} {version}" for name, version in solved.assessment.versions.items())}
-    locked.update(solved.target.code.sources)
+    locked = {THE_TARGET, ITS_PYTHON, A_TRIAL, SMOKE, *solved.target.code.sources}
+    locked.update(f"{name} {version}" for name, version in solved.assessment.versions.items())
     held = (NoteKind.HELD, NoteKind.HELD_ON_A_GUESS)
     kept = [note for note in old_notes if note.kind in held and note.subject in locked]
     for note in kept:
@@ -113,17 +115,28 @@ def _held(file: PackageFile, old_notes: Sequence[Note], solved: Solved) -> Itera
         faults = move.conflict.faults
         cause = with_example(most_telling(faults, 1)[0], move.conflict.versions)
         kind = NoteKind.HELD_ON_A_GUESS if faults[0].basis == "guess" else NoteKind.HELD
-        yield Note(f"not {_label(move.before, file)}, where {cause}", kind, _held_by(file.name, solved.solution))
+        holder = _held_by(file.name, solved.solution)
+        yield Note(f"not {_label(move.before, file)}, where {cause}", kind, holder)
+        if _ends_pure(file.name, solved.solution):
+            yield Note(f"a pure-Python wheel, since {file.release} has no native one for this Python", kind, holder)
+
+
+def _ends_pure(name: str, solution: Solution) -> bool:
+    """Whether a move has left a release with native code for one that has only a pure wheel."""
+    file, before = solution.selection.files[name], solution.moves[name].before
+    return file.is_wheel and file.version != before.version and is_fallback(file, before)
 
 
 def _held_by(name: str, solution: Solution) -> str:
-    """The release that holds a project back, or else the user's script or the target."""
+    """The release that holds a project back, or else the user's code, a trial or the target."""
     files, conflict = solution.selection.files, solution.moves[name].conflict
     others = [file.name for file in conflict.files if file.name != name and file.name in files]
     if not others:
         if conflict.faults[0].package == YOUR_CODE:
             return conflict.faults[0].root
         cause = conflict.faults[0].cause
+        if cause and cause.kind is Cause.FAILED_TRIAL:
+            return SMOKE if conflict.faults[0].root == SMOKE else A_TRIAL
         return ITS_PYTHON if cause and cause.kind is Cause.DROPPED_FROM_PYTHON else THE_TARGET
     # A conflict's first file is the one that fails. If that is this project, the last of the others is the cause.
     return str(files[others[0] if others[0] == conflict.files[0].name else others[-1]])

@@ -42,14 +42,18 @@ def public_failure(failure: Failure, versions: Mapping[str, str]) -> Difference:
     return Difference(name, versions.get(name, ""), failure.subject, failure.predicted, error, providers, failure.want)
 
 
-def log_trial(releases: Sequence[PackageFile], failures: Sequence[Failure] | None) -> None:
-    """Log the outcome of a trial of other releases, for `-v`. `failures` is None if they could not be installed."""
-    names = listed(list(map(str, releases)))
-    if failures is None:
-        _log.info("passed over %s: the set cannot be installed", names)
-    else:
-        outcome = f"{failures[0].attempt} fails: {_short(failures[0])}" if failures else "it works"
-        _log.info("tried %s: %s", names, outcome)
+def log_trial(subject: Sequence[PackageFile] | int, failures: Sequence[Failure] | None) -> None:
+    """Log the outcome of a trial of some other releases, or of a whole set of so many packages.
+
+    `failures` is None if the set could not be installed.
+    """
+    outcome = f"{failures[0].attempt} fails: {_short(failures[0])}" if failures else "it works"
+    if isinstance(subject, int):
+        _log.info("trial of %s: %s", counted(subject, "package"), outcome)
+        return
+    names = list(map(str, subject))
+    title = listed(names) if len(names) <= _NAMES_SHOWN else some(names, _NAMES_SHOWN)
+    _log.info("tried %s: %s", title, "the set cannot be installed" if failures is None else outcome)
 
 
 def trial_notices(*results: TrialResult) -> list[Remark]:

@@ -1,7 +1,7 @@
 """The rule that no conflict is escaped by falling back to an sdist or to a pure wheel.
 
 An old torchvision is pure Python, and an old SciPy has only an sdist. Neither has a symbol that could fail, so without
-this rule they would be the answer to every conflict.
+this rule they would be the answer to every conflict. A trial may take a pure wheel, since it really imports that.
 """
 
 from collections.abc import Callable

@@ -5,11 +5,13 @@ import re
 import sys
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 from abisolve.data.project_names import NUMPY
 from abisolve.facts.extract.main_modules import module_name
+from abisolve.facts.extract.names.needs import is_test
 from abisolve.link.analysis.package_set import Environment
 from abisolve.model.facts import SharedObject
 from abisolve.model.filenames import normal_name
@@ -20,6 +22,7 @@ from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.targets.gpu_detection import detected
 from abisolve.trial.child_process import ImportOutcome
 from abisolve.trial.child_script import ABI_FAULT, DLL_FAILURE, absent_library
+from abisolve.util.caching import cached_method
 from abisolve.util.grouping import unique
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|PWD?\b|CRED|KEY|AUTH|COOKIE|\bPIN\b", re.IGNORECASE)
@@ -28,6 +31,12 @@ _SHORTEST_VALUE = 8  # of a variable with another name
 _ERROR_LENGTH = 2000
 _WORD = re.compile(r"[A-Za-z_][\w-]*(?:\.\w+)*")
 _NUMPY_API = re.compile(r"_ARRAY_API|compiled against (?:ABI|API) version")
+_SERIES = re.compile(r"(?<![\w./-])v?(\d{1,4}\.\d{1,3})(?:\.(?:\d+|x))?(?![\w/]|\.\d)")
+# The class that lacks an attribute, or the function that lacks a parameter.
+_OWNER = re.compile(
+    r"type object '(\w+)' has no attr|'(\w+)' object has no attr|([\w.]+)\(\) got an unexpected keyword"
+)
+_MAX_DEFINITIONS = 8
 
 _GPU = re.compile(
     r"\bno (?:\w+[ -]){0,3}(?:GPUs?|NVIDIA driver)\b|\bno (?:CUDA|HIP|ROCm|OpenCL)[\w -]{0,12} (?:device|driver)|"
@@ -78,6 +87,8 @@ class FailureReader:
         # An error about a package that is there follows an optional import that the code has handled.
         top = "" if blamed else (outcome.absent or "").partition(".")[0]
         error = self._without_secrets(error)
+        named = unique([*blamed, *(name for name in mentioned if name in loaded)])
+        owner = _OWNER.search(error)
         return Failure(
             package=outcome.package,
             subject=subject,
@@ -88,10 +99,26 @@ class FailureReader:
             is_abi=outcome.is_abi,
             absent=top if top and top not in self._modules and self._without_secrets(top) == top else None,
             traceback=unique(filter(None, [*self.owners(frames), outcome.package])),
-            named=unique([*blamed, *(name for name in mentioned if name in loaded)]),
+            named=named,
             linked=self._linked(outcome.package),
             loaded=loaded,
+            definitions=self._definitions("".join(owner.groups("")), unique([*named, *loaded])) if owner else (),
+            series=unique(_SERIES.findall(error)),
         )
+
+    @cached_method
+    def _definitions(self, owner: str, packages: tuple[str, ...]) -> tuple[tuple[str, str, str], ...]:
+        """The files of some packages that define a class or a function, each with its package and that name."""
+        head = re.compile(rb"\n(?:class|(?:async )?def) %s\b" % owner.partition(".")[0].encode())
+
+        def found() -> Iterator[tuple[str, str, str]]:
+            for name in packages:
+                package = self._installed.on_disk[name]
+                paths = (path for path in package.file_sizes() if path.endswith(".py") and not is_test(path))
+                files = package.read_files(paths)
+                yield from ((name, path, owner) for path, data in files if head.search(b"\n" + data))
+
+        return tuple(islice(found(), _MAX_DEFINITIONS))
 
     def _without_secrets(self, error: str) -> str:
         """An error on one line, with no credentials in its URLs, and with `${NAME}` for the value of a variable."""

@@ -1,13 +1,15 @@
 """The packages that may have caused a failure, and the holds on their versions to try, likeliest first."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from abisolve.data.standard_library import dropped_in
 from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
+from abisolve.model.lock import A_TRIAL
 from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import all_of, requirements_of
 from abisolve.model.trial_results import Failure
@@ -15,10 +17,13 @@ from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.problem import Conflict, Move
 from abisolve.solve.limits import Range
 from abisolve.solve.solver import Solved
+from abisolve.trial.clues import Clue, find_clue
 from abisolve.util.graphs import reachable
 
 _MAX_CAUSES = 4  # how many packages are tried one by one
 _MAX_STEPS_BACK = 3  # how often the failing package itself goes back, each time twice as far
+# The odds that a release is the first to fail: by which of its numbers is new, or if the error points to it.
+_ODDS_BY_NUMBER, _ODDS_OF_A_PATCH, _ODDS_IF_POINTED_TO = (100, 20), 1, 2000
 
 
 class PossibleCause(NamedTuple):
@@ -28,6 +33,9 @@ class PossibleCause(NamedTuple):
     file: PackageFile
     user: PackageFile | None  # the package that it broke; None if it is at fault by itself, or broke the smoke line
     others: Sequence[PackageFile]  # the releases that could take its place, oldest first
+    rival: PackageFile | None = None  # if it has no user: the package that it is seen to fail with
+    is_needed: bool = True  # the request leads to it. One that is merely installed obeys no constraint
+    clue: Clue | None = None
 
     @property
     def older(self) -> list[PackageFile]:
@@ -44,53 +52,88 @@ class PossibleCause(NamedTuple):
             return None
         return next((old for old in reversed(self.older) if old.uploaded and old.uploaded <= then), self.older[0])
 
+    @property
+    def mentioned(self) -> list[Version]:
+        """The older releases of a series that the error gives for it, as in `downgrade protobuf to 3.20.x`."""
+        series = self.failure.series if self.file.name in self.failure.named else ()
+        older = (other.version for other in self.older if other.version.release[:2] != self.file.version.release[:2])
+        return [version for version in older if f"{version.major}.{version.minor}" in series]
+
 
 class Hold(NamedTuple):
     """A limit that keeps a possible cause away from its release: a ceiling if `version` is older, or else a floor."""
 
     cause: PossibleCause
     version: Version
+    too_new: Version | None = None  # a release that was seen to fail too, before that of the cause
 
     @property
     def range(self) -> Range:
         file = self.cause.file
         name = split_conda_filename(file.filename)[0] if file.is_conda else file.name
         specifier = ("<=" if self.version < file.version else ">=") + self.version.public
-        return Range(name, specifier, "a trial", file.is_conda)
+        holder = self.cause.user or self.cause.rival
+        return Range(
+            name,
+            specifier,
+            f"a trial with {holder}" if holder else A_TRIAL,
+            file.is_conda,
+            is_required=not self.cause.is_needed,
+        )
 
     @property
     def between(self) -> list[Version]:
         """The releases that a ceiling could be raised to, oldest first."""
-        return [other.version for other in self.cause.older if other.version > self.version]
+        clue, end = self.cause.clue, self.too_new or self.cause.file.version
+        later = [other.version for other in self.cause.older if self.version < other.version < end]
+        return [version for version in later if not (clue and clue.is_certain and version > clue.version)]
+
+    @property
+    def middle(self) -> Version:
+        """The release in `between` that is about as likely to work as to fail. Most faults come with a new series."""
+        cause, between, mentioned = self.cause, self.between, self.cause.mentioned
+
+        def odds(before: Version, after: Version) -> int:
+            if (cause.clue and cause.clue.version == before) or (before in mentioned) != (after in mentioned):
+                return _ODDS_IF_POINTED_TO
+            numbers = zip(_ODDS_BY_NUMBER, before.release, after.release, strict=False)
+            return next((odds for odds, old, new in numbers if old != new), _ODDS_OF_A_PATCH)
+
+        end = min((other.version for other in cause.older if other.version > between[-1]), default=cause.file.version)
+        *sums, total = accumulate(odds(*pair) for pair in pairwise([self.version, *between, end]))
+        return min(zip(between, sums, strict=True), key=lambda pair: (abs(2 * pair[1] - total), -pair[1]))[0]
 
     @property
     def move(self) -> Move:
         """The move away from the release that failed, from which the lock's note is made."""
-        failure, before, user, _ = self.cause
-        files = (user, before) if user else (before,)
+        failure, before, user = self.cause[:3]
+        files = (user, before) if user else (before, *filter(None, [self.cause.rival]))
         return Move(before, Conflict(files, (failure.as_fault([file.name for file in files]),)))
 
 
 def holds_to_try(failure: Failure, solved: Solved) -> list[list[Hold]]:
     """The sets of holds that might mend a failure, in the order in which to try them.
 
-    For a module that is gone, first the last release that had it. Then each possible cause as it was when the package
-    that it broke was published, and then all of those together. Then each goes further back, in steps that double.
-    Other releases of the failing package itself follow. Whatever replaces an installed distribution comes last.
+    First the last release that has what the error misses, or that the error recommends. Then each possible cause as it
+    was when the package that it broke was published, and then all of those together. Then each goes further back, in
+    steps that double. Other releases of the failing package itself follow. Whatever replaces an installed distribution
+    comes last.
     """
-    causes = [cause for cause in possible_causes(failure, solved) if cause.others]
+    causes = [_with_clue(cause, solved) for cause in possible_causes(failure, solved) if cause.others]
     failing = [cause for cause in causes if cause.file.name == failure.package]
-    others = [cause for cause in causes if cause.file.name != failure.package]
-    likeliest, changes = others[:_MAX_CAUSES], []
-    for cause in [*likeliest, *failing]:
-        # The pin of an earlier lock may be too old for what has been upgraded around it.
-        if cause.file.name in solved.problem.pins and cause.others[-1].version > cause.file.version:
-            changes.append([Hold(cause, cause.others[-1].version)])
-    for cause in likeliest:
-        if failure.absent and (last := _last_with(cause, failure.absent, solved)):
-            changes.append([Hold(cause, last.version)])
+    others = sorted((cause for cause in causes if cause.file.name != failure.package), key=lambda one: not one.clue)
+    likeliest = others[:_MAX_CAUSES]
+    changes = [[Hold(cause, cause.clue.version)] for cause in likeliest if cause.clue]
+    changes += ([Hold(cause, cause.mentioned[-1])] for cause in likeliest if cause.mentioned and not cause.clue)
+    # What an earlier lock or the environment has may be too old for what has been upgraded around it.
+    kept = (
+        cause for cause in [*likeliest, *failing] if cause.file.name in solved.problem.pins or cause.file.is_installed
+    )
+    floors = [Hold(cause, cause.others[-1].version) for cause in kept if cause.others[-1].version > cause.file.version]
     dated = [Hold(cause, cause.contemporary.version) for cause in others if cause.contemporary]
+    changes += ([hold] for hold in floors if not hold.cause.contemporary)
     changes += ([hold] for hold in dated[:_MAX_CAUSES])
+    changes += ([hold] for hold in floors if hold.cause.contemporary)
     if len(dated) > 1:
         changes.append(dated)
     # A failure that points to no package is not worth a search through the history of each dependency.
@@ -104,17 +147,15 @@ def holds_to_try(failure: Failure, solved: Solved) -> list[list[Hold]]:
     return sorted(changes, key=lambda holds: any(hold.cause.file.is_installed for hold in holds))
 
 
-def _last_with(cause: PossibleCause, module: str, solved: Solved) -> PackageFile | None:
-    """The newest of a package's older wheels that has a module, by bisection over their lists of files."""
-
-    def lacks(file: PackageFile) -> bool:
-        return module.replace(".", "/") not in solved.repository.package(file).listing.directories
-
-    oldest = cause.contemporary.version if cause.contemporary else Version("0")
-    wheels = [file for file in cause.older if file.is_binary and file.version >= oldest]
-    if not wheels or lacks(wheels[0]):
-        return None
-    return wheels[bisect_left(wheels, True, key=lacks) - 1]
+def _with_clue(cause: PossibleCause, solved: Solved) -> PossibleCause:
+    """A cause with what its older releases show. Unless the error names it, that of its user's day must show it."""
+    failure, then = cause.failure, cause.contemporary
+    if cause.file.name == failure.package:
+        return cause
+    anchors = [then.version] if then else []
+    if cause.file.name in failure.named or not (cause.user and cause.user.uploaded):
+        anchors += _steps_back(cause._replace(user=None))
+    return cause._replace(clue=find_clue(failure, cause.file, cause.older, anchors, solved.repository))
 
 
 def _steps_back(cause: PossibleCause) -> list[Version]:
@@ -128,12 +169,13 @@ def _steps_back(cause: PossibleCause) -> list[Version]:
 def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     """The packages that may have caused a failure.
 
-    In order: those that the error names, those in its traceback, those whose libraries are needed, and then the
-    dependencies that were imported, nearest first.
+    In order: those that the error names, the one that raised it, those whose libraries are needed, that one's
+    dependencies, the rest of the traceback, and then the others that were imported, nearest first.
     """
-    files, requires = solved.files, solved.solution.selection.requires
-    if solved.conda:
-        files = {name: solved.conda.dated(file) for name, file in files.items()}
+    requires = solved.solution.selection.requires
+    needed = reachable(solved.problem.requested, requires)
+    involved = {*needed, *failure.named, *failure.traceback, *failure.linked, *failure.loaded}
+    files = {name: _dated(file, solved) if name in involved else file for name, file in solved.files.items()}
 
     def by_upload(names: Iterable[str]) -> list[str]:
         return sorted(names, key=lambda name: (files[name].uploaded or "", name), reverse=True)
@@ -144,8 +186,10 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     if failure.absent:
         names = [*pool, *traceback]
     elif failure.named or traceback or not failure.error.startswith("NameError"):
-        names = [*failure.named, *traceback[:1], *failure.linked, *traceback]
-        names += [name for name in pool if name in failure.loaded]
+        names = [*failure.named, *traceback[:1], *failure.linked, *(name for name, *_ in failure.definitions)]
+        innermost = by_upload(name for user in traceback[:1] for name in requires[user])
+        imported = [*traceback, *failure.loaded]
+        names += [name for name in (*innermost, *traceback, *pool, *failure.loaded) if name in imported]
         # Native code can use a library that it never imports.
         names += [name for name in direct if not files[name].filename.endswith("-any.whl")]
     else:
@@ -156,9 +200,22 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
         callers = traceback[traceback.index(name) + 1 :] if name in traceback else traceback
         users = [files[caller] for caller in callers]
         cause = PossibleCause(failure, files[name], next(iter(users), None), _alternatives(files[name], users, solved))
+        rivals = (*failure.named, *traceback, *(failure.linked if failure.is_abi else ()))
+        rival = next((files[other] for other in rivals if other != name and other in files), None)
+        cause = cause._replace(rival=rival, is_needed=name in needed or not cause.file.is_installed)
         if not failure.absent or name in traceback or _used_to_supply(cause, failure.absent, solved):
             causes.append(cause)
     return causes
+
+
+def _dated(file: PackageFile, solved: Solved) -> PackageFile:
+    """A file with an upload time, if any is known. One that is installed or was built here has that of its release."""
+    if file.is_conda:
+        return solved.conda.dated(file) if solved.conda else file
+    origins = [file.built.source] if file.built else []
+    if file.is_installed and file.source is not None:
+        origins = solved.repository.project(file.name).of_any_date(file.version)
+    return replace(file, uploaded=origins[0].uploaded) if origins else file
 
 
 def _used_to_supply(cause: PossibleCause, module: str, solved: Solved) -> bool:
@@ -174,7 +231,7 @@ def _used_to_supply(cause: PossibleCause, module: str, solved: Solved) -> bool:
 
 
 def _alternatives(file: PackageFile, users: Sequence[PackageFile], solved: Solved) -> list[PackageFile]:
-    """A project's other releases that the request and these users admit, oldest first, less any fallback."""
+    """A project's other releases that the request and these users admit, oldest first. A pure wheel will do."""
     problem, repository = solved.problem, solved.repository
     if file.is_conda and solved.conda and (stated := solved.inputs.environment_file):
         releases = solved.conda.releases(
@@ -192,5 +249,6 @@ def _alternatives(file: PackageFile, users: Sequence[PackageFile], solved: Solve
     for version in sorted(specifier.filter(repository.versions(file.name), prereleases=True)):
         if version != file.version and (file.version.is_prerelease or not version.is_prerelease):
             offers = repository.files(file.name, version)
-            found += [other for other in offers if other.yanked is None and not is_fallback(other, file)][:1]
+            usable = (other for other in offers if not is_fallback(other, file, allow_pure=True))
+            found += [other for other in usable if other.yanked is None][:1]
     return found

@@ -20,6 +20,7 @@ from abisolve.solve.solver import Solved
 from abisolve.trial.checks import Checks
 from abisolve.trial.possible_causes import Hold, holds_to_try, possible_causes
 from abisolve.trial.runner import TrialRunner
+from abisolve.util.grouping import unique
 from abisolve.util.words import listed
 
 MAX_TRIALS = 30  # to find versions that work. The bisection for newer ones that follows is short, and is not limited
@@ -29,8 +30,9 @@ _MAX_DEPTH = 5  # failures that each show only once the one before is mended
 
 # A solution that passed, the result of its trial, and how each held project differs from the solution that failed.
 Passed = tuple[Solved, TrialResult, Mapping[str, Move]]
-# Is told the held releases of each trial, and its failures, or None if they could not be installed.
-TrialLog = Callable[[Sequence[PackageFile], Sequence[Failure] | None], None]
+# Is told of each trial: the held releases or, for a whole trial, the count of packages; and then the failures, or None
+# if the set could not be installed.
+TrialLog = Callable[[Sequence[PackageFile] | int, Sequence[Failure] | None], None]
 
 
 class _State(NamedTuple):
@@ -60,7 +62,7 @@ def find_working_versions(runner: TrialRunner, solved: Solved, smoke: str | None
 class _Search:
     """One search for versions that pass.
 
-    A trial of everything finds the failures. The search then tries only the packages that have failed so far.
+    A whole trial finds the failures. The search then tries only the packages that have failed so far.
     """
 
     def __init__(self, runner: TrialRunner, first: Solved, smoke: str | None, log: TrialLog) -> None:
@@ -72,15 +74,13 @@ class _Search:
         self._tried: list[PackageFile] = []  # the releases that were tried for the present failures
         self._trials_left = MAX_TRIALS
         self._undeclared: list[tuple[str, str]] = []  # each a project, and another that it imports
+        self._done: set[object] = set()  # the trials so far. Other holds often lead to the same files
 
     def run(self) -> Passed:
         """Try a whole solution and mend its failures, until a whole trial passes."""
         state = _State({}, self._first, ())
         while True:
-            # Loading each object takes far longer than the imports, and is of no use until they work.
-            result = self._run_checks(state.solved, self._all_checks._replace(objects=False))
-            if not self._mendable(result):
-                result = self._run_checks(state.solved, self._all_checks)
+            result = self._whole_trial(state)
             if not (failures := self._mendable(result)):
                 return self._passed(state, result)
             if self._add_undeclared(failures, state.solved.files) and (completed := self._solve(state.holds)):
@@ -95,6 +95,27 @@ class _Search:
                 self._to_mend = [failure for failure in self._to_mend if failure not in sides]
             else:
                 raise self._no_working_versions(state)
+
+    def _whole_trial(self, state: _State) -> TrialResult:
+        """Run all the checks. They take far longer than the requested imports, and are of no use until those work."""
+        solved, checks = state.solved, self._all_checks
+        first = checks._replace(only=("", *checks.requested), objects=False)
+        result = TrialResult() if state.holds else self._run_checks(solved, first)
+        if failures := self._mendable(result):
+            # If scipy does not import by itself, the fault is not that of the package which imports it.
+            inner = (name for failure in failures for name in failure.traceback[:1])
+            checks = first._replace(only=unique([*(first.only or ()), *inner]))
+        result = self._run_checks(solved, checks)
+        self._tell(solved, checks, len(solved.files), self._mendable(result))
+        return result
+
+    def _tell(
+        self, solved: Solved, checks: Checks, subject: Sequence[PackageFile] | int, failures: Sequence[Failure] | None
+    ) -> None:
+        """Log a trial, unless it is one that was run before."""
+        if (trial := (frozenset(solved.files.values()), checks)) not in self._done:
+            self._done.add(trial)
+            self._log(subject, failures)
 
     def _passed(self, state: _State, result: TrialResult) -> Passed:
         """The end of the search, unless a failure that no version causes is the smoke line's, or `--strict` is on."""
@@ -157,12 +178,20 @@ class _Search:
         if self._add_undeclared(state.failures, state.solved.files):
             completed = self._with_holds(state, state.holds)
             return self._search(completed, seen, depth) if completed and completed.failures else completed
-        failure = state.failures[0]
+        failure, too_new = state.failures[0], dict[str, Version]()
         for holds in holds_to_try(failure, state.solved)[: _MAX_FOR_A_SIDE_MODULE if failure.is_side_module else None]:
             if self._trials_left <= 0:
                 return None
+            name, version = holds[0].cause.file.name, holds[0].version
+            is_one_ceiling = len(holds) == 1 and version < holds[0].cause.file.version
+            if is_one_ceiling and name in too_new and version < too_new[name]:
+                holds = [holds[0]._replace(too_new=too_new[name])]
             after = self._with_new_holds(state, holds)
-            if after is None or failure.signature in _signatures(after):
+            if after is None:
+                continue
+            if failure.signature in _signatures(after):
+                if is_one_ceiling:
+                    too_new[name] = after.holds[name].version
                 continue
             if not after.failures:
                 return after
@@ -203,10 +232,10 @@ class _Search:
             with self._runner.session.working_on(f"a trial with {listed(list(map(str, held)))}"):
                 result = self._run_checks(solved, checks)
         except InstallError:
-            self._log(held, None)
+            self._tell(solved, checks, held, None)
             return None
         failures = self._mendable(result)
-        self._log(held, failures)
+        self._tell(solved, checks, held, failures)
         return _State(holds, solved, failures) if failures or self._is_conclusive(result, holds, files) else None
 
     def _is_conclusive(self, result: TrialResult, held: Collection[str], locked: Collection[str]) -> bool:
@@ -234,21 +263,24 @@ class _Search:
         return self._trial(holds, solved)
 
     def _loosened(self, state: _State) -> _State:
-        """Drop each hold that is not needed, and raise the others to the newest release that works."""
-        for name in list(state.holds):
-            if len(state.holds) > 1:
-                after = self._with_holds(state, {other: hold for other, hold in state.holds.items() if other != name})
-                state = after if after and not after.failures else state
+        """Drop the holds that are not needed, and raise the others to the newest release that works."""
+        state = self._without_needless(state, list(state.holds))
         done: set[str] = set()
         while name := next((name for name in state.holds if name not in done), ""):
             done.add(name)
-            between = state.holds[name].between
-            while between:
-                middle = len(between) // 2
-                if better := self._raised(state, name, between[middle]):
-                    state, between = better, between[middle + 1 :]
-                else:
-                    between = between[:middle]
+            while (hold := state.holds[name]).between:
+                lower = {**state.holds, name: hold._replace(too_new=hold.middle)}
+                state = self._raised(state, name, hold.middle) or state._replace(holds=lower)
+        return state
+
+    def _without_needless(self, state: _State, names: Sequence[str]) -> _State:
+        """Drop what can be dropped of some holds: all at once, or else by halves, the unlikelier half first."""
+        rest = {name: hold for name, hold in state.holds.items() if name not in names}
+        if rest and (after := self._with_holds(state, rest)) and not after.failures:
+            return after
+        half = len(names) // 2
+        for part in (names[half:], names[:half]) if half else ():
+            state = self._without_needless(state, part)
         return state
 
     def _raised(self, state: _State, name: str, version: Version) -> _State | None:

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
@@ -20,6 +21,7 @@ from abisolve.util.text import decode_local
 _OUTPUT_BYTES = 16_000
 _STOPPING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 _POLL_SECONDS = 0.2
+_DELETERS = 16
 
 
 class _Terminated(BaseException):
@@ -36,10 +38,25 @@ def scratch_folder() -> Iterator[Path]:
             yield folder
         finally:
             try:
+                _empty_in_parallel(folder)
                 shutil.rmtree(folder, ignore_errors=True)
             finally:
                 # A signal may have cut that short, or a download that was still running may have added a file.
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def _empty_in_parallel(folder: Path) -> None:
+    """Delete the files below a folder. Each waits for the disk, and an environment has tens of thousands."""
+
+    def empty(parent: str, names: Sequence[str]) -> None:
+        for name in names:
+            with suppress(OSError):
+                os.unlink(os.path.join(parent, name))
+
+    if sys.platform != "win32":  # there `os.walk` would follow a junction out of the folder
+        with ThreadPoolExecutor(_DELETERS) as pool:
+            for parent, _, names in os.walk(folder):
+                pool.submit(empty, parent, names)
 
 
 @contextmanager
