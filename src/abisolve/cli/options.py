@@ -84,7 +84,11 @@ def add_common(parser: argparse.ArgumentParser, *, links: bool = True, several: 
     add_sources(parser)
     add = parser.add_argument_group("target").add_argument
     add("--python", metavar="EXE", help=WHICH_PYTHON)
-    add("--python-version", metavar="X.Y", help="another version of CPython")
+    add(
+        "--python-version",
+        metavar="X.Y",
+        help="another version of CPython; for lock, auto takes the newest with wheels",
+    )
     add("--platform", metavar="TAG", help="another platform, such as manylinux_2_28_aarch64")
     if several:
         add("--python-versions", metavar="X.Y,X.Z", **MANY, help="each of these versions of CPython")

@@ -11,6 +11,7 @@ DROPPED: Mapping[str, int] = {
     for version, module, *names in map(str.split, TABLE.splitlines())
     for name in names
 }
+PYTHON_MINORS = range(6, max(DROPPED.values()) + 1)  # of the versions of Python 3 that abisolve has tables for
 
 
 def dropped_in(dotted: str) -> tuple[str, int] | None:

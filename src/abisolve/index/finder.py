@@ -12,11 +12,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import BuildTag
 from packaging.version import Version
 
+from abisolve.data.standard_library import PYTHON_MINORS
 from abisolve.index.pages import Pages
 from abisolve.index.simple import Link, link_of, rows_of
 from abisolve.index.sources import Route, Sources
 from abisolve.model.errors import InputError
-from abisolve.model.filenames import nightly_date, parse_version, wheel_rank
+from abisolve.model.filenames import is_for_python, nightly_date, parse_version, wheel_rank
 from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Rejection, Remark
 from abisolve.model.urls import display, filename_of
@@ -78,7 +79,7 @@ class ProjectReleases:
     def __init__(
         self, name: str, offers: Sequence[ReleaseLinks], file_filter: FileFilter, absences: Sequence[tuple[str, int]]
     ) -> None:
-        self.name = name
+        self.name, self.python = name, file_filter.python
         self.absences = absences  # the indexes that do not have it, each with its HTTP status
         self.note: Remark | None = None  # why some sources were passed over
         options = file_filter.options
@@ -150,9 +151,26 @@ class ProjectReleases:
         wheels = [found for found in links if found[0].endswith(".whl")]
         if not wheels:
             return None
-        filename, source, link = max(wheels, key=lambda found: (bool(_USUAL_WHEEL.search(found[0])), found[0]))
+        _, source, link = max(wheels, key=lambda found: (bool(_USUAL_WHEEL.search(found[0])), found[0]))
+        return self._file(version, source, link)
+
+    @cached_method
+    def wheels_for_other_pythons(self, version: Version) -> dict[int, PackageFile]:
+        """For a release with no wheel for the target's Python, one for each version of CPython on its platform."""
+        if self.bans_wheels or any(file.is_wheel for file in self.files(version)):
+            return {}
+        platforms, found = {tag.rpartition("-")[2] for tag in self._file_filter.tags}, {}
+        for source, link in self._links(version):
+            file = self._file(version, source, link)
+            for minor in PYTHON_MINORS if file.is_wheel else ():
+                is_allowed = supports_python(link.requires_python, Version(f"3.{minor}.99"))
+                if is_allowed and is_for_python(file.filename, minor, platforms) and not self._is_too_new(file):
+                    found[minor] = file
+        return {} if self.python.minor in found else dict(sorted(found.items()))
+
+    def _file(self, version: Version, source: str, link: Link) -> PackageFile:
         stated = link.sha256, link.size, link.uploaded, link.yanked, link.metadata_sha256
-        return PackageFile(link.url, self.name, version, filename, *stated, source=source)
+        return PackageFile(link.url, self.name, version, filename_of(link.url), *stated, source=source)
 
     def filenames(self, version: Version) -> list[str]:
         """The names of a release's files for any target, but for those that are too new."""

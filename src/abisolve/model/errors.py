@@ -78,6 +78,10 @@ class NoSolutionError(AbisolveError):
         self.gave_up = gave_up
 
 
+class NoWheelsError(NoSolutionError):
+    """Some releases that the request needs have wheels only for other versions of Python."""
+
+
 class Refusal(Exception):
     """The reason that a request cannot be met, as data. reporting/refusal_errors.py turns it into a NoSolutionError."""
 

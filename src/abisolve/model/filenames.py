@@ -1,7 +1,7 @@
 """Parse the names of wheels, sdists and conda packages: the project, the version, and where a wheel runs."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import date
 from functools import lru_cache
 from itertools import product
@@ -81,6 +81,18 @@ def _tags_in(ending: str) -> frozenset[str]:
     """The tags that the end of a wheel's name expands to: `py2.py3-none-any.whl` has two."""
     parts = (part.split(".") for part in ending.removesuffix(".whl").lower().split("-"))
     return frozenset(map("-".join, product(*parts)))
+
+
+def is_for_python(filename: str, minor: int, platforms: Collection[str]) -> bool:
+    """Whether a file is a wheel that CPython 3.`minor` installs on one of these platforms."""
+    tags = _tags_in("-".join(filename.split("-")[-3:])) if filename.endswith(".whl") else ()
+    for python, abi, platform in (tag.split("-") for tag in tags if tag.count("-") == 2):
+        if platform in platforms and (match := re.fullmatch(r"(cp|py)3(\d*)", python)):
+            is_lower_bound = abi == "abi3" or (match[1], abi) == ("py", "none")
+            is_exact = python == f"cp3{minor}" and abi in ("none", python, f"{python}m")
+            if is_exact or (is_lower_bound and int(match[2] or 0) <= minor):
+                return True
+    return False
 
 
 def is_platform_wheel(filename: str) -> bool:

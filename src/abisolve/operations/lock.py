@@ -10,6 +10,7 @@ from abisolve.operations.last_answer import LastAnswer
 from abisolve.operations.lock_kinds import kind_of
 from abisolve.operations.lock_output import Output
 from abisolve.operations.opening import open_targets
+from abisolve.targets.interpreter import AUTO
 from abisolve.targets.locked_code import with_locked_code
 from abisolve.targets.target_lists import TargetSettings, refuse_stray_items
 
@@ -25,6 +26,10 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
     kind = kind_of(request, output)
     targets = with_locked_code(kind.targets(), output.headers, output.path)
     request = _with_header_command(request, targets[0], output)
+    if targets[0].settings.python_version == AUTO:
+        from abisolve.operations.newest_python import with_newest_python  # it needs the solver's code
+
+        targets = with_newest_python(request, kind, output, targets, progress)
 
     with open_targets(targets, progress) as (session, runs):
         output.refuse_targets([run.target for run in runs])

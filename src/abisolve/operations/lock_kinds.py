@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.model.errors import InputError
 from abisolve.model.installation import Installed
 from abisolve.model.lock import StoredLock
@@ -27,6 +28,7 @@ from abisolve.solve.request_inputs import (
     requirements_reader,
 )
 from abisolve.targets.active_environment import named_or_active
+from abisolve.targets.interpreter import AUTO
 from abisolve.targets.project_python import within_project
 from abisolve.targets.target_lists import TargetSettings, targets_of, with_subdirs
 from abisolve.util.atomic_write import is_stream
@@ -38,6 +40,7 @@ class WheelLock:
     def __init__(self, request: LockRequest, output: Output) -> None:
         self._request, self._output = request, output
         self._settings = within_project(request.settings, request.sources)
+        self._given: RequirementsFile | None = None  # what the files said when they were first read
 
     def targets(self) -> list[TargetSettings]:
         """The settings of each target: from the request, its project or the earlier lock."""
@@ -46,19 +49,25 @@ class WheelLock:
     def read(self, session: Session, request: LockRequest, runs: Sequence[TargetRun]) -> list[TargetInputs]:
         """The inputs of each target. Requirements files are read once. What a project says depends on the target."""
         is_project = self._is_project()
-        if is_project and len(runs) > 1:
+        if is_project and (len(runs) > 1 or self._settings.python_version == AUTO):
             _refuse_streams(request)
         targets = [run.target for run in runs]
         earlier_locks = [self._output.earlier(target, targets) for target in targets]
         found: list[TargetInputs] = []
         for run, earlier in zip(runs, earlier_locks, strict=True):
             for_target = replace(request, settings=run.sources.settings)
-            if found and not is_project:
-                inputs = inputs_from(for_target, found[0].inputs.given, run.sources, earlier)
+            if self._given is not None and not is_project:
+                inputs = inputs_from(for_target, self._given, run.sources, earlier)
             else:
                 inputs = self._inputs(session, for_target, run, earlier, runs)
             self._output.refuse_inputs(inputs.given.paths)
-            found.append(TargetInputs(run.target, earlier, inputs))
+            self._given = inputs.given
+            # What an earlier lock for this Python took as an sdist stays accepted.
+            is_same = any(
+                header.python_version == run.target.markers["python_version"] for header in self._output.headers
+            )
+            compiled = [(name, pin.version) for name, pin in inputs.earlier.items() if is_same]
+            found.append(TargetInputs(run.target, earlier, inputs._replace(compiled=compiled)))
         return found
 
     def _targets_of(self, settings: Settings) -> list[TargetSettings]:
@@ -84,6 +93,8 @@ class CondaLock(WheelLock):
         from abisolve.solve.conda_inputs import stated_platforms
 
         settings, output, path = self._settings, self._output, str(self._request.sources[0])
+        if settings.python_version == AUTO:
+            raise InputError(f"--python-version auto is for wheels; conda chooses the Python, as far as {path} lets it")
         if output.writer.holds_several_targets:
             settings = with_subdirs(settings, stated_platforms(self._request), output.headers, path)
         return [target._replace(origin=Origin.CONDA_TO_CHOOSE(path=path)) for target in self._targets_of(settings)]
@@ -111,6 +122,8 @@ class OnTopLock(WheelLock):
             raise InputError(
                 "--keep-installed is for one environment, so it cannot take --platforms or --python-versions"
             )
+        if settings.python_version == AUTO:
+            raise InputError("--keep-installed is for one environment, so it cannot take --python-version auto")
         if len(output.headers) > 1:
             cause = f"{output.path} is for {len(output.headers)} targets"
             raise InputError(f"--keep-installed is for one environment, and {cause}; name another output with -o")

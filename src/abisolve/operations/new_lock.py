@@ -15,6 +15,7 @@ from abisolve.operations.patch_ranges import by_patch_ranges
 from abisolve.operations.proved_solution import proved_solution
 from abisolve.packages.session import Session
 from abisolve.reporting.forks import fork_notes
+from abisolve.reporting.held_upgrades import held_upgrades
 from abisolve.reporting.install_plans import plan_notices
 from abisolve.reporting.lock_notes import with_notes
 from abisolve.reporting.lock_result import lock_result
@@ -71,7 +72,8 @@ def _locks(session: Session, request: LockRequest, output: Output, read: Sequenc
             notices.append(Ignored.BACKEND(backend=backend))
         changes = changes_from_earlier(lock, solved, read[position].earlier)
         lock = replace(lock, notices=tuple(notices), changes=tuple(changes))
-        return with_notes(lock, solved, fork_notes(fork for fork in forks if fork.position == position))
+        lock = with_notes(lock, solved, fork_notes(fork for fork in forks if fork.position == position))
+        return replace(lock, notices=(*lock.notices, *held_upgrades(lock, solved)))
 
     return list(map(lock_at, range(len(solutions))))
 

@@ -21,7 +21,7 @@ from abisolve.packages.symbol_indexes import indexes_for
 from abisolve.reporting.refusal_errors import refusals_as_errors
 from abisolve.reporting.target_line import target_line
 from abisolve.reporting.wordings import worded
-from abisolve.targets.python_choice import choose_python
+from abisolve.targets.python_choice import PythonChoice, choose_python
 from abisolve.targets.target_choice import choose_target
 from abisolve.targets.target_lists import TargetSettings, refuse_several
 
@@ -73,15 +73,9 @@ def open_targets(
     A Refusal in the block leaves it as a NoSolutionError, which names the target if there is only one.
     """
     code = _user_code(wanted[0].settings)
-    pythons = [choose_python(one.settings) for one in wanted]
-    sources = [read_sources(one.settings, python.real) for one, python in zip(wanted, pythons, strict=True)]
-    with open_session(sources[0], progress) as session:
-        runs = []
-        for one, python, its_sources in zip(wanted, pythons, sources, strict=True):
-            target = choose_target(one.settings, python, session.disk, one.platform)
-            target = replace(target, code=_UNCHECKED_CODE if code and target.unchecked else code)
-            target = replace(target, origins=(one.origin,)) if one.origin else target
-            runs.append(TargetRun(replace(its_sources, target=target), target))
+    chosen = list(map(_python_and_sources, wanted))
+    with open_session(chosen[0][1], progress) as session:
+        runs = [_run(session, one, *its, code) for one, its in zip(wanted, chosen, strict=True)]
         try:
             with refusals_as_errors():
                 yield session, runs
@@ -92,6 +86,23 @@ def open_targets(
             if len(runs) == 1:
                 error.add_note(target_line(runs[0].target))
             raise
+
+
+def runs_of(session: Session, wanted: Sequence[TargetSettings], code: UserCode) -> list[TargetRun]:
+    """Further targets in a session that is open."""
+    return [_run(session, one, *_python_and_sources(one), code) for one in wanted]
+
+
+def _python_and_sources(wanted: TargetSettings) -> tuple[PythonChoice, Sources]:
+    python = choose_python(wanted.settings)
+    return python, read_sources(wanted.settings, python.real)
+
+
+def _run(session: Session, wanted: TargetSettings, python: PythonChoice, sources: Sources, code: UserCode) -> TargetRun:
+    target = choose_target(wanted.settings, python, session.disk, wanted.platform)
+    code = _UNCHECKED_CODE if code and target.unchecked else code
+    target = replace(target, code=code, origins=(wanted.origin, *wanted.asides) if wanted.origin else target.origins)
+    return TargetRun(replace(sources, target=target), target)
 
 
 def _user_code(settings: Settings) -> UserCode:

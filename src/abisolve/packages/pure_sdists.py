@@ -12,20 +12,29 @@ from abisolve.model.urls import local_path, split_repository
 from abisolve.packages.archive import Archive
 from abisolve.packages.session import Session
 
-_ROW = "is pure"
+_ROW, _COMPILER_ROW = "is pure", "needs a compiler"
 _GIT_COMMIT = re.compile(r"git\+((?:https?|ssh|git|file)://[^#]+)@([0-9a-f]{40,64})(?:#.*)?")
 
 
 def is_pure_sdist(archive: Archive) -> bool:
     """Whether an sdist is known to be pure Python. One that cannot be had is not."""
+    return _answer(archive, _ROW) is True
+
+
+def needs_compiler(archive: Archive) -> bool:
+    """Whether an sdist is of no use unless its native code compiles. One that cannot be had counts as such."""
+    return _answer(archive, _COMPILER_ROW) is not False
+
+
+def _answer(archive: Archive, row: str) -> bool | None:
     with suppress(AbisolveError):
-        if archive.load(_ROW) is None:
+        if archive.load(row) is None:
             from abisolve.formats.archives import pure_python  # keeps tarfile, zipfile and tomli out of a warm run
 
-            is_pure = archive.read_whole(lambda source: pure_python.is_pure_sdist(source, archive.file.filename))
-            archive.save({_ROW: bytes([is_pure])})
-        return archive.load(_ROW) == b"\1"
-    return False
+            ask = pure_python.is_pure_sdist if row == _ROW else pure_python.needs_compiler
+            archive.save({row: bytes([archive.read_whole(lambda source: ask(source, archive.file.filename))])})
+        return archive.load(row) == b"\1"
+    return None
 
 
 def is_pure_tree(session: Session, url: str, secret_url: str) -> bool:

@@ -267,8 +267,9 @@ class Repository:
                 if version == fitting[0]:
                     return Rejection.YANKED(release=f"{name} {version}", reason=files[0].yanked)
         reasons = project.rejections(fitting[0])
-        release = f"{name} {fitting[0]}"
-        return Rejection.NO_FILE(release=release, reasons=reasons, more=len(fitting) > 1, note=project.note)
+        release, pythons = f"{name} {fitting[0]}", tuple(project.wheels_for_other_pythons(fitting[0]))
+        more = len(fitting) > 1
+        return Rejection.NO_FILE(release=release, reasons=reasons, more=more, note=project.note, pythons=pythons)
 
 
 def open_repository(

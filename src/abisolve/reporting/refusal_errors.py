@@ -16,13 +16,14 @@ def wordings() -> dict[type[Refusal], Callable[[Any], NoSolutionError]]:
         build_failures,
         fix_messages,
         install_plans,
+        missing_wheels,
         no_solution,
         target_messages,
         trial_messages,
     )
 
     table = {kind: partial(wording, error_for=error_for) for kind, wording in backends.REFUSALS.items()}
-    modules = no_solution, target_messages, install_plans, trial_messages, fix_messages, build_failures
+    modules = no_solution, target_messages, install_plans, trial_messages, fix_messages, build_failures, missing_wheels
     return table | {kind: wording for module in modules for kind, wording in module.REFUSALS.items()}
 
 

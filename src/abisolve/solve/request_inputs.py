@@ -52,6 +52,8 @@ class Inputs(NamedTuple):
     earlier: Mapping[str, LockedPin]  # the pins of the lock that is there; a conda package's name has CONDA_PREFIX
     keeping: Keeping | None = None  # the environment that the request is added to
     environment_file: EnvironmentFile | None = None  # the conda packages that it asks for
+    # Each name and version that may be compiled, though it has wheels for other Pythons. None: any may.
+    compiled: Collection[tuple[str, str]] | None = None
 
     @property
     def builds(self) -> bool:

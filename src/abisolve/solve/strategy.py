@@ -5,6 +5,7 @@ from abisolve.model.target import Target
 from abisolve.packages.session import Session
 from abisolve.solve.lacking_toolkit import ToolkitSolver
 from abisolve.solve.limits import Limits
+from abisolve.solve.missing_wheels import solve_or_name_wheels
 from abisolve.solve.request_inputs import Inputs
 from abisolve.solve.solver import Solved
 from abisolve.solve.torch_backends import with_best_backend
@@ -28,5 +29,5 @@ def _for_the_request(session: Session, inputs: Inputs, target: Target, limits: L
 
         return solve_beside_torch(session, inputs, target, limits)
     return with_best_backend(
-        session, inputs, target, lambda choice: ToolkitSolver(session, inputs, choice).solve(limits, hints=True)
+        session, inputs, target, lambda choice: solve_or_name_wheels(ToolkitSolver(session, inputs, choice), limits)
     )

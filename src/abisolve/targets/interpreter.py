@@ -18,6 +18,7 @@ from abisolve.targets.environment_folders import is_windows_only, locate, prefix
 from abisolve.targets.platforms import manylinux, parse_platform
 
 VERSION = re.compile(r"3\.(\d\d?)(\.\d+)?(t?)")  # as `--python-version` takes it: 3.12, 3.12.4 or 3.13t
+AUTO = "auto"  # the `--python-version` that leaves the choice to `lock`
 _TRIPLES = {"i686": "i386-linux-gnu", "armv7l": "arm-linux-gnueabihf", "ppc64le": "powerpc64le-linux-gnu"}
 
 
@@ -107,6 +108,10 @@ def adjusted(base: Interpreter, python_version: str | None, platform: Platform |
     """An interpreter like `base`, but CPython of another version, or on another platform."""
     markers, abiflags = lowest(base.markers), base.abiflags
     if python_version is not None:
+        if python_version == AUTO:
+            raise InputError(
+                "--python-version auto is for `abisolve lock`, which chooses it; here, name one such as 3.12"
+            )
         if not (match := VERSION.fullmatch(python_version.strip())):
             raise InputError(f"--python-version {python_version} is not of the form 3.12, 3.12.4 or 3.13t")
         short = f"3.{match[1]}"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from abisolve.data.standard_library import PYTHON_MINORS
 from abisolve.model.errors import InputError
 from abisolve.model.remarks import Origin, Remark
 from abisolve.model.request import Settings
@@ -80,6 +81,15 @@ def refuse_other_python(settings: Settings, chosen: Interpreter) -> None:
 def allows(stated: PythonRange | None, version: str) -> bool:
     """Whether a range has a version such as 3.12.4, or any release of one such as 3.12."""
     return stated is None or _first_allowed(stated, version) is not None
+
+
+def allowed_minors(stated: PythonRange | None) -> list[int]:
+    """The minor versions that a range has, of those that abisolve knows. The newest is first."""
+    minors = [minor for minor in reversed(PYTHON_MINORS) if allows(stated, f"3.{minor}")]
+    if stated and not minors:
+        known = f"3.{PYTHON_MINORS[0]} to 3.{PYTHON_MINORS[-1]}"
+        raise InputError(f"{stated.path} asks for Python {stated.allowed}, and --python-version auto takes {known}")
+    return minors
 
 
 def _for_project(project: ProjectPython, needs_version: bool) -> PythonChoice:

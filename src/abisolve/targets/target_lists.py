@@ -32,6 +32,7 @@ class TargetSettings(NamedTuple):
     platform: Platform | None = None  # of another machine, where the lock was made with no --platform
     options: tuple[str, ...] = ()  # what was taken over, as the command line would say it
     origin: Remark | None = None  # None if nothing was taken over
+    asides: tuple[Remark, ...] = ()  # more to say of that Python
 
     def command(self, typed: str | None, header: Header | None) -> str | None:
         """The command for the new header: the old one if it says the same, or else with what was taken over."""
@@ -52,6 +53,8 @@ def inherit(settings: Settings, header: Header | None, lock: object, *, is_rewri
         return TargetSettings(settings)
     values: dict[str, str | None] = {}
     platform = None
+    if settings.python_version == interpreter.AUTO and not is_rewritten:  # the lock has made that choice
+        settings = replace(settings, python_version=None)
     if not (settings.python or settings.host):
         values, platform = _platform(settings, header)
         if not settings.python_version:
@@ -93,6 +96,8 @@ def _with_prebuilt(settings: Settings, header: Header) -> tuple[Settings, list[s
 def _python_version(settings: Settings, header: Header, is_rewritten: bool) -> str | None:
     """The `--python-version` for the header's Python. None if none is needed, or the project now asks for another."""
     usual, named = choose_python(settings), header.option("--python-version")
+    if named == interpreter.AUTO:
+        return named if is_rewritten else header.python_version
     if is_rewritten and (not allows(usual.range, header.python_version) or (usual.is_stated and not named)):
         return None
     if str(usual.interpreter).startswith(f"{header.implementation} {header.python_version} "):

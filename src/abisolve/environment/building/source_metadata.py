@@ -64,6 +64,11 @@ def folder_metadata(sources: Sources, folder: Path) -> Metadata:
     return source_metadata(sources, to_url(str(folder))).metadata
 
 
+def stated_metadata(archive: Archive) -> Metadata | None:
+    """What an sdist's files say of its requirements, whether or not that is binding. Nothing is run."""
+    return _description(archive).stated
+
+
 def sdist_frameworks(sources: Sources, archive: Archive) -> list[str]:
     """The frameworks that an sdist is compiled against. Nothing is run."""
     file = archive.file

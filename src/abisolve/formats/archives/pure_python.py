@@ -24,6 +24,16 @@ _BUILDS_NATIVE_CODE = re.compile(
     rb"ext.modules|Extension\(|cffi.modules|rust.extensions|build_ext|build_clib|cythonize|hooks\.cython|mypyc|nuitka"
     rb"|is.pure|pure_python|infer_tag|urlopen|urlretrieve|requests\.get|\"pip\"|'pip'"
 )
+# The words with which a setup.py goes on without its extensions if they do not compile, as MarkupSafe's does.
+_COMPILES_IF_IT_CAN = re.compile(rb"CCompilerError|\boptional\s*=\s*(True|not )")
+
+
+def needs_compiler(source: ByteSource, filename: str) -> bool:
+    """Whether an sdist cannot be installed unless its native code compiles."""
+    setup = next(
+        (read() for path, _, read in sdist_files(source, filename, _MAX_BUILD_FILE) if path == "setup.py"), b""
+    )
+    return not (_COMPILES_IF_IT_CAN.search(setup) or is_pure_sdist(source, filename))
 
 
 def is_pure_sdist(source: ByteSource, filename: str) -> bool:

@@ -1,0 +1,161 @@
+"""`lock --python-version auto`: choose the newest Python for which a request has wheels, and a solution."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from abisolve.model.errors import InputError, Refusal
+from abisolve.model.faults import curable_in_code
+from abisolve.model.remarks import Cause, Origin, Remark
+from abisolve.model.request import LockRequest
+from abisolve.model.results import ProgressCallback
+from abisolve.operations.lock_kinds import WheelLock
+from abisolve.operations.lock_output import Output
+from abisolve.operations.opening import open_targets, runs_of
+from abisolve.packages.repository import backend_choices
+from abisolve.packages.session import Session
+from abisolve.reporting.fault_messages import fault_summary
+from abisolve.reporting.refusal_errors import error_for
+from abisolve.solve.limits import Limits
+from abisolve.solve.missing_wheels import Survey, survey
+from abisolve.solve.request_inputs import TargetInputs
+from abisolve.solve.solver import Solved, WheelSolver
+from abisolve.solve.strategy import best_solution
+from abisolve.targets.installed_pythons import installed_pythons
+from abisolve.targets.interpreter import AUTO
+from abisolve.targets.python_choice import allowed_minors, choose_python
+from abisolve.targets.target_lists import TargetSettings
+
+_log = logging.getLogger("abisolve.targets")
+
+
+class _Verdict(NamedTuple):
+    """How well one version of Python serves a request."""
+
+    minor: int
+    missing: Sequence[str] = ()  # the releases that have wheels only for other versions
+    failure: str = ""  # why it has no solution, in a line
+    in_code: Sequence[str] = ()  # what the user's code lacks in its solution, and an older Python may have
+    is_tied: bool = True  # some wheel of its solution is for this version alone
+
+    @property
+    def flaws(self) -> tuple[bool, int, int]:
+        """The less, the better."""
+        return bool(self.failure), len(self.missing), len(self.in_code)
+
+
+def with_newest_python(
+    request: LockRequest,
+    kind: WheelLock,
+    output: Output,
+    targets: Sequence[TargetSettings],
+    progress: ProgressCallback | None,
+) -> list[TargetSettings]:
+    """The targets, with the version of Python that suits all of them, and the reason for it."""
+    settings = targets[0].settings
+    stated = choose_python(settings).range
+    minors = allowed_minors(stated)
+    is_here = not (settings.host or any(one.settings.platform for one in targets))
+    installed = {minor for minor, _ in installed_pythons()} if is_here else set(minors)
+
+    def at(minor: int) -> list[TargetSettings]:
+        return [one._replace(settings=replace(one.settings, python_version=f"3.{minor}")) for one in targets]
+
+    def chosen(minor: int, origin: Remark) -> list[TargetSettings]:
+        asides = () if minor in installed else (Origin.NOT_INSTALLED(),)
+        return [one._replace(origin=origin, asides=asides) for one in at(minor)]
+
+    with open_targets(at(minors[0]), progress) as (session, first):
+
+        def read(minor: int) -> list[TargetInputs]:
+            return kind.read(session, request, runs_of(session, at(minor), first[0].target.code))
+
+        locked = [minor for minor in minors for header in output.headers if header.python_version == f"3.{minor}"]
+        may_stay = locked and output.headers[0].option("--python-version") == AUTO and not request.upgrade
+        if may_stay and all(_keeps_its_pins(session, one) for one in read(locked[0])):
+            return chosen(locked[0], Origin.STILL_AUTO(lock=str(output.path)))
+        verdicts: list[_Verdict] = []
+        for minor in minors:
+            with session.working_on(f"trying Python 3.{minor}"):
+                try:
+                    verdict = _judge(session, minor, read(minor))
+                except InputError as error:  # a wheel that is named by its URL, or a build, may be for another Python
+                    verdict = _Verdict(minor, failure=_first_line(error))
+            verdicts.append(verdict)
+            problems = [*(f"no wheel of {release}" for release in verdict.missing), verdict.failure, *verdict.in_code]
+            _log.info("Python 3.%d: %s", minor, "; ".join(filter(None, problems)) or "all has wheels")
+            # Wheels for any Python say nothing for the newest, so one that is at hand is better.
+            is_indifferent = not (verdict.is_tied or any(any(other.flaws) for other in verdicts))
+            if not any(verdict.flaws) and (minor in installed or not is_indifferent):
+                break
+    best = min(verdicts, key=lambda verdict: (verdict.flaws, verdict.minor not in installed and not any(verdict.flaws)))
+    if best.failure:  # the lock will say why, and best for a Python that the user has
+        best = min(verdicts, key=lambda verdict: (len(verdict.missing), verdict.minor not in installed))
+    return chosen(best.minor, _reason(best, verdicts, str(stated.path) if stated else None))
+
+
+def _reason(best: _Verdict, verdicts: Sequence[_Verdict], project: str | None) -> Remark:
+    """Why a Python was taken, and not the next newer one."""
+    newer = next((verdict for verdict in reversed(verdicts) if verdict.minor > best.minor), None)
+    if best.missing:
+        return Origin.MOST_WHEELS(releases=tuple(best.missing))
+    if best.failure:
+        return Origin.OPTION(flag="--python-version auto; no other version does better")
+    if newer is None:
+        return Origin.NEWEST_ALLOWED(path=project)
+    if newer.missing:
+        return Origin.NEWEST_WITH_WHEELS(releases=tuple(newer.missing))
+    if why := newer.failure or next((line for line in newer.in_code if line not in best.in_code), None):
+        return Origin.NEWEST_WORKING(minor=newer.minor, why=why)
+    return Origin.NEWEST_INSTALLED()
+
+
+def _surveyed(session: Session, read: TargetInputs) -> Survey | Refusal:
+    """The survey for one target. Of the torch backends that `auto` allows, the first that has all wheels counts."""
+    found = []
+    for target in backend_choices(session, read.inputs.sources, read.target):
+        solver = WheelSolver(session, read.inputs, target)
+        found.append(outcome := survey(solver, solver.problem(Limits()), any_python=True))
+        if isinstance(outcome, Survey) and not outcome.missing:
+            return outcome
+    return next((outcome for outcome in found if isinstance(outcome, Survey)), found[0])
+
+
+def _keeps_its_pins(session: Session, read: TargetInputs) -> bool:
+    """Whether the pins of the earlier lock still meet the request."""
+    found, pins = _surveyed(session, read), read.inputs.earlier
+    if isinstance(found, Refusal):
+        return False
+    files = (file for file in found.selection.files.values() if not file.is_tree)
+    return all(file.name in pins and pins[file.name].version == file.release for file in files)
+
+
+def _judge(session: Session, minor: int, read: Sequence[TargetInputs]) -> _Verdict:
+    """The verdict on one Python. Links and names are judged only once everything has a wheel."""
+    surveys = []
+    for one in read:
+        if isinstance(found := _surveyed(session, one), Refusal):
+            return _Verdict(minor, failure=_first_line(error_for(found)))
+        surveys.append(found)
+    if missing := dict.fromkeys(str(one.file) for found in surveys for one in found.missing):
+        return _Verdict(minor, list(missing))
+    in_code: list[str] = []
+    for one in read:
+        outcome = best_solution(session, one.inputs, one.target, Limits())
+        if isinstance(outcome := outcome.proved() if isinstance(outcome, Solved) else outcome, Refusal):
+            return _Verdict(minor, failure=_first_line(error_for(outcome)))
+        in_code += _lacking_in_code(outcome)
+    is_tied = any(f"-cp3{minor}-cp3" in file.filename for found in surveys for file in found.selection.files.values())
+    return _Verdict(minor, in_code=in_code, is_tied=is_tied)
+
+
+def _lacking_in_code(solved: Solved) -> Iterator[str]:
+    """What the user's code needs of a release that was not taken, or of an older standard library."""
+    report = solved.assessment.report
+    dropped = (fault for fault in report.warnings if fault.cause and fault.cause.kind is Cause.CODE_TOO_OLD)
+    return (fault_summary(fault, solved.assessment.versions) for fault in (*curable_in_code(report), *dropped))
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(":")
