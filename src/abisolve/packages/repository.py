@@ -17,7 +17,14 @@ from abisolve.index.pytorch import BackendFinder, Channel
 from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError
 from abisolve.model.facts import Metadata
-from abisolve.model.filenames import SDIST_SUFFIXES, normal_name, parse_version, split_filename, wheel_rank
+from abisolve.model.filenames import (
+    SDIST_SUFFIXES,
+    is_platform_wheel,
+    normal_name,
+    parse_version,
+    split_filename,
+    wheel_rank,
+)
 from abisolve.model.package import CandidatePackage
 from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.remarks import Rejection, Remark, Stated
@@ -267,8 +274,8 @@ class Repository:
                 if version == fitting[0]:
                     return Rejection.YANKED(release=f"{name} {version}", reason=files[0].yanked)
         reasons = project.rejections(fitting[0])
-        release, pythons = f"{name} {fitting[0]}", tuple(project.wheels_for_other_pythons(fitting[0]))
-        more = len(fitting) > 1
+        release, more, wheels = f"{name} {fitting[0]}", len(fitting) > 1, project.wheels_for_other_pythons(fitting[0])
+        pythons = tuple(minor for minor, wheel in wheels.items() if is_platform_wheel(wheel.filename))
         return Rejection.NO_FILE(release=release, reasons=reasons, more=more, note=project.note, pythons=pythons)
 
 
