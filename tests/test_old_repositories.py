@@ -164,4 +164,7 @@ def test_an_upgrade_whose_newer_releases_ask_for_more(index, lock):
     lock("base<2\nuser")
     said = lock("base<2\nuser", "-P", "user").err
     assert "user 1.0 is held by base<2 at requirements.in:1:\n    user 2.0: requires base>=2" in said
-    assert "user 1.0 is held by the lock's base 1.0; add -P base" in lock("base<3\nuser", "-P", "user").err
+    index.add(wheel("rival", requires=["base<2"]))
+    lock("rival\nuser")
+    index.add(wheel("rival", "2.0"))
+    assert "held by the lock's base 1.0 and rival 1.0; add -P base -P rival" in lock("rival\nuser", "-P", "user").err
