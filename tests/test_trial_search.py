@@ -107,3 +107,13 @@ def test_an_installed_package_that_is_too_old_moves_up(index, install):
     environment = Environment("env", bases[1], app())
     assert tried(install(environment, "app==1.0", "--verify")) == ["base 3.0"]
     assert environment.error("import app") is None
+
+
+def test_a_stale_module_costs_no_trial_and_does_not_hide_one_that_can_be_mended(index, lock):
+    index.add(*history("base", 6, 4))
+    index.add(*history("other", 2, 1, good="ancient = 1"))
+    files = {"app/ancient.py": f"{UNSEEN}from other import ancient", "app/late.py": USES_IT}
+    index.add(app("", ["base", "other"], files=files))
+    outcome = lock("app", "--verify")
+    assert (outcome.pins, tried(outcome)) == ({"app": "1.0", "base": "4.0", "other": "2.0"}, ["base 4.0"])
+    assert "not settled by the trial: app: app.ancient" in outcome.err

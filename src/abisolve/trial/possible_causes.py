@@ -21,6 +21,7 @@ from abisolve.trial.clues import Clue, find_clue
 from abisolve.util.graphs import reachable
 
 _MAX_CAUSES = 4  # how many packages are tried one by one
+_MAX_FOR_A_SIDE_MODULE = 4  # changes that are tried; half as many if its error points to no other package
 _MAX_STEPS_BACK = 3  # how often the failing package itself goes back, each time twice as far
 # The odds that a release is the first to fail: by which of its numbers is new, or if the error points to it.
 _ODDS_BY_NUMBER, _ODDS_OF_A_PATCH, _ODDS_IF_POINTED_TO = (100, 20), 1, 2000
@@ -80,6 +81,13 @@ class Hold(NamedTuple):
             file.is_conda,
             is_required=not self.cause.is_needed,
         )
+
+    @property
+    def is_before_its_user(self) -> bool:
+        """Whether it is known to go back beyond the release that was current when the user was published."""
+        cause = self.cause
+        is_dated = bool(cause.file.uploaded and cause.user and cause.user.uploaded)
+        return is_dated and self.version < (cause.contemporary or cause.file).version
 
     @property
     def between(self) -> list[Version]:
@@ -144,7 +152,13 @@ def holds_to_try(failure: Failure, solved: Solved) -> list[list[Hold]]:
     if not failure.is_side_module:
         for cause in failing:
             changes += ([Hold(cause, version)] for version in _steps_back(cause)[:_MAX_STEPS_BACK])
-    return sorted(changes, key=lambda holds: any(hold.cause.file.is_installed for hold in holds))
+    changes.sort(key=lambda holds: any(hold.cause.file.is_installed for hold in holds))
+    if not failure.is_side_module:
+        return changes
+    # Sound packages have stale modules. One that fails with the releases of its own day is not worth older ones.
+    if failure.is_beyond_the_import:
+        changes = [holds for holds in changes if not any(hold.is_before_its_user for hold in holds)]
+    return changes[: _MAX_FOR_A_SIDE_MODULE // (2 if failure.is_vague else 1)]
 
 
 def _with_clue(cause: PossibleCause, solved: Solved) -> PossibleCause:

@@ -24,7 +24,7 @@ from abisolve.util.grouping import unique
 from abisolve.util.words import listed
 
 MAX_TRIALS = 30  # to find versions that work. The bisection for newer ones that follows is short, and is not limited
-_MAX_FOR_A_SIDE_MODULE = 4  # changes that are tried; each of these trials loads all of a package's objects
+_MAX_IN_VAIN = 8  # trials for side modules that they did not mend; no further side module gets any
 _MAX_EXTRA_HOLDS = 3  # that are tried when raising one hold uncovers another failure
 _MAX_DEPTH = 5  # failures that each show only once the one before is mended
 
@@ -72,7 +72,8 @@ class _Search:
         self._to_mend: list[Failure] = []  # all failures so far, less those of side modules that were given up
         self._given_up: set[tuple[str, str]] = set()  # the side modules that nothing mends
         self._tried: list[PackageFile] = []  # the releases that were tried for the present failures
-        self._trials_left = MAX_TRIALS
+        self._waiting: set[tuple[str, str]] = set()  # the side modules that fail too, and have their turn later
+        self._trials_left, self._spent_in_vain = MAX_TRIALS, 0
         self._undeclared: list[tuple[str, str]] = []  # each a project, and another that it imports
         self._done: set[object] = set()  # the trials so far. Other holds often lead to the same files
 
@@ -86,15 +87,30 @@ class _Search:
             if self._add_undeclared(failures, state.solved.files) and (completed := self._solve(state.holds)):
                 state = state._replace(solved=completed)
                 continue
-            self._to_mend += failures
-            state, self._tried = state._replace(failures=failures), []
-            if mended := self._search(state, {failures[0].signature}):
+            chosen = self._to_mend_now(failures)
+            self._waiting = {failure.where for failure in failures if failure not in chosen}
+            self._to_mend += chosen
+            state, self._tried = state._replace(failures=chosen), []
+            may_stay = chosen[0].is_side_module and not self._strict
+            is_worth_it = not may_stay or self._spent_in_vain < _MAX_IN_VAIN
+            left = self._trials_left
+            if is_worth_it and (mended := self._search(state, {chosen[0].signature})):
                 state = self._loosened(mended)
-            elif sides := [failure for failure in failures if failure.is_side_module and not self._strict]:
-                self._given_up |= {failure.where for failure in sides}
-                self._to_mend = [failure for failure in self._to_mend if failure not in sides]
+            elif may_stay:
+                self._spent_in_vain += left - self._trials_left
+                self._given_up |= {failure.where for failure in chosen}
+                self._to_mend = [failure for failure in self._to_mend if failure not in chosen]
             else:
                 raise self._no_working_versions(state)
+
+    def _to_mend_now(self, failures: Sequence[Failure]) -> list[Failure]:
+        """All the failures that must be mended or, if there is none, one of a side module and those like it."""
+        first = failures[0]
+        if self._strict or not first.is_side_module:
+            return [failure for failure in failures if self._strict or not failure.is_side_module]
+        if first.is_object:
+            return [failure for failure in failures if failure.is_object and failure.package == first.package]
+        return [failure for failure in failures if failure.fingerprint == first.fingerprint]
 
     def _whole_trial(self, state: _State) -> TrialResult:
         """Run all the checks. They take far longer than the requested imports, and are of no use until those work."""
@@ -179,7 +195,7 @@ class _Search:
             completed = self._with_holds(state, state.holds)
             return self._search(completed, seen, depth) if completed and completed.failures else completed
         failure, too_new = state.failures[0], dict[str, Version]()
-        for holds in holds_to_try(failure, state.solved)[: _MAX_FOR_A_SIDE_MODULE if failure.is_side_module else None]:
+        for holds in holds_to_try(failure, state.solved):
             if self._trials_left <= 0:
                 return None
             name, version = holds[0].cause.file.name, holds[0].version
@@ -234,7 +250,7 @@ class _Search:
         except InstallError:
             self._tell(solved, checks, held, None)
             return None
-        failures = self._mendable(result)
+        failures = [failure for failure in self._mendable(result) if failure.where not in self._waiting]
         self._tell(solved, checks, held, failures)
         return _State(holds, solved, failures) if failures or self._is_conclusive(result, holds, files) else None
 
