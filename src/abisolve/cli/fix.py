@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("path", metavar="PROJECT", nargs="?", default=".", help="a folder, or a file of it (default: this folder)")
     add("--check", **SWITCH, help="change nothing; print the bounds, and fail if there is anything to do")
     add("-n", "--dry-run", **SWITCH, help="change nothing; print the bounds")
+    add("--sync", **SWITCH, help="also bring the project's environment up to the result")
     add("--verify", **SWITCH, help="also install and import the lock, and bound what fails; this runs its code")
     add("--verify-with", metavar="CODE", help="as --verify, and this Python code must run too")
     add("--json", **SWITCH, help="print the result as JSON")
@@ -25,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     settings = options.settings_from(arguments)
     is_dry = arguments.check or arguments.dry_run
-    request = options.request_from(abisolve.FixRequest, arguments, dry_run=is_dry, settings=settings)
+    sync = arguments.typed.sync if is_dry else arguments.sync  # a settings file may say so for the runs that write
+    request = options.request_from(abisolve.FixRequest, arguments, dry_run=is_dry, sync=sync, settings=settings)
     with progress_bars() as progress:
         result = abisolve.fix(request, progress)
     if result.report.explanation:

@@ -1,6 +1,8 @@
 """`Manager`: how `fix` writes bounds into a project's manifest, and has its manager lock it again."""
 
+import ast
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -29,6 +31,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Header, LockedPin
 from abisolve.model.locked_releases import LockedRelease, ReleaseChange, SourcesSwapped, moves_between
+from abisolve.model.request import StrPath
 from abisolve.model.target import Interpreter
 from abisolve.util.script_metadata import is_script
 from abisolve.util.text import read_text
@@ -43,12 +46,15 @@ class Manager:
 
     name: ClassVar[str]  # that of its row in data/project_managers.py
     lock_class: ClassVar[type[ProjectLock]]
-    # The arguments of its program. None of these commands installs anything.
+    # The arguments of its program. The first three install nothing.
     lock_command: Sequence[str]  # brings the lock up to date, and moves no more pins than that takes
     check_command: Sequence[str]  # changes nothing, and fails if the lock is out of date
     upgrade_command: Sequence[str]  # moves the packages that follow it to their newest releases
+    sync_command: Sequence[str] = ()  # this one installs the lock, and removes nothing
+    run_command: ClassVar[Sequence[str]] = ("run",)  # runs a program in the project's environment, as it stands
     upgrade_prefix: ClassVar[str] = ""  # goes before each of their names
     outdated_sign: ClassVar[str] = ""  # is in the output of a failed check, if that can fail for other reasons too
+    harmless_sign: ClassVar[str] = ""  # is in the output of a failed `sync_command` that has installed the lock
     has_environments: ClassVar[bool] = False  # each is solved apart, names its own Python, and has separate bounds
     offline_flags: ClassVar[Sequence[str]] = ()  # none: it cannot be kept from the network
     locks_scripts: ClassVar[bool] = False  # a manifest may be a script, whose lock is SCRIPT.lock
@@ -219,6 +225,43 @@ class Manager:
     def upgrade(self, names: Sequence[str]) -> None:
         """Let some packages move."""
         self._run_locking([*self.upgrade_command, *(self.upgrade_prefix + name for name in names)], is_mending=True)
+
+    @property
+    def install_command(self) -> list[str]:
+        """How its users install the lock."""
+        return [self.name, *self.sync_command[:1]]
+
+    def project_name(self) -> str:
+        """The name under which the project itself is installed, if it has one."""
+        return read_project(self.manifest, is_lenient=True).name or ""
+
+    def find_environment(self, python: StrPath | None) -> Path | None:
+        """The folder of the environment that `sync` would change. The manager may make an empty one.
+
+        `python` is from `--python`. None is for an environment that only `sync` can make, or tell.
+        """
+        if not self.sync_command:
+            raise InputError(f"--sync is not for {self.title}'s projects")
+        code = "import sys; print('prefix', ascii(sys.prefix))"
+        finished = self._run([*self.run_command, "python", "-I", "-c", code], Attempt())
+        if finished.code or not (printed := re.search(r"(?m)^prefix (['\"].*)$", finished.output)):
+            raise finished.error
+        return Path(ast.literal_eval(printed[1]))
+
+    def environment_folder(self, name: str) -> Path | None:
+        """Where one of several environments is kept."""
+        return None
+
+    def sync(self, prefix: Path | None, name: str = "") -> Path | None:
+        """Install the lock, or its environment of some name. Return the folder, if that is known."""
+        finished = self._run([*self.sync_command, *self.sync_options(prefix, name)])
+        if finished.code and not (self.harmless_sign and self.harmless_sign in finished.output):
+            raise finished.error
+        return prefix
+
+    def sync_options(self, prefix: Path | None, name: str) -> list[str]:
+        """Extra arguments for `sync_command`."""
+        return []
 
     def _run_locking(self, arguments: Sequence[str], is_mending: bool) -> None:
         """Run a command that writes the lock. Raise SourcesSwapped if the packages cannot keep their sources."""

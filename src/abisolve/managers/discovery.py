@@ -33,7 +33,7 @@ def find_manager(path: Path, is_offline: bool = False) -> Manager:
     named = [tool for tool in TOOLS if path.name and path.name in (tool.lock_name, tool.conda_manifest)]
     if named or path.name in manifests:
         folder = path.parent
-    elif os.path.isfile(path) and (plain := _plain(path, Path())):
+    elif os.path.isfile(path) and (plain := _plain(path, Path(), is_offline)):
         return plain
     elif not os.path.isdir(path):
         kinds = f"a folder, a requirements file, an environment.yml, or a manifest or the lock of {titles}"
@@ -49,7 +49,7 @@ def find_manager(path: Path, is_offline: bool = False) -> Manager:
     found = possible
     if not named:
         found = [manager for manager in possible if manager.lock.is_file()] or list(filter(_is_named, possible))
-        found = found or _plain_in(folder)
+        found = found or _plain_in(folder, is_offline)
     if not (found or possible):
         raise InputError(f"there is no {listed(manifests, 'or')} in {folder}")
     if len(found) != 1:
@@ -68,21 +68,21 @@ def _is_named(manager: Manager) -> bool:
         return manager.is_named_by(document) and bool(has_needs or not _plain_in(manager.manifest.parent))
 
 
-def _plain_in(folder: Path) -> list[Manager]:
+def _plain_in(folder: Path, is_offline: bool = False) -> list[Manager]:
     """A folder's requirements file and its environment.yml, but only the latter if that includes the former."""
     kinds = ([folder / name for name in names if os.path.isfile(folder / name)] for names in (_FOR_PIP, _FOR_CONDA))
     paths = [found[0] for found in kinds if found]
     if len(paths) > 1 and re.search(rf"(?m)^[^#\n]*-(r|-requirement)\b.*{paths[0].name}", read_text(paths[1])):
         del paths[0]
-    return list(filter(None, (_plain(path, folder) for path in paths)))
+    return list(filter(None, (_plain(path, folder, is_offline) for path in paths)))
 
 
-def _plain(path: Path, folder: Path) -> Manager | None:
+def _plain(path: Path, folder: Path, is_offline: bool) -> Manager | None:
     """What keeps the bounds in a requirements file or an environment file. None for any other file."""
     if (suffix := path.suffix.lower()) in (".yml", ".yaml"):
         require_conda_extra()
         from abisolve.managers.plain.environment_yml import Conda  # PyYAML is in that extra
 
-        return Conda(path)
+        return Conda(path, is_offline)
     is_for_pip = suffix in (".txt", ".in", ".pip") and format_of(path, read_text(path)).name == "requirements"
     return Pip(path, folder) if is_for_pip else None

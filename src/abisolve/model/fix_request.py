@@ -11,12 +11,13 @@ from abisolve.model.results import Report, Result
 
 @dataclass(frozen=True, kw_only=True)
 class FixRequest(Request):
-    """The project whose lock is to link. A manager such as uv or Poetry keeps it."""
+    """The project whose lock is to link. A manager such as uv keeps it, or it is a file for pip or conda."""
 
     path: StrPath = "."  # a folder in the project, its manifest or its lock
-    dry_run: bool = False  # this is `--check`
+    dry_run: bool = False  # this is `--check` or `--dry-run`
     verify: bool = False  # this installs the lock and runs its code
     verify_with: str | None = None  # Python code that must run in the lock too; it implies `verify`
+    sync: bool = False  # also bring the project's environment up to the result
     settings: Settings = field(default_factory=Settings)
 
 
@@ -35,7 +36,7 @@ class ProjectBound:
 class FixResult(Result):
     """What was done to a project or, after a dry run, what would be."""
 
-    manager: str  # its program, such as uv
+    manager: str  # its program, such as uv; pip or conda for a file that no manager locks
     manifest: str
     lock: str
     bounds: tuple[ProjectBound, ...]

@@ -20,6 +20,7 @@ from abisolve.model.request import Settings, check_smoke
 from abisolve.model.results import ProgressCallback, Report
 from abisolve.operations.each_target import for_each_target
 from abisolve.operations.opening import TargetRun, open_targets
+from abisolve.operations.project_sync import environment_to_sync, sync
 from abisolve.packages.session import Session
 from abisolve.projects.code_offer import code_offer
 from abisolve.projects.plain_project import PinnedProject, PlainProject
@@ -62,9 +63,10 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
     refuse_stray_items(request.settings, [request.path])
     request = replace(request, verify=request.verify or request.verify_with is not None)
     manager = find_manager(Path(request.path), request.settings.offline)
+    prefix = environment_to_sync(manager, request) if request.sync else None
     change_lines = partial(fix_messages.change_lines, manifest=str(manager.manifest), is_done=False)
 
-    with open_targets(_targets(request, manager), progress) as (session, runs):
+    with open_targets(_targets(request, manager, prefix), progress) as (session, runs):
         projects = [_project(manager, session, run, change_lines) for run in runs]
         projects[0].notices += projects[0].target.code.notices
         stored = manager.bounds()
@@ -84,17 +86,28 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         if not (request.settings.code or request.settings.no_code):
             projects[0].notices += code_offer(projects[0])
         report = _report(projects, request.settings, [*outcome.notices, *_notices(projects)])
+        is_done = not request.dry_run
+        changes = [*change_lines(outcome.changes, is_done=is_done), *fix_messages.moved_lines(outcome.moves)]
+        summary = [fix_messages.fix_summary(manager.lock, manager.manifest, report, outcome.is_changed, is_done)]
+        if request.sync and report.ok:
+            try:
+                changes += sync(projects[0], prefix, request.settings, progress)
+            except AbisolveError as error:
+                for line in (*changes, fix_messages.not_synced_note(manager.lock, manager.install_command)):
+                    error.add_note(line)
+                raise
+        elif is_done and report.ok:
+            summary.append(fix_messages.sync_advice(str(request.path), manager.install_command))
 
-    is_done = not request.dry_run
     return FixResult(
         manager=manager.name,
         manifest=str(manager.manifest),
         lock=str(manager.lock),
         bounds=fix_messages.public_bounds(stored, outcome.changes),
         changed=outcome.is_changed,
-        changes=(*change_lines(outcome.changes, is_done=is_done), *fix_messages.moved_lines(outcome.moves)),
+        changes=tuple(changes),
         report=report,
-        summary=fix_messages.fix_summary(str(manager.lock), str(manager.manifest), report, outcome.is_changed, is_done),
+        summary="\n".join(summary),
     )
 
 
@@ -200,12 +213,14 @@ def _preview(projects: Sequence[Project], request: FixRequest) -> _Outcome:
     return _Outcome(changes, must_change or any(changes), notices)
 
 
-def _targets(request: FixRequest, manager: Manager) -> list[TargetSettings]:
-    """The settings of each target. Raise InputError if `--verify` cannot be honoured."""
+def _targets(request: FixRequest, manager: Manager, prefix: Path | None) -> list[TargetSettings]:
+    """The settings of each target. `prefix` is the environment that is to be synced, which then is the target."""
     check_smoke(request.verify_with)
     # Publishers' pages are read for `plan_sources` alone: the manager knows only the wheels that its manifest names.
     settings = replace(request.settings, prebuilt=None, prebuilt_from=())
     settings = replace(settings, project=None if manager.has_environments else manager.manifest)
+    if prefix and not (settings.python or settings.python_version or manager.has_environments):
+        return [TargetSettings(replace(settings, python=prefix), origin=Origin.ENVIRONMENT(folder=str(prefix)))]
     wanted = targets_of(settings, manager.headers, manager.lock)
     if request.verify and len(wanted) > 1:
         raise InputError("--verify is for one target; run it on each kind of machine, without the lists of targets")

@@ -2,18 +2,18 @@
 
 import importlib
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from abisolve.environment.install.destination import destination_of
 from abisolve.environment.install.environment_lock import locked
 from abisolve.environment.install.installer import Installer
 from abisolve.environment.inventory import Inventory
 from abisolve.files.inputs.applicable_lines import for_target
-from abisolve.files.inputs.requirements import RequirementLine
+from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.files.lockfile.header import read_headers
 from abisolve.index.sources import Sources
 from abisolve.managers.uv.environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
@@ -47,6 +47,13 @@ from abisolve.util.processes import scratch_folder
 from abisolve.util.text import read_text
 
 
+class Prepared(NamedTuple):
+    """A part of a request that has been read already."""
+
+    given: RequirementsFile
+    ignored: Collection[str] = ()  # installed projects whose requirements do not count
+
+
 def install(
     request: InstallRequest,
     progress: ProgressCallback | None = None,
@@ -57,22 +64,33 @@ def install(
     `on_plan` gets the result before anything is changed, and stops the install if it raises. If the downloaded
     wheels show that a symbol index was wrong, the request is solved again without one, and it gets that result too.
     """
+    if not (request.requirements or request.sources):
+        raise InputError("there is nothing to install: give a requirement, or a file with -r")
+    return install_prepared(request, Prepared(RequirementsFile()), progress, on_plan)
+
+
+def install_prepared(
+    request: InstallRequest,
+    prepared: Prepared,
+    progress: ProgressCallback | None,
+    on_plan: Callable[[InstallResult], object] | None = None,
+) -> InstallResult:
+    """As `install`, with more lines than the request has."""
     python = named_or_active(request.settings.python or sys.executable).executable
     uv = uv_settings_of(prefix_of(python))
     settings = with_uv_switches(replace(request.settings, python=python), uv)
-    if not (request.requirements or request.sources):
-        raise InputError("there is nothing to install: give a requirement, or a file with -r")
     check_smoke(request.verify_with)
     request = replace(request, verify=request.verify or request.verify_with is not None)
     try:
-        return _attempt(replace(request, settings=settings), uv, progress, on_plan)
+        return _attempt(replace(request, settings=settings), prepared, uv, progress, on_plan)
     except WrongIndexError:
         settings = replace(settings, no_symbol_index=True, symbol_index=())
-        return _attempt(replace(request, settings=settings), uv, progress, on_plan, Installed.WRONG_INDEX())
+        return _attempt(replace(request, settings=settings), prepared, uv, progress, on_plan, Installed.WRONG_INDEX())
 
 
 def _attempt(
     request: InstallRequest,
+    prepared: Prepared,
     uv: Mapping[str, Any],
     progress: ProgressCallback | None,
     on_plan: Callable[[InstallResult], object] | None,
@@ -86,7 +104,9 @@ def _attempt(
     ):
         target, inventory = with_detected_gpu(target), Inventory(target.interpreter, session.disk)
         _refuse_other_machines(request, target)
-        inputs, left_out = _read_inputs(request, uv, session, sources, target, inventory)
+        for name in prepared.ignored:
+            inventory.packages.pop(name, None)
+        inputs, left_out = _read_inputs(request, prepared.given, uv, session, sources, target, inventory)
         destination = None if request.dry_run else destination_of(python, inventory, sources.pip)
 
         solved = proved_solution(session, inputs, target)
@@ -122,6 +142,7 @@ def _refuse_other_machines(request: InstallRequest, target: Target) -> None:
 
 def _read_inputs(
     request: InstallRequest,
+    more: RequirementsFile,
     uv: Mapping[str, Any],
     session: Session,
     sources: Sources,
@@ -142,6 +163,7 @@ def _read_inputs(
     reader = requirements_reader(session)
     sources = add_uv_sources(uv, sources, target.markers, reader)
     uv_options = list(reader.result.options)
+    reader.result.extend(more)
     given = read_request_files(wanted, reader, sources, target.markers)
     left_out = list(follow_uv(given, uv_options, target.markers)) if is_uvs(target.interpreter.prefix) else []
     inputs = inputs_from(wanted, given, sources, StoredLock())

@@ -44,7 +44,7 @@ class Forecast:
         """`without` are bounds in the manifest that are to be left out. `stated` takes the manifest's place."""
         self.project, self._manifest, pinned = project, project.manager.manifest, locked.pinned
         self._given, self._conda = stated or project.stated(pinned.combination)
-        _add_indexes(self._given, pinned.stored)
+        add_indexes(self._given, pinned.stored)
         self._sources = project.sources.with_files(self._given.options, self._given.routes)
         # A manager has built what it had to. Doing so again would take minutes, and run the package's code.
         stored = [bound for bound in project.manager.bounds() if bound.url and bound.environment == locked.name]
@@ -164,7 +164,7 @@ class Forecast:
                     return
 
 
-def _add_indexes(given: RequirementsFile, lock: StoredLock) -> None:
+def add_indexes(given: RequirementsFile, lock: StoredLock) -> None:
     """Take each package from the index that the lock has for it. Only the manager's settings may name that index."""
     flat = [route.url for route in given.routes if route.is_flat]
     flat += [option.value for option in given.options if option.name == "--find-links"]

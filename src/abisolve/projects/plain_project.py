@@ -241,8 +241,7 @@ def _with_specifier(line: RequirementLine, specifier: str) -> RequirementLine:
 
 
 def _as_kept(pins: Mapping[str, RequirementLine], without: Collection[str] = ()) -> dict[str, LockedPin]:
-    kept = (name for name in pins if name not in without)
-    return {name: LockedPin(name, _version(pins[name]), hashes=pins[name].hashes) for name in kept}
+    return {name: LockedPin(name, _version(line)) for name, line in pins.items() if name not in without}
 
 
 def _releases(solved: Solved) -> Iterable[tuple[str, str]]:

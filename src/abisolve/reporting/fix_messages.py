@@ -21,7 +21,7 @@ from abisolve.model.urls import display
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.wordings import worded
 from abisolve.solve.checking.pinned_files import PinnedFiles
-from abisolve.util.words import listed
+from abisolve.util.words import command_line, listed
 
 
 def joint_report(
@@ -124,11 +124,22 @@ def public_bounds(stored: Sequence[Bound], changes: Changes) -> tuple[ProjectBou
     return (*old, *(public(bound, "added") for bound in changes.added))
 
 
-def fix_summary(lock: str, manifest: str, report: Report, is_changed: bool, is_done: bool) -> str:
+def fix_summary(lock: object, manifest: object, report: Report, is_changed: bool, is_done: bool) -> str:
     """What `fix` says last."""
     done = "is mended" if lock == manifest else "is locked anew"
     outcome = "is left as it is" if not is_changed else done if is_done else "needs `abisolve fix`"
     return f"{lock} {outcome}; {report.summary}"
+
+
+def sync_advice(path: str, command: Sequence[str]) -> str:
+    """How to bring a project's environment up to its lock. `command` is the manager's own."""
+    words = ["abisolve", "fix", "--sync", *([] if path == "." else [f"./{path}" if path.startswith("-") else path])]
+    return f"to bring the environment up to it: `{command_line(words)}`, or `{command_line(command)}`"
+
+
+def not_synced_note(lock: object, command: Sequence[str]) -> str:
+    """The note on an error of `--sync`."""
+    return f"{lock} is in order, and only --sync has failed; `{command_line(command)}` installs it unchecked"
 
 
 def prebuilt_note(error: AbisolveError, rules: Rules) -> str:

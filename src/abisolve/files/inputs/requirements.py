@@ -74,6 +74,12 @@ class RequirementsFile:
     amendments: Amendments = field(default_factory=Amendments)
     paths: list[str] = field(default_factory=list)  # of the local files that were read
 
+    def extend(self, other: "RequirementsFile") -> None:
+        """Add all that another says."""
+        for name in ("requirements", "constraints", "overrides", "options", "routes", "paths"):
+            getattr(self, name).extend(getattr(other, name))
+        self.amendments = other.amendments if any(other.amendments) else self.amendments
+
 
 class RequirementsReader:
     """Reads any number of files, and those that they include, into its `result`. `fetch` reads a URL."""

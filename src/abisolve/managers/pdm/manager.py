@@ -27,6 +27,7 @@ class Pdm(Manager):
     lock_command = ("lock", "--update-reuse")
     check_command = ("lock", "--check")
     upgrade_command = ("update", "--no-sync", "--")
+    sync_command = ("sync",)
     locks_one_url = True
     writes_and_fails = True  # in a `post_lock` script
     _index: str | None = None

@@ -14,6 +14,7 @@ from abisolve.managers.toml_text import Keys, Statement, TomlText, inline
 from abisolve.model.bounds import BOUNDS_GROUP, Bound
 from abisolve.model.errors import InputError
 from abisolve.model.filenames import normal_name
+from abisolve.model.request import StrPath
 from abisolve.model.target import Interpreter, subdir_of
 
 _CONDA, _PYPI = "constraints", "pypi-dependencies"
@@ -31,6 +32,7 @@ class Pixi(Manager):
         self.lock_command = ("lock", option)
         self.check_command = ("lock", "--check", "--dry-run", option)
         self.upgrade_command = ("update", "--no-install", option, "--")
+        self.sync_command = ("install", "--frozen", option)
         self._root: Keys = ("tool", "pixi") if manifest.name == "pyproject.toml" else ()
 
     @classmethod
@@ -54,6 +56,15 @@ class Pixi(Manager):
 
     def target_tag(self, interpreter: Interpreter) -> str:
         return subdir_of(interpreter.platform)
+
+    def find_environment(self, python: StrPath | None) -> Path | None:
+        return None
+
+    def environment_folder(self, name: str) -> Path | None:
+        return self.manifest.parent / ".pixi" / "envs" / name
+
+    def sync_options(self, prefix: Path | None, name: str) -> list[str]:
+        return [f"--environment={name}"]
 
     def holds_bounds(self, path: Keys) -> bool:
         inner = path[len(self._root) :]

@@ -1,5 +1,6 @@
 """`PlainManager`: what takes a manager's place for a file that is given straight to an installer."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,14 @@ from abisolve.model.bounds import Bound
 from abisolve.model.lock import LockedPin
 from abisolve.model.locked_releases import LockedRelease
 from abisolve.model.target import Interpreter
+from abisolve.targets.active_environment import holds_a_tool
+
+
+def activated(*variables: str) -> list[Path]:
+    """The environments that these variables name. conda's base does not count, since a shell starts in it."""
+    is_base = os.environ.get("CONDA_DEFAULT_ENV") in ("base", "root")
+    folders = (os.environ.get(name) for name in variables if not (is_base and name == "CONDA_PREFIX"))
+    return [Path(folder) for folder in folders if folder and not holds_a_tool(Path(folder))]
 
 
 class PlainManager(Manager, ABC):

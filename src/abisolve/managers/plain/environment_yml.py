@@ -1,20 +1,31 @@
 """An environment.yml. A bound is one more item of its dependencies, or of their pip section."""
 
 import json
+import os
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from abisolve.files.inputs.environment_yml import CondaSpec, read_environment_file
 from abisolve.managers.marks import MARK, bound_from, spell_mark, warn_of_stray_mark, with_mark
-from abisolve.managers.plain.base import PlainManager
+from abisolve.managers.plain.base import PlainManager, activated
+from abisolve.managers.running import run
+from abisolve.managers.saved_text import SavedText
 from abisolve.model.bounds import Bound
+from abisolve.model.errors import InputError
+from abisolve.model.request import StrPath
 from abisolve.model.target import Interpreter, subdir_of
+from abisolve.targets.active_environment import named_or_active
+from abisolve.targets.environment_folders import prefix_of
 from abisolve.util import yaml_text
+from abisolve.util.words import listed
 
 # How a pip section starts out that is made for a bound, in block style and in flow style. It goes when it is so again.
 _BLOCK_SECTION, _FLOW_SECTION = "pip:  # for abisolve's bounds", "{pip: []}, "
+_PROGRAMS = ["micromamba", "mamba", "conda"]
+_MAMBA_OPTIONS = ["--no-allow-uninstall", "--allow-downgrade"]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)")
 
 
@@ -24,8 +35,46 @@ class Conda(PlainManager):
     name = "conda"
     has_environments = pip_replaces_conda = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_offline: bool) -> None:
         super().__init__(path, path, path.parent)
+        self._is_offline = is_offline
+        named = (os.environ.get(variable) for variable in ("MAMBA_EXE", "CONDA_EXE"))
+        self._program = next(filter(None, map(shutil.which, [*filter(None, named), *_PROGRAMS])), None)
+
+    @property
+    def install_command(self) -> list[str]:
+        return [Path(self._program or self.name).stem, "env", "update", "-f", str(self.manifest)]
+
+    def find_environment(self, python: StrPath | None) -> Path | None:
+        """That of `--python`, or else the one that the file names, or else the active one."""
+        if self._program is None or self._is_offline:
+            raise InputError(f"--sync needs the network, and {listed(_PROGRAMS, 'or')} on the PATH")
+        node = _pair(yaml_text.compose(SavedText(self.manifest).text, self.manifest), "name")[1]
+        name = "" if node is None or node.id != "scalar" or yaml_text.is_empty(node) else node.value
+        if python or not name:
+            found = [prefix_of(named_or_active(python).executable)] if python else activated("CONDA_PREFIX")
+            if not (found and (found[0] / "conda-meta").is_dir()):
+                advice = "activate it, name it with --python, or give the file a `name:`"
+                raise InputError(f"--sync has no conda environment for {self.manifest}; {advice}")
+            return found[0]
+        if name in ("base", "root"):
+            raise InputError(f"{self.manifest} is for conda's base environment, which --sync never changes")
+        output = self._run_conda("env", "list", "--json")
+        listing = json.JSONDecoder().raw_decode(output, output.index("{"))[0]
+        folders = [*activated("CONDA_PREFIX"), *(Path(text) for text in listing["envs"] if "envs" in Path(text).parts)]
+        return next((folder for folder in folders if folder.name == name), None)
+
+    def sync(self, prefix: Path | None, name: str = "") -> Path | None:
+        place = ["update", f"--prefix={prefix}"] if prefix else ["create"]
+        is_mamba = prefix and "--no-allow-uninstall" in self._run_conda("env", "update", "--help")
+        self._run_conda("env", *place, f"--file={self.manifest.absolute()}", *_MAMBA_OPTIONS * bool(is_mamba))
+        return prefix or self.find_environment(None)
+
+    def _run_conda(self, *arguments: str) -> str:
+        program, answers = os.path.abspath(str(self._program)), {"CONDA_ALWAYS_YES": "true", "MAMBA_ALWAYS_YES": "true"}
+        if (finished := run(program, [Path(program).stem, *arguments], self.folder, answers)).code:
+            raise finished.error
+        return finished.output
 
     def target_tag(self, interpreter: Interpreter) -> str:
         return subdir_of(interpreter.platform)

@@ -10,11 +10,14 @@ from abisolve.files.lockfile.header import read_headers
 from abisolve.files.lockfile.lock_format import refuse_conflict
 from abisolve.files.lockfile.requirements_txt import read_pins
 from abisolve.managers.marks import MARK, bound_from, spell_mark, warn_of_stray_mark, with_mark
-from abisolve.managers.plain.base import PlainManager
+from abisolve.managers.plain.base import PlainManager, activated
 from abisolve.managers.plain.compiled import compiled_from
 from abisolve.model.bounds import Bound
 from abisolve.model.lock import Header
 from abisolve.model.locked_releases import LockedRelease
+from abisolve.model.request import StrPath
+from abisolve.targets.active_environment import named_or_active
+from abisolve.targets.environment_folders import prefix_of, python_in
 from abisolve.util.text import read_text
 
 # An exact pin, an option, a URL or a path: all that a resolver or `pip freeze` writes.
@@ -45,6 +48,19 @@ class Pip(PlainManager):
 
     def releases(self) -> list[LockedRelease]:
         return [LockedRelease(pin.name, pin.version) for pin in read_pins(self.lock_text()) if self.has_only_pins]
+
+    @property
+    def install_command(self) -> list[str]:
+        return ["pip", "install", "-r", str(self.lock)]
+
+    def find_environment(self, python: StrPath | None) -> Path | None:
+        if python:
+            return prefix_of(named_or_active(python).executable)
+        folders = [*activated("VIRTUAL_ENV", "CONDA_PREFIX"), self.folder / ".venv", self.folder / "venv"]
+        return next((folder.absolute() for folder in folders if python_in(folder)), None)
+
+    def sync(self, prefix: Path | None, name: str = "") -> Path | None:
+        return prefix  # abisolve has installed it all
 
     @cached_property
     def _prefix(self) -> str:

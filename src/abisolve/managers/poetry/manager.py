@@ -24,6 +24,8 @@ class Poetry(Manager):
     lock_command = ("lock", "--no-interaction")
     check_command = ("check", "--lock", "--no-interaction")
     upgrade_command = ("update", "--lock", "--no-interaction", "--")
+    sync_command = ("install", "--no-interaction")
+    harmless_sign = "--no-root"  # the project is no package, and does not say so
     outdated_sign = "poetry.lock"  # the check also fails for a README that is not there
 
     def is_named_by(self, document: Mapping[str, Any]) -> bool:

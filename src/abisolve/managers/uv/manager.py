@@ -26,6 +26,7 @@ from abisolve.managers.uv.workspace import UvProject
 from abisolve.model.bounds import Bound
 from abisolve.model.filenames import normal_name
 from abisolve.model.locked_releases import LockedRelease, ReleaseChange
+from abisolve.model.request import StrPath
 from abisolve.model.target import Interpreter
 from abisolve.model.urls import display, local_path, relative_path, to_url, userinfo
 from abisolve.util.grouping import grouped
@@ -175,6 +176,8 @@ class Uv(Manager):
     name, lock_class = "uv", UvLock
     lock_command = upgrade_command = ("lock",)
     check_command = ("lock", "--check")
+    sync_command = ("sync", "--frozen", "--inexact")
+    run_command = ("run", "--no-sync")
     upgrade_prefix = "--upgrade-package="
     offline_flags = ("--offline",)
     locks_scripts = True
@@ -228,6 +231,13 @@ class Uv(Manager):
         """Where a source has gone, uv would keep to the sdist that it has locked, and miss the index's new wheels."""
         left = {bound.name for bound in self.bounds() if bound.url}
         return [self.upgrade_prefix + name for name in sorted({b.name for b in self.rewritten if b.url} - left)]
+
+    def find_environment(self, python: StrPath | None) -> Path | None:
+        return None if is_script(self.manifest) else super().find_environment(python)  # a script's is in uv's cache
+
+    def sync_options(self, prefix: Path | None, name: str) -> list[str]:
+        """If uv wanted another Python, it would delete the environment."""
+        return [f"--python={prefix}"] if prefix else []
 
     def holds_bounds(self, path: Keys) -> bool:
         return super().holds_bounds(path) or path[:-1] == prebuilt.SOURCES
