@@ -14,15 +14,15 @@
   pass_filenames: false
 - id: abisolve-fix
   name: abisolve fix
-  description: Make the lock of a uv, Poetry, PDM or pixi project link.
+  description: Add the bounds that make a project link.
   entry: abisolve fix
   language: python
-  files: (^|/)(pyproject\.toml|pixi\.toml|(uv|poetry|pdm|pixi)\.lock)$
+  files: (^|/)(pyproject\.toml|pixi\.toml|requirements\.(in|txt)|environment\.ya?ml|(uv|poetry|pdm|pixi)\.lock)$
   pass_filenames: false
 - id: abisolve-fix-check
   name: abisolve fix --check
-  description: Fail if the lock of a uv, Poetry, PDM or pixi project does not link, and print the bounds that it needs.
+  description: Fail if a project does not link, and print the bounds that it needs.
   entry: abisolve fix --check
   language: python
-  files: (^|/)(pyproject\.toml|pixi\.toml|(uv|poetry|pdm|pixi)\.lock)$
+  files: (^|/)(pyproject\.toml|pixi\.toml|requirements\.(in|txt)|environment\.ya?ml|(uv|poetry|pdm|pixi)\.lock)$
   pass_filenames: false
