@@ -33,7 +33,7 @@ _COMMANDS = {
     "inspect": "List a wheel's shared objects, with what each needs, exports and imports, and its GPU kernels.",
     "which": "Say which releases provide a symbol, a library or a Python name.",
     "matrix": "Compute which releases of a package work with which releases of a provider, or run on which GPUs.",
-    "fix": f"Add the bounds that mend a requirements.txt, an environment.yml or a {listed(tool_titles(), 'or')} project.",
+    "fix": f"Mend a requirements.txt, an environment.yml or a {listed(tool_titles(), 'or')} project, by bounds in it.",
     "host": "Save this machine's interpreter, libraries and GPU as a profile, for `--host FILE` elsewhere.",
     "crawl": "Read the wheels of named projects into the cache, or into a symbol index. Run it again to resume.",
     "index": "Export, import, merge or describe symbol indexes.",

@@ -15,7 +15,7 @@ from abisolve.data.project_names import INSTALLERS
 from abisolve.files.inputs.applicable_lines import active
 from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.files.lockfile.extras_and_groups import Combination
-from abisolve.files.lockfile.requirements_txt import read_pins
+from abisolve.files.lockfile.requirements_txt import read_pins, read_requirements
 from abisolve.managers.base import Stated
 from abisolve.managers.plain.base import PlainManager
 from abisolve.managers.plain.compiled import NewPin, repin
@@ -125,10 +125,11 @@ class PinnedProject(PlainProject):
         return pinned if project.manager.compiled_from or is_hashed or pinned._is_a_freeze() else project
 
     def _is_a_freeze(self) -> bool:
-        """Whether the file pins all that it installs, in the order of pip or of uv."""
+        """Whether the file pins its packages' dependencies, all of them, in the order of pip or of uv."""
         names = [line.requirement.name for line in self._pins().values()]
-        is_sorted = names in (sorted(names, key=str.lower), sorted(names, key=normal_name))
-        return is_sorted and self._unpinned is not None and self._unpinned <= {*INSTALLERS, *self._bounded()}
+        if names not in (sorted(names, key=str.lower), sorted(names, key=normal_name)) or not self._as_found:
+            return False
+        return any(self._as_found.solution.selection.requires.values()) and self._unpinned() <= {*INSTALLERS}
 
     def stated(self, combination: Combination) -> Stated:
         self._providers.update(name for locked in self.environments for f in locked.faults for name in f.providers)
@@ -154,11 +155,14 @@ class PinnedProject(PlainProject):
 
     def _edits(self, upgraded: Collection[str]) -> tuple[dict[int, NewPin | None], list[NewPin]]:
         """By line, the pins that must move or go for the file to meet its inputs and its bounds. Also the new ones."""
-        pins, unpinned = self._pins(), (self._unpinned or set(INSTALLERS)) - self._bounded()
+        pins, manager = self._pins(), self.manager
         locked = self.environments[0] if self.environments else self.unlocked(Combination())
         solved = Forecast(self, locked).by_versions((), _as_kept(pins, without=upgraded))
         is_hashed = any(line.hashes for line in pins.values())
-        elsewhere = {normal_name(line.requirement.name) for line in self.installed()[0].requirements if _is_pin(line)}
+        omitted = read_requirements(manager.lock, manager.lock_text()).omitted
+        left_out = {*INSTALLERS, *omitted, *self._unpinned()} - self._bounded() | _pinned_in(self.installed()[0])
+        if manager.lock == manager.manifest and not is_hashed:  # then a bound's own line installs its package
+            left_out |= reachable(self._bounded() - pins.keys(), solved.solution.selection.requires)
         markers = {pin.name: pin.marker for pin in _as_pins(solved)}
 
         def new_pin(file: PackageFile) -> NewPin:
@@ -169,7 +173,7 @@ class PinnedProject(PlainProject):
             for name, line in pins.items()
             if (file := solved.files.get(name)) is None or not line.requirement.specifier.contains(file.version, True)
         }
-        new = (file for name, file in solved.files.items() if file.source and name not in unpinned | elsewhere)
+        new = (file for name, file in solved.files.items() if file.source and name not in left_out)
         return changed, list(map(new_pin, new))
 
     def _hashes(self, file: PackageFile, solved: Solved) -> tuple[str, ...]:
@@ -212,18 +216,25 @@ class PinnedProject(PlainProject):
         return self.forecast((self._inputs(), None), with_bounds=False).by_versions((), _as_kept(self._pins())).files
 
     @cached_property
-    def _unpinned(self) -> set[str] | None:
-        """The projects that pip would add to the file as it was found. None if its pins conflict."""
-        try:
-            solved = self.forecast(self.installed(), with_bounds=False).by_versions(())
-        except Refusal:
-            return None
-        pinned = {normal_name(line.requirement.name) for line in solved.given.requirements if _is_pin(line)}
-        return {name for name, file in solved.files.items() if file.source and name not in pinned}
+    def _as_found(self) -> Solved | None:
+        """What pip would install from the file before this run changes it, but for the bounds. None if that fails."""
+        with suppress(Refusal):
+            return self.forecast(self.installed(), with_bounds=False).by_versions(())
+        return None
+
+    def _unpinned(self) -> set[str]:
+        """The projects that pip would add to the file's own."""
+        if not (solved := self._as_found):
+            return set()
+        return {name for name, file in solved.files.items() if file.source} - _pinned_in(solved.given)
 
 
 def _is_pin(line: RequirementLine) -> bool:
     return is_exact(line.requirement.specifier)
+
+
+def _pinned_in(given: RequirementsFile) -> set[str]:
+    return {normal_name(line.requirement.name) for line in given.requirements if _is_pin(line)}
 
 
 def _version(pin: RequirementLine) -> str:
