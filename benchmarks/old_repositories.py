@@ -19,8 +19,15 @@ from abisolve.operations.opening import open_run
 from abisolve.packages.repository import archive_of, open_repository
 from abisolve.targets.installed_pythons import installed_pythons
 
-PROJECTS = "lazypredict==0.2.12", "pandas-profiling==3.2.0", "quantstats==0.0.59", "sweetviz==2.1.4", "yellowbrick==1.5"
-NOT_THE_PROGRAM = {"tests", "test", "docs", "examples", "setup.py"}
+PROJECTS = (
+    "explainerdashboard==0.4.0",
+    "lazypredict==0.2.12",
+    "pandas-profiling==3.2.0",
+    "quantstats==0.0.59",
+    "sweetviz==2.1.4",
+    "yellowbrick==1.5",
+)
+NOT_THE_PROGRAM = {"tests", "test", "docs", "examples", "setup.py", "site-packages"}
 RUN_EACH = """
 import sys
 for line in sys.argv[1:]:

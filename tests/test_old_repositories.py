@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from kit.native import module
 from kit.wheels import addon, buildable, metadata, sdist, tree, wheel
 
 LINUX = f"manylinux_2_17_{platform.machine()}"
@@ -118,7 +119,24 @@ def test_auto_passes_over_a_python_that_dropped_what_is_imported(index, lock, pl
     tree(Path(), {"main.py": code * (place == "script")})
     outcome = lock("lib", *AUTO, "--code", ".")
     assert python_of(outcome) == "3.9"
-    assert "the newest that works, since on 3.10" in outcome.err
+    assert "the newest that works, since on 3." in outcome.err
+
+
+@pytest.mark.parametrize(("line", "expected"), [("lib", "3.9"), ("lib>=2", "3.12")])
+def test_auto_goes_back_for_the_release_that_a_script_needs(index, lock, line, expected):
+    for version, code, minors in (("1.0", "def old(): ...", [8, 9]), ("2.0", "", [8, 9, 10, 11, 12])):
+        index.add(*(wheel("lib", version, {"lib/__init__.py": code}, tag=f"cp3{n}-cp3{n}-{LINUX}") for n in minors))
+    tree(Path(), {"main.py": "from lib import old\n"})
+    outcome = lock(line, *AUTO, "--code", ".", "-v")
+    assert python_of(outcome) == expected
+    assert "Python 3.8:" not in outcome.err
+    assert "Python 3.11:" not in outcome.err
+
+
+def test_python_3_15_loads_modules_of_the_free_threaded_stable_abi(index, lock):
+    files = {"lib/__init__.py": "from . import _ext", "lib/_ext.abi3t.so": module()}
+    index.add(wheel("lib", files=files, tag=f"cp315-abi3.abi3t-{LINUX}"))
+    assert lock("lib", "--python-version", "3.15").pins == {"lib": "1.0"}
 
 
 def test_auto_says_so_if_no_python_has_them_all(old, refused):

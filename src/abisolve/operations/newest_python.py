@@ -1,14 +1,18 @@
 """`lock --python-version auto`: choose the newest Python for which a request has wheels, and a solution."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from packaging.specifiers import SpecifierSet
+
 from abisolve.model.errors import InputError, Refusal
 from abisolve.model.faults import curable_in_code
+from abisolve.model.filenames import normal_name
 from abisolve.model.remarks import Cause, Origin, Remark
 from abisolve.model.request import LockRequest
+from abisolve.model.requires_dist import all_of
 from abisolve.model.results import ProgressCallback
 from abisolve.operations.lock_kinds import WheelLock
 from abisolve.operations.lock_output import Output
@@ -22,6 +26,7 @@ from abisolve.solve.missing_wheels import Survey, survey
 from abisolve.solve.request_inputs import TargetInputs
 from abisolve.solve.solver import Solved, WheelSolver
 from abisolve.solve.strategy import best_solution
+from abisolve.solve.user_code import cure_of
 from abisolve.targets.installed_pythons import installed_pythons
 from abisolve.targets.interpreter import AUTO
 from abisolve.targets.python_choice import allowed_minors, choose_python
@@ -36,7 +41,7 @@ class _Verdict(NamedTuple):
     minor: int
     missing: Sequence[str] = ()  # the releases that have wheels only for other versions
     failure: str = ""  # why it has no solution, in a line
-    in_code: Sequence[str] = ()  # what the user's code lacks in its solution, and an older Python may have
+    in_code: Mapping[str, int] = {}  # what the user's code lacks in its solution, and the last Python to offer that
     is_tied: bool = True  # some wheel of its solution is for this version alone
 
     @property
@@ -77,6 +82,8 @@ def with_newest_python(
             return chosen(locked[0], Origin.STILL_AUTO(lock=str(output.path)))
         verdicts: list[_Verdict] = []
         for minor in minors:
+            if any(verdict.in_code and max(verdict.in_code.values()) < minor for verdict in verdicts):
+                continue  # it would do no more for the code than a newer one did
             with session.working_on(f"trying Python 3.{minor}"):
                 try:
                     verdict = _judge(session, minor, read(minor))
@@ -106,7 +113,7 @@ def _reason(best: _Verdict, verdicts: Sequence[_Verdict], project: str | None) -
         return Origin.NEWEST_ALLOWED(path=project)
     if newer.missing:
         return Origin.NEWEST_WITH_WHEELS(releases=tuple(newer.missing))
-    if why := newer.failure or next((line for line in newer.in_code if line not in best.in_code), None):
+    if why := newer.failure or max(newer.in_code, key=newer.in_code.__getitem__, default=None):
         return Origin.NEWEST_WORKING(minor=newer.minor, why=why)
     return Origin.NEWEST_INSTALLED()
 
@@ -140,21 +147,36 @@ def _judge(session: Session, minor: int, read: Sequence[TargetInputs]) -> _Verdi
         surveys.append(found)
     if missing := dict.fromkeys(str(one.file) for found in surveys for one in found.missing):
         return _Verdict(minor, list(missing))
-    in_code: list[str] = []
+    in_code: dict[str, int] = {}
     for one in read:
         outcome = best_solution(session, one.inputs, one.target, Limits())
         if isinstance(outcome := outcome.proved() if isinstance(outcome, Solved) else outcome, Refusal):
             return _Verdict(minor, failure=_first_line(error_for(outcome)))
-        in_code += _lacking_in_code(outcome)
+        in_code.update(_lacking_in_code(outcome))
     is_tied = any(f"-cp3{minor}-cp3" in file.filename for found in surveys for file in found.selection.files.values())
     return _Verdict(minor, in_code=in_code, is_tied=is_tied)
 
 
-def _lacking_in_code(solved: Solved) -> Iterator[str]:
-    """What the user's code needs of a release that was not taken, or of an older standard library."""
-    report = solved.assessment.report
-    dropped = (fault for fault in report.warnings if fault.cause and fault.cause.kind is Cause.CODE_TOO_OLD)
-    return (fault_summary(fault, solved.assessment.versions) for fault in (*curable_in_code(report), *dropped))
+def _lacking_in_code(solved: Solved) -> Iterator[tuple[str, int]]:
+    """What the user's code lacks that an older Python would give it, each with the last minor version that would."""
+    report, versions = solved.assessment.report, solved.assessment.versions
+    for fault in report.warnings:
+        if fault.cause and fault.cause.kind is Cause.CODE_TOO_OLD:
+            yield fault_summary(fault, versions), dict(fault.cause.values)["last"]
+    for fault in curable_in_code(report):
+        if last := _last_python_with(*cure_of(fault), solved):
+            yield fault_summary(fault, versions), last
+
+
+def _last_python_with(name: str, bound: str, solved: Solved) -> int | None:
+    """The last Python that has wheels within a bound and the user's requirements, if it is before the target's."""
+    lines = (line.requirement for line in solved.problem.user_lines if normal_name(line.requirement.name) == name)
+    project = solved.repository.project(name)
+    allowed = list(all_of([SpecifierSet(bound), *(line.specifier for line in lines)]).filter(project.versions))
+    if any(file.is_wheel for version in allowed for file in project.files(version)):
+        return None
+    minors = (minor for version in allowed for minor in project.wheels_for_other_pythons(version))
+    return max((minor for minor in minors if minor < project.python.minor), default=None)
 
 
 def _first_line(error: Exception) -> str:

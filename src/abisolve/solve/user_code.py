@@ -42,14 +42,16 @@ def with_code_met(first: Solved | Refusal, limits: Limits) -> Solved | Refusal:
             if frozenset(cures := next(_choices(outcome, cures), {})) in tried:
                 break
     named, is_strict = first.target.code.named, first.inputs.request.settings.strict
-    unmet = {_cure(fault): fault for fault in curable_in_code(best.solution.report) if is_strict or fault.root in named}
+    unmet = {
+        cure_of(fault): fault for fault in curable_in_code(best.solution.report) if is_strict or fault.root in named
+    }
     refusal = next(filter(None, (_refusal(first, best, fault, limits) for fault in unmet.values())), None)
     return refusal or best._replace(notices=tuple(dict.fromkeys((*first.notices, *best.notices))))
 
 
 def _refusal(first: Solved, best: Solved, fault: Fault, limits: Limits) -> Refusal | None:
     """Why the request rules out the cure of a fault. None if only other scripts stand in its way."""
-    name, specifier = cure = _cure(fault)
+    name, specifier = cure = cure_of(fault)
     outcome = _CodeSolver(first, {cure: fault}).solve(limits._replace(earlier=first.files), hints=True)
     if isinstance(outcome, Unsolvable):
         versions = SpecifierSet(specifier).filter(first.repository.versions(name))
@@ -96,12 +98,13 @@ def _choices(solved: Solved, applied: _Cures) -> Iterator[_Cures]:
     """The cures to try beside those that are applied: the best for every provider at once, then each script's."""
     faults = curable_in_code(solved.solution.report)
     for some in (faults, *([fault for fault in faults if fault.root == other.root] for other in faults)):
-        best = {_cure(fault)[0]: fault for fault in reversed(some)}
-        if more := {_cure(fault): fault for fault in best.values() if _cure(fault) not in applied}:
+        best = {cure_of(fault)[0]: fault for fault in reversed(some)}
+        if more := {cure_of(fault): fault for fault in best.values() if cure_of(fault) not in applied}:
             yield {**applied, **more}
 
 
-def _cure(fault: Fault) -> tuple[str, str]:
+def cure_of(fault: Fault) -> tuple[str, str]:
+    """The project and the specifier that would mend a fault in the user's code."""
     if fault.add:
         return fault.add, ""
     assert fault.cause is not None

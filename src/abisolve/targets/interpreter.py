@@ -153,4 +153,5 @@ def _module_suffixes(minor: int, abiflags: str, platform: Platform) -> tuple[str
     # Until 3.11 CPython called every Linux `gnu`.
     if platform.name.startswith("musl") and minor >= 11:
         triple = triple.replace("gnu", "musl")
-    return f".cpython-3{minor}{abiflags}-{triple}.so", ".abi3.so", ".so"
+    stable = [f".abi3-{triple}.so", ".abi3.so", f".abi3t-{triple}.so", ".abi3t.so"] if minor >= 15 else [".abi3.so"]
+    return f".cpython-3{minor}{abiflags}-{triple}.so", *stable, ".so"
