@@ -19,6 +19,7 @@ from abisolve.model.filenames import CONDA_PREFIX, normal_name, system_of_tag
 from abisolve.model.lock import Header
 from abisolve.model.object_names import basename, library_name, module_path
 from abisolve.model.query_results import Diagnosis, SymbolProvider
+from abisolve.model.remarks import Cause
 from abisolve.model.request import CheckRequest, Settings
 from abisolve.model.results import ProgressCallback
 from abisolve.model.target import Gpu, Target
@@ -110,10 +111,13 @@ def _by_python_name(found: Diagnosis, mender: Mender, clues: Clues) -> Diagnosis
     repository = open_repository(session, sources, target, installed=of_wheels.packages.values())
     finder = NameFinder(FailedCall(call.traceback, clues.paths, of_wheels), repository)
     if missing := None if clues.is_native else finder.find():
+        is_final = missing.is_final or bool(
+            found.causes
+        )  # a trial takes no versions in which the analysis finds a fault
         found = replace(found, causes=found.causes or (diagnoses.name_cause(missing),))
         if command := mender.for_name(missing):
             return replace(found, repair=command)
-        if not missing.is_final and call.imported and (command := mender.trial()):
+        if not is_final and call.imported and (command := mender.trial()):
             return replace(found, repair=command, advice=diagnoses.TRIAL)
         return replace(found, advice=diagnoses.name_advice(missing, command_of(target.interpreter)))
     if found.causes:
@@ -188,6 +192,10 @@ def _diagnosis(
     faults = [
         fault._replace(examples=tuple(symbol for symbol in fault.symbols if unversioned(symbol) == clues.symbol))
         for fault in faults
+    ]
+    # This note tells how a lock can do without the module, and the user has just imported it.
+    faults = [
+        fault._replace(note=None) if fault.note and fault.note.kind is Cause.UNGUARDED else fault for fault in faults
     ]
     needs = [] if faults else _matching_system_needs(assessment, clues)
     causes = diagnoses.causes(faults, needs, assessment)

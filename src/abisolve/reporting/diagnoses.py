@@ -21,7 +21,7 @@ from abisolve.util.grouping import unique
 from abisolve.util.words import command_line, listed, some
 
 TRIAL = "a trial runs the code in a copy of the environment, moves versions until it works, and installs those"
-NO_REPAIR = "no `pip install` was found that mends it; `abisolve lock` on your requirements says what is in the way"
+NO_REPAIR = "no install was found that does\n  `abisolve lock` on your requirements says what is in the way"
 
 
 def against_lines(
@@ -128,17 +128,18 @@ def name_advice(missing: MissingName, python: str) -> str:
     if missing.hidden_by:
         return f"rename {command_line([missing.hidden_by])}"
     if missing.is_unimported:
-        return f"add `import {missing.name}` to your code"
+        return f"import {missing.name} in your code, before you use it"
     if missing.dropped_in:
-        older = f"3.{missing.dropped_in - 1}"
-        return f"use Python {older}, the last that has it: `abisolve lock --python-version {older}` locks for that"
+        return f"use Python 3.{missing.dropped_in - 1}, the last that has it" + ", or change your code" * (
+            not missing.user
+        )
     if missing.namesake:
-        command = command_line(["abisolve", "install", "--python", python, missing.namesake])
         doubt = f"the project {missing.namesake} has such a module, but anyone can publish under a module's name"
-        return f"install the project that you mean; {doubt}: `{command}`"
+        return f"install the project that you mean\n  {doubt}"
     if missing.bound:
-        what = f"{missing.bound}, and no way was found to install that beside this Python and these packages"
-        return f"it takes {what}; `{command_line(['abisolve', 'install', '--python', python, missing.bound])}` says why"
+        command = command_line(["abisolve", "install", "--python", python, "--dry-run", missing.bound])
+        what = f"it takes {missing.bound}, and no such wheel was found to fit this Python and these packages"
+        return f"change the code that uses it, or take an older Python\n  {what}\n  this says why: {command}"
     if missing.provider:
         return f"check the name: no other release of {missing.provider.name} that was read shows it"
     return "install the project that has it, or put its folder on PYTHONPATH"
@@ -154,7 +155,7 @@ def trial_advice(call: FailedCall) -> str:
 def no_code_advice(trial: str | None) -> str:
     """What to do with an error that names no package, or whose failing line is not known."""
     if trial:
-        return f"a trial can find versions that work, with the failing line in the place of CODE: `{trial}`"
+        return f"a trial can find versions that work, with the failing line in the place of CODE:\n  {trial}"
     return "the error names no package that is installed there; if it is from another environment, add --python"
 
 

@@ -56,7 +56,7 @@ class MissingName(NamedTuple):
     @property
     def is_final(self) -> bool:
         """Whether no trial is worth offering, if no repair is found for it."""
-        return bool(self.hidden_by or self.dropped_in or self.namesake) or self.user is None
+        return bool(self.hidden_by or self.namesake) or self.user is None
 
 
 class NameFinder:
@@ -166,7 +166,7 @@ class NameFinder:
         """A member or a parameter that an installed definition lacks, and that it has in another release."""
         user = self._user(lack.frames)
         nearest = self._call.with_dependencies(self._call.packages)
-        packages = [self._installed[name] for name in (nearest if user else unique([*nearest, *self._installed]))]
+        packages = [self._installed[name] for name in unique([*nearest, *self._installed])]
         first, dot, method = lack.of.partition(".")
         for provider, path, place in islice(_definitions(packages, first), _MAX_DEFINITIONS):
             name = f"{lack.of}({lack.name}=)" if lack.kind == "parameter" else lack.dotted
@@ -223,13 +223,13 @@ class NameFinder:
         if user is None or user[0].file.source is None or not (newest := self._newest(user[0].name)):
             return None
         package, path = user
-        words = (name, name.rpartition(".")[2])
-        word = next((word for word in words if package.fact(Mention, f"{path}:use::{word}").is_there), None)
+        subjects = f"{path}:import::{name}", f"{path}:use::{name}", f"{path}:use::{name.rpartition('.')[2]}"
+        subject = next((subject for subject in subjects if package.fact(Mention, subject).is_there), "")
 
         def does_without(release: Package) -> bool:
-            return not release.fact(Mention, f"{path}:use::{word}").is_there
+            return not release.fact(Mention, subject).is_there
 
-        if not word or newest.version <= package.file.version or not does_without(self._repository.package(newest)):
+        if not (subject and newest.version > package.file.version and does_without(self._repository.package(newest))):
             return None
         releases = ProviderReleases(self._repository, {package.name: package.file})
         return releases.nearest(self._repository.package(newest), package, does_without)[1]

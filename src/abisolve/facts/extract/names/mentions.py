@@ -10,7 +10,8 @@ from abisolve.facts.extract.syntax.outline import definition_in, without_prose
 class Mention(NamedTuple):
     """Whether a file has a name at some place. None if it has no such place.
 
-    The fact's path is one of `FILE:member:Class:name`, `FILE:parameter:Class.method:name` and `FILE:use::a.name`.
+    The fact's path is `FILE:member:Class:name`, `FILE:parameter:Class.method:name`, `FILE:import::a.module` or
+    `FILE:use::a.name`.
     """
 
     is_there: bool | None = None
@@ -26,8 +27,11 @@ def extract(contents: Contents) -> Mention:
             return Mention()
     if kind == "parameter":
         code = re.split(r"\)[^()\n]*:[ \t]*\n", code)[0]
-    member = rf"def\s+{name}\b|\bself\.{name}\s*(?::[^=\n]+)?=[^=]|\n{_indent(code)}{name}\s*[:=]"
-    pattern = {"member": member, "parameter": rf"[(,]\s*{name}\s*[,:=)]|[(,]\s*{name}\s*$"}.get(kind, rf"\b{name}\b")
+    pattern = {
+        "member": rf"def\s+{name}\b|\bself\.{name}\s*(?::[^=\n]+)?=[^=]|\n{_indent(code)}{name}\s*[:=]",
+        "parameter": rf"[(,]\s*{name}\s*(?:[,:=)]|$)",
+        "import": rf"\n[ \t]*(?:from|import)\s(?:[\w., ]*,)?\s*{name}\b",
+    }.get(kind, rf"\b{name}\b")
     return Mention(bool(re.search(pattern, code)))
 
 
