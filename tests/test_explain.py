@@ -103,6 +103,20 @@ def test_the_called_package_stays_though_two_others_must_move(explain, index):
     assert (explain.environment.error("import app"), explain.environment.versions["app"]) == (None, "1.0")
 
 
+@pytest.mark.parametrize("requires", [["tool>=2"], []], ids=["declared", "undeclared"])
+def test_a_repair_breaks_no_package_outside_the_traceback(explain, index, requires):
+    index.add(tool("1.0", OLD), app("2.0", ""))
+    other = wheel("other", "1.0", {"other/__init__.py": "from tool import fresh"}, requires)
+    said = explain("import app", app("1.0", "from tool import area"), tool("2.0", "fresh = 1"), other)
+    assert said[-1].endswith("install app==2.0")
+
+
+def test_a_package_that_nothing_touches_is_not_read(explain, index):
+    index.add(tool("1.0", OLD))
+    said = explain("import app", app("1.0", "from tool import area"), tool("2.0", NEW), wheel("other"))
+    assert (said[-1].endswith("install tool==1.0"), "other" in str(index.log)) == (True, False)
+
+
 def test_the_user_moves_if_its_provider_cannot(explain, index):
     index.add(app("2.0", "def f(): pass", ()))
     said = explain("import app; app.f()", app("1.0", "import collections\ndef f(): collections.Mapping", ()))

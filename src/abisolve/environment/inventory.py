@@ -37,6 +37,7 @@ class Inventory:
 
     def __init__(self, python: Interpreter, disk: DiskObjects) -> None:
         self.python, self.disk = python, disk
+        self._left_out: list[str] = []
         self._stamps = self._metadata_stamps()
         self.recorded = found, unknown = find_packages(python, disk)  # as far as their records go
         self.packages = {package.name: package for package in found}
@@ -58,6 +59,7 @@ class Inventory:
         """The same environment, as if it had no other distributions than these."""
         part, (found, unknown) = copy.copy(self), self.recorded
         part.packages = {name: package for name, package in self.packages.items() if name in names}
+        part._left_out = sorted({*self._left_out, *self.packages} - part.packages.keys())
         part.unknown = [item for item in self.unknown if item.package in names]
         part.recorded = [one for one in found if one.name in names], [one for one in unknown if one.package in names]
         for cached in ("claims", "top_modules"):
@@ -108,7 +110,8 @@ class Inventory:
         # A solve lays out the packages that it has chosen. A library that it replaces must not be found on disk.
         owned = {os.path.normpath(f"{site}/{path}") for package in packages for path in package.file_sizes()}
         host = machine_host(self.python, self.disk, target.rules, site_packages=site, hidden=owned)
-        return replace(target, host=host, identity=f"{target.identity} on top of {self.python.sites}")
+        place = f"{self.python.sites} without {self._left_out}" if self._left_out else self.python.sites
+        return replace(target, host=host, identity=f"{target.identity} on top of {place}")
 
     def index_file(self, name: str, repository: Repository) -> PackageFile | None:
         """The file on an index from which an installed build could be installed again, or None."""

@@ -17,6 +17,7 @@ from abisolve.model.errors import AbisolveError
 from abisolve.model.faults import Fault
 from abisolve.model.target import Target
 from abisolve.model.user_code import UserCode
+from abisolve.packages.repository import package_of
 from abisolve.packages.session import Session
 from abisolve.reporting import repairs
 from abisolve.solve.checking.failed_call import FailedCall
@@ -110,8 +111,20 @@ class Mender(NamedTuple):
         return [Range(asked.name, "" if may_move else f"=={asked.file.version}", _PLACE, is_required=True)]
 
     def _installing(self, faults: Sequence[Fault], ranges: Sequence[Range]) -> str | None:
-        plan = plan_repair(self.session, self.sources, self.target, self.call.inventory, faults, ranges)
-        return repairs.repair_command(plan) if plan else None
+        """The installer's command. Only the packages that a change could touch are read."""
+        call, installed = self.call, self.call.inventory.packages
+        more = [*call.packages, *(limit.name for limit in ranges), *(name for one in faults for name in one.involved)]
+        names: set[str] = set()
+        while True:
+            names.update(call.with_dependencies(filter(installed.__contains__, more)))
+            plan = plan_repair(self.session, self.sources, self.target, call.inventory.only(names), faults, ranges)
+            if plan is None:
+                return None
+            files = plan.install.files.values()
+            coming = [package_of(self.session, file) for file in files if file.is_wheel]
+            more = list(call.touched_by(coming, names) if len(coming) == len(files) else installed.keys() - names)
+            if not more:
+                return repairs.repair_command(plan)
 
     def _project(self) -> ProjectEnvironment | None:
         """The project whose manager would undo an install, since it has locked the packages in the error."""

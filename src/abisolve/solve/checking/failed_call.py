@@ -1,17 +1,20 @@
 """A traceback among the packages of an environment: whose code was running, and how to make it fail again."""
 
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from abisolve.environment.distribution import InstalledPackage
 from abisolve.environment.inventory import Inventory, top_module
 from abisolve.facts.extract.main_modules import module_name
 from abisolve.files.inputs.tracebacks import Frame, Traceback
+from abisolve.model.package import Package
 from abisolve.solve.linking.dependencies import certain_requires
 from abisolve.util.graphs import breadth_first
 from abisolve.util.grouping import unique
 
+_NOT_ITS_OWN = re.compile(r"(?:^|/)(?:tests?|_vendor)/")
 File = tuple[InstalledPackage, str]
 
 
@@ -74,6 +77,29 @@ class FailedCall:
         """Some packages, and then all that they require, the nearest first."""
         return breadth_first(names, self._requires.__getitem__)
 
+    def touched_by(self, coming: Collection[Package], known: Collection[str]) -> Iterator[str]:
+        """The installed packages, besides the `known`, that some new releases would replace, overwrite or could break.
+
+        Those that import one without requiring it are found by a search of their text, which is far quicker than
+        reading their needs.
+        """
+        installed, names = self.inventory.packages, {package.name for package in coming}
+        leaving = [installed[name] for name in names & installed.keys()]
+        folders = {folder for package in coming for folder in package.listing.directories if folder.isidentifier()}
+        tops = {path.partition("/")[0].partition(".")[0] for package in leaving for path in package.file_sizes()}
+        words = "|".join(sorted(filter(str.isidentifier, tops)))
+        imports = re.compile(rf"\n(?:from|import) (?:[\w., ]*, *)?(?:{words})\b".encode())
+        has_libraries = any(package.listing.objects and not package.listing.has_python for package in leaving)
+
+        def is_touched(package: InstalledPackage) -> bool:
+            if not names.isdisjoint([package.name, *self._requires[package.name]]) or any(map(package.holds, folders)):
+                return True
+            if has_libraries and package.listing.objects:
+                return True
+            return bool(words) and any(imports.search(b"\n" + data) for _, data in sources_of(package))
+
+        return (name for name, package in installed.items() if name not in known and is_touched(package))
+
     @cached_property
     def _requires(self) -> dict[str, list[str]]:
         packages = self.inventory.packages
@@ -95,6 +121,13 @@ class FailedCall:
 
     def _file_at(self, path: str) -> File | None:
         return next(((self.inventory.packages[name], path) for name in self.inventory.claims.get(path, ())), None)
+
+
+def sources_of(package: InstalledPackage) -> Iterator[tuple[str, bytes]]:
+    """The Python modules of a package, without its tests and vendored copies, the shallowest first."""
+    paths = (path for path in package.file_sizes() if path.endswith(".py") and module_name(path))
+    kept = (path for path in paths if not _NOT_ITS_OWN.search(path))
+    return package.read_files(sorted(kept, key=lambda path: path.count("/")))
 
 
 def _at_the_top(package: InstalledPackage) -> Iterable[str]:

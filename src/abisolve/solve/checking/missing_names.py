@@ -17,7 +17,6 @@ import stdlibs
 from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.data.standard_library import dropped_in
 from abisolve.environment.distribution import InstalledPackage
-from abisolve.facts.extract.main_modules import module_name
 from abisolve.facts.extract.names.mentions import Mention
 from abisolve.files.inputs.tracebacks import Frame, Lack
 from abisolve.link.names.lookup import Namespace, Presence
@@ -28,7 +27,7 @@ from abisolve.model.package import Package
 from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import requirements_of
 from abisolve.packages.repository import Repository
-from abisolve.solve.checking.failed_call import FailedCall, File
+from abisolve.solve.checking.failed_call import FailedCall, File, sources_of
 from abisolve.solve.linking.provider_releases import ProviderReleases
 from abisolve.util.grouping import unique
 from abisolve.util.text import read_text
@@ -256,8 +255,7 @@ def _definitions(packages: Iterable[InstalledPackage], name: str) -> Iterator[tu
         names = [name]
         for wanted in names:
             pattern = re.compile(rf"(?m)^[ \t]*(?:class|def) {wanted}\b(?:\(([^()]*)\):)?".encode())
-            paths = (path for path in package.file_sizes() if path.endswith(".py") and _is_product(path))
-            for path, data in package.read_files(sorted(paths, key=lambda path: path.count("/"))):
+            for path, data in sources_of(package):
                 if f" {wanted}".encode() in data and (match := pattern.search(data)):
                     yield package, path, wanted
                     bases = re.findall(rb"(\w+)(?![\w.=])", match[1] or b"") if b"class" in match[0][:40] else ()
@@ -270,7 +268,3 @@ def _is_listed_here(project: str) -> bool:
         read_text(path) for path in Path().glob("requirements*") if path.suffix in (".txt", ".in") and path.is_file()
     )
     return any(normal_name(name) == project for text in texts for name in re.findall(r"(?m)^\w[\w.-]*", text))
-
-
-def _is_product(path: str) -> bool:
-    return bool(module_name(path)) and not re.search(r"(?:^|/)(?:tests?|_vendor)/", path)

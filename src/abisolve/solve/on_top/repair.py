@@ -55,7 +55,7 @@ def plan_repair(
     given = RequirementsFile(requirements=[parse_line(name, "the environment") for name in failing])
     python, plans = command_of(target.interpreter), []
     # The command for another machine's environment is run there, where this program's pip is not.
-    has_pip = "pip" in inventory.packages or target.interpreter.executable is None
+    has_pip = "pip" in inventory.top_modules or target.interpreter.executable is None
     try:
         sources, has_uv_indexes = with_uv_indexes(session, sources, target)
     except InputError:
