@@ -126,6 +126,13 @@ def test_patch_releases_that_need_different_versions_get_a_pin_each(index, lock,
     assert [abisolve(*words).code for words in (["lock", "--check", "-o", path], ["check", path])] == [0, 0]
 
 
+def test_the_pins_of_each_range_of_patch_releases_are_checked(index, abisolve):
+    index.add(core("1.0", "core_a"), core("2.0", "core_b"), addon("1.0", "core_a"))
+    Path("pins.txt").write_text(f"addon==1.0\ncore==1.0; {OLD}\ncore==2.0; python_full_version >= '3.11.3'")
+    outcome = abisolve("check", "pins.txt", "--python-version=3.11")
+    assert (outcome.code, outcome.out.startswith("with Python 3.11.3: addon 1.0 does not link")) == (1, True)
+
+
 def rows_of(pylock):
     packages = tomllib.loads(pylock)["packages"]
     return [{key: package.get(key, "") for key in ("name", "version", "marker")} for package in packages]

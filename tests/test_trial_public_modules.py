@@ -78,6 +78,22 @@ def test_a_program_that_cannot_start_is_not_verified(index, lock, refused):
     assert "not settled by the trial: app: the script app-tool" in lock("app", "--verify", "--allow-unlinked=app").err
 
 
+@pytest.mark.parametrize(
+    ("needed", "more", "code", "said"),
+    [
+        ("undeclared", {}, 1, "no package in the lock has undeclared"),
+        ("winreg", {}, 0, "the script app (needs winreg)"),
+        ("plots", EXTRA, 0, "the script app (needs plots)"),
+        ("undeclared", EXTRA, 0, "not settled by the trial: app: the script app"),
+    ],
+)
+def test_a_script_that_needs_a_module_which_no_package_has(index, lock, needed, more, code, said):
+    files = scripts("app = app._cli:main") | {"app/_cli.py": f"import {needed}"}
+    index.add(package("base"), app("", files=files, **more))
+    outcome = lock("app", "--verify")
+    assert (outcome.code, said in outcome.err) == (code, True), outcome.err
+
+
 def test_what_a_public_extension_module_imports_is_added(index, lock):
     """As cuda.bindings.nvml imports NumPy."""
     code = (

@@ -95,5 +95,6 @@ class Verification:
     untried: tuple[Difference, ...]  # it failed for want of something, such as a GPU or time
     imported: tuple[str, ...] = ()  # the packages whose main modules were imported
     modules: int = 0  # a count of the public modules that were imported
+    untried_modules: int = 0  # and of those that lie too deep to be tried
     scripts: tuple[str, ...] = ()  # the console scripts whose entry points were loaded
     left_out: tuple[tuple[str, str], ...] = ()  # the modules and scripts whose failures do not count, each with why

@@ -23,7 +23,14 @@ from abisolve.reporting.repairs import repair_command
 from abisolve.reporting.reports import public_report
 from abisolve.reporting.target_messages import report_on_targets, unjudged
 from abisolve.reporting.wordings import worded
-from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject, to_be_compiled
+from abisolve.solve.checking.pinned_files import (
+    PinnedFiles,
+    assess_pinned,
+    find_pinned,
+    for_later_patches,
+    read_subject,
+    to_be_compiled,
+)
 from abisolve.targets.gpu_detection import with_detected_gpu
 from abisolve.targets.locked_code import with_locked_code
 from abisolve.targets.project_python import within_project
@@ -61,6 +68,7 @@ def check(request: CheckRequest, progress: ProgressCallback | None = None) -> Re
         chosen, notices = find_pinned(request, text, session, sources, target)
         if chosen[0].stored.is_plan and settings.python:
             return _check_environment(request, session, sources, target, plan=chosen[0])
+        chosen += list(for_later_patches(request, text, session, sources, target, chosen))
         return _with_repair(_report_on(chosen, request, notices, names_target=True), request)
 
 
@@ -102,6 +110,7 @@ def _check_each(request: CheckRequest, text: str, session: Session, runs: Sequen
         try:
             with refusals_as_errors():
                 chosen, notices = find_pinned(request, text, session, sources, target, may_be_empty=True)
+                chosen += list(for_later_patches(request, text, session, sources, target, chosen))
         except NoSolutionError as error:
             has_packages = True
             return target_name(target), unjudged(error)

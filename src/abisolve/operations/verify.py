@@ -95,4 +95,5 @@ def _compared(trials: Sequence[_Trial]) -> Verification:
                 failures.append(public_failure(failure, versions))
     ran = TrialResult().joined(*(result for _, result in trials))
     found = Verification(ran.loaded, unique(failures), unique(false_alarms), unique(untried), unique(ran.imported))
-    return replace(found, modules=ran.modules, scripts=unique(ran.scripts), left_out=unique(ran.left_out))
+    found = replace(found, modules=ran.modules, untried_modules=ran.untried_modules)
+    return replace(found, scripts=unique(ran.scripts), left_out=unique(ran.left_out))

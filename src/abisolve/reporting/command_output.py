@@ -51,7 +51,8 @@ def verification_summary(found: Verification) -> Iterator[str]:
     if found.left_out:
         yield worded(Notice.NOT_IMPORTED(items=found.left_out))
     if found.modules or found.scripts:
-        yield what_ran(TrialResult(found.imported, scripts=found.scripts, modules=found.modules))
+        ran = TrialResult(found.imported, scripts=found.scripts, modules=found.modules)
+        yield what_ran(ran._replace(untried_modules=found.untried_modules))
     missed = sum(item.predicted == "links" for item in found.failures)
     loaded = counted(found.loaded, "shared object")
     differences = counted(missed + len(found.false_alarms), "difference")

@@ -111,6 +111,7 @@ class Checker:
                 if module and not outcome.error:
                     imports.append(Import(job.package, module, module in job.modules, job.first, outcome.mapped))
         result = self._result(results)
+        result = result._replace(imported=tuple(sorted(result.imported, key=lambda name: name not in requested)))
         further = [partial(self._together, run, imports, requested)] if checks.objects else []
         # The failure of a main import is mended first, and that may change all the rest.
         if checks.objects or checks.modules or all(failure.want for failure in result.failures):

@@ -209,7 +209,9 @@ def _has_effect(event: str, arguments: "tuple[Any, ...]") -> bool:
     if event not in _FILE_EVENTS or (event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)):
         return event in _NETWORK_EVENTS
     paths = [os.fsdecode(path) for path in arguments[:2] if isinstance(path, (str, bytes, os.PathLike))]
-    return any(real_path(path).startswith(real_path(sys.prefix) + "/") and "__pycache__" not in path for path in paths)
+    # A file may be a link into the user's environment, so only its folder is resolved.
+    folders = [real_path(os.path.dirname(path)) + "/" for path in paths if "__pycache__" not in path]
+    return any(folder.startswith(real_path(sys.prefix) + "/") for folder in folders)
 
 
 def _silence_crashes() -> None:

@@ -11,9 +11,10 @@ from importlib.metadata import PathDistribution
 from typing import NamedTuple
 
 from abisolve.data.project_names import MODULE_PROJECTS
+from abisolve.data.standard_library import dropped_in
 from abisolve.environment.distribution import InstalledPackage
 from abisolve.facts.extract.main_modules import module_name
-from abisolve.facts.extract.names.needs import is_public, is_test, top_of
+from abisolve.facts.extract.names.needs import is_public, is_test, platforms_without, top_of
 from abisolve.facts.extract.syntax.imports import files_of
 from abisolve.link.names.unmet import is_named_like
 from abisolve.model.filenames import normal_name
@@ -109,7 +110,7 @@ class PublicModules:
         if not all(name == package or name in self._required for name in (*failure.traceback, *failure.named[:1])):
             return None
         if failure.absent:
-            return failure if self._is_undeclared(failure.absent, failure.subject, is_vital) else None
+            return self._for_an_absent_module(failure, failure.absent)
         others = set(self._required) - {package}
         is_blamed = not others.isdisjoint([*failure.named, *failure.traceback[:1]])
         if not (is_blamed or outcome.named or failure.error.startswith(_WITHOUT_AN_EXTRA)):
@@ -128,13 +129,19 @@ class PublicModules:
             return None
         return failure._replace(is_vague=not (is_blamed and outcome.is_about_a_name) or bool(outcome.absent))
 
-    def _is_undeclared(self, module: str, subject: str, is_vital: bool) -> bool:
-        """Whether a module that no package has should be there, and is not one for the user to add."""
-        script, project = self.scripts.get(subject), MODULE_PROJECTS.get(module)
+    def _for_an_absent_module(self, failure: Failure, module: str) -> Failure | None:
+        """The failure, if a module that no package has should be there, and is not one for the user to add."""
+        script, project = self.scripts.get(failure.subject), MODULE_PROJECTS.get(module)
         if project in self._required:
-            return True
-        if project is None:
-            return is_vital and not self._optional
+            return failure
+        is_optional = any(is_named_like(name, project or module) for name in self._optional)
+        if is_optional or not platforms_without(module):  # or it is of the standard library on another system
+            return None
+        is_script = script is not None and not script.is_for_an_extra
         # Nobody compiles a module for a package that it merely supports.
-        is_entry = subject in self._extensions or (script is not None and not script.is_for_an_extra)
-        return is_entry and not any(is_named_like(name, project) for name in self._optional)
+        if (project and (is_script or failure.subject in self._extensions)) or (is_script and dropped_in(module)):
+            return failure
+        if failure.is_side_module:
+            return None
+        # One of its extras may have the module under another name.
+        return failure._replace(is_side_module=True, is_vague=True) if self._optional else failure

@@ -30,7 +30,7 @@ from abisolve.model.faults import Assessment, LinkReport, Unknown, with_code_err
 from abisolve.model.filenames import normal_name, parse_version, wheel_rank
 from abisolve.model.install_refusals import UnavailableRelease
 from abisolve.model.lock import Artifact, LockedPin, NoteKind, StoredLock
-from abisolve.model.open_markers import lowest, may_hold
+from abisolve.model.open_markers import is_patch_open, lowest, may_hold, within_patches
 from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.remarks import Cause, Doubt, Notice, Origin, Rejection, Remark
 from abisolve.model.request import CheckRequest
@@ -101,6 +101,24 @@ def find_pinned(
     if not any(pinned.files or pinned.stored.is_plan for pinned in found) and not (may_be_empty or read_headers(text)):
         raise InputError(f"there is nothing to check: {subject} has no package for {target.interpreter}{choices}")
     return found, notices
+
+
+def for_later_patches(
+    request: CheckRequest, text: str, session: Session, sources: Sources, target: Target, first: Sequence[PinnedFiles]
+) -> Iterator[PinnedFiles]:
+    """The sets of files that a lock has for later patch releases of a target's Python, where `first` lacks a file."""
+    if not is_patch_open(target.markers):
+        return
+    minor, seen = target.markers["python_version"], {file for pinned in first for file in pinned.files.values()}
+    named = re.findall(rf"(?:python_full|implementation)_version\W+{re.escape(minor)}\.(\d+)", text)
+    for patch in sorted({int(number) + step for number in named for step in (0, 1)}):
+        if patch > target.interpreter.version.micro:
+            python = replace(target.interpreter, markers=within_patches(target.markers, range(patch, patch + 1)))
+            for pinned in find_pinned(request, text, session, sources, replace(target, interpreter=python), True)[0]:
+                if not seen.issuperset(pinned.files.values()):
+                    seen.update(pinned.files.values())
+                    label = (*pinned.combination.label, f"Python {minor}.{patch}")
+                    yield pinned._replace(combination=pinned.combination._replace(label=label))
 
 
 def read_combinations(
