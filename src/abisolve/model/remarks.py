@@ -189,6 +189,7 @@ class Notice(RemarkKind):
     VERIFIED = auto()
     NOT_IMPORTED = auto()
     UNSETTLED = auto()
+    PURE_IN_A_TRIAL = auto()
     FOR_THE_INSTALLER = auto()
     NOT_CHOSEN = auto()
     OUT_OF_DATE = auto()

@@ -115,6 +115,7 @@ class TrialResult(NamedTuple):
     # The public modules and scripts whose failures do not count, each with a summary of its error.
     left_out: tuple[tuple[str, str], ...] = ()
     has_smoke: bool = False  # the smoke line ran, and passed
+    pure_wheels: tuple[str, ...] = ()  # the releases with only such a wheel that the search took for native ones
 
     def joined(self, *others: "TrialResult") -> "TrialResult":
         """This result and those of further checks, as one."""

@@ -94,7 +94,6 @@ def moved_lines(solution: Solution) -> Iterator[str]:
     files = solution.selection.files
     for name, move in solution.moves.items():
         cause = _held_by(name, solution) + _QUALIFIERS.get(move.conflict.faults[0].basis, "")
-        cause += ", as a pure-Python wheel" * _ends_pure(name, solution)
         yield f"moved: {files[name]} (not {_label(move.before, files[name])}), held by {cause}"
 
 
@@ -117,14 +116,8 @@ def _held(file: PackageFile, old_notes: Sequence[Note], solved: Solved) -> Itera
         kind = NoteKind.HELD_ON_A_GUESS if faults[0].basis == "guess" else NoteKind.HELD
         holder = _held_by(file.name, solved.solution)
         yield Note(f"not {_label(move.before, file)}, where {cause}", kind, holder)
-        if _ends_pure(file.name, solved.solution):
+        if file.is_wheel and file.version != move.before.version and is_fallback(file, move.before):
             yield Note(f"a pure-Python wheel, since {file.release} has no native one for this Python", kind, holder)
-
-
-def _ends_pure(name: str, solution: Solution) -> bool:
-    """Whether a move has left a release with native code for one that has only a pure wheel."""
-    file, before = solution.selection.files[name], solution.moves[name].before
-    return file.is_wheel and file.version != before.version and is_fallback(file, before)
 
 
 def _held_by(name: str, solution: Solution) -> str:

@@ -63,6 +63,7 @@ def trial_notices(*results: TrialResult) -> list[Remark]:
         notices.append(Notice.VERIFIED(count=result.loaded, imports=what_ran(result)))
         if result.left_out:
             notices.append(Notice.NOT_IMPORTED(items=result.left_out))
+        notices += (Notice.PURE_IN_A_TRIAL(release=release) for release in result.pure_wheels)
         for failure in result.unsettled:
             error = with_want(_after_imports(failure) + _short(failure), failure.want)
             notices.append(Notice.UNSETTLED(package=failure.package, subject=_title(failure), error=error))

@@ -14,6 +14,7 @@ from abisolve.environment.install.installer import InstallError
 from abisolve.model.filenames import normal_name
 from abisolve.model.package_file import PackageFile
 from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, TrialResult, Unsettled
+from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.problem import Move
 from abisolve.solve.limits import Limits
 from abisolve.solve.solver import Solved
@@ -139,7 +140,8 @@ class _Search:
         if forbidden := [failure for failure in counted if failure.subject == SMOKE or self._strict]:
             raise Unsettled(forbidden, files)
         moved = {name: hold for name, hold in state.holds.items() if name in files and files[name] != hold.cause.file}
-        return state.solved, result, {name: hold.move for name, hold in moved.items()}
+        pure = tuple(str(files[name]) for name, hold in moved.items() if is_fallback(files[name], hold.cause.file))
+        return state.solved, result._replace(pure_wheels=pure), {name: hold.move for name, hold in moved.items()}
 
     def _no_working_versions(self, state: _State) -> NoWorkingVersions:
         causes = {cause.file.name for cause in possible_causes(state.failures[0], state.solved)}
