@@ -4,7 +4,7 @@ import pytest
 from test_trials import OLD_NAME, UNSEEN, USES_IT, app, day, history, tried
 
 from kit.environments import Environment
-from kit.native import library, module
+from kit.native import SUFFIX, library, module
 from kit.wheels import package
 
 CLIENT = "class Client:\n    def __init__(\n        self,\n        {}=None,\n    ):\n        proxies = None\n"
@@ -117,3 +117,20 @@ def test_a_stale_module_costs_no_trial_and_does_not_hide_one_that_can_be_mended(
     outcome = lock("app", "--verify")
     assert (outcome.pins, tried(outcome)) == ({"app": "1.0", "base": "4.0", "other": "2.0"}, ["base 4.0"])
     assert "not settled by the trial: app: app.ancient" in outcome.err
+
+
+def test_the_line_that_fails_picks_the_suspect(index, lock):
+    index.add(*history("base", 2, 1, "class Axes: pass", "Axes = 1"), *history("other", 9, 9))
+    index.add(app("import base, other\nclass Subplot(base.Axes): pass", ["other", "base"], year=1))
+    assert tried(lock("app", "--verify")) == ["base 1.0"]
+
+
+def test_a_side_module_for_a_newer_release_than_the_lock_may_have_costs_no_trial(index, lock):
+    raises = (
+        "extern void *PyExc_ImportError; void PyErr_SetString(void *, const char *);"
+        'void *PyInit__late(void) { PyErr_SetString(PyExc_ImportError, "base: binary incompatibility"); return 0; }'
+    )
+    late = {f"app/_late{SUFFIX}": module("other", code=raises)}
+    index.add(*history("base", 5, 5), app("import base", year=6, ext=module(), files=late))
+    outcome = lock("app\nbase<5", "--verify")
+    assert (outcome.code, "not settled by the trial: app: app/_late" in outcome.err, tried(outcome)) == (0, True, [])

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from abisolve.model.bounds import Bound, Holder
 from abisolve.model.faults import YOUR_CODE
 from abisolve.model.filenames import normal_name
-from abisolve.model.lock import THE_TARGET
+from abisolve.model.lock import A_TRIAL, THE_TARGET
 from abisolve.util.words import printable
 
 MARK = re.compile(
@@ -43,7 +43,7 @@ def with_mark(bound: Bound, mark: re.Match[str]) -> Bound:
     target, *tags = (word.strip() for word in mark["words"].split(","))
     return bound._replace(
         is_dependency=mark["verb"] == "needed",
-        holder=None if mark["holder"] in (THE_TARGET, YOUR_CODE) else Holder(*mark["holder"].split(" ")),
+        holder=None if mark["holder"] in (THE_TARGET, YOUR_CODE, A_TRIAL) else Holder(*mark["holder"].split(" ")),
         reason=mark["reason"] or "",
         target=target,
         tags=frozenset(tags),

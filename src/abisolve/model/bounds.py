@@ -8,7 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from abisolve.model.errors import Refusal
 from abisolve.model.faults import YOUR_CODE, Assessment, Fault
-from abisolve.model.lock import THE_TARGET
+from abisolve.model.lock import A_TRIAL, THE_TARGET
 from abisolve.model.package_file import PackageFile
 
 # The dependency group, or pixi's feature, that holds them where a manager has no constraints.
@@ -44,7 +44,7 @@ class Bound(NamedTuple):
     is_dependency: bool = False  # it adds the package, where a limit only holds it back
     environment: str = ""  # pixi's; other managers have one lock for all
     marker: str = ""
-    holder: Holder | None = None  # None if the target itself, or the user's code, calls for it
+    holder: Holder | None = None  # None if the target itself, the user's code or a trial calls for it
     reason: str = ""  # for people
     target: str = ""  # where it was found, such as `py3.11-linux-x86_64`
     tags: frozenset[str] = frozenset()
@@ -56,7 +56,7 @@ class Bound(NamedTuple):
     @property
     def held_by(self) -> str:
         """What calls for it, in two words."""
-        return str(self.holder or (YOUR_CODE if CODE in self.tags else THE_TARGET))
+        return str(self.holder or (YOUR_CODE if CODE in self.tags else A_TRIAL if TRIAL in self.tags else THE_TARGET))
 
     @property
     def is_for_prebuilt(self) -> bool:

@@ -62,6 +62,7 @@ class Failure(NamedTuple):
     # The class or the function that lacks an attribute or a parameter: a package that has one, its file, and its name.
     definitions: tuple[tuple[str, str, str], ...] = ()
     series: tuple[str, ...] = ()  # the versions that the error mentions, as far as their second number
+    used: tuple[str, ...] = ()  # the packages that the failing line takes names from, and then those that its file does
 
     @property
     def where(self) -> tuple[str, str]:

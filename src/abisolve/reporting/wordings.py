@@ -349,7 +349,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
         + printable(some([f"{subject} ({why})" for subject, why in items], 4))
     ),
     Notice.UNSETTLED: "not settled by the trial: {package}: {subject}: {error}".format,
-    Notice.PURE_IN_A_TRIAL: "{release} has only a pure-Python wheel for this Python: it works, and may be slower".format,
+    Notice.PURE_IN_A_TRIAL: "{release} has only a pure-Python wheel for this Python, which works".format,
     Notice.FOR_THE_INSTALLER: "a lock cannot hold `{key}:` ({place}); give it to the installer with --{key}".format,
     Reason.REQUIRED: lambda by: f"required by {some(by)}",
     Reason.NEEDED_TO_LINK: lambda user, is_native: f"{user} needs a {'library' if is_native else 'module'} of it",

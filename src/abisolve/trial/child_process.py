@@ -52,6 +52,7 @@ class ImportOutcome(NamedTuple):
     frames: Sequence[str] = ()  # the modules that were running, innermost first; after a crash, their paths
     named: Sequence[str] = ()  # the modules that the exception is about
     used: Sequence[str] = ()  # those from which the innermost has taken anything
+    on_the_line: Sequence[str] = ()  # those whose names stand in the last lines of the traceback
     absent: str | None = None  # a module that was not found
     imported: Sequence[str] = ()  # the top-level modules that the process had asked for
     is_about_a_name: bool = False  # a module, an attribute or an argument is not there

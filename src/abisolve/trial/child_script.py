@@ -12,6 +12,7 @@ import ctypes
 import faulthandler
 import importlib
 import json
+import linecache
 import os
 import re
 import signal
@@ -38,6 +39,7 @@ ABI_FAULT = re.compile(
 _NAME_ERRORS = (AttributeError, ModuleNotFoundError, NameError, SyntaxError, TypeError)
 _FILE_EVENTS = {"open", "os.remove", "os.rename", "shutil.rmtree"}
 _NETWORK_EVENTS = {"socket.connect", "socket.getaddrinfo", "socket.sendto", "webbrowser.open"}
+_LINES_READ = 3  # the last of a traceback; the very last may be the standard library's
 _NO_DIALOGS = 0x8003  # Windows would wait for a click after a crash, or for a DLL that it cannot load
 
 
@@ -79,12 +81,13 @@ def _described(outermost: BaseException) -> "dict[str, Any]":
     while error is not None and len(chain) < 20:
         chain.append(error)
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    frames, absent = [], None
+    frames, lines, absent = [], [], None
     named: list[object] = []
     for error in chain:
         step = error.__traceback__
         while step is not None:
             frames.append(step.tb_frame.f_globals)
+            lines.append((step.tb_frame.f_code.co_filename, step.tb_lineno or 0))
             step = step.tb_next
         if isinstance(error, ImportError):
             named.append(error.name)
@@ -94,11 +97,13 @@ def _described(outermost: BaseException) -> "dict[str, Any]":
             owner = getattr(error, "obj", None)
             named += [] if owner is None else [_home(owner)]
     texts = [_text(error) for error in chain]
+    spelled = [(frames[-n], linecache.getline(*lines[-n])) for n in range(1, min(len(lines), _LINES_READ) + 1)]
     return {
         "error": next((text for text in reversed(texts) if ABI_FAULT.search(text)), texts[0]),
         "outermost": texts[0],
         "frames": [frame["__name__"] for frame in reversed(frames) if isinstance(frame.get("__name__"), str)],
         "used": sorted({str(_home(value)) for frame in frames[-1:] for value in list(frame.values())}),
+        "on_the_line": [str(_home(frame.get(word))) for frame, line in spelled for word in re.findall(r"\w+", line)],
         "named": [name for name in named if isinstance(name, str)],
         "absent": absent,
         "is_about_a_name": any(isinstance(error, _NAME_ERRORS) for error in chain)

@@ -103,6 +103,7 @@ class FailureReader:
             linked=self._linked(outcome.package),
             loaded=loaded,
             definitions=self._definitions("".join(owner.groups("")), unique([*named, *loaded])) if owner else (),
+            used=self.owners([*outcome.on_the_line, *outcome.used]),
             series=unique(_SERIES.findall(error)),
         )
 

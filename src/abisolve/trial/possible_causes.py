@@ -83,13 +83,6 @@ class Hold(NamedTuple):
         )
 
     @property
-    def is_before_its_user(self) -> bool:
-        """Whether it is known to go back beyond the release that was current when the user was published."""
-        cause = self.cause
-        is_dated = bool(cause.file.uploaded and cause.user and cause.user.uploaded)
-        return is_dated and self.version < (cause.contemporary or cause.file).version
-
-    @property
     def between(self) -> list[Version]:
         """The releases that a ceiling could be raised to, oldest first."""
         clue, end = self.cause.clue, self.too_new or self.cause.file.version
@@ -155,10 +148,25 @@ def holds_to_try(failure: Failure, solved: Solved) -> list[list[Hold]]:
     changes.sort(key=lambda holds: any(hold.cause.file.is_installed for hold in holds))
     if not failure.is_side_module:
         return changes
-    # Sound packages have stale modules. One that fails with the releases of its own day is not worth older ones.
-    if failure.is_beyond_the_import:
-        changes = [holds for holds in changes if not any(hold.is_before_its_user for hold in holds)]
+    changes = [holds for holds in changes if not any(_is_too_far_back(hold, solved) for hold in holds)]
     return changes[: _MAX_FOR_A_SIDE_MODULE // (2 if failure.is_vague else 1)]
+
+
+def _is_too_far_back(hold: Hold, solved: Solved) -> bool:
+    """Whether a hold is not worth trying for a side module, since it goes beyond the day when the user was published.
+
+    Sound packages have stale Python modules. A shared object may be built against an older release than that of its
+    day, unless the lock has one already: h5py's module for NumPy 2 loads with no NumPy 1.
+    """
+    cause, file, repository = hold.cause, hold.cause.file, solved.repository
+    day = cause.user and cause.user.uploaded
+    if not (day and file.uploaded) or hold.version >= (cause.contemporary or file).version:
+        return False
+    if cause.failure.is_beyond_the_import or file.is_conda:
+        return cause.failure.is_beyond_the_import
+    later = (version for version in repository.versions(file.name) if version > file.version)
+    offers = (other for version in later if not version.is_prerelease for other in repository.files(file.name, version))
+    return any(other.uploaded and other.uploaded <= day for other in offers)
 
 
 def _with_clue(cause: PossibleCause, solved: Solved) -> PossibleCause:
@@ -183,8 +191,8 @@ def _steps_back(cause: PossibleCause) -> list[Version]:
 def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     """The packages that may have caused a failure.
 
-    In order: those that the error names, the one that raised it, those whose libraries are needed, that one's
-    dependencies, the rest of the traceback, and then the others that were imported, nearest first.
+    In order: those that the error names, the one that raised it, those whose libraries are needed, and those that the
+    failing line or its file uses. Then the others that were imported, nearest first.
     """
     requires = solved.solution.selection.requires
     needed = reachable(solved.problem.requested, requires)
@@ -202,6 +210,7 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     elif failure.named or traceback or not failure.error.startswith("NameError"):
         names = [*failure.named, *traceback[:1], *failure.linked, *(name for name, *_ in failure.definitions)]
         innermost = by_upload(name for user in traceback[:1] for name in requires[user])
+        names += failure.used
         imported = [*traceback, *failure.loaded]
         names += [name for name in (*innermost, *traceback, *pool, *failure.loaded) if name in imported]
         # Native code can use a library that it never imports.
