@@ -51,6 +51,20 @@ def test_pins_without_wheels_end_before_any_build(old, refused):
     assert not Path("built").exists()
 
 
+@pytest.mark.parametrize("options", [(), AUTO])
+def test_a_request_that_no_python_meets_builds_nothing_either(old, refused, options):
+    old.add(*wheels("win32", "1.0", [9, 10], system="win_amd64"))
+    assert "each file of win32 1.0 is for another" in refused(1, "array==1.0\nwin32==1.0", *options)
+    assert not Path("built").exists()
+
+
+def test_a_repository_with_only_a_requirements_txt_keeps_it(old, abisolve):
+    Path("requirements.txt").write_text("array==1.0\n")
+    command = abisolve("lock").err.split("`")[1].split()[1:]
+    assert abisolve(*command, *AUTO).code == abisolve("check", "requirements.lock").code == 0
+    assert Path("requirements.txt").read_text() == "array==1.0\n"
+
+
 def test_the_way_to_compile_all_the_same_works(old, lock):
     assert "--no-binary array" in lock("array==1.0").err
     assert lock("array==1.0", "--no-binary", "array").pins == {"array": "1.0"}
@@ -143,6 +157,12 @@ def test_auto_says_so_if_no_python_has_them_all(old, refused):
     old.add(*wheels("late", "1.0", [12]))
     assert "no Python has them all" in refused(1, "tensor==1.0\nlate==1.0", *AUTO)
     assert "no project named absent" in refused(1, "absent", *AUTO)
+
+
+def test_auto_tells_the_fault_on_a_python_that_has_the_wheels(old, refused):
+    old.add(wheel("base"), wheel("user", files={"user/__init__.py": "from base import gone"}, requires=["base"]))
+    old.add(wheel("base", "0.1", {"base/__init__.py": "gone = 1"}))
+    assert "base.gone" in refused(1, "tensor==1.0\nuser\nbase==1.0", *AUTO)
 
 
 def test_only_lock_takes_auto(old, abisolve):

@@ -97,7 +97,10 @@ def _default_sources(has_groups: bool) -> list[str]:
         return [manifest] if manifest else []
     if name := next(filter(_states_requirements, _USUAL_SOURCES), None) or manifest_here():
         return [name]
-    raise abisolve.InputError("there is no requirements.in, pyproject.toml or environment.yml here; name a file")
+    example = ", as in `abisolve lock requirements.txt -o requirements.lock`" * os.path.isfile("requirements.txt")
+    raise abisolve.InputError(
+        f"there is no requirements.in, pyproject.toml or environment.yml here; name a file{example}"
+    )
 
 
 def _states_requirements(name: str) -> bool:

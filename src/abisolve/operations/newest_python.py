@@ -43,11 +43,12 @@ class _Verdict(NamedTuple):
     failure: str = ""  # why it has no solution, in a line
     in_code: Mapping[str, int] = {}  # what the user's code lacks in its solution, and the last Python to offer that
     is_tied: bool = True  # some wheel of its solution is for this version alone
+    has_versions: bool = True  # some set of versions meets the request
 
     @property
-    def flaws(self) -> tuple[bool, int, int]:
+    def flaws(self) -> tuple[bool, int, bool, int]:
         """The less, the better."""
-        return bool(self.failure), len(self.missing), len(self.in_code)
+        return not self.has_versions, len(self.missing), bool(self.failure), len(self.in_code)
 
 
 def with_newest_python(
@@ -88,7 +89,7 @@ def with_newest_python(
                 try:
                     verdict = _judge(session, minor, read(minor))
                 except InputError as error:  # a wheel that is named by its URL, or a build, may be for another Python
-                    verdict = _Verdict(minor, failure=_first_line(error))
+                    verdict = _Verdict(minor, failure=_first_line(error), has_versions=False)
             verdicts.append(verdict)
             problems = [*(f"no wheel of {release}" for release in verdict.missing), verdict.failure, *verdict.in_code]
             _log.info("Python 3.%d: %s", minor, "; ".join(filter(None, problems)) or "all has wheels")
@@ -96,9 +97,8 @@ def with_newest_python(
             is_indifferent = not (verdict.is_tied or any(any(other.flaws) for other in verdicts))
             if not any(verdict.flaws) and (minor in installed or not is_indifferent):
                 break
-    best = min(verdicts, key=lambda verdict: (verdict.flaws, verdict.minor not in installed and not any(verdict.flaws)))
-    if best.failure:  # the lock will say why, and best for a Python that the user has
-        best = min(verdicts, key=lambda verdict: (len(verdict.missing), verdict.minor not in installed))
+    # If all fail, the lock itself will say why, and does so best for a Python that the user has.
+    best = min(verdicts, key=lambda one: (one.flaws, one.minor not in installed and not (one.missing or one.in_code)))
     return chosen(best.minor, _reason(best, verdicts, str(stated.path) if stated else None))
 
 
@@ -108,7 +108,7 @@ def _reason(best: _Verdict, verdicts: Sequence[_Verdict], project: str | None) -
     if best.missing:
         return Origin.MOST_WHEELS(releases=tuple(best.missing))
     if best.failure:
-        return Origin.OPTION(flag="--python-version auto; no other version does better")
+        return Origin.OPTION(flag="--python-version auto, which found no version that works")
     if newer is None:
         return Origin.NEWEST_ALLOWED(path=project)
     if newer.missing:
@@ -118,7 +118,7 @@ def _reason(best: _Verdict, verdicts: Sequence[_Verdict], project: str | None) -
     return Origin.NEWEST_INSTALLED()
 
 
-def _surveyed(session: Session, read: TargetInputs) -> Survey | Refusal:
+def _surveyed(session: Session, read: TargetInputs) -> Survey | Refusal | None:
     """The survey for one target. Of the torch backends that `auto` allows, the first that has all wheels counts."""
     found = []
     for target in backend_choices(session, read.inputs.sources, read.target):
@@ -132,7 +132,7 @@ def _surveyed(session: Session, read: TargetInputs) -> Survey | Refusal:
 def _keeps_its_pins(session: Session, read: TargetInputs) -> bool:
     """Whether the pins of the earlier lock still meet the request."""
     found, pins = _surveyed(session, read), read.inputs.earlier
-    if isinstance(found, Refusal):
+    if not isinstance(found, Survey):
         return False
     files = (file for file in found.selection.files.values() if not file.is_tree)
     return all(file.name in pins and pins[file.name].version == file.release for file in files)
@@ -143,8 +143,8 @@ def _judge(session: Session, minor: int, read: Sequence[TargetInputs]) -> _Verdi
     surveys = []
     for one in read:
         if isinstance(found := _surveyed(session, one), Refusal):
-            return _Verdict(minor, failure=_first_line(error_for(found)))
-        surveys.append(found)
+            return _Verdict(minor, failure=_first_line(error_for(found)), has_versions=False)
+        surveys += [found] if found else []
     if missing := dict.fromkeys(str(one.file) for found in surveys for one in found.missing):
         return _Verdict(minor, list(missing))
     in_code: dict[str, int] = {}

@@ -70,11 +70,11 @@ def solve_or_name_wheels(solver: WheelSolver, limits: Limits) -> Solved | Refusa
         return outcome
     problem = solver.problem(limits)
     found = outcome or survey(solver, problem, any_python=False)
-    if isinstance(found, Refusal):  # it may be for want of wheels. The earlier lock's pins would have given way
+    if not isinstance(found, Survey):  # it may be for want of wheels. The earlier lock's pins would have given way
         found = survey(solver, replace(problem, pins={}), any_python=True)
     if isinstance(found, Survey) and (missing := _in_the_way(solver, found.missing)):
         return NoWheels(solver.target.markers["python_version"], missing)
-    return outcome or solver.solve(limits, hints=True)
+    return outcome or (found if isinstance(found, Refusal) else solver.solve(limits, hints=True))
 
 
 def _in_the_way(solver: WheelSolver, missing: Sequence[MissingWheel]) -> list[MissingWheel]:
@@ -98,14 +98,17 @@ class Survey(NamedTuple):
     missing: list[MissingWheel]
 
 
-def survey(solver: WheelSolver, problem: Problem, *, any_python: bool) -> Survey | Refusal:
-    """Solve by versions alone. With `any_python`, also take the releases that have no file at all for this Python."""
+def survey(solver: WheelSolver, problem: Problem, *, any_python: bool) -> Survey | Refusal | None:
+    """Solve by versions alone. With `any_python`, also take the releases that have no file at all for this Python.
+
+    None if it fails on what an sdist states, since a build may give other requirements.
+    """
     source = _SurveyedSource(solver.repository, problem, any_python)
     finder = CandidateFinder(problem, source, Reporter())
     try:
         selection = solve_with(finder, None, hints=False).selection
-    except Refusal as refusal:
-        return refusal
+    except Unsolvable as refusal:
+        return refusal if source.unbuilt.isdisjoint(refusal.projects) else None
     return Survey(selection, list(_missing(solver.repository, finder, selection)))
 
 
@@ -146,6 +149,7 @@ class _SurveyedSource(LimitedSource):
     def __init__(self, repository: Repository, problem: Problem, any_python: bool) -> None:
         super().__init__(repository, Limits())
         self._any_python = any_python
+        self.unbuilt: set[str] = set()  # the projects whose sdists were taken at their word
         self._pins = [line.requirement for line in problem.user_lines if is_exact(line.requirement.specifier)]
 
     def files(self, name: str, version: Version) -> Sequence[PackageFile]:
@@ -164,5 +168,6 @@ class _SurveyedSource(LimitedSource):
             return nothing
         if file.is_wheel or not file.source:
             return repository.metadata(file)
+        self.unbuilt.add(file.name)
         stated = stated_metadata(archive_of(repository.session, file)) or nothing
         return repository.sources.amendments.applied(stated._replace(name=file.name, version=file.release))
