@@ -93,6 +93,11 @@ def test_an_sdist_that_pip_would_install_is_still_locked(index, lock, line, syst
     assert lock(line).pins == {"lib": "1.0"}
 
 
+def test_a_failed_build_names_the_pythons_that_need_none(index, refused):
+    index.add(*wheels("lib", "1.0", [9, 10]), sdist("lib", files=buildable("lib", prelude="raise SystemExit(1)")))
+    assert "lib 1.0 has wheels for Python 3.9 and 3.10; see --python-version auto" in refused(2, "lib")
+
+
 def test_a_release_that_the_solve_leaves_behind_stops_nothing(old, lock):
     old.add(wheel("tool", "2.0", requires=["array==1.0", "zlib>1"]), wheel("tool", "1.0"), wheel("zlib"))
     assert lock("tool").pins == {"tool": "1.0"}

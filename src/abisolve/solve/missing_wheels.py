@@ -11,7 +11,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from abisolve.environment.building.source_metadata import stated_metadata
-from abisolve.model.errors import Refusal
+from abisolve.model.errors import InputError, Refusal
 from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.package_file import PackageFile
@@ -26,6 +26,9 @@ from abisolve.resolve.resolver import solve_with
 from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.limits import LimitedSource, Limits
 from abisolve.solve.solver import Solved, WheelSolver
+from abisolve.util.words import listed
+
+_NOTES = 3
 
 
 class MissingWheel(NamedTuple):
@@ -74,7 +77,15 @@ def solve_or_name_wheels(solver: WheelSolver, limits: Limits) -> Solved | Refusa
         found = survey(solver, replace(problem, pins={}), any_python=True)
     if isinstance(found, Survey) and (missing := _in_the_way(solver, found.missing)):
         return NoWheels(solver.target.markers["python_version"], missing)
-    return outcome or (found if isinstance(found, Refusal) else solver.solve(limits, hints=True))
+    if outcome := outcome or (found if isinstance(found, Refusal) else None):
+        return outcome
+    try:
+        return solver.solve(limits, hints=True)
+    except InputError as error:  # one of those sdists may have failed to build
+        for one in found.missing[:_NOTES] if isinstance(found, Survey) else ():
+            pythons = listed([f"3.{minor}" for minor in one.pythons])
+            error.add_note(f"{one.file} has wheels for Python {pythons}; see --python-version auto")
+        raise
 
 
 def _in_the_way(solver: WheelSolver, missing: Sequence[MissingWheel]) -> list[MissingWheel]:
@@ -103,13 +114,16 @@ def survey(solver: WheelSolver, problem: Problem, *, any_python: bool) -> Survey
 
     None if it fails on what an sdist states, since a build may give other requirements.
     """
-    source = _SurveyedSource(solver.repository, problem, any_python)
+    source, settings = _SurveyedSource(solver.repository, problem, any_python), solver.inputs.sources.settings
+    # This solve does not read the pages of publishers (None) and of collections, which have more wheels.
+    pages = [None] * bool(settings.prebuilt) + [*settings.prebuilt_from]
     finder = CandidateFinder(problem, source, Reporter())
     try:
         selection = solve_with(finder, None, hints=False).selection
     except Unsolvable as refusal:
-        return refusal if source.unbuilt.isdisjoint(refusal.projects) else None
-    return Survey(selection, list(_missing(solver.repository, finder, selection)))
+        return refusal if source.unbuilt.isdisjoint(refusal.projects) and not pages else None
+    missing, rules = _missing(solver.repository, finder, selection), solver.target.rules
+    return Survey(selection, [one for one in missing if not any(rules.prebuilt(one.file.name, at) for at in pages)])
 
 
 def _missing(repository: Repository, finder: CandidateFinder, selection: Selection) -> Iterator[MissingWheel]:
