@@ -81,7 +81,7 @@ def _faults_in(
 ) -> tuple[Assessment, list[Fault]]:
     """The verdict on the packages that an error names, and the faults that it speaks of.
 
-    The whole environment is judged only for an error with no frames, or for a loader's that those do not explain.
+    The whole environment is judged only for a loader's error that those do not explain.
     """
     inventory, has_frames = call.inventory, bool(call.traceback.frames)
     parts = []
@@ -90,7 +90,10 @@ def _faults_in(
         native = (inventory.packages[name] for name in call.packages if clues.is_native)
         used = (owner.name for one in native for top in needs_of(one).mentioned for owner in call.owners(top))
         parts.append(inventory.only(set(call.with_dependencies([*call.packages, *used]))))
-    if not has_frames or (clues.is_native and (call.files or not clues.paths)):
+    elif not (has_frames or clues.is_native):
+        named = list({owner: None for word in clues.tops for owner in call.owners(word)})
+        parts.append(inventory.only(set(call.with_dependencies(call.touched_by(named, ())))))
+    if clues.is_native and (call.files or not clues.paths):
         parts.append(inventory)
     assessment, faults = _NO_FAULTS, []
     for part in parts:
@@ -104,7 +107,7 @@ def _faults_in(
 def _by_python_name(found: Diagnosis, mender: Mender, clues: Clues) -> Diagnosis:
     """The diagnosis of an error for which the analysis has no repair: by the name that it misses, or else a trial."""
     session, sources, target, call = mender
-    elsewhere = next((place for place in clues.prefixes if not _is_same_place(place, call)), None)
+    elsewhere = next((place for place in clues.prefixes if Path(place) != Path(target.interpreter.prefix)), None)
     if elsewhere and not call.files:
         return replace(found, advice=diagnoses.elsewhere_advice(elsewhere))
     of_wheels, sources = call.inventory.as_from_wheels(), with_uv_indexes(session, sources, target)[0]
@@ -122,17 +125,9 @@ def _by_python_name(found: Diagnosis, mender: Mender, clues: Clues) -> Diagnosis
         return replace(found, advice=diagnoses.name_advice(missing, command_of(target.interpreter)))
     if found.causes:
         return replace(found, advice=diagnoses.NO_REPAIR)
-    if elsewhere:
-        return replace(found, advice=diagnoses.elsewhere_advice(elsewhere))
     if command := mender.trial():
         return replace(found, repair=command, advice=diagnoses.trial_advice(call))
     return replace(found, advice=diagnoses.no_code_advice(mender.trial_of("CODE") if call.packages else None))
-
-
-def _is_same_place(prefix: str, call: FailedCall) -> bool:
-    """Whether a prefix holds one of the environment's site-packages. That of a user's own is not Python's."""
-    folder = os.path.realpath(os.path.expanduser(prefix))
-    return any(Path(os.path.realpath(site)).is_relative_to(folder) for site in call.inventory.python.sites)
 
 
 def explain_lock(text: str, lock: Path, settings: Settings, progress: ProgressCallback | None = None) -> Diagnosis:

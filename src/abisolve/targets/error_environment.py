@@ -51,16 +51,12 @@ def environment_of(sites: Sequence[str], named: str | None) -> ErrorEnvironment:
     """The one that `--python` names, else the one with these site-packages, else the project's, else the active one."""
     if named:
         return ErrorEnvironment(named_or_active(named))
-    here = [
-        site for site in (Path(site).expanduser() for site in sites if site[:2] not in ("//", "~~")) if site.is_dir()
-    ]
-    places = [
-        (match[1], match[2]) for site in here if (match := _SITE.fullmatch(Path(os.path.abspath(site)).as_posix()))
-    ]
-    for prefix, _ in places:
+    here = [Path(os.path.abspath(os.path.expanduser(site))) for site in sites]
+    places = [(site, match) for site in here if os.path.isdir(site) and (match := _SITE.fullmatch(site.as_posix()))]
+    for prefix in (match[1] for _, match in places):
         if os.path.isfile(Path(prefix, "pyvenv.cfg")):
             return _in_folder(Path(prefix), ActivePython(python_in(Path(prefix)) or prefix, _FROM_PATHS))
-    for site, (prefix, minor) in zip(here, places, strict=False):
+    for site, (prefix, minor) in ((site, match.groups("")) for site, match in places):
         if python := next((program for program in _known_pythons(prefix, minor) if _has_site(program, site)), None):
             return ErrorEnvironment(ActivePython(python, _FROM_PATHS))
         if program := python_in(Path(prefix)):

@@ -7,20 +7,20 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-_LONGEST_TEXT = 1 << 20  # of a longer log only the end is read
+_LONGEST_TEXT = 1 << 18  # of a longer log only the end is read
 _LONGEST_LINE = 2000
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|␛|\^\[)\[[\d;?]*[A-Za-z]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 # rich wraps a long path inside its box. Lines of source are indented there, or have a mark.
 _BOXED = re.compile(r"│ ([^\s❱╭│╰][^│]*?) *│\s*$")
 _FRAME = re.compile(
     r'File "(?P<a>[^"\n]+)", line \d+(?:,? in (?P<a_in>init [\w.]+|\S+))?'  # Python
-    r"|(?:File|│) (?P<b>[^\n\"│<]+?\.pyx?):\d+(?:,? ?in ?(?P<b_in>init [\w.]+|[\w.<>]+))?"  # IPython and rich
+    r"|(?:File|│) (?P<b>[^\n\"│<]{1,400}?\.pyx?):\d+(?:,? ?in ?(?P<b_in>init [\w.]+|[\w.<>]+))?"  # IPython and rich
     r"|(?P<c>Cell In ?\[\d*\]|Input In \[\d*\]|<ipython-input-[\w-]+>|(?<=│ )<(?:string|stdin)>|(?<=│ )in <module>)"
     # pytest, and IPython before 8
     r"|(?<![^\s])(?P<d>[^\s\"(]+\.pyx?)(?::\d+:(?! \w*Warning)(?: in (?P<d_in>\S+))?| in (?P<e_in>init [\w.]+|[\w<>]+))"
 )
 _CHAINED = re.compile(r"During handling of the above exception|The above exception was the direct cause")
-_HEADING = re.compile(r"Traceback \(most recent call last\)|Fatal Python error|___+ .+ ___")
+_HEADING = re.compile(r"Traceback \(most recent call last\)|Fatal Python error|(?<!_)___++ [^\n]{1,200}? ___")
 _IN_SITE = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
 _SITE = re.compile(r"""(?<![^\s"'(])[^\s"'(]+?/(?:site|dist)-packages(?=/)""")
 _STANDARD = re.compile(r"<frozen |.*/(?:lib(?:64)?/(?:python|pypy)3[.\d]*t?|Lib)/")
@@ -32,7 +32,7 @@ _LACKS: Sequence[tuple[_Kind, str]] = (
     ("name", rf"No module named '(?P<of>{_DOTTED})'"),
     ("name", rf"[Mm]odule '?(?P<of>{_DOTTED})'? (?:from '[^']*' )?has no attribute '?(?P<name>{_NAME})"),
     ("member", rf"(?<!odule )'(?:{_DOTTED}\.)?(?P<of>{_NAME})' (?:object )?has no attribute '(?P<name>{_NAME})'"),
-    ("parameter", rf"\b(?P<of>{_DOTTED})\(\) got an unexpected keyword argument '(?P<name>{_NAME})'"),
+    ("parameter", rf"(?<![\w.])(?P<of>{_DOTTED})\(\) got an unexpected keyword argument '(?P<name>{_NAME})'"),
 )
 _ERROR = re.compile(r"\b\w*(?:Error|Exception): (.{0,200})")
 _IMPORT_ERROR = re.compile(r"(?:Import|NotFound|Dependency\w*)Error: (.{0,400})")
@@ -92,7 +92,7 @@ def plain_text(text: str) -> str:
     """A text without its colours, and with each path that rich has wrapped on one line."""
     lines: list[str] = []
     was_boxed = False
-    for line in _COLOUR.sub("", text[-_LONGEST_TEXT:]).splitlines():
+    for line in _COLOUR.sub("", text[-_LONGEST_TEXT:].replace("\0", "")).splitlines():
         boxed = _BOXED.search(line := line[:_LONGEST_LINE])
         if boxed and was_boxed and len(lines[-1]) < _LONGEST_LINE:
             lines[-1] += boxed[1]
@@ -105,7 +105,7 @@ def plain_text(text: str) -> str:
 def sites_in(text: str) -> list[str]:
     """The site-packages folders in a `plain_text`: those of its frames, the innermost first, and then any others."""
     of_frames = (frame.site for frame in reversed(read_traceback(text).frames))
-    others = (match[0] for match in _SITE.finditer(re.sub(r"\\+", "/", text)))
+    others = (match[0] for match in _SITE.finditer(_slashed(text)))
     return list(dict.fromkeys(filter(None, (*of_frames, *others))))
 
 
@@ -134,7 +134,12 @@ def _frames(block: str) -> Iterator[Frame]:
         path = match["a"] or match["b"] or match["d"] or "<cell>"
         function = match["a_in"] or match["b_in"] or match["d_in"] or match["e_in"]
         # Where no function is named, it is a syntax error or IPython's top level. pytest may just leave it out.
-        yield Frame(re.sub(r"\\+", "/", path), function or ("" if match["d"] else "<module>"))
+        yield Frame(_slashed(path), function or ("" if match["d"] else "<module>"))
+
+
+def _slashed(text: str) -> str:
+    """A text with one forward slash for each separator. To look at a path with two, Windows would contact a host."""
+    return re.sub(r"[\\/]+", "/", text)
 
 
 def _lacks(block: str, frames: Sequence[Frame]) -> list[Lack]:

@@ -12,7 +12,7 @@ from abisolve.files.inputs.tracebacks import Frame, Traceback
 from abisolve.model.package import Package
 from abisolve.solve.linking.dependencies import certain_requires
 from abisolve.util.graphs import breadth_first
-from abisolve.util.grouping import unique
+from abisolve.util.grouping import grouped, unique
 
 _NOT_ITS_OWN = re.compile(r"(?:^|/)(?:tests?|_vendor)/")
 File = tuple[InstalledPackage, str]
@@ -37,9 +37,7 @@ class FailedCall:
 
     def owners(self, module: str) -> list[InstalledPackage]:
         """The packages that have the top-level module of a dotted name."""
-        top = module.partition(".")[0]
-        packages = self.inventory.packages.values()
-        return [one for one in packages if one.holds(top) or top in map(top_module, _at_the_top(one))]
+        return self._by_top.get(module.partition(".")[0], [])
 
     @cached_property
     def files(self) -> list[File]:
@@ -86,8 +84,7 @@ class FailedCall:
         installed, names = self.inventory.packages, {package.name for package in coming}
         leaving = [installed[name] for name in names & installed.keys()]
         folders = {folder for package in coming for folder in package.listing.directories if folder.isidentifier()}
-        tops = {path.partition("/")[0].partition(".")[0] for package in leaving for path in package.file_sizes()}
-        words = "|".join(sorted(filter(str.isidentifier, tops)))
+        words = "|".join(top for package in leaving for top in _tops_of(package))
         imports = re.compile(rf"\n(?:from|import) (?:[\w., ]*, *)?(?:{words})\b".encode())
         has_libraries = any(package.listing.objects and not package.listing.has_python for package in leaving)
 
@@ -99,6 +96,10 @@ class FailedCall:
             return bool(words) and any(imports.search(b"\n" + data) for _, data in sources_of(package))
 
         return (name for name, package in installed.items() if name not in known and is_touched(package))
+
+    @cached_property
+    def _by_top(self) -> dict[str, list[InstalledPackage]]:
+        return grouped((top, package) for package in self.inventory.packages.values() for top in _tops_of(package))
 
     @cached_property
     def _requires(self) -> dict[str, list[str]]:
@@ -130,5 +131,7 @@ def sources_of(package: InstalledPackage) -> Iterator[tuple[str, bytes]]:
     return package.read_files(sorted(kept, key=lambda path: path.count("/")))
 
 
-def _at_the_top(package: InstalledPackage) -> Iterable[str]:
-    return (path for path in package.file_sizes() if "/" not in path)
+def _tops_of(package: InstalledPackage) -> set[str]:
+    """The names of a package's top-level modules and folders."""
+    tops = {path.partition("/")[0] if "/" in path else top_module(path) or "" for path in package.file_sizes()}
+    return set(filter(str.isidentifier, tops))

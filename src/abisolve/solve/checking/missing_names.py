@@ -82,7 +82,8 @@ class NameFinder:
             frame.path for frame in lack.frames if self._call.is_own(frame) and PurePosixPath(frame.path).stem == top
         )
         hiding = next(filter(os.path.isfile, (*own, f"{top}.py")), None)
-        if hiding and (owners or top in stdlibs.module_names):
+        was_reached = any(package in owners for package, _ in self._call.files)
+        if hiding and not was_reached and (owners or top in stdlibs.module_names):
             return MissingName(top, user, next(iter(owners), None), hidden_by=hiding)
         if (dropped := dropped_in(lack.dotted)) and dropped[1] <= self._python.version.minor and not owners:
             name, minor = dropped
