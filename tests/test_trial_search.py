@@ -134,3 +134,10 @@ def test_a_side_module_for_a_newer_release_than_the_lock_may_have_costs_no_trial
     index.add(*history("base", 5, 5), app("import base", year=6, ext=module(), files=late))
     outcome = lock("app\nbase<5", "--verify")
     assert (outcome.code, "not settled by the trial: app: app/_late" in outcome.err, tried(outcome)) == (0, True, [])
+
+
+def test_an_error_that_a_lazy_module_swallows_is_sought_among_its_dependencies(index, lock):
+    lazy = "def __getattr__(name):\n    import base\n    return base.triu"
+    index.add(*history("base", 9, 3), app(lazy))
+    outcome = lock("app", "--verify-with", "from app import Thing")
+    assert (outcome.pins["base"], tried(outcome)[0], "held by app 1.0" in outcome.err) == ("3.0", "base 3.0", True)

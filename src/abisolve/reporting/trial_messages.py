@@ -49,6 +49,7 @@ def log_trial(subject: Sequence[PackageFile] | int, failures: Sequence[Failure] 
     """
     outcome = f"{failures[0].attempt} fails: {_short(failures[0])}" if failures else "it works"
     if isinstance(subject, int):
+        outcome = f"the main imports work, but {outcome}" if failures and failures[0].is_side_module else outcome
         _log.info("trial of %s: %s", counted(subject, "package"), outcome)
         return
     names = list(map(str, subject))

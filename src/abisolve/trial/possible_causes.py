@@ -101,8 +101,14 @@ class Hold(NamedTuple):
             return next((odds for odds, old, new in numbers if old != new), _ODDS_OF_A_PATCH)
 
         end = min((other.version for other in cause.older if other.version > between[-1]), default=cause.file.version)
-        *sums, total = accumulate(odds(*pair) for pair in pairwise([self.version, *between, end]))
-        return min(zip(between, sums, strict=True), key=lambda pair: (abs(2 * pair[1] - total), -pair[1]))[0]
+        steps = [odds(*pair) for pair in pairwise([self.version, *between, end])]
+        *sums, total = accumulate(steps)
+
+        def rank(place: int) -> tuple[bool, int, int]:
+            is_inside_a_series = steps[place] == steps[place + 1] == _ODDS_OF_A_PATCH
+            return is_inside_a_series, abs(2 * sums[place] - total), -place
+
+        return between[min(range(len(between)), key=rank)]
 
     @property
     def move(self) -> Move:
@@ -202,12 +208,14 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     def by_upload(names: Iterable[str]) -> list[str]:
         return sorted(names, key=lambda name: (files[name].uploaded or "", name), reverse=True)
 
-    traceback, requested = [name for name in failure.traceback if name in files], solved.problem.requested
+    # A lazy module may swallow the error of its own import, and leave no frame: celery's does.
+    frames, requested = failure.traceback or (*failure.named, *failure.used)[:1], solved.problem.requested
+    traceback = [name for name in frames if name in files]
     direct = [name for user in traceback for name in requires[user]]
     pool = [*by_upload(direct), *requested, *by_upload(reachable(traceback or requested, requires))]
     if failure.absent:
         names = [*pool, *traceback]
-    elif failure.named or traceback or not failure.error.startswith("NameError"):
+    elif failure.named or failure.traceback or not failure.error.startswith("NameError"):
         names = [*failure.named, *traceback[:1], *failure.linked, *(name for name, *_ in failure.definitions)]
         innermost = by_upload(name for user in traceback[:1] for name in requires[user])
         names += failure.used
