@@ -117,6 +117,21 @@ def test_auto_takes_the_newest_and_stays_with_it(old, lock, abisolve):
     assert not Path("built").exists()
 
 
+def test_auto_starts_at_the_patch_release_that_a_pin_needs(old, lock, abisolve):
+    old.add(*wheels("frame", "1.0", [10, 11], requires_python=">=3.10.2"))
+    first = lock("tensor\nframe", *AUTO)
+    text = first.text
+    assert "it has to be 3.10.2 or later" in first.err
+    assert abisolve("check", "requirements.txt").code == 0
+    assert lock("tensor\nframe").text == lock("tensor\nframe", *AUTO).text == text
+
+
+def test_auto_takes_one_python_for_all_platforms(old, lock):
+    old.add(*wheels("tensor", "1.0", [9], system="win_amd64"))
+    outcome = lock("tensor", *AUTO, "--platforms", f"{LINUX},windows")
+    assert "the Python is 3.9, the newest that has wheels of tensor 1.0" in outcome.err
+
+
 def test_auto_keeps_within_the_project(old, abisolve):
     tree(Path(), {"pyproject.toml": '[project]\nname="p"\nversion="1"\nrequires-python="<3.10"\ndependencies=["app"]'})
     outcome = abisolve("lock", *AUTO)
@@ -160,7 +175,9 @@ def test_python_3_15_loads_modules_of_the_free_threaded_stable_abi(index, lock):
 
 def test_auto_says_so_if_no_python_has_them_all(old, refused):
     old.add(*wheels("late", "1.0", [12]))
-    assert "no Python has them all" in refused(1, "tensor==1.0\nlate==1.0", *AUTO)
+    said = refused(1, "tensor==1.0\nlate==1.0", *AUTO)
+    assert "no Python has them all" in said
+    assert "give --python-version" not in said
     assert "no project named absent" in refused(1, "absent", *AUTO)
 
 

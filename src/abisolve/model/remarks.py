@@ -236,13 +236,20 @@ class Origin(RemarkKind):
     MODULE = auto()
     PIP = auto()
     FIRST_ON_PATH = auto()
+
+
+class AutoOrigin(RemarkKind):
+    """Why `--python-version auto` took a Python, and what else to know of it."""
+
     NEWEST_WITH_WHEELS = auto()
     NEWEST_WORKING = auto()
     NEWEST_ALLOWED = auto()
     NEWEST_INSTALLED = auto()
     MOST_WHEELS = auto()
+    NONE_WORKS = auto()
     STILL_AUTO = auto()
     NOT_INSTALLED = auto()
+    LATER_PATCH = auto()
 
 
 class Ignored(RemarkKind):

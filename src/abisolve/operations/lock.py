@@ -30,6 +30,10 @@ def lock(request: LockRequest, progress: ProgressCallback | None = None) -> Lock
         from abisolve.operations.newest_python import with_newest_python  # it needs the solver's code
 
         targets = with_newest_python(request, kind, output, targets, progress)
+        version, command = str(targets[0].settings.python_version), request.style.command
+        if command and version.count(".") > 1:  # only the command can tell later runs of a patch release
+            command = command.replace(f"--python-version={AUTO}", f"--python-version={version}")
+            request = replace(request, style=replace(request.style, command=command))
 
     with open_targets(targets, progress) as (session, runs):
         output.refuse_targets([run.target for run in runs])

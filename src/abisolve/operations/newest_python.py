@@ -1,7 +1,7 @@
 """`lock --python-version auto`: choose the newest Python for which a request has wheels, and a solution."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from abisolve.model.errors import InputError, Refusal
 from abisolve.model.faults import curable_in_code
 from abisolve.model.filenames import normal_name
-from abisolve.model.remarks import Cause, Origin, Remark
+from abisolve.model.remarks import AutoOrigin, Cause, Remark
 from abisolve.model.request import LockRequest
 from abisolve.model.requires_dist import all_of
 from abisolve.model.results import ProgressCallback
@@ -32,6 +32,7 @@ from abisolve.targets.interpreter import AUTO
 from abisolve.targets.python_choice import allowed_minors, choose_python
 from abisolve.targets.target_lists import TargetSettings
 
+_LAST_PATCH = 12  # every version of Python 3 that has ended had as many patch releases
 _log = logging.getLogger("abisolve.targets")
 
 
@@ -44,6 +45,7 @@ class _Verdict(NamedTuple):
     in_code: Mapping[str, int] = {}  # what the user's code lacks in its solution, and the last Python to offer that
     is_tied: bool = True  # some wheel of its solution is for this version alone
     has_versions: bool = True  # some set of versions meets the request
+    patch: int = 0  # the first patch release on which one does
 
     @property
     def flaws(self) -> tuple[bool, int, bool, int]:
@@ -65,31 +67,30 @@ def with_newest_python(
     is_here = not (settings.host or any(one.settings.platform for one in targets))
     installed = {minor for minor, _ in installed_pythons()} if is_here else set(minors)
 
-    def at(minor: int) -> list[TargetSettings]:
-        return [one._replace(settings=replace(one.settings, python_version=f"3.{minor}")) for one in targets]
+    def at(minor: int, patch: int = 0) -> list[TargetSettings]:
+        version = f"3.{minor}.{patch}" if patch else f"3.{minor}"
+        return [one._replace(settings=replace(one.settings, python_version=version)) for one in targets]
 
-    def chosen(minor: int, origin: Remark) -> list[TargetSettings]:
-        asides = () if minor in installed else (Origin.NOT_INSTALLED(),)
-        return [one._replace(origin=origin, asides=asides) for one in at(minor)]
+    def chosen(minor: int, origin: Remark, patch: int = 0) -> list[TargetSettings]:
+        asides = [AutoOrigin.LATER_PATCH(version=f"3.{minor}.{patch}")] if patch else []
+        asides += [] if minor in installed else [AutoOrigin.NOT_INSTALLED()]
+        return [one._replace(origin=origin, asides=tuple(asides)) for one in at(minor, patch)]
 
     with open_targets(at(minors[0]), progress) as (session, first):
 
-        def read(minor: int) -> list[TargetInputs]:
-            return kind.read(session, request, runs_of(session, at(minor), first[0].target.code))
+        def read(minor: int, patch: int = 0) -> list[TargetInputs]:
+            return kind.read(session, request, runs_of(session, at(minor, patch), first[0].target.code))
 
         locked = [minor for minor in minors for header in output.headers if header.python_version == f"3.{minor}"]
         may_stay = locked and output.headers[0].option("--python-version") == AUTO and not request.upgrade
         if may_stay and all(_keeps_its_pins(session, one) for one in read(locked[0])):
-            return chosen(locked[0], Origin.STILL_AUTO(lock=str(output.path)))
+            return chosen(locked[0], AutoOrigin.STILL_AUTO(lock=str(output.path)))
         verdicts: list[_Verdict] = []
         for minor in minors:
             if any(verdict.in_code and max(verdict.in_code.values()) < minor for verdict in verdicts):
                 continue  # it would do no more for the code than a newer one did
             with session.working_on(f"trying Python 3.{minor}"):
-                try:
-                    verdict = _judge(session, minor, read(minor))
-                except InputError as error:  # a wheel that is named by its URL, or a build, may be for another Python
-                    verdict = _Verdict(minor, failure=_first_line(error), has_versions=False)
+                verdict = _judge_patches(session, minor, read)
             verdicts.append(verdict)
             problems = [*(f"no wheel of {release}" for release in verdict.missing), verdict.failure, *verdict.in_code]
             _log.info("Python 3.%d: %s", minor, "; ".join(filter(None, problems)) or "all has wheels")
@@ -99,23 +100,23 @@ def with_newest_python(
                 break
     # If all fail, the lock itself will say why, and does so best for a Python that the user has.
     best = min(verdicts, key=lambda one: (one.flaws, one.minor not in installed and not (one.missing or one.in_code)))
-    return chosen(best.minor, _reason(best, verdicts, str(stated.path) if stated else None))
+    return chosen(best.minor, _reason(best, verdicts, str(stated.path) if stated else None), best.patch)
 
 
 def _reason(best: _Verdict, verdicts: Sequence[_Verdict], project: str | None) -> Remark:
     """Why a Python was taken, and not the next newer one."""
     newer = next((verdict for verdict in reversed(verdicts) if verdict.minor > best.minor), None)
     if best.missing:
-        return Origin.MOST_WHEELS(releases=tuple(best.missing))
+        return AutoOrigin.MOST_WHEELS(releases=tuple(best.missing))
     if best.failure:
-        return Origin.OPTION(flag="--python-version auto, which found no version that works")
+        return AutoOrigin.NONE_WORKS()
     if newer is None:
-        return Origin.NEWEST_ALLOWED(path=project)
+        return AutoOrigin.NEWEST_ALLOWED(path=project)
     if newer.missing:
-        return Origin.NEWEST_WITH_WHEELS(releases=tuple(newer.missing))
+        return AutoOrigin.NEWEST_WITH_WHEELS(releases=tuple(newer.missing))
     if why := newer.failure or max(newer.in_code, key=newer.in_code.__getitem__, default=None):
-        return Origin.NEWEST_WORKING(minor=newer.minor, why=why)
-    return Origin.NEWEST_INSTALLED()
+        return AutoOrigin.NEWEST_WORKING(minor=newer.minor, why=why)
+    return AutoOrigin.NEWEST_INSTALLED()
 
 
 def _surveyed(session: Session, read: TargetInputs) -> Survey | Refusal | None:
@@ -136,6 +137,22 @@ def _keeps_its_pins(session: Session, read: TargetInputs) -> bool:
         return False
     files = (file for file in found.selection.files.values() if not file.is_tree)
     return all(file.name in pins and pins[file.name].version == file.release for file in files)
+
+
+def _judge_patches(session: Session, minor: int, read: Callable[[int, int], Sequence[TargetInputs]]) -> _Verdict:
+    """The verdict on a Python, from the first patch release that the request allows. pandas 1.3 needs 3.7.1."""
+
+    def allows(patch: int) -> bool:
+        return not any(isinstance(_surveyed(session, one), Refusal) for one in read(minor, patch))
+
+    try:
+        verdict = _judge(session, minor, read(minor, 0))
+        if verdict.has_versions or not allows(_LAST_PATCH):
+            return verdict
+        patch = next(filter(allows, range(1, _LAST_PATCH + 1)))
+        return _judge(session, minor, read(minor, patch))._replace(patch=patch)
+    except InputError as error:  # a wheel that is named by its URL, or a build, may be for another Python
+        return _Verdict(minor, failure=_first_line(error), has_versions=False)
 
 
 def _judge(session: Session, minor: int, read: Sequence[TargetInputs]) -> _Verdict:

@@ -13,7 +13,7 @@ from abisolve.model.request import LockRequest
 from abisolve.model.results import LockedPackage, LockResult, PinChange
 from abisolve.reporting.relock_changes import change_line
 from abisolve.reporting.reports import public_report, summary_lines
-from abisolve.reporting.target_line import target_line
+from abisolve.reporting.target_line import chosen_python_lines, target_line
 from abisolve.reporting.target_messages import report_on_targets
 from abisolve.reporting.wordings import worded
 from abisolve.util.grouping import grouped
@@ -54,7 +54,7 @@ def _summary(locks: Sequence[Lock], paths: Sequence[Path], changes: Iterable[Pin
         lines = [lock.tally, *lock.moves, *notices, *summary_lines(lock.assessment), target_line(lock.target)]
     else:
         count, subject = len({entry.key for lock in locks for entry in lock.entries}), f"{len(locks)} targets"
-        lines = [*_fork_lines(locks), *notices, *map(_target_details, locks)]
+        lines = [*_fork_lines(locks), *notices, *map(_target_details, locks), *chosen_python_lines(locks[0].target)]
     place = f" in {' and '.join(map(str, paths))}" if paths else ""
     headline = f"locked {counted(count, 'package')} for {subject}{place}"
     return "\n  ".join([headline, *(change_line(change, names) for change in changes), *lines])

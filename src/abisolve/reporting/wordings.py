@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.installation import Installed
 from abisolve.model.remarks import (
+    AutoOrigin,
     Cause,
     Circumstance,
     Doubt,
@@ -382,13 +383,15 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Origin.MODULE: "which runs `python -m abisolve`".format,
     Origin.PIP: "which runs the pip on the PATH".format,
     Origin.FIRST_ON_PATH: "found on the PATH".format,
-    Origin.NEWEST_WITH_WHEELS: lambda releases: f"the newest that has wheels of {some(releases, 3)}",
-    Origin.NEWEST_WORKING: lambda minor, why: f"the newest that works, since on 3.{minor} {why}",
-    Origin.NEWEST_ALLOWED: lambda path: "the newest that " + (f"{path} allows" if path else "abisolve knows"),
-    Origin.NEWEST_INSTALLED: "the newest on this machine, since none of the wheels is tied to one version".format,
-    Origin.MOST_WHEELS: lambda releases: f"which lacks wheels of {some(releases, 3)}; no Python has them all",
-    Origin.STILL_AUTO: "as --python-version auto chose it for {lock}; -U chooses again".format,
-    Origin.NOT_INSTALLED: "no such Python was found on this machine".format,
+    AutoOrigin.NEWEST_WITH_WHEELS: lambda releases: f"the newest that has wheels of {some(releases, 3)}",
+    AutoOrigin.NEWEST_WORKING: lambda minor, why: f"the newest that works, since on 3.{minor} {why}",
+    AutoOrigin.NEWEST_ALLOWED: lambda path: "the newest that " + (f"{path} allows" if path else "abisolve knows"),
+    AutoOrigin.NEWEST_INSTALLED: "the newest on this machine, since none of the wheels is tied to one version".format,
+    AutoOrigin.MOST_WHEELS: lambda releases: f"which lacks wheels of {some(releases, 3)}; no Python has them all",
+    AutoOrigin.STILL_AUTO: "as --python-version auto chose it for {lock}; -U chooses again".format,
+    AutoOrigin.NOT_INSTALLED: "no such Python was found on this machine".format,
+    AutoOrigin.NONE_WORKS: "since --python-version auto found none that does better".format,
+    AutoOrigin.LATER_PATCH: "it has to be {version} or later".format,
     Origin.NO_VERSION: "{path} has {text}, which names no version of CPython".format,
     Notice.NOT_CHOSEN: lambda word, names, flag: (
         f"left out: the {word}{'s' if len(names) > 1 else ''} {listed(names)}; give --{flag} NAME or --all-{flag}s"

@@ -16,6 +16,7 @@ from abisolve.model.facts import Metadata
 from abisolve.model.filenames import normal_name
 from abisolve.model.package_file import PackageFile
 from abisolve.model.requires_dist import is_exact
+from abisolve.model.target import Target
 from abisolve.packages.pure_sdists import needs_compiler
 from abisolve.packages.repository import Repository, archive_of
 from abisolve.resolve.candidates import CandidateFinder
@@ -43,8 +44,8 @@ class MissingWheel(NamedTuple):
 class NoWheels(Refusal):
     """Some releases have wheels for other versions of Python, and none for the target's."""
 
-    def __init__(self, python: str, missing: Sequence[MissingWheel]) -> None:
-        self.python, self.missing = python, missing
+    def __init__(self, target: Target, missing: Sequence[MissingWheel]) -> None:
+        self.target, self.missing = target, missing
 
 
 class _WouldBuild(Exception):
@@ -76,7 +77,7 @@ def solve_or_name_wheels(solver: WheelSolver, limits: Limits) -> Solved | Refusa
     if not isinstance(found, Survey):  # it may be for want of wheels. The earlier lock's pins would have given way
         found = survey(solver, replace(problem, pins={}), any_python=True)
     if isinstance(found, Survey) and (missing := _in_the_way(solver, found.missing)):
-        return NoWheels(solver.target.markers["python_version"], missing)
+        return NoWheels(solver.target, missing)
     if outcome := outcome or (found if isinstance(found, Refusal) else None):
         return outcome
     try:
