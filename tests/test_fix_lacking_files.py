@@ -57,7 +57,7 @@ def test_where_no_release_has_a_file_its_user_goes_back(uv, abisolve):
     assert (outcome.code, "voice" in outcome.err, uv.files) == (1, True, before)
 
 
-def test_a_system_that_only_the_newer_release_serves_keeps_it(uv, abisolve):
+def test_an_older_release_with_only_platform_wheels_is_for_the_target_alone(uv, abisolve):
     uv.index.add(wheel("voice", "1.0", tag="py3-none-win_amd64"), wheel("voice", "2.0", tag="py3-none-linux_x86_64"))
     uv.write("voice")
     marker = f'python_version == "{VERSION}" and sys_platform == "win32"'

@@ -37,6 +37,13 @@ def test_a_package_of_the_users_that_would_break_stops_it(broken, abisolve):
     assert (outcome.code, "only --sync has failed" in outcome.err, environment.versions) == (1, True, before)
 
 
+def test_uv_does_not_get_to_replace_the_users_own_build(cores, abisolve, monkeypatch):
+    Project("uv", cores, monkeypatch).write("core", more="[tool.uv]\n")
+    environment = Environment(".venv", core("4.0+mine", "core_c"))
+    outcome = abisolve("fix", "--sync")
+    assert (outcome.code, "your own build" in outcome.err, environment.versions) == (1, True, {"core": "4.0+mine"})
+
+
 @pytest.mark.parametrize(
     ("option", "message"),
     [(f"--python={sys.base_prefix}", "which --sync never changes"), ("--check", "cannot go with --check")],

@@ -61,6 +61,7 @@ class Manager:
     bounds_key: ClassVar[Keys] = ("dependency-groups", BOUNDS_GROUP)  # the array that takes the bounds
     locks_one_url: ClassVar[bool] = False  # a package cannot have a source for each of several targets
     writes_and_fails: ClassVar[bool] = False  # it may end with an error after it has written its lock
+    has_locked: ClassVar[bool] = True  # a program has made the lock, and built the sdists that this took
     pip_replaces_conda: ClassVar[bool] = False  # pip runs after conda, and overwrites a package that does not suit it
     kept_options: Sequence[str] = ()  # those that the lock was made with, and that the settings lack
 

@@ -12,7 +12,7 @@ from abisolve.managers.base import Manager
 from abisolve.managers.discovery import find_manager
 from abisolve.managers.plain.base import PlainManager
 from abisolve.model.bounds import Bound, Changes, NotMoved
-from abisolve.model.errors import AbisolveError, InputError, Refusal
+from abisolve.model.errors import AbisolveError, InputError, NoWheelsError, Refusal
 from abisolve.model.fix_request import FixRequest, FixResult
 from abisolve.model.locked_releases import ReleaseChange, moves_between
 from abisolve.model.remarks import Notice, Origin, Remark
@@ -80,6 +80,8 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         except AbisolveError as error:
             for notice in _notices(projects):
                 error.add_note(worded(notice))
+            if isinstance(error, NoWheelsError):
+                error.hint = fix_messages.NO_WHEELS_HINT
             if not request.settings.prebuilt and (note := fix_messages.prebuilt_note(error, projects[0].target.rules)):
                 error.add_note(note)
             raise
@@ -97,7 +99,7 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
                     error.add_note(line)
                 raise
         elif is_done and report.ok:
-            summary.append(fix_messages.sync_advice(str(request.path), manager.install_command))
+            summary.append(fix_messages.sync_advice(str(request.path), request.settings, manager.install_command))
 
     return FixResult(
         manager=manager.name,

@@ -93,6 +93,7 @@ def _to_install(project: Project, inventory: Inventory) -> Prepared:
     if isinstance(project, PlainProject):
         return Prepared(project.installed()[0])
     locked = max(project.environments, key=lambda locked: len(locked.pinned.files.keys() & installed))
+    _refuse_losing(locked, installed)
     given = project.stated(locked.pinned.combination)[0]
     add_indexes(given, locked.pinned.stored)
     files_by_name = {name: file for name, file in locked.pinned.files.items() if not file.is_tree}
@@ -101,6 +102,16 @@ def _to_install(project: Project, inventory: Inventory) -> Prepared:
     # The project's own metadata may be from before its manifest changed. The manager installs it again.
     own = {name for name, file in locked.pinned.files.items() if file.is_tree}
     return Prepared(pins, ignored={*own, project.manager.project_name()})
+
+
+def _refuse_losing(locked: LockedEnvironment, installed: Mapping[str, InstalledPackage]) -> None:
+    """Raise NoSolutionError if a manager would put a locked package in the place of the user's own build of it."""
+    for name, file in locked.pinned.files.items():
+        if (package := installed.get(name)) and (file.source is not None or file.is_conda):
+            is_own = package.provenance in (Provenance.DIRECT, Provenance.EDITABLE)
+            if is_own or (package.provenance in _BY_PIP and package.file.version.local and not file.version.local):
+                message = f"the environment has your own build of {package.file}, which the lock's {file} would replace"
+                raise NoSolutionError(message, "uninstall it, or make it a source of the project")
 
 
 def _is_moved(installed: InstalledPackage | None, file: PackageFile) -> bool:
@@ -139,6 +150,7 @@ def _refuse_breaking(project: Project, locked: LockedEnvironment, prefix: Path) 
     """Raise NoSolutionError if the lock would take from a package that pip has added what that package needs."""
     pinned, python = locked.pinned, interpreter.probed(str(prefix))
     installed = Inventory(python, project.session.disk).packages
+    _refuse_losing(locked, installed)
     added = {name: one for name, one in installed.items() if one.provenance in _BY_PIP and name not in pinned.files}
     moved = {name: file for name, file in pinned.files.items() if _is_moved(installed.get(name), file)}
     if added and language_of(python) != language_of(pinned.target.interpreter):

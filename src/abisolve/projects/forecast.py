@@ -141,7 +141,8 @@ class Forecast:
         wheels = [Requirement(f"{bound.name} @ {bound.url}") for bound in (*self._wheels, *bounds) if bound.url]
         lines = [RequirementLine(wheel, _PLACE, _PLACE) for wheel in wheels]
         given = replace(self._given, constraints=[*self._given.constraints, *lines])
-        inputs = Inputs(request, given, sources, pins, environment_file=self._conda)
+        compiled = None if self.project.manager.has_locked else ()  # then old pins with no wheels are refused at once
+        inputs = Inputs(request, given, sources, pins, environment_file=self._conda, compiled=compiled)
         limits = (bound for bound in bounds if not bound.url)
         ranges = [Range(bound.name, bound.specifier, _PLACE, bound.is_conda, bound.is_dependency) for bound in limits]
         within = Limits(ranges, keeps_sdists=True, replaces_conda=replaces_conda)

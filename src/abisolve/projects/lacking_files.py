@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from packaging.version import Version
 
 from abisolve.model.bounds import NO_FILE, Bound
-from abisolve.model.filenames import is_platform_wheel, systems_of
+from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.package_file import PackageFile
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.loosest_bounds import ceiling, with_reason
@@ -39,15 +39,10 @@ def bounds_for_files(
         if good and good.version < files[good.name].version:
             bound = Bound(good.name, ceiling(good, forecast.releases_after(good, answer)), tags=frozenset([NO_FILE]))
             bound = with_reason(bound, good.name, fault, files, project)
-            yield project.for_target_alone(bound) if _loses_a_system(good, files[good.name], answer) else bound
+            # A release with only platform wheels may in its turn have no file for other systems.
+            is_portable = not all(map(is_platform_wheel, answer.repository.project(good.name).filenames(good.version)))
+            yield bound if is_portable else project.for_target_alone(bound)
 
 
 def _is_moved(file: PackageFile, answer: Solved) -> bool:
     return not (other := answer.files.get(file.name, file)).is_tree and other.version != file.version
-
-
-def _loses_a_system(older: PackageFile, newer: PackageFile, answer: Solved) -> bool:
-    """Whether a release has wheels for a system, such as macOS, on which an older one cannot be installed."""
-    old, new = (answer.repository.project(file.name).filenames(file.version) for file in (older, newer))
-    systems = {system for filename in old for system in systems_of(filename)}
-    return all(map(is_platform_wheel, old)) and not all(systems_of(filename) <= systems for filename in new)

@@ -23,6 +23,8 @@ from abisolve.reporting.wordings import worded
 from abisolve.solve.checking.pinned_files import PinnedFiles
 from abisolve.util.words import command_line, listed
 
+NO_WHEELS_HINT = "name a Python that has them with --python-version; or pin other releases; or give --no-binary NAME"
+
 
 def joint_report(
     judged: Sequence[tuple[PinnedFiles, Assessment]], strict: bool, notices: Iterable[Remark], *, names_target: bool
@@ -131,9 +133,11 @@ def fix_summary(lock: object, manifest: object, report: Report, is_changed: bool
     return f"{lock} {outcome}; {report.summary}"
 
 
-def sync_advice(path: str, command: Sequence[str]) -> str:
+def sync_advice(path: str, settings: Settings, command: Sequence[str]) -> str:
     """How to bring a project's environment up to its lock. `command` is the manager's own."""
     words = ["abisolve", "fix", "--sync", *([] if path == "." else [f"./{path}" if path.startswith("-") else path])]
+    words += [f"--python-version={settings.python_version}"] if settings.python_version else []
+    words += [f"--python={settings.python}"] if settings.python else []
     return f"to bring the environment up to it: `{command_line(words)}`, or `{command_line(command)}`"
 
 

@@ -28,7 +28,7 @@ class PlainManager(Manager, ABC):
     Its `lock` is the file that gets installed, which may be the manifest itself.
     """
 
-    can_run = True
+    can_run, has_locked = True, False
 
     def __init__(self, manifest: Path, lock: Path, folder: Path) -> None:
         """`folder` is where the installer would be run, and so where a requirement such as `-e .` starts from."""
