@@ -7,7 +7,7 @@ To add one, give it a row in data/project_managers.py and a folder of its name h
     manager.py    `MANAGER`, a `Manager`: its commands, and where it takes a bound. `fix` uses all three
 
 For a manager of conda packages, `MANIFEST` is a `Manifest` whose `read` gives an `EnvironmentFile`; see pixi's.
-A module is imported only when a request needs it.
+plain/ is for the files that no manager locks. A module is imported only when a request needs it.
 """
 
 from __future__ import annotations

@@ -260,6 +260,10 @@ class Manager:
             raise finished.error
         return prefix
 
+    def sync_again(self, prefix: Path) -> bool:
+        """Upgrade what `sync` has kept in an environment, though it is older than the lock's. False if none can be."""
+        return False
+
     def sync_options(self, prefix: Path | None, name: str) -> list[str]:
         """Extra arguments for `sync_command`."""
         return []

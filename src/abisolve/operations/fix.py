@@ -1,4 +1,4 @@
-"""`abisolve fix`: make the lock of a managed project link, by bounds in its manifest."""
+"""`abisolve fix`: make a project's lock link, by bounds in its manifest."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -58,7 +58,7 @@ class _Outcome(NamedTuple):
 def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixResult:
     """Write the bounds that make a project's lock link, and have its manager lock again.
 
-    After an error or an interrupt, the manifest and the lock are as they were.
+    After an error or an interrupt, the manifest and the lock are as they were, unless only the sync has failed.
     """
     refuse_stray_items(request.settings, [request.path])
     request = replace(request, verify=request.verify or request.verify_with is not None)
@@ -69,6 +69,8 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
     with open_targets(_targets(request, manager, prefix), progress) as (session, runs):
         projects = [_project(manager, session, run, change_lines) for run in runs]
         projects[0].notices += projects[0].target.code.notices
+        if (request.settings.prebuilt or request.settings.prebuilt_from) and isinstance(projects[0], PinnedProject):
+            raise InputError(f"--prebuilt does not change the pins of {manager.lock}; use `abisolve lock --prebuilt`")
         stored = manager.bounds()
         manager.use_sources(projects[0].sources, projects[0].has_project)
         if options := tuple(manager.kept_options):
@@ -92,12 +94,8 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         changes = [*change_lines(outcome.changes, is_done=is_done), *fix_messages.moved_lines(outcome.moves)]
         summary = [fix_messages.fix_summary(manager.lock, manager.manifest, report, outcome.is_changed, is_done)]
         if request.sync and report.ok:
-            try:
+            with _noting([*changes, fix_messages.not_synced_note(manager.lock, manager.install_command)]):
                 changes += sync(projects[0], prefix, request.settings, progress)
-            except AbisolveError as error:
-                for line in (*changes, fix_messages.not_synced_note(manager.lock, manager.install_command)):
-                    error.add_note(line)
-                raise
         elif is_done and report.ok:
             summary.append(fix_messages.sync_advice(str(request.path), request.settings, manager.install_command))
 
@@ -271,6 +269,17 @@ def _restored_on_failure(project: Project) -> Iterator[Snapshot]:
             raise
 
 
+@contextmanager
+def _noting(lines: Iterable[str]) -> Iterator[None]:
+    """Add some lines to an error that the block raises."""
+    try:
+        yield
+    except AbisolveError as error:
+        for line in lines:
+            error.add_note(line)
+        raise
+
+
 def _notices(projects: Sequence[Project]) -> list[Remark]:
     """The notices of all targets, each once."""
     return list({worded(notice): notice for project in projects for notice in project.notices}.values())
@@ -280,7 +289,8 @@ def _on_lone_wheels(manager: Manager, added: Sequence[Bound]) -> list[Remark]:
     """A notice on the new sources for which the lock has no sdist for other systems to fall back on."""
     from_index = {release.name for release in manager.releases() if not release.is_direct}
     names = sorted({bound.name for bound in added if bound.url} - from_index)
-    return [Notice.LONE_WHEELS(names=names, lock=manager.lock)] if names and not manager.has_environments else []
+    is_universal = manager.has_locked and not manager.has_environments
+    return [Notice.LONE_WHEELS(names=names, lock=manager.lock)] if names and is_universal else []
 
 
 def _lacking(bounds: Sequence[Bound], others: Sequence[Bound]) -> list[Bound]:

@@ -140,7 +140,10 @@ def _sync_conda(
             folder = manager.sync(folder, name)
         if folder and python_in(folder) and not project.target.unchecked:
             own = replace(settings, python=folder, python_version=None, code=(), strict=False)
-            if not (report := check(CheckRequest(settings=own), progress)).ok:
+            request = CheckRequest(settings=own)
+            if not (report := check(request, progress)).ok and manager.sync_again(folder):
+                report = check(request, progress)
+            if not report.ok:
                 message = f"{manager.title} has installed {folder}, and it has a fault:\n{report.explanation}"
                 raise NoSolutionError(message, report.repair, report.faults)
         yield f"synced {folder or name} with {manager.lock}"

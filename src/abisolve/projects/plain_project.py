@@ -125,9 +125,9 @@ class PinnedProject(PlainProject):
         return pinned if project.manager.compiled_from or is_hashed or pinned._is_a_freeze() else project
 
     def _is_a_freeze(self) -> bool:
-        """Whether the file pins its packages' dependencies, all of them, in the order of pip or of uv."""
-        names = [line.requirement.name for line in self._pins().values()]
-        if names not in (sorted(names, key=str.lower), sorted(names, key=normal_name)) or not self._as_found:
+        """Whether the file pins its packages' dependencies, all of them, in alphabetical order."""
+        initials = [name[0] for name in self._pins()]  # pip and uv differ on where `_` and `-` go
+        if initials != sorted(initials) or not self._as_found:
             return False
         return any(self._as_found.solution.selection.requires.values()) and self._unpinned() <= {*INSTALLERS}
 

@@ -65,10 +65,21 @@ class Conda(PlainManager):
         return next((folder for folder in folders if folder.name == name), None)
 
     def sync(self, prefix: Path | None, name: str = "") -> Path | None:
-        place = ["update", f"--prefix={prefix}"] if prefix else ["create"]
-        is_mamba = prefix and "--no-allow-uninstall" in self._run_conda("env", "update", "--help")
-        self._run_conda("env", *place, f"--file={self.manifest.absolute()}", *_MAMBA_OPTIONS * bool(is_mamba))
-        return prefix or self.find_environment(None)
+        if prefix is None:
+            self._run_conda("env", "create", f"--file={self.manifest.absolute()}")
+            return self.find_environment(None)
+        self._change(prefix, "install")
+        return prefix
+
+    def sync_again(self, prefix: Path) -> bool:
+        self._change(prefix, "env", "update")
+        return True
+
+    def _change(self, prefix: Path, *command: str) -> None:
+        """Have mamba run a command on the environment. conda reads an environment file only in `env update`."""
+        is_mamba = _MAMBA_OPTIONS[0] in self._run_conda("install", "--help")
+        words = [*command, *_MAMBA_OPTIONS] if is_mamba else ["env", "update"]
+        self._run_conda(*words, f"--prefix={prefix}", f"--file={self.manifest.absolute()}")
 
     def _run_conda(self, *arguments: str) -> str:
         program, answers = os.path.abspath(str(self._program)), {"CONDA_ALWAYS_YES": "true", "MAMBA_ALWAYS_YES": "true"}
