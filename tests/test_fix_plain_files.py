@@ -111,7 +111,7 @@ def test_a_compiled_file_keeps_its_form(fix, cores, has_input):
     assert imports("import addon", cores)
 
 
-def test_abisolves_own_lock_is_as_lock_would_write_it(fix, lock, abisolve):
+def test_abisolves_own_lock_is_mended_through_its_input(fix, lock, abisolve):
     lock("addon==1.0", "--no-abi")
     assert bounds(fix("requirements.in")) == {"core<4": "added"}
     assert abisolve("check", REQUIREMENTS).code == 0
