@@ -44,10 +44,11 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
         "arrays": "import numpy",
         "windows": "import base\nfrom ctypes import WinDLL",
         "cocoa": "import base\nraise RuntimeError('this is for macOS')",
-        "models": "import base\nclass NotSetUp(Exception): pass\nraise NotSetUp",
+        "models": "import base\nclass NotSetUp(Exception): pass\ntry: base.settings\nfinally: raise NotSetUp",
         "chat": "def main(streamer: Streamer): pass",
         "rewrites": "import base\nopen(base.__file__, 'w').write('1/0')",
         "fetches": f"import urllib.request\nurllib.request.urlopen('{index.root}/simple/app/')",
+        "queue": "import base\nredis = None\nclass Client(redis.Redis): pass",
         "leaves": "import os\nos._exit(3)",
         "one": "import app\napp.has_one = True",
         "two": "import app, base\nif hasattr(app, 'has_one'): base.triu",
@@ -82,12 +83,13 @@ def test_a_program_that_cannot_start_is_not_verified(index, lock, refused):
     ("needed", "more", "code", "said"),
     [
         ("undeclared", {}, 1, "no package in the lock has undeclared"),
+        ("os; os.environ['APP_SETTINGS']", {}, 0, "not settled by the trial: app: the script app"),
         ("winreg", {}, 0, "the script app (needs winreg)"),
         ("plots", EXTRA, 0, "the script app (needs plots)"),
         ("undeclared", EXTRA, 0, "not settled by the trial: app: the script app"),
     ],
 )
-def test_a_script_that_needs_a_module_which_no_package_has(index, lock, needed, more, code, said):
+def test_a_script_that_needs_what_no_package_has(index, lock, needed, more, code, said):
     files = scripts("app = app._cli:main") | {"app/_cli.py": f"import {needed}"}
     index.add(package("base"), app("", files=files, **more))
     outcome = lock("app", "--verify")

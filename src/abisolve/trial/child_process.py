@@ -56,6 +56,7 @@ class ImportOutcome(NamedTuple):
     absent: str | None = None  # a module that was not found
     imported: Sequence[str] = ()  # the top-level modules that the process had asked for
     is_about_a_name: bool = False  # a module, an attribute or an argument is not there
+    is_plain: bool = False  # it is of a type that another version may cause, unlike Django's ImproperlyConfigured
     mapped: Sequence[str] = ()  # the shared objects in the process, unless it died
     opened: Sequence[str] = ()  # the libraries that ctypes was asked for, found or not
     module: str | None = None  # the name under which an object was imported, if it was

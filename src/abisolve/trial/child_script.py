@@ -37,8 +37,9 @@ ABI_FAULT = re.compile(
     r"operator \S+ does not exist|does not export expected C |compiled against (?:ABI|API) version"
 )
 _NAME_ERRORS = (AttributeError, ModuleNotFoundError, NameError, SyntaxError, TypeError)
+_REFUSALS = (RuntimeError, ValueError, Exception)  # as code raises them for a version that it does not support
 _FILE_EVENTS = {"open", "os.remove", "os.rename", "shutil.rmtree"}
-_NETWORK_EVENTS = {"socket.connect", "socket.getaddrinfo", "socket.sendto", "webbrowser.open"}
+_NETWORK_EVENTS = {"socket.connect", "socket.sendto", "webbrowser.open"}
 _LINES_READ = 3  # the last of a traceback; the very last may be the standard library's
 _NO_DIALOGS = 0x8003  # Windows would wait for a click after a crash, or for a DLL that it cannot load
 
@@ -106,6 +107,7 @@ def _described(outermost: BaseException) -> "dict[str, Any]":
         "on_the_line": [str(_home(frame.get(word))) for frame, line in spelled for word in re.findall(r"\w+", line)],
         "named": [name for name in named if isinstance(name, str)],
         "absent": absent,
+        "is_plain": isinstance(outermost, (*_NAME_ERRORS, ImportError)) or type(outermost) in _REFUSALS,
         "is_about_a_name": any(isinstance(error, _NAME_ERRORS) for error in chain)
         or any("cannot import name" in text for text in texts),
     }
@@ -211,6 +213,8 @@ class _ImportReporter:
 
 def _has_effect(event: str, arguments: "tuple[Any, ...]") -> bool:
     """Whether an audit event reaches for the network, or changes a file of the environment other than bytecode."""
+    if event == "socket.getaddrinfo":  # no server is asked for an address, as ansible gives one
+        return not re.fullmatch(r"None|localhost|[\d.:]*", str(arguments[0]))
     if event not in _FILE_EVENTS or (event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)):
         return event in _NETWORK_EVENTS
     paths = [os.fsdecode(path) for path in arguments[:2] if isinstance(path, (str, bytes, os.PathLike))]

@@ -32,10 +32,11 @@ _STARTS_A_PROGRAM = re.compile(
     re.MULTILINE,
 )
 _LONG_STRING = re.compile(rb"(\"{3}|'{3}).*?\1", re.DOTALL)
-# What code raises to refuse the version of a package. A class of its own, or an OSError, is mostly about its set-up.
-_REFUSAL = re.compile(r"(?:ImportError|RuntimeError|ValueError|Exception)\b")
-# How code fails that has looked for an optional package, and found none. The script `transformers` has a NameError.
-_WITHOUT_AN_EXTRA = ("ImportError", "NameError", "SystemExit")
+# How code fails that has looked for an optional package, and found none. The script `transformers` has a NameError, and
+# kombu sets `redis = None`.
+_WITHOUT_AN_EXTRA = re.compile(r"ImportError|NameError|SystemExit|.*NoneType")
+# And how a program fails that lacks its settings: mostly with an exception of its own.
+_NOT_SET_UP = re.compile(r"\w+\.\w|SystemExit|(?:Key|OS|FileNotFound|Permission)Error")
 _OTHER_SYSTEM = re.compile(r"\b(?:windows|win32|macos|mac os|os ?x|darwin|linux|posix|unix|platforms?)\b", re.I)
 
 
@@ -113,27 +114,27 @@ class PublicModules:
             return self._for_an_absent_module(failure, failure.absent)
         others = set(self._required) - {package}
         is_blamed = not others.isdisjoint([*failure.named, *failure.traceback[:1]])
-        if not (is_blamed or outcome.named or failure.error.startswith(_WITHOUT_AN_EXTRA)):
+        if not (is_blamed or outcome.named or _WITHOUT_AN_EXTRA.match(failure.error)):
             failure = failure._replace(named=(*failure.named, *(name for name in used if name in others)))
         is_suspected = is_blamed or not others.isdisjoint(failure.named)
-        is_for_another_system = not is_blamed and _OTHER_SYSTEM.search(failure.error)
-        if script and not script.is_for_an_extra and not is_for_another_system:
-            if is_suspected or failure.is_abi or not self._optional:
-                return failure
-            is_optional = failure.error.startswith(_WITHOUT_AN_EXTRA)
-            return None if is_optional else failure._replace(is_side_module=True, is_vague=True)
+        if script and not script.is_for_an_extra and (is_blamed or not _OTHER_SYSTEM.search(failure.error)):
+            may_lack_an_extra = self._optional and not (is_suspected or failure.is_abi)
+            if may_lack_an_extra and _WITHOUT_AN_EXTRA.match(failure.error):
+                return None
+            is_open = may_lack_an_extra or (not outcome.is_plain and _NOT_SET_UP.match(failure.error))
+            return failure._replace(is_side_module=True, is_vague=True) if is_open else failure
         if failure.is_abi:  # the load of each shared object reports those that fail
             return None if ABI_FAULT.search(failure.error) or failure.subject in self._extensions else failure
-        is_refusal = _REFUSAL.match(failure.error) and not _OTHER_SYSTEM.search(failure.error)
-        if failure.want or not is_suspected or not (outcome.is_about_a_name or is_refusal):
+        names_a_system = not outcome.is_about_a_name and _OTHER_SYSTEM.search(failure.error)
+        if failure.want or names_a_system or not (is_suspected and outcome.is_plain):
             return None
         return failure._replace(is_vague=not (is_blamed and outcome.is_about_a_name) or bool(outcome.absent))
 
     def _for_an_absent_module(self, failure: Failure, module: str) -> Failure | None:
         """The failure, if a module that no package has should be there, and is not one for the user to add."""
         script, project = self.scripts.get(failure.subject), MODULE_PROJECTS.get(module)
-        if project in self._required:
-            return failure
+        if project in self._required:  # as setuptools, which has dropped pkg_resources
+            return failure._replace(is_vague=script is None)
         is_optional = any(is_named_like(name, project or module) for name in self._optional)
         if is_optional or not platforms_without(module):  # or it is of the standard library on another system
             return None
