@@ -141,3 +141,11 @@ def test_an_error_that_a_lazy_module_swallows_is_sought_among_its_dependencies(i
     index.add(*history("base", 9, 3), app(lazy))
     outcome = lock("app", "--verify-with", "from app import Thing")
     assert (outcome.pins["base"], tried(outcome)[0], "held by app 1.0" in outcome.err) == ("3.0", "base 3.0", True)
+
+
+def test_a_name_that_the_provider_has_yet_to_get_takes_its_user_back(index, lock):
+    index.add(*history("base", 9, 5, good="", bad=OLD_NAME))
+    index.add(*history("app", 12, 6, good="import base", bad=USES_IT, requires=["base"]))
+    outcome = lock("app\nbase<6", "--verify")
+    assert (outcome.pins, tried(outcome)[:2]) == ({"app": "6.0", "base": "5.0"}, ["app 11.0", "app 6.0"])
+    assert "held by base 5.0" in outcome.text

@@ -36,7 +36,7 @@ def find_clue(
     failure: Failure, file: PackageFile, older: Sequence[PackageFile], anchors: Sequence[Version], source: Repository
 ) -> Clue | None:
     """The clue that a package's `older` releases give. One of the `anchors` among them must have what is missing."""
-    look_up = _question(failure, file.name)
+    look_up = question_for(failure, file.name)
     releases = [*(other for other in older if other.is_binary), file]
     if look_up is None or not file.is_binary:
         return None
@@ -59,7 +59,7 @@ def find_clue(
     return Clue(releases[first_without - 1].version, presence(first_without) <= Presence.UNBOUND)
 
 
-def _question(failure: Failure, project: str) -> Callable[[Package], Presence] | None:
+def question_for(failure: Failure, project: str) -> Callable[[Package], Presence] | None:
     """How to ask a release of a project for what an error misses. None if that cannot be the project's."""
     error = error_summary(failure.error)  # all that a cached failure has
     if (match := _NAME.search(error)) and (failure.absent or project in failure.named):

@@ -17,7 +17,7 @@ from abisolve.resolve.fallbacks import is_fallback
 from abisolve.resolve.problem import Conflict, Move
 from abisolve.solve.limits import Range
 from abisolve.solve.solver import Solved
-from abisolve.trial.clues import Clue, find_clue
+from abisolve.trial.clues import Clue, find_clue, question_for
 from abisolve.util.graphs import reachable
 
 _MAX_CAUSES = 4  # how many packages are tried one by one
@@ -139,6 +139,7 @@ def holds_to_try(failure: Failure, solved: Solved) -> list[list[Hold]]:
     floors = [Hold(cause, cause.others[-1].version) for cause in kept if cause.others[-1].version > cause.file.version]
     dated = [Hold(cause, cause.contemporary.version) for cause in others if cause.contemporary]
     changes += ([hold] for hold in floors if not hold.cause.contemporary)
+    changes += ([hold] for hold in _users_of_a_newer_name(causes, solved))
     changes += ([hold] for hold in dated[:_MAX_CAUSES])
     changes += ([hold] for hold in floors if hold.cause.contemporary)
     if len(dated) > 1:
@@ -164,15 +165,36 @@ def _is_too_far_back(hold: Hold, solved: Solved) -> bool:
     Sound packages have stale Python modules. A shared object may be built against an older release than that of its
     day, unless the lock has one already: h5py's module for NumPy 2 loads with no NumPy 1.
     """
-    cause, file, repository = hold.cause, hold.cause.file, solved.repository
+    cause, file = hold.cause, hold.cause.file
     day = cause.user and cause.user.uploaded
     if not (day and file.uploaded) or hold.version >= (cause.contemporary or file).version:
         return False
-    if cause.failure.is_beyond_the_import or file.is_conda:
-        return cause.failure.is_beyond_the_import
-    later = (version for version in repository.versions(file.name) if version > file.version)
-    offers = (other for version in later if not version.is_prerelease for other in repository.files(file.name, version))
-    return any(other.uploaded and other.uploaded <= day for other in offers)
+    return cause.failure.is_beyond_the_import or any(time <= day for time in _later_uploads(file, solved))
+
+
+def _users_of_a_newer_name(causes: Sequence[PossibleCause], solved: Solved) -> list[Hold]:
+    """Holds on a package that needs a name which its provider has yet to get, as mlserver does with an old protobuf.
+
+    It goes back by one release, and then to its last from before the provider's next.
+    """
+    provider = next(iter(causes), None)
+    if not provider or provider.clue or provider.contemporary or provider.failure.is_side_module:
+        return []
+    user = next((cause for cause in causes if cause.file == provider.user and cause.older), None)
+    failure, name = provider.failure, provider.file.name
+    if not (user and name in failure.named and question_for(failure, name)):
+        return []
+    end = min(_later_uploads(provider.file, solved), default="")
+    of_its_day = [file for file in user.older if file.uploaded and file.uploaded <= end]
+    return [Hold(user, file.version) for file in dict.fromkeys([user.older[-1], *of_its_day[-1:]])]
+
+
+def _later_uploads(file: PackageFile, solved: Solved) -> list[str]:
+    """When the releases after a wheel's were published, whether or not the request admits them."""
+    versions = () if file.is_conda else solved.repository.versions(file.name)
+    later = (version for version in versions if version > file.version and not version.is_prerelease)
+    files = (other for version in later for other in solved.repository.files(file.name, version)[:1])
+    return [other.uploaded for other in files if other.uploaded]
 
 
 def _with_clue(cause: PossibleCause, solved: Solved) -> PossibleCause:
