@@ -123,6 +123,12 @@ def test_the_user_moves_if_its_provider_cannot(explain, index):
     assert (said[0].endswith("which Python 3.10 dropped"), said[1].endswith(" app==2.0")) == (True, True)
 
 
+def test_the_other_names_of_a_script_are_met_too(explain, index):
+    index.add(tool("1.0", OLD), app("1.0", "f = 1", ()))
+    Path("main.py").write_text("import tool, app\ntool.area\napp.f\n")
+    assert set(explain("main.py", tool("2.0", NEW), app("2.0", "", ()))[-1].split()[-2:]) == {"tool==1.0", "app==1.0"}
+
+
 def test_a_release_with_no_wheel_is_left_to_install(explain, index):
     index.add(sdist("tool", "1.0", files={"tool/__init__.py": "", "tool/editor.py": ""}))
     assert " abisolve install " in explain("import tool.editor", tool("2.0", ""))[-1]

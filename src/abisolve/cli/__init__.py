@@ -29,7 +29,7 @@ _COMMANDS = {
     "verify": (
         "Install a lock into a throw-away environment and really import and load it. This runs the packages' code."
     ),
-    "explain": "Say why an import or a GPU's kernel fails, from its traceback, and which `pip install` mends it.",
+    "explain": "Say why an import or a GPU's kernel fails, from its traceback, and which command mends it.",
     "inspect": "List a wheel's shared objects, with what each needs, exports and imports, and its GPU kernels.",
     "which": "Say which releases provide a symbol, a library or a Python name.",
     "matrix": "Compute which releases of a package work with which releases of a provider, or run on which GPUs.",

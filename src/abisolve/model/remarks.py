@@ -236,6 +236,7 @@ class Origin(RemarkKind):
     MODULE = auto()
     PIP = auto()
     FIRST_ON_PATH = auto()
+    ERROR = auto()
 
 
 class AutoOrigin(RemarkKind):

@@ -37,7 +37,6 @@ from abisolve.solve.checking.missing_names import NameFinder
 from abisolve.solve.checking.pinned_files import assess_pinned, find_pinned, read_subject
 from abisolve.solve.on_top.repair import with_uv_indexes
 from abisolve.targets import interpreter
-from abisolve.targets.environment_folders import command_of
 from abisolve.targets.error_environment import ErrorEnvironment
 from abisolve.targets.gpu_detection import detected
 from abisolve.targets.project_python import within_project
@@ -114,15 +113,18 @@ def _by_python_name(found: Diagnosis, mender: Mender, clues: Clues) -> Diagnosis
     repository = open_repository(session, sources, target, installed=of_wheels.packages.values())
     finder = NameFinder(FailedCall(call.traceback, clues.paths, of_wheels), repository)
     if missing := None if clues.is_native else finder.find():
-        is_final = missing.is_final or bool(
-            found.causes
-        )  # a trial takes no versions in which the analysis finds a fault
+        # A trial takes no versions in which the analysis finds a fault, and those have been searched.
+        is_final = missing.is_final or bool(found.causes)
         found = replace(found, causes=found.causes or (diagnoses.name_cause(missing),))
         if command := mender.for_name(missing):
             return replace(found, repair=command)
+        if missing.bound:
+            return replace(
+                found, repair=mender.from_source(missing.bound), advice=diagnoses.source_advice(missing.bound)
+            )
         if not is_final and call.imported and (command := mender.trial()):
             return replace(found, repair=command, advice=diagnoses.TRIAL)
-        return replace(found, advice=diagnoses.name_advice(missing, command_of(target.interpreter)))
+        return replace(found, advice=diagnoses.name_advice(missing))
     if found.causes:
         return replace(found, advice=diagnoses.NO_REPAIR)
     if command := mender.trial():

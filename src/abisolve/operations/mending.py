@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from abisolve.facts.extract.syntax.outline import imports_in, without_prose
 from abisolve.files.inputs.user_code import read_user_code
 from abisolve.index.sources import Sources
 from abisolve.model.errors import AbisolveError
@@ -65,27 +66,22 @@ class Mender(NamedTuple):
         cures = [Requirement(text) for text in (missing.bound, missing.upgrade) if text]
         # Each cure is tried with the called package as it is, before any is tried that lets it move.
         tries = product((False, True), cures)
-        commands = (
-            self._applying(cure, may_move, missing.is_in_sdist and cure is cures[0]) for may_move, cure in tries
-        )
-        return next(filter(None, commands), None)
+        return next(filter(None, (self._applying(cure, may_move) for may_move, cure in tries)), None)
 
-    def _applying(self, cure: Requirement, may_move: bool, is_in_sdist: bool) -> str | None:
-        """The command that brings a project within a range. None if that is seen not to work."""
-        python, project, installed = (
-            self.target.interpreter,
-            self._project(),
-            self.call.inventory.packages.get(cure.name),
-        )
+    def from_source(self, bound: str) -> str:
+        """The command for a bound that no wheels meet. Only a build would tell whether it works."""
+        if project := self._project():
+            return repairs.add_command(project.tool, project.lock.parent, bound, is_conda=False)
+        return repairs.install_command(command_of(self.target.interpreter), self.sources.settings, [bound])
+
+    def _applying(self, cure: Requirement, may_move: bool) -> str | None:
+        """The command that brings a project within a range. None if no wheels are found for that."""
+        installed = self.call.inventory.packages.get(cure.name)
         conda = f"{installed.conda_name}{cure.specifier}" if installed and installed.conda_name else None
-        command = None
-        if conda:
-            command = repairs.conda_command(python.prefix, conda)
-        elif is_in_sdist:  # to learn what it requires, it would have to be built
-            command = repairs.install_command(command_of(python), self.sources.settings, [str(cure)])
-        elif (asked := self._asked(may_move, unless={cure.name})) is not None:
+        command = conda and repairs.conda_command(self.target.interpreter.prefix, conda)
+        if not conda and (asked := self._asked(may_move, unless={cure.name})) is not None:
             command = self._installing((), [*asked, Range(cure.name, str(cure.specifier), _PLACE, is_required=True)])
-        if command and project:
+        if command and (project := self._project()):
             return repairs.add_command(project.tool, project.lock.parent, conda or str(cure), is_conda=bool(conda))
         return command
 
@@ -114,6 +110,9 @@ class Mender(NamedTuple):
         """The installer's command. Only the packages that a change could touch are read."""
         call, installed = self.call, self.call.inventory.packages
         more = [*call.packages, *(limit.name for limit in ranges), *(name for one in faults for name in one.involved)]
+        for source in self.target.code.sources.values():
+            modules = (one.source or name for one in imports_in(without_prose(source)) for name in one.names)
+            more += (owner.name for module in modules for owner in call.owners(module))
         names: set[str] = set()
         while True:
             names.update(call.with_dependencies(filter(installed.__contains__, more)))
@@ -134,13 +133,13 @@ class Mender(NamedTuple):
 
 def _reproduction(call: FailedCall) -> str | None:
     """Code that should fail as the traceback did. Of the traceback's text it has only names and the script's path."""
-    lack = next((lack for lack in call.traceback.lacks if lack.kind == "name" and call.owners(lack.of)), None)
+    lack = next((lack for lack in call.traceback.lacks if call.owners(lack.module) and not lack.is_guess), None)
     if call.imported:
         return f"import {call.imported[1]}"
-    if lack and not lack.is_guess:
+    if lack and lack.kind == "name":
         return f"from {lack.of} import {lack.name}" if lack.name else f"import {lack.of}"
     if call.script:
         folder, script = os.path.dirname(call.script), call.script
         prelude = f"import os, runpy, sys; os.chdir({os.getcwd()!r}); sys.path[:0] = [{folder!r}]"
         return f"{prelude}; sys.argv = [{script!r}]; runpy.run_path({script!r}, run_name='__main__')"
-    return None
+    return f"import {lack.module}; {lack.dotted}" if lack else None

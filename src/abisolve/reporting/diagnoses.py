@@ -123,7 +123,7 @@ def name_cause(missing: MissingName) -> str:
     return f"{user} needs {name}, which no installed package has"
 
 
-def name_advice(missing: MissingName, python: str) -> str:
+def name_advice(missing: MissingName) -> str:
     """What to do about a missing name that no install was found to mend."""
     if missing.hidden_by:
         return f"rename {command_line([missing.hidden_by])}"
@@ -136,13 +136,17 @@ def name_advice(missing: MissingName, python: str) -> str:
     if missing.namesake:
         doubt = f"the project {missing.namesake} has such a module, but anyone can publish under a module's name"
         return f"install the project that you mean\n  {doubt}"
-    if missing.bound:
-        command = command_line(["abisolve", "install", "--python", python, "--dry-run", missing.bound])
-        what = f"it takes {missing.bound}, and no such wheel was found to fit this Python and these packages"
-        return f"change the code that uses it, or take an older Python\n  {what}\n  this says why: {command}"
     if missing.provider:
         return f"check the name: no other release of {missing.provider.name} that was read shows it"
     return "install the project that has it, or put its folder on PYTHONPATH"
+
+
+def source_advice(bound: str) -> str:
+    """What to expect of a command for which no set of wheels was found."""
+    return (
+        f"it takes {bound}, and no such wheel was found that fits this Python and these packages\n"
+        "the command builds one, or says what is in the way; an older Python may have a wheel"
+    )
 
 
 def trial_advice(call: FailedCall) -> str:

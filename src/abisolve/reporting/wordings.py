@@ -392,6 +392,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     AutoOrigin.NOT_INSTALLED: "no such Python was found on this machine".format,
     AutoOrigin.NONE_WORKS: "since --python-version auto found none that does better".format,
     AutoOrigin.LATER_PATCH: "it has to be {version} or later".format,
+    Origin.ERROR: "from the paths in the error".format,
     Origin.NO_VERSION: "{path} has {text}, which names no version of CPython".format,
     Notice.NOT_CHOSEN: lambda word, names, flag: (
         f"left out: the {word}{'s' if len(names) > 1 else ''} {listed(names)}; give --{flag} NAME or --all-{flag}s"

@@ -25,7 +25,6 @@ from abisolve.targets.python_choice import choose_python
 from abisolve.util.text import read_text
 from abisolve.util.words import command_line
 
-_FROM_PATHS = Origin.ACTIVATED(name="the paths in the error")
 _MANAGED = re.compile(r".+-[\w-]{8}-(?:py)?3\.\d+")
 _SITE = re.compile(r"(.*)/[Ll]ib(?:64)?(?:/(?:python|pypy)3\.?(\d*)t?)?/(?:site|dist)-packages")
 
@@ -55,12 +54,12 @@ def environment_of(sites: Sequence[str], named: str | None) -> ErrorEnvironment:
     places = [(site, match) for site in here if os.path.isdir(site) and (match := _SITE.fullmatch(site.as_posix()))]
     for prefix in (match[1] for _, match in places):
         if os.path.isfile(Path(prefix, "pyvenv.cfg")):
-            return _in_folder(Path(prefix), ActivePython(python_in(Path(prefix)) or prefix, _FROM_PATHS))
+            return _in_folder(Path(prefix), ActivePython(python_in(Path(prefix)) or prefix, Origin.ERROR()))
     for site, (prefix, minor) in ((site, match.groups("")) for site, match in places):
         if python := next((program for program in _known_pythons(prefix, minor) if _has_site(program, site)), None):
-            return ErrorEnvironment(ActivePython(python, _FROM_PATHS))
+            return ErrorEnvironment(ActivePython(python, Origin.ERROR()))
         if program := python_in(Path(prefix)):
-            return _in_folder(Path(prefix), ActivePython(program, _FROM_PATHS))
+            return _in_folder(Path(prefix), ActivePython(program, Origin.ERROR()))
     choice = choose_python(Settings(project="."))
     if choice.origin.kind is Origin.ENVIRONMENT and (program := python_in(folder := Path(choice.real.prefix))):
         return _in_folder(folder, ActivePython(program, choice.origin))

@@ -31,7 +31,7 @@ _LACKS: Sequence[tuple[_Kind, str]] = (
     ("name", rf"cannot import name '(?P<name>{_NAME})' from (?:partially initialized module )?'(?P<of>{_DOTTED})'"),
     ("name", rf"No module named '(?P<of>{_DOTTED})'"),
     ("name", rf"[Mm]odule '?(?P<of>{_DOTTED})'? (?:from '[^']*' )?has no attribute '?(?P<name>{_NAME})"),
-    ("member", rf"(?<!odule )'(?:{_DOTTED}\.)?(?P<of>{_NAME})' (?:object )?has no attribute '(?P<name>{_NAME})'"),
+    ("member", rf"(?<!odule )'(?P<of>{_DOTTED})' (?:object )?has no attribute '(?P<name>{_NAME})'"),
     ("parameter", rf"(?<![\w.])(?P<of>{_DOTTED})\(\) got an unexpected keyword argument '(?P<name>{_NAME})'"),
 )
 _ERROR = re.compile(r"\b\w*(?:Error|Exception): (.{0,200})")
@@ -75,6 +75,11 @@ class Lack(NamedTuple):
     name: str  # empty if the module itself is absent
     frames: Sequence[Frame]  # those that lead to the error, the outermost first
     is_guess: bool = False  # a package has worded the error itself, and this is one of the names in it
+
+    @property
+    def module(self) -> str:
+        """The module that it is missing from, if the error says so. It does for a compiled class: `numpy.ndarray`."""
+        return {"name": self.of, "member": self.of.rpartition(".")[0]}.get(self.kind, "")
 
     @property
     def dotted(self) -> str:

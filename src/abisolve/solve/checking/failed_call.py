@@ -68,7 +68,7 @@ class FailedCall:
     @cached_property
     def packages(self) -> tuple[str, ...]:
         """The packages that the error names, the innermost first."""
-        lacking = (one for lack in self.traceback.lacks if lack.kind == "name" for one in self.owners(lack.of))
+        lacking = (one for lack in self.traceback.lacks if lack.module for one in self.owners(lack.module))
         return unique(package.name for package in (*lacking, *(package for package, _ in reversed(self.files))))
 
     def with_dependencies(self, names: Iterable[str]) -> list[str]:

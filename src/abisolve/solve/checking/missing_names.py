@@ -46,7 +46,6 @@ class MissingName(NamedTuple):
     provider: InstalledPackage | None = None
     bound: str | None = None  # a requirement under which the provider has it, or that adds a project
     upgrade: str | None = None  # one under which the user does without it
-    is_in_sdist: bool = False  # the release that has it has no wheel
     dropped_in: int = 0  # the minor version of Python 3 that dropped it
     namesake: str | None = None  # a project that has the module, and that nothing here names
     hidden_by: str | None = None  # a file of the user's that has the name of its module
@@ -106,11 +105,9 @@ class NameFinder:
         # An old release may hand a name out in a way that cannot be followed, as Werkzeug did from a table.
         if not bound and lack.name and files and (found := self._mentioned(lack.dotted, user, owner, in_text)):
             return found
-        in_sdist = None if bound else self._in_sdist(owner.file, has_it)
-        if not (bound or in_sdist) and presence > Presence.UNBOUND:
+        if not (bound := bound or self._in_sdist(owner.file, has_it)) and presence > Presence.UNBOUND:
             return None
-        upgrade = self._upgrade(user, lack.name or lack.of)
-        return MissingName(name or lack.dotted, user, owner, bound or in_sdist, upgrade, is_in_sdist=bool(in_sdist))
+        return MissingName(name or lack.dotted, user, owner, bound, self._upgrade(user, lack.name or lack.of))
 
     def _absent_module(self, lack: Lack, module: str, user: File | None) -> MissingName | None:
         if module.partition(".")[0] in stdlibs.module_names:
@@ -167,7 +164,7 @@ class NameFinder:
         user = self._user(lack.frames)
         nearest = self._call.with_dependencies(self._call.packages)
         packages = [self._installed[name] for name in unique([*nearest, *self._installed])]
-        first, dot, method = lack.of.partition(".")
+        first, dot, method = (lack.of.rpartition(".")[2] if lack.kind == "member" else lack.of).partition(".")
         for provider, path, place in islice(_definitions(packages, first), _MAX_DEFINITIONS):
             name = f"{lack.of}({lack.name}=)" if lack.kind == "parameter" else lack.dotted
             if missing := self._mentioned(name, user, provider, f"{path}:{lack.kind}:{place}{dot}{method}:{lack.name}"):
