@@ -130,8 +130,10 @@ def test_the_other_names_of_a_script_are_met_too(explain, index):
 
 
 def test_a_release_with_no_wheel_is_left_to_install(explain, index):
-    index.add(sdist("tool", "1.0", files={"tool/__init__.py": "", "tool/editor.py": ""}))
-    assert " abisolve install " in explain("import tool.editor", tool("2.0", ""))[-1]
+    files = {"tool/__init__.py": "", "tool/editor.py": ""}
+    index.add(wheel("tool", "0.1", files), sdist("tool", "1.0", files=files))
+    command = explain("import tool.editor", tool("2.0", ""))[-1]
+    assert (" abisolve install " in command, command.endswith(" tool==1.0")) == (True, True)
 
 
 @pytest.mark.parametrize("code", ["import extra", "raise ImportError('please install extra')"])

@@ -13,7 +13,7 @@ from abisolve.model.query_results import Diagnosis
 from abisolve.model.target import Gpu, HostKind, Target
 from abisolve.reporting.command_output import SYSTEM_NAMES, releases_text
 from abisolve.reporting.fault_messages import fault_details
-from abisolve.reporting.system_requirements import install_advice
+from abisolve.reporting.system_requirements import install_advice, install_commands
 from abisolve.reporting.wordings import gpu_options
 from abisolve.solve.checking.failed_call import FailedCall
 from abisolve.solve.checking.missing_names import MissingName
@@ -87,8 +87,10 @@ def cause_advice(
             "Python's own pip, and with --force-reinstall --no-cache-dir"
         )
     if needs:
-        commands = install_advice(assessment._replace(report=LinkReport(system=tuple(needs))))
-        return "; ".join(commands) or "install it with the system's package manager"
+        lacking = assessment._replace(report=LinkReport(system=tuple(needs)))
+        if assessment.system.kind is HostKind.THIS_MACHINE and (commands := install_commands(lacking)):
+            return next(iter(commands.values()))
+        return "; ".join(install_advice(lacking)) or "install it with the system's package manager"
     return None
 
 

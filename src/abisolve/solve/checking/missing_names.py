@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import stdlibs
+from packaging.requirements import Requirement
 
 from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.data.standard_library import dropped_in
@@ -105,7 +106,7 @@ class NameFinder:
         # An old release may hand a name out in a way that cannot be followed, as Werkzeug did from a table.
         if not bound and lack.name and files and (found := self._mentioned(lack.dotted, user, owner, in_text)):
             return found
-        if not (bound := bound or self._in_sdist(owner.file, has_it)) and presence > Presence.UNBOUND:
+        if not (bound := self._in_sdist(owner.file, has_it, bound) or bound) and presence > Presence.UNBOUND:
             return None
         return MissingName(name or lack.dotted, user, owner, bound, self._upgrade(user, lack.name or lack.of))
 
@@ -204,12 +205,16 @@ class NameFinder:
         witness = next(filter(has_it, chain(filter(None, [then]), releases.samples(present))), None)
         return releases.nearest(witness, present, has_it)[1] if witness else None
 
-    def _in_sdist(self, file: PackageFile, has_it: _Test) -> str | None:
-        """The requirement for the last earlier release that has no wheel, if it passes a test."""
+    def _in_sdist(self, file: PackageFile, has_it: _Test, bound: str | None) -> str | None:
+        """The requirement for an earlier release with no wheel that passes a test, and is the last within a bound.
+
+        moviepy has no wheel between 0.2 and 2.0, and 1.0 is the one to take.
+        """
         if file.source is None or not self._newest(file.name):
             return None
         project = self._repository.project(file.name)
-        older = (version for version in project.versions if version < file.version and not version.is_prerelease)
+        older = [version for version in project.versions if version < file.version and not version.is_prerelease]
+        older = list(Requirement(bound).specifier.filter(older))[:1] if bound else older
         sdists = (sdist for version in older if not project.any_wheel(version) for sdist in project.files(version))
         sdist = next((sdist for sdist in sdists if sdist.yanked is None), None)
         code = self._repository.code_of(sdist) if sdist and (sdist.size or 0) < _MAX_SDIST_BYTES else None
