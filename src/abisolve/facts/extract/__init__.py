@@ -29,7 +29,7 @@ from abisolve.facts.extract import (
     unguarded_imports,
 )
 from abisolve.facts.extract.cython import cimports, detection, exports
-from abisolve.facts.extract.names import mentions, module_names, needs, words
+from abisolve.facts.extract.names import mentions, module_names, needs, signatures, words
 from abisolve.facts.extract.package_contents import Contents, Files
 from abisolve.model.facts import Toolchain
 from abisolve.model.package import Package
@@ -76,6 +76,7 @@ EXTRACTORS: dict[type, Extractor] = {
     opened_libraries.OpenedLibraries: Extractor(opened_libraries.extract, applies=opened_libraries.applies, version=2),
     needs.PythonNeeds: Extractor(needs.extract, scans_code=True, applies=needs.applies),
     module_names.ModuleNames: Extractor(module_names.extract, applies=lambda package: not package.listing.is_conda),
+    signatures.Signature: Extractor(signatures.extract, modules=_only_on_demand),
     words.Words: Extractor(words.extract_words, modules=_only_on_demand),
     words.CompiledName: Extractor(words.extract_compiled, modules=_only_on_demand),
     mentions.Mention: Extractor(mentions.extract, modules=_only_on_demand),

@@ -1,5 +1,6 @@
 """Look a Python name up among some packages, as an import would."""
 
+import re
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -7,12 +8,14 @@ from typing import NamedTuple
 from abisolve.data.project_names import MODULE_COPIES
 from abisolve.facts.extract.names.lazy_names import Openness
 from abisolve.facts.extract.names.module_names import ModuleNames
+from abisolve.facts.extract.names.signatures import Signature
 from abisolve.facts.extract.names.words import CompiledName, Words
 from abisolve.model.package import Package
 from abisolve.util.caching import cached_method
 
 _MAX_STARS = 80  # modules that are read for one name. transformers has a star import for each of its models
 _MAX_ATTRIBUTES = 8
+_MAX_REEXPORTS = 3
 
 
 class Presence(IntEnum):
@@ -63,7 +66,9 @@ class Namespace:
 
     @cached_method
     def find(self, name: str) -> Answer:
-        """Look up a name such as `a.b:c.d`."""
+        """Look up a name such as `a.b:c.d`, or a call such as `a:b(_,key=)`."""
+        if "(" in name:
+            return self._call(name)
         imported, _, attributes = name.partition(":")
         top = imported.partition(".")[0]
         if top in MODULE_COPIES and not self._module(top).parts and self._module(MODULE_COPIES[top]).parts:
@@ -104,6 +109,26 @@ class Namespace:
             for submodule in names.submodules:
                 found.setdefault(submodule, []).append(package)
         return found
+
+    def _call(self, call: str) -> Answer:
+        """A function that does not take some arguments is like a name that is not seen."""
+        name, _, shape = call.partition("(")
+        if (answer := self.find(name)).presence is not Presence.PRESENT:
+            return answer
+        provider, signature = None, Signature(origin=name)
+        for _ in range(_MAX_REEXPORTS + 1):
+            module, _, last = signature.origin.replace(":", ".").rpartition(".")
+            match self._module(module).sources if module else ():
+                case [(package, names)] if names.kind == "source" and last in names.bound and not names.compiled:
+                    if provider in (None, package):
+                        provider, signature = package, package.fact(Signature, f"{names.file}:{last}")
+                        continue
+            break
+        if not signature.is_known:
+            return answer._replace(presence=Presence.MAYBE)
+        if signature.accepts(re.split("[,)]", shape).count("_"), set(re.findall(r"(\w+)=", shape))):
+            return answer
+        return Answer(Presence.UNSEEN, call.replace(":", "."), provider, answer.files)
 
     def _absent_module(self, parent: _Module, last: str) -> Answer:
         """The answer for a module that has no file. A package above it may register it all the same."""

@@ -114,7 +114,7 @@ class Names:
 
     def is_assigned(self, name: str, *nearest: Package | None) -> bool:
         """Whether some package sets a name or what holds it, or one of the `nearest` may set any name in its module."""
-        parts = name.split(".")
+        parts = name.partition("(")[0].split(".")
         if any(".".join(parts[: count + 1]) in self._assigned for count in range(len(parts))):
             return True
         anything = ".".join([*parts[:-1], ANY_NAME])

@@ -31,7 +31,11 @@ class AskedNames(NamedTuple):
 
 
 def names_asked_of(packages: Sequence[CandidatePackage]) -> Iterator[tuple[CandidatePackage, AskedNames]]:
-    """Each package from which another takes names. A package asks the releases that it admits, or else the newest."""
+    """Each package from which another takes names.
+
+    A package asks the releases that it admits. With no requirement, as torch-xla has none on torch, it asks the newest
+    and those of its own series.
+    """
     releases = grouped((package.name, package.file.version) for package in packages)
     tops = dict.fromkeys((top, package.name) for package in packages for top in package.fact(ModuleNames).submodules)
     owners = grouped(tops)
@@ -45,7 +49,8 @@ def names_asked_of(packages: Sequence[CandidatePackage]) -> Iterator[tuple[Candi
                 versions = set(releases[project])
                 stated = [requirement.specifier for requirement, _ in requirements_on(user.metadata, project)]
                 admitted = {version for specifier in stated for version in specifier.filter(versions)}
-                for version in admitted or {max(versions)}:
+                series = {version for version in versions if version.release[:2] == user.file.version.release[:2]}
+                for version in admitted or {max(versions), *series}:
                     asked[project, version][0].update(names)
                 if admitted and user.file.version == max(releases[user.name]):
                     asked[project, max(admitted)][1].update(at_import.intersection(names))

@@ -11,6 +11,7 @@ from abisolve.facts.extract.syntax import nodes, outline, parse_source
 from abisolve.facts.extract.syntax.conditions import is_guard
 from abisolve.facts.extract.syntax.imports import absolute, bound_by
 from abisolve.facts.extract.syntax.nodes import Node
+from abisolve.util.caching import cached_method
 
 _FAILURES = frozenset({"ImportError", "ModuleNotFoundError", "AttributeError"})
 _EAGER_ANNOTATIONS = where(lambda _, minor: minor < 14)
@@ -31,6 +32,11 @@ _SET = re.compile(r"""setattr\(\s*+([\w.]++)\s*+,\s*+(?:["'](\w+)["'])?""")
 _REGISTERED = re.compile(r"""sys\.modules(?:\[|\.setdefault\()\s*["']([\w.]+)["'](?:\]\s*=(?!=)|,)""")
 _BINDS_AFTER = re.compile(r"[\w \t,)\]*]*+(?::[^=\n]*+|[&|])?=(?!=)")
 _BINDS_BEFORE = re.compile(r"\b(?:as|class|def|for|global|import)[ \t][\w \t,(]*+\Z")
+_CALLED_DECORATOR = re.compile(
+    r"(?s)(?<![^\n])([ \t]*+)@([\w.]{1,200}+)(\([^@]{0,2000}?\))\n(?=\1(?:@|def |class |async ))"
+)
+_CLASS_BODY = re.compile(r"(?m)^class\b(?s:.*?):\n+([ \t]+)")
+_UNPACKS = re.compile(r"[(,]\s*\*")
 ANY_NAME = "*"
 IF_ABSENT = "?"  # `b:x?a:x` is taken only where `a:x` is absent, as in the handler of a `try` that imports that
 
@@ -38,6 +44,15 @@ IF_ABSENT = "?"  # `b:x?a:x` is taken only where `a:x` is absent, as in the hand
 def joined(name: str, attributes: str) -> str:
     """A name with more attributes looked up on it."""
     return f"{name}{'.' if ':' in name else ':'}{attributes}" if attributes else name
+
+
+@lru_cache(maxsize=1024)
+def call_shape(arguments: str) -> str:
+    """`(_,_,key=)` for `(1, 2, key=3)`. Empty if the text is not one list of arguments whose count is known."""
+    match None if _UNPACKS.search(arguments) else parse_source(f"f{arguments}".encode()):
+        case [nodes.Call(function=nodes.Name()) as call]:
+            return f"({','.join(['_'] * len(call.arguments) + [f'{key}=' for key in sorted(call.keywords)])})"
+    return ""
 
 
 @lru_cache(maxsize=512)
@@ -55,6 +70,7 @@ class ModuleNeeds:
 
     def __init__(self, path: str, data: bytes, is_followed: Callable[[str], bool]) -> None:
         self.at_import: dict[str, int] = defaultdict(int)  # each name, with the platforms on which it is taken
+        self.decorators: list[tuple[str, str, int]] = []  # each that is called, with its arguments and platforms
         self.in_functions: set[str] = set()  # taken by one that does not look first. These come from text alone
         self._path, self._code = path, outline.without_prose(data)
         self.variables: dict[str, set[str]] = defaultdict(set)  # all that any import binds each of them to
@@ -73,6 +89,14 @@ class ModuleNeeds:
         self._annotations = 0 if is_lazy else _EAGER_ANNOTATIONS
         self._top = outline.without_bodies(self._code, self._header_of)
         self._read(self._top)
+
+    @cached_method
+    def origin_of(self, variable: str) -> tuple[str, int]:
+        """The name that a variable is imported from, and the platforms on which it certainly stands for that."""
+        name, *others = self.variables.get(variable) or [""]
+        if not name or others or "*" in self.variables:
+            return "", 0
+        return name, 0 if any(bindings(variable, outline.IMPORT_LINE.sub("", self._top))) else self._bound[variable]
 
     def assigned(self) -> Iterator[str]:
         """The dotted names in other modules that the file sets anywhere, as in `np.float = float`."""
@@ -125,6 +149,10 @@ class ModuleNeeds:
                 self._visit([statement], platforms)
             elif any(word in text for word in _MAY_MATTER) or (used and self._uses.search(text)):
                 platforms = self._visit(parse_source(text.encode()) or (), platforms)
+            if "@" in text and text.startswith(("@", "class ")):
+                indents = "", *_CLASS_BODY.findall(text)[:1]  # what lies deeper may be under an `if`
+                found = _CALLED_DECORATOR.findall(text)
+                self.decorators += ((name, given, platforms) for indent, name, given in found if indent in indents)
 
     def _visit(self, block: Iterable[Node], platforms: int) -> int:
         """Note the needs of code that runs on some platforms. Return those on which it gets to its end."""

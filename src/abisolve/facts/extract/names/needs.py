@@ -10,7 +10,7 @@ import stdlibs
 
 from abisolve.data.standard_library import DROPPED, dropped_in
 from abisolve.facts.extract.main_modules import main_modules
-from abisolve.facts.extract.names.module_needs import IF_ABSENT, ModuleNeeds
+from abisolve.facts.extract.names.module_needs import IF_ABSENT, ModuleNeeds, call_shape, joined
 from abisolve.facts.extract.names.platforms import EVERYWHERE, where
 from abisolve.facts.extract.package_contents import Contents, Files
 from abisolve.facts.extract.syntax.imports import files_of
@@ -27,6 +27,7 @@ _NOT_PRODUCT = re.compile(r"/(?:tests?|testing|examples?|demos?|benchmarks?|docs
 _PRIVATE = re.compile(r"/_(?!_init__)")
 _FOLDER = re.compile(r"[\w.-]+")
 _GATEWAY_SHARE = 4
+_MAX_REEXPORTS = 3
 _WORTH_A_PROCESS = 2 << 20  # bytes of code, which take about as long as a child takes to start
 
 
@@ -35,6 +36,7 @@ class PythonNeeds(NamedTuple):
 
     # By file: the other files that it imports, each after a slash, and the names that it takes. One that holds only on
     # some platforms is followed by a space and their set, in hexadecimal. What the main import has done is left out.
+    # A decorator that is called stands again with its arguments, as in `a:b(_,key=)`.
     # A name that is taken only where another is absent has `IF_ABSENT` and that other after it.
     imports: Mapping[str, Sequence[str]] = {}
     main: tuple[str, ...] = ()  # the files of the main import
@@ -68,7 +70,7 @@ def extract(contents: Contents) -> PythonNeeds:
 
 def _needs_of_package(sources: Sequence[tuple[str, bytes]], paths: Sequence[str], project: str) -> PythonNeeds:
     main = [name for name in main_modules(project, paths) if top_of(name) not in _standard_modules()]
-    return _needs_of_files(sources, _Layout({path for path, _ in sources}, paths), main)
+    return _needs_of_files(dict(sources), _Layout({path for path, _ in sources}, paths), main)
 
 
 def _on_path(files: Files) -> Iterator[str]:
@@ -110,7 +112,32 @@ class _Layout:
         return next((path for path in paths if path in self.sources), None)
 
 
-def _needs_of_files(sources: Iterable[tuple[str, bytes]], layout: _Layout, main: Sequence[str]) -> PythonNeeds:
+class _Calls:
+    """Finds the decorators that come from other distributions, also by way of a module such as `compat.py`."""
+
+    def __init__(self, sources: Mapping[str, bytes], layout: _Layout) -> None:
+        self._layout = layout
+        self._module = cache(lambda path: ModuleNeeds(path, sources[path], lambda _: False))
+
+    def of(self, module: ModuleNeeds) -> Iterator[tuple[str, int]]:
+        """The entries for a module's decorators, each with its platforms."""
+        for dotted, arguments, platforms in module.decorators:
+            name, certain = self._origin(module, dotted, _MAX_REEXPORTS)
+            if certain and ":" in name and platforms_without(name) == EVERYWHERE and (shape := call_shape(arguments)):
+                yield name + shape, platforms & certain
+
+    def _origin(self, module: ModuleNeeds, dotted: str, steps: int) -> tuple[str, int]:
+        variable, _, attributes = dotted.partition(".")
+        name, platforms = module.origin_of(variable)
+        if not (platforms and self._layout.is_inside(name := joined(name, attributes))):
+            return name, platforms
+        parent, _, last = name.replace(":", ".").rpartition(".")
+        path = next(filter(self._layout.sources.__contains__, files_of(parent.replace(".", "/"))), None)
+        name, further = self._origin(self._module(path), last, steps - 1) if path and steps else ("", 0)
+        return name, platforms & further
+
+
+def _needs_of_files(sources: Mapping[str, bytes], layout: _Layout, main: Sequence[str]) -> PythonNeeds:
     """The needs of some files, among which a list of entry points may be. `main` are dotted names."""
     graph: dict[str, dict[str, int]] = {}
     scripts: dict[str, str] = {}
@@ -125,7 +152,8 @@ def _needs_of_files(sources: Iterable[tuple[str, bytes]], layout: _Layout, main:
     def is_followed(name: str) -> bool:
         return _may_lose_attributes(name) and not layout.is_inside(name)
 
-    for path, data in sources:
+    calls = _Calls(sources, layout)
+    for path, data in sources.items():
         if path.endswith("/entry_points.txt"):
             groups = "".join(_SCRIPT_GROUP.findall(data.decode("utf-8-sig", "replace").replace("\r", "")))
             scripts = {name: file for name, module in _SCRIPT.findall(groups) if (file := layout.files(module))}
@@ -138,6 +166,8 @@ def _needs_of_files(sources: Iterable[tuple[str, bytes]], layout: _Layout, main:
                 graph[path][entry] |= platforms & platforms_without(name) & platforms_without(names[-1])
             elif not tried and layout.is_inside(name):
                 inside.append((path, name, platforms))
+        for entry, platforms in calls.of(module):
+            graph[path][entry] |= platforms if top_of(entry) not in copies else 0
         if path.endswith("/__init__.py"):
             hiding[path.removesuffix("/__init__.py").replace("/", ".")] = module.hiding_submodules()
         for name in () if _NOT_PRODUCT.search(path) else module.in_functions:

@@ -200,6 +200,11 @@ class Function(Node):
         return self._read("parameters")
 
     @property
+    def written_parameters(self) -> Block:
+        """The text of each parameter, and of a bare `*` or `/`."""
+        return self._read("written")
+
+    @property
     def defaults(self) -> Block:
         """The default values of its parameters."""
         return self._read("value")

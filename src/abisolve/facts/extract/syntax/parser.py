@@ -265,6 +265,8 @@ class _Converter:
 
     def _definition(self, raw: Raw, decorators: Block, depth: int) -> Node:
         def read(field: str) -> Block:
+            if field == "written":
+                return [nodes.Text(self._text(each)) for each in _children(raw.child_by_field_name("parameters"))]
             if field not in ("value", "type"):
                 return self.block(raw.child_by_field_name(field), depth)
             found = [each.child_by_field_name(field) for each in _children(raw.child_by_field_name("parameters"))]
