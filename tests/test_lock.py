@@ -1,5 +1,6 @@
 """`abisolve lock` against a loopback index: which files it chooses, and what it says."""
 
+import hashlib
 import random
 from pathlib import Path
 
@@ -10,6 +11,14 @@ from kit import real
 from kit.native import SUFFIX, garbled, library, module
 from kit.torches import runtime
 from kit.wheels import addon, core, package, sdist, wheel
+
+
+def test_a_pin_with_the_hashes_of_a_pure_wheel_and_an_sdist_keeps_the_wheel(index, lock):
+    index.add(*(dists := [wheel("pure"), sdist("pure")]))
+    hashes = [hashlib.sha256(dist.data).hexdigest() for dist in dists]
+    Path("requirements.txt").write_text("pure==1.0" + "".join(f" --hash=sha256:{digest}" for digest in hashes))
+    text = lock("pure").text
+    assert [digest in text for digest in hashes] == [True, False]
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])

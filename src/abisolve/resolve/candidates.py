@@ -87,8 +87,11 @@ class CandidateFinder:
         for version in self._versions(name, specifier):
             files = [file for file in self.repository.files(name, version) if all(r.admits(file) for r in hashed)]
             files = [file for file in files if (may_build or file.is_wheel) and file != broken]
-            if pin and pin.version == version and pin.hashes:
-                files.sort(key=lambda file: file.sha256 not in pin.hashes or file.filename.endswith("-any.whl"))
+            if pin and pin.version == version:
+                # The best file that was locked stays first, but a pure wheel does not hold off a native one.
+                locked = next((file for file in files if file.sha256 in pin.hashes), None)
+                if locked and not locked.filename.endswith("-any.whl"):
+                    files.sort(key=lambda file: file.sha256 not in pin.hashes)
             # To keep an installed torch, torchvision must not go back to when it was pure Python, or an sdist.
             if best and files and version < best.version and is_fallback(files[0], best):
                 continue
