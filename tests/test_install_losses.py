@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -43,7 +44,7 @@ def test_a_build_that_no_index_has_and_that_lost_a_file_is_not_passed(index, ins
 
 def test_an_image_that_was_made_smaller_is_still_sound(abisolve):
     spare = ["slim/tests/test_it.py", "slim/include/slim.h", "slim/lib/libslim.a", "slim/__init__.pyi", "slim/a.py"]
-    spare += ["bin/slim", "scripts-3.10/slim"]
+    spare += ["bin/slim", "scripts-3.10/slim", "slim/__pycache__"]  # virtualenv lists that folder
     environment = Environment("env", package("slim", files=dict.fromkeys([*spare, "slim/table.csv"], "")))
     (environment.site / "slim/a.pyc").touch()
     for path in spare:
@@ -309,6 +310,17 @@ def test_a_file_that_looks_spare_counts_if_the_code_takes_it_in(abisolve, path, 
     environment = Environment("env", package("app", files={path: ""}, before=code))
     (environment.site / path).unlink()
     assert abisolve("check", "--python", environment.folder).code == 1
+
+
+def test_a_pin_with_wheels_for_other_pythons_is_compiled_only_if_asked(index, install):
+    source = sdist("array", "1.0", files=buildable("array", version="1.0") | {"ext.c": ""})
+    index.add(
+        source, wheel("array", "1.0", tag=f"cp38-cp38-manylinux_2_17_{platform.machine()}"), wheel("array", "2.0")
+    )
+    outcome = install(environment := Environment("env"), "array==1.0")
+    assert (outcome.code, "it has wheels for 3.8" in outcome.err, "auto" in outcome.err) == (1, True, False)
+    assert install(environment, "array==1.0", "--no-binary", "array").code == 0
+    assert install(environment, "array==1.0").code == 0
 
 
 def test_a_namespace_does_without_its_init(abisolve):

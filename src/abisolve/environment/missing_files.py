@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # it imports every extractor, which the check of a lock may n
 # People delete these to make an image smaller: tests, documents, metadata, and what only a compiler or an editor reads.
 _NOT_USED_AT_RUN_TIME = re.compile(
     r"(?:^|/)(?:tests?|docs?|examples?|benchmarks?|__pycache__|[^/]+\.(?:dist|egg)-info)/"
-    r"|(?:^|/)(?:test_\w+\.py|\w+_test\.py|conftest\.py|py\.typed|(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS)[^/]*)$"
+    r"|(?:^|/)(?:test_\w+\.py|\w+_test\.py|conftest\.py|__pycache__|py\.typed|(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS)[^/]*)$"
     r"|\.(?:py[cix]|pxd|pxi|[ch](?:pp|xx|c|h)?|cuh?|f90|f|a|lib|cmake|md|rst|map|debug|pdb)$"
 )
 

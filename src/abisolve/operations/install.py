@@ -17,7 +17,7 @@ from abisolve.files.inputs.requirements import RequirementLine, RequirementsFile
 from abisolve.files.lockfile.header import read_headers
 from abisolve.index.sources import Sources
 from abisolve.managers.uv.environments import add_uv_sources, follow_uv, is_uvs, uv_settings_of, with_uv_switches
-from abisolve.model.errors import InputError
+from abisolve.model.errors import InputError, NoWheelsError
 from abisolve.model.filenames import normal_name
 from abisolve.model.install_request import InstallRequest, InstallResult, PackageChange
 from abisolve.model.installation import Installed, InstallPlan
@@ -83,6 +83,9 @@ def install_prepared(
     request = replace(request, verify=request.verify or request.verify_with is not None)
     try:
         return _attempt(replace(request, settings=settings), prepared, uv, progress, on_plan)
+    except NoWheelsError as error:
+        error.hint = "allow other releases; or use another Python; or compile from source, with --no-binary NAME"
+        raise
     except WrongIndexError:
         settings = replace(settings, no_symbol_index=True, symbol_index=())
         return _attempt(replace(request, settings=settings), prepared, uv, progress, on_plan, Installed.WRONG_INDEX())
@@ -129,9 +132,14 @@ def _attempt(
     return replace(result, installer=name, summary=outcome_line(plan, name, _imported_here(plan, inventory)))
 
 
+def _regular_files(request: InstallRequest) -> list[Path]:
+    """Those of a request's files that can be read twice."""
+    return [path for path in map(Path, request.sources) if path.is_file() and not is_stream(path)]
+
+
 def _refuse_other_machines(request: InstallRequest, target: Target) -> None:
     """Raise InputError for a lock of another target, or an environment that cannot be run."""
-    for path in (path for path in map(Path, request.sources) if path.is_file() and not is_stream(path)):
+    for path in _regular_files(request):
         if path.match("pylock.toml") or path.match("pylock.*.toml"):
             raise InputError(f"{path} is a finished lock; give it to `abisolve check`, and then to pip or uv")
         refuse_other_machine(target.interpreter, read_headers(read_text(path), path), path)
@@ -171,7 +179,9 @@ def _read_inputs(
     lines = for_target(given, target.markers).requirements
     needs_hashes = request.require_hashes or uv.get("require-hashes") or "--require-hashes" in inputs.sources.switches
     hashed = _hashed(lines, given.constraints) if needs_hashes or sources.pip.flag("require-hashes") else None
-    keeping = Keeping(inventory, set(map(normal_name, request.allow_replace)), hashed=hashed)
+    # The sdists in a lock were accepted when it was made.
+    is_lock = bool(more.requirements) or any(read_headers(read_text(path), path) for path in _regular_files(request))
+    keeping = Keeping(inventory, set(map(normal_name, request.allow_replace)), hashed=hashed, builds_old_pins=is_lock)
     # A path or a URL is installed afresh in any case.
     upgraded = [line.requirement.name for line in lines if request.upgrade and not line.requirement.url]
     inputs = inputs._replace(request=replace(wanted, upgrade_packages=upgraded), keeping=keeping)

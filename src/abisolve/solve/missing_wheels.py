@@ -89,6 +89,19 @@ def solve_or_name_wheels(solver: WheelSolver, limits: Limits) -> Solved | Refusa
         raise
 
 
+def stopping_at_old_pins(solver: WheelSolver, limits: Limits) -> Limits:
+    """Limits under which a solve raises NoWheels when it comes to such an sdist, which an installed build may spare."""
+
+    def stop(repository: Repository, file: PackageFile) -> bool:
+        found = _other_pythons(repository, file) and survey(solver, solver.problem(limits), any_python=False)
+        missing = [one for one in found.missing if one.file == file] if isinstance(found, Survey) else []
+        if missing and missing[0].is_held and needs_compiler(archive_of(repository.session, file)):
+            raise NoWheels(solver.target, missing)
+        return False
+
+    return limits._replace(is_placeholder=stop) if solver.target.markers["implementation_name"] == "cpython" else limits
+
+
 def _in_the_way(solver: WheelSolver, missing: Sequence[MissingWheel]) -> list[MissingWheel]:
     """Those that cannot be installed at all, or only by a compiler that the user has not asked for."""
     inputs, session = solver.inputs, solver.repository.session

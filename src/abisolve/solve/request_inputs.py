@@ -41,6 +41,7 @@ class Keeping(NamedTuple):
     mended: Sequence[Fault] = ()  # these must go, even if their packages could do without those modules
     private: Collection[str] = ()  # no index is asked about these
     hashed: Collection[str] | None = None  # under --require-hashes, the projects whose hashes the user gave
+    builds_old_pins: bool = True  # an sdist may be compiled where its release has wheels only for other Pythons
 
 
 class Inputs(NamedTuple):

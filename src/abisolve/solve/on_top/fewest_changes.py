@@ -26,6 +26,7 @@ from abisolve.resolve.problem import OnDisk, Pin, Selection
 from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.lacking_toolkit import ToolkitSolver
 from abisolve.solve.limits import Limits
+from abisolve.solve.missing_wheels import stopping_at_old_pins
 from abisolve.solve.on_top.install_plan import InstallPlanner, relevant_part
 from abisolve.solve.on_top.old_faults import TolerantLinker, assess_before, faults_by_package
 from abisolve.solve.request_inputs import Inputs
@@ -58,7 +59,8 @@ class _Search:
         keeping = wheels.inputs.keeping
         assert keeping is not None
         target = keeping.inventory.as_target(wheels.target)
-        self._wheels, self._limits, self._keeping = wheels, limits, keeping
+        self._wheels, self._keeping = wheels, keeping
+        self._limits = limits if keeping.builds_old_pins else stopping_at_old_pins(wheels, limits)
         self._problem = problem = wheels.problem(limits)
         self._repository = repository = wheels.repository
         for name in keeping.private:
