@@ -10,7 +10,7 @@ from abisolve.managers.discovery import find_manager
 from abisolve.model.bounds import Bound
 from kit import real
 from kit.channels import Channel, isolate, project, split_core
-from kit.managers import bounds, judged
+from kit.managers import VERSION, bounds, judged
 from kit.native import module
 from kit.wheels import addon, core, tree, wheel
 
@@ -81,10 +81,51 @@ def test_a_bound_does_not_bring_a_package_to_other_systems(fix):
 
 def test_a_freeze_goes_back_where_it_must_and_nowhere_else(fix, cores):
     cores.add(wheel("lint", "2.0"), wheel("helper"), core("3.5", "core_b", requires=["helper"]))
-    REQUIREMENTS.write_text("addon==1.0\ncore==4.0  # mine\nlint==1.0\n")
+    REQUIREMENTS.write_text("addon==1.0\ncore==4.0\nlint==1.0\n")
     assert "moved: core 4.0 -> 3.5" in fix().json["changes"]
-    assert REQUIREMENTS.read_text().startswith("addon==1.0\ncore==3.5  # mine\nhelper==1.0\nlint==1.0\ncore<4  # abi")
+    assert REQUIREMENTS.read_text().startswith("addon==1.0\ncore==3.5\nhelper==1.0\nlint==1.0\ncore<4  # abi")
     assert (bounds(fix("--check")), imports("import addon", cores)) == ({"core<4": "kept"}, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "addon==1.0\ncore==4.0  # 3.0 is unsafe\n",
+        "# install via pip\ncore==4.0\naddon==1.0\n",
+        "#    pip-compile\naddon==1.0\ncore==4.0  # 3.0 is unsafe\n",
+    ],
+)
+def test_a_pin_that_a_person_has_written_or_explained_stays(fix, text):
+    REQUIREMENTS.write_text(text)
+    outcome = fix()
+    assert (outcome.code, "write core==3.0 at" in outcome.err, REQUIREMENTS.read_text()) == (1, True, text)
+
+
+def test_a_pin_that_stands_twice_moves_twice(fix):
+    REQUIREMENTS.write_text("addon==1.0\nCORE == 4.0  # via addon\ncore==4.0\n")
+    assert bounds(fix()) == {"core<4": "added"}
+    assert REQUIREMENTS.read_text().startswith("addon==1.0\nCORE == 3.0  # via addon\ncore==3.0\n")
+
+
+@pytest.mark.parametrize("other", ["", "addon==2.0 ; python_version < '3.9'", "core>=4 ; os_name == 'nt'"])
+def test_a_bound_is_kept_from_targets_that_have_other_lines_and_they_leave_it_alone(fix, other):
+    first = "addon==1.0 ; os_name != 'nt'" if "nt" in other else "addon==1.0 ; python_version >= '3.9'"
+    REQUIREMENTS.write_text(f"lint\n{first}\n{other}\n")
+    [bound] = bounds(fix())
+    assert bound.startswith('core<4 ; python_version == "3.')
+    if not other:
+        assert bounds(fix("--python-version=3.8")) == {bound: "kept"}
+
+
+def test_a_bound_is_only_for_the_target_whose_release_needs_it(fix, cores):
+    cores.add(
+        wheel("app", "1.0", requires=["addon==1.0"]), wheel("app", "2.0", requires=["core>=4"], tag="cp38-none-any")
+    )
+    REQUIREMENTS.write_text("app\n")
+    targets = f"--python-versions=3.8,{VERSION}"
+    cores.add(wheel("core", "4.0", tag="cp38-none-any"))
+    [bound] = bounds(fix(targets))
+    assert (" ; python_version" in bound, bounds(fix("--check", targets))) == (True, {bound: "kept"})
 
 
 def test_a_provider_that_is_too_old_for_a_freeze_is_upgraded(fix):
@@ -137,6 +178,11 @@ def test_a_bound_on_a_conda_package_comes_and_goes(fix, channel, dependencies):
     assert (bounds(fix()), bounds(fix("--check"))) == ({"libcore<4": "added"}, {"libcore<4": "kept"})
     ENVIRONMENT.write_bytes(ENVIRONMENT.read_bytes().replace(b"=1.0", b"=2.0"))
     assert (bounds(fix()), ENVIRONMENT.read_bytes()) == ({"libcore<4": "removed"}, saved.replace(b"=1.0", b"=2.0"))
+
+
+def test_the_summary_says_that_the_python_code_of_conda_packages_was_not_read(fix, channel):
+    ENVIRONMENT.write_text("channels: [main]\ndependencies: [addon=2.0]\n")
+    assert "conda packages was not read; `abisolve fix --verify` imports" in fix().json["summary"]
 
 
 def test_pip_is_kept_from_overwriting_a_conda_package(fix, channel, cores):

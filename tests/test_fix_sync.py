@@ -1,5 +1,6 @@
 """`fix --sync`, which brings a project's environment up to its lock."""
 
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from kit.channels import Channel, isolate, split_core
 from kit.environments import Environment
 from kit.managers import Project
-from kit.wheels import addon, core, wheel
+from kit.wheels import addon, core, tree, wheel
 
 
 @pytest.fixture(params=["uv", "pip"])
@@ -35,6 +36,21 @@ def test_a_package_of_the_users_that_would_break_stops_it(broken, abisolve):
     environment = broken(addon("1.0", "core_c", "mine"))
     before, outcome = environment.versions, abisolve("fix", "--sync")
     assert (outcome.code, "only --sync has failed" in outcome.err, environment.versions) == (1, True, before)
+
+
+def test_the_way_past_an_own_build_is_a_command_that_takes_the_option(cores, abisolve):
+    Path("requirements.txt").write_text("core<4\n")
+    Environment(".venv", core("4.0+mine", "core_c"))
+    said = abisolve("fix", "--sync").err
+    assert said.count("the target is") == 1
+    assert abisolve(*shlex.split(said.partition("run `abisolve ")[2].partition("`")[0])).code == 0
+
+
+@pytest.mark.parametrize(("folder", "path"), [("app/.venv", "app/requirements.txt"), (".venv", "app"), ("env", "app")])
+def test_the_environment_of_a_requirements_file_is_found(abisolve, folder, path):
+    tree(".", {"app/requirements.txt": ""})
+    folder = Environment(Path("app", folder) if folder == "env" else folder).folder
+    assert f"synced {folder.absolute()} with" in abisolve("fix", "--sync", path).out
 
 
 def test_uv_does_not_get_to_replace_the_users_own_build(cores, abisolve, monkeypatch):

@@ -7,14 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from abisolve.data.project_names import INSTALLERS
 from abisolve.files.lockfile.header import target_name
 from abisolve.managers.base import Manager
 from abisolve.managers.discovery import find_manager
 from abisolve.managers.plain.base import PlainManager
 from abisolve.model.bounds import Bound, Changes, NotMoved
 from abisolve.model.errors import AbisolveError, InputError, NoWheelsError, Refusal
+from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.fix_request import FixRequest, FixResult
 from abisolve.model.locked_releases import ReleaseChange, moves_between
+from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.request import Settings, check_smoke
 from abisolve.model.results import ProgressCallback, Report
@@ -67,7 +70,7 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
     change_lines = partial(fix_messages.change_lines, manifest=str(manager.manifest), is_done=False)
 
     with open_targets(_targets(request, manager, prefix), progress) as (session, runs):
-        projects = [_project(manager, session, run, change_lines) for run in runs]
+        projects = _projects(manager, session, runs, change_lines)
         projects[0].notices += projects[0].target.code.notices
         if (request.settings.prebuilt or request.settings.prebuilt_from) and isinstance(projects[0], PinnedProject):
             raise InputError(f"--prebuilt does not change the pins of {manager.lock}; use `abisolve lock --prebuilt`")
@@ -93,6 +96,9 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         is_done = not request.dry_run
         changes = [*change_lines(outcome.changes, is_done=is_done), *fix_messages.moved_lines(outcome.moves)]
         summary = [fix_messages.fix_summary(manager.lock, manager.manifest, report, outcome.is_changed, is_done)]
+        files = (file for locked in projects[0].environments for file in locked.pinned.files.values())
+        if report.ok and not request.verify and any(map(_is_python_from_conda, files)):
+            summary.append(f"  {fix_messages.unread_conda_code(str(request.path), request.settings)}")
         if request.sync and report.ok:
             with _noting([*changes, fix_messages.not_synced_note(manager.lock, manager.install_command)]):
                 changes += sync(projects[0], prefix, request.settings, progress)
@@ -111,11 +117,23 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
     )
 
 
-def _project(manager: Manager, session: Session, run: TargetRun, lines: Callable[[Changes], Iterable[str]]) -> Project:
-    target = run.target.with_backend(None)  # the manifest says where torch comes from
-    if isinstance(manager, PlainManager):
-        return PinnedProject.or_plain(PlainProject(manager, session, run.sources, target, fault_summary, lines))
-    return Project(manager, session, run.sources, target, fault_summary, lines)
+def _projects(
+    manager: Manager, session: Session, runs: Sequence[TargetRun], lines: Callable[[Changes], Iterable[str]]
+) -> list[Project]:
+    """The project as each target sees it."""
+    projects: list[Project] = []
+    for run in runs:
+        target = run.target.with_backend(None)  # the manifest says where torch comes from
+        parts = session, run.sources, target, fault_summary, lines
+        if isinstance(manager, PlainManager):
+            projects.append(PinnedProject.or_plain(PlainProject(manager, *parts, on_each_target=projects)))
+        else:
+            projects.append(Project(manager, *parts))
+    return projects
+
+
+def _is_python_from_conda(file: PackageFile) -> bool:
+    return file.is_conda and not file.name.startswith(CONDA_PREFIX) and file.name not in INSTALLERS
 
 
 def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bound]) -> _Outcome:

@@ -13,7 +13,8 @@ from abisolve.managers.plain.base import PlainManager
 from abisolve.managers.running import Finished
 from abisolve.model.errors import InputError, NoSolutionError
 from abisolve.model.fix_request import FixRequest
-from abisolve.model.install_request import InstallRequest
+from abisolve.model.install_refusals import NeedsPermission
+from abisolve.model.install_request import InstallRequest, InstallResult
 from abisolve.model.installation import Provenance
 from abisolve.model.package_file import PackageFile
 from abisolve.model.request import CheckRequest, Settings
@@ -31,7 +32,7 @@ from abisolve.solve.checking.pinned_files import assess_pinned
 from abisolve.targets import interpreter
 from abisolve.targets.environment_folders import python_in
 from abisolve.targets.installed_pythons import find_python, language_of
-from abisolve.util.words import listed
+from abisolve.util.words import command_line, listed
 
 _BY_PIP = (Provenance.INDEX, Provenance.DIRECT, Provenance.EDITABLE)
 
@@ -67,11 +68,27 @@ def sync(project: Project, prefix: Path | None, settings: Settings, progress: Pr
         # abisolve's transaction replaces what is there, and leaves a manager only packages to add.
         if (prepared := _to_install(project, Inventory(python, project.session.disk))).given.requirements:
             own = replace(settings, python=prefix, python_version=None, prebuilt=None, prebuilt_from=(), code=())
-            result = install_prepared(InstallRequest(settings=own), prepared, progress)
+            result = _install(manager, InstallRequest(settings=own), prepared, progress)
             lines = [*result.plan.splitlines(), result.summary] if result.changes else []
     with project.session.working_on(f"installing with {manager.title}"):
         manager.sync(prefix)
     return [*lines, f"synced {prefix or 'its environment'} with {manager.lock}"]
+
+
+def _install(
+    manager: Manager, request: InstallRequest, prepared: Prepared, progress: ProgressCallback | None
+) -> InstallResult:
+    """Run `install`'s transaction, and word its refusal for someone who has typed `fix`."""
+    try:
+        return install_prepared(request, prepared, progress)
+    except NoSolutionError as error:
+        del error.__notes__[-1]  # it names the target, as `fix` will
+        if isinstance(refusal := error.__context__, NeedsPermission):
+            pins = [str(line.requirement) for line in prepared.given.requirements]
+            words = ["abisolve", "install", *(["-r", str(manager.lock)] if isinstance(manager, PlainManager) else pins)]
+            words += [f"--python={request.settings.python}", *(f"--allow-replace={name}" for name in refusal.names)]
+            error.hint = f"to go ahead all the same, run `{command_line(words)}`"
+        raise
 
 
 def _new_environment(wanted: Interpreter, folder: Path) -> Path:

@@ -24,6 +24,7 @@ from abisolve.model.errors import InputError, Refusal
 from abisolve.model.filenames import normal_name
 from abisolve.model.lock import LockedPin, NoteKind, StoredLock
 from abisolve.model.metadata_overrides import project_of
+from abisolve.model.open_markers import may_hold
 from abisolve.model.package_file import PackageFile
 from abisolve.model.request import LockRequest
 from abisolve.model.requires_dist import is_exact
@@ -31,7 +32,7 @@ from abisolve.model.target import subdir_of
 from abisolve.model.urls import is_url, with_slashes
 from abisolve.packages.repository import archive_of
 from abisolve.projects.forecast import Forecast
-from abisolve.projects.project import Project
+from abisolve.projects.project import SOME_RELEASE, LockedEnvironment, Project
 from abisolve.solve.checking.pinned_files import PinnedFiles
 from abisolve.solve.request_inputs import read_request_files, requirements_reader
 from abisolve.solve.solver import Solved
@@ -45,6 +46,7 @@ class PlainProject(Project):
     """A requirements file or an environment.yml. Its lock is what the installer would choose today."""
 
     manager: PlainManager
+    on_each_target: Sequence[Project] = ()  # this project as each target of the run sees it
 
     def stated(self, combination: Combination) -> Stated:
         return self.installed()
@@ -88,13 +90,21 @@ class PlainProject(Project):
         lost = {(pin.name, path) for pin in read_pins(self.manager.lock_text()) for path in pin.subjects(NoteKind.LOST)}
         return [pinned._replace(stored=stored, lost=lost)]
 
+    def releases(self, locked: LockedEnvironment) -> Collection[tuple[str, str]]:
+        """Those of this run's targets. A bound whose marker is for another one is taken to have its holder there."""
+        elsewhere = (bound for bound in self.manager.bounds() if not may_hold(bound.marker, self.target.markers))
+        holders = {(normal_name(bound.holder.name), bound.holder.version) for bound in elsewhere if bound.holder}
+        return holders.union(*(its.pinned.stored.releases for one in self.on_each_target for its in one.environments))
+
     def is_up_to_date(self) -> bool:
         with suppress(Refusal):
+            self._try_other_targets()
             return bool(self.forecast(self.installed()).by_versions(()))
         return False
 
     def relock(self, is_mending: bool = True) -> None:
         solved = self.forecast(self.installed()).by_versions(())
+        self._try_other_targets()
         hashed = next((line for line in solved.given.requirements if line.hashes), None)
         if hashed and self.manager.bounds():
             cause = f"this line has a hash, so pip would refuse a bound in {self.manager.manifest}"
@@ -102,6 +112,12 @@ class PlainProject(Project):
 
     def upgrade(self, names: Sequence[str]) -> None:
         """The installer takes the newest in any case."""
+
+    def _try_other_targets(self) -> None:
+        """Raise a Refusal if the file cannot be installed with its bounds on one of them, as a manager would fail."""
+        for other in self.on_each_target:
+            if isinstance(other, PlainProject) and other is not self and self.manager.bounds():
+                other.forecast(other.installed()).by_versions(())
 
 
 @dataclass(eq=False)
@@ -121,13 +137,13 @@ class PinnedProject(PlainProject):
         if not (isinstance(project.manager, Pip) and project.manager.has_only_pins):
             return project
         pinned = cls(**vars(project))
-        is_hashed = any(line.hashes for line in pinned._pins().values())
+        is_hashed = any(line.hashes for line in pinned._pin_lines())
         return pinned if project.manager.compiled_from or is_hashed or pinned._is_a_freeze() else project
 
     def _is_a_freeze(self) -> bool:
-        """Whether the file pins its packages' dependencies, all of them, in alphabetical order."""
+        """Whether the file pins its packages' dependencies, all of them, in alphabetical order and with no comment."""
         initials = [name[0] for name in self._pins()]  # pip and uv differ on where `_` and `-` go
-        if initials != sorted(initials) or not self._as_found:
+        if self.manager.commented or initials != sorted(initials) or not self._as_found:
             return False
         return any(self._as_found.solution.selection.requires.values()) and self._unpinned() <= {*INSTALLERS}
 
@@ -147,6 +163,7 @@ class PinnedProject(PlainProject):
 
     def relock(self, is_mending: bool = True) -> None:
         self.upgrade(())
+        self._try_other_targets()
 
     def upgrade(self, names: Sequence[str]) -> None:
         if any(edits := self._edits(names)):
@@ -158,7 +175,7 @@ class PinnedProject(PlainProject):
         pins, manager = self._pins(), self.manager
         locked = self.environments[0] if self.environments else self.unlocked(Combination())
         solved = Forecast(self, locked).by_versions((), _as_kept(pins, without=upgraded))
-        is_hashed = any(line.hashes for line in pins.values())
+        is_hashed = any(line.hashes for line in self.installed()[0].requirements)
         omitted = read_requirements(manager.lock, manager.lock_text()).omitted
         left_out = {*INSTALLERS, *omitted, *self._unpinned()} - self._bounded() | _pinned_in(self.installed()[0])
         if manager.lock == manager.manifest and not is_hashed:  # then a bound's own line installs its package
@@ -168,11 +185,11 @@ class PinnedProject(PlainProject):
         def new_pin(file: PackageFile) -> NewPin:
             return NewPin(file.name, file.release, self._hashes(file, solved) if is_hashed else (), markers[file.name])
 
-        changed = {
-            _number(line): new_pin(file) if file else None
-            for name, line in pins.items()
-            if (file := solved.files.get(name)) is None or not line.requirement.specifier.contains(file.version, True)
-        }
+        changed = {}
+        for line in self._pin_lines():  # a project may be pinned twice
+            file = solved.files.get(normal_name(line.requirement.name))
+            if file is None or not line.requirement.specifier.contains(file.version, True):
+                changed[_number(line)] = new_pin(file) if file else None
         new = (file for name, file in solved.files.items() if file.source and name not in left_out)
         return changed, list(map(new_pin, new))
 
@@ -187,11 +204,15 @@ class PinnedProject(PlainProject):
 
     def _pins(self) -> dict[str, RequirementLine]:
         """The file's own exact pins for the target, by project."""
-        lines = active(self.installed()[0].requirements, self.target.markers)
-        return {normal_name(line.requirement.name): line for line in lines if self._is_own_pin(line)}
+        return {normal_name(line.requirement.name): line for line in self._pin_lines()}
+
+    def _pin_lines(self) -> Iterable[RequirementLine]:
+        return filter(self._is_own_pin, active(self.installed()[0].requirements, self.target.markers))
 
     def _is_own_pin(self, line: RequirementLine) -> bool:
-        return _is_pin(line) and line.via == f"-r {with_slashes(os.path.normpath(self.manager.lock))}"
+        """Whether a line is a pin that may move. One with the user's comment, or from an included file, may not."""
+        is_here = line.via == f"-r {with_slashes(os.path.normpath(self.manager.lock))}"
+        return _is_pin(line) and is_here and normal_name(line.requirement.name) not in self.manager.commented
 
     def _inputs(self) -> RequirementsFile:
         """What the file was compiled from, its other lines such as options and URLs, and the bounds."""
@@ -256,6 +277,11 @@ def _as_kept(pins: Mapping[str, RequirementLine], without: Collection[str] = ())
 
 
 def _releases(solved: Solved) -> Iterable[tuple[str, str]]:
+    """The releases of a solution, and the projects that the file's markers may give others on other targets."""
+    lines, here = solved.inputs.given.requirements, solved.given.requirements
+    split = (line.requirement for line in lines if line not in here or "python" in str(line.requirement.marker))
+    roots = {normal_name(need.name) for need in split} & solved.files.keys()
+    yield from ((name, SOME_RELEASE) for name in reachable(roots, solved.solution.selection.requires))
     yield from ((name, file.release) for name, file in solved.files.items())
     yield from ((normal_name(record.name), record.version) for record in (solved.conda.records if solved.conda else ()))
 

@@ -14,7 +14,7 @@ from abisolve.model.remarks import Cause
 from abisolve.projects.forecast import Forecast
 from abisolve.projects.lacking_files import bounds_for_files
 from abisolve.projects.loosest_bounds import lost_to_providers, needed_bounds, with_users
-from abisolve.projects.project import LockedEnvironment, Project
+from abisolve.projects.project import SOME_RELEASE, LockedEnvironment, Project
 
 _KNOWN_TAGS = {CODE, LOCKED, NO_FILE, TRIAL, SMOKE}
 # By environment, the packages that the manager has been seen not to move beyond these files.
@@ -112,7 +112,7 @@ def removable_bounds(project: Project, tags: Iterable[str] = ()) -> list[Bound]:
     A bound from another target, a trial that is not run or code that is not read stays while its holder is in the lock.
     """
     target = project.manager.target_tag(project.target.interpreter)
-    releases = {release for locked in project.environments for release in locked.pinned.stored.releases}
+    releases = {release for locked in project.environments for release in project.releases(locked)}
     names = {locked.name for locked in project.environments}
 
     def is_removable(bound: Bound) -> bool:
@@ -136,8 +136,9 @@ def with_scope(bound: Bound, project: Project, locked: LockedEnvironment) -> Bou
     target = manager.target_tag(project.target.interpreter)
     bound = bound._replace(environment=locked.name, target=target, marker=bound.marker or manager.marker_for(pin))
     # Where the lock has other releases of the holder for other targets, nothing is known of those.
-    holder = normal_name(bound.holder.name) if bound.holder else None
-    if len({version.partition("+")[0] for name, version in stored.releases if name == holder}) > 1:
+    holder, releases = normal_name(bound.holder.name) if bound.holder else None, project.releases(locked)
+    versions = {version.partition("+")[0] for name, version in releases if name == holder}
+    if len(versions) > 1 or (bound.name, SOME_RELEASE) in releases:
         return project.for_target_alone(bound)
     if bound.is_dependency and not (bound.is_imported or bound.tags & {TRIAL, SMOKE} or manager.has_environments):
         return bound._replace(marker=f"sys_platform == '{project.target.markers['sys_platform']}'")  # a library

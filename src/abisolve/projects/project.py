@@ -1,6 +1,6 @@
 """A manager's project, with the judgment of its lock for one target."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
@@ -22,6 +22,8 @@ from abisolve.model.target import Target
 from abisolve.packages.repository import open_repository
 from abisolve.packages.session import Session
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, read_combinations
+
+SOME_RELEASE = ""  # stands for a version that is not known, of a project on another target
 
 
 def name_of(file: PackageFile) -> str:
@@ -93,7 +95,7 @@ class Project:
         name = "".join(pinned.combination.groups[:1]) if self.manager.has_environments else ""
         return LockedEnvironment(name, pinned, assessment, self.to_mend(assessment))
 
-    # The next five are the manager's work. projects/plain_project.py does it for files that have no manager.
+    # The next six are the manager's work. projects/plain_project.py does it for files that have no manager.
 
     def stated(self, combination: Combination) -> Stated:
         """What the manifest asks for."""
@@ -106,6 +108,10 @@ class Project:
         assert list_parts is not None
         chosen = list_parts(path, text, self.target.interpreter).combinations()
         return read_combinations(path, text, chosen, self.session, self.sources, self.target)
+
+    def releases(self, locked: LockedEnvironment) -> Collection[tuple[str, str]]:
+        """Each name and version that an environment has on any target."""
+        return locked.pinned.stored.releases
 
     def is_up_to_date(self) -> bool:
         return self.manager.is_up_to_date()

@@ -135,10 +135,20 @@ def fix_summary(lock: object, manifest: object, report: Report, is_changed: bool
 
 def sync_advice(path: str, settings: Settings, command: Sequence[str]) -> str:
     """How to bring a project's environment up to its lock. `command` is the manager's own."""
-    words = ["abisolve", "fix", "--sync", *([] if path == "." else [f"./{path}" if path.startswith("-") else path])]
+    return f"to bring the environment up to it: `{_again('--sync', path, settings)}`, or `{command_line(command)}`"
+
+
+def unread_conda_code(path: str, settings: Settings) -> str:
+    """What was not judged of a lock that has Python projects from conda."""
+    return f"the Python code of conda packages was not read; `{_again('--verify', path, settings)}` imports it"
+
+
+def _again(option: str, path: str, settings: Settings) -> str:
+    """The command for the same project and Python, with one more option."""
+    words = ["abisolve", "fix", option, *([] if path == "." else [f"./{path}" if path.startswith("-") else path])]
     words += [f"--python-version={settings.python_version}"] if settings.python_version else []
     words += [f"--python={settings.python}"] if settings.python else []
-    return f"to bring the environment up to it: `{command_line(words)}`, or `{command_line(command)}`"
+    return command_line(words)
 
 
 def not_synced_note(lock: object, command: Sequence[str]) -> str:

@@ -13,15 +13,19 @@ from abisolve.managers.marks import MARK, bound_from, spell_mark, warn_of_stray_
 from abisolve.managers.plain.base import PlainManager, activated
 from abisolve.managers.plain.compiled import compiled_from
 from abisolve.model.bounds import Bound
+from abisolve.model.filenames import normal_name
 from abisolve.model.lock import Header
 from abisolve.model.locked_releases import LockedRelease
 from abisolve.model.request import StrPath
 from abisolve.targets.active_environment import named_or_active
 from abisolve.targets.environment_folders import prefix_of, python_in
+from abisolve.targets.project_python import read_project
 from abisolve.util.text import read_text
 
 # An exact pin, an option, a URL or a path: all that a resolver or `pip freeze` writes.
 _SETTLED = re.compile(r"[\w.-]+\s*(\[[^\]]*\])?\s*(===?\s*[\w.+!-]+(?=[\s;]|$)|@)|[-./]|\S+://|\S+/")
+# A line with a comment that no resolver has written.
+_COMMENTED = re.compile(r"(?m)^[ \t]*([\w.-]+)[^#\n]*[ \t]#(?!\s*(?:via\b|from \S+://|abisolve\())")
 _HASHES = re.compile(r"(?m)^[^#\n]*--(hash[= ]|require-hashes)")
 
 
@@ -38,6 +42,8 @@ class Pip(PlainManager):
         refuse_conflict(text, path)
         lines = logical_lines("\n".join(line for line in text.splitlines() if not MARK.search(line)))
         self.has_only_pins = any(read_pins(text)) and all(_SETTLED.match(line) for _, line in lines)
+        # The user has given a reason for these pins, so they never move.
+        self.commented = set(map(normal_name, _COMMENTED.findall(re.sub(r"\\\r?\n", " ", text))))
         self.compiled_from = compiled_from(path, text) if self.has_only_pins else None
         sources = map(Path, self.compiled_from.sources if self.compiled_from else ())
         super().__init__(next((source for source in sources if source.suffix in (".in", ".txt")), path), path, folder)
@@ -56,8 +62,9 @@ class Pip(PlainManager):
     def find_environment(self, python: StrPath | None) -> Path | None:
         if python:
             return prefix_of(named_or_active(python).executable)
-        folders = [*activated("VIRTUAL_ENV", "CONDA_PREFIX"), self.folder / ".venv", self.folder / "venv"]
-        return next((folder.absolute() for folder in folders if python_in(folder)), None)
+        near = (folder / name for folder in (self.lock.parent, self.folder) for name in (".venv", "venv", "env"))
+        folders = [*activated("VIRTUAL_ENV", "CONDA_PREFIX"), *near, read_project(self.manifest).environment]
+        return next((folder.absolute() for folder in folders if folder and python_in(folder)), None)
 
     def sync(self, prefix: Path | None, name: str = "") -> Path | None:
         return prefix  # abisolve has installed it all
