@@ -42,6 +42,13 @@ def test_the_list_is_whole_and_says_nothing_of_this_host(index, lock):
     assert "dnf install" in lock("app", *PLATFORM, "--strict").err
 
 
+def test_several_targets_name_the_driver_once(index, lock, abisolve):
+    needing(index, "libcuda.so.1")
+    locked = lock("app", "--platforms", f"{PLATFORM[1]},{PLATFORM[1].replace('28', '31')}")
+    checked = abisolve("check", "requirements.txt")
+    assert [(one.out + one.err).count("driver") for one in (locked, checked)] == [1, 1]
+
+
 def test_a_package_that_chooses_among_versions_of_ffmpeg_needs_any(index, lock):
     builds = {}
     for version in (6, 7):

@@ -12,6 +12,28 @@ EXTRA = {
     "headers": ["Provides-Extra: more", "Provides-Extra: models"],
 }
 
+# As black's, which catches another error than the one that it gets.
+STARTS_LATE = """
+def prepare():
+    try:
+        from ._cli import run
+    except (ModuleNotFoundError, KeyboardInterrupt):
+        return
+    run()
+def main():
+    print("starting")
+    prepare()
+"""
+IS_A_COMMAND = "import click.core\ncommand = click.core.Command()\ndef main():\n    return command()"
+CLICK = """
+import sys, base
+class Command:
+    context_settings = {}
+    def __call__(self):
+        assert sys.argv[1:] == ["--help"]
+        sys.exit(getattr(base, "triu"))
+"""
+
 
 def scripts(*lines):
     return {"app-1.0.dist-info/entry_points.txt": "\n".join(["[console_scripts]", *lines])}
@@ -21,6 +43,8 @@ def scripts(*lines):
     "files",
     [
         scripts("app = app._cli:main") | {"app/_cli.py": f"{USES_IT}\ndef main(): pass"},
+        scripts("app = app:main") | {"app/__init__.py": STARTS_LATE, "app/_cli.py": f"{USES_IT}\ndef run(): pass"},
+        scripts("app = app:main") | {"app/__init__.py": IS_A_COMMAND, "click/__init__.py": "", "click/core.py": CLICK},
         {"app/deep/__init__.py": "", "app/deep/er.py": USES_IT},
         {"app/late.py": "import base\nif not hasattr(base, 'triu'): raise RuntimeError('too new')"},
     ],
@@ -50,6 +74,8 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
         "fetches": f"import urllib.request\nurllib.request.urlopen('{index.root}/simple/app/')",
         "queue": "import base\nredis = None\nclass Client(redis.Redis): pass",
         "leaves": "import os\nos._exit(3)",
+        "_launch": "def main():\n    import app.daemon\ndef late():\n    from . import cli\n    cli.main()",
+        "_guarded": "def main():\n    try:\n        from base import gone\n        gone()\n    except ImportError: pass",
         "one": "import app\napp.has_one = True",
         "two": "import app, base\nif hasattr(app, 'has_one'): base.triu",
     }
@@ -57,14 +83,15 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
     files |= scripts(
         "app = app.cli:main", "chat = app.chat:main", "appd = app.__main__:main", "draw = app.arrays:main [more]"
     )
+    files["app-1.0.dist-info/entry_points.txt"] += "\nb = app._launch:main\nc = app._launch:late\nd = app._guarded:main"
     index.add(*history("base", 2, 1), *history("plots", 2, 1), package("numpy"), app("", files=files, year=1, **EXTRA))
     outcome = lock("app\nplots", "--verify", "--strict")
     assert outcome.pins == {"app": "1.0", "base": "2.0", "plots": "2.0"}, outcome.err
-    assert "verified: the imports ran for app, plots; 3 public modules; the script app\n" in outcome.err
+    assert "verified: the imports ran for app, plots; 3 public modules; the scripts app, b, c, d\n" in outcome.err
     found = abisolve("verify", "requirements.txt", "--strict", "--json")
     assert (found.code, found.json["scripts"], ["app.arrays", "needs numpy"] in found.json["left_out"]) == (
         0,
-        ["app"],
+        ["app", "b", "c", "d"],
         True,
     )
     assert not (tmp_path / "ran").exists()
@@ -73,10 +100,40 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
 
 
 def test_a_program_that_cannot_start_is_not_verified(index, lock, refused):
-    index.add(app("", (), files=scripts("app = app:gone", "app-tool = app:gone_too")))
+    index.add(app("", (), files=scripts("app = app:gone", "app3 = app:gone", "app-tool = app:gone_too")))
     error = refused(1, "app", "--verify")
     assert ("the script app fails: AttributeError" in error, "give --allow-unlinked app" in error) == (True, True)
     assert "not settled by the trial: app: the script app-tool" in lock("app", "--verify", "--allow-unlinked=app").err
+
+
+def test_a_script_that_python_has_broken_is_not_taken_for_an_extra(index, lock):
+    """As sphinx-build of Sphinx 3.5, on Python 3.10."""
+    files = scripts("app-build = app._cli:main") | {"app/_cli.py": "exec('from types import Union')"}
+    index.add(package("base"), app("", files=files, **EXTRA))
+    said = lock("app", "--verify").err
+    assert ("not settled by the trial: app: the script app-build" in said, "verified" in said) == (True, False), said
+
+
+def test_strict_allows_a_stale_module_that_no_release_mends(index, lock):
+    """As a hook of PyInstaller's."""
+    index.add(package("base"), app("", files={"app/hook.py": "import base\nraise RuntimeError('stale')"}))
+    outcome = lock("app", "--verify", "--strict")
+    assert (outcome.code, "not settled by the trial: app: app.hook" in outcome.err) == (0, True), outcome.err
+
+
+@pytest.mark.parametrize(
+    ("printed", "said"),
+    [
+        ("no type 7\nterminate called for 'E'\n  what():  \n", "no type 7 terminate called for 'E'"),
+        (
+            "noise\nterminate called for 'E'\n  what():  \n\nno type 7\n#0\n#1\n#2",
+            "terminate called for 'E' no type 7 #0",
+        ),
+    ],
+)
+def test_an_abort_shows_its_message(index, refused, printed, said):
+    index.add(app(f"import os\nos.write(2, {printed.encode()})\nos.abort()", ()))
+    assert f"after: {said}\n" in refused(1, "app", "--verify")
 
 
 @pytest.mark.parametrize(

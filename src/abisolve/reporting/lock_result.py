@@ -13,6 +13,7 @@ from abisolve.model.request import LockRequest
 from abisolve.model.results import LockedPackage, LockResult, PinChange
 from abisolve.reporting.relock_changes import change_line
 from abisolve.reporting.reports import public_report, summary_lines
+from abisolve.reporting.system_requirements import with_driver_once
 from abisolve.reporting.target_line import chosen_python_lines, target_line
 from abisolve.reporting.target_messages import report_on_targets
 from abisolve.reporting.wordings import worded
@@ -57,7 +58,7 @@ def _summary(locks: Sequence[Lock], paths: Sequence[Path], changes: Iterable[Pin
         lines = [*_fork_lines(locks), *notices, *map(_target_details, locks), *chosen_python_lines(locks[0].target)]
     place = f" in {' and '.join(map(str, paths))}" if paths else ""
     headline = f"locked {counted(count, 'package')} for {subject}{place}"
-    return "\n  ".join([headline, *(change_line(change, names) for change in changes), *lines])
+    return with_driver_once("\n  ".join([headline, *(change_line(change, names) for change in changes), *lines]))
 
 
 def _fork_lines(locks: Sequence[Lock]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """System requirements in words, with the commands that install them."""
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 
@@ -28,6 +29,7 @@ _PRESENT = {
     HostKind.POLICY: "system requirements that most machines meet",
 }
 _COMMANDS = {"apt": "apt-get install -y", "dnf": "dnf install -y", "apk": "apk add", "brew": "brew install"}
+_DRIVER_LINE = re.compile(rf"\n +(a GPU needs {GPU_DRIVER} .*)")
 _LIBRARIES_SHOWN = 3  # the lock's notes and the JSON have them all
 
 
@@ -43,6 +45,12 @@ def system_lines(assessment: Assessment) -> Iterator[str]:
     if present := library_names(need for need in needs if need.present and not is_slim):
         yield f"{_PRESENT[system.kind]}: {some(present, _LIBRARIES_SHOWN)}"
     yield from install_advice(assessment)
+
+
+def with_driver_once(summary: str) -> str:
+    """A summary for several targets, with the line on a GPU's driver at its end, and not under each target."""
+    lines = _DRIVER_LINE.findall(summary)
+    return f"{_DRIVER_LINE.sub('', summary)}\n  {max(lines, key=len)}" if len(lines) > 1 else summary
 
 
 def by_users(needs: Iterable[SystemRequirement]) -> dict[tuple[str, ...], list[str]]:

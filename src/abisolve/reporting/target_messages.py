@@ -9,6 +9,7 @@ from abisolve.files.lockfile.shared_entries import NotToldApart
 from abisolve.model.errors import NoSolutionError, Refusal
 from abisolve.model.results import Report
 from abisolve.model.target import Interpreter, Target
+from abisolve.reporting.system_requirements import with_driver_once
 from abisolve.reporting.target_line import python_and_platform
 from abisolve.solve.strategy_refusals import NoCommonRelease
 from abisolve.util.grouping import grouped
@@ -50,7 +51,7 @@ def report_on_targets(reports: Sequence[tuple[str, Report]]) -> Report:
         system_requirements=placed("system_requirements"),
         doubts=tuple(f"for {name}: {doubt}" for name, report in reports for doubt in report.doubts),
         explanation="\n".join(f"for {name}: {report.explanation}" for name, report in reports if report.explanation),
-        summary="\n".join(f"for {name}: {report.summary}" for name, report in reports),
+        summary=with_driver_once("\n".join(f"for {name}: {report.summary}" for name, report in reports)),
         system_commands=tuple(dict.fromkeys(line for _, report in reports for line in report.system_commands)),
         targets=tuple(name for name, _ in reports),
     )

@@ -61,7 +61,9 @@ def trial_notices(*results: TrialResult) -> list[Remark]:
     """The notices for trials that passed: what each ran, and each failure that is not settled."""
     notices: list[Remark] = []
     for result in results:
-        notices.append(Notice.VERIFIED(count=result.loaded, imports=what_ran(result)))
+        # A script that does not start may be all that the user wants of its package.
+        has_broken_script = any(failure.script and not failure.want for failure in result.unsettled)
+        notices.append(Notice.VERIFIED(count=result.loaded, imports=what_ran(result), in_part=has_broken_script))
         if result.left_out:
             notices.append(Notice.NOT_IMPORTED(items=result.left_out))
         notices += (Notice.PURE_IN_A_TRIAL(release=release) for release in result.pure_wheels)

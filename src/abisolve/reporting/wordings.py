@@ -342,8 +342,9 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
             else "no build of it goes with the rest; to see why, list it under `dependencies`"
         )
     ),
-    Notice.VERIFIED: lambda count, imports: (
-        f"verified: {counted(count, 'shared object')} really loaded; {imports}" if count else f"verified: {imports}"
+    Notice.VERIFIED: lambda count, imports, in_part: (
+        ("the trial passed only in part: " if in_part else "verified: ")
+        + (f"{counted(count, 'shared object')} really loaded; {imports}" if count else imports)
     ),
     Notice.NOT_IMPORTED: lambda items: (
         "not imported, and taken to be optional: "

@@ -202,11 +202,11 @@ class Checker:
                 left_out[name] = "its import uses the network, or changes the environment"
             else:
                 left_out[name] = f"needs {outcome.absent}" if outcome.absent else error_summary(outcome.error)
-        titles = {name: f"the script {script.name}" for name, script in public.scripts.items()}
+        titles = {name: f"the script {script.names[0]}" for name, script in public.scripts.items()}
         return TrialResult(
             failures=tuple(failures.values()),
             libraries=tuple(path for outcome in outcomes for path in (*outcome.mapped, *outcome.opened)),
-            scripts=tuple(public.scripts[name].name for name in passed if name in public.scripts),
+            scripts=tuple(name for entry in passed if entry in public.scripts for name in public.scripts[entry].names),
             modules=sum(name not in public.scripts for name in passed),
             untried_modules=public.count - len(public.modules),
             left_out=tuple((titles.get(name, name), why) for name, why in left_out.items()),

@@ -61,6 +61,7 @@ class ImportOutcome(NamedTuple):
     opened: Sequence[str] = ()  # the libraries that ctypes was asked for, found or not
     module: str | None = None  # the name under which an object was imported, if it was
     was_stopped: bool = False  # it tried something that a survey does not allow
+    is_inexact: bool = False  # a script failed after some of its statements had been passed over
 
 
 def trial_variables() -> dict[str, str]:
@@ -126,7 +127,7 @@ def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seco
             return ImportOutcome(job.package, subject, f"it took more than {seconds} s", want="time")
         crash = _crash(code, has_stack=bool(stack))
         name = crash or f"a call of exit({code})"
-        said = " ".join(printed.strip().splitlines()[-_LAST_LINES:])
+        said = _last_words(printed)
         error = f"the process was ended by {name}" + (said and f", after: {said}")
         want: Want | None = "memory" if code in _OUT_OF_MEMORY else None
         return ImportOutcome(job.package, subject, error, bool(crash), want, frames=stack, imported=list(imported))
@@ -152,6 +153,13 @@ def _outcomes(job: ImportJob, lines: Sequence[str], code: int, output: str, seco
         elif "done" in row:
             return
     yield died(subject or first_subject, code, output)
+
+
+def _last_words(printed: str) -> str:
+    """The end of a process's output. C++ first names an uncaught exception, whose text may be empty or a long stack."""
+    lines = [line for line in map(str.strip, printed.splitlines()) if line not in ("", "what():")]
+    starts = [place for place, line in enumerate(lines[:-1]) if line.startswith("terminate called")]
+    return " ".join(lines[starts[-1] if starts else -_LAST_LINES :][:_LAST_LINES])
 
 
 def _crash(code: int, has_stack: bool) -> str | None:

@@ -8,6 +8,8 @@ Each object is loaded in a separate fork. Only Linux can fork safely after an im
 the first object that it has had to load.
 """
 
+import ast
+import builtins
 import ctypes
 import faulthandler
 import importlib
@@ -18,6 +20,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import groupby
 from types import FunctionType, ModuleType
 from typing import Any
@@ -40,6 +43,8 @@ _NAME_ERRORS = (AttributeError, ModuleNotFoundError, NameError, SyntaxError, Typ
 _REFUSALS = (RuntimeError, ValueError, Exception)  # as code raises them for a version that it does not support
 _FILE_EVENTS = {"open", "os.remove", "os.rename", "shutil.rmtree"}
 _NETWORK_EVENTS = {"socket.connect", "socket.sendto", "webbrowser.open"}
+_CALLS_FOLLOWED = 3  # how deep, from a script's entry point
+_IS_GENERATOR = 0x20  # a flag of a function's code
 _LINES_READ = 3  # the last of a traceback; the very last may be the standard library's
 _NO_DIALOGS = 0x8003  # Windows would wait for a click after a crash, or for a DLL that it cannot load
 
@@ -122,7 +127,114 @@ def _imported(subject: str) -> "dict[str, Any]":
             found = getattr(found, attribute)
     except BaseException as error:
         return _described(error)
+    rehearsal = _Rehearsal()
+    try:
+        rehearsal.start(found if attributes else None, _CALLS_FOLLOWED)
+    except BaseException as error:
+        failure = _described(error)
+        if rehearsal.is_exact or failure["is_about_a_name"]:
+            return {**failure, "is_inexact": not rehearsal.is_exact}
     return {}
+
+
+class _Rehearsal:
+    """The start of a script, without its work.
+
+    Of a function only the imports are run, since many a `main` imports the real program: those that come before its
+    first branch, with those of the functions that it calls. A command of click or typer is asked for its help.
+    """
+
+    def __init__(self) -> None:
+        self.is_exact = True  # no statement has been passed over, so the real script would come as far
+
+    def start(self, program: Any, depth: int) -> None:
+        """Rehearse a call with no arguments."""
+        if type(program) is FunctionType and depth and not program.__code__.co_flags & _IS_GENERATOR:
+            code = program.__code__
+            for node in ast.parse("".join(linecache.getlines(code.co_filename))).body:
+                if isinstance(node, ast.FunctionDef) and node.lineno == code.co_firstlineno:
+                    self._go_through(node.body, _Scope(program, node), depth)
+        elif self.is_exact and _only_prints_its_help(program):
+            sys.argv[1:] = ["--help"]
+            try:
+                with suppress(SystemExit):
+                    program()
+            finally:
+                del sys.argv[1:]
+
+    def _go_through(self, statements: "Iterable[ast.stmt]", scope: "_Scope", depth: int) -> bool:
+        """Rehearse some statements. Say whether the one after them is reached."""
+        for statement in statements:
+            if isinstance(statement, (ast.Import, ast.ImportFrom)) and scope.uses(statement):
+                scope.run(statement)
+            elif isinstance(statement, ast.Try):
+                try:
+                    if not self._go_through(statement.body, scope, depth):
+                        return False
+                except BaseException as error:
+                    if any(scope.catches(handler.type, error) for handler in statement.handlers):
+                        return False
+                    raise
+                self.is_exact &= not (statement.orelse or statement.finalbody)
+            elif isinstance(statement, (ast.Expr, ast.Assign, ast.Return)):
+                self._follow(statement.value, scope, depth)
+                self.is_exact &= not isinstance(statement, ast.Assign)
+                if isinstance(statement, ast.Return):
+                    return False
+            else:
+                return False
+        return True
+
+    def _follow(self, node: "ast.expr | None", scope: "_Scope", depth: int) -> None:
+        """Rehearse the calls of an expression such as `sys.exit(run())`."""
+        if isinstance(node, ast.Call):
+            for argument in node.args:
+                self._follow(argument, scope, depth)
+            self.is_exact &= not (node.args or node.keywords)
+            self.start(scope.value(node.func), depth - 1)
+            self.is_exact = False
+
+
+class _Scope:
+    """The names of a function that is rehearsed."""
+
+    def __init__(self, function: FunctionType, definition: ast.FunctionDef) -> None:
+        self._filename, self._globals = function.__code__.co_filename, function.__globals__
+        self._locals: dict[str, Any] = dict.fromkeys(function.__code__.co_varnames)
+        self._used = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
+
+    def uses(self, statement: "ast.Import | ast.ImportFrom") -> bool:
+        """Whether the function uses what it imports. If not, the import may itself be the program."""
+        return any((name.asname or name.name.partition(".")[0]) in self._used for name in statement.names)
+
+    def run(self, statement: "ast.stmt") -> None:
+        module = ast.parse("")
+        module.body = [statement]
+        exec(compile(module, self._filename, "exec"), self._globals, self._locals)
+
+    def value(self, node: "ast.expr | None") -> Any:
+        """What a plain name stands for, or the attribute of a module. None for any other expression."""
+        if isinstance(node, ast.Attribute):
+            owner = self.value(node.value)
+            return vars(owner).get(node.attr) if type(owner) is ModuleType else None
+        return {**vars(builtins), **self._globals, **self._locals}.get(node.id) if isinstance(node, ast.Name) else None
+
+    def catches(self, kinds: "ast.expr | None", error: BaseException) -> bool:
+        """Whether an `except` clause may catch an error."""
+        if isinstance(kinds, ast.Tuple):
+            return any(self.catches(kind, error) for kind in kinds.elts)
+        kind = self.value(kinds)
+        return not isinstance(kind, type) or isinstance(error, kind)
+
+
+def _only_prints_its_help(program: Any) -> bool:
+    """Whether something is a command of click or typer that does not hand `--help` on to its own code."""
+    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(program).__mro__}
+    if "typer.main.Typer" in kinds:
+        program = sys.modules["typer.main"].get_command(program)
+    elif "click.core.Command" not in kinds:
+        return False
+    return not program.context_settings.get("ignore_unknown_options")
 
 
 def _executed(code: str) -> "dict[str, Any]":

@@ -5,6 +5,7 @@ that has been set up. So a failure counts only if it points to a package that th
 """
 
 import re
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import PathDistribution
@@ -22,6 +23,7 @@ from abisolve.model.requires_dist import requirements_of
 from abisolve.model.trial_results import Failure
 from abisolve.trial.child_process import ImportOutcome
 from abisolve.trial.child_script import ABI_FAULT
+from abisolve.util.grouping import grouped
 
 MAX_DEEP_BYTES = 1 << 20  # of the modules that are not directly in a main one. The shallowest are taken
 _ENTRY_POINT = re.compile(r"\s*([\w.]+)\s*(?::\s*([\w.]+)\s*)?(\[.*\])?\s*")
@@ -41,9 +43,9 @@ _OTHER_SYSTEM = re.compile(r"\b(?:windows|win32|macos|mac os|os ?x|darwin|linux|
 
 
 class Script(NamedTuple):
-    """A console script or a GUI script."""
+    """The console scripts and GUI scripts that share an entry point, as `pip` and `pip3` do."""
 
-    name: str
+    names: tuple[str, ...]  # the one that is named after the package comes first
     is_for_an_extra: bool
 
 
@@ -66,7 +68,10 @@ class PublicModules:
         self._extensions = set(map(module_name, extensions))
         declared = requirements_of(package.metadata, ["", *package.metadata.extras], markers)
         self._optional = {need.name for need in declared}.difference(required)
-        self.scripts = dict(self._scripts())  # by entry point, as in `flask.cli:main`
+        scripts = sorted(self._scripts(), key=lambda script: normal_name(script[1][0]) != package.name)
+        self.scripts = {  # by entry point, as in `flask.cli:main`
+            entry: Script(tuple(name for name, _ in same), same[0][1]) for entry, same in grouped(scripts).items()
+        }
         files, folders = package.file_sizes(), tuple(f"{top_of(name)}/" for name in main)
         paths = (path for path in files if path.startswith(folders) and is_public(path) and not is_test(path))
         # A loose file in a folder with no __init__.py is as often data, or a template, as it is a module.
@@ -77,14 +82,15 @@ class PublicModules:
     def _is_in_a_package(self, path: str) -> bool:
         return path.endswith(".py") and f"{path.rpartition('/')[0]}/__init__.py" in self._package.file_sizes()
 
-    def _scripts(self) -> Iterator[tuple[str, Script]]:
+    def _scripts(self) -> Iterator[tuple[str, tuple[str, bool]]]:
+        """Each script's entry point, with its name and whether it is for an extra."""
         for path in self._package.file_sizes():
             if re.fullmatch(r"[^/]+-info/entry_points\.txt", path):
                 with suppress(OSError, ValueError, TypeError):  # an installer would have made no script of it either
                     for entry in PathDistribution(self._package.place(path).parent).entry_points:
                         match = _ENTRY_POINT.fullmatch(entry.value)
                         if match and entry.group in ("console_scripts", "gui_scripts"):
-                            yield f"{match[1]}:{match[2] or ''}", Script(entry.name, bool(match[3]))
+                            yield f"{match[1]}:{match[2] or ''}", (entry.name, bool(match[3]))
 
     def _chosen(self, paths: Mapping[str, str], main: Sequence[str]) -> Iterator[str]:
         """The modules next to the top, the extension modules, and as many others as are quick to import."""
@@ -106,19 +112,22 @@ class PublicModules:
         """A failure as it counts, or None if it is no fault of the lock. `used` are the packages that the code uses."""
         script, package = self.scripts.get(failure.subject), self._package.name
         # A package is of no use without the program that it is named after.
-        is_vital = script is not None and not script.is_for_an_extra and normal_name(script.name) == package
-        failure = failure._replace(is_side_module=not is_vital, script=script.name if script else "")
+        is_vital = script is not None and not script.is_for_an_extra and normal_name(script.names[0]) == package
+        failure = failure._replace(is_side_module=outcome.is_inexact or not is_vital)
+        failure = failure._replace(script=script.names[0] if script else "")
         if not all(name == package or name in self._required for name in (*failure.traceback, *failure.named[:1])):
             return None
         if failure.absent:
-            return self._for_an_absent_module(failure, failure.absent)
+            return self._for_an_absent_module(failure, failure.absent, is_vital)
         others = set(self._required) - {package}
         is_blamed = not others.isdisjoint([*failure.named, *failure.traceback[:1]])
         if not (is_blamed or outcome.named or _WITHOUT_AN_EXTRA.match(failure.error)):
             failure = failure._replace(named=(*failure.named, *(name for name in used if name in others)))
         is_suspected = is_blamed or not others.isdisjoint(failure.named)
         if script and not script.is_for_an_extra and (is_blamed or not _OTHER_SYSTEM.search(failure.error)):
-            may_lack_an_extra = self._optional and not (is_suspected or failure.is_abi)
+            # No extra brings back a name that Python itself has dropped.
+            is_pythons = any(name.partition(".")[0] in sys.stdlib_module_names for name in outcome.named)
+            may_lack_an_extra = self._optional and not (is_suspected or failure.is_abi or is_pythons)
             if may_lack_an_extra and _WITHOUT_AN_EXTRA.match(failure.error):
                 return None
             is_open = may_lack_an_extra or (not outcome.is_plain and _NOT_SET_UP.match(failure.error))
@@ -130,7 +139,7 @@ class PublicModules:
             return None
         return failure._replace(is_vague=not (is_blamed and outcome.is_about_a_name) or bool(outcome.absent))
 
-    def _for_an_absent_module(self, failure: Failure, module: str) -> Failure | None:
+    def _for_an_absent_module(self, failure: Failure, module: str, is_vital: bool) -> Failure | None:
         """The failure, if a module that no package has should be there, and is not one for the user to add."""
         script, project = self.scripts.get(failure.subject), MODULE_PROJECTS.get(module)
         if project in self._required:  # as setuptools, which has dropped pkg_resources
@@ -142,7 +151,8 @@ class PublicModules:
         # Nobody compiles a module for a package that it merely supports.
         if (project and (is_script or failure.subject in self._extensions)) or (is_script and dropped_in(module)):
             return failure
-        if failure.is_side_module:
+        if not is_vital:
             return None
         # One of its extras may have the module under another name.
-        return failure._replace(is_side_module=True, is_vague=True) if self._optional else failure
+        is_open = self._optional or failure.is_side_module
+        return failure._replace(is_side_module=True, is_vague=True) if is_open else failure

@@ -92,7 +92,7 @@ class _Search:
             self._waiting = {failure.where for failure in failures if failure not in chosen}
             self._to_mend += chosen
             state, self._tried = state._replace(failures=chosen), []
-            may_stay = chosen[0].is_side_module and not self._strict
+            may_stay = self._may_stay(chosen[0])
             is_worth_it = not may_stay or self._spent_in_vain < _MAX_IN_VAIN
             left = self._trials_left
             if is_worth_it and (mended := self._search(state, {chosen[0].signature})):
@@ -104,11 +104,15 @@ class _Search:
             else:
                 raise self._no_working_versions(state)
 
+    def _may_stay(self, failure: Failure) -> bool:
+        """Whether a failure that nothing mends still allows a lock. Sound packages have stale public modules."""
+        return failure.is_side_module and (not self._strict or (failure.is_vague and not failure.script))
+
     def _to_mend_now(self, failures: Sequence[Failure]) -> list[Failure]:
         """All the failures that must be mended or, if there is none, one of a side module and those like it."""
         first = failures[0]
-        if self._strict or not first.is_side_module:
-            return [failure for failure in failures if self._strict or not failure.is_side_module]
+        if needed := [failure for failure in failures if not self._may_stay(failure)]:
+            return needed
         if first.is_object:
             return [failure for failure in failures if failure.is_object and failure.package == first.package]
         return [failure for failure in failures if failure.fingerprint == first.fingerprint]
@@ -137,7 +141,7 @@ class _Search:
     def _passed(self, state: _State, result: TrialResult) -> Passed:
         """The end of the search, unless a failure that no version causes is the smoke line's, or `--strict` is on."""
         files, counted = state.solved.files, [failure for failure in result.unsettled if not self._is_allowed(failure)]
-        if forbidden := [failure for failure in counted if failure.subject == SMOKE or self._strict]:
+        if forbidden := [one for one in counted if one.subject == SMOKE or (self._strict and not self._may_stay(one))]:
             raise Unsettled(forbidden, files)
         moved = {name: hold for name, hold in state.holds.items() if name in files and files[name] != hold.cause.file}
         pure = tuple(str(files[name]) for name, hold in moved.items() if is_fallback(files[name], hold.cause.file))

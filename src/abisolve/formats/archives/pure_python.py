@@ -25,7 +25,12 @@ _BUILDS_NATIVE_CODE = re.compile(
     rb"|is.pure|pure_python|infer_tag|urlopen|urlretrieve|requests\.get|\"pip\"|'pip'"
 )
 # The words with which a setup.py goes on without its extensions if they do not compile, as MarkupSafe's does.
-_COMPILES_IF_IT_CAN = re.compile(rb"CCompilerError|\boptional\s*=\s*(True|not )")
+_COMPILES_IF_IT_CAN = re.compile(
+    rb"CCompilerError|\boptional\s*=\s*(?:True|not )|"
+    # Or it catches whatever the compiler raises, and raises nothing, as Tornado's does.
+    rb"\.build_extensions?\(.*\)\s*\n([ \t]+)except(?: Exception(?: as \w+)?)?:\s*?\n"
+    rb"(?!(?:\1[ \t].*\n|\s*?\n)*?\s*(?:raise|sys\.exit)\b)"
+)
 
 
 def needs_compiler(source: ByteSource, filename: str) -> bool:
