@@ -7,12 +7,21 @@ from pathlib import Path
 
 import pytest
 
+from abisolve.operations import newest_python
 from kit.native import module
 from kit.wheels import addon, buildable, metadata, sdist, tree, wheel
 
 LINUX = f"manylinux_2_17_{platform.machine()}"
 HERE = sys.version_info.minor
 AUTO = "--python-version", "auto"
+GOES_ON = """
+class Build(build_ext):
+    def run(self):
+        try:
+            build_ext.run(self)
+        except Exception as error:
+            print(error)
+"""
 
 
 def wheels(name, version, minors, requires=(), system=LINUX, **page):
@@ -86,11 +95,25 @@ def test_another_tools_lock_is_told_how_to_move(old, lock):
         ("lib==1.0", "win_amd64", {"ext.c": ""}),  # every Linux compiles it
         ("lib==1.0", LINUX, {"setup.py": "setup()"}),
         ("lib==1.0", LINUX, {"ext.c": "", "setup.py": "setup(ext_modules=[Extension('e', optional=True)])"}),
+        ("lib==1.0", LINUX, {"ext.c": "", "setup.py": GOES_ON}),
     ],
 )
 def test_an_sdist_that_pip_would_install_is_still_locked(index, lock, line, system, files):
     index.add(*wheels("lib", "1.0", [9], system=system), stated_sdist("lib", "1.0", files))
     assert lock(line).pins == {"lib": "1.0"}
+
+
+def test_a_setup_py_that_raises_the_compilers_error_again_needs_a_compiler(index, refused):
+    index.add(
+        *wheels("lib", "1.0", [9]), stated_sdist("lib", "1.0", {"ext.c": "", "setup.py": f"{GOES_ON}{'raise':>17}"})
+    )
+    assert "it has wheels for 3.9" in refused(1, "lib==1.0")
+
+
+def test_auto_takes_a_python_of_this_machine_for_a_trial(index, lock, monkeypatch):
+    monkeypatch.setattr(newest_python, "installed_pythons", lambda: [(HERE, sys.executable)])
+    index.add(*wheels("lib", "1.0", [HERE, HERE + 1]))
+    assert python_of(lock("lib", *AUTO, "--verify")) == f"3.{HERE}"
 
 
 def test_a_failed_build_names_the_pythons_that_need_none(index, refused):

@@ -112,6 +112,7 @@ def test_a_script_that_python_has_broken_is_not_taken_for_an_extra(index, lock):
     index.add(package("base"), app("", files=files, **EXTRA))
     said = lock("app", "--verify").err
     assert ("not settled by the trial: app: the script app-build" in said, "verified" in said) == (True, False), said
+    assert "it works" not in said
 
 
 def test_strict_allows_a_stale_module_that_no_release_mends(index, lock):

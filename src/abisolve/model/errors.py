@@ -78,6 +78,10 @@ class NoSolutionError(AbisolveError):
         self.gave_up = gave_up
 
 
+class FailedTrialError(NoSolutionError):
+    """There is a solution, and it fails when it is installed and run."""
+
+
 class NoWheelsError(NoSolutionError):
     """Some releases that the request needs have wheels only for other versions of Python."""
 

@@ -94,9 +94,9 @@ def with_newest_python(
             verdicts.append(verdict)
             problems = [*(f"no wheel of {release}" for release in verdict.missing), verdict.failure, *verdict.in_code]
             _log.info("Python 3.%d: %s", minor, "; ".join(filter(None, problems)) or "all has wheels")
-            # Wheels for any Python say nothing for the newest, so one that is at hand is better.
+            # Wheels for any Python say nothing for the newest, so one that is at hand is better. A trial needs one.
             is_indifferent = not (verdict.is_tied or any(any(other.flaws) for other in verdicts))
-            if not any(verdict.flaws) and (minor in installed or not is_indifferent):
+            if not any(verdict.flaws) and (minor in installed or not (is_indifferent or request.verify)):
                 break
     # If all fail, the lock itself will say why, and does so best for a Python that the user has.
     best = min(verdicts, key=lambda one: (one.flaws, one.minor not in installed and not (one.missing or one.in_code)))

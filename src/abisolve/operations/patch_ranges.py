@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from abisolve.model.errors import NoSolutionError, NoWheelsError
+from abisolve.model.errors import FailedTrialError, NoSolutionError, NoWheelsError
 from abisolve.model.lock import Lock
 from abisolve.model.open_markers import (
     Condition,
@@ -48,7 +48,7 @@ def by_patch_ranges(read: Sequence[TargetInputs], solve: Callable[[Sequence[Targ
             solved[patches] = solve(read if is_whole else [_narrowed(one, patches) for one in read])
             patches = range(patches.stop, _END)
         except NoSolutionError as error:
-            if not pythons or error.faults or error.gave_up or isinstance(error, NoWheelsError):
+            if not pythons or error.faults or error.gave_up or isinstance(error, NoWheelsError | FailedTrialError):
                 raise
             if len(patches) == 1 or fails(patches[:1]):
                 error.add_note(every_patch_note(pythons[0]))

@@ -45,6 +45,7 @@ def verify(
 
     with open_targets([inherited], progress) as (session, [(sources, target)]):
         refuse_other_machine(target.interpreter, headers, request.lock)
+        checks = checks.with_code(target.code)
         if request.lock is None:
             return _compared([_try_installed(str(request.settings.python), session, sources, target, checks)])
         refuse_other_system(target)

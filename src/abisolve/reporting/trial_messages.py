@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from abisolve.model.errors import NoSolutionError, Refusal
+from abisolve.model.errors import FailedTrialError, NoSolutionError, Refusal
 from abisolve.model.package_file import PackageFile
 from abisolve.model.query_results import Difference
 from abisolve.model.remarks import Notice, Remark
@@ -13,6 +13,7 @@ from abisolve.model.results import LinkFault
 from abisolve.model.trial_results import SMOKE, Failure, NoWorkingVersions, TrialResult, Unsettled
 from abisolve.reporting.fault_messages import published
 from abisolve.reporting.no_solution import versions_of
+from abisolve.util.grouping import grouped
 from abisolve.util.words import counted, listed, printable, some
 
 _WANTS = {
@@ -67,9 +68,12 @@ def trial_notices(*results: TrialResult) -> list[Remark]:
         if result.left_out:
             notices.append(Notice.NOT_IMPORTED(items=result.left_out))
         notices += (Notice.PURE_IN_A_TRIAL(release=release) for release in result.pure_wheels)
-        for failure in result.unsettled:
-            error = with_want(_after_imports(failure) + _short(failure), failure.want)
-            notices.append(Notice.UNSETTLED(package=failure.package, subject=_title(failure), error=error))
+        errors = (
+            ((failure.package, with_want(_after_imports(failure) + _short(failure), failure.want)), _title(failure))
+            for failure in result.unsettled
+        )
+        for (package, error), titles in grouped(errors).items():
+            notices.append(Notice.UNSETTLED(package=package, subject=some(titles, _NAMES_SHOWN), error=error))
     return notices
 
 
@@ -93,7 +97,7 @@ def _unsettled(refusal: Unsettled) -> NoSolutionError:
     failures, files = refusal.failures, refusal.files
     is_smoke = any(failure.subject == SMOKE for failure in failures)
     headline = "the lock fails in a trial" if is_smoke else "--strict forbids what a trial has not settled"
-    return NoSolutionError("\n  ".join([headline, *_failure_lines(failures, files)]), faults=_faults(failures, files))
+    return FailedTrialError("\n  ".join([headline, *_failure_lines(failures, files)]), faults=_faults(failures, files))
 
 
 def _no_working_versions(refusal: NoWorkingVersions) -> NoSolutionError:
@@ -106,10 +110,12 @@ def _no_working_versions(refusal: NoWorkingVersions) -> NoSolutionError:
         lines.append(f"if you never run that script, give --allow-unlinked {failures[0].package}")
     if failures[0].absent:
         lines.append(f"no package in the lock has {failures[0].absent}; add the project that does to the requirements")
+        if not failures[0].traceback:
+            lines.append("a module of your own is found only if --code names its file or its folder")
     for name in dict.fromkeys(file.name for file in refusal.tried):
         lines.append(f"tried {versions_of(file for file in refusal.tried if file.name == name)}")
     lines += [f"{place} keeps {wanted.name} to {wanted.specifier}" for place, wanted in refusal.user_limits]
-    return NoSolutionError("\n  ".join(lines), faults=_faults(failures, files), gave_up=bool(limit))
+    return FailedTrialError("\n  ".join(lines), faults=_faults(failures, files), gave_up=bool(limit))
 
 
 def _failure_lines(failures: Sequence[Failure], files: Mapping[str, PackageFile]) -> Iterator[str]:

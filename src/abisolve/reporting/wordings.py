@@ -387,7 +387,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     AutoOrigin.NEWEST_WITH_WHEELS: lambda releases: f"the newest that has wheels of {some(releases, 3)}",
     AutoOrigin.NEWEST_WORKING: lambda minor, why: f"the newest that works, since on 3.{minor} {why}",
     AutoOrigin.NEWEST_ALLOWED: lambda path: "the newest that " + (f"{path} allows" if path else "abisolve knows"),
-    AutoOrigin.NEWEST_INSTALLED: "the newest on this machine, since none of the wheels is tied to one version".format,
+    AutoOrigin.NEWEST_INSTALLED: "the newest on this machine that serves the request".format,
     AutoOrigin.MOST_WHEELS: lambda releases: f"which lacks wheels of {some(releases, 3)}; no Python has them all",
     AutoOrigin.STILL_AUTO: "as --python-version auto chose it for {lock}; -U chooses again".format,
     AutoOrigin.NOT_INSTALLED: "no such Python was found on this machine".format,

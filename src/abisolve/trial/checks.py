@@ -18,6 +18,7 @@ from abisolve.model.filenames import CONDA_PREFIX, normal_name
 from abisolve.model.lock import Asked
 from abisolve.model.object_names import basename, is_named
 from abisolve.model.trial_results import SMOKE, Failure, TrialResult, error_summary
+from abisolve.model.user_code import UserCode
 from abisolve.packages.session import Session
 from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.solve.linking.dependencies import certain_requires, top_level
@@ -49,6 +50,8 @@ class Checks(NamedTuple):
     modules: tuple[str, ...] | None = None  # if set, no other public modules and entry points are tried
     extras: tuple[tuple[str, str], ...] = ()  # each a requested package, and an extra of it
     with_top_level: bool = False  # whether the packages that no other requires count as requested
+    own_folders: tuple[str, ...] = ()  # where the smoke line finds the modules of `--code`
+    own_digest: str = ""  # of those modules, since a cached result rests on them
 
     @classmethod
     def of_request(cls, solved: Solved, smoke: str | None) -> Self:
@@ -58,7 +61,16 @@ class Checks(NamedTuple):
         if solved.conda and (file := solved.inputs.environment_file):
             names = (solved.conda.prefix.names.get(spec.name) for spec in file.specs)
             asked += [Asked("", name) for name in names if name and name not in INSTALLERS]
-        return cls(smoke=smoke).asking(asked)
+        return cls(smoke=smoke).asking(asked).with_code(solved.target.code)
+
+    def with_code(self, code: UserCode) -> Self:
+        """The same checks, with a smoke line that can import the user's own modules."""
+        if not (self.smoke and code):
+            return self
+        paths = (Path(path).absolute() for path in code.sources if path not in code.auxiliary)
+        roots = {next((at for at in path.parents if not (at / "__init__.py").exists()), path.parent) for path in paths}
+        folders = sorted(map(str, roots | {Path.cwd()}), key=lambda folder: (len(folder), folder))
+        return self._replace(own_folders=tuple(folders), own_digest=code.digest)
 
     def asking(self, asked: Iterable[Asked]) -> Self:
         """The same checks, with those packages as the requested ones that the user has asked for."""
@@ -248,7 +260,7 @@ class Checker:
                 if job.modules or job.objects:
                     yield job
         if checks.smoke and (checks.only is None or "" in checks.only):
-            yield ImportJob("", code=checks.smoke)
+            yield ImportJob("", code=checks.smoke, folders=checks.own_folders)
 
     def _job(self, name: str, with_objects: bool) -> ImportJob:
         environment, package = self._environment, self._installed.on_disk[name]

@@ -35,6 +35,7 @@ class ImportJob(NamedTuple):
     named: Mapping[str, str] = {}  # the libraries that its code names, by their file names
     libraries: Mapping[str, str] = {}  # those of the whole environment
     code: str | None = None
+    folders: Sequence[str] = ()  # where that code finds the user's modules
     # Of modules that nobody named. They may not use the network or change the environment, and those below one that
     # fails are passed over.
     is_survey: bool = False

@@ -423,6 +423,8 @@ def main(job: "dict[str, Any]", results: Any) -> None:
             failed += (f"{name}.",) if failure else ()
     if job["code"] is not None:
         _limit_time(job["seconds"])
+        sys.path += job["folders"]  # last, since a project's built wheel serves better than its sources
+        sys.dont_write_bytecode |= bool(job["folders"])
         tell(started=job["subject"])
         tell(ended=job["subject"], **_executed(job["code"]), mapped=_mapped())
     _limit_time(0)

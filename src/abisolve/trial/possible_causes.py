@@ -1,5 +1,7 @@
 """The packages that may have caused a failure, and the holds on their versions to try, likeliest first."""
 
+import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -20,6 +22,8 @@ from abisolve.solve.solver import Solved
 from abisolve.trial.clues import Clue, find_clue, question_for
 from abisolve.util.graphs import reachable
 
+# distutils is left out, since setuptools replaces it.
+_SOURCE_OF_A_NAME = re.compile(r"ImportError: cannot import name '\w+' from '(?!distutils)(\w+)")
 _MAX_CAUSES = 4  # how many packages are tried one by one
 _MAX_FOR_A_SIDE_MODULE = 4  # changes that are tried; half as many if its error points to no other package
 _MAX_STEPS_BACK = 3  # how often the failing package itself goes back, each time twice as far
@@ -235,8 +239,11 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     traceback = [name for name in frames if name in files]
     direct = [name for user in traceback for name in requires[user]]
     pool = [*by_upload(direct), *requested, *by_upload(reachable(traceback or requested, requires))]
+    source = _SOURCE_OF_A_NAME.search(failure.error)
     if failure.absent:
         names = [*pool, *traceback]
+    elif source and source[1] in sys.stdlib_module_names and not failure.named:
+        names = traceback  # Python lacks the name, so only code that does not ask for it will do
     elif failure.named or failure.traceback or not failure.error.startswith("NameError"):
         names = [*failure.named, *traceback[:1], *failure.linked, *(name for name, *_ in failure.definitions)]
         innermost = by_upload(name for user in traceback[:1] for name in requires[user])

@@ -127,7 +127,8 @@ class _Search:
             inner = (name for failure in failures for name in failure.traceback[:1])
             checks = first._replace(only=unique([*(first.only or ()), *inner]))
         result = self._run_checks(solved, checks)
-        self._tell(solved, checks, len(solved.files), self._mendable(result))
+        given_up = [failure for failure in result.unsettled if failure.where in self._given_up]
+        self._tell(solved, checks, len(solved.files), self._mendable(result) or given_up)
         return result
 
     def _tell(

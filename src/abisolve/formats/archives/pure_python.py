@@ -28,8 +28,9 @@ _BUILDS_NATIVE_CODE = re.compile(
 _COMPILES_IF_IT_CAN = re.compile(
     rb"CCompilerError|\boptional\s*=\s*(?:True|not )|"
     # Or it catches whatever the compiler raises, and raises nothing, as Tornado's does.
-    rb"\.build_extensions?\(.*\)\s*\n([ \t]+)except(?: Exception(?: as \w+)?)?:\s*?\n"
-    rb"(?!(?:\1[ \t].*\n|\s*?\n)*?\s*(?:raise|sys\.exit)\b)"
+    rb"(?:\.build_extensions?|build_ext\.run|super\(\)\.run)\(.*\)"
+    rb"\s*\n([ \t]+)except(?: Exception(?: as \w+)?)?:\s*?\n"
+    rb"(?!(?:\1[ \t]+\S.*\n|[ \t\r]*\n)*?[ \t]*(?:raise|sys\.exit)\b)"
 )
 
 
