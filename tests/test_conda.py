@@ -54,6 +54,13 @@ def test_a_conda_package_meets_a_pip_requirement_and_moves_a_wheel(channel, inde
     assert loads(channel, outcome, "core", "addon") is None
 
 
+def test_an_upgrade_that_moves_nothing_names_the_holder(solve):
+    solve("pycore=1")
+    said = solve("pycore=1", "", "-P", "pycore", "-P", "libcore", "-P", "python").err
+    assert "is held by environment.yml:2, which requires pycore=1" in said
+    assert "libcore 1.0 is held by pycore 1.0, which requires libcore" in said
+
+
 def test_a_wheel_moves_a_conda_package(channel, index, solve):
     index.add(addon("1.0", "core_a"))
     outcome = solve("pycore", "addon")

@@ -75,7 +75,7 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
         "queue": "import base\nredis = None\nclass Client(redis.Redis): pass",
         "leaves": "import os\nos._exit(3)",
         "_launch": "def main():\n    import app.daemon\ndef late():\n    from . import cli\n    cli.main()",
-        "_guarded": "def main():\n    try:\n        from base import gone\n        gone()\n    except ImportError: pass",
+        "_guarded": "def main():\n    try:\n        from base import no\n        no()\n    except ImportError: pass",
         "one": "import app\napp.has_one = True",
         "two": "import app, base\nif hasattr(app, 'has_one'): base.triu",
     }

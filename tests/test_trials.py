@@ -292,6 +292,13 @@ def test_the_smoke_line_imports_the_users_code(index, lock, refused, tmp_path):
     assert not (tmp_path / "__pycache__").exists()
 
 
+def test_the_error_that_a_lazy_module_hides_is_shown(index, lock):
+    lazy = "def __getattr__(name):\n    if name != 'App': raise AttributeError(name)\n    import app._real"
+    index.add(*history("base", 2, 1), app(lazy, files={"app/_real.py": "import base\ngetattr(base, 'tri' + 'u')"}))
+    outcome = lock("app", "--verify-with", "from app import App")
+    assert (outcome.pins["base"], "has no attribute 'triu'" in outcome.err) == ("1.0", True), outcome.err
+
+
 def test_a_file_that_two_packages_share_survives_a_change(index, lock):
     index.add(package("base", "1.0", before=OLD_NAME, upload_time=day(1)))
     index.add(package("base", "2.0", files={"shared.py": ""}, upload_time=day(9)))

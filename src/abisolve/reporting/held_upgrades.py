@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from abisolve.model.filenames import normal_name
+from abisolve.files.inputs.environment_yml import CondaSpec
+from abisolve.model.filenames import normal_name, parse_version
 from abisolve.model.lock import Lock, LockEntry, NoteKind
 from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Ignored, Notice, Remark
@@ -29,7 +30,7 @@ def held_upgrades(lock: Lock, solved: Solved) -> Iterator[Remark]:
         if holder := _holder(entry, solved):
             yield Ignored.HELD(file=file, holder=holder)
         else:
-            yield Notice.ALREADY_NEWEST(file=file, is_conda=file.is_conda)
+            yield Notice.ALREADY_NEWEST(file=file)
 
 
 def _holder(entry: LockEntry, solved: Solved) -> str | None:
@@ -38,8 +39,10 @@ def _holder(entry: LockEntry, solved: Solved) -> str | None:
     for note in entry.notes:
         if note.kind in (NoteKind.HELD, NoteKind.HELD_ON_A_GUESS):
             return f"{note.subject}: {note.text}"
-    if file.is_conda or not (file.source or file.is_installed):
-        return None if file.is_conda else f"{entry.place or 'a requirement'}, which names its path or URL"
+    if file.is_conda:
+        return _conda_holder(file, solved)
+    if not (file.source or file.is_installed):
+        return f"{entry.place or 'a requirement'}, which names its path or URL"
     if any(note.kind is NoteKind.SHARED for note in entry.notes):
         return "the other targets, with which it has to agree"
     if not (listed_newer := _newer(file, solved)):
@@ -52,6 +55,23 @@ def _holder(entry: LockEntry, solved: Solved) -> str | None:
         user = next((other for other in solved.files.values() if str(other) == values["by"]), None)
         return f"{values['by']}, which requires {values['requirement']}" + (_way_past(user, solved) if user else "")
     return _found_by_solving(file, solved)
+
+
+def _conda_holder(file: PackageFile, solved: Solved) -> str | None:
+    """The line of the environment file, or else the conda package, that admits none of the newer releases."""
+    conda, stated = solved.conda, solved.inputs.environment_file
+    assert conda is not None
+    assert stated is not None
+    releases = conda.releases(file.name, (), solved.repository.sources.exclude_newer)
+    if not any(other.version > file.version for other in releases):
+        return None
+    needs = (CondaSpec(text, f"{record.name} {record.version}") for record in conda.records for text in record.depends)
+    for spec in (*stated.specs, *stated.constraints, *needs):
+        if spec.name == conda.prefix.conda_names[file.name]:
+            versions = (parse_version(record.version) for record in conda.channels.matching(spec))
+            if not any(version > file.version for version in versions if version):
+                return f"{spec.place}, which requires {spec.text}"
+    return "the rest of the lock, which its newer releases do not go with"
 
 
 def _newer(file: PackageFile, solved: Solved) -> list[Version]:

@@ -402,9 +402,7 @@ WORDINGS: dict[RemarkKind, Callable[..., str]] = {
     Notice.LONE_WHEELS: lambda names, lock: (
         f"{lock} has only prebuilt wheels of {listed(names)}, so it cannot be installed on other systems or Pythons"
     ),
-    Notice.ALREADY_NEWEST: lambda file, is_conda: (
-        f"not upgraded: {file} is the newest" + " that conda's other packages and the request allow" * is_conda
-    ),
+    Notice.ALREADY_NEWEST: "not upgraded: {file} is the newest".format,
     Notice.NOT_COMPARED: "{manager} was not run, so the lock was not compared with {manifest}".format,
     Notice.KEPT_OPTIONS: lambda manager, options: (
         f"kept from the lock: {' '.join(options)}, which {manager}'s settings do not have; `{manager} lock` drops that"

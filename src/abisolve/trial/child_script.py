@@ -39,6 +39,7 @@ ABI_FAULT = re.compile(
     r"binary incompatibility|_ARRAY_API|multiarray failed to import|compiled with different CUDA|"
     r"operator \S+ does not exist|does not export expected C |compiled against (?:ABI|API) version"
 )
+_NOT_IMPORTED = re.compile(r"ImportError: cannot import name '(\w+)' from '([\w.]+)'")
 _NAME_ERRORS = (AttributeError, ModuleNotFoundError, NameError, SyntaxError, TypeError)
 _REFUSALS = (RuntimeError, ValueError, Exception)  # as code raises them for a version that it does not support
 _FILE_EVENTS = {"open", "os.remove", "os.rename", "shutil.rmtree"}
@@ -80,9 +81,28 @@ def _home(value: Any) -> object:
         return None
 
 
+def _uncovered(error: BaseException) -> BaseException:
+    """The AttributeError that `cannot import name` hides, if a lazy module such as celery met it on the way there."""
+    match = _NOT_IMPORTED.match(_text(error))
+    if match and match[2] in sys.modules:
+        try:
+            getattr(sys.modules[match[2]], match[1])
+        except BaseException as hidden:
+            if isinstance(hidden, AttributeError) and match[1] not in _text(hidden) and _has_frames(hidden):
+                return hidden
+    return error
+
+
+def _has_frames(error: BaseException) -> bool:
+    """Whether an error has passed through more than a `__getattr__`."""
+    step = error.__traceback__
+    return bool(step and step.tb_next and step.tb_next.tb_next)
+
+
 def _described(outermost: BaseException) -> "dict[str, Any]":
     """An exception as the fields of an outcome. Its text is the loader's innermost error, or else the outermost."""
     chain: list[BaseException] = []
+    outermost = _uncovered(outermost)
     error: BaseException | None = outermost
     while error is not None and len(chain) < 20:
         chain.append(error)
