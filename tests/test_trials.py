@@ -282,13 +282,14 @@ def test_the_smoke_line(index, lock, refused, abisolve):
     assert [(one.version, one.moved_from) for one in result.packages] == [("4.0", "5.0")]
 
 
-def test_the_smoke_line_imports_the_users_code(index, lock, refused, tmp_path):
+def test_the_smoke_line_imports_the_users_code(index, lock, refused, abisolve, tmp_path):
     index.add(*history("base", 2, 1))
     (tmp_path / "train.py").write_text("import base\ndef run(): getattr(base, 'tri' + 'u')")
     options = "--verify-with", "import train; train.run()", "--python-version", f"3.{sys.version_info.minor}"
     error = refused(1, "base", *options)
     assert ("only if --code names" in error, error.count("trial of"), "patch release" in error) == (True, 1, False)
     assert lock("base", *options, "--code", ".").pins == {"base": "1.0"}
+    assert abisolve("verify", "requirements.txt", *options[:2]).code == 0
     assert not (tmp_path / "__pycache__").exists()
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from abisolve.files.lockfile.header import read_headers
@@ -21,6 +22,7 @@ from abisolve.solve.checking.installed_environment import InstalledEnvironment
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, find_pinned, read_subject
 from abisolve.targets.environment_folders import locate
 from abisolve.targets.installed_pythons import find_python
+from abisolve.targets.locked_code import with_locked_code
 from abisolve.targets.target_lists import inherit, refuse_other_machine, refuse_several
 from abisolve.trial.checks import SECONDS_PER_LOAD, Checker, Checks
 from abisolve.trial.runner import TrialRunner, refuse_other_system
@@ -42,8 +44,11 @@ def verify(
     headers = read_headers(text, request.lock)
     # Of several targets, only the one that this machine is can be run.
     inherited = inherit(request.settings, headers[0] if len(headers) == 1 else None, request.lock, is_rewritten=False)
+    wanted = [inherited]
+    with suppress(InputError):  # a lock may have come here without its code
+        wanted = with_locked_code(wanted, headers, request.lock) if smoke else wanted
 
-    with open_targets([inherited], progress) as (session, [(sources, target)]):
+    with open_targets(wanted, progress) as (session, [(sources, target)]):
         refuse_other_machine(target.interpreter, headers, request.lock)
         checks = checks.with_code(target.code)
         if request.lock is None:
