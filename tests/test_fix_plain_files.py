@@ -12,7 +12,7 @@ from kit import real
 from kit.channels import Channel, isolate, project, split_core
 from kit.managers import VERSION, bounds, judged
 from kit.native import module
-from kit.wheels import addon, core, tree, wheel
+from kit.wheels import addon, buildable, core, tree, wheel
 
 REQUIREMENTS = Path("requirements.txt")
 ENVIRONMENT = Path("environment.yml")
@@ -150,6 +150,15 @@ def test_a_compiled_file_keeps_its_form(fix, cores, has_input):
     else:
         assert REQUIREMENTS.read_text().startswith(start + entry(new, "addon") + lint + "# core<4  # abisolve(")
     assert imports("import addon", cores)
+
+
+def test_a_folder_is_built_once_and_one_that_a_compiled_file_lacks_is_told(fix):
+    tree("lib", buildable("lib", ["addon==1.0"]))
+    tree(".", {"requirements.txt": "lint==1.0\n", "requirements.in": "lint\n-e ./lib\n"})
+    assert "requirements.txt is out of date" in fix().json["summary"]
+    REQUIREMENTS.write_text("-e ./lib\n")
+    outcome = fix()
+    assert (bounds(outcome), outcome.err.count("this runs its code")) == ({"core<4": "added"}, 1)
 
 
 def test_abisolves_own_lock_is_mended_through_its_input(fix, lock, abisolve):

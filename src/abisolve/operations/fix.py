@@ -7,17 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from abisolve.data.project_names import INSTALLERS
 from abisolve.files.lockfile.header import target_name
 from abisolve.managers.base import Manager
 from abisolve.managers.discovery import find_manager
 from abisolve.managers.plain.base import PlainManager
 from abisolve.model.bounds import Bound, Changes, NotMoved
 from abisolve.model.errors import AbisolveError, InputError, NoWheelsError, Refusal
-from abisolve.model.filenames import CONDA_PREFIX
 from abisolve.model.fix_request import FixRequest, FixResult
 from abisolve.model.locked_releases import ReleaseChange, moves_between
-from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Notice, Origin, Remark
 from abisolve.model.request import Settings, check_smoke
 from abisolve.model.results import ProgressCallback, Report
@@ -96,8 +93,7 @@ def fix(request: FixRequest, progress: ProgressCallback | None = None) -> FixRes
         is_done = not request.dry_run
         changes = [*change_lines(outcome.changes, is_done=is_done), *fix_messages.moved_lines(outcome.moves)]
         summary = [fix_messages.fix_summary(manager.lock, manager.manifest, report, outcome.is_changed, is_done)]
-        files = (file for locked in projects[0].environments for file in locked.pinned.files.values())
-        if report.ok and not request.verify and any(map(_is_python_from_conda, files)):
+        if report.ok and not request.verify and any(locked.has_conda_code for locked in projects[0].environments):
             summary.append(f"  {fix_messages.unread_conda_code(str(request.path), request.settings)}")
         if request.sync and report.ok:
             with _noting([*changes, fix_messages.not_synced_note(manager.lock, manager.install_command)]):
@@ -130,10 +126,6 @@ def _projects(
         else:
             projects.append(Project(manager, *parts))
     return projects
-
-
-def _is_python_from_conda(file: PackageFile) -> bool:
-    return file.is_conda and not file.name.startswith(CONDA_PREFIX) and file.name not in INSTALLERS
 
 
 def _mend(projects: Sequence[Project], request: FixRequest, stored: Sequence[Bound]) -> _Outcome:

@@ -84,7 +84,7 @@ def _install(
     except NoSolutionError as error:
         del error.__notes__[-1]  # it names the target, as `fix` will
         if isinstance(refusal := error.__context__, NeedsPermission):
-            pins = [str(line.requirement) for line in prepared.given.requirements]
+            pins = [str(line.requirement) for line in prepared.given.requirements if not line.requirement.url]
             words = ["abisolve", "install", *(["-r", str(manager.lock)] if isinstance(manager, PlainManager) else pins)]
             words += [f"--python={request.settings.python}", *(f"--allow-replace={name}" for name in refusal.names)]
             error.hint = f"to go ahead all the same, run `{command_line(words)}`"

@@ -234,7 +234,7 @@ class Repository:
 
         file = PackageFile(address, filename, Version("0"), filename, sha256)  # until its metadata is known
         if is_vcs(url) or (path is not None and path.is_dir()):
-            found = SourceMetadata(stated) if stated else self.session.source_metadata(self.sources, secret_url, name)
+            found = SourceMetadata(stated) if stated else self._tree_metadata(secret_url, name)
             file = replace(file, url=at_commit(url, found.commit) if found.commit else url, kind=FileKind.TREE)
         elif filename.endswith(SDIST_SUFFIXES):
             archive = Archive(self.session, file)
@@ -247,6 +247,14 @@ class Repository:
         file = replace(file, name=normal_name(metadata.name), version=version)
         self._built[file] = found
         return file
+
+    def _tree_metadata(self, url: str, name: str) -> SourceMetadata:
+        """The metadata of a folder or a repository. A run builds it once for each Python, however often it solves."""
+        target = self.sources.target
+        known: dict[str, SourceMetadata] = self.session.shared(("trees", str(target and target.interpreter)), dict)
+        if url not in known:
+            known[url] = self.session.source_metadata(self.sources, url, name)
+        return known[url]
 
     def installable(self, name: str | None, url: str) -> PackageFile:
         """As `direct`, but a wheel must suit the target."""

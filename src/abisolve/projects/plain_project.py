@@ -26,6 +26,7 @@ from abisolve.model.lock import LockedPin, NoteKind, StoredLock
 from abisolve.model.metadata_overrides import project_of
 from abisolve.model.open_markers import may_hold
 from abisolve.model.package_file import PackageFile
+from abisolve.model.remarks import Notice
 from abisolve.model.request import LockRequest
 from abisolve.model.requires_dist import is_exact
 from abisolve.model.target import subdir_of
@@ -176,8 +177,9 @@ class PinnedProject(PlainProject):
         locked = self.environments[0] if self.environments else self.unlocked(Combination())
         solved = Forecast(self, locked).by_versions((), _as_kept(pins, without=upgraded))
         is_hashed = any(line.hashes for line in self.installed()[0].requirements)
-        omitted = read_requirements(manager.lock, manager.lock_text()).omitted
-        left_out = {*INSTALLERS, *omitted, *self._unpinned()} - self._bounded() | _pinned_in(self.installed()[0])
+        left_out = {*INSTALLERS, *self._omitted(), *self._unpinned()} - self._bounded() | _pinned_in(
+            self.installed()[0]
+        )
         if manager.lock == manager.manifest and not is_hashed:  # then a bound's own line installs its package
             left_out |= reachable(self._bounded() - pins.keys(), solved.solution.selection.requires)
         markers = {pin.name: pin.marker for pin in _as_pins(solved)}
@@ -199,6 +201,10 @@ class PinnedProject(PlainProject):
         others = {link.sha256 for version, _, link in links if version == file.version and link.sha256}
         return tuple(sorted(others | {file.sha256 or archive_of(self.session, file).sha256()}))
 
+    def _omitted(self) -> Collection[str]:
+        """The projects that the file's resolver was told to leave out."""
+        return read_requirements(self.manager.lock, self.manager.lock_text()).omitted
+
     def _bounded(self) -> set[str]:
         return {bound.name for bound in self.manager.bounds()}
 
@@ -218,6 +224,9 @@ class PinnedProject(PlainProject):
         """What the file was compiled from, its other lines such as options and URLs, and the bounds."""
         own = self.installed()[0]
         given = self.read(self.manager.compiled_from or LockRequest())
+        # Only a resolver can write the line for a path or a URL.
+        if _count_urls(given) > _count_urls(own) + len({*self._omitted()} - {*INSTALLERS}):
+            self.notices.append(Notice.OUT_OF_DATE(lock=self.manager.lock, manifest=self.manager.manifest))
         # The file has each repository at a commit, and that one stays.
         given.requirements = [line for line in given.requirements if not line.requirement.url]
         given.requirements += [line for line in own.requirements if not self._is_own_pin(line)]
@@ -256,6 +265,10 @@ def _is_pin(line: RequirementLine) -> bool:
 
 def _pinned_in(given: RequirementsFile) -> set[str]:
     return {normal_name(line.requirement.name) for line in given.requirements if _is_pin(line)}
+
+
+def _count_urls(given: RequirementsFile) -> int:
+    return len({line.requirement.url for line in given.requirements} - {None})
 
 
 def _version(pin: RequirementLine) -> str:

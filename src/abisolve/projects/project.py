@@ -6,6 +6,7 @@ from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
+from abisolve.data.project_names import INSTALLERS
 from abisolve.environment.building.source_metadata import folder_metadata
 from abisolve.files.lockfile.extras_and_groups import Combination
 from abisolve.index.sources import Sources
@@ -14,7 +15,7 @@ from abisolve.managers.base import Manager, Stated
 from abisolve.model.bounds import Bound, Changes
 from abisolve.model.errors import AccessError
 from abisolve.model.faults import Assessment, Fault, LinkReport
-from abisolve.model.filenames import split_conda_filename
+from abisolve.model.filenames import CONDA_PREFIX, split_conda_filename
 from abisolve.model.metadata_overrides import project_of
 from abisolve.model.package_file import FileKind, PackageFile
 from abisolve.model.remarks import Cause, Remark
@@ -22,6 +23,7 @@ from abisolve.model.target import Target
 from abisolve.packages.repository import open_repository
 from abisolve.packages.session import Session
 from abisolve.solve.checking.pinned_files import PinnedFiles, assess_pinned, read_combinations
+from abisolve.util.graphs import reachable
 
 SOME_RELEASE = ""  # stands for a version that is not known, of a project on another target
 
@@ -44,6 +46,13 @@ class LockedEnvironment(NamedTuple):
         """Its packages, by their names in the manifest. A folder has no version to bound, and is left out."""
         files = (file for name, file in self.pinned.files.items() if name in self.pinned.lacking or not file.is_tree)
         return {name_of(file): file for file in files if file.kind is not FileKind.CONDA_COMPANION}
+
+    @property
+    def has_conda_code(self) -> bool:
+        """Whether it has Python projects from conda, besides those that come with pip."""
+        usual = reachable(INSTALLERS, self.pinned.conda_requires)
+        files = (file for name, file in self.pinned.files.items() if name not in usual)
+        return any(file.is_conda and not file.name.startswith(CONDA_PREFIX) for file in files)
 
     def users_of(self, name: str) -> list[str]:
         """Those of its packages that the lock shows to require one."""
