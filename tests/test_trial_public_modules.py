@@ -67,6 +67,7 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
         "plotting": f"{UNSEEN}from plots import triu",
         "arrays": "import numpy",
         "windows": "import base\nfrom ctypes import WinDLL",
+        "registry_win32": f"{UNSEEN}from base import winreg",
         "cocoa": "import base\nraise RuntimeError('this is for macOS')",
         "models": "import base\nclass NotSetUp(Exception): pass\ntry: base.settings\nfinally: raise NotSetUp",
         "chat": "def main(streamer: Streamer): pass",
@@ -76,6 +77,7 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
         "leaves": "import os\nos._exit(3)",
         "_launch": "def main():\n    import app.daemon\ndef late():\n    from . import cli\n    cli.main()",
         "_guarded": "def main():\n    try:\n        from base import no\n        no()\n    except ImportError: pass",
+        "_shim": "import base\ndef main():\n    base.triu = 1\n    from base import triu\n    triu()",
         "one": "import app\napp.has_one = True",
         "two": "import app, base\nif hasattr(app, 'has_one'): base.triu",
     }
@@ -83,15 +85,20 @@ def test_what_is_optional_fails_nothing_and_no_program_is_run(index, lock, abiso
     files |= scripts(
         "app = app.cli:main", "chat = app.chat:main", "appd = app.__main__:main", "draw = app.arrays:main [more]"
     )
-    files["app-1.0.dist-info/entry_points.txt"] += "\nb = app._launch:main\nc = app._launch:late\nd = app._guarded:main"
+    files["app-1.0.dist-info/entry_points.txt"] += (
+        "\nb = app._launch:main\nc = app._launch:late\nd = app._guarded:main\ne = app._shim:main"
+    )
     index.add(*history("base", 2, 1), *history("plots", 2, 1), package("numpy"), app("", files=files, year=1, **EXTRA))
     outcome = lock("app\nplots", "--verify", "--strict")
     assert outcome.pins == {"app": "1.0", "base": "2.0", "plots": "2.0"}, outcome.err
-    assert "verified: the imports ran for app, plots; 3 public modules; the scripts app, b, c, d\n" in outcome.err
+    assert (
+        "verified: the imports ran for app, plots; 3 public modules; the scripts app, b, c, d and 1 more\n"
+        in outcome.err
+    )
     found = abisolve("verify", "requirements.txt", "--strict", "--json")
     assert (found.code, found.json["scripts"], ["app.arrays", "needs numpy"] in found.json["left_out"]) == (
         0,
-        ["app", "b", "c", "d"],
+        ["app", "b", "c", "d", "e"],
         True,
     )
     assert not (tmp_path / "ran").exists()
@@ -163,6 +170,15 @@ def test_what_a_public_extension_module_imports_is_added(index, lock):
     index.add(app("", (), files={f"app/nvml{SUFFIX}": module("unused", code=code)}), package("numpy"))
     outcome = lock("app", "--verify")
     assert ("added numpy 1.0" in outcome.err, "1 public module" in outcome.err) == (True, True), outcome.err
+
+
+def test_a_script_that_is_compiled_is_rehearsed_from_its_source(index, lock):
+    """As black's, whose wheels have the source beside what mypyc made of it."""
+    compiled = "import math, sys\nmain = math.fabs\nmain.__module__ = __name__"
+    files = scripts("app = app._cli:main") | {"app/_late.py": USES_IT}
+    files["app/_cli.py"] = f"def fabs():\n    from app import _late\n    _late.run()\n{compiled}"
+    index.add(*history("base", 2, 1), app("", files=files, year=1))
+    assert lock("app", "--verify").pins["base"] == "1.0"
 
 
 def test_only_so_many_deep_modules_are_tried(index, lock, monkeypatch):

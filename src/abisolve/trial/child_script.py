@@ -22,7 +22,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import groupby
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 # As glibc, musl and dyld say it. Windows names the module that was asked for, and never the DLL that is absent.
@@ -45,7 +45,6 @@ _REFUSALS = (RuntimeError, ValueError, Exception)  # as code raises them for a v
 _FILE_EVENTS = {"open", "os.remove", "os.rename", "shutil.rmtree"}
 _NETWORK_EVENTS = {"socket.connect", "socket.sendto", "webbrowser.open"}
 _CALLS_FOLLOWED = 3  # how deep, from a script's entry point
-_IS_GENERATOR = 0x20  # a flag of a function's code
 _LINES_READ = 3  # the last of a traceback; the very last may be the standard library's
 _NO_DIALOGS = 0x8003  # Windows would wait for a click after a crash, or for a DLL that it cannot load
 
@@ -166,14 +165,13 @@ class _Rehearsal:
 
     def __init__(self) -> None:
         self.is_exact = True  # no statement has been passed over, so the real script would come as far
+        self._is_over = False  # a statement that was passed over sets an attribute or an item, as a shim does
 
     def start(self, program: Any, depth: int) -> None:
         """Rehearse a call with no arguments."""
-        if type(program) is FunctionType and depth and not program.__code__.co_flags & _IS_GENERATOR:
-            code = program.__code__
-            for node in ast.parse("".join(linecache.getlines(code.co_filename))).body:
-                if isinstance(node, ast.FunctionDef) and node.lineno == code.co_firstlineno:
-                    self._go_through(node.body, _Scope(program, node), depth)
+        scope = _scope_of(program) if depth else None
+        if scope:
+            self._go_through(scope.definition.body, scope, depth)
         elif self.is_exact and _only_prints_its_help(program):
             sys.argv[1:] = ["--help"]
             try:
@@ -185,6 +183,8 @@ class _Rehearsal:
     def _go_through(self, statements: "Iterable[ast.stmt]", scope: "_Scope", depth: int) -> bool:
         """Rehearse some statements. Say whether the one after them is reached."""
         for statement in statements:
+            if self._is_over:
+                return False
             if isinstance(statement, (ast.Import, ast.ImportFrom)) and scope.uses(statement):
                 scope.run(statement)
             elif isinstance(statement, ast.Try):
@@ -198,7 +198,9 @@ class _Rehearsal:
                 self.is_exact &= not (statement.orelse or statement.finalbody)
             elif isinstance(statement, (ast.Expr, ast.Assign, ast.Return)):
                 self._follow(statement.value, scope, depth)
-                self.is_exact &= not isinstance(statement, ast.Assign)
+                targets = statement.targets if isinstance(statement, ast.Assign) else []
+                self.is_exact &= not targets
+                self._is_over |= any(isinstance(target, (ast.Attribute, ast.Subscript)) for target in targets)
                 if isinstance(statement, ast.Return):
                     return False
             else:
@@ -218,10 +220,12 @@ class _Rehearsal:
 class _Scope:
     """The names of a function that is rehearsed."""
 
-    def __init__(self, function: FunctionType, definition: ast.FunctionDef) -> None:
-        self._filename, self._globals = function.__code__.co_filename, function.__globals__
-        self._locals: dict[str, Any] = dict.fromkeys(function.__code__.co_varnames)
-        self._used = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
+    def __init__(self, definition: ast.FunctionDef, filename: str, module: "dict[str, Any]") -> None:
+        self.definition, self._filename, self._globals = definition, filename, module
+        names = [node for node in ast.walk(definition) if isinstance(node, ast.Name)]
+        self._used = {node.id for node in names}
+        self._locals: dict[str, Any] = {node.id: None for node in names if isinstance(node.ctx, ast.Store)}
+        self._locals.update((node.arg, None) for node in ast.walk(definition.args) if isinstance(node, ast.arg))
 
     def uses(self, statement: "ast.Import | ast.ImportFrom") -> bool:
         """Whether the function uses what it imports. If not, the import may itself be the program."""
@@ -245,6 +249,22 @@ class _Scope:
             return any(self.catches(kind, error) for kind in kinds.elts)
         kind = self.value(kinds)
         return not isinstance(kind, type) or isinstance(error, kind)
+
+
+def _scope_of(function: Any) -> "_Scope | None":
+    """The scope of a plain function at the top of a module. One that mypyc has compiled has its source beside it."""
+    if type(function) is FunctionType:
+        module, filename, line = function.__globals__, function.__code__.co_filename, function.__code__.co_firstlineno
+    elif type(function) is BuiltinFunctionType:
+        module, line = getattr(sys.modules.get(function.__module__), "__dict__", {}), None
+        filename = re.sub(r"(\.[^./\\]+)+$", ".py", module.get("__file__") or "")
+    else:
+        return None
+    for node in ast.parse("".join(linecache.getlines(filename))).body:
+        if isinstance(node, ast.FunctionDef) and (node.lineno == line if line else node.name == function.__name__):
+            is_lazy = any(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in ast.walk(node))
+            return None if is_lazy or node.decorator_list else _Scope(node, filename, module)
+    return None
 
 
 def _only_prints_its_help(program: Any) -> bool:

@@ -40,6 +40,8 @@ _WITHOUT_AN_EXTRA = re.compile(r"ImportError|NameError|SystemExit|.*NoneType")
 # And how a program fails that lacks its settings: mostly with an exception of its own.
 _NOT_SET_UP = re.compile(r"\w+\.\w|SystemExit|(?:Key|OS|FileNotFound|Permission)Error")
 _OTHER_SYSTEM = re.compile(r"\b(?:windows|win32|macos|mac os|os ?x|darwin|linux|posix|unix|platforms?)\b", re.I)
+# By `sys.platform`, the words in a module's name that reserve it for that system.
+_MODULES_OF = {"win32": {"windows", "win32", "win", "nt"}, "darwin": {"darwin", "macos", "osx"}, "linux": {"linux"}}
 
 
 class Script(NamedTuple):
@@ -135,7 +137,9 @@ class PublicModules:
         if failure.is_abi:  # the load of each shared object reports those that fail
             return None if ABI_FAULT.search(failure.error) or failure.subject in self._extensions else failure
         names_a_system = not outcome.is_about_a_name and _OTHER_SYSTEM.search(failure.error)
-        if failure.want or names_a_system or not (is_suspected and outcome.is_plain):
+        words = set(re.split(r"[._]", failure.subject.lower())[1:])
+        is_foreign = any(words & names for system, names in _MODULES_OF.items() if system != sys.platform)
+        if failure.want or names_a_system or is_foreign or not (is_suspected and outcome.is_plain):
             return None
         return failure._replace(is_vague=not (is_blamed and outcome.is_about_a_name) or bool(outcome.absent))
 

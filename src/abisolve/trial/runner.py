@@ -47,7 +47,7 @@ from abisolve.version import __version__
 
 _LINES_SHOWN = 10
 
-_FORMAT = 5  # raise it when `TrialResult` changes, or what a trial does
+_FORMAT = 6  # raise it when `TrialResult` changes, or what a trial does
 _HASH_ROUNDS = 100_000
 
 
