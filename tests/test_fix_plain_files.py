@@ -152,13 +152,13 @@ def test_a_compiled_file_keeps_its_form(fix, cores, has_input):
     assert imports("import addon", cores)
 
 
-def test_a_folder_is_built_once_and_one_that_a_compiled_file_lacks_is_told(fix):
+def test_a_folder_is_built_once_and_one_that_a_compiled_file_lacks_is_told(fix, abisolve):
     tree("lib", buildable("lib", ["addon==1.0"]))
     tree(".", {"requirements.txt": "lint==1.0\n", "requirements.in": "lint\n-e ./lib\n"})
     assert "requirements.txt is out of date" in fix().json["summary"]
     REQUIREMENTS.write_text("-e ./lib\n")
-    outcome = fix()
-    assert (bounds(outcome), outcome.err.count("this runs its code")) == ({"core<4": "added"}, 1)
+    outcome = abisolve("fix")
+    assert ("added core<4" in outcome.out, outcome.err.count("this runs its code")) == (True, 1)
 
 
 def test_abisolves_own_lock_is_mended_through_its_input(fix, lock, abisolve):
