@@ -208,7 +208,9 @@ class Namespace:
             return Presence.ABSENT
         if starred is Presence.PRESENT or self._from_stars(names.declared_stars, name, search) is Presence.PRESENT:
             return Presence.PRESENT
-        if name in names.exported:
+        # marshmallow 4.0.0 left `pprint` in `__all__`. That proves no absence, and is no cure for a known one either.
+        is_stale = search.presumed is Presence.UNSEEN and names.openness == Openness.CLOSED and not starred
+        if name in names.exported and not is_stale:
             return Presence.PRESENT if starred is Presence.MAYBE else Presence.MAYBE
         if search.presumed is Presence.MAYBE and (names.compiled or names.kind == "compiled"):
             return Presence.MAYBE
