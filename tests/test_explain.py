@@ -150,6 +150,40 @@ def test_a_namesake_is_not_installed_unless_it_is_listed(explain, index):
     assert explain("import utils", folder="sub/.venv")[-1].endswith("install utils==1.0")
 
 
+def test_a_module_of_a_project_with_another_name(explain, index):
+    index.add(wheel("beautifulsoup4", "4.0", {"bs4/__init__.py": ""}), wheel("bs4"))
+    assert explain("import bs4")[-1].endswith("install beautifulsoup4==4.0")
+
+
+def test_a_release_that_only_lists_the_name_is_no_cure(explain, index):
+    index.add(tool("1.0", OLD), tool("2.0", "__all__ = ['area']"))
+    assert explain("import app", app("1.0", "from tool import area"), tool("3.0", NEW))[-1].endswith("tool==1.0")
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "new"),
+    [
+        ("import tool\ntool.load(1)", "def load(text): pass", "def load(text, loader): pass"),
+        ("import app\napp.f()", "from . import path", ""),
+    ],
+    ids=["a call with no frame of the package", "a submodule that is no longer imported"],
+)
+def test_the_trial_fails_as_the_script_did(explain, index, line, old, new):
+    releases = [
+        wheel("tool", f"{n}.0", {"tool/__init__.py": code, "tool/path.py": ""}) for n, code in enumerate((old, new))
+    ]
+    index.add(releases[0])
+    Path("main.py").write_text(line)
+    said = explain("main.py", app("1.0", "import tool\ndef f(): tool.path"), releases[1])
+    subprocess.run(said[-1].removeprefix("to mend it: "), shell=True, check=True, capture_output=True)
+    assert explain.environment.error(line) is None
+
+
+def test_no_trial_is_offered_for_a_wrong_call_of_the_users_own_function(explain):
+    Path("main.py").write_text("import tool\ndef load(text): pass\nload()")
+    assert "to mend it" not in str(explain("main.py", tool("1.0", OLD)))
+
+
 def test_a_file_that_hides_a_package(explain):
     Path("tool.py").write_text("import tool\ntool.area()\n")
     assert explain("tool.py", tool("1.0", OLD))[-1].endswith("tool.py")

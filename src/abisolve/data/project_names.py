@@ -34,6 +34,32 @@ MODULE_PROJECTS = {
     "urllib3": "urllib3",
     "yaml": "pyyaml",
 }
+# More of them, which `explain` offers to install and no lock gets unasked.
+OFFERED_PROJECTS = MODULE_PROJECTS | {
+    "Bio": "biopython",
+    "Crypto": "pycryptodome",
+    "IPython": "ipython",
+    "OpenSSL": "pyopenssl",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python",
+    "django": "django",
+    "docx": "python-docx",
+    "dotenv": "python-dotenv",
+    "flask": "flask",
+    "git": "gitpython",
+    "jwt": "pyjwt",
+    "lxml": "lxml",
+    "matplotlib": "matplotlib",
+    "pandas": "pandas",
+    "psycopg2": "psycopg2-binary",
+    "seaborn": "seaborn",
+    "serial": "pyserial",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "tensorflow": "tensorflow",
+    "torch": "torch",
+    "zmq": "pyzmq",
+}
 # The same for the modules that a setup.py imports without declaring them. setuptools 82 dropped pkg_resources.
 BUILD_MODULES = {
     "Cython": "cython",

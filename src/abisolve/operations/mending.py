@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from abisolve.facts.extract.syntax.outline import imports_in, without_prose
+from abisolve.facts.extract.syntax.outline import definition_in, imports_in, without_prose
 from abisolve.files.inputs.user_code import read_user_code
 from abisolve.index.sources import Sources
 from abisolve.model.errors import AbisolveError
@@ -88,7 +88,7 @@ class Mender(NamedTuple):
     def trial(self) -> str | None:
         """The command that finds versions under which the code runs. None if the code is not known."""
         call = self.call
-        if not (call.packages and (code := _reproduction(call))):
+        if not (self._suspects() and (code := _reproduction(call))):
             return None
         if project := self._project():
             return repairs.project_command(os.path.relpath(project.lock), None, code)
@@ -96,8 +96,21 @@ class Mender(NamedTuple):
 
     def trial_of(self, code: str) -> str:
         """The command that moves versions in a copy of the environment until some code runs, and installs those."""
-        words = ["--verify-with", code, self.call.asked.name if self.call.asked else self.call.packages[0]]
+        words = ["--verify-with", code, self.call.asked.name if self.call.asked else self._suspects()[0]]
         return repairs.install_command(command_of(self.target.interpreter), self.sources.settings, words)
+
+    def _suspects(self) -> Sequence[str]:
+        """The packages in the error. A call with the wrong arguments has no frame of theirs, so all that are used."""
+        called = [lack.of.partition(".")[0] for lack in self.call.traceback.lacks if lack.kind in ("call", "parameter")]
+        texts = map(without_prose, self.target.code.sources.values())
+        if self.call.packages or not called or any(definition_in(text, called[0]) for text in texts):
+            return self.call.packages
+        return self._used_by_code()
+
+    def _used_by_code(self) -> list[str]:
+        statements = (one for source in self.target.code.sources.values() for one in imports_in(without_prose(source)))
+        modules = (one.source or name for one in statements for name in one.names)
+        return [owner.name for module in modules for owner in self.call.owners(module)]
 
     def _asked(self, may_move: bool, unless: Collection[str]) -> list[Range] | None:
         """The range for the called package. None if it makes no difference that it may move."""
@@ -110,9 +123,7 @@ class Mender(NamedTuple):
         """The installer's command. Only the packages that a change could touch are read."""
         call, installed = self.call, self.call.inventory.packages
         more = [*call.packages, *(limit.name for limit in ranges), *(name for one in faults for name in one.involved)]
-        for source in self.target.code.sources.values():
-            modules = (one.source or name for one in imports_in(without_prose(source)) for name in one.names)
-            more += (owner.name for module in modules for owner in call.owners(module))
+        more += self._used_by_code()
         names: set[str] = set()
         while True:
             names.update(call.with_dependencies(filter(installed.__contains__, more)))
@@ -138,6 +149,8 @@ def _reproduction(call: FailedCall) -> str | None:
         return f"import {call.imported[1]}"
     if lack and lack.kind == "name":
         return f"from {lack.of} import {lack.name}" if lack.name else f"import {lack.of}"
+    if lack and lack.kind == "attribute":  # `from` would import a submodule of that name, and so hide the fault
+        return f"import {lack.of}; {lack.dotted}"
     if call.script:
         folder, script = os.path.dirname(call.script), call.script
         prelude = f"import os, runpy, sys; os.chdir({os.getcwd()!r}); sys.path[:0] = [{folder!r}]"

@@ -26,13 +26,14 @@ _SITE = re.compile(r"""(?<![^\s"'(])[^\s"'(]+?/(?:site|dist)-packages(?=/)""")
 _STANDARD = re.compile(r"<frozen |.*/(?:lib(?:64)?/(?:python|pypy)3[.\d]*t?|Lib)/")
 
 _NAME, _DOTTED = r"[A-Za-z_]\w*", r"[A-Za-z_]\w*(?:\.\w+)*"
-_Kind = Literal["name", "member", "parameter", "project"]
+_Kind = Literal["name", "attribute", "member", "parameter", "call", "project"]
 _LACKS: Sequence[tuple[_Kind, str]] = (
     ("name", rf"cannot import name '(?P<name>{_NAME})' from (?:partially initialized module )?'(?P<of>{_DOTTED})'"),
     ("name", rf"No module named '(?P<of>{_DOTTED})'"),
-    ("name", rf"[Mm]odule '?(?P<of>{_DOTTED})'? (?:from '[^']*' )?has no attribute '?(?P<name>{_NAME})"),
+    ("attribute", rf"[Mm]odule '?(?P<of>{_DOTTED})'? (?:from '[^']*' )?has no attribute '?(?P<name>{_NAME})"),
     ("member", rf"(?<!odule )'(?P<of>{_DOTTED})' (?:object )?has no attribute '(?P<name>{_NAME})'"),
     ("parameter", rf"(?<![\w.])(?P<of>{_DOTTED})\(\) got an unexpected keyword argument '(?P<name>{_NAME})'"),
+    ("call", rf"(?<![\w.])(?P<of>{_DOTTED})\(\) (?:takes|missing|got multiple) "),
 )
 _ERROR = re.compile(r"\b\w*(?:Error|Exception): (.{0,200})")
 _IMPORT_ERROR = re.compile(r"(?:Import|NotFound|Dependency\w*)Error: (.{0,400})")
@@ -79,7 +80,7 @@ class Lack(NamedTuple):
     @property
     def module(self) -> str:
         """The module that it is missing from, if the error says so. It does for a compiled class: `numpy.ndarray`."""
-        return {"name": self.of, "member": self.of.rpartition(".")[0]}.get(self.kind, "")
+        return {"name": self.of, "attribute": self.of, "member": self.of.rpartition(".")[0]}.get(self.kind, "")
 
     @property
     def dotted(self) -> str:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import stdlibs
 from packaging.requirements import Requirement
 
-from abisolve.data.project_names import MODULE_PROJECTS
+from abisolve.data.project_names import MODULE_PROJECTS, OFFERED_PROJECTS
 from abisolve.data.standard_library import dropped_in
 from abisolve.environment.distribution import InstalledPackage
 from abisolve.facts.extract.names.mentions import Mention
@@ -68,8 +68,9 @@ class NameFinder:
     def find(self) -> MissingName | None:
         """The first missing name that some release would mend, or else the first that the files confirm."""
         found = []
+        finders = {"name": self._name, "attribute": self._name, "project": self._extra, "call": lambda _: None}
         for lack in self._call.traceback.lacks:
-            if missing := {"name": self._name, "project": self._extra}.get(lack.kind, self._definition)(lack):
+            if missing := finders.get(lack.kind, self._definition)(lack):
                 if missing.bound or missing.upgrade:
                     return missing
                 found += [missing] * (not lack.is_guess)
@@ -151,7 +152,7 @@ class NameFinder:
         )
         likely = [name for name in unique([*declared, *optional]) if is_named_like(name, top)]
         likely.sort(key=lambda name: name != normal_name(top))
-        known = filter(None, map(MODULE_PROJECTS.get, (lack.of, top)))
+        known = filter(None, map(OFFERED_PROJECTS.get, (lack.of, top)))
         absent = (name for name in unique([*known, *likely, *declared]) if name not in self._installed)
         for newest in filter(None, map(self._newest, islice(absent, _MAX_PROJECTS))):
             if has_it(self._repository.package(newest)):
