@@ -68,8 +68,8 @@ class NameFinder:
     def find(self) -> MissingName | None:
         """The first missing name that some release would mend, or else the first that the files confirm."""
         found = []
-        finders = {"name": self._name, "attribute": self._name, "project": self._extra, "call": lambda _: None}
-        for lack in self._call.traceback.lacks:
+        finders = {"name": self._name, "attribute": self._name, "project": self._extra}
+        for lack in (lack for lack in self._call.traceback.lacks if lack.kind != "call"):
             if missing := finders.get(lack.kind, self._definition)(lack):
                 if missing.bound or missing.upgrade:
                     return missing
