@@ -348,7 +348,7 @@ def test_an_ancient_pure_wheel_does_not_stand_in_for_a_missing_build(index, pyto
     pytorch.add(other, wheel("torchvision", "0.2.0"), folder="whl/cpu")
     index.add(wheel("torchvision", "0.2.0"))
     outcome = backend("torchvision", "cpu")
-    assert (outcome.code, "for another Python" in outcome.err) == (1, True)
+    assert (outcome.code, "0.20.0+cpu has no wheels for Python" in outcome.err) == (1, True)
     assert backend("torchvision==0.2.0", "cpu").pins == {"torchvision": "0.2.0"}
 
 

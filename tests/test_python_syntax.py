@@ -103,5 +103,6 @@ def test_trees_agree_with_this_pythons():
 
 def test_no_module_asks_the_running_python_about_syntax():
     pattern = re.compile(r"(?m)^\s*(?:import|from) (?:ast|tokenize|symtable|keyword)\b|sys\.stdlib_module_names")
-    # The checks before a build give no fact, and pass over a setup.py that this Python cannot parse.
-    assert [path.name for path in SOURCES if pattern.search(path.read_text())] == ["extensions.py"]
+    # These give no fact: the checks before a build, a path that a manager prints, and the code that runs in a trial.
+    found = {path.relative_to(path.parents[1]).as_posix() for path in SOURCES if pattern.search(path.read_text())}
+    assert found == {"building/extensions.py", "managers/base.py", "trial/child_script.py"}

@@ -1,12 +1,12 @@
 """The packages that may have caused a failure, and the holds on their versions to try, likeliest first."""
 
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+import stdlibs
 from packaging.version import Version
 
 from abisolve.data.standard_library import dropped_in
@@ -242,7 +242,7 @@ def possible_causes(failure: Failure, solved: Solved) -> list[PossibleCause]:
     source = _SOURCE_OF_A_NAME.search(failure.error)
     if failure.absent:
         names = [*pool, *traceback]
-    elif source and source[1] in sys.stdlib_module_names and not failure.named:
+    elif source and source[1] in stdlibs.module_names and not failure.named:
         names = traceback  # Python lacks the name, so only code that does not ask for it will do
     elif failure.named or failure.traceback or not failure.error.startswith("NameError"):
         names = [*failure.named, *traceback[:1], *failure.linked, *(name for name, *_ in failure.definitions)]

@@ -11,6 +11,8 @@ from contextlib import suppress
 from importlib.metadata import PathDistribution
 from typing import NamedTuple
 
+import stdlibs
+
 from abisolve.data.project_names import MODULE_PROJECTS
 from abisolve.data.standard_library import dropped_in
 from abisolve.environment.distribution import InstalledPackage
@@ -128,7 +130,7 @@ class PublicModules:
         is_suspected = is_blamed or not others.isdisjoint(failure.named)
         if script and not script.is_for_an_extra and (is_blamed or not _OTHER_SYSTEM.search(failure.error)):
             # No extra brings back a name that Python itself has dropped.
-            is_pythons = any(name.partition(".")[0] in sys.stdlib_module_names for name in outcome.named)
+            is_pythons = any(name.partition(".")[0] in stdlibs.module_names for name in outcome.named)
             may_lack_an_extra = self._optional and not (is_suspected or failure.is_abi or is_pythons)
             if may_lack_an_extra and _WITHOUT_AN_EXTRA.match(failure.error):
                 return None
