@@ -213,7 +213,8 @@ def test_a_link_to_the_users_source_is_never_written_through(index, abisolve, st
     assert environment.error("import tool; assert tool.x == 2") is None
 
 
-def test_abisolve_starts_again_though_it_was_replacing_its_own_dependency(index):
+def test_abisolve_starts_again_though_it_was_replacing_its_own_dependency(index, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # bytecode would add steps before the kill
     folder = Path(packaging.__file__).parent
     files = {str(path.relative_to(folder.parent)): path.read_bytes() for path in folder.rglob("*.py")}
     index.add(wheel("packaging", "90.0", files), wheel("packaging", "91.0", files))

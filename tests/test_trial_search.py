@@ -91,10 +91,9 @@ def test_a_package_that_goes_back_itself_names_its_holder(index, lock, newest, r
 
 
 def test_an_installed_package_is_dated_and_moves_though_nothing_requires_it(index, install):
-    bases, user = (
-        list(history("base", 6, 3, "new = 0", "new = 1")),
-        app(f"{UNSEEN}import base; assert not base.new", ()),
-    )
+    # The two texts differ in size, since Python tells stale bytecode only by that and by whole seconds.
+    bases = list(history("base", 6, 3, "new = False", "new = True"))
+    user = app(f"{UNSEEN}import base; assert not base.new", ())
     index.add(*bases, user)
     environment = Environment("env", bases[-1], user)
     assert tried(install(environment, "app==1.0", "--verify"))[0] == "base 3.0"
