@@ -8,18 +8,16 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import metadata
 from itertools import permutations
 from pathlib import Path
 from typing import Any
-
-from packaging.specifiers import SpecifierSet
 
 from abisolve.environment.building.build_settings import build_settings
 from abisolve.environment.building.source_metadata import build_python
 from abisolve.environment.install.destination import find_uv, prefix_destination
 from abisolve.environment.install.installer import Installer, InstallError
 from abisolve.environment.inventory import Inventory
+from abisolve.environment.own_pip import own_pip_runs_on
 from abisolve.facts.store.codec import pack, unpack
 from abisolve.index.sources import Sources
 from abisolve.model.errors import InputError, disk_errors
@@ -183,7 +181,7 @@ class TrialRunner:
 
     def _with_pip(self, interpreter: Interpreter) -> str:
         """The interpreter that installs. One that is too old for abisolve's pip gets its own, outside the trial."""
-        if SpecifierSet(metadata("pip")["Requires-Python"]).contains(interpreter.version):
+        if own_pip_runs_on(interpreter.version):
             return self._python
         folder = self._folder / f"pip-for-{interpreter.version}"
         if not folder.exists():

@@ -5,7 +5,6 @@ import re
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
@@ -15,7 +14,7 @@ from packaging.version import Version
 
 from abisolve.environment.building.steps import Steps
 from abisolve.environment.dist_info import project_of
-from abisolve.index.finder import supports_python
+from abisolve.environment.own_pip import own_pip_runs_on
 from abisolve.index.sources import Sources, network_settings
 from abisolve.model.errors import disk_errors
 from abisolve.model.filenames import release_of
@@ -80,7 +79,7 @@ class IsolatedEnvironment:
     def __init__(self, base: str, python: Interpreter, steps: Steps, locked: Sequence[str]) -> None:
         """`python` describes `base`. `locked` are the `Additions.sites`."""
         self._steps = steps
-        has_our_pip = supports_python(metadata.metadata("pip")["Requires-Python"], python.version)
+        has_our_pip = own_pip_runs_on(python.version)
         folder = steps.scratch / "environment"
         steps.run("venv", [base, "-I", "-m", "venv", "--without-pip", str(folder)], os.environ)
         self._python = str(python_in(folder))

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from importlib.metadata import metadata
 from itertools import islice
 
 from abisolve.environment.inventory import Inventory
+from abisolve.environment.own_pip import own_pip_runs_on
 from abisolve.files.inputs.requirements import RequirementsFile, parse_line
-from abisolve.index.finder import supports_python
 from abisolve.index.sources import Sources
 from abisolve.managers.uv.environments import add_uv_sources, names_indexes, uv_settings_of
 from abisolve.model.errors import AbisolveError, InputError, Refusal
@@ -78,7 +77,7 @@ def plan_repair(
             # What conda, the system or a source folder supplies is not for pip to replace.
             if {Provenance.INDEX, Provenance.DIRECT}.issuperset(plan.lost_builds.values()):
                 by_url = _by_url(plan, solved)
-                is_beyond_pip = has_uv_indexes or not (has_pip or _own_pip_runs_on(target))
+                is_beyond_pip = has_uv_indexes or not (has_pip or own_pip_runs_on(target.interpreter.version))
                 plans.append(RepairPlan(python, has_pip, plan, by_url, sources.settings, is_beyond_pip))
                 if not plan.needing_permission():
                     break
@@ -91,11 +90,6 @@ def with_uv_indexes(session: Session, sources: Sources, target: Target) -> tuple
     reader = requirements_reader(session)
     sources = add_uv_sources(uv, sources, target.markers, reader)
     return sources.with_files(reader.result.options, reader.result.routes), names_indexes(uv)
-
-
-def _own_pip_runs_on(target: Target) -> bool:
-    """Whether abisolve's pip can install into an environment. It is run by that environment's Python."""
-    return supports_python(metadata("pip")["Requires-Python"], target.interpreter.version)
 
 
 def _floors(repository: Repository, target: Target, inventory: Inventory, faults: Sequence[Fault]) -> Iterator[Range]:
