@@ -64,7 +64,7 @@ def test_errors_carry_data(cores):
 
 
 def test_every_public_name_and_field_is_documented():
-    page = (ROOT / "docs/api.md").read_text()
+    page = (ROOT / "docs/reference/api.md").read_text()
     values = [getattr(api, name) for name in api.__all__ if name != "Settings"]
     fields = {field.name for value in values if dataclasses.is_dataclass(value) for field in dataclasses.fields(value)}
     assert [name for name in (*api.__all__, *sorted(fields)) if not re.search(rf"`{name}\b", page)] == []
@@ -72,7 +72,7 @@ def test_every_public_name_and_field_is_documented():
 
 def test_the_examples_on_the_api_page_run(cores):
     cores.add(addon("2.0", "core_b"))
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/api.md").read_text(), re.DOTALL)
     code = "".join(blocks).replace("torchtext==0.18.0", "addon==2.0").replace("torch==2.5.1", "core==4.0")
     done = script("-c", code.replace("torchtext", "addon"))
     assert (done.stderr, "core 3.0" in done.stdout, "core_b" in done.stdout) == ("", True, True)

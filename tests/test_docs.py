@@ -21,7 +21,7 @@ from abisolve import cli
 from kit.wheels import addon, tree, wheel
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 WRITTEN_ON = "2026-12-24T00:00:00Z"
 is_as_written = (sys.version_info[:2], platform.machine(), platform.libc_ver()[0]) == ((3, 11), "x86_64", "glibc")
 as_written = pytest.mark.skipif(not is_as_written, reason="the examples show CPython 3.11 on Linux for x86-64")
@@ -110,7 +110,8 @@ def test_the_workflow_publishes_an_index_that_a_lock_can_use(cores, lock, server
 
 def test_the_architecture_page_names_only_code_that_exists():
     source = ROOT / "src/abisolve"
-    named = re.findall(r"`((?:[a-z_]+/)+(?:\w+\.py)?)(?:: ([\w.]+))?`", (ROOT / "docs/architecture.md").read_text())
+    page = (ROOT / "docs/concepts/architecture.md").read_text()
+    named = re.findall(r"`((?:[a-z_]+/)+(?:\w+\.py)?)(?:: ([\w.]+))?`", page)
     assert len(named) > 50
     for path, name in named:
         places = [*source.glob(path), *source.glob(f"*/{path}"), *ROOT.glob(path)]

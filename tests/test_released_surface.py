@@ -33,7 +33,7 @@ FOR_DEVELOPERS = ("architecture", "glossary", "measurements")
 
 def words_of_the_docs():
     """The names and flags that the user docs show as code."""
-    pages = [ROOT / "README.md", *(page for page in ROOT.glob("docs/*.md") if page.stem not in FOR_DEVELOPERS)]
+    pages = [ROOT / "README.md", *(page for page in ROOT.glob("docs/*/*.md") if page.stem not in FOR_DEVELOPERS)]
     code = " ".join(span for page in pages for span in re.findall(r"```.*?```|`[^`]+`", page.read_text(), re.DOTALL))
     return set(re.findall(r"[\w-]+", re.sub(r"--\[no-\]([\w-]+)", r"--\1 --no-\1", code)))
 
@@ -56,8 +56,8 @@ def holds(area, facts):
 
 
 def table_under(heading):
-    """The rows of the first table after some words in docs/commands.md, each as its cells."""
-    text = (ROOT / "docs/commands.md").read_text().partition(heading)[2]
+    """The rows of the first table after some words in docs/reference/commands.md, each as its cells."""
+    text = (ROOT / "docs/reference/commands.md").read_text().partition(heading)[2]
     rows = re.search(r"(?m)^\|-.*\n((?:\|.*\n)+)", text)[1]
     return [row.strip("| ").split(" | ") for row in rows.splitlines()]
 

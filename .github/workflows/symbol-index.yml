@@ -1,4 +1,4 @@
-# Crawls the newest releases each night, and publishes the symbol index as static files. See docs/symbol-index.md.
+# Crawls the newest releases each night, and publishes the symbol index as static files. See docs/guides/symbol-index.md.
 name: Symbol index
 
 on:

@@ -1,6 +1,6 @@
 """Lock Python environments so that every native extension links.
 
-The names in `__all__` are the public API, which docs/api.md describes. Every module in this package is internal.
+The names in `__all__` are the public API, which docs/reference/api.md describes. Every module here is internal.
 """
 
 from importlib import import_module

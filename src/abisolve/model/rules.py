@@ -1,4 +1,4 @@
-"""Rules on how packages load their libraries, which no symbol table shows. docs/rules.md has the file format."""
+"""Rules on how packages load their libraries, which no symbol table shows. docs/reference/rules.md has the format."""
 
 from __future__ import annotations
 
