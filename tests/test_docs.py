@@ -1,7 +1,8 @@
 """The examples of the README and the manual.
 
 A `console` block is run command by command in an empty folder. Each must print what is shown, where `...` stands for
-any text. Blocks with the made-up project `addon` use an index on loopback, and the others need `-m registry`.
+any text. Blocks with the made-up project `addon`, or with `--prebuilt`, use servers on loopback. The others need
+`-m registry`.
 """
 
 import doctest
@@ -18,7 +19,8 @@ import pytest
 import yaml
 
 from abisolve import cli
-from kit.wheels import addon, tree, wheel
+from kit.publishers import Publisher, extension, symbol, torch
+from kit.wheels import addon, sdist, tree, wheel
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
@@ -31,6 +33,13 @@ def blocks(language):
     for page in PAGES:
         for number, text in enumerate(re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text()), 1):
             yield pytest.param(text, id=f"{page.stem}-{number}")
+
+
+def examples(kind):
+    """The `console` blocks whose packages are of one kind: `addon`, `--prebuilt`, or else `real`."""
+    for block in blocks("console"):
+        if kind == next((word for word in ("addon", "--prebuilt") if word in block.values[0]), "real"):
+            yield block
 
 
 def shell(command):
@@ -49,15 +58,29 @@ def replay(block):
 
 
 @as_written
-@pytest.mark.parametrize("block", [block for block in blocks("console") if "addon" in block.values[0]])
+@pytest.mark.parametrize("block", [*examples("addon")])
 def test_an_example_with_made_up_packages(cores, block):
     cores.add(addon("1.0", "core_b"), addon("2.0", "core_b", requires=["core>9"]))
     replay(block)
 
 
 @as_written
+@pytest.mark.parametrize("block", [*examples("--prebuilt")])
+def test_an_example_with_a_stand_in_for_the_publisher(index, servers, monkeypatch, block):
+    index.add(torch("2.8.0"), torch("2.9.0"), sdist("flash-attn", "2.8.3"))
+    built = extension("2.8.3", symbol("2.8"), name="flash_attn", label="cu12torch2.8")
+    publisher = Publisher(servers())
+    publisher.like_github(servers(), {"v2.8.3": [built]})
+    publisher.rule("/releases/tags/v{version}", "flash-attn")
+    Path("pyproject.toml").write_text(f"[tool.abisolve]\nrules = ['{publisher.rules}']\n")
+    # That rule replaces the shipped one. If it did not, this would keep the request from the real publisher.
+    monkeypatch.setenv("https_proxy", index.root)
+    replay(block)
+
+
+@as_written
 @pytest.mark.registry
-@pytest.mark.parametrize("block", [block for block in blocks("console") if "addon" not in block.values[0]])
+@pytest.mark.parametrize("block", [*examples("real")])
 def test_an_example_with_real_packages(monkeypatch, tmp_path, block):
     monkeypatch.setenv("PIP_UPLOADED_PRIOR_TO", WRITTEN_ON)
     monkeypatch.setenv("UV_EXCLUDE_NEWER", WRITTEN_ON)

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     newlines = ("lf", "crlf", "native", "preserve")
     add("--newline", type=str.lower, choices=newlines, help="default: as the existing lock has them")
 
-    # docs/reference/pip-compile.md lists these.
+    # docs/reference/inputs.md lists these.
     add("--build-isolation", action=either, help=_HIDDEN)
     add("--uploaded-prior-to", help=_HIDDEN)
     add("--pip-args", help=_HIDDEN)

@@ -40,7 +40,7 @@ class PythonChoice(NamedTuple):
 
 
 def choose_python(settings: Settings) -> PythonChoice:
-    """The Python that the settings mean. docs/guides/targets.md has the order."""
+    """The Python that the settings mean. docs/reference/targets.md has the order."""
     if settings.python:
         named = interpreter.probed(os.fspath(settings.python))
         return PythonChoice(named, settings.python_version, Origin.OPTION(flag="--python"))

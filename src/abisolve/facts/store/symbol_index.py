@@ -1,4 +1,4 @@
-"""Read a published symbol index. docs/guides/symbol-index.md describes the format."""
+"""Read a published symbol index. docs/reference/formats.md describes the format."""
 
 import hashlib
 import json

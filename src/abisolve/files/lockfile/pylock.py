@@ -1,4 +1,4 @@
-"""The lock as pylock.toml. docs/reference/lock-format.md describes abisolve's tables in it."""
+"""The lock as pylock.toml. docs/reference/formats.md describes abisolve's tables in it."""
 
 import os
 import posixpath

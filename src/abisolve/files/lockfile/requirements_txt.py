@@ -1,4 +1,4 @@
-"""The lock as requirements.txt. docs/reference/lock-format.md describes it."""
+"""The lock as requirements.txt. docs/reference/formats.md describes it."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""Crawl lists, and the files that each of their groups names. docs/guides/symbol-index.md describes the format."""
+"""Crawl lists, and the files that each of their groups names. docs/reference/formats.md describes the format."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace

@@ -1,4 +1,4 @@
-"""A real machine, saved so that locks can be made for it elsewhere. docs/guides/targets.md describes the format."""
+"""A real machine, saved so that locks can be made for it elsewhere. docs/reference/formats.md has the format."""
 
 import hashlib
 import json
