@@ -17,6 +17,7 @@ WORLDS = {
     "abandoned": lambda: worlds.abandoned(33, 4),
     "transitive": lambda: worlds.abandoned(33, 4, through=True),
     "chain": lambda: worlds.chain(5, 8),
+    "imported": lambda: worlds.imported_chain(4, 6),
     "libraries": lambda: worlds.chain(6, 8, modules=False),
     "two-frameworks": lambda: worlds.two_frameworks(10, 3),
     "lost-symbol": lambda: worlds.lost_symbol(20),

@@ -1,6 +1,7 @@
 """Indexes of tiny compiled wheels whose conflicts are deep. Each function returns a `World`."""
 
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from kit.native import library, module
@@ -82,6 +83,38 @@ def chain(depth=20, releases=30, modules=True):
             requires = [] if is_last else [f"link{number + 1}"]
             dists.append(package(f"link{number}", f"{release}.0", ext, files, requires))
     return World(dists, f"link0\nlink{depth - 1}==1.0", {f"link{number}": 1 for number in range(depth)})
+
+
+def imported_chain(depth=20, releases=30, *, match="same", direct=False, versioned=False, request_all=False):
+    """A chain with no search paths between its projects. Each finds the next one's library because it imported that.
+
+    Each release links against one release of the next project, which `match` names. The last project is pinned to its
+    oldest. With `direct`, the module needs the next project's library itself. With `versioned`, sonames tell the
+    releases apart, and symbols do not.
+    """
+    partner = {"same": lambda n: n, "reversed": lambda n: releases + 1 - n, "oldest": lambda n: 1, "none": lambda n: 0}
+
+    def soname(number, release):
+        return f"liblink{number}.so" + f".{release}" * versioned
+
+    def symbol(number, release):
+        return _names(f"link{number}", [0 if versioned else release])
+
+    dists, names = [], [f"link{number}" for number in range(depth)]
+    for (number, name), release in product(enumerate(names), range(1, releases + 1)):
+        following, own = names[number + 1 : number + 2], soname(number, release)
+        wanted = number + 1, partner[match](release)
+        uses, needs = (symbol(*wanted), [soname(*wanted)]) if following else ("", [])
+        files = {f"{name}/{own}": library(own, symbol(number, release), *(() if direct else (uses, needs)))}
+        ext = module(uses=uses * direct, needs=[own, *needs * direct], runpath="$ORIGIN")
+        before = f"import {following[0]}" if following else ""
+        dists.append(package(name, f"{release}.0", ext, files, following, before))
+    if match == "oldest":
+        answer = dict.fromkeys(names, 1) | {names[0]: releases}
+    else:
+        answer = {name: partner[match](1) if n % 2 else 1 for n, name in enumerate(reversed(names))}
+    request = "\n".join([*names[: -1 if request_all else 1], f"{names[-1]}==1.0"])
+    return World(dists, request, None if match == "none" else answer)
 
 
 def two_frameworks(releases=30, extensions=4):

@@ -50,8 +50,10 @@ class LoadResults:
         members = [PackageObject(package, path) for package in environment.native for path in package.listing.objects]
         # A library that fails for its own package fails for its users too. Only the fault with fewer packages is
         # kept, unless it is a side module's, which the solver could give up.
+        # The providers differ too, since each user suspects the packages that it imports first.
         causes = grouped(
-            (fault._replace(package="", root="", involved=(), condition=None, gap=None), fault) for fault in self.faults
+            (fault._replace(package="", root="", involved=(), providers=(), condition=None, gap=None), fault)
+            for fault in self.faults
         )
         faults = [
             fault
