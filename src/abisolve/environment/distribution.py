@@ -124,6 +124,7 @@ class InstalledPackage:
     def link(self, path: str) -> str | None:
         return os.readlink(self.place(path))
 
+    @cached_method
     def object(self, path: str) -> ObjectFacts:
         return self._disk.read(str(self.place(path))) or Unreadable("it cannot be opened")
 

@@ -1,9 +1,9 @@
 """The candidates for a requirement, and the requirements of a candidate, as pip finds them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 
 from packaging.requirements import Requirement as Pep508Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -45,11 +45,15 @@ class CandidateFinder:
             is_fixed = not problem.replaces_conda or name.startswith(CONDA_PREFIX)
             self.roots.append(Requirement(name, file=file if is_fixed else None, place="the conda side"))
             self.constraints[name].append(self.roots[-1])
+        self._fixed: dict[str, Requirement] = {}  # the roots that keep installed distributions
         for name, present in problem.on_disk.items():
-            fixed = present.file if present.is_fixed else None
-            self.roots.append(Requirement(name, file=fixed, place="the environment"))
-            if fixed:
+            self.roots.append(
+                Requirement(name, file=present.file if present.is_fixed else None, place="the environment")
+            )
+            if present.is_fixed:
+                self._fixed[name] = self.roots[-1]
                 self.constraints[name].append(self.roots[-1])
+        self.contested: set[str] = set()  # those of them that some requirement rules out
         self._stated_on = grouped((line.name, line) for line in self.stated)
         self._prefetched: set[str] = set()
         self._prefetch(self.roots)
@@ -61,6 +65,38 @@ class CandidateFinder:
     @property
     def stated(self) -> list[Requirement]:
         return [*self.roots, *(limit for limits in self.constraints.values() for limit in limits)]
+
+    def bystanders(self, involved: Collection[str] = ()) -> dict[str, Requirement]:
+        """The roots that a search need not pin, by project. In a large environment that is nearly all of them.
+
+        A bystander is an installed distribution that must stay, is in no conflict, and demands nothing that one before
+        it does not. So it has no choice, and narrows no other. The `involved` projects are in a conflict of links.
+        """
+        found, demanded = {}, set[str]()
+        for name, demands in self._demands.items():
+            if name not in involved:
+                if demands <= demanded and name not in self.contested:
+                    found[name] = self._fixed[name]
+                demanded |= demands
+        return found
+
+    @cached_property
+    def _demands(self) -> dict[str, set[str]]:
+        """For each distribution that must stay, its requirements that the environment's own roots do not imply."""
+        fixed = {name: root.file for name, root in self._fixed.items() if root.file}
+        kept = {name: file for name, file in fixed.items() if all(line.admits(file) for line in self._stated_on[name])}
+
+        def is_implied(need: Requirement) -> bool:
+            if need.name in fixed:
+                return need.name in kept and (need.is_bare or need.admits(kept[need.name]))
+            return need.is_bare and need.name in self.problem.on_disk
+
+        found = {}
+        for name in sorted(kept):
+            with suppress(Unusable):
+                needs = self.dependencies(Candidate(kept[name]))
+                found[name] = {repr(need) for need in needs if need.extras or not is_implied(need)}
+        return found
 
     def admits(self, requirements: Iterable[Requirement], file: PackageFile) -> bool:
         """Whether a file meets these requirements on its project, and the user's constraints."""
@@ -152,7 +188,8 @@ class CandidateFinder:
         return self.known_dependencies[candidate]
 
     def selection(self, pins: Mapping[str, Candidate], added: Mapping[PackageFile, Iterable[str]]) -> Selection | None:
-        """The pins that the roots lead to. None if they do not meet every requirement on the way."""
+        """The pins and bystanders that the roots lead to. None if they do not meet every requirement on the way."""
+        pins = {**{name: Candidate(root.file) for name, root in self._fixed.items() if root.file}, **pins}
         requires: dict[str, dict[str, None]] = {}
         extras: dict[str, frozenset[str]] = {}
         seen, queue = set(), list(self.roots)

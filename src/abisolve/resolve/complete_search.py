@@ -28,10 +28,16 @@ _Criterion = Criterion[Requirement, Candidate]
 
 def search(links: LinkConstraints) -> Selection:
     """The best set of files that has no known conflict, and no pair that fails. Raise Impossible if there is none."""
+    contested = len(links.finder.contested)
     try:
         state = _Resolution(links).resolve(links.finder.roots, max_rounds=MAX_ROUNDS)
     except ResolutionTooDeep:
         raise GaveUp(MAX_ROUNDS, "steps") from None
+    except Impossible:
+        if len(links.finder.contested) == contested:
+            raise
+        links.dead_ends.clear()
+        return search(links)  # so that the proof has a pin of each distribution that took part
     selection = links.finder.selection(state.mapping, links.learned.added)
     assert selection is not None
     return selection
@@ -39,7 +45,8 @@ def search(links: LinkConstraints) -> Selection:
 
 class _Resolution(CachingResolution):
     def __init__(self, links: LinkConstraints) -> None:
-        super().__init__(RequirementProvider(links.candidates), BaseReporter())
+        involved = links.involved.union(file.name for file in links.learned.by_file)
+        super().__init__(RequirementProvider(links.candidates), BaseReporter(), links.finder, involved)
         self._links = links
         self._dead_end: DeadEnd | None = None
         self._last_partners: dict[str, Version] = {}

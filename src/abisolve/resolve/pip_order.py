@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from resolvelib import AbstractProvider, BaseReporter, ResolutionError
@@ -39,11 +39,24 @@ def solve_as_pip(finder: CandidateFinder) -> Selection | None:
 
 
 class CachingResolution(Resolution[Requirement, Candidate, str]):
-    """A resolution that tests a pin against a criterion once. resolvelib does so in every round."""
+    """A resolution that leaves bystanders out, and tests a pin against a criterion once, not in every round."""
 
-    def __init__(self, provider: AbstractProvider[Requirement, Candidate, str], reporter: Any) -> None:
+    def __init__(
+        self, provider: RequirementProvider, reporter: Any, finder: CandidateFinder, involved: Collection[str] = ()
+    ) -> None:
         super().__init__(provider, reporter)
         self._satisfied: dict[str, tuple[object, object, bool]] = {}
+        self._bystanders, self._contested = finder.bystanders(involved), finder.contested
+
+    def _add_to_criteria(
+        self, criteria: dict[str, Criterion[Requirement, Candidate]], requirement: Requirement, parent: Candidate | None
+    ) -> None:
+        if (root := self._bystanders.get(requirement.identifier)) and root.file:
+            if requirement is root or requirement.admits(root.file):
+                return
+            self._contested.add(root.name)
+            super()._add_to_criteria(criteria, root, None)
+        super()._add_to_criteria(criteria, requirement, parent)
 
     def _is_current_pin_satisfying(self, name: str, criterion: Criterion[Requirement, Candidate]) -> bool:
         pin = self._states[-1].mapping.get(name)
@@ -57,7 +70,7 @@ class CachingResolution(Resolution[Requirement, Candidate, str]):
 
 class _Resolution(CachingResolution):
     def __init__(self, provider: _Provider, reporter: _Watchdog) -> None:
-        super().__init__(provider, reporter)
+        super().__init__(provider, reporter, provider.finder)
         self._preferences: dict[str, tuple[object, Any]] = {}
         self._promoted = provider.promoted
         self._requested = {root.identifier: place for place, root in reversed(list(enumerate(provider.finder.roots)))}

@@ -301,7 +301,7 @@ class Linker:
 
     def _identities(self, files: Sequence[PackageFile]) -> list[str]:
         packages = list(map(self._repository.package, files))
-        unhashed = [package for package in packages if not package.file.sha256]
+        unhashed = [package for package in packages if not (package.file.sha256 or package.file.is_installed)]
         list(self._repository.session.lookups.map(lambda package: package.identity, unhashed))
         return [package.identity + " unlabelled" * (package in self._mislabelled) for package in packages]
 

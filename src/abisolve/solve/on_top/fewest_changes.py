@@ -52,6 +52,16 @@ class KeepingSolver:
             return refusal
 
 
+def _is_proof(refusal: Unsolvable) -> bool:
+    """Whether a refusal holds in every solve. A presumed conflict may be wrong, and a side module may be given up."""
+    linker = refusal.learned.linker
+    return not refusal.gave_up and all(
+        not (conflict.presumed and fault.is_native) and linker.import_role(conflict.files[0], fault.root) == "main"
+        for conflict in refusal.conflicts
+        for fault in conflict.faults
+    )
+
+
 class _Search:
     """The solves of one request, each with another set of installed distributions that are `free` to change."""
 
@@ -68,6 +78,7 @@ class _Search:
         self._installed = keeping.inventory.packages
         self._requested = {normal_name(line.requirement.name) for line in problem.requirements}
         self._needed = set(self._requested)  # with their dependencies, as those come to light
+        self._doomed: set[str] = set()  # those that a refusal has shown to be in no solution
         self._lost_build = cache(self._find_lost_build)
         self._before = assess_before(keeping.inventory, repository, target)
         self._damaged = faults_by_package(self._before, Installed.MISSING_FILES)
@@ -132,8 +143,10 @@ class _Search:
             try:
                 return self._solve(free, hints=False)
             except Unsolvable as refusal:
-                blamed = (refusal.projects & self._installed.keys()) - free - firm
-                more = {name for name in blamed if not (spare_builds and self._is_protected(name))}
+                blamed = (refusal.projects & self._installed.keys()) - free
+                if len(blamed) == 1 and _is_proof(refusal):
+                    self._doomed |= blamed
+                more = {name for name in blamed - firm if not (spare_builds and self._is_protected(name))}
                 most -= 1
                 if most < 0 or not (more or hints):
                     raise
@@ -152,7 +165,9 @@ class _Search:
         """Try to keep each replaced distribution at the cost of others, and take what is cheaper."""
         firm: set[str] = set()
         tried = set(self._problem.upgraded)
-        while waiting := sorted(self._replaced(best) - tried, key=lambda name: (not self._lost_build(name), name)):
+        while waiting := sorted(
+            self._replaced(best) - tried - self._doomed, key=lambda name: (not self._lost_build(name), name)
+        ):
             name, replaced = waiting[0], self._replaced(best)
             tried.add(name)
             # torch pins a dozen of NVIDIA's wheels. They go because it does, so it is the one to try.

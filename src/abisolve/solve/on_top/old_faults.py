@@ -78,14 +78,20 @@ class TolerantLinker(Linker):
         self._errors = {(fault.package, fault.root) for fault in (*errors, *mended)}
         self._lacking_dependencies = faults_by_package(before, Cause.ABSENT_DEPENDENCY).keys()
         self._unlisted = {package.file for package in installed.values() if package.is_unlisted}
+        self._reports: dict[object, LinkReport] = {}
 
     def check(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> LinkReport:
-        report = self._check_all_that_counts(files, requires, everything)
-        regressions = self._regressions.faults(report, files, requires)
-        report = report._replace(faults=(*self._new(report.faults, files.values()), *regressions))
-        return report.with_report(self.python_names(files, requires))
+        # The solves of one request come to the same few sets again and again.
+        coming = self._identities([file for file in files.values() if file.is_binary and not file.is_installed])
+        key = *files.values(), *map(tuple, requires.values()), *coming, frozenset(self.needed), everything
+        if key not in self._reports:
+            report = self._check_all_that_counts(files, requires, everything)
+            regressions = self._regressions.faults(report, files, requires)
+            report = report._replace(faults=(*self._new(report.faults, files.values()), *regressions))
+            self._reports[key] = report.with_report(self.python_names(files, requires))
+        return self._reports[key]
 
     def _on_python_names(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
         return self._name_faults.check(files, requires, is_whole=files.keys() >= self._installed.keys())
