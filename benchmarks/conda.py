@@ -1,7 +1,8 @@
 """Lock conda environments, create each with micromamba, and run its smoke line. Then compare warm runs.
 
 A case's first lines give its `# smoke:`, or the `# refusal:` that it must end in. One with a `# trial:` is locked with
-`--verify`, and the summary must say that.
+`--verify`, and the summary must say that. `cold` times a large lock and a large refusal with an empty cache; it needs an
+otherwise idle machine, since bytes are counted on its network interfaces.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import shutil
 import statistics
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from common import ABISOLVE, CUTOFF, HERE, run
@@ -54,17 +56,49 @@ def speed(folder):
     return seconds[0] <= 2 * seconds[1] and read.code == 0 and read.megabytes < 400
 
 
+def cold(folder, baseline, rounds):
+    """Time two large cases. With a `baseline`, the two checkouts take turns, and ours must take a third of its time."""
+    checkouts = {"abisolve": {}} | ({"baseline": {"PYTHONPATH": str(baseline.absolute() / "src")}} if baseline else {})
+
+    def lock(case, variables):
+        with tempfile.TemporaryDirectory(dir=folder) as empty:
+            shutil.copy(CASES / f"{case}.yml", Path(empty, "environment.yml"))
+            done = run(*ABISOLVE, "lock", CUTOFF, "--cache-dir=cache", cwd=empty, **variables)
+        assert done.code == case.startswith("refused"), done.err
+        return done
+
+    ratios = []
+    for case in ("geo-and-bio", "refused-geo-and-bio"):
+        print(f"{case}, empty cache", flush=True)
+        turns = [[lock(case, variables) for variables in checkouts.values()] for _ in range(rounds)]
+        walls = []
+        for name, runs in zip(checkouts, zip(*turns, strict=True), strict=True):
+            wall, cpu, fetched = (
+                statistics.median(getattr(done, figure) for done in runs)
+                for figure in ("seconds", "cpu_seconds", "fetched")
+            )
+            print(f"  {name:10} {wall:7.1f} s {cpu:7.1f} s of CPU {fetched:7.0f} MB fetched", flush=True)
+            walls.append(wall)
+        if baseline:
+            ratios.append(walls[0] / walls[1])
+            print(f"  => times baseline: {ratios[-1]:.2f} (at most a third)")
+    return all(ratio <= 1 / 3 for ratio in ratios)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="cases, or `speed` (default: all)")
+    parser.add_argument("names", nargs="*", help="cases, `speed` or `cold` (default: all)")
+    parser.add_argument("--baseline", type=Path, help="a checkout of another commit, which `cold` times too")
+    parser.add_argument("--rounds", type=int, default=3, help="how often `cold` runs each lock")
+    arguments = parser.parse_args()
+    timings = {"speed": speed, "cold": partial(cold, baseline=arguments.baseline, rounds=arguments.rounds)}
     failed = 0
-    for name in parser.parse_args().names or [*sorted(path.stem for path in CASES.glob("*.yml")), "speed"]:
+    for name in arguments.names or [*sorted(path.stem for path in CASES.glob("*.yml")), *timings]:
         with tempfile.TemporaryDirectory() as folder:
-            found = (
-                (not speed(Path(folder)) and "a bar")
-                if name == "speed"
-                else problem(CASES / f"{name}.yml", Path(folder))
-            )
+            if name in timings:
+                found = None if timings[name](Path(folder)) else "a bar"
+            else:
+                found = problem(CASES / f"{name}.yml", Path(folder))
         print(f"  FAILED: {found}\n" if found else "", flush=True)
         failed += bool(found)
     print(f"{failed} failed")
