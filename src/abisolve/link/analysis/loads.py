@@ -21,6 +21,7 @@ from abisolve.model.filenames import normal_name
 from abisolve.model.object_names import STANDARD_CXX_LIBRARY, basename, stem
 from abisolve.model.package import Package
 from abisolve.model.remarks import Cause
+from abisolve.util.caching import cached_method
 from abisolve.util.words import listed
 
 _Imports = tuple[PackageImport, ...]
@@ -55,21 +56,23 @@ class RootOpener:
                 nodes[node] = None
         clashing_imports: dict[PackageImport, None] = {}
         host_users: dict[Package, None] = {}
-        for node in nodes:
-            if node.member is None:
+        for name, found in dict.fromkeys(need for node in nodes if node.member for need in node.dependencies.items()):
+            if found.is_interpreter or found not in nodes:
                 continue
-            for name, found in node.dependencies.items():
-                if found.is_interpreter or found not in nodes:
-                    continue
-                for step, library in self._planner.suppliers(name):
-                    is_same = found.member and library.member and found.member.identity[1] == library.member.identity[1]
-                    if step.name != root.package.name and not is_same:
-                        clashing_imports[step] = None
-                if found.member:
-                    host_users.update(dict.fromkeys(self._planner.host_suppliers.get(name, ())))
+            for step in self._clashing_imports(name, found.member and found.member.identity[1]):
+                if step.name != root.package.name:
+                    clashing_imports[step] = None
+            if found.member:
+                host_users.update(dict.fromkeys(self._planner.host_suppliers.get(name, ())))
         host_users.pop(root.package, None)
         after_clashes = [self.load(root, step) for step in clashing_imports]
         return [plain, *after_clashes, *(self._after_host_user(root, package) for package in host_users)]
+
+    @cached_method
+    def _clashing_imports(self, soname: str, fingerprint: str | None) -> list[PackageImport]:
+        """The imports after which a name belongs to another library than the one with this fingerprint."""
+        suppliers = self._planner.suppliers(soname)
+        return [step for step, library in suppliers if not library.member or library.member.identity[1] != fingerprint]
 
     def _after_host_user(self, root: PackageObject, package: Package) -> Load:
         """Open a root after a package that loads the host's copy of one of its libraries.

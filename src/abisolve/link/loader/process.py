@@ -166,7 +166,8 @@ class Process(ABC):
         if not isinstance(facts, SharedObject):
             return []
         if unloaded := [name for name in facts.needed if self.loaded_as(name) is None]:
-            self._tree.prefetch(unloaded)
+            for name in unloaded:
+                self._tree.prefetch(name)
             node.folders = list(self._folders(node))
         for name in self._needed(node, facts):
             known = len(self.places)

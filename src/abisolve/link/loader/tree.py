@@ -80,6 +80,7 @@ class Tree:
         member = self._files.get(place)
         return member if member and member.path in member.package.listing.objects else None
 
+    @cached_method
     def resolve(self, place: str) -> str:
         """Follow the links in a path, which may lead from one package into another."""
         if not self._links:
@@ -114,12 +115,12 @@ class Tree:
         """The objects whose file has exactly the name of this library."""
         return [member for member in self.like_named(soname) if library_name(member.path) == library_name(soname)]
 
-    def prefetch(self, sonames: Iterable[str]) -> None:
-        """Start to read the libraries that the loader is about to look for, where there is one of that name."""
-        for soname in sonames:
-            members = self.named(soname) or self._links.get(basename(soname), [])
-            if len(members) == 1:
-                members[0].package.prefetch([members[0].path])
+    @cached_method
+    def prefetch(self, soname: str) -> None:
+        """Start to read a library that the loader is about to look for, if there is one of that name."""
+        members = self.named(soname) or self._links.get(basename(soname), [])
+        if len(members) == 1:
+            members[0].package.prefetch([members[0].path])
 
     def matching(self, globs: tuple[str, ...]) -> list[PackageObject]:
         """The objects whose paths fit these patterns, in the order of the patterns."""
