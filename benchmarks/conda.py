@@ -1,8 +1,8 @@
 """Lock conda environments, create each with micromamba, and run its smoke line. Then compare warm runs.
 
 A case's first lines give its `# smoke:`, or the `# refusal:` that it must end in. One with a `# trial:` is locked with
-`--verify`, and the summary must say that. `cold` times a large lock and a large refusal with an empty cache; it needs an
-otherwise idle machine, since bytes are counted on its network interfaces.
+`--verify`, and the summary must say that. `cold` times a large lock and a large refusal with an empty cache; it needs
+an otherwise idle machine, since bytes are counted on its network interfaces.
 """
 
 import argparse

@@ -100,7 +100,7 @@ class CondaPackage(StoredPackage):
         """Read some objects, of a package whose others are unlikely to be needed."""
         wanted = {path for path in paths if path in self.listing.objects and not self._is_stored(path)}
         if wanted:
-            found = self.archive.read_whole(lambda source: self._open(source).read_objects(wanted))
+            found = self.archive.read(lambda source: self._open(source).read_objects(wanted))
             self._save_objects({path: codec.pack_object(facts) for path, facts in found.items()})
 
     def _from_payload(self, kind: type[Fact]) -> Fact:

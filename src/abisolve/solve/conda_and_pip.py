@@ -23,7 +23,7 @@ from abisolve.packages.session import Session
 from abisolve.resolve.problem import Conflict, Move, Pin
 from abisolve.resolve.unsolvable import Unsolvable
 from abisolve.solve.conda.channels import Channels, virtual_packages
-from abisolve.solve.conda.older_versions import failing_too
+from abisolve.solve.conda.older_versions import bans_for, is_minor
 from abisolve.solve.conda.prefix import CondaSide, Prefix
 from abisolve.solve.conda.records import CondaRequest
 from abisolve.solve.conda_builds import (
@@ -48,7 +48,6 @@ from abisolve.util.graphs import reachable
 # Each try can be a large download.
 MAX_TRIES = 24
 _TRIES_FOR_A_SIDE_MODULE = 4
-_BUILDS_A_VERSION = 2
 _PYTHONS_BACK = 2  # conda's builds trail a new Python, but one that is years old must not take the environment back
 
 
@@ -340,11 +339,9 @@ class _Search:
 
     def _search(self, step: _Step, side: CondaSide, refusal: Unsolvable) -> Solved | None:
         """Try other conda packages, depth first, until a set links or no tries are left."""
-        if refusal.only_side_modules:
-            self._met_side_module = True
-            # A module that fails only in some order of imports or installation is sound, and worth every try.
-            if not any(fault.condition for conflict in refusal.conflicts for fault in conflict.faults):
-                self._tries = min(self._tries, _TRIES_FOR_A_SIDE_MODULE)
+        self._met_side_module |= refusal.only_side_modules
+        if is_minor(refusal):
+            self._tries = min(self._tries, _TRIES_FOR_A_SIDE_MODULE)
         changes = self._changes(step, side, refusal)
         while self._tries > 0 and (following := next(changes, None)):
             if found := self._attempt(following):
@@ -362,12 +359,7 @@ class _Search:
             yield step._replace(conda_request=newer, causes=(*step.causes, (file.name, conflict)))
         for file in reversed(conflict.files) if conflict else ():
             if file.is_conda and conflict:
-                name, version, build = split_conda_filename(file.filename)
-                tried = sum(text.startswith(f"{name}-{version}-") for text in conda_request.banned) + 1
-                bans = {f"{name}-{version}-{build}"}
-                if tried >= _BUILDS_A_VERSION or len(self._channels.matching(CondaSpec(f"{name}=={version}", ""))) == 1:
-                    older = failing_too(self._session, self._channels, step.specs, side, file, refusal)
-                    bans = {f"{name}-{failing}" for failing in (version, *older)}
+                bans = bans_for(self._session, conda_request._replace(specs=step.specs), side, file, refusal)
                 changed = conda_request._replace(banned=conda_request.banned | bans)
                 yield step._replace(conda_request=changed, causes=(*step.causes, (file.name, conflict)))
         if not conflict and TORCH in refusal.also_blamed and (torch := prefix.files.get(TORCH)):

@@ -133,11 +133,10 @@ class CondaArchive:
             found = [e for e in zips.read_directory(source) if e.name.startswith(part) and e.name.endswith(".tar.zst")]
             if len(found) != 1:
                 raise CorruptError(f"it does not have exactly one {part}*.tar.zst member")
-            source.prefetch(found[0].offset, found[0].end - found[0].offset)
-            stream = zstd.reader(as_stream(zips.open_member(source, found[0], in_memory=False)))
+            part_source = _FetchedInSteps(source, found[0].offset, found[0].end)
+            stream = zstd.reader(as_stream(zips.open_member(part_source, found[0], in_memory=False)))
         else:
-            source.prefetch(0, source.size)
-            stream = bz2.BZ2File(as_stream(source))
+            stream = bz2.BZ2File(as_stream(_FetchedInSteps(source, 0, source.size)))
         try:
             with stream, tarfile.open(fileobj=stream, mode="r|", bufsize=_STEP // 16) as archive:
                 yield archive
@@ -213,6 +212,24 @@ class CondaFiles:
                     raise CorruptError(f"it lists {path} and does not hold it")
                 shutil.copyfileobj(stream, copy, _STEP)
             yield _SpooledImage(copy, member.size)
+
+
+class _FetchedInSteps:
+    """A `ByteSource` of which one range is streamed. That is fetched in growing steps, as the reader may stop early."""
+
+    def __init__(self, source: ByteSource, start: int, end: int) -> None:
+        self._source, self.size = source, source.size
+        self._start, self._fetched, self._end = start, start, end
+
+    def prefetch(self, offset: int, size: int) -> None:
+        if offset + size > self._fetched:
+            step = max(_STEP, (self._fetched - self._start) // 2, offset + size - self._fetched)
+            self._source.prefetch(self._fetched, min(step, self._end - self._fetched))
+            self._fetched = min(self._fetched + step, self._end)
+
+    def read(self, offset: int, size: int) -> bytes:
+        self.prefetch(offset, size)
+        return self._source.read(offset, size)
 
 
 class _SpooledImage:

@@ -83,7 +83,7 @@ class Channels:
     def _rattler(self) -> Rattler:
         from abisolve.solve.conda.rattler_solver import Rattler  # slow to import, and a warm run needs none of it
 
-        return Rattler(self._repodata)
+        return Rattler(self._repodata, self._session.resources)
 
     def _urls_of(self, name: str) -> list[str]:
         """The URLs of a channel or a group. Their credentials are left with the HTTP client."""
