@@ -34,11 +34,16 @@ def start_of(packed: bytes, size: int) -> bytes:
 
 
 def _up_to(packed: bytes | memoryview, size: int) -> tuple[bytes, bool]:
-    decompressor = _library().ZstdDecompressor()
+    frame = decompressor()
     try:
-        return decompressor.decompress(packed, size), decompressor.eof
+        return frame.decompress(packed, size), frame.eof
     except errors() as error:
         raise ValueError(str(error)) from error
+
+
+def decompressor() -> Any:
+    """A decompressor for one frame, with the interface of `bz2.BZ2Decompressor`."""
+    return _library().ZstdDecompressor()
 
 
 def reader(packed: IO[bytes]) -> IO[bytes]:

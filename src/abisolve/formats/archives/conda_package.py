@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from abisolve.formats.archives import zips
-from abisolve.formats.archives.byte_source import ByteSource, as_stream
+from abisolve.formats.archives.byte_source import ByteSource
 from abisolve.formats.archives.listings import make_listing, normal_member_name, object_facts
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, used_fields
+from abisolve.formats.archives.tar_stream import FIRST_FETCH, open_tar
 from abisolve.formats.binary.random_access import Image
 from abisolve.model.errors import AccessError, CorruptError
 from abisolve.model.facts import (
@@ -128,17 +129,21 @@ class CondaArchive:
     def tar(self, part: str) -> Iterator[tarfile.TarFile]:
         """Its `info-` or its `pkg-` part, as a tar stream. A .tar.bz2 has both in one."""
         source = self._source
-        stream: Any
         if self._filename.endswith(".conda"):
             found = [e for e in zips.read_directory(source) if e.name.startswith(part) and e.name.endswith(".tar.zst")]
             if len(found) != 1:
                 raise CorruptError(f"it does not have exactly one {part}*.tar.zst member")
-            part_source = _FetchedInSteps(source, found[0].offset, found[0].end)
-            stream = zstd.reader(as_stream(zips.open_member(part_source, found[0], in_memory=False)))
+            start, size = found[0].offset, found[0].end - found[0].offset
+            source.prefetch(start, min(size, FIRST_FETCH + size - found[0].compressed))
+            packed, decompressor = zips.open_member(source, found[0], in_memory=False), zstd.decompressor
         else:
-            stream = bz2.BZ2File(as_stream(_FetchedInSteps(source, 0, source.size)))
+            start, size, packed, decompressor = 0, source.size, source, bz2.BZ2Decompressor
+
+        def fetch_to(count: int) -> None:
+            source.prefetch(start, min(size, count + size - packed.size))  # with the zip's header of the member
+
         try:
-            with stream, tarfile.open(fileobj=stream, mode="r|", bufsize=_STEP // 16) as archive:
+            with open_tar(packed, decompressor, fetch_to) as archive:
                 yield archive
         except (tarfile.TarError, EOFError, ValueError, OSError, *zstd.errors()) as error:
             if isinstance(error, OSError) and error.errno:
@@ -152,7 +157,8 @@ class CondaArchive:
         with self.tar("info-") as archive:
             for member in _headers(archive):
                 name = member.name.removeprefix("./")
-                if name in _INFO and member.size <= zips.MAX_WHOLE_BYTES and (stream := archive.extractfile(member)):
+                is_wanted = name in _INFO and member.isfile() and member.size <= zips.MAX_WHOLE_BYTES
+                if is_wanted and (stream := archive.extractfile(member)):
                     found[name] = stream.read()
                 elif not member.isdir() and not name.startswith("info/"):
                     payload_members[installed_path(name)] = member
@@ -212,24 +218,6 @@ class CondaFiles:
                     raise CorruptError(f"it lists {path} and does not hold it")
                 shutil.copyfileobj(stream, copy, _STEP)
             yield _SpooledImage(copy, member.size)
-
-
-class _FetchedInSteps:
-    """A `ByteSource` of which one range is streamed. That is fetched in growing steps, as the reader may stop early."""
-
-    def __init__(self, source: ByteSource, start: int, end: int) -> None:
-        self._source, self.size = source, source.size
-        self._start, self._fetched, self._end = start, start, end
-
-    def prefetch(self, offset: int, size: int) -> None:
-        if offset + size > self._fetched:
-            step = max(_STEP, (self._fetched - self._start) // 2, offset + size - self._fetched)
-            self._source.prefetch(self._fetched, min(step, self._end - self._fetched))
-            self._fetched = min(self._fetched + step, self._end)
-
-    def read(self, offset: int, size: int) -> bytes:
-        self.prefetch(offset, size)
-        return self._source.read(offset, size)
 
 
 class _SpooledImage:
