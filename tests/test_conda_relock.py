@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.solve.conda_and_pip import MAX_TRIES
+from abisolve.solve.conda_search import MAX_TRIES
 from kit.channels import SITE, Channel, conda, isolate, project, split_core
 from kit.native import SUFFIX, module
 from kit.wheels import addon, wheel

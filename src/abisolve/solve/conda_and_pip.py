@@ -1,68 +1,29 @@
-"""The strategy for an environment file: solve conda's packages, then the wheels on top, and repeat until they link."""
+"""The strategy for an environment file: find packages that link, then take conda's builds in place of sdists."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from abisolve.data.project_names import TORCH
-from abisolve.files.inputs.environment_yml import CondaSpec
-from abisolve.model.accelerators import labelled
 from abisolve.model.errors import Refusal
-from abisolve.model.facts import CondaInfo
-from abisolve.model.filenames import CONDA_PREFIX, normal_name, split_conda_filename
-from abisolve.model.lock import NoteKind
 from abisolve.model.package_file import PackageFile
-from abisolve.model.remarks import Circumstance, Notice, Remark
-from abisolve.model.request import Settings
+from abisolve.model.remarks import Notice, Remark
 from abisolve.model.target import Target, subdir_of
-from abisolve.model.urls import filename_of
-from abisolve.packages.conda_facts import conda_file
 from abisolve.packages.repository import Repository
 from abisolve.packages.session import Session
-from abisolve.resolve.problem import Conflict, Move, Pin
-from abisolve.resolve.unsolvable import Unsolvable
-from abisolve.solve.conda.channels import Channels, virtual_packages
-from abisolve.solve.conda.older_versions import bans_for, is_minor
-from abisolve.solve.conda.prefix import CondaSide, Prefix
-from abisolve.solve.conda.records import CondaRequest
+from abisolve.solve.conda.channels import Channels
 from abisolve.solve.conda_builds import (
     conda_spec,
     has_build,
-    is_particular,
     is_replaceable,
-    left_to_pip,
-    match_spec,
     uses_cuda,
 )
-from abisolve.solve.lacking_toolkit import ToolkitSolver
-from abisolve.solve.limits import Limits, Range
-from abisolve.solve.request_inputs import Inputs, upgrades
-from abisolve.solve.solver import Solved, or_raise
-from abisolve.solve.strategy_refusals import NoCondaSolution
+from abisolve.solve.conda_search import CondaSearch, Step
+from abisolve.solve.limits import Limits
+from abisolve.solve.request_inputs import Inputs
+from abisolve.solve.solver import Solved
 from abisolve.solve.torch_backends import with_best_backend
-from abisolve.targets.gpu import newest_cuda
-from abisolve.targets.gpu_detection import detected
-from abisolve.util.graphs import reachable
 
-# Each try can be a large download.
-MAX_TRIES = 24
-_TRIES_FOR_A_SIDE_MODULE = 4
 _PYTHONS_BACK = 2  # conda's builds trail a new Python, but one that is years old must not take the environment back
-
-
-class _Step(NamedTuple):
-    """A request to the conda solver, and the conflicts that led to it."""
-
-    conda_request: CondaRequest
-    causes: tuple[tuple[str, Conflict], ...] = ()  # by the conda package that was ruled out
-    taken: tuple[tuple[str, Conflict], ...] = ()  # by the project that is taken from conda
-    added: tuple[CondaSpec, ...] = ()  # the specs that take projects from conda
-    built: tuple[CondaSpec, ...] = ()  # and those that take its builds in place of sdists
-
-    @property
-    def specs(self) -> tuple[CondaSpec, ...]:
-        return self.conda_request.specs + self.added + self.built
 
 
 def solve_environment_file(session: Session, inputs: Inputs, target: Target, limits: Limits) -> Solved | Refusal:
@@ -99,65 +60,34 @@ class CondaSolver(NamedTuple):
 
     def solve(self, limits: Limits, hints: bool = False) -> Solved | Refusal:
         try:
-            return _Search(self, limits, hints).run()._replace(solver=self)
+            return _Builds(self, limits, hints).run()._replace(solver=self)
         except Refusal as refusal:
             return refusal
 
 
-class _Search:
-    """The search for conda packages on top of which the wheels link."""
+class _Builds:
+    """One solve, in which conda's builds take the place of the sdists that pip would have to compile."""
 
     def __init__(self, solver: CondaSolver, limits: Limits, hints: bool) -> None:
-        self._session, self._inputs, self._channels, self._target = session, inputs, _, target = solver
-        self._limits, self._hints = limits, hints
-        file = inputs.environment_file
-        assert file is not None
-        if inputs.given.requirements:
-            session.from_the_file.add(CondaInfo)  # it says which projects need no wheel
-        earlier = () if inputs.request.upgrade else inputs.earlier.items()
-        self._start = _Step(
-            CondaRequest(
-                tuple(file.specs),
-                virtual_packages(target.interpreter.platform, _cuda(inputs.request.settings, target), file.system),
-                before=inputs.sources.exclude_newer,
-                kept=tuple(pin.artifacts[0].url for name, pin in earlier if name.startswith(CONDA_PREFIX)),
-                limits=(*(spec.text for spec in file.constraints), *_match_specs(limits)),
-            )
-        )
-        self._has_cuda = any(name == "__cuda" for name, *_ in self._start.conda_request.virtual)
-        self._tries = 0  # how many are left
-        self._met_side_module = self._may_lose_modules = False
-        self._last = self._start  # the step of the latest solution
+        self._session, self._inputs, self._channels, _ = solver
+        self._search = CondaSearch(*solver, limits._replace(is_placeholder=self._is_placeholder), hints)
+        self._keeps_sdists = limits.keeps_sdists
         self._has_build: dict[PackageFile, bool] = {}
         self._unfit: dict[str, Remark | None] = {}  # the projects that stay sdists though conda has builds, and why
 
-    def _upgraded(self, side: CondaSide) -> _Step:
-        """The first step, without the pins that -P names. It may name a conda package, or the project in one."""
-        conda_request = self._start.conda_request
-        for line in upgrades(self._inputs.request):
-            name = normal_name(line.requirement.name)
-            namesakes = (other for other in side.prefix.names if normal_name(other) == name)
-            if package := side.prefix.conda_names.get(name) or next(namesakes, None):
-                kept = tuple(url for url in conda_request.kept if _conda_name(url) != package)
-                limit = match_spec(package, line.requirement.specifier)
-                conda_request = conda_request._replace(kept=kept).limited(limit)
-        return _Step(conda_request)
-
     def run(self) -> Solved:
-        if self._inputs.upgraded:
-            self._start = self._upgraded(self._side(self._start))
         while True:
-            solved = self._linked()
+            solved = self._search.linked()
             unfit = len(self._unfit)
             while len(self._unfit) == unfit and (sdists := self._placeholders(solved)):
-                solved = self._with_builds(solved, self._last, sdists)
+                solved = self._with_builds(solved, self._search.last, sdists)
             # An sdist that has turned out to stay must be solved again, with what it really requires.
             if len(self._unfit) == unfit:
                 notices = (notice for name, notice in self._unfit.items() if notice and name in solved.files)
                 return solved._replace(notices=(*solved.notices, *notices))
 
     def _is_placeholder(self, repository: Repository, sdist: PackageFile) -> bool:
-        if self._limits.keeps_sdists or sdist.name in self._unfit:
+        if self._keeps_sdists or sdist.name in self._unfit:
             return False
         if sdist not in self._has_build:
             self._has_build[sdist] = has_build(self._channels, self._inputs, repository, sdist)
@@ -168,7 +98,7 @@ class _Search:
         sdists = (file for file in solved.files.values() if not (file.is_binary or file.is_conda))
         return [file for file in sdists if self._is_placeholder(solved.repository, file)]
 
-    def _with_builds(self, solved: Solved, step: _Step, sdists: Sequence[PackageFile]) -> Solved:
+    def _with_builds(self, solved: Solved, step: Step, sdists: Sequence[PackageFile]) -> Solved:
         """A solution with conda's builds in place of these sdists. Those that do not fit are added to `_unfit`."""
         specs = {file.name: conda_spec(self._session, self._channels, file.name, solved.problem) for file in sdists}
         self._unfit |= {name: None for name, spec in specs.items() if not spec}
@@ -188,228 +118,23 @@ class _Search:
             records = self._channels.matching(spec)
             is_for_cuda = all({"__cuda", "cuda-version", "cudatoolkit"} & record.requires.keys() for record in records)
             self._unfit[name] = Notice.CONDA_BUILD_UNFIT(
-                name=name, package=spec.name, wheels=displaced, needs_cuda=is_for_cuda and not self._has_cuda
+                name=name, package=spec.name, wheels=displaced, needs_cuda=is_for_cuda and not self._search.has_cuda
             )
         return best
 
-    def _built(self, before: Solved, step: _Step) -> tuple[Solved | None, list[str]]:
+    def _built(self, before: Solved, step: Step) -> tuple[Solved | None, list[str]]:
         """The solution of a step that takes conda's builds, or the files that those would replace and must not.
 
         A build brings conda's own torch, say. That will not do for one from another index, nor a CPU build for a GPU.
         """
         try:
-            side = self._side(step)
+            side = self._search.side(step)
         except Refusal:
             return None, []
         replaced = [file for name, file in before.files.items() if not file.is_conda and name in side.prefix.files]
         if fixed := [str(file) for file in replaced if not is_replaceable(file, self._inputs, before.repository)]:
             return None, fixed
-        limits, self._limits = self._limits, self._limits._replace(earlier={**before.files, **self._limits.earlier})
-        found, self._met_side_module = None, False
-        for may_lose_modules in (False, True):
-            self._may_lose_modules, self._tries = may_lose_modules, MAX_TRIES
-            if (found := self._attempt(step)) or not self._met_side_module:
-                break
-        self._limits = limits
-        if found is None or (self._has_cuda and uses_cuda(before) and not uses_cuda(found)):
+        found = self._search.linked_from(step, before.files)
+        if found is None or (self._search.has_cuda and uses_cuda(before) and not uses_cuda(found)):
             return None, []
         return found, []
-
-    def _linked(self) -> Solved:
-        """The first solution that links, with placeholders for the sdists that conda has builds of."""
-        self._met_side_module = False
-        if found := self._as_before():
-            return found
-        first = self._side(self._start)
-        # A side module is given up only once other conda packages have failed to save it.
-        for may_lose_modules in (False, True):
-            self._may_lose_modules = may_lose_modules
-            try:
-                return self._on_top(first, self._start, may_lose_modules=may_lose_modules)
-            except Unsolvable as refusal:
-                failure = refusal
-            self._tries = MAX_TRIES
-            if found := self._search(self._start, first, failure):
-                return found
-            if not self._met_side_module:
-                break
-        is_spent, self._tries = self._tries <= 0, MAX_TRIES
-        # A project comes from conda only where no wheel of it can link.
-        for step in self._from_conda(failure):
-            if found := self._attempt(step):
-                return (found.conda and self._with_wheels_again(step, found.conda)) or found
-        raise NoCondaSolution(failure, MAX_TRIES if is_spent else None)
-
-    def _as_before(self) -> Solved | None:
-        """The earlier lock's conda packages, where they still serve and the file alone would not lead to them.
-
-        Its notes tell which were taken in place of wheels or sdists, and which side modules were given up.
-        """
-        kept = self._start.conda_request.kept
-        pins = [self._inputs.earlier[CONDA_PREFIX + _conda_name(url)] for url in kept]
-        added, built = (
-            tuple(CondaSpec(pin.name, "the earlier lock") for pin in pins if pin.subjects(kind))
-            for kind in (NoteKind.TAKEN_FROM_CONDA, NoteKind.BUILT_BY_CONDA)
-        )
-        lost = set().union(*(pin.subjects(NoteKind.LOST) for pin in pins))
-        if not (added or built or lost):
-            return None
-        step = self._start._replace(added=added, built=built)
-        try:
-            side = self._side(step)
-            if not {record.filename for record in side.records} <= set(map(filename_of, kept)):
-                return None
-            solved = self._on_top(side, step, may_lose_modules=bool(lost))
-        except Refusal:
-            return None
-        roots = solved.problem.requested
-        needed = {side.prefix.conda_names.get(name) for name in reachable(roots, solved.solution.selection.requires)}
-        upgraded = {side.prefix.conda_names.get(name) for name in solved.problem.upgraded}
-        loses_no_more = {fault.root for fault in solved.assessment.lost if fault.package in side.prefix.files} <= lost
-        is_unwanted = any(is_particular(side.prefix.names[name], self._inputs) for name in side.built)
-        return solved if loses_no_more and not is_unwanted and side.taken | side.built <= needed - upgraded else None
-
-    def _with_wheels_again(self, step: _Step, side: CondaSide) -> Solved | None:
-        """The wheels, on top of the packages that conda chose for its own builds of them, if they link there.
-
-        conda's pandas 2.0.3 leads at once to NumPy 1, where ruling out NumPy 2 build by build runs out of tries.
-        """
-        conda_request = self._start.conda_request._replace(kept=tuple(record.url for record in side.records))
-        causes = tuple((file.name, conflict) for _, conflict in step.taken for file in conflict.files if file.is_conda)
-        again = _Step(conda_request, causes)
-        try:
-            side = self._side(again)
-            return self._on_top(side, again, may_lose_modules=self._may_lose_modules)
-        except Refusal:
-            return None
-
-    def _side(self, step: _Step) -> CondaSide:
-        records = self._channels.solve(step.conda_request._replace(specs=step.specs))
-        files = (conda_file(record.url, record.sha256, record.size) for record in records)
-        prefix = Prefix(self._session, self._target, files)
-        # A package that holds no Python project only shares the wheel's name.
-        taken = frozenset(spec.name for spec in step.added if prefix.packages[spec.name].projects)
-        return CondaSide(records, prefix, self._channels, taken, frozenset(spec.name for spec in step.built))
-
-    def _on_top(self, side: CondaSide, step: _Step, *, may_lose_modules: bool) -> Solved:
-        """The wheels on top of one set of conda packages. Raise Unsolvable if they do not link."""
-        prefix, kept = side.prefix, set(map(filename_of, self._start.conda_request.kept))
-        requires, ranges = dict(prefix.requires), list(self._limits.ranges)
-        for package in sorted(side.taken | side.built):
-            for need in left_to_pip(prefix, package):
-                name, user = normal_name(need.name), prefix.names[package]
-                requires[user] = [*requires[user], name]
-                ranges += [Range(name, str(need.specifier), f"the metadata of {user}")] if need.specifier else []
-        limits = self._limits._replace(
-            ranges=ranges,
-            pins={name: Pin(file.version) for name, file in prefix.files.items() if file.filename in kept},
-            conda_files=prefix.files,
-            conda_requires=requires,
-            keeps_conda_modules=not may_lose_modules,
-            is_placeholder=self._is_placeholder,
-        )
-        wheels = ToolkitSolver(self._session, self._inputs, prefix.target)
-        solved = or_raise(wheels.solve(limits, hints=self._hints and step is self._start))
-        moves = dict(solved.solution.moves)
-        for name, conflict in (*step.causes, *step.taken):
-            before = next(file for file in conflict.files if file.name == name)
-            if solved.files.get(name, before) != before and name not in moves:
-                moves[name] = Move(before, conflict)
-        taken = (prefix.files[prefix.names[name]] for name in sorted(side.taken))
-        notices = (*solved.notices, *(Notice.TAKEN_FROM_CONDA(file=file) for file in taken))
-        named = {prefix.names.get(spec.name) for spec in step.conda_request.specs}
-        by_pip = set(solved.problem.requested).difference(reachable(filter(None, named), prefix.requires))
-        if built := sorted(prefix.names[name] for name in side.built):
-            others = sorted(by_pip.intersection(reachable(built, prefix.requires)).difference(built))
-            files, brought = ([str(prefix.files[name]) for name in names] for names in (built, others))
-            notices += (Notice.BUILT_BY_CONDA(files=files, brought=brought),)
-        self._last = step
-        return solved._replace(solution=replace(solved.solution, moves=moves), notices=notices, conda=side)
-
-    def _attempt(self, step: _Step) -> Solved | None:
-        try:
-            side = self._side(step)
-        except Refusal:
-            return None
-        self._tries -= 1
-        try:
-            return self._on_top(side, step, may_lose_modules=self._may_lose_modules)
-        except Unsolvable as refusal:
-            return self._search(step, side, refusal)
-
-    def _search(self, step: _Step, side: CondaSide, refusal: Unsolvable) -> Solved | None:
-        """Try other conda packages, depth first, until a set links or no tries are left."""
-        self._met_side_module |= refusal.only_side_modules
-        if is_minor(refusal):
-            self._tries = min(self._tries, _TRIES_FOR_A_SIDE_MODULE)
-        changes = self._changes(step, side, refusal)
-        while self._tries > 0 and (following := next(changes, None)):
-            if found := self._attempt(following):
-                return found
-        return None
-
-    def _changes(self, step: _Step, side: CondaSide, refusal: Unsolvable) -> Iterator[_Step]:
-        """Ways out of a failure, the best first: an extension stays, and what it links against moves."""
-        conda_request, prefix = step.conda_request, side.prefix
-        conflict = next((c for c in refusal.conflicts if any(file.is_conda for file in c.files)), None)
-        if conflict and (file := _overwriter(conflict)):
-            # Its copy is the older one, as in a package from before the library was split off into another.
-            name, version, _ = split_conda_filename(file.filename)
-            newer = conda_request.limited(f"{name} >{version}")
-            yield step._replace(conda_request=newer, causes=(*step.causes, (file.name, conflict)))
-        for file in reversed(conflict.files) if conflict else ():
-            if file.is_conda and conflict:
-                bans = bans_for(self._session, conda_request._replace(specs=step.specs), side, file, refusal)
-                changed = conda_request._replace(banned=conda_request.banned | bans)
-                yield step._replace(conda_request=changed, causes=(*step.causes, (file.name, conflict)))
-        if not conflict and TORCH in refusal.also_blamed and (torch := prefix.files.get(TORCH)):
-            # No publisher's page has a wheel for conda's torch.
-            yield step._replace(conda_request=conda_request.limited(f"{prefix.conda_names[TORCH]} <{torch.release}"))
-        for requirement in (*refusal.requirements, *refusal.finder.stated) if not conflict else ():
-            present = prefix.files.get(requirement.name)
-            if present and not requirement.file and not requirement.admits(present):
-                limit = match_spec(prefix.conda_names[requirement.name], requirement.specifier)
-                if limit not in conda_request.limits:
-                    yield step._replace(conda_request=conda_request.limited(limit))
-
-    def _from_conda(self, refusal: Unsolvable) -> Iterator[_Step]:
-        """Each failing project alone, then all of them. Whether it is the same project shows in its dist-info."""
-        options = []
-        for name, conflict in {c.files[0].name: c for c in reversed(refusal.conflicts) if c.files[0].source}.items():
-            if spec := conda_spec(self._session, self._channels, name, refusal.finder.problem):
-                options.append((spec, (name, conflict)))
-        for spec, cause in options:
-            yield self._start._replace(taken=(cause,), added=(spec,))
-        if len(options) > 1:
-            added, taken = zip(*options, strict=True)
-            yield self._start._replace(taken=taken, added=added)
-
-
-def _overwriter(conflict: Conflict) -> PackageFile | None:
-    """The conda package that lacks something only because it has overwritten another's library, if there is one."""
-    last, fault = conflict.files[-1], conflict.faults[0]
-    is_overwrite = fault.condition is not None and fault.condition.kind is Circumstance.INSTALLED_LAST
-    return last if is_overwrite and last.is_conda and fault.providers == (last.name,) else None
-
-
-def _conda_name(url: str) -> str:
-    return split_conda_filename(filename_of(url))[0]
-
-
-def _match_specs(limits: Limits) -> Iterator[str]:
-    """The limits on conda packages, in conda's syntax."""
-    yield from (f"{limit.name} {limit.specifier}" for limit in limits.ranges if limit.is_conda)
-    for name, releases in limits.releases.items():
-        if name.startswith(CONDA_PREFIX) and releases:
-            yield f"{name.removeprefix(CONDA_PREFIX)} {'|'.join(f'=={release}' for release in sorted(releases))}"
-
-
-def _cuda(settings: Settings, target: Target) -> str | None:
-    """The newest CUDA that the target can run, for conda's `__cuda`."""
-    build = labelled(target.backend or "")
-    if build and build.kind != "cuda":
-        return None
-    # A backend that is named without a driver may be meant for another machine than this one.
-    follows_driver = build is None or settings.cuda_driver or settings.torch_backend in (None, "auto")
-    by_driver = newest_cuda(target.gpu or detected()) if follows_driver else None
-    return by_driver or (build and f"{build.major}.{build.minor}")
