@@ -1,7 +1,7 @@
 """Lock conda environments, create each with micromamba, and run its smoke line. Then compare warm runs.
 
 A case's first lines give its `# smoke:`, or the `# refusal:` that it must end in. One with a `# trial:` is locked with
-`--verify`, and the summary must say that. `cold` times a large lock and a large refusal with an empty cache; it needs
+`--verify`, and the summary must say that. `cold` times a large lock and two refusals with an empty cache; it needs
 an otherwise idle machine, since bytes are counted on its network interfaces.
 """
 
@@ -57,7 +57,7 @@ def speed(folder):
 
 
 def cold(folder, baseline, rounds):
-    """Time two large cases. With a `baseline`, the two checkouts take turns, and ours must take a third of its time."""
+    """Time the large cases. With a `baseline`, the two checkouts take turns, and ours must take a third of its time."""
     checkouts = {"abisolve": {}} | ({"baseline": {"PYTHONPATH": str(baseline.absolute() / "src")}} if baseline else {})
 
     def lock(case, variables):
@@ -68,7 +68,7 @@ def cold(folder, baseline, rounds):
         return done
 
     ratios = []
-    for case in ("geo-and-bio", "refused-geo-and-bio"):
+    for case in ("geo-and-bio", "refused-geo-and-bio-pin", "refused-geo-and-bio-wheel"):
         print(f"{case}, empty cache", flush=True)
         turns = [[lock(case, variables) for variables in checkouts.values()] for _ in range(rounds)]
         walls = []

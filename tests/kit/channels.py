@@ -26,6 +26,7 @@ _PYTHON = """
 #include <dlfcn.h>
 #include <stdio.h>
 void *PyModuleDef_Init(void *definition) { return definition; }
+void *PyImport_ImportModule(const char *name) { return 0; }
 int main(int count, char **paths) {
     for (int at = 1; at < count; at++)
         if (!dlopen(paths[at], RTLD_NOW)) return fputs(dlerror(), stderr), 1;

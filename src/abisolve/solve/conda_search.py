@@ -1,11 +1,12 @@
 """The search for conda packages on top of which the wheels link: solve conda's side, then the wheels, and repeat."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from abisolve.data.project_names import TORCH
 from abisolve.files.inputs.environment_yml import CondaSpec
+from abisolve.files.inputs.requirements import RequirementsFile
 from abisolve.model.accelerators import labelled
 from abisolve.model.errors import Refusal
 from abisolve.model.facts import CondaInfo
@@ -33,7 +34,7 @@ from abisolve.solve.conda_builds import (
 from abisolve.solve.lacking_toolkit import ToolkitSolver
 from abisolve.solve.limits import Limits, Range
 from abisolve.solve.request_inputs import Inputs, upgrades
-from abisolve.solve.solver import Solved, or_raise
+from abisolve.solve.solver import Solved, WheelSolver, or_raise
 from abisolve.solve.strategy_refusals import NoCondaSolution
 from abisolve.targets.gpu import newest_cuda
 from abisolve.targets.gpu_detection import detected
@@ -221,16 +222,40 @@ class CondaSearch:
         self.last = step
         return solved._replace(solution=replace(solved.solution, moves=moves), notices=notices, conda=side)
 
-    def _attempt(self, step: Step) -> Solved | None:
+    def _attempt(self, step: Step, before: Sequence[Conflict] = ()) -> Solved | None:
+        """The solution of a step, or of one that it leads to. It is a way out of the conflicts from `before`."""
         try:
             side = self.side(step)
         except Refusal:
             return None
         self._tries -= 1
         try:
+            self._refuse_again(side.prefix, before)
             return self._on_top(side, step, may_lose_modules=self._may_lose_modules)
         except Unsolvable as refusal:
             return self._search(step, side, refusal)
+
+    def _refuse_again(self, prefix: Prefix, conflicts: Sequence[Conflict]) -> None:
+        """Raise Unsolvable if some conflicts among conda's packages are still there, in a small part of an environment.
+
+        That part is their packages and what those depend on. The others need not be read or judged.
+        """
+        files = [file for conflict in conflicts for file in conflict.files]
+        if not files or not all(file.is_conda and file.name in prefix.files for file in files):
+            return
+        names = reachable((file.name for file in files), prefix.requires)
+        if 2 * len(names) > len(prefix.files):
+            return
+        limits = Limits(
+            conda_files={name: file for name, file in prefix.files.items() if name in names},
+            conda_requires=prefix.requires,
+            keeps_conda_modules=not self._may_lose_modules,
+        )
+        outcome = WheelSolver(self._session, self._inputs._replace(given=RequirementsFile()), prefix.target).solve(
+            limits
+        )
+        if isinstance(outcome, Unsolvable) and _lacks(outcome.conflicts) == _lacks(conflicts):
+            raise outcome
 
     def _search(self, step: Step, side: CondaSide, refusal: Unsolvable) -> Solved | None:
         """Try other conda packages, depth first, until a set links or no tries are left."""
@@ -239,7 +264,7 @@ class CondaSearch:
             self._tries = min(self._tries, _TRIES_FOR_A_SIDE_MODULE)
         changes = self._changes(step, side, refusal)
         while self._tries > 0 and (following := next(changes, None)):
-            if found := self._attempt(following):
+            if found := self._attempt(following, refusal.conflicts):
                 return found
         return None
 
@@ -278,6 +303,11 @@ class CondaSearch:
         if len(options) > 1:
             added, taken = zip(*options, strict=True)
             yield self._start._replace(taken=taken, added=added)
+
+
+def _lacks(conflicts: Sequence[Conflict]) -> set[object]:
+    """Which projects fail together, and for want of what, whatever their versions."""
+    return {(fault.involved, fault.missing) for conflict in conflicts for fault in conflict.faults}
 
 
 def _overwriter(conflict: Conflict) -> PackageFile | None:

@@ -48,7 +48,10 @@ def bans_for(
     # With one build for each Python, as NumPy has, the next try would be an older version's, and so on down.
     is_only_way = all(other == file or not other.is_conda for conflict in conflicts for other in conflict.files)
     is_only_build = chosen and sum(_python_abi(other) == _python_abi(chosen) for other in builds) == 1
-    looks_ahead = is_only_way and is_only_build and not is_minor(refusal)
+    # An older build may fail as this one does, and yet admit another wheel that does not.
+    present = side.prefix.files
+    bars_a_wheel = any(need.name in present and not need.admits(present[need.name]) for need in refusal.requirements)
+    looks_ahead = is_only_way and is_only_build and not (bars_a_wheel or is_minor(refusal))
     return {f"{name}-{version}-{build}", *map("-".join, failing() if looks_ahead else ())}
 
 

@@ -122,6 +122,10 @@ class Linker:
             from abisolve.link.analysis.judge import judge
 
             packages = self._opened(binaries)
+            # Nearly every small conda library of a whole set is needed, and the loader would ask for them one by one.
+            for file, package in zip(binaries, packages, strict=True):
+                if file.is_conda and (file.size or 0) < _SMALL_BYTES:
+                    package.prefetch(package.listing.objects)
             self.names.read_ahead(binaries)
             # In parallel, since the analysis would ask for them one by one.
             list(self._repository.session.lookups.map(read_applicable_facts, packages))
@@ -316,9 +320,5 @@ class Linker:
         replaced = {package for package in self._in_memory if package.name in names}.difference(packages)
         for package in replaced:
             package.release()
-        for package in fresh:
-            # Nearly every small conda library is needed, and the loader would ask for them one by one.
-            if package.file.is_conda and (package.file.size or 0) < _SMALL_BYTES:
-                package.prefetch(package.listing.objects)
         self._in_memory = (self._in_memory - replaced).union(packages)
         return list(map(self._views.of, packages))
