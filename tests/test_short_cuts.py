@@ -52,6 +52,32 @@ def test_an_unchanged_request_needs_neither_the_solver_nor_the_network(lasting):
     assert run("--rebuild")[1]
 
 
+def test_stale_pages_are_asked_for_at_once_and_spare_the_solve_if_unchanged(index, lock, monkeypatch):
+    """The pages form a chain, and each is held back until all three have been asked for. Only a login opens them."""
+    index.add(wheel("top", requires=["middle"]), wheel("middle", requires=["bottom"]), wheel("bottom", "1.0"))
+    done, together = solves(monkeypatch), threading.Barrier(3, timeout=30)
+    options = "top", "--dry-run", "--json", "-i", index.url.replace("//", "//user:secret@")
+    first = lock(*options)
+    index.log.clear()
+    index.intercept = lambda handler: together.wait() < 0
+    assert (lock(*options), len(done), together.broken) == (first, 1, False)
+    assert all("Authorization" in request.headers for request in index.log)
+    index.intercept = lambda handler: False
+    index.add(wheel("bottom", "2.0"))
+    index.log.clear()
+    assert "bottom-2.0" in lock(*options).out
+    assert [request.path for request in index.log].count("/simple/bottom/") == 1
+
+
+def test_a_page_that_fails_gives_no_earlier_answer_and_is_not_tried_twice_over(index, lock, monkeypatch):
+    index.add(wheel("top"))
+    monkeypatch.setenv("PIP_RETRIES", "0")
+    assert lock("top", "--dry-run").code == 0
+    index.log.clear()
+    index.intercept = lambda handler: handler.send_error(503) or True
+    assert (lock("top", "--dry-run").code, len(index.log)) == (3, 1)
+
+
 def test_a_recalled_result_equals_the_first(lasting):
     request = abisolve.LockRequest(
         requirements=["addon"], settings=abisolve.Settings(platforms=["linux", "linux/arm64"])

@@ -44,7 +44,7 @@ class Pages:
         self._http = http
         self._database = database
         self.digests: dict[str, str | None] = {}  # of each remote page that can be cached. None while it is on its way
-        self._seen: dict[str, Page] = {}
+        self._seen: dict[str, Page | AccessError] = {}
 
     def project(self, index: str, name: str) -> Page:
         """A project's page on a simple index, which may be a folder."""
@@ -96,7 +96,17 @@ class Pages:
         """The page at a remote URL. `index` is given if the page is that of one of its projects."""
         if url not in self._seen:
             self._seen[url] = self._fetch(url, index)
-        return self._seen[url]
+        if isinstance(page := self._seen[url], AccessError):
+            raise page
+        return page
+
+    def digest_now(self, url: str, index: str) -> str | None:
+        """The digest of a project's page, which may take a request. If that fails, so will the page's next use."""
+        try:
+            self._remote(url, index)
+        except AccessError as error:
+            self._seen[url] = error
+        return self.digests.get(url)
 
     def digest_at_hand(self, url: str) -> str | None:
         """The digest of a cached page, if that may be used with no request."""
@@ -129,8 +139,9 @@ class Pages:
             raise reply.failure()
         fresh = state | revalidation.lifetime(reply)
         if reply.status != 304:
-            digest = hashlib.sha256(f"{reply.status} {reply.url} ".encode() + body).hexdigest()
-            fresh |= revalidation.validators(reply) | {"digest": digest}
+            digest = hashlib.sha256(f"{reply.status} {reply.url} ".encode())
+            digest.update(body)
+            fresh |= revalidation.validators(reply) | {"digest": digest.hexdigest()}
         self.digests[url] = fresh["digest"]
         if kept and fresh["digest"] == state["digest"]:
             if fresh["expires"] > fresh["fetched"] or fresh["etag"] != state["etag"]:

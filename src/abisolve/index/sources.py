@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
+from abisolve.index.http import Http
 from abisolve.index.network import NetworkSettings
 from abisolve.index.pip_settings import PipSettings, default_index
 from abisolve.model.errors import InputError
@@ -18,6 +19,7 @@ from abisolve.model.metadata_overrides import Amendments
 from abisolve.model.request import Settings
 from abisolve.model.target import Interpreter, Target
 from abisolve.model.urls import without_credentials
+from abisolve.util.grouping import unique
 
 _PAIRS = ("--only-binary", "--no-binary"), ("--all-releases", "--only-final")
 _OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
@@ -87,6 +89,11 @@ class Sources:
             return []
         main = self.index.value if self.index else default_index()
         return [main, *(option.value for option in self.extra_indexes)]
+
+    def connect(self, http: Http) -> tuple[str, ...]:
+        """Give a client the trusted hosts and the logins of the `indexes`, and return their URLs without those."""
+        http.trust(self.trusted_hosts)
+        return unique(http.location(index).rstrip("/") for index in self.indexes)
 
     def with_files(self, options: Iterable[Option], routes: Iterable[Route] = ()) -> Sources:
         """New sources, with the options of the user's files between pip's settings and the command line."""

@@ -4,7 +4,7 @@ The targets and the inputs are always read anew, and an answer is filed under al
 what it reads is recorded. The answer is given again only while each of those things is the same, and is not stored if
 one of them cannot be checked. So a feature that reads something new has nothing to declare here.
 
-A check makes no request: a page that would have to be asked for again leads to a solve.
+Pages of the indexes that are no longer fresh are asked for all at once. Any other stale page leads to a solve.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ import json
 import logging
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,7 @@ class LastAnswer:
     def __init__(self, session: Session, request: LockRequest, output: Output, read: Sequence[TargetInputs]) -> None:
         self._session = session
         self._output = str(output.path)
+        self._sources = [one.inputs.sources for one in read]
         self._key = "answer:" + _digest([os.getcwd(), request, output.old_text])
         symbol_indexes = session.symbols.digest(), session.database.get(OVERRULED, "latest")
         try:
@@ -57,6 +58,7 @@ class LastAnswer:
             self._inputs = None
         if request.wheel_dir:  # a build depends on compilers and variables, and has a cache of its own
             self._inputs = None
+        session.http.requested.clear()  # what the inputs took is fetched on each run
 
     def recall(self) -> LockResult | None:
         """The earlier result, if it still holds. Someone who asks to see the solver's decisions gets a solve."""
@@ -67,19 +69,30 @@ class LastAnswer:
         holds = (
             kept
             and kept["inputs"] == self._inputs
-            and all(session.pages.digest_at_hand(url) == digest for url, digest in kept["pages"].items())
             and all(session.disk.stamp(path) == seen for path, seen in kept["libraries"].items())
             and all(stamp(path) == seen for path, seen in kept["paths"].items())
             and all(recheck(name) == seen for name, seen in kept["results"].items())
+            and self._are_unchanged(kept["pages"])
         )
         return _restored(LockResult, kept["result"]) if holds else None
+
+    def _are_unchanged(self, digests: Mapping[str, str]) -> bool:
+        """Whether the pages at some URLs still have these digests."""
+        pages, http = self._session.pages, self._session.http
+        at_hand = {url: pages.digest_at_hand(url) for url in digests}
+        if any(found not in (None, digests[url]) for url, found in at_hand.items()):
+            return False
+        stale = {url: url.rsplit("/", 2)[0] for url, found in at_hand.items() if not found}  # each with its index
+        if not set(stale.values()) <= {index for sources in self._sources if stale for index in sources.connect(http)}:
+            return False
+        found = self._session.lookups.map(pages.digest_now, stale, stale.values())
+        return list(found) == [digests[url] for url in stale]
 
     def record(self, solve: Callable[[], LockResult]) -> LockResult:
         """Run a solve, and store its result with what it read, if all of that can be checked."""
         if self._inputs is None:
             return solve()
         session = self._session
-        session.http.requested.clear()
         with recording() as reads:
             result = solve()
         if not reads.has_run_programs and _used_only_pages_and_hashes(session):

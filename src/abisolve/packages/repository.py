@@ -42,7 +42,6 @@ from abisolve.packages.stored import StoredPackage
 from abisolve.packages.wheel_facts import WheelPackage
 from abisolve.targets.gpu import possible_backends
 from abisolve.targets.gpu_detection import detected
-from abisolve.util.grouping import unique
 
 _VERSIONS_SHOWN = 4
 _NOT_BUILT = (Stated.FAILED_BUILD, Stated.UNDECLARED)
@@ -296,7 +295,6 @@ def open_repository(
 ) -> Repository:
     """The files that the sources offer for a target. `pinned` are the exact versions that the user asks for."""
     http = session.http
-    http.trust(sources.trusted_hosts)
     for index in sources.indexes:
         if not is_url(index) and not os.path.isdir(index):
             raise InputError(f"the index {display(index)} is neither a URL nor a folder")
@@ -304,7 +302,7 @@ def open_repository(
     def url_of(index: str) -> str:
         return http.location(index).rstrip("/")
 
-    indexes = unique(map(url_of, sources.indexes))
+    indexes = sources.connect(http)
     link_pages = [source(session, sources, target) for source in wheel_sources.WHEEL_SOURCES]
     locations = Locations(indexes, link_pages, tuple(route._replace(url=url_of(route.url)) for route in sources.routes))
     cutoffs = {url_of(scope) if "/" in scope else scope: cutoff for scope, cutoff in sources.cutoffs.items()}
