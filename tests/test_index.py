@@ -1,6 +1,7 @@
 """Published symbol indexes, `which`, and the cache."""
 
 import json
+import random
 import re
 import shutil
 import sqlite3
@@ -12,7 +13,9 @@ from pathlib import Path
 
 import pytest
 
+from abisolve.index.simple import by_release, rows_of
 from abisolve.util import zstd
+from abisolve.util.grouping import grouped
 from kit.native import library, module
 from kit.wheels import addon, core, package, wheel
 
@@ -200,3 +203,13 @@ def test_several_processes_share_a_cache(published):
     assert [child.returncode for child in children] == [0] * 4
     assert len(set(locks)) == 1
     assert b"core==4.0" in locks[0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_page_is_sorted_into_releases_as_each_link_alone_would_be(seed):
+    chance = random.Random(seed)
+    starts = ["a-1.0", "a-1.0.1", "A-1.0", "a-1.0%2Bcpu", "a%2D1.0", "a-1.0-b", "a", " a-1.0"]
+    ends = ["-py3-none-any.whl", ".whl", "-1.tar.gz", "-x.whl#sha256=0", "-x.whl?to=/a-1.0-y.whl", "-x.whl/", "-x.zip"]
+    rows = [(f"/files/{chance.choice(starts)}{chance.choice(ends)}",) for _ in range(400)]
+    expected = grouped((next(iter(by_release([row]))), row) for row in rows)
+    assert {release: rows_of(packed) for release, packed in by_release(rows).items()} == expected

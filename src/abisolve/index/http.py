@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import sys
 import threading
@@ -58,12 +59,12 @@ class Reply(NamedTuple):
 
     def read(self, limit: int) -> bytes:
         """The whole body. Raise AccessError if it has more than `limit` bytes."""
-        body = bytearray()
+        body = io.BytesIO()  # unlike a bytearray, it hands its bytes over with no copy
         for chunk in self.chunks:
-            body += chunk
-            if len(body) > limit:
+            body.write(chunk)
+            if body.tell() > limit:
                 raise AccessError(f"{display(self.url)} is larger than the limit of {limit >> 20} MiB")
-        return bytes(body)
+        return body.getvalue()
 
     def failure(self) -> AccessError:
         advice = ""

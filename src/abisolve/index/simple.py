@@ -13,12 +13,12 @@ from urllib.parse import urljoin
 from abisolve.model.errors import AccessError
 from abisolve.model.filenames import split_filename
 from abisolve.model.urls import display, escaped, filename_of, split_hash
-from abisolve.util.grouping import grouped
 
 # html.parser takes ten times as long, and torch's page has thousands of links.
 _TAG = r"""(?is)<!--.*?(?:-->|\Z)|<(a|base)\s((?:[^<>"']++|"[^"]{0,9999}+"|'[^']{0,9999}+')*+)>"""
 _ATTRIBUTE = r"""([\w-]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s"']++)))?"""
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
+_WHEEL_START = re.compile(r"[^-%]+-[^-%]+-(?=.*\.whl\Z)")
 MARSHAL_VERSION = 4  # every Python since 3.4 reads it
 
 Row = tuple[Any, ...]  # the fields of a Link as the page gives them, unchecked
@@ -50,8 +50,16 @@ def parse_page(body: bytes, content_type: str, url: str, clean: Callable[[str], 
 
 def by_release(rows: Iterable[Row]) -> Releases:
     """The rows, grouped by the project and version in their file names, and packed."""
-    named = ((filename_of(row[0].strip()), row) for row in rows)
-    groups = grouped((split_filename(filename) or ("", filename), row) for filename, row in named)
+    groups: dict[tuple[str, str], list[Row]] = {}
+    group: list[Row] = []
+    start = "/"  # the project and version in the last wheel's name. Most wheels follow another of their release
+    for row in rows:
+        url = row[0].partition("#")[0]
+        if not (url.endswith(".whl") and url.rpartition("/")[2].startswith(start) and "?" not in url):
+            filename = filename_of(row[0].strip())
+            group = groups.setdefault(split_filename(filename) or ("", filename), [])
+            start = match[0] if (match := _WHEEL_START.match(filename)) else "/"
+        group.append(row)
     return {key: marshal.dumps(group, MARSHAL_VERSION) for key, group in groups.items()}
 
 
