@@ -2,6 +2,7 @@
 
 NUMPY = "numpy"
 NUMPY_2_CORE = "numpy/_core/_multiarray_umath"  # where its core module lies from version 2 on
+NUMPY_C_API = "numpy.core._multiarray_umath", "numpy._core._multiarray_umath"  # what `import_array()` imports
 NUMPY_FOR_ALL_BUILDS = "2.0.0rc1"  # from this release on, what is built against it also runs on older ones
 
 # The project that has each module which wheels often import without requiring it, because a build environment has it or

@@ -22,6 +22,7 @@ MAX_PYTHON_BYTES = 1 << 20  # about what a wheel holds that is fetched in one re
 _MAX_NESTING = 50  # of the calls and `try` statements that are followed
 _COMPOUND = (nodes.If, nodes.For, nodes.With, nodes.Class, Function, nodes.Raise)
 _OPENERS = ("CDLL", "PyDLL", "WinDLL", "LoadLibrary", "dlopen")
+_NAMES_A_LIBRARY = (b"find_library", b".dylib", b".dll", b".so.", b".so'", b'.so"')
 # For each system: a library's name, and the file that `find_library` means by a short one.
 _NAMES: dict[SystemName, tuple[re.Pattern[str], str]] = {
     "linux": (re.compile(r"lib[\w.+-]+\.so(\.\d+)*"), "lib{}.so"),
@@ -68,6 +69,8 @@ def extract(contents: Contents) -> OpenedLibraries:
         return OpenedLibraries()
     sources = dict(contents.files.read_files(paths))
     if not any(opener.encode() in source for source in sources.values() for opener in _OPENERS):
+        return OpenedLibraries()
+    if not any(word in source for source in sources.values() for word in _NAMES_A_LIBRARY):
         return OpenedLibraries()
     trees = _always_imported(sources)
     functions = {node.name: node for tree in trees for node in tree if isinstance(node, Function)}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import stdlibs
 
-from abisolve.data.project_names import NUMPY
+from abisolve.data.project_names import NUMPY, NUMPY_C_API
 from abisolve.facts.extract.cython.detection import Startup, cython_modules
 from abisolve.facts.extract.cython.string_table import lists_at, read_table
 from abisolve.facts.extract.package_contents import Contents
@@ -75,6 +75,8 @@ def extract(contents: Contents) -> CythonImports:
         stem = module.replace(".", "/")
         if module == NUMPY and requires_numpy:
             return False  # it is there, and NumpyUse tells more of its types than their sizes
+        if module in NUMPY_C_API:
+            return False  # nearly every module of scipy imports it, and nothing can be cimported from it
         is_internal = stem in modules or stem.rpartition("/")[0] in packages
         return not is_internal and module.partition(".")[0] not in stdlibs.module_names
 
