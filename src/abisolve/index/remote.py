@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 MAX_FILE_BYTES = 32 << 30
 _FIRST_READ = 64 << 10
-_SMALL_FILE = 256 << 10
+SMALL_FILE = 256 << 10  # such a file is fetched whole, in one request
 _WRITE_BYTES = 512 << 10
 ENDING_BYTES = 2048
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
@@ -67,7 +67,7 @@ def _stated_size(reply: Reply) -> int | None:
     if reply.status != 206 or not span:
         return None
     if span[1] == span[2]:
-        reply.read(_SMALL_FILE)  # left unread, the byte would cost the connection
+        reply.read(SMALL_FILE)  # left unread, the byte would cost the connection
     return int(span[3])
 
 
@@ -83,7 +83,7 @@ def _joined(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _is_large(reply: Reply) -> bool:
-    return int(reply.headers.get("content-length", MAX_FILE_BYTES)) > _SMALL_FILE
+    return int(reply.headers.get("content-length", MAX_FILE_BYTES)) > SMALL_FILE
 
 
 def validator(http: Http, url: str) -> tuple[str | None, str | None]:
@@ -98,7 +98,7 @@ def validator(http: Http, url: str) -> tuple[str | None, str | None]:
         if reply.status not in (200, 206):
             raise reply.failure()
         span = _CONTENT_RANGE.fullmatch(reply.headers.get("content-range", "")) if reply.status == 206 else None
-        ending = ending_digest(int(span[3]), reply.read(_SMALL_FILE)) if span else None
+        ending = ending_digest(int(span[3]), reply.read(SMALL_FILE)) if span else None
         stamps = [ending or "", reply.headers.get("etag", ""), reply.headers.get("last-modified", "")]
         if not any(stamps):
             return None, None
@@ -152,7 +152,7 @@ class RemoteFile:
         if self._size is None:
             self._fetch(None)
         else:
-            length = self._size if self._size <= _SMALL_FILE else _FIRST_READ
+            length = self._size if self._size <= SMALL_FILE else _FIRST_READ
             self.prefetch(self._size - length, length)
 
     def read(self, offset: int, size: int) -> bytes:

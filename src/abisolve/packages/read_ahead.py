@@ -34,6 +34,7 @@ class ReadAhead:
         self._described: dict[str, dict[PackageFile, None]] = defaultdict(dict)  # those whose metadata was asked for
         self._judged: dict[str, dict[PackageFile, None]] = defaultdict(dict)
         self._started: set[tuple[str, PackageFile]] = set()
+        self.scan: Callable[[WheelPackage], object] | None = None  # reads what a judge will ask of each chosen wheel
 
     def likeliest(self, name: str, specifier: SpecifierSet, follow: Callable[[Metadata], None] | None) -> None:
         """Once a project's page is there, fetch the metadata of its likeliest file, and hand that to `follow`."""
@@ -43,9 +44,12 @@ class ReadAhead:
             versions = specifier.filter(project.versions, prereleases=project.allows_prereleases or None)
             file = next((file for version in versions for file in project.files(version) if file.yanked is None), None)
             if file and self._is_cheap(file):
-                metadata = self._wheel(file).metadata
+                wheel = self._wheel(file)
+                is_new, metadata = not wheel.has_metadata, wheel.metadata
                 if follow:
                     follow(metadata)
+                if is_new and self.scan and 0 < (wheel.archive.size or 0) <= _FREE_BYTES:
+                    self._session.scanners.submit(self.scan, wheel)
 
         self._session.lookups.submit(read)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
@@ -32,6 +33,7 @@ OpenFile = LocalFile | RemoteFile
 
 OVERRULED = "overruled"  # the cache's key for the latest file whose entry in a symbol index was set aside
 _READERS = 6  # each may hold a member's tables, so this bounds memory
+_SCANNERS = 3
 _IDLE_FILES = 160  # macOS lets a process have 256 open
 _IDLE_BYTES = 1 << 30
 
@@ -65,6 +67,7 @@ class Session(AbstractContextManager["Session"]):
         # Lookups may wait for readers. Readers wait for nothing but the network.
         self.lookups = _InPlace() if network.offline else ThreadPoolExecutor(network.connections, "abisolve-lookup")
         self.readers = ThreadPoolExecutor(min(_READERS, network.connections), "abisolve-reader")
+        self.scanners = ThreadPoolExecutor(_SCANNERS, "abisolve-scanner")  # for guesses that must not delay a lookup
         self.progress = progress
         self.decision_log: Callable[[PackageSource], Reporter] | None = None  # for -v
         self.lacks_facts = False  # some could not be fetched, so no verdict of this run is cached
@@ -140,12 +143,15 @@ class Session(AbstractContextManager["Session"]):
             self._close()
 
     def _close(self) -> None:
-        for pool in (self.lookups, self.readers):
+        pools = self.scanners, self.lookups, self.readers
+        for pool in pools:
             pool.shutdown(wait=False, cancel_futures=True)
         self.http.cancel()
-        for pool in (self.lookups, self.readers):
+        for pool in pools:
             pool.shutdown()
         self.http.close()
+        if other_core := sys.modules.get("abisolve.util.other_core"):
+            other_core.stop_children()
         for file in self._files.values():
             file.close()
         self.database.close()

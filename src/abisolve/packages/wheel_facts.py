@@ -11,7 +11,7 @@ from abisolve.facts.store import codec
 from abisolve.formats.archives.byte_source import ByteSource
 from abisolve.formats.archives.metadata import MAX_METADATA_BYTES, parse_metadata
 from abisolve.index.http import Reply
-from abisolve.index.remote import ENDING_BYTES, RemoteFile, ending_digest
+from abisolve.index.remote import ENDING_BYTES, SMALL_FILE, RemoteFile, ending_digest
 from abisolve.model.errors import AccessError, CorruptError
 from abisolve.model.facts import Listing, Metadata, Unreadable, may_be_read
 from abisolve.packages.stored import StoredPackage
@@ -85,7 +85,7 @@ class WheelPackage(StoredPackage):
         """Read the zip directory, and cache the metadata and the listing that it leads to."""
 
         def read(source: ByteSource) -> tuple[Metadata, Listing]:
-            wheel = self._wheel = _open_wheel(source)
+            wheel = self._open(source)
             metadata, listing = self._records.get("Metadata") or wheel.metadata(self.name), wheel.listing()
             self.archive.size = source.size
             ending = ending_digest(source.size, source.read(max(source.size - ENDING_BYTES, 0), ENDING_BYTES))
@@ -95,19 +95,20 @@ class WheelPackage(StoredPackage):
                 others["directory"] = codec.pack([source.size, kept])
             self._save(metadata, listing, **others)
             if isinstance(source, RemoteFile) and source.sha256:
-                self._read_everything(listing)
+                if not self._objects and self._records.keys() == {"Metadata", "Listing"}:  # no index was used yet
+                    self.archive.overrule_indexes()
+                if source.size > SMALL_FILE:
+                    self._read_everything(listing)
             return metadata, listing
 
         return self.archive.read(read, RemoteFile.fetch_end)
 
     def _read_everything(self, listing: Listing) -> None:
-        """Cache the facts of a wheel that was downloaded whole: a small one, or any if the server refuses ranges."""
+        """Cache the facts of a wheel that had to be downloaded, so that no later run has to do that again."""
         # These imports keep the extractors out of a warm run.
         from abisolve.facts.extract import read_applicable_facts
         from abisolve.facts.extract.code_hints import CodeHints
 
-        if not self._objects and self._records.keys() == {"Metadata", "Listing"}:  # nothing came from an index yet
-            self.archive.overrule_indexes()
         read_applicable_facts(self)
         if listing.objects:
             self.prefetch(listing.objects)
@@ -122,7 +123,7 @@ class WheelPackage(StoredPackage):
 
         def read(source: ByteSource) -> Any:
             if not (self._wheel and self._wheel.is_in(source)):
-                self._wheel = _open_wheel(source, rows)
+                return use(self._open(source, rows))
             return use(self._wheel)
 
         return self.archive.read(read, None if rows else RemoteFile.fetch_end)
@@ -133,7 +134,7 @@ class WheelPackage(StoredPackage):
 
     def _read_objects(self, batch: Mapping[str, ZipMember]) -> None:
         """Read and cache some objects. If one seems damaged, it is read again from a checked download."""
-        from abisolve.formats.archives.wheel import read_objects  # as in `_open_wheel`
+        from abisolve.formats.archives.wheel import read_objects  # as in `_open`
 
         def read(source: ByteSource) -> dict[str, tuple[bytes, bool]]:
             return {
@@ -149,8 +150,8 @@ class WheelPackage(StoredPackage):
         total = len(self._objects.keys() | self._reading.keys())
         self._session.report(f"reading {self.file}", len(self._objects), total)
 
+    def _open(self, source: ByteSource, directory: Iterable[Sequence[Any]] | None = None) -> Wheel:
+        from abisolve.formats.archives.wheel import Wheel  # keeps zipfile out of a warm run
 
-def _open_wheel(source: ByteSource, directory: Iterable[Sequence[Any]] | None = None) -> Wheel:
-    from abisolve.formats.archives.wheel import Wheel  # keeps zipfile out of a warm run
-
-    return Wheel(source, directory)
+        wheel = self._wheel = Wheel(source, directory, None if self.archive.path else self._session.readers)
+        return wheel

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -33,9 +34,14 @@ def installed_path(name: str) -> str:
 class Wheel:
     """A wheel's members by installed path. It is also the `Files` of an extractor."""
 
-    def __init__(self, source: ByteSource, directory: Iterable[Sequence[Any]] | None = None) -> None:
-        """`directory` has the fields of each `ZipMember`, from an earlier reading. Without it, they are read."""
-        self._source = source
+    def __init__(
+        self, source: ByteSource, directory: Iterable[Sequence[Any]] | None = None, pool: Executor | None = None
+    ) -> None:
+        """`directory` has the fields of each `ZipMember`, from an earlier reading. Without it, they are read.
+
+        With a `pool`, files that lie apart are fetched at once.
+        """
+        self._source, self._pool = source, pool
         self.directory = zips.read_directory(source) if directory is None else list(map(ZipMember._make, directory))
         self._entries = {installed_path(entry.name): entry for entry in self.directory}
         self._sizes = {path: entry.size for path, entry in self._entries.items()}
@@ -70,8 +76,12 @@ class Wheel:
         return self._sizes
 
     def read_files(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        for batch in self.batches(paths):
+        def fetched(batch: dict[str, ZipMember]) -> dict[str, ZipMember]:
             zips.prefetch(self._source, list(batch.values()))
+            return batch
+
+        batches = self.batches(paths)
+        for batch in self._pool.map(fetched, batches) if self._pool and len(batches) > 1 else map(fetched, batches):
             for path, entry in batch.items():
                 yield path, self._read(entry, entry.name)
 

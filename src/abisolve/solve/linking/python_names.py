@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from abisolve.link.names.user_code import Scripts
 
 
+def _read_needs(package: CandidatePackage) -> None:
+    from abisolve.link.names.unmet import needs_of
+
+    needs_of(package)
+
+
 class NameJudge:
     """The part of a `Linker` that is about Python names."""
 
@@ -29,6 +35,7 @@ class NameJudge:
         self._repository, self._target, self._cache, self._named = repository, target, cache, named
         self._requested = set(named)  # in any set so far
         self._has_read_ahead = False
+        repository.read_ahead.scan = _read_needs
 
     def check(
         self,
@@ -74,12 +81,10 @@ class NameJudge:
 
     def read_ahead(self, files: Iterable[PackageFile]) -> None:
         """Start to read the code of the first set's wheels, on other cores, while their links are judged."""
-        from abisolve.link.names.unmet import needs_of
-
         if self._repository.read_ahead.is_on and not self._has_read_ahead:
             self._has_read_ahead = True
             for package in sorted(self._packages(files), key=lambda package: -package.listing.python_bytes):
-                self._repository.session.lookups.submit(needs_of, package)
+                self._repository.session.lookups.submit(_read_needs, package)
 
     def again(self, seen: Fault, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
         """A fault that was seen, if these releases of its two packages have it too."""

@@ -28,7 +28,7 @@ _PRIVATE = re.compile(r"/_(?!_init__)")
 _FOLDER = re.compile(r"[\w.-]+")
 _GATEWAY_SHARE = 4
 _MAX_REEXPORTS = 3
-_WORTH_A_PROCESS = 2 << 20  # bytes of code, which take about as long as a child takes to start
+_HAVE_LOST_NAMES = {name[: dot.start()] for name in DROPPED for dot in re.finditer(r"\.", name)}
 
 
 class PythonNeeds(NamedTuple):
@@ -63,8 +63,7 @@ def extract(contents: Contents) -> PythonNeeds:
     def arguments() -> tuple[list[tuple[str, bytes]], list[str], str]:
         return list(contents.files.read_files([*paths, *listed])), list(sizes), contents.package.name
 
-    is_large = sum(sizes[path] for path in paths) > _WORTH_A_PROCESS
-    found = computed(_needs_of_package, arguments) if is_large else _needs_of_package(*arguments())
+    found = computed(_needs_of_package, arguments, sum(sizes[path] for path in paths))
     return found._replace(on_path=frozenset(_on_path(contents.files)))
 
 
@@ -149,6 +148,7 @@ def _needs_of_files(sources: Mapping[str, bytes], layout: _Layout, main: Sequenc
     hiding: dict[str, set[str]] = {}  # by package: `from package import name` may then run no submodule
     nested = {module.rpartition("/")[2] for module in layout.modules}
 
+    @cache
     def is_followed(name: str) -> bool:
         return _may_lose_attributes(name) and not layout.is_inside(name)
 
@@ -271,11 +271,9 @@ def _standard_modules() -> frozenset[str]:
     return frozenset().union(*known, ["__main__", ""]).difference(DROPPED)
 
 
-@lru_cache(maxsize=4096)
 def _may_lose_attributes(name: str) -> bool:
     """Whether something in a module, or in a name from one, can be absent."""
-    prefix = name.replace(":", ".") + "."
-    return top_of(name) not in _standard_modules() or any(dropped.startswith(prefix) for dropped in DROPPED)
+    return top_of(name) not in _standard_modules() or name.replace(":", ".") in _HAVE_LOST_NAMES
 
 
 @lru_cache(maxsize=16384)
