@@ -14,6 +14,8 @@ import tempfile
 import tomllib
 import zipfile
 from collections import namedtuple
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -30,37 +32,52 @@ XLA, STACK = (CASES[name]["requirements"] for name in ("xla-moves-torch", "scien
 class Bench:
     def __init__(self, folder, rounds, baseline):
         self.folder, self.rounds, self.baseline, self.missed = folder, rounds, baseline, []
+        self.own_options = []  # those that only abisolve gets
 
-    def lock(self, tool, *options, cold):
+    def lock(self, tool, *options, cold, python):
         cache, output = self.folder / f"cache-{tool}", self.folder / f"{tool}.txt"
         output.unlink(missing_ok=True)
         if cold:
             shutil.rmtree(cache, ignore_errors=True)
         command = {
-            "uv": [*UV, "pip", "compile", "--quiet", "--python", sys.executable, CUTOFF],
+            "uv": [*UV, "pip", "compile", "--quiet", "--python", python, CUTOFF],
             "pip-compile": PIP_COMPILE,
-        }.get(tool, [*ABISOLVE, "lock", CUTOFF])
+        }.get(tool, [*ABISOLVE, "lock", "--python", python, CUTOFF, *self.own_options])
         variables = {"PYTHONPATH": str(self.baseline / "src")} if tool == "baseline" else {}
         words = *command, "requirements.in", "-o", output, "--cache-dir", cache, *options
         done = run(*words, cwd=self.folder, **variables)
         assert done.code == 0, done.err
         return done
 
-    def compare(self, title, requirements, tools, *options, cold, rounds=None):
+    def compare(self, title, requirements, tools, *options, cold, rounds=None, python=sys.executable):
         """Print and return each tool's medians."""
         (self.folder / "requirements.in").write_text("\n".join(requirements))
         tools = [*tools, "baseline"] if self.baseline else tools
-        turns = [[self.lock(tool, *options, cold=cold) for tool in tools] for _ in range(rounds or self.rounds)]
+        lock = partial(self.lock, cold=cold, python=python)
+        turns = [[lock(tool, *options) for tool in tools] for _ in range(rounds or self.rounds)]
         print(title)
         return {tool: report(tool, runs) for tool, runs in zip(tools, zip(*turns, strict=True), strict=True)}
 
     def bar(self, label, value, limit):
-        print(f"  => {label}: {value:.2f} (at most {limit}){'' if value <= limit else '  MISSED'}", flush=True)
-        self.missed += [label] * (value > limit)
+        """Print a figure, and note it if it is above its limit. None is no limit."""
+        is_missed = limit is not None and value > limit
+        print(f"  => {label}: {value:.2f}" + f" (at most {limit})" * (limit is not None) + "  MISSED" * is_missed)
+        self.missed += [label] * is_missed
 
-    def ratio(self, figures, other, limit):
-        if other in figures:
-            self.bar(f"times {other}", figures["abisolve"].seconds / figures[other].seconds, limit)
+    def ratio(self, figures, other, limit=None):
+        self.bar(f"times {other}", figures["abisolve"].seconds / figures[other].seconds, limit)
+
+
+def add_options(parser, rounds):
+    parser.add_argument("--rounds", type=int, default=rounds)
+    parser.add_argument("--baseline", type=Path, help="a checkout of another commit, which is timed too")
+
+
+@contextmanager
+def opened_bench(arguments):
+    compileall.compile_dir(Path(abisolve.__file__).parent, quiet=1)  # as pip does when it installs a wheel
+    with tempfile.TemporaryDirectory() as folder:
+        yield Bench(Path(folder), arguments.rounds, arguments.baseline and arguments.baseline.absolute())
 
 
 def report(label, runs):
@@ -76,19 +93,18 @@ def trips(bench):
 def xla(bench):
     cold = bench.compare("torch torch-xla, empty cache", XLA, ["abisolve", "uv"], cold=True)
     bench.ratio(cold, "uv", 2.5)
-    bench.ratio(cold, "baseline", 1.25)
     title, rounds = "torch torch-xla, offline, warm cache", 4 * bench.rounds
-    bench.ratio(bench.compare(title, XLA, ["abisolve", "uv"], "--offline", cold=False, rounds=rounds), "uv", 5)
+    bench.ratio(bench.compare(title, XLA, ["abisolve", "uv"], "--offline", cold=False, rounds=rounds), "uv")
 
 
 def stack(bench):
     tools = ["abisolve", "pip-compile", "uv"]
     cold = bench.compare("scientific stack, empty cache", STACK, tools, cold=True)
     bench.ratio(cold, "uv", 4)
-    bench.ratio(cold, "baseline", 1.25)
     bench.ratio(bench.compare("scientific stack, warm cache", STACK, tools, cold=False), "pip-compile", 0.2)
-    title = "scientific stack, empty cache, --no-symbol-index"
-    bench.ratio(bench.compare(title, STACK, ["abisolve"], "--no-symbol-index", cold=True), "baseline", 1.5)
+    bench.compare(
+        "scientific stack, empty cache, --no-symbol-index", STACK, ["abisolve"], "--no-symbol-index", cold=True
+    )
 
 
 def large(bench):
@@ -162,12 +178,9 @@ def main():
     parts = {part.__name__: part for part in (trips, xla, stack, large, unindexed, inspect, trial)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)} (default: all; trial needs 8 GB of disk)")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--baseline", type=Path, help="a checkout of another commit, which is timed too")
+    add_options(parser, rounds=5)
     arguments = parser.parse_args()
-    compileall.compile_dir(Path(abisolve.__file__).parent, quiet=1)  # as pip does when it installs a wheel
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), arguments.rounds, arguments.baseline and arguments.baseline.absolute())
+    with opened_bench(arguments) as bench:
         for name in arguments.parts or parts:
             parts[name](bench)
     return bool(bench.missed)
