@@ -22,7 +22,7 @@ WORLDS = {
     "no-solution": (partial(worlds.abandoned, oldest=10), 60),
     "chain": (partial(worlds.chain, 20), 30),
     "imported": (partial(worlds.imported_chain, 20), 30),
-    "imported-depth": (partial(worlds.imported_chain, releases=30), 10),
+    "imported-depth": (partial(worlds.imported_chain, releases=30), 5),
     "libraries": (partial(worlds.chain, 6, modules=False), 10),
     "transitive": (partial(worlds.abandoned, through=True), 60),
     "two-frameworks": (worlds.two_frameworks, 30),

@@ -17,7 +17,6 @@ WORLDS = {
     "abandoned": lambda: worlds.abandoned(33, 4),
     "transitive": lambda: worlds.abandoned(33, 4, through=True),
     "chain": lambda: worlds.chain(5, 8),
-    "imported": lambda: worlds.imported_chain(4, 6),
     "libraries": lambda: worlds.chain(6, 8, modules=False),
     "two-frameworks": lambda: worlds.two_frameworks(10, 3),
     "lost-symbol": lambda: worlds.lost_symbol(20),
@@ -43,6 +42,17 @@ def test_a_deep_conflict_has_its_answer_and_that_imports(name, index, lock):
     assert outcome.pins == releases(world)
     assert outcome.runs(f"import {', '.join(world.answer)}")
     assert lock(world.request, "-U", "--offline").pins == releases(world)
+
+
+def test_a_chain_that_loads_by_imports_takes_three_whole_sets(index, lock, monkeypatch):
+    """Eleven projects, so that the order of their names is not that of the chain."""
+    monkeypatch.setattr("abisolve.resolve.learning.MAX_CHECKS", 3)
+    monkeypatch.setattr("abisolve.resolve.learning.FEW_COMBINATIONS", 0)
+    world = worlds.imported_chain(11, 2)
+    index.add(*world.dists)
+    outcome = lock(world.request)
+    assert outcome.pins == releases(world)
+    assert outcome.runs("import link0")
 
 
 def test_a_refusal_speaks_of_ranges_and_its_hint_works(index, lock):

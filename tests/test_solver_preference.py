@@ -65,13 +65,17 @@ class LinkWorld(World):
 
     def faults(self, chosen):
         found = list(super().faults(chosen))
-        for (user, provider), ((opener, root), needs) in self.links.items():
-            if {opener, user, provider} <= chosen.keys():
-                symbol, involved = needs[chosen[user]], tuple(dict.fromkeys([opener, user, provider]))
-                if symbol not in self.exports[provider, chosen[provider]]:
-                    failing, gap = root if opener == user else "lib.so", Gap(user, provider, involved)
-                    found.append(Fault(opener, root, failing, involved, (provider,), (symbol,), gap=gap))
+        for (user, provider), ((opener, _), needs) in self.links.items():
+            is_chosen = {opener, user, provider} <= chosen.keys()
+            if is_chosen and (symbol := needs[chosen[user]]) not in self.exports[provider, chosen[provider]]:
+                found.append(self.link(user, provider)._replace(symbols=(symbol,)))
         return tuple(found)
+
+    def link(self, user, provider):
+        opener, root = self.links[user, provider][0]
+        involved = tuple(dict.fromkeys([opener, user, provider]))
+        failing, gap = root if opener == user else "lib.so", Gap(user, provider, involved)
+        return Fault(opener, root, failing, involved, (provider,), gap=gap)
 
     def check(self, files, requires):
         chosen = {name: file.version.major for name, file in files.items()}
@@ -79,7 +83,8 @@ class LinkWorld(World):
         added = (Fault(name, "main.so", "main.so", (name,), libraries=("libz.so",), add="z") for name in lacking)
         guessed = self.guess and self.current[chosen[self.guess[0]]] != chosen[self.guess[1]]
         warning = guessed and Fault(self.guess[0], "main.so", "main.so", self.guess, basis="guess", is_warning=True)
-        return LinkReport(faults=(*self.faults(chosen), *added), warnings=(warning,) if warning else ())
+        links = tuple(self.link(*edge) for edge in self.links)
+        return LinkReport(faults=(*self.faults(chosen), *added), warnings=(warning,) if warning else (), links=links)
 
     def probe(self, seen, user, provider):
         chosen = {file.name: file.version.major for file in (*seen.files, user, provider)}

@@ -43,7 +43,7 @@ class Gap(NamedTuple):
 
     user: str  # the owner of the failing object
     provider: str  # the owner of the library in which that object expects to find it
-    loaded: tuple[str, ...]  # the packages whose objects the root brings in
+    loaded: tuple[str, ...]  # the packages that lead from the root to that object, and those that these two name
 
 
 class Fault(NamedTuple):
@@ -119,6 +119,8 @@ class LinkReport(NamedTuple):
     warnings: tuple[Fault, ...] = ()
     on_gpu: tuple[str, ...] = ()  # the packages to which a GPU can matter
     imports_read: tuple[str, ...] = ()  # the packages whose Python names were judged
+    # Where a fault has a gap: for each package that needs a library of another, a fault that lacks nothing yet.
+    links: tuple[Fault, ...] = ()
 
     def with_faults(self, found: Sequence[Fault]) -> "LinkReport":
         return self._replace(

@@ -7,11 +7,13 @@ from functools import partial
 
 from packaging.version import Version
 
-from abisolve.model.faults import SIDE_ROLES, Fault, LinkReport, is_binding, is_minor
+from abisolve.model.faults import SIDE_ROLES, SYMBOL, Fault, LinkReport, is_binding, is_minor
 from abisolve.model.package_file import PackageFile
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.resolve.problem import Conflict, LinkJudge, Selection, Sighting
 from abisolve.resolve.reasons import GaveUp
+from abisolve.util.graphs import reachable
+from abisolve.util.grouping import grouped
 
 MAX_CHECKS = 300  # of a whole environment
 MAX_PAIRS = 3000
@@ -89,6 +91,7 @@ class LearnedConflicts:
         self._judged_alone: set[PackageFile] = set()
         self._judged_in_full = 0
         self._cuda_clashes: list[Conflict] = []
+        self._gaps: set[Edge] = set()  # those in which the loader has missed something
         self._unmet: dict[Edge, UnmetNeeds] = {}
         self._sightings: dict[tuple[Fault, tuple[PackageFile, ...]], Sighting] = {}  # by a conflict's fault and files
         self._latest: dict[tuple[PackageFile, str], Sequence[Fault]] = {}  # of a file, against one project
@@ -190,12 +193,29 @@ class LearnedConflicts:
                 self._cuda_clashes.append(conflict._replace(faults=tuple(fault for fault in same if fault.behind)))
             sightings = list(self._sightings_in(same, files))
             self._sightings.update(((seen.fault, conflict.files), seen) for seen in sightings)
-            releases = (len(self.finder.repository.versions(file.name)) for file in conflict.files if file.source)
-            is_narrowed = sightings and self._use_gaps and math.prod(releases) > FEW_COMBINATIONS
+            self._gaps.update((f.gap.user, f.gap.provider) for f in same if f.gap and f.need == SYMBOL)
+            is_narrowed = sightings and self._are_many(conflict.files)
             for seen in reversed(sightings) if is_narrowed else ():
                 self._learn_gap(seen, files)
             if not is_narrowed or len(involved) == 2:
                 self.edges.update(dict.fromkeys((involved[0], other) for other in involved[1:]))
+
+    def follow_chains(self, links: Sequence[Fault], files: Mapping[str, PackageFile]) -> None:
+        """Where a conflict has spread along a chain of projects, have the search judge the rest of that chain too.
+
+        Else each further link would be found by another whole set. `links` are those of the set of these `files`.
+        """
+        middle = {user for user, _ in self._gaps} & {provider for _, provider in self._gaps}
+        edges = {(link.gap.user, link.gap.provider): link for link in links if link.gap}
+        above = reachable(middle, grouped((provider, user) for user, provider in edges))
+        below = reachable(middle, grouped(edges))
+        for (user, provider), link in edges.items():
+            is_new = (provider in above or user in below) and (user, provider) not in self.edges
+            for seen in self._sightings_in([link], files) if is_new else ():
+                self.edges[user, provider] = None
+                if self._are_many(seen.files):
+                    self._unmet[user, provider] = unmet = UnmetNeeds(self.linker)
+                    unmet.add(seen, files[user], files[provider])
 
     def suspect(self, user: PackageFile, provider: PackageFile) -> None:
         """Make the search judge two projects in pairs, as if these files had failed, but rule nothing out."""
@@ -211,6 +231,11 @@ class LearnedConflicts:
         if alone and is_minor(faults, self._linking[file], partial(self.linker.import_role, file)):
             return sorted({fault.root for fault in faults})
         return []
+
+    def _are_many(self, files: Iterable[PackageFile]) -> bool:
+        """Whether these files' projects have so many combinations of releases that they are probed."""
+        releases = (len(self.finder.repository.versions(file.name)) for file in files if file.source)
+        return self._use_gaps and math.prod(releases) > FEW_COMBINATIONS
 
     def _sightings_in(self, faults: Sequence[Fault], files: Mapping[str, PackageFile]) -> Iterator[Sighting]:
         """Those of some faults that can be probed for in other releases."""

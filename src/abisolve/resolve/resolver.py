@@ -148,6 +148,7 @@ class _Solver:
         report = learned.check(selection)
         self._finder.reporter.judged(selection, report)
         learned.learn(report.faults, files)
+        learned.follow_chains(report.links, files)
         unchecked = (files[unknown.package] for unknown in report.unknown)
         learned.unknown.update(file for file in unchecked if file != self._baseline.files.get(file.name))
         if any(map(links.rejection, files.values())):

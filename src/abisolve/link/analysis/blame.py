@@ -2,11 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from abisolve.data.project_names import CUDA_TOOLKIT
 from abisolve.link.analysis.import_plans import Planner
+from abisolve.link.analysis.loads import Load
 from abisolve.link.analysis.package_set import Environment
 from abisolve.link.loader.binding import Loader
 from abisolve.link.loader.process import LoadedObject, Unresolved
@@ -24,6 +25,7 @@ from abisolve.model.object_names import (
 from abisolve.model.package import History, Package
 from abisolve.model.remarks import Circumstance, Remark
 from abisolve.model.requires_dist import requirements_of, requirements_on
+from abisolve.util.graphs import breadth_first
 from abisolve.util.grouping import grouped, unique
 
 _STRING_PARTS = re.compile(
@@ -49,9 +51,9 @@ class Blame:
         self._rules, self._tree = environment.rules, environment.tree
         self._origins: dict[tuple[str, str | None, str], Origin | None] = {}
 
-    def faults(self, root: PackageObject, node: LoadedObject, unresolved: Unresolved) -> Iterator[Fault]:
+    def faults(self, load: Load, node: LoadedObject, unresolved: Unresolved) -> Iterator[Fault]:
         """Faults for all that `node` lacks, but for the libraries that the system is to supply."""
-        users = unique(filter(None, [root.package.name, *(other.owner for other in reversed(node.requesters()))]))
+        root, users = load.root, load.leading_to(node)
         template = Fault(root.package.name, root.path, node.path, users)
 
         # A library on LD_LIBRARY_PATH may have been loaded in place of a package's.
@@ -67,8 +69,7 @@ class Blame:
             pointed_to = list(providers if likeliest is None else likeliest)
             gap, provider = None, pointed_to[0] if len(pointed_to) == 1 else None
             if node.owner and provider and provider != node.owner and provider in providers:
-                loaded = filter(None, (other.owner for other in node.closure()))
-                gap = Gap(node.owner, provider, unique([*users, *loaded]))
+                gap = _gap(users, node, provider)
             return template._replace(involved=unique(users + providers), providers=providers, gap=gap)
 
         if unresolved.refusal:
@@ -203,6 +204,23 @@ class Blame:
         process = planner.before_loading(package)
         planner.open_all(process, package, with_project.roles(package).candidates)
         return process.loaded_as(soname) is not None
+
+
+def _gap(users: Sequence[str], node: LoadedObject, provider: str) -> Gap:
+    """The gap between an object's package and a provider. `users` are the packages that lead to that object."""
+    assert node.owner
+    ends = node.owner, provider
+    near = breadth_first([node], lambda other: other.dependencies.values() if other.owner in (*ends, *users) else ())
+    if all(other.owner != provider for other in near):  # it is reached through a third package
+        near = node.closure()
+    return Gap(*ends, unique([*users, *(other.owner for other in near if other.owner)]))
+
+
+def link_between(load: Load, node: LoadedObject, provider: str) -> Fault:
+    """A fault with nothing missing, from which to probe an object against other releases of a package that it needs."""
+    package, path = load.root
+    gap = _gap(load.leading_to(node), node, provider)
+    return Fault(package.name, path, node.path, gap.loaded, (provider,), gap=gap)
 
 
 def _library_for(loader: Loader, facts: SharedObject, symbol: str) -> str | None:

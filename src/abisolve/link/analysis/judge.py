@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from abisolve.link.analysis import evidence
-from abisolve.link.analysis.blame import Blame
+from abisolve.link.analysis.blame import Blame, link_between
 from abisolve.link.analysis.gpu import mismatched_builds
 from abisolve.link.analysis.gpu.device_code import GpuCode
 from abisolve.link.analysis.gpu.first_use import clashes_again, first_use_faults
@@ -37,6 +37,9 @@ def judge(
             package.prefetch(package.listing.objects if everything else environment.roles(package).candidates)
     results = LoadResults()
     first = _Judge(environment, history, results)
+    # A plan rests on those of the dependencies. From the top down, a long chain would pass the limit on recursion.
+    for package in sorted(environment.native, key=lambda package: len(environment.native_dependencies(package))):
+        first.planner.plan(package)
     first.run(environment.native, everything)
     results.add(first_use_faults(environment, first.planner, history))
     # No installer promises an order, so each package whose file was overwritten gets a turn at being last.
@@ -47,7 +50,8 @@ def judge(
     for package in packages:
         results.add(system_needs(environment, package))
     on_gpu = tuple(package.name for package in environment.native if GpuCode(environment, package).exists)
-    return results.report(environment)._replace(on_gpu=on_gpu)
+    links = tuple(first.links()) if any(fault.gap for fault in results.faults) else ()
+    return results.report(environment)._replace(on_gpu=on_gpu, links=links)
 
 
 def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: Sequence[Fault] = ()) -> list[Fault]:
@@ -105,6 +109,7 @@ class _Judge:
         self._blame = Blame(environment, planner, history)
         self._installed = environment.tree.installed
         self._judged: set[Identity] = set()
+        self._required: list[Load] = []  # the first load of each required root
 
     def run(self, packages: Sequence[Package], everything: bool) -> None:
         """Judge these packages' objects. With `everything`, also those that nothing is known to load."""
@@ -121,6 +126,18 @@ class _Judge:
                 for member in self._installed(package, package.listing.objects):
                     if member.identity not in self._judged:
                         self._record([self._opener.load(member)], required=False)
+
+    def links(self) -> Iterator[Fault]:
+        """A link for each two packages of which one needs a library of the other, by the shortest way from a root."""
+        places = [(depth, load, node) for load in self._required for depth, node in enumerate(load.nodes)]
+        seen = set()
+        for _, load, node in sorted(places, key=lambda place: (place[2].owner != place[1].root.package.name, place[0])):
+            owners = (found.owner for found in node.dependencies.values() if found.owner != node.owner)
+            # A GPU toolkit's wheels are pinned by those that use them, so no search chooses among them.
+            for provider in (name for name in owners if name and name not in self._environment.rules.toolkit_projects):
+                if node.owner and (node.owner, provider) not in seen:
+                    seen.add((node.owner, provider))
+                    yield link_between(load, node, provider)
 
     def _judge_required(self, package: Package) -> list[str]:
         """Load a package's modules and the libraries that its rule names. Return their paths."""
@@ -188,7 +205,7 @@ class _Judge:
         return min(self._environment.roles(package).groups, key=badness, default=[])
 
     def _faults(self, load: Load) -> list[Fault]:
-        return [fault for failure in load.failures for fault in self._blame.faults(load.root, *failure)]
+        return [fault for failure in load.failures for fault in self._blame.faults(load, *failure)]
 
     def _record_required(self, loads: list[Load]) -> None:
         """Record the loads of a root that must link. If it may be loaded in another way, that is only a warning."""
@@ -224,6 +241,7 @@ class _Judge:
                 if required:
                     results.required.setdefault(identity, {})[load.root] = None
         if required:
+            self._required.append(loads[0])
             results.faults += self._distinct_faults(loads)
             if self._only is None:
                 self._record_system_needs(loads[0])

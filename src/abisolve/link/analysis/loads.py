@@ -22,6 +22,7 @@ from abisolve.model.object_names import STANDARD_CXX_LIBRARY, basename, stem
 from abisolve.model.package import Package
 from abisolve.model.remarks import Cause
 from abisolve.util.caching import cached_method
+from abisolve.util.grouping import unique
 from abisolve.util.words import listed
 
 _Imports = tuple[PackageImport, ...]
@@ -38,6 +39,16 @@ class Load(NamedTuple):
     @property
     def missing_symbols(self) -> frozenset[str]:
         return frozenset(symbol for _, unresolved in self.failures for symbol in unresolved.symbols)
+
+    def leading_to(self, node: LoadedObject) -> tuple[str, ...]:
+        """The packages through which the root needs an object, then those of an earlier import that brought it in."""
+        path = [node]
+        if (requesters := node.requesters())[-1] is not self.nodes[0]:
+            needed_by = {found: other for other in reversed(self.nodes) for found in other.dependencies.values()}
+            while path[-1] is not self.nodes[0]:
+                path.append(needed_by[path[-1]])
+        owners = (other.owner for other in reversed([*requesters, *path[1:]]))
+        return unique(filter(None, [self.root.package.name, *owners]))
 
 
 class RootOpener:

@@ -252,6 +252,7 @@ class Linker:
         )
         return 2 * size + _TRIFLING_BYTES < other_size
 
+    @cached_method
     def is_native(self, file: PackageFile) -> bool:
         if objects := self._objects(file):
             return not all(is_foreign(path, self._target.interpreter.suffixes) for path in objects)

@@ -34,6 +34,7 @@ _PARTS: list[Callable[[Any], Any]] = [
     _fault,
     str,
     str,
+    _fault,
 ]
 _REMARK_KINDS = {str(kind): kind for group in RemarkKind.__subclasses__() for kind in group}
 
@@ -60,8 +61,8 @@ class VerdictCache:
         """The report that is kept for a subject if it still holds. Else a new one, shown as a task while it is made."""
         key = "verdict:" + hashlib.sha256(f"{self._key_prefix} {subject!r}".encode()).hexdigest()
         if kept := codec.unpack(self._database.get(key, "report")):
-            stamps, answers, parts = _decoded(kept)
-            is_same_host = all(self._disk.stamp(path) == stamp for path, stamp in stamps)
+            stamps, (answers, parts) = kept[0], _decoded(kept[1])
+            is_same_host = all(self._disk.stamp(path) == stamp for path, stamp in stamps.items())
             if is_same_host and all(history and history.answer(*asked) == answer for asked, answer in answers):
                 logging.getLogger(__name__).debug("cache hit: %s", key[:20])
                 return LinkReport(*(tuple(map(make, rows)) for make, rows in zip(_PARTS, parts, strict=True)))
@@ -70,7 +71,7 @@ class VerdictCache:
         if self._session.lacks_facts:
             return report
         answers = [(question, history.answer(*question)) for question in list(history.questions)] if history else []
-        self._database.put(key, [("report", codec.pack(_encoded([list(self._disk.stamps.items()), answers, report])))])
+        self._database.put(key, [("report", codec.pack([dict(self._disk.stamps), _encoded([answers, report])]))])
         return report
 
 
