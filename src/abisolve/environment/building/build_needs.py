@@ -7,9 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from abisolve.model.errors import InputError
+from abisolve.environment.building.build_system import stated_build_system
 from abisolve.model.facts import MAX_SOURCE_BYTES
-from abisolve.util.text import read_toml
 
 _SCRIPTS = ("setup.py", "build.py", "hatch_build.py", "pdm_build.py")
 _RECIPES = ("CMakeLists.txt", ".cmake", "meson.build")  # these run Python to ask where a package is
@@ -35,10 +34,10 @@ def read_needs(project: Path) -> BuildNeeds:
     imports: set[str] = set()
     cimports: set[str] = set()
     includes: set[str] = set()
-    system = _build_system(project)
-    backend = str(system.get("build-backend", "")).partition(":")[0].replace(".", "/")
+    declared, backend, backend_path = stated_build_system(project)
+    backend = backend.partition(":")[0].replace(".", "/")
     scripts = [project / name for name in _SCRIPTS]
-    scripts += [project / str(folder) / f"{backend}.py" for folder in _listed(system.get("backend-path"))]
+    scripts += [project / folder / f"{backend}.py" for folder in backend_path]
     for script in scripts:  # and the helpers beside them
         modules = _modules(_text(script), "import", r"(?:^|[:;])[ \t]*")
         imports |= modules
@@ -52,19 +51,7 @@ def read_needs(project: Path) -> BuildNeeds:
         elif path.name.endswith(_COMPILED):
             includes.update(_INCLUDE.findall(_text(path)))
     found = imports, _modules(_text(project / "setup.py"), "import", "^"), cimports, includes
-    return BuildNeeds(
-        _listed(system.get("requires")), *(sorted({name.partition(".")[0] for name in one} - {""}) for one in found)
-    )
-
-
-def _build_system(project: Path) -> dict[str, object]:
-    with suppress(InputError, LookupError, TypeError, ValueError):  # the build says what is wrong with the file
-        return dict(read_toml(project / "pyproject.toml")["build-system"])
-    return {}
-
-
-def _listed(value: object) -> list[str]:
-    return list(map(str, value)) if isinstance(value, list) else []
+    return BuildNeeds(declared, *(sorted({name.partition(".")[0] for name in one} - {""}) for one in found))
 
 
 def _modules(text: str, keyword: str, start: str) -> set[str]:

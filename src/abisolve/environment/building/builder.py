@@ -18,6 +18,7 @@ from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBac
 from abisolve.data.rules_file import load_rules
 from abisolve.environment.building.build_requirements import BuildRequirements
 from abisolve.environment.building.build_settings import build_settings
+from abisolve.environment.building.build_system import PIPS_DEFAULT, read_build_system
 from abisolve.environment.building.compilers import Framework, Toolchain, Tools
 from abisolve.environment.building.isolation import Additions, IsolatedEnvironment, pip_variables
 from abisolve.environment.building.left_out import LeftOut
@@ -27,17 +28,15 @@ from abisolve.environment.building.steps import BuildError, Steps
 from abisolve.facts.store.database import LOG_FOLDER, cache_folder
 from abisolve.formats.archives.metadata import parse_metadata
 from abisolve.index.sources import Sources
-from abisolve.model.errors import CorruptError, InputError, disk_errors
+from abisolve.model.errors import CorruptError, disk_errors
 from abisolve.model.facts import Metadata
 from abisolve.model.target import Gpu
 from abisolve.targets.interpreter import probed
 from abisolve.util.grouping import grouped
 from abisolve.util.processes import scratch_folder
-from abisolve.util.text import read_toml
 
 _log = logging.getLogger("abisolve.build")
 _Config = dict[str, str | list[str]] | None
-_LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
 
 
 class BuiltWheel(NamedTuple):
@@ -133,7 +132,9 @@ class Builder:
             stack.enter_context(steps.logged(cache_folder(self.sources.settings) / LOG_FOLDER))
             source = source_tree(location, checkout or scratch / "source", steps)
             stack.enter_context(source.left_as_it_was(is_editable=checkout is not None))
-            requires, name, backend_path = _build_system(source.project)
+            if not any((source.project / name).is_file() for name in ("pyproject.toml", "setup.py")):
+                raise BuildError("abisolve", "it has neither a pyproject.toml nor a setup.py")
+            requires, name, backend_path = read_build_system(source.project) or PIPS_DEFAULT
             variables = os.environ | pip_variables(self.sources)  # a backend may run pip too
             tools = tools_for(source, scratch)
             python = probed(self.python)
@@ -179,20 +180,3 @@ def _config(settings: Sequence[str]) -> _Config:
     """Some `KEY=VALUE` settings in the form that pip gives them to a backend."""
     lists = grouped(setting.partition("=")[::2] for setting in settings)
     return {key: values if len(values) > 1 else values[0] for key, values in lists.items()} or None
-
-
-def _build_system(project: Path) -> tuple[list[str], str, list[str]]:
-    """A project's build requirements, its backend and its `backend-path`, with pip's defaults."""
-    path = project / "pyproject.toml"
-    if not (path.is_file() or (project / "setup.py").is_file()):
-        raise BuildError("abisolve", "it has neither a pyproject.toml nor a setup.py")
-    try:
-        table = read_toml(path).get("build-system") if path.is_file() else None
-    except InputError as error:
-        raise BuildError("abisolve", str(error)) from error
-    if table is None:
-        return ["setuptools>=40.8.0"], _LEGACY_BACKEND, []
-    match {"build-backend": _LEGACY_BACKEND, "backend-path": []} | table if isinstance(table, dict) else None:
-        case {"requires": list(requires), "build-backend": str(backend), "backend-path": list(folders)}:
-            return list(map(str, requires)), backend, list(map(str, folders))
-    raise BuildError("abisolve", "`[build-system]` needs a list `requires`, and may have a string `build-backend`")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abisolve.data import build_conventions as conventions
+from abisolve.environment.building.build_system import stated_build_system
 from abisolve.environment.building.causes import Cause, Kind
 from abisolve.environment.building.extensions import GPU, NATIVE, UNKNOWN, Extensions, extensions_in, imported_by
 from abisolve.environment.building.left_out import Expected
@@ -90,7 +91,8 @@ class Toolchain:
 
     @cached_property
     def _build_system(self) -> str:
-        return "".join(re.findall(r"(?ms)^\[build-system\].*?(?=^\[|\Z)", self._text("pyproject.toml")))
+        system = stated_build_system(self.project)
+        return " ".join([*system.requires, system.backend])
 
     @cached_property
     def _extends(self) -> str | None:
