@@ -9,6 +9,8 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from abisolve.facts.extract.names.mentions import Mention
+from abisolve.files.inputs.import_errors import read_clues
+from abisolve.files.inputs.tracebacks import read_traceback
 from abisolve.link.names.lookup import Namespace, Presence
 from abisolve.model.errors import CorruptError
 from abisolve.model.facts import SharedObject
@@ -17,12 +19,7 @@ from abisolve.model.package_file import PackageFile
 from abisolve.model.trial_results import Failure, error_summary
 from abisolve.packages.repository import Repository
 
-_NAME = re.compile(
-    r"cannot import name '(?P<imported>\w+)' from '(?P<source>[\w.]+)'|No module named '(?P<absent>[\w.]+)'|"
-    r"module '(?P<module>[\w.]+)' has no attribute '(?P<attribute>\w+)'"
-)
-_SYMBOL = re.compile(r"undefined symbol: (\w+)|Symbol not found: _?(\w+)")
-_MEMBER = re.compile(r"(has no attribute|keyword argument) '(\w+)'")
+_KEYWORD = re.compile(r"keyword argument '(\w+)'")  # a summary does not name the function, as a traceback does
 
 
 class Clue(NamedTuple):
@@ -62,16 +59,19 @@ def find_clue(
 def question_for(failure: Failure, project: str) -> Callable[[Package], Presence] | None:
     """How to ask a release of a project for what an error misses. None if that cannot be the project's."""
     error = error_summary(failure.error)  # all that a cached failure has
-    if (match := _NAME.search(error)) and (failure.absent or project in failure.named):
-        name = ":".join(filter(None, match.group("source", "imported", "module", "attribute", "absent")))
-        return lambda package: Namespace([package], Presence.UNSEEN).find(name).presence
-    if match := _SYMBOL.search(error):
-        return partial(_exports, match[1] or match[2])
-    if match := _MEMBER.search(error):
-        kind = "member" if match[1] == "has no attribute" else "parameter"
-        places = [f"{path}:{kind}:{name}:{match[2]}" for owner, path, name in failure.definitions if owner == project]
-        return partial(_is_mentioned, places) if places else None
-    return None
+    lack = next((lack for lack in read_traceback(error).lacks if not lack.is_guess), None)
+    if lack and lack.kind in ("name", "attribute") and (failure.absent or project in failure.named):
+        return lambda package: Namespace([package], Presence.UNSEEN).find(f"{lack.of}:{lack.name}".rstrip(":")).presence
+    if symbol := read_clues(error).symbol:
+        return partial(_exports, symbol)
+    if keyword := _KEYWORD.search(error):
+        kind, missing = "parameter", keyword[1]
+    elif lack and lack.kind != "name":
+        kind, missing = "member", lack.name
+    else:
+        return None
+    places = [f"{path}:{kind}:{name}:{missing}" for owner, path, name in failure.definitions if owner == project]
+    return partial(_is_mentioned, places) if places else None
 
 
 def _exports(symbol: str, package: Package) -> Presence:

@@ -19,6 +19,7 @@ from abisolve.environment.distribution import InstalledPackage
 from abisolve.facts.extract.main_modules import module_name
 from abisolve.facts.extract.names.needs import is_public, is_test, platforms_without, top_of
 from abisolve.facts.extract.syntax.imports import files_of
+from abisolve.facts.extract.syntax.outline import without_prose
 from abisolve.link.names.unmet import is_named_like
 from abisolve.model.filenames import normal_name
 from abisolve.model.requires_dist import requirements_of
@@ -31,11 +32,10 @@ MAX_DEEP_BYTES = 1 << 20  # of the modules that are not directly in a main one. 
 _ENTRY_POINT = re.compile(r"\s*([\w.]+)\s*(?::\s*([\w.]+)\s*)?(\[.*\])?\s*")
 # A statement outside any function or `if`, with which a module starts a program as it is imported.
 _STARTS_A_PROGRAM = re.compile(
-    rb"^(?:while (?:True|1):|raise SystemExit|(?:[\w.]+ *= *)?(?:\w+(?:\(\))?\.)*"
-    rb"(?:_?main|cli|run|exit|mainloop|serve_forever|exec_|execute_from_command_line|parse_(?:known_)?args)\()",
+    r"^(?:while (?:True|1):|raise SystemExit|(?:[\w.]+ *= *)?(?:\w+(?:\(\))?\.)*"
+    r"(?:_?main|cli|run|exit|mainloop|serve_forever|exec_|execute_from_command_line|parse_(?:known_)?args)\()",
     re.MULTILINE,
 )
-_LONG_STRING = re.compile(rb"(\"{3}|'{3}).*?\1", re.DOTALL)
 # How code fails that has looked for an optional package, and found none. The script `transformers` has a NameError, and
 # kombu sets `redis = None`.
 _WITHOUT_AN_EXTRA = re.compile(r"ImportError|NameError|SystemExit|.*NoneType")
@@ -109,7 +109,7 @@ class PublicModules:
         """Whether the module of a subject seems to run a program as it is imported."""
         for path in files_of(subject.partition(":")[0].replace(".", "/")):
             with suppress(OSError):
-                return bool(_STARTS_A_PROGRAM.search(_LONG_STRING.sub(b"", self._package.place(path).read_bytes())))
+                return bool(_STARTS_A_PROGRAM.search(without_prose(self._package.place(path).read_bytes())))
         return False
 
     def counted(self, failure: Failure, outcome: ImportOutcome, used: Sequence[str]) -> Failure | None:
