@@ -131,5 +131,10 @@ CONDA_NAMES = {
     "torch-spline-conv": ("pytorch_spline_conv",),
 }
 
+# The classes of a script that answers `--help` by itself. Each has the function of its module, if it needs one, that
+# makes a command of click from it.
+COMMAND_CLASSES = {"typer.main.Typer": "get_command", "click.core.Command": None}
+SKIPPING_CALLS = "pytest.skip", "pytest.importorskip", "importorskip"  # they end the import of a module of tests
+
 INSTALLERS = ("pip", "setuptools", "wheel")  # which locks often leave out
 UNSAFE_FOR_PIP_COMPILE = ("distribute", "pip", "setuptools")

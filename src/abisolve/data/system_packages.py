@@ -206,6 +206,20 @@ _FORMULAE = {
 }
 
 
+def name_for(manager: str, soname: str) -> str | None:
+    """What a package manager is to be asked for. dnf and apk also know a package by the sonames that it provides."""
+    if ffmpeg_version(soname):
+        return "ffmpeg-free" if manager == "dnf" else "ffmpeg"
+    if product_with(soname):
+        return None
+    if manager == "apk":
+        return f"so:{soname}"
+    if manager == "brew":
+        return formula_with(soname)
+    apt, dnf = package_with(soname) or (None, f"{soname}()(64bit)")
+    return dnf if manager == "dnf" else apt
+
+
 def package_with(soname: str) -> tuple[str, str] | None:
     """The packages of apt and of dnf that hold a library, if known. A name with no version stands for any version."""
     return next((names for known, names in _PACKAGES.items() if f"{known}.".startswith(f"{soname}.")), None)

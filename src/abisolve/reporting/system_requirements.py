@@ -9,7 +9,7 @@ from abisolve.data.system_packages import (
     DEBIANS_FFMPEG,
     GPU_DRIVER,
     ffmpeg_version,
-    formula_with,
+    name_for,
     package_with,
     product_with,
 )
@@ -70,7 +70,7 @@ def install_commands(assessment: Assessment) -> dict[str, str]:
     sonames = sorted({need.soname for need in assessment.to_install()})
     commands = {}
     for manager in assessment.system.package_managers:
-        if names := dict.fromkeys(filter(None, (_name_for(manager, soname) for soname in sonames))):
+        if names := dict.fromkeys(filter(None, (name_for(manager, soname) for soname in sonames))):
             commands[manager] = f"{_COMMANDS[manager]} {shlex.join(names)}"
     return commands
 
@@ -101,17 +101,3 @@ def _shown(need: SystemRequirement) -> str:
     if version := ffmpeg_version(need.soname):
         return "FFmpeg" if need.has_alternatives else f"FFmpeg {version}"
     return need.soname.removeprefix("@rpath/")
-
-
-def _name_for(manager: str, soname: str) -> str | None:
-    """What a package manager is to be asked for. dnf and apk also know a package by the sonames that it provides."""
-    if ffmpeg_version(soname):
-        return "ffmpeg-free" if manager == "dnf" else "ffmpeg"
-    if product_with(soname):
-        return None
-    if manager == "apk":
-        return f"so:{soname}"
-    if manager == "brew":
-        return formula_with(soname)
-    apt, dnf = package_with(soname) or (None, f"{soname}()(64bit)")
-    return dnf if manager == "dnf" else apt

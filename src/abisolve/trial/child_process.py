@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from abisolve.data.project_names import COMMAND_CLASSES
 from abisolve.model.trial_results import SMOKE, Want
 from abisolve.model.urls import with_slashes
 from abisolve.trial import child_script
@@ -107,7 +108,9 @@ class Children(NamedTuple):
             steps = min(len(job.modules) or 1, _STEPS_ON_WINDOWS) + bool(job.objects)
         with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
             given, results = Path(folder, "job.json"), Path(folder, "results")
-            given.write_text(json.dumps(job._asdict() | {"seconds": seconds, "subject": SMOKE}))
+            given.write_text(
+                json.dumps(job._asdict() | {"seconds": seconds, "subject": SMOKE, "commands": COMMAND_CLASSES})
+            )
             results.touch()
             command = [python, "-I", *bytecode, child_script.__file__, str(given), str(results)]
             code, output = run_child(command, Path(folder), self.variables, seconds * steps, watch=self.watch)

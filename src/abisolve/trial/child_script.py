@@ -137,7 +137,7 @@ def _described(outermost: BaseException) -> "dict[str, Any]":
     }
 
 
-def _imported(subject: str) -> "dict[str, Any]":
+def _imported(subject: str, commands: "dict[str, str | None] | None" = None) -> "dict[str, Any]":
     """Import a module, or load an entry point such as `flask.cli:main`, and describe the error if that fails."""
     name, _, attributes = subject.partition(":")
     try:
@@ -146,7 +146,7 @@ def _imported(subject: str) -> "dict[str, Any]":
             found = getattr(found, attribute)
     except BaseException as error:
         return _described(error)
-    rehearsal = _Rehearsal()
+    rehearsal = _Rehearsal(commands or {})
     try:
         rehearsal.start(found if attributes else None, _CALLS_FOLLOWED)
     except BaseException as error:
@@ -163,7 +163,8 @@ class _Rehearsal:
     first branch, with those of the functions that it calls. A command of click or typer is asked for its help.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, commands: "dict[str, str | None]") -> None:
+        self._commands = commands
         self.is_exact = True  # no statement has been passed over, so the real script would come as far
         self._is_over = False  # a statement that was passed over sets an attribute or an item, as a shim does
 
@@ -172,7 +173,7 @@ class _Rehearsal:
         scope = _scope_of(program) if depth else None
         if scope:
             self._go_through(scope.definition.body, scope, depth)
-        elif self.is_exact and _only_prints_its_help(program):
+        elif self.is_exact and _only_prints_its_help(program, self._commands):
             sys.argv[1:] = ["--help"]
             try:
                 with suppress(SystemExit):
@@ -267,14 +268,15 @@ def _scope_of(function: Any) -> "_Scope | None":
     return None
 
 
-def _only_prints_its_help(program: Any) -> bool:
-    """Whether something is a command of click or typer that does not hand `--help` on to its own code."""
-    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(program).__mro__}
-    if "typer.main.Typer" in kinds:
-        program = sys.modules["typer.main"].get_command(program)
-    elif "click.core.Command" not in kinds:
-        return False
-    return not program.context_settings.get("ignore_unknown_options")
+def _only_prints_its_help(program: Any, commands: "dict[str, str | None]") -> bool:
+    """Whether something is of one of the classes of `commands`, and does not hand `--help` on to its own code."""
+    for kind in type(program).__mro__:
+        name = f"{kind.__module__}.{kind.__name__}"
+        if name in commands:
+            convert = commands[name]
+            command = getattr(sys.modules[kind.__module__], convert)(program) if convert else program
+            return not command.context_settings.get("ignore_unknown_options")
+    return False
 
 
 def _executed(code: str) -> "dict[str, Any]":
@@ -457,7 +459,7 @@ def main(job: "dict[str, Any]", results: Any) -> None:
             _limit_time(job["seconds"])
             tell(started=name)
             is_guarded, was_stopped = job["is_survey"], False
-            failure = _imported(name)
+            failure = _imported(name, job["commands"])
             is_skipped = job["is_survey"] and name != job["modules"][-1]  # the last has all the libraries
             tell(ended=name, mapped=[] if is_skipped else _mapped(), was_stopped=was_stopped, **failure)
             failed += (f"{name}.",) if failure else ()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice, product
 
+from abisolve.data.project_names import SKIPPING_CALLS
 from abisolve.facts.extract.names.platforms import EVERYWHERE, Truth, truth_of, where
 from abisolve.facts.extract.syntax import nodes, outline, parse_source
 from abisolve.facts.extract.syntax.conditions import is_guard
@@ -16,7 +17,7 @@ from abisolve.util.caching import cached_method
 _FAILURES = frozenset({"ImportError", "ModuleNotFoundError", "AttributeError"})
 _EAGER_ANNOTATIONS = where(lambda _, minor: minor < 14)
 _EAGER_IMPORTS = where(lambda _, minor: minor < 15)  # in a module that has `__lazy_modules__`
-_ENDS_THE_IMPORT = "sys.exit", "os._exit", "exit", "quit", "pytest.skip", "pytest.importorskip", "importorskip"
+_ENDS_THE_IMPORT = "sys.exit", "os._exit", "exit", "quit", *SKIPPING_CALLS
 _MAX_VARIABLES = 300  # each costs a search of the whole file
 _MAX_CONSTANTS = 20
 _MAX_NAME = 200  # characters
