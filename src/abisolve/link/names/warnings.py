@@ -59,18 +59,17 @@ def _shows_all(names: Names, needs: Collection[str], release: Package) -> bool:
 
 def empty_dependencies(names: Names) -> Iterator[Fault]:
     """A warning for each package that imports a dependency which has no code, and no dependencies that could."""
+    mentions = grouped(
+        (project, (user, module))
+        for user in names.packages.values()
+        for project, module in {normal_name(top): top for top in sorted(needs_of(user).mentioned, reverse=True)}.items()
+    )
     for provider in names.packages.values():
-        listing = provider.listing
-        if listing.has_python or listing.objects or listing.is_conda or len(names.dependencies(provider)) > 1:
+        listing, users = provider.listing, mentions.get(provider.name)
+        if not users or listing.has_python or listing.objects or listing.is_conda:
             continue
-        for user in names.packages.values():
-            facts = needs_of(user)
-            module = next((top for top in sorted(facts.mentioned) if normal_name(top) == provider.name), None)
-            if (
-                module
-                and provider.name in names.dependencies(user)
-                and names.namespace.owners(module) in ([], [provider])
-            ):
-                path = (facts.main or ("",))[0]
+        for user, module in users if len(names.dependencies(provider)) == 1 else ():
+            if provider.name in names.dependencies(user) and names.namespace.owners(module) in ([], [provider]):
+                path = (needs_of(user).main or ("",))[0]
                 cause = Cause.EMPTY_DEPENDENCY(module=module, provider=name_and_version(provider))
                 yield name_fault(user, path, path, provider, ())._replace(cause=cause, is_warning=True, gap=None)
