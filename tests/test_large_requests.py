@@ -1,11 +1,14 @@
 """The work of an install among many distributions, and of a lock with many forks. It is counted, never timed."""
 
+import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from abisolve.resolve.candidates import CandidateFinder
 from abisolve.solve.linking.linker import Linker
+from abisolve.solve.several_targets.forecast import Forecaster
 from abisolve.solve.solver import WheelSolver
 from kit import crowds
 from kit.environments import Environment
@@ -44,3 +47,31 @@ def test_each_of_several_distributions_with_the_same_cap_is_replaced(index, inst
     index.add(*old, *new, wheel("core", "1.0"), wheel("core", "2.0"))
     environment = Environment("env", wheel("core", "1.0"), *old)
     assert install(environment, "-n", "core>=2").out.endswith("it would add 0 packages and replace 4\n")
+
+
+FOUR_TARGETS = "--platforms=macos,windows", "--python-versions=3.10,3.12"
+
+
+def without_forecasts(lock, monkeypatch, request, *options):
+    """The lock that full solves alone give."""
+    Path("requirements.txt").unlink()
+    monkeypatch.setattr(Forecaster, "outcome", lambda *_: None)
+    return lock(request, *options, "--cache-dir=other").text
+
+
+@pytest.mark.parametrize("shape", ["chain", "app"])
+def test_a_target_is_solved_twice_however_many_forks_there_are(index, lock, calls, monkeypatch, shape):
+    dists, request = crowds.forked(list(crowds.FORKS), forks=6, size=6, shape=shape)
+    index.add(*dists)
+    text = lock(request, *FOUR_TARGETS).text
+    assert calls["solve"] <= 2 * 4
+    assert text == without_forecasts(lock, monkeypatch, request, *FOUR_TARGETS)
+
+
+@pytest.mark.parametrize("is_misled", [False, True])
+def test_a_fork_stays_if_the_older_release_does_not_import(index, lock, monkeypatch, is_misled):
+    """Python 3.11 has no binhex. A forecast that misses it costs time, and does not reach the lock."""
+    if is_misled:
+        monkeypatch.setattr(Forecaster, "_is_sound", lambda *_: True)
+    index.add(wheel("app", "1.0", {"app/__init__.py": "import binhex"}), wheel("app", "2.0", requires_python=">=3.11"))
+    assert re.findall(r"^app==(\S+)", lock("app", "--python-versions=3.10,3.11").text, re.M) == ["1.0", "2.0"]

@@ -155,16 +155,22 @@ FORKS = {
 }
 
 
-def forked(kinds, forks, size=200, linked=False):
-    """The files and the request for `size` packages, of which `forks` differ by target, by each of `kinds` in turn.
+# What each package requires, by the names and its own place. In `app`, one project's metadata holds the request.
+SHAPES = {
+    "flat": lambda names, at: [],
+    "app": lambda names, at: [],
+    "linked": _earlier,
+    "chain": lambda names, at: names[:at][-1:],
+}
 
-    With `linked`, each package requires three others.
-    """
+
+def forked(kinds, forks, size=200, shape="flat"):
+    """The files and the request for `size` packages, of which `forks` differ by target, by each of `kinds` in turn."""
     names, dists, lines = [f"p{number:03}" for number in range(size)], [], []
     forking = {at * size // forks: kinds[at % len(kinds)] for at in range(forks)}
     for at, name in enumerate(names):
-        requires = _earlier(names, at) if linked else []
+        requires = SHAPES[shape](names, at)
         files, asked = FORKS[forking[at]](name, requires) if at in forking else ([_pure(name, 1, requires)], [name])
         dists += files
         lines += asked
-    return dists, "\n".join(lines)
+    return ([*dists, _pure("app", 1, lines)], "app") if shape == "app" else (dists, "\n".join(lines))

@@ -57,8 +57,10 @@ class LimitedSource:
         self._repository, self._limits = repository, limits
         self.expect = repository.expect
         self.allows_prereleases, self.why_none = repository.allows_prereleases, repository.why_none
+        self.tried: set[PackageFile] = set()  # those whose metadata was asked for
 
     def metadata(self, file: PackageFile) -> Metadata:
+        self.tried.add(file)
         is_placeholder = self._limits.is_placeholder
         if is_placeholder and not (file.is_binary or file.is_conda) and is_placeholder(self._repository, file):
             return Metadata(file.name, file.release, None, (), ())

@@ -6,7 +6,7 @@ that serves other strategies, as those for conda and for an installed environmen
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from packaging.requirements import Requirement
@@ -62,6 +62,7 @@ class Solved(NamedTuple):
     plan: InstallPlan | None = None  # what changes, if it was solved on top of an environment
     alone: Mapping[str, PackageFile] = {}  # the files that it had before it was made to agree with other targets
     prebuilt: Mapping[str, str] = {}  # by project, the page of the rule that gave its wheel
+    tried: Collection[PackageFile] = ()  # the files whose requirements the search read
 
     @property
     def files(self) -> Mapping[str, PackageFile]:
@@ -135,8 +136,9 @@ class WheelSolver:
     def solve(self, limits: Limits, hints: bool = False, linker: Linker | None = None) -> Solved | Refusal:
         """As `Solver.solve`. A `linker` takes the place of the usual one."""
         problem, linker = self.problem(limits), linker or self._linker
+        source = LimitedSource(self.repository, limits)
         try:
-            solution, pages, notices = self._search(problem, limits, linker, hints)
+            solution, pages, notices = self._search(problem, limits, source, linker, hints)
         except Refusal as refusal:
             return refusal
         finally:
@@ -146,14 +148,14 @@ class WheelSolver:
         assessment = self.assess(solution, linker)
         return Solved(
             self, self.inputs, self.target, self._given, self.repository, linker, problem, solution, assessment
-        )._replace(notices=notices, prebuilt=pages)
+        )._replace(notices=notices, prebuilt=pages, tried=source.tried)
 
     def _search(
-        self, problem: Problem, limits: Limits, linker: Linker | None, hints: bool
+        self, problem: Problem, limits: Limits, source: LimitedSource, linker: Linker | None, hints: bool
     ) -> tuple[Solution, Mapping[str, str], tuple[Remark, ...]]:
         """A solution, with the pages of its prebuilt wheels and the notices on those."""
         if not _may_take_prebuilt(self.inputs):
-            return solve(problem, LimitedSource(self.repository, limits), linker, hints, self._reporter), {}, ()
+            return solve(problem, source, linker, hints, self._reporter), {}, ()
         from abisolve.solve.prebuilt.search import Setting, solve_with_prebuilt  # most requests read no such page
 
         setting = Setting(self.inputs, self.repository, self.target, linker, problem, limits, self._reporter)

@@ -149,7 +149,7 @@ class _Search:
     def _broken(self, state: _State, tied: Sequence[_Tie]) -> Iterator[_Tie]:
         """The ties that do not hold: among those given, and any between targets with the same markers."""
         yield from (tie for tie in tied if len(_by_release(tie.name, [state[at] for at in tie.positions])) > 1)
-        for alike in self.look_alikes:
+        for alike in (alike for alike in self.look_alikes if len(alike) > 1):
             yield from (_Tie(name, alike) for name in self._forks([state[at] for at in alike]))
 
     def _halves(self, state: _State, tie: _Tie) -> Iterator[_State]:
@@ -198,23 +198,25 @@ class _Search:
         def merit(state: _State) -> tuple[list[Release], int, list[Release]]:
             lowest = _lowest(state)
             upgraded = [lowest[name] for name in names if name in self.upgraded]
-            return upgraded, len(self._kept_pins(state)), [lowest[name] for name in names]
+            kept = sum(len(self._kept_pins(name, state)) for name in lowest)
+            return upgraded, kept, [lowest[name] for name in names]
 
         return merit(one) > merit(other)
 
     def _was_forked(self, name: str, state: _State) -> bool:
         """Whether the earlier lock had this fork. Its pins stay, as all pins do, even if it could end now."""
-        return len({release for other, release in self._kept_pins(state) if other == name}) > 1
+        return len(set(self._kept_pins(name, state))) > 1
 
-    def _kept_pins(self, state: _State) -> list[tuple[str, Release]]:
-        """Each project and release of a target that is the same as in its earlier lock."""
-        pairs = zip(self.members, state, strict=True)
-        return [pin for member, choice in pairs for pin in choice.releases.items() if pin in member.pins.items()]
+    def _kept_pins(self, name: str, state: _State) -> list[Release]:
+        """A project's release on each target where it is the same as in the earlier lock."""
+        pinned = (
+            (member.pins, choice) for member, choice in zip(self.members, state, strict=True) if name in member.pins
+        )
+        return [pins[name] for pins, choice in pinned if (name, pins[name]) in choice.releases.items()]
 
     def _forks(self, state: _State) -> list[str]:
-        lowest = _lowest(state)
-        taken = (pair for choice in state for pair in choice.releases.items())
-        return self._ordered({name for name, release in taken if release != lowest[name]})
+        last = {name: release for choice in state for name, release in choice.releases.items()}
+        return self._ordered({name for choice in state for name, one in choice.releases.items() if one != last[name]})
 
     def _ordered(self, names: Collection[str]) -> list[str]:
         return sorted(names, key=lambda name: (self.ranks.get(name, len(self.ranks)), name))
@@ -234,7 +236,8 @@ def _by_release(name: str, state: _State) -> list[list[int]]:
 
 def _extra_versions(state: _State) -> int:
     """How many more versions there are than projects."""
-    return sum(len(_by_release(name, state)) - 1 for name in _lowest(state))
+    taken = {pair for choice in state for pair in choice.releases.items()}
+    return len(taken) - len(dict(taken))
 
 
 def _meets(releases: Releases, limits: Allowed) -> bool:

@@ -1,6 +1,7 @@
 """From each target's separate solution to solutions that agree, with the reason for each fork that is left."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,8 +30,13 @@ def agreed(alone: Sequence[Solved], on_solve: OnSolve) -> tuple[list[Solved], li
     taken = {pair for solved in alone for pair in wheel_releases(solved).items()}
     members = [TargetSolver(solved, taken, on_solve) for solved in alone]
     alike = look_alikes([solved.target.markers for solved in alone])
+    search = partial(agree, members, alike, _dependents_first(alone), alone[0].inputs.upgraded)
     try:
-        limits, unsettled = agree(members, alike, _dependents_first(alone), alone[0].inputs.upgraded)
+        limits, unsettled = search()
+        if not all(member.was_right(allowed) for member, allowed in zip(members, limits, strict=True)):
+            for member in members:
+                member.may_forecast = False
+            limits, unsettled = search()
     except NoAgreement as failure:
         releases = [(alone[at].target, releases_of(alone[at]).get(failure.name)) for at in failure.positions]
         raise NoCommonRelease(failure.name, releases, failure.gave_up) from None

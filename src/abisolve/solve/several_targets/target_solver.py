@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cached_property
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -17,7 +18,8 @@ from abisolve.resolve.problem import Move
 from abisolve.solve.limits import LimitedSource, Limits, Release, release_of
 from abisolve.solve.pins.pin_changes import excluding
 from abisolve.solve.several_targets.agreement import Allowed, Releases
-from abisolve.solve.solver import Solved
+from abisolve.solve.several_targets.forecast import Forecaster
+from abisolve.solve.solver import Solved, WheelSolver
 from abisolve.util.caching import cached_method
 
 OnSolve = Callable[[Target, Allowed], object]
@@ -43,11 +45,18 @@ class TargetSolver:
         self._limits = Limits(earlier=alone.files, taken=taken)
         self._source = LimitedSource(alone.repository, self._limits)
         self._outcomes: dict[object, Solved | Refusal | Obstacle] = {frozenset(): alone}
+        self._forecasts: dict[object, Solved | Refusal] = {}
+        self.may_forecast = isinstance(alone.solver, WheelSolver) and bool(alone.tried)  # none with prebuilt wheels
         self.pins: Releases = {name: _pinned_release(name, pin.version) for name, pin in alone.inputs.kept.items()}
 
     def releases(self, limits: Allowed) -> Releases | None:
-        outcome = self._outcome(limits)
+        outcome = self._expected(limits)
         return releases_of(outcome) if isinstance(outcome, Solved) else None
+
+    def was_right(self, limits: Allowed) -> bool:
+        """Whether a real solve gives the releases that were expected within some limits."""
+        expected, outcome = self.releases(limits), self._outcome(limits)
+        return isinstance(outcome, Solved) and releases_of(outcome) == expected
 
     def offers(self, name: str, limits: Allowed) -> Collection[Release]:
         if name.startswith(CONDA_PREFIX):
@@ -65,7 +74,7 @@ class TargetSolver:
                 return Obstacle.NOT_IN_CHANNELS
         elif reason := excluding(name, release, locked) or self._why_not_offered(name, release):
             return reason
-        outcome = self._outcome({name: frozenset([release])})
+        outcome = self._expected({name: frozenset([release])})
         if not isinstance(outcome, Solved):
             return outcome
         return None if name in releases_of(outcome) else Obstacle.NO_SOLUTION
@@ -92,9 +101,24 @@ class TargetSolver:
         return None if any(self._source.files(name, version) for version in versions) else Obstacle.POORER_FILE
 
     def _solved(self, limits: Allowed) -> Solved:
-        outcome = self._outcome(limits)
+        outcome = self._expected(limits)
         assert isinstance(outcome, Solved)
         return outcome
+
+    def _expected(self, limits: Allowed) -> Solved | Refusal | Obstacle:
+        """As `_outcome`, but a forecast where there is one and no solve has been made."""
+        key = frozenset(limits.items())
+        if key in self._outcomes or not self.may_forecast:
+            return self._outcome(limits)
+        if forecast := self._forecasts.get(key) or self._forecaster.outcome(limits):
+            return self._forecasts.setdefault(key, forecast)
+        if isinstance(outcome := self._outcome(limits), Solved):
+            self._forecaster.note(limits, outcome)
+        return outcome
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        return Forecaster(self._alone, self._source)
 
     def _outcome(self, limits: Allowed) -> Solved | Refusal | Obstacle:
         """The solution within some limits, or why there is none. One with more doubts than the first is of no use."""
