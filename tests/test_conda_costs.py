@@ -46,7 +46,10 @@ def calls(monkeypatch):
 
 def test_a_pinned_cause_costs_a_solve_and_a_small_judgement_for_each_build(channel, index, lock, calls):
     def files(defines):
-        return {"lib/libdb.so.0": Link("libdb.so.0.8"), "lib/libdb.so.0.8": library("libdb.so.0", defines)}
+        target = f"libdb.so.0.{len(defines)}"
+        return {"lib/libdb.so": Link(target), "lib/libdb.so.0": Link(target)} | {
+            f"lib/{target}": library("libdb.so.0", defines)
+        }
 
     standard = {f"lib/python{VERSION}/lib-dynload/_db{SUFFIX}": module("_db", "db_new", ["libdb.so.0"])}
     newest = python(standard, ["libdb"])
@@ -56,6 +59,7 @@ def test_a_pinned_cause_costs_a_solve_and_a_small_judgement_for_each_build(chann
     parsed, solved, judged = calls(rattler, "SparseRepoData"), calls(rattler, "solve"), calls(judge, "judge")
     outcome = lock("python, db=1, a, b, c, d")
     assert (outcome.code, "db_new" in outcome.err) == (1, True), outcome.err
+    assert "overwrites $PREFIX/lib/libdb.so.0" in outcome.err
     assert len(parsed) == 2  # the platform's file, and noarch's
     assert len(solved) == 3  # one for each build, and one for a later version
     assert [len(packages) for _, packages, *_ in judged] == [7, 3]

@@ -57,11 +57,12 @@ def _listing(sizes: Mapping[str, int], fingerprints: Mapping[str, str], links: C
     files = {path: size for path, size in sizes.items() if path not in links}
     listing = make_listing(files, fingerprints.__getitem__)
     executables = {path: fingerprints[path] for path in filter(_EXECUTABLE.fullmatch, files)}
+    # A link to a folder has no suffix to tell it by.
+    kept = (path for path in links if is_object_name(path) or "." not in posixpath.basename(path))
     return listing._replace(
         objects={**listing.objects, **executables},
         has_python=any(size > 1 and is_python_source(path) for path, size in files.items()),
-        # A link to a folder has no suffix to tell it by.
-        links={p: fingerprints[p] for p in links if is_object_name(p) or "." not in posixpath.basename(p)},
+        links={path: fingerprints[path] for path in sorted(kept, reverse=True)},  # libx.so.1 before libx.so
         is_conda=True,
     )
 
