@@ -285,10 +285,11 @@ class CandidateFinder:
         This has no effect on the solution.
         """
         for requirement in requirements:
+            if requirement.identifier in self._prefetched or requirement.name in self._fixed:
+                continue
             name, limits = requirement.name, [requirement, *self._stated_on.get(requirement.name, ())]
             # A project that comes from a URL may be private, so no index is asked for its name.
-            is_settled = name in self.problem.conda_files or any(limit.file for limit in limits)
-            if requirement.identifier in self._prefetched or is_settled:
+            if name in self.problem.conda_files or any(limit.file for limit in limits):
                 continue
             self._prefetched.add(requirement.identifier)
             specifier, pin = all_of(limit.specifier for limit in limits), self.problem.pins.get(name)

@@ -57,7 +57,9 @@ class Requirement:
         """Whether a file of the project meets it."""
         if self.hashes and file.sha256 and file.sha256 not in self.hashes:
             return False
-        return self.file in (None, file) and self.specifier.contains(file.version, prereleases=True)
+        if self.file is not None and self.file.url != file.url:
+            return False
+        return not self.specifier or self.specifier.contains(file.version, prereleases=True)
 
 
 # A requirement, and the candidate that has it or None for the user.

@@ -15,10 +15,11 @@ from abisolve.model.remarks import Cause
 
 def examine(environment: Environment, package: Package, paths: Sequence[str]) -> Iterator[Fault]:
     """Faults of the modules that derive from a class which only a dependency binds, in another registry."""
-    wheels = (other for other in environment.native_dependencies(package) if not other.listing.is_conda)
+    own = [path for path in environment.roles(package).modules if path in paths and is_binding(package, path)]
+    wheels = (other for other in environment.native_dependencies(package) if not other.listing.is_conda) if own else ()
     others = [other for other in wheels if other not in environment.frameworks]
     binding = [other for other in others if any(is_binding(other, path) for path in environment.roles(other).modules)]
-    for path in (path for path in environment.roles(package).modules if binding and path in paths):
+    for path in own if binding else ():
         # A DLL must be read whole to tell its classes, so those of others are read only for one that has a base.
         is_dll = is_binding_dll(package, path)
         wanted = package.fact(ClassBindings, path).bases if is_dll else dynamic_classes(package, path)
