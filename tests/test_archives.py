@@ -74,6 +74,14 @@ def test_a_block_is_entered_at_every_bit_offset():
     assert offsets == set(range(8))
 
 
+def test_a_tail_is_entered_among_stored_blocks():
+    """libcurand.so ends in 20 MB of kernels that are compressed already."""
+    data = random.Random(6).randbytes(6_000_000)
+    source = Bytes(deflated(data, 1))
+    assert TwoEndedImage(source, 0, source.size, len(data)).read(5_000_000, 700) == data[5_000_000:5_000_700]
+    assert len(source.touched) << 12 < 2_000_000
+
+
 def test_a_run_of_bytes_that_crosses_into_the_tail_is_never_guessed():
     """Many blocks start with a copy of the byte before them, as in the tables of libtensorflow_framework 2.18.0."""
     rng = random.Random(4)

@@ -6,9 +6,11 @@ A block can be decoded without what came before it, except for copies out of the
 tail is inflated twice, over a window of 0x00 and one of 0xFF, and a byte on which both runs agree is exact.
 """
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from abisolve.formats.archives.byte_source import ByteSource
@@ -23,9 +25,11 @@ _SMALLEST_FETCH = 256 << 10
 _LARGEST_FETCH = 32 << 20
 
 _FIRST_TAIL = 512 << 10
+_FAIR_SAMPLE = 1 << 20
 _NEAR = 2 << 20  # output that is cheaper to inflate through than to reach in any other way
 _SCAN_STEP = 16 << 10
 _SCAN_LIMIT = 256 << 10
+_STORED_TRIES = 4  # in each step of a scan
 _HEADER_BYTES = 10  # 17 bits of counts, then up to 19 code lengths of 3 bits
 
 # Fixed-Huffman blocks, as (bits in stream order, count), that push the first real block to any bit offset.
@@ -147,16 +151,18 @@ class TwoEndedImage:
     def _grow_tail(self, offset: int) -> bool:
         """Start the tail further back. Return False instead if streaming from the head promises to cost less."""
         produced, consumed = self._head.reach
-        known, covered = (self._tail_length, self.size - self._tail.start) if self._tail else (0, 0)
+        known, covered = (self._end - self._tail.entry, self.size - self._tail.start) if self._tail else (0, 0)
         unread = self._end - self._start - consumed - self._tail_length
         gap = max(self.size - covered - produced, 1)
         from_head = unread * (offset - produced) // gap
         if offset < self.size - covered:
-            if from_head < unread // 3:
-                return False
             # Debug tables at the end compress far better than code, so trust the ratio only so far.
             wanted = (self.size - offset) * known // covered * 21 // 20 if covered else 0
-            step = min(max(wanted - known, _FIRST_TAIL), max(2 * self._tail_length, _FIRST_TAIL))
+            missing = wanted - self._tail_length
+            # By the member's own ratio or, once the tail is a fair sample, by the tail's.
+            if from_head < unread // 3 or (known > _FAIR_SAMPLE and 2 * missing > unread > 3 * from_head // 2):
+                return False
+            step = min(max(missing, _FIRST_TAIL), max(2 * self._tail_length, _FIRST_TAIL))
         else:
             step = max(self._tail_length // 2, _FIRST_TAIL)  # it is reached, but copies from before it
         if step >= unread:
@@ -171,8 +177,9 @@ class TwoEndedImage:
 class Tail:
     """The last bytes of a member, as far as they can be known from its last compressed bytes."""
 
-    def __init__(self, low: Inflater, high: Inflater, skipped: int, length: int, size: int) -> None:
+    def __init__(self, low: Inflater, high: Inflater, entry: int, skipped: int, length: int, size: int) -> None:
         self._low, self._high = low, high
+        self.entry = entry  # where its compressed bytes start in the source
         self._shift = size - length
         self.start = self._shift + skipped
 
@@ -187,7 +194,9 @@ class Tail:
 def tail_from(source: ByteSource, start: int, end: int, size: int) -> Tail | None:
     """The tail from the first block after `start` that inflates exactly to `end`. None if no such block is near."""
     for position in range(start, min(start + _SCAN_LIMIT, end), _SCAN_STEP):
-        for bit in block_starts(source.read(position, min(_SCAN_STEP + _HEADER_BYTES, end - position))):
+        data = source.read(position, min(_SCAN_STEP + _HEADER_BYTES, end - position))
+        after_stored = (8 * at for at in _stored_block_ends(data) if position + at < end)
+        for bit in chain(block_starts(data), islice(after_stored, _STORED_TRIES)):
             byte = position + bit // 8
             lead_in = partial(_lead_in, source.read(byte, 1)[0], bit % 8)
             skipped = bit % 2
@@ -197,7 +206,7 @@ def tail_from(source: ByteSource, start: int, end: int, size: int) -> Tail | Non
             except CorruptError:
                 continue
             high = Inflater(source, byte + 1, end, lead_in(_HIGH_BYTE_BLOCK), b"\xff" * _WINDOW)
-            return Tail(low, high, skipped, length, size)
+            return Tail(low, high, byte, skipped, length, size)
     return None
 
 
@@ -215,6 +224,16 @@ def _lead_in(first_byte: int, bit: int, one_byte_block: tuple[int, int]) -> byte
         length += count
     value |= first_byte >> bit << length
     return value.to_bytes(length // 8 + 1, "little")
+
+
+def _stored_block_ends(data: bytes) -> Iterator[int]:
+    """The offsets at which a plausible stored block ends. Kernels that are compressed already have only such blocks.
+
+    One starts with its length, and then the complement of that.
+    """
+    stream = int.from_bytes(data, "little")
+    for match in re.finditer(rb"(?=\xff\xff..)", (stream ^ stream >> 16).to_bytes(len(data), "little"), re.DOTALL):
+        yield match.start() + 4 + int.from_bytes(data[match.start() : match.start() + 2], "little")
 
 
 def block_starts(data: bytes) -> Iterator[int]:
