@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from abisolve.facts.extract.numpy_use import NumpyUse
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.formats.binary.random_access import chunks
+from abisolve.formats.binary.shared_object import loaded_chunks
 from abisolve.model.package import Package
 
 _STEP = 4 << 20
@@ -37,7 +37,7 @@ def modules(package: Package) -> list[str]:
 def extract(contents: Contents) -> ArraySignatures:
     """Read the signatures that pybind11 keeps for docstrings, such as `({numpy.ndarray[numpy.int32]}) -> int`."""
     with contents.files.open(contents.path) as image:
-        signatures = {found for data in chunks(image, _STEP, _MAX_SIGNATURE) for found in _signatures(data)}
+        signatures = {found for data in loaded_chunks(image, _STEP, _MAX_SIGNATURE) for found in _signatures(data)}
     parameters = b"\n".join(taken for taken, _ in signatures)
     results = b"\n".join(returned for _, returned in signatures)
     shapes = _EIGEN.findall(parameters)

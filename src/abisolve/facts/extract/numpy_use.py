@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from abisolve.data.project_names import NUMPY
 from abisolve.facts.extract.package_contents import Contents
-from abisolve.formats.binary.random_access import Image, chunks
+from abisolve.formats.binary.random_access import Image
+from abisolve.formats.binary.shared_object import loaded_chunks
 from abisolve.model.facts import SharedObject
 from abisolve.model.filenames import parse_version
 from abisolve.model.requires_dist import requirements_on
@@ -58,7 +59,7 @@ def extract(contents: Contents) -> NumpyUse:
 
 def _signs_in(image: Image) -> set[bytes]:
     found: set[bytes] = set()
-    for data in chunks(image, _STEP, _OVERLAP):
+    for data in loaded_chunks(image, _STEP, _OVERLAP):
         found.update(sign for sign in _SIGNS if sign not in found and sign in data)
         if {_NEW_HEADERS, _IMPORT_ARRAY} <= found:
             break

@@ -43,11 +43,12 @@ def read_exactly(image: Image, offset: int, size: int, what: str) -> bytes:
     return image.read(offset, size) if size else b""
 
 
-def chunks(image: Image, step: int, overlap: int) -> Iterator[bytes]:
-    """A file's bytes in pieces, each of which starts with the last `overlap` bytes of the one before."""
+def chunks(image: Image, step: int, overlap: int, part: range | None = None) -> Iterator[bytes]:
+    """A file's bytes, or those of one part, in pieces. Each starts with the last `overlap` bytes of the one before."""
     data = b""
-    for offset in range(0, image.size, step):
-        data = data[-overlap:] + image.read(offset, min(step, image.size - offset))
+    part = range(image.size) if part is None else part
+    for offset in part[::step]:
+        data = data[-overlap:] + image.read(offset, min(step, part.stop - offset))
         yield data
 
 
