@@ -1,5 +1,6 @@
 """Worlds that are too large to judge in full, with compiled wheels. benchmarks/scaling.py has them at full size."""
 
+import random
 import runpy
 import sys
 from pathlib import Path
@@ -9,7 +10,8 @@ from packaging.requirements import Requirement
 from resolvelib import BaseReporter, ResolutionImpossible, Resolver
 
 import abisolve
-from kit import worlds
+from abisolve.packages.stored import StoredPackage
+from kit import torches, worlds
 from kit.native import library, module
 from kit.wheels import addon, core, package, wheel
 
@@ -73,6 +75,52 @@ def test_a_scan_needs_little_beyond_its_first_partner(index, lock, monkeypatch):
     assert lock("ext").pins["frame"] == "32.0"
     read = {request.path for request in index.log if request.path.endswith(".whl") and "frame-" in request.path}
     assert 9 <= len(read) <= 12
+
+
+_FAIL = "namespace c10 {{ void fail({0}); void fail({0}) {{}} }}"
+_WEIGHT = random.Random(1).randbytes(300_000)  # a smaller wheel is fetched whole, and all of it is read
+
+
+def _torch(version, parameter, in_cpu_library=""):
+    """A release whose libc10.so has `c10::fail` with this parameter."""
+    c10 = library("libc10.so", code=_FAIL.format(parameter) if parameter else "", language="c++")
+    path = "$ORIGIN:$ORIGIN/../../nvidia/cuda/lib"
+    cpu = library("libtorch_cpu.so", needs=[c10, "libcudart.so.12"], rpath=path, code=in_cpu_library, language="c++")
+    files = {"torch/lib/libc10.so": c10, "torch/lib/libtorch_cpu.so": cpu + _WEIGHT}
+    return torches.torch(version, files=files, requires=[f"nvidia-cuda-runtime-cu12=={version}"])
+
+
+def _text():
+    code = 'namespace c10 { void fail(int); } extern "C" void call() { c10::fail(1); }'
+    ops = library("libops.so", needs=["libc10.so", "libtorch_cpu.so"], code=code, language="c++")
+    ext = module(needs=[ops], rpath="$ORIGIN")
+    return package("text", "1.0", ext, {"text/libops.so": ops}, ["torch"], before="import torch")
+
+
+def _toolkit(versions):
+    files = {"nvidia/cuda/lib/libcudart.so.12": library("libcudart.so.12") + _WEIGHT}
+    return [wheel("nvidia-cuda-runtime-cu12", version, files) for version in versions]
+
+
+def test_a_torch_is_ruled_out_by_its_smallest_library_and_without_its_toolkit(index, lock, monkeypatch):
+    monkeypatch.setenv("ABISOLVE_NO_READ_AHEAD", "1")
+    monkeypatch.setattr("abisolve.resolve.learning.FEW_COMBINATIONS", 0)
+    asked, original = [], StoredPackage.object
+    monkeypatch.setattr(StoredPackage, "object", lambda *args: asked.append(args) or original(*args))
+    versions = [f"2.{minor}" for minor in range(6)]
+    index.add(_text(), *_toolkit(versions), *(_torch(v, "int" if v == "2.0" else "long") for v in versions))
+    outcome = lock("text")
+    assert outcome.pins["torch"] == "2.0"
+    assert outcome.runs("import text")
+    assert {wheel.version for wheel, path in asked if path.endswith("libtorch_cpu.so")} == {"2.5", "2.0"}
+    assert "2.5" not in {wheel.version for wheel, path in asked if path.endswith("libcudart.so.12")}
+
+
+def test_a_function_that_has_moved_to_another_library_of_torch_is_found(index, lock, monkeypatch):
+    monkeypatch.setattr("abisolve.resolve.learning.FEW_COMBINATIONS", 0)
+    releases = _torch("2.2", "long"), _torch("2.1", "", _FAIL.format("int")), _torch("2.0", "int")
+    index.add(_text(), *_toolkit(["2.2", "2.1", "2.0"]), *releases)
+    assert lock("text").pins["torch"] == "2.1"
 
 
 def test_a_symbol_that_only_an_import_supplies_is_found_before_a_refusal(index, lock):

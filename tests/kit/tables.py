@@ -49,6 +49,9 @@ class World:
     def check(self, files, requires):
         return LinkReport(faults=self.faults({name: file.version.major for name, file in files.items()}))
 
+    def early_faults(self, files, requires):
+        return ()
+
     def pair(self, user, provider, earlier):
         return self.faults({file.name: file.version.major for file in (user, provider)})
 

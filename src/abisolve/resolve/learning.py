@@ -37,6 +37,7 @@ class UnmetNeeds:
         self._needs: dict[PackageFile, dict[_Need, Fault]] = defaultdict(dict)
         self._lacks: dict[PackageFile, set[_Need]] = defaultdict(set)
         self.lacking: dict[_Need, set[PackageFile]] = defaultdict(set)  # the same, by what is lacked
+        self.glanced: set[tuple[PackageFile, ...]] = set()  # the pairs whose fault may list too little
 
     def add(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> None:
         """Learn from a fault that was found when these two files were judged in full."""
@@ -50,8 +51,14 @@ class UnmetNeeds:
         if unmet := needs.keys() & self._lacks[provider]:
             fault = next(fault for need, fault in needs.items() if need in unmet)
             return fault.lacking_only({item for kind, item in unmet if kind == fault.need})
+        if found := self.probe(user, provider, at_a_glance=True):
+            self.glanced.add((user, provider))
+        return found or self.probe(user, provider)
+
+    def probe(self, user: PackageFile, provider: PackageFile, *, at_a_glance: bool = False) -> Fault | None:
+        """The first of the faults that were seen which shows with these two files too."""
         for seen in self._sightings:
-            for fault in self._linker.probe(seen, user, provider):
+            for fault in self._linker.probe(seen._replace(at_a_glance=at_a_glance), user, provider):
                 self._note(fault, user, provider)
                 return fault
         return None
@@ -115,7 +122,9 @@ class LearnedConflicts:
         if key not in self._reports:
             if len(self._reports) >= (limit := MAX_CHECKS if self._use_gaps else MAX_CHECKS_WITHOUT_GAPS):
                 raise GaveUp(limit, "sets")
-            self._reports[key] = report = self.linker.check(selection.files, selection.requires)
+            early = tuple(self.linker.early_faults(selection.files, selection.requires))
+            report = LinkReport(faults=early) if early else self.linker.check(selection.files, selection.requires)
+            self._reports[key] = report
             self._linking.update((selection.files[name], count) for name, count in report.linking_objects().items())
             for name, others in selection.requires.items():
                 self.graph[name].update(others)
@@ -146,6 +155,13 @@ class LearnedConflicts:
             self._judged.add((user, provider))
             faults = self.linker.pair(user, provider, self._latest.get((user, provider.name), ()))
             self.learn(faults, {user.name: user, provider.name: provider})
+
+    def in_full(self, conflict: Conflict) -> Conflict:
+        """A conflict with all that is missing, for a message. One that was found at a glance is probed again."""
+        user, provider = conflict.files[0], conflict.files[-1]
+        unmet = self._unmet.get((user.name, provider.name))
+        fault = unmet.probe(user, provider) if unmet and conflict.presumed and conflict.files in unmet.glanced else None
+        return _narrowed(fault, user, provider) if fault else conflict
 
     def ruled_out_by(self, conflict: Conflict) -> Collection[PackageFile]:
         """Other files of a conflict's provider that are known to fail its first file in the same way."""

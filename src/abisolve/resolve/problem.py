@@ -102,6 +102,7 @@ class Sighting(NamedTuple):
 
     fault: Fault
     files: tuple[PackageFile, ...]
+    at_a_glance: bool = False  # look only where that is cheap, and so find less of what is missing, or nothing
 
 
 class LinkJudge(Protocol):
@@ -109,6 +110,9 @@ class LinkJudge(Protocol):
 
     def check(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
         """The report on these files as one environment."""
+
+    def early_faults(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> Sequence[Fault]:
+        """Faults that rule out these files as one environment, if some show before most of them are read."""
 
     def gpu_faults(self, file: PackageFile) -> Sequence[Fault]:
         """The faults that a file has on the target's GPU, whatever else is chosen."""

@@ -37,6 +37,9 @@ class _NoLinks:
     def check(self, files: object, requires: object) -> LinkReport:
         return LinkReport()
 
+    def early_faults(self, files: object, requires: object) -> tuple[()]:
+        return ()
+
 
 def solve(
     problem: Problem,
@@ -276,7 +279,7 @@ class _Solver:
             if conflicts:
                 # The best reason is one whose other files are all in the lock.
                 conflict = max(conflicts, key=lambda c: all(files.get(f.name) == f for f in c.files if f != before))
-                yield name, Move(before, conflict)
+                yield name, Move(before, learned.in_full(conflict))
 
     def hint(self) -> Hint | None:
         """A change to the request that was solved and checked like any other. One that loses no module is best."""

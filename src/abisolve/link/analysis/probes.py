@@ -11,18 +11,20 @@ from abisolve.link.analysis.evidence import faults_again
 from abisolve.link.analysis.package_set import Environment, LinkContext
 from abisolve.link.loader.process import LoadedObject
 from abisolve.link.loader.tree import PackageObject, Tree
+from abisolve.model.facts import ObjectFacts, SharedObject
 from abisolve.model.faults import SYMBOL, Fault
-from abisolve.model.object_names import is_same_object, stem
+from abisolve.model.object_names import is_same_object, qualified_name, stem
 from abisolve.model.package import Package
 
 # Takes a release of the gap's user and one of its provider, and gives the fault if they still have it.
 Probe = Callable[[Package, Package], Fault | None]
 
 
-def probe_for(context: LinkContext, fault: Fault, packages: Mapping[str, Package]) -> Probe:
+def probe_for(context: LinkContext, fault: Fault, packages: Mapping[str, Package], *, at_a_glance: bool) -> Probe:
     """The probe for a fault that has a gap. `packages` are those of the gap, as they were when the fault was seen."""
     if fault.need == SYMBOL:
-        return _LoaderProbe(context, fault, packages).repeated
+        probe = _LoaderProbe(context, fault, packages)
+        return probe.at_a_glance if at_a_glance else probe.repeated
     return partial(_examined_again, context, fault)
 
 
@@ -34,6 +36,13 @@ def _examined_again(context: LinkContext, seen: Fault, user: Package, provider: 
     return next((fault._replace(root=root) for fault in faults if fault.gap), None)
 
 
+def _has_overload(facts: ObjectFacts, symbol: str) -> bool:
+    """Whether an object defines a C++ function or constructor of this one's name, and not as a copy of inline code."""
+    name = qualified_name(symbol)
+    ending = next((ending for ending in ("E", "C1E", "C2E") if name and symbol.startswith(name + ending)), None)
+    return bool(ending) and isinstance(facts, SharedObject) and facts.exports.has_strong_symbol(f"{name}{ending}")
+
+
 class _LoaderProbe:
     """Opens one root in a process that has imported nothing, so it reads only the libraries that the root names."""
 
@@ -43,8 +52,10 @@ class _LoaderProbe:
         # What this load lacks beyond the fault was supplied by an earlier import, so its absence proves nothing.
         self._supplied_symbols: set[str] = set()
         self._supplied_libraries: set[str] = set()
+        self._home: tuple[str, frozenset[str]] = "", frozenset()
         if found := self._open(self._tree({})):
             node = found[1]
+            self._home = self._home_in(node)
             self._supplied_symbols = set(context.loader.unresolved(node).symbols) - set(fault.symbols)
             self._supplied_libraries = {stem(name) for other in node.closure() for name in other.missing}
 
@@ -64,6 +75,32 @@ class _LoaderProbe:
         symbols = [] if libraries or versions else self._missing_symbols(node, user)
         fault = fault._replace(libraries=tuple(libraries), versions=tuple(versions), symbols=tuple(symbols))
         return fault if fault.missing else None
+
+    def at_a_glance(self, user: Package, provider: Package) -> Fault | None:
+        """Part of the fault, if a library of the provider still has a missing function only with other parameters.
+
+        `user` is the release of the sighting. libc10.so is half a megabyte, and all that torchtext loads is thirty.
+        """
+        path, symbols = self._home
+        facts = provider.object(path) if path in provider.listing.objects else None
+        if not isinstance(facts, SharedObject):
+            return None
+        absent = facts.exports.without_defaults(facts.exports.without(symbols))
+        missing = {symbol for symbol in absent if _has_overload(facts, symbol)}
+        return self._fault.lacking_only(missing) if missing else None
+
+    def _home_in(self, node: LoadedObject) -> tuple[str, frozenset[str]]:
+        """A library of a framework, and the missing functions of its C++ interface whose overloads are all there.
+
+        Of several it is the one that needs the fewest others, which is the likeliest to be small.
+        """
+        signs, found = tuple(self._context.rules.package(self._gap.provider).unstable), []
+        for symbol in (symbol for symbol in self._fault.symbols if symbol.startswith(signs)):
+            homes = [other for other in node.closure() if _has_overload(other.facts, symbol)]
+            if len(homes) == 1 and homes[0].owner == self._gap.provider:
+                found.append((homes[0], symbol))
+        home = min((home for home, _ in found), key=lambda home: len(home.closure()), default=None)
+        return home.path if home else "", frozenset(symbol for other, symbol in found if other is home)
 
     def _is_packaged(self, soname: str) -> bool:
         """Whether only the provider could supply a library: the fault names it, or no rule or import gives it."""

@@ -11,13 +11,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from abisolve.model.errors import AccessError
-from abisolve.model.faults import Fault, ImportRole, LinkReport, Unknown, is_allowed
+from abisolve.model.faults import SYMBOL, Fault, ImportRole, LinkReport, Unknown, is_allowed
 from abisolve.model.filenames import is_platform_wheel
 from abisolve.model.object_names import is_foreign, module_path, stem
 from abisolve.model.package import CandidatePackage, Package
 from abisolve.model.package_file import PackageFile
 from abisolve.model.package_views import Views
 from abisolve.model.remarks import Cause, Circumstance, Doubt, GpuCause, Remark
+from abisolve.model.requires_dist import is_exact, requirements_on
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Sighting
@@ -27,6 +28,7 @@ from abisolve.solve.linking.verdict_cache import VerdictCache
 from abisolve.targets.gpu import is_usually_for
 from abisolve.targets.gpu_detection import detected
 from abisolve.util.caching import cached_method
+from abisolve.util.graphs import reachable
 from abisolve.util.words import listed
 
 if TYPE_CHECKING:
@@ -92,10 +94,30 @@ class Linker:
         """Judge these files as one environment. With `everything`, objects that nothing loads get a verdict too."""
         links = self.links(files, requires, everything)
         # A solve will not keep these files. Their Python code need not be read, which for torch takes seconds.
-        binding = (fault for fault in links.faults if not is_allowed(fault, self._target.allow_unlinked))
-        if any(self.import_role(files[fault.package], fault.root) == "main" for fault in binding):
-            return links
-        return links.with_report(self.python_names(files, requires))
+        return links if self._rule_out(links.faults, files) else links.with_report(self.python_names(files, requires))
+
+    def early_faults(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> Sequence[Fault]:
+        """The faults of the extensions that do not pin their framework, if these rule out the set.
+
+        The newest torch is then given up before its toolkit's wheels are read, which takes hundreds of megabytes.
+        """
+        faults: list[Fault] = []
+        for framework in (f for f in files.values() if f.is_wheel and self._target.rules.package(f.name).brings):
+            users = {name for name in files if framework.name in requires[name]}
+            # An extension of an extension may take the framework's names from that one, which a pair does not show.
+            for user in (files[name] for name in sorted(users) if users & reachable([name], requires) == {name}):
+                if user.is_wheel and is_platform_wheel(user.filename) and not self._pins(user, framework):
+                    faults += self.pair(user, framework, ())
+        return faults if self._rule_out(faults, files) else ()
+
+    def _pins(self, user: PackageFile, provider: PackageFile) -> bool:
+        needs = requirements_on(self._repository.metadata(user), provider.name)
+        return any(is_exact(requirement.specifier) for requirement, _ in needs)
+
+    def _rule_out(self, faults: Iterable[Fault], files: Mapping[str, PackageFile]) -> bool:
+        """Whether no solve would keep files that have these faults."""
+        binding = (fault for fault in faults if not is_allowed(fault, self._target.allow_unlinked))
+        return any(self.import_role(files[fault.package], fault.root) == "main" for fault in binding)
 
     def python_names(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> LinkReport:
         """The part of `check` that is about Python code."""
@@ -176,7 +198,11 @@ class Linker:
         return self.pair(user, provider, earlier) if self._drops_a_label(faults, [user, provider]) else faults
 
     def probe(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> Sequence[Fault]:
-        if not seen.fault.is_native:
+        if seen.at_a_glance:
+            is_for_loader = seen.fault.need == SYMBOL and seen.fault.symbols
+            if not (is_for_loader and user in seen.files and self._target.rules.package(provider.name).unstable):
+                return ()
+        elif not seen.fault.is_native:
             return self.names.again(seen.fault, user, provider)
         if not (user.is_binary and provider.is_binary):
             return ()
@@ -186,11 +212,11 @@ class Linker:
 
             if seen not in self._probes:
                 packages = {package.name: package for package in self._opened(seen.files)}
-                self._probes[seen] = probe_for(self._context, seen.fault, packages)
+                self._probes[seen] = probe_for(self._context, seen.fault, packages, at_a_glance=seen.at_a_glance)
             fault = self._probes[seen](*self._opened([user, provider]))
             return LinkReport(faults=(fault,) if fault else ())
 
-        subject = "probe", self._identities([*seen.files, user, provider]), seen.fault
+        subject = "probe", self._identities([*seen.files, user, provider]), seen.fault, seen.at_a_glance
         faults = self._cache.judged(f"{user} with {provider}", subject, work).faults
         return self.probe(seen, user, provider) if self._drops_a_label(faults, [user, provider]) else faults
 
