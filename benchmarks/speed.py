@@ -123,6 +123,16 @@ def unindexed(bench):
         bench.compare(title, names, ["abisolve"], "--no-symbol-index", cold=True, rounds=1)
 
 
+def torchtext(bench):
+    """An old extension with no symbol index: twenty releases of torch are ruled out from their wheels."""
+    bench.own_options = ["--no-symbol-index"]
+    title = "torchtext, empty cache, --no-symbol-index"
+    cold = bench.compare(title, ["torchtext"], ["abisolve", "uv"], cold=True, rounds=min(bench.rounds, 3))
+    bench.own_options = []
+    bench.ratio(cold, "uv", 15)
+    bench.bar("MB fetched", cold["abisolve"].fetched, 200)
+
+
 def trial(bench):
     """One try of one torch version: what it costs to find out without abisolve."""
     bench.compare("torch torch-xla, by trial", XLA, ["uv"], cold=True, rounds=1)
@@ -175,7 +185,7 @@ def readelf(archive, entry, folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (trips, xla, stack, large, unindexed, inspect, trial)}
+    parts = {part.__name__: part for part in (trips, xla, stack, large, unindexed, torchtext, inspect, trial)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)} (default: all; trial needs 8 GB of disk)")
     add_options(parser, rounds=5)
