@@ -77,12 +77,12 @@ def test_a_scan_needs_little_beyond_its_first_partner(index, lock, monkeypatch):
     assert 9 <= len(read) <= 12
 
 
-_FAIL = "namespace c10 {{ void fail({0}); void fail({0}) {{}} }}"
+_FAIL = "namespace c10 {{ struct Error {{ Error({0}); }}; Error::Error({0}) {{}} void fail({0}) {{}} }}"
 _WEIGHT = random.Random(1).randbytes(300_000)  # a smaller wheel is fetched whole, and all of it is read
 
 
 def _torch(version, parameter, in_cpu_library=""):
-    """A release whose libc10.so has `c10::fail` with this parameter."""
+    """A release whose libc10.so has `c10::fail` and a constructor with this parameter."""
     c10 = library("libc10.so", code=_FAIL.format(parameter) if parameter else "", language="c++")
     path = "$ORIGIN:$ORIGIN/../../nvidia/cuda/lib"
     cpu = library("libtorch_cpu.so", needs=[c10, "libcudart.so.12"], rpath=path, code=in_cpu_library, language="c++")
@@ -90,8 +90,8 @@ def _torch(version, parameter, in_cpu_library=""):
     return torches.torch(version, files=files, requires=[f"nvidia-cuda-runtime-cu12=={version}"])
 
 
-def _text():
-    code = 'namespace c10 { void fail(int); } extern "C" void call() { c10::fail(1); }'
+def _text(call="c10::Error error(1)"):
+    code = f"namespace c10 {{ struct Error {{ Error(int); }}; void fail(int); }} void call() {{ {call}; }}"
     ops = library("libops.so", needs=["libc10.so", "libtorch_cpu.so"], code=code, language="c++")
     ext = module(needs=[ops], rpath="$ORIGIN")
     return package("text", "1.0", ext, {"text/libops.so": ops}, ["torch"], before="import torch")
@@ -116,10 +116,11 @@ def test_a_torch_is_ruled_out_by_its_smallest_library_and_without_its_toolkit(in
     assert "2.5" not in {wheel.version for wheel, path in asked if path.endswith("libcudart.so.12")}
 
 
-def test_a_function_that_has_moved_to_another_library_of_torch_is_found(index, lock, monkeypatch):
+@pytest.mark.parametrize(("call", "left"), [("c10::Error error(1)", ""), ("c10::fail(1)", "long")])
+def test_what_has_moved_to_another_library_of_torch_is_found(call, left, index, lock, monkeypatch):
     monkeypatch.setattr("abisolve.resolve.learning.FEW_COMBINATIONS", 0)
-    releases = _torch("2.2", "long"), _torch("2.1", "", _FAIL.format("int")), _torch("2.0", "int")
-    index.add(_text(), *_toolkit(["2.2", "2.1", "2.0"]), *releases)
+    releases = _torch("2.2", "long"), _torch("2.1", left, _FAIL.format("int")), _torch("2.0", "int")
+    index.add(_text(call), *_toolkit(["2.2", "2.1", "2.0"]), *releases)
     assert lock("text").pins["torch"] == "2.1"
 
 

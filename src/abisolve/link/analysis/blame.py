@@ -248,15 +248,17 @@ def likely_provider(loader: Loader, node: LoadedObject, symbol: str) -> str | No
 
 def _string_abi(node: LoadedObject, symbol: str) -> Remark | None:
     """A note if the missing function is there, but with the other ABI's std::string in its signature."""
-    name, is_new = qualified_name(symbol), "cxx11" in symbol
     for other in node.local_scope:
-        if not name or other is node or not isinstance(other.facts, SharedObject):
-            continue
-        for overload, _ in other.facts.exports.starting_with(name):
-            old, new = (overload, symbol) if is_new else (symbol, overload)
-            if "cxx11" in new and "cxx11" not in old and _outline(new) == _outline(old):
-                return Circumstance.STRING_ABI(is_new=is_new, library=basename(other.place))
+        if other is not node and isinstance(other.facts, SharedObject) and has_for_other_abi(other.facts, symbol):
+            return Circumstance.STRING_ABI(is_new="cxx11" in symbol, library=basename(other.place))
     return None
+
+
+def has_for_other_abi(facts: SharedObject, symbol: str) -> bool:
+    """Whether an object exports a function, but with the other ABI's std::string in its signature."""
+    name = qualified_name(symbol)
+    overloads = (overload for overload, _ in facts.exports.starting_with(name)) if name else ()
+    return any(("cxx11" in other) != ("cxx11" in symbol) and _outline(other) == _outline(symbol) for other in overloads)
 
 
 def _outline(symbol: str) -> str:

@@ -6,7 +6,7 @@ A probe looks at the one file that failed. It can show that a fault is still the
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from abisolve.link.analysis.blame import likely_provider
+from abisolve.link.analysis.blame import has_for_other_abi, likely_provider
 from abisolve.link.analysis.evidence import faults_again
 from abisolve.link.analysis.package_set import Environment, LinkContext
 from abisolve.link.loader.process import LoadedObject
@@ -36,11 +36,16 @@ def _examined_again(context: LinkContext, seen: Fault, user: Package, provider: 
     return next((fault._replace(root=root) for fault in faults if fault.gap), None)
 
 
-def _has_overload(facts: ObjectFacts, symbol: str) -> bool:
-    """Whether an object defines a C++ function or constructor of this one's name, and not as a copy of inline code."""
+def _is_home_of(facts: ObjectFacts, symbol: str) -> bool:
+    """Whether an object has another constructor of this one's class, or this function for the other ABI of strings.
+
+    Any other overload shows nothing: those of c10::toString lie in two libraries.
+    """
+    if not isinstance(facts, SharedObject):
+        return False
     name = qualified_name(symbol)
-    ending = next((ending for ending in ("E", "C1E", "C2E") if name and symbol.startswith(name + ending)), None)
-    return bool(ending) and isinstance(facts, SharedObject) and facts.exports.has_strong_symbol(f"{name}{ending}")
+    is_constructor = name and symbol.startswith((f"{name}C1E", f"{name}C2E"))
+    return facts.exports.has_strong_symbol(f"{name}C1E") if is_constructor else has_for_other_abi(facts, symbol)
 
 
 class _LoaderProbe:
@@ -77,7 +82,7 @@ class _LoaderProbe:
         return fault if fault.missing else None
 
     def at_a_glance(self, user: Package, provider: Package) -> Fault | None:
-        """Part of the fault, if a library of the provider still has a missing function only with other parameters.
+        """Part of the fault, if the one library that could have a missing function still lacks it.
 
         `user` is the release of the sighting. libc10.so is half a megabyte, and all that torchtext loads is thirty.
         """
@@ -86,17 +91,17 @@ class _LoaderProbe:
         if not isinstance(facts, SharedObject):
             return None
         absent = facts.exports.without_defaults(facts.exports.without(symbols))
-        missing = {symbol for symbol in absent if _has_overload(facts, symbol)}
+        missing = {symbol for symbol in absent if _is_home_of(facts, symbol)}
         return self._fault.lacking_only(missing) if missing else None
 
     def _home_in(self, node: LoadedObject) -> tuple[str, frozenset[str]]:
-        """A library of a framework, and the missing functions of its C++ interface whose overloads are all there.
+        """A library of a framework, and the missing functions of its C++ interface that could be only there.
 
         Of several it is the one that needs the fewest others, which is the likeliest to be small.
         """
         signs, found = tuple(self._context.rules.package(self._gap.provider).unstable), []
         for symbol in (symbol for symbol in self._fault.symbols if symbol.startswith(signs)):
-            homes = [other for other in node.closure() if _has_overload(other.facts, symbol)]
+            homes = [other for other in node.closure() if _is_home_of(other.facts, symbol)]
             if len(homes) == 1 and homes[0].owner == self._gap.provider:
                 found.append((homes[0], symbol))
         home = min((home for home, _ in found), key=lambda home: len(home.closure()), default=None)

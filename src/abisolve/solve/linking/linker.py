@@ -103,7 +103,10 @@ class Linker:
         """
         faults: list[Fault] = []
         for framework in (f for f in files.values() if f.is_wheel and self._target.rules.package(f.name).brings):
-            users = {name for name in files if framework.name in requires[name]}
+            # torch-xla and torch-scatter do not require torch. The name only says which pairs are worth an early look.
+            users = {
+                name for name in files if framework.name in requires[name] or name.startswith(f"{framework.name}-")
+            }
             # An extension of an extension may take the framework's names from that one, which a pair does not show.
             for user in (files[name] for name in sorted(users) if users & reachable([name], requires) == {name}):
                 if user.is_wheel and is_platform_wheel(user.filename) and not self._pins(user, framework):
