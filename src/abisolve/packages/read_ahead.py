@@ -45,10 +45,11 @@ class ReadAhead:
             file = next((file for version in versions for file in project.files(version) if file.yanked is None), None)
             if file and self._is_cheap(file):
                 wheel = self._wheel(file)
-                is_new, metadata = not wheel.has_metadata, wheel.metadata
+                metadata = wheel.metadata
                 if follow:
                     follow(metadata)
-                if is_new and self.scan and 0 < (wheel.archive.size or 0) <= _FREE_BYTES:
+                # A wheel whose metadata came from a side file is not touched until it is chosen.
+                if self.scan and wheel.archive.bytes_fetched and (wheel.archive.size or 0) <= _FREE_BYTES:
                     self._session.scanners.submit(self.scan, wheel)
 
         self._session.lookups.submit(read)
