@@ -109,3 +109,12 @@ def test_a_file_of_tool_settings_is_no_source(abisolve):
 def test_a_suffix_in_capitals(abisolve):
     Path("PYPROJECT.TOML").write_text(PROJECT)
     assert list(abisolve("lock", "PYPROJECT.TOML").pins) == ["alpha"]
+
+
+def test_our_table_counts_beside_the_file_of_pip_tools(index, lock):
+    index.add(wheel("app", requires=["base"]), wheel("base"))
+    Path(".pip-tools.toml").write_text("[tool.pip-tools]\nannotate = false")
+    Path("pyproject.toml").write_text("[tool.abisolve]\nheader = false")
+    assert "#" not in lock("app").text
+    Path("pyproject.toml").write_text("[tool.pip-tools]\nheader = false")
+    assert lock("app").text.startswith("#")

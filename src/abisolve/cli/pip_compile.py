@@ -39,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reuse-hashes", action=either, help=_HIDDEN)
     add("--color", action=either, help=_HIDDEN)
     add("--max-rounds", type=options.count, help=_HIDDEN)
-    add("--rebuild", "-r", dest="refresh", **SWITCH, help=_HIDDEN)
+    add(
+        "--rebuild", "-r", dest="refresh", **SWITCH, help="ask again for cached index pages, and take no earlier answer"
+    )
 
 
 def translate(arguments: argparse.Namespace) -> None:

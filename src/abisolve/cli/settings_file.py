@@ -26,9 +26,11 @@ def apply(arguments: argparse.Namespace) -> None:
     """Fill in each option that the command line left unset."""
     if not hasattr(arguments, "no_config") or arguments.no_config:
         return
-    if (found := _find(arguments)) is None:
-        return
-    path, table = found
+    for path, table in _find(arguments):
+        _fill_in(arguments, path, table)
+
+
+def _fill_in(arguments: argparse.Namespace, path: Path, table: Mapping[str, Any]) -> None:
     lock_parser = argparse.ArgumentParser()
     lock.add_arguments(lock_parser)
     of_command, of_lock = _actions(arguments.parser), _actions(lock_parser)
@@ -86,21 +88,27 @@ def _guard_running_code(arguments: argparse.Namespace, places: Mapping[str, str]
         say(f"{places[key.replace('-', '_')]}: `{key}` runs {code}")
 
 
-def _find(arguments: argparse.Namespace) -> tuple[Path, dict[str, Any]] | None:
-    """The settings file and its table of options, if there is one beside a source or else in this folder."""
+def _find(arguments: argparse.Namespace) -> list[tuple[Path, dict[str, Any]]]:
+    """The settings files beside a source or else in this folder, each with its table of options. The first wins."""
     if arguments.config:
-        return arguments.config, _table(arguments.config, arguments.command) or {}
+        return [(arguments.config, _table(arguments.config, arguments.command) or {})]
     sources = getattr(arguments, "sources", None) or []
     if arguments.command == "fix":  # its project's settings hold from any folder
         from abisolve.managers.discovery import find_manager  # imported late, to keep the managers out of `lock`
 
         sources = [str(find_manager(Path(arguments.path)).manifest)]
     folders = dict.fromkeys([*(Path(source).parent for source in sources if "://" not in source), Path()])
-    for path in (folder / name for folder in folders for name in (".pip-tools.toml", "pyproject.toml")):
-        text = read_text(path) if path.is_file() else ""
-        if ("abisolve" in text or "pip-tools" in text) and (table := _table(path, arguments.command)) is not None:
-            return path, table
-    return None
+    found: list[tuple[Path, dict[str, Any]]] = []
+    for folder in folders:
+        for path in (folder / ".pip-tools.toml", folder / "pyproject.toml"):
+            text = read_text(path) if path.is_file() else ""
+            # As in pip-tools, its own file stands in the place of its table in pyproject.toml.
+            command = "" if found else arguments.command
+            if ("abisolve" in text or "pip-tools" in text) and (table := _table(path, command)) is not None:
+                found.append((path, table))
+        if found:
+            break
+    return found
 
 
 def _table(path: Path, command: str) -> dict[str, Any] | None:
