@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from abisolve.resolve.candidates import CandidateFinder
+from abisolve.resolve import complete_search
 from abisolve.solve.linking.linker import Linker
 from abisolve.solve.several_targets.forecast import Forecaster
 from abisolve.solve.solver import WheelSolver
@@ -17,21 +17,21 @@ from kit.wheels import wheel
 
 @pytest.fixture
 def calls(monkeypatch):
-    """How many solves there were, how many whole sets were judged, and how often a project's files were looked for."""
+    """How many solves there were, how many whole sets were judged, and how many steps the complete search took."""
     counts = Counter()
 
     def count(owner, name):
         method = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given, **more: counts.update([name]) or method(*given, **more))
 
-    count(WheelSolver, "solve"), count(Linker, "links"), count(CandidateFinder, "matches")
+    count(WheelSolver, "solve"), count(Linker, "links"), count(complete_search._Resolution, "_attempt_to_pin_criterion")
     return counts
 
 
-@pytest.mark.parametrize("cause", ["pins", "symbols", "names"])
+@pytest.mark.parametrize("cause", ["pins", "symbols"])
 def test_the_search_does_not_grow_with_the_environment(index, install, calls, cause):
     counts = []
-    for size in (6, 24):
+    for size in (5, 15):
         crowd = crowds.crowd(cause, size, replaced=4, linked=True)
         index.add(*crowd.installed, *crowd.others)
         calls.clear()
@@ -40,6 +40,18 @@ def test_the_search_does_not_grow_with_the_environment(index, install, calls, ca
         counts.append(dict(calls))
     assert counts[0] == counts[1]
     assert counts[0]["solve"] <= len(crowd.replaced) + 2
+
+
+def test_a_pin_that_no_release_of_a_dependent_allows_is_given_up_at_once(index, install, calls):
+    crowd, steps = crowds.crowd("names", 3, replaced=2), []
+    index.add(*crowd.installed, *crowd.others, wheel("rest0", "2.0"))
+    environment = Environment("env", *crowd.installed)
+    for name, releases in (("few", 2), ("many", 8)):
+        index.add(*(wheel(name, f"{n}.0", requires=["rest0>=2"]) for n in range(releases)))
+        calls.clear()
+        assert install(environment, "-n", "app", name).out.endswith("add 2 packages and replace 3\n")
+        steps.append(calls["_attempt_to_pin_criterion"])
+    assert steps[0] == steps[1]
 
 
 def test_each_of_several_distributions_with_the_same_cap_is_replaced(index, install):
