@@ -1,6 +1,7 @@
 """Python code of any version is read alike, whichever Python runs abisolve."""
 
 import ast
+import importlib
 import random
 import re
 import subprocess
@@ -106,3 +107,12 @@ def test_no_module_asks_the_running_python_about_syntax():
     # These give no fact: the checks before a build, a path that a manager prints, and the code that runs in a trial.
     found = {path.relative_to(path.parents[1]).as_posix() for path in SOURCES if pattern.search(path.read_text())}
     assert found == {"building/extensions.py", "managers/base.py", "trial/child_script.py"}
+
+
+@pytest.mark.parametrize("module", ["argparse", "asyncio.base_events", "pydoc", "site", "typing", "unittest.mock"])
+def test_emptying_the_functions_that_lack_a_word_loses_no_import(module):
+    def imports(*wanted):
+        found = nodes.walk(parse_source(Path(importlib.import_module(module).__file__).read_bytes(), *wanted))
+        return [(node.source, node.names) for node in found if isinstance(node, nodes.Import)]
+
+    assert imports("import") == imports() != []

@@ -110,6 +110,9 @@ class LinkConstraints:
             pin = candidate if requirement.identifier == candidate.identifier else pins.get(requirement.identifier)
             if pin is not None and not requirement.admits(pin.file):
                 return Obstacle([pin], Clash(file, requirement, pinned=pin.file))
+            allowed = self._allowed.get(requirement.name)
+            if allowed and not any(requirement.specifier.contains(version, prereleases=True) for version in allowed):
+                return Obstacle((), Clash(file, requirement))
         return None
 
     def link_obstacle(self, candidate: Candidate, pins: Pins) -> Obstacle | None:

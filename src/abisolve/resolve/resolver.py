@@ -247,6 +247,9 @@ class _Solver:
             with_pin = {**allowed, name: [problem.pins[name].version]}
             with suppress(Impossible, GaveUp):
                 if name in selection.files and selection.files[name].version not in with_pin[name]:
+                    lines = (line for line in self._finder.roots if line.name == name)
+                    if not all(line.specifier.contains(with_pin[name][0], prereleases=True) for line in lines):
+                        continue
                     selection = self._find(with_pin)
                 allowed = with_pin
         return selection

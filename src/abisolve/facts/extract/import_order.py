@@ -46,7 +46,7 @@ def extract(contents: Contents) -> ImportOrder:
         elif is_run and path and path not in followed:
             followed.add(path)
             [(_, data)] = contents.files.read_files([path])
-            if (statements := parse_source(data)) is None:
+            if (statements := parse_source(data, "import")) is None:
                 return ImportOrder(tuple(order))
             pending += reversed(list(_imports(statements, path, is_run=True)))
     return ImportOrder(tuple(order), is_whole=not pending)

@@ -111,7 +111,8 @@ class _ImportGraph:
     @cached_method
     def _imports_of(self, path: str) -> set[tuple[str, _ImportKind]]:
         data = self._sources[path]
-        return set(self._in_block(parse_source(data) or list(parse_statements(data, IMPORT_STATEMENT)), path, "always"))
+        block = parse_source(data, "import") or list(parse_statements(data, IMPORT_STATEMENT))
+        return set(self._in_block(block, path, "always"))
 
     def _in_block(self, block: Block, path: str, kind: _ImportKind) -> Iterator[tuple[str, _ImportKind]]:
         """The modules that some code imports. `kind` is that of an import which stands directly in it."""

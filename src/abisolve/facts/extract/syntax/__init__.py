@@ -12,11 +12,14 @@ from abisolve.facts.extract.syntax.nodes import Block, Node
 _STATEMENT = re.compile(rb"(?s).+?(?:\n(?=[A-Za-z_@])(?!(?:else|elif|except|finally)\b)|\Z)")
 
 
-def parse_source(data: bytes) -> Block | None:
-    """A module's statements, or None if the code is too large or is not valid in any version of Python."""
+def parse_source(data: bytes, wanted: str = "") -> Block | None:
+    """A module's statements, or None if the code is too large or is not valid in any version of Python.
+
+    With a `wanted` word, the functions that lack it and the strings in triple quotes may be emptied, to save time.
+    """
     from abisolve.facts.extract.syntax.parser import parse  # a run that finds its facts in the cache never needs it
 
-    return parse(data)
+    return parse(data, wanted)
 
 
 def parse_statements(data: bytes, pattern: bytes) -> Iterator[Node]:

@@ -8,7 +8,7 @@ import tree_sitter_python
 from tree_sitter import Language, Parser
 from tree_sitter import Node as Raw
 
-from abisolve.facts.extract.syntax import nodes
+from abisolve.facts.extract.syntax import nodes, outline
 from abisolve.facts.extract.syntax.nodes import Block, Node
 
 MAX_TOKENS = 150_000  # each takes some hundreds of bytes of memory
@@ -51,10 +51,14 @@ _GROUPS: dict[str, type[Node]] = {
 }
 
 
-def parse(data: bytes) -> Block | None:
+def parse(data: bytes, wanted: str = "") -> Block | None:
     """A module's statements, or None if the code is beyond the limits or is not valid."""
     if b"\0" in data or (len(data) > MAX_TOKENS and any(islice(_TOKEN.finditer(data), MAX_TOKENS, None))):
         return None
+    if wanted:
+        code = outline.without_bodies(outline.without_prose(data), lambda _, text: text if wanted in text else None)
+        if statements := parse(code.encode()):
+            return statements
     data = data.decode("utf-8-sig", "replace").encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     root = _tree(data) or _tree(data := _simplified(data))
     return _Converter(data).block(root, 0) if root else None
