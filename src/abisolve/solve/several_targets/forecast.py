@@ -32,7 +32,8 @@ class _Known(NamedTuple):
     limits: Allowed
     solved: Solved
     users: Mapping[str, Sequence[str]]  # by project, those that require it
-    entangled: set[str]  # those above and below a project that is held back, took part in backtracking or has a fault
+    disputed: set[str]  # the projects of the files that the search passed over, and those that these require
+    entangled: set[str]  # those above and below a project that is disputed, is held back or has a fault
 
 
 class Forecaster:
@@ -50,13 +51,16 @@ class Forecaster:
         """Learn the outcome of a real solve."""
         files, requires, _ = solved.solution.selection
         users = grouped((name, user) for user, names in requires.items() for name in names)
-        troubled = {name for name, file in files.items() if file.source and file != self._best(name, limits)}
+        disputed: set[str] = set()
         for file in set(solved.tried).difference(files.values()):
             metadata = self._source.metadata(file)
             needs = requirements_of(metadata, ["", *metadata.extras], solved.target.markers)
-            troubled.update([file.name], (need.name for need in needs))
-        troubled.update(solved.solution.inferred, *(fault.involved for fault in solved.solution.report.faults))
-        self._known.append(_Known(limits, solved, users, reachable(troubled, requires) | reachable(troubled, users)))
+            disputed.update([file.name], (need.name for need in needs))
+        held = (name for name, file in files.items() if file.source and file != self._best(name, limits))
+        faulty = (name for fault in solved.solution.report.faults for name in fault.involved)
+        troubled = {*disputed, *held, *faulty, *solved.solution.inferred}
+        entangled = reachable(troubled, requires) | reachable(troubled, users)
+        self._known.append(_Known(limits, solved, users, disputed, entangled))
 
     def outcome(self, limits: Allowed) -> Solved | Refusal | None:
         """The outcome within some limits, of which only the files count. None if it takes a solve to tell."""
@@ -68,8 +72,9 @@ class Forecaster:
         users = known.users.get(name, ())
         if self._is_impossible(name, limits, users):
             return Refusal()
-        is_apart = all(limits.get(other) == known.limits.get(other) for other in known.entangled)
-        best = self._best(name, limits) if is_apart else None
+        if name in known.entangled or any(limits.get(other) != known.limits.get(other) for other in known.disputed):
+            return None
+        best = self._best(name, limits)
         if not (best and self._fits(best, solution.selection, users)):
             return None
         selection = solution.selection._replace(files={**files, name: best})
