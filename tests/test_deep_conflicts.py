@@ -46,11 +46,12 @@ def test_a_deep_conflict_has_its_answer_and_that_imports(name, index, lock):
     assert lock(world.request, "-U", "--offline").pins == releases(world)
 
 
-def test_a_chain_that_loads_by_imports_takes_three_whole_sets(index, lock, monkeypatch):
-    """Eleven projects, so that the order of their names is not that of the chain."""
+@pytest.mark.parametrize("form", [{"depth": 11}, {"depth": 5, "direct": True, "versioned": True}])
+def test_a_chain_that_loads_by_imports_takes_three_whole_sets(form, index, lock, monkeypatch):
+    """With eleven projects, the order of their names is not that of the chain."""
     monkeypatch.setattr("abisolve.resolve.learning.MAX_CHECKS", 3)
     monkeypatch.setattr("abisolve.resolve.learning.FEW_COMBINATIONS", 0)
-    world = worlds.imported_chain(11, 2)
+    world = worlds.imported_chain(releases=2, **form)
     index.add(*world.dists)
     outcome = lock(world.request)
     assert outcome.pins == releases(world)

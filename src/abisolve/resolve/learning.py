@@ -223,8 +223,8 @@ class LearnedConflicts:
         """
         middle = {user for user, _ in self._gaps} & {provider for _, provider in self._gaps}
         edges = {(link.gap.user, link.gap.provider): link for link in links if link.gap}
-        above = reachable(middle, grouped((provider, user) for user, provider in edges))
-        below = reachable(middle, grouped(edges))
+        chain = [*edges, *self._gaps]  # an object that lacks a library has no link to it
+        above, below = reachable(middle, grouped((b, a) for a, b in chain)), reachable(middle, grouped(chain))
         for (user, provider), link in edges.items():
             is_new = (provider in above or user in below) and (user, provider) not in self.edges
             for seen in self._sightings_in([link], files) if is_new else ():
