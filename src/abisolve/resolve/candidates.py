@@ -210,7 +210,10 @@ class CandidateFinder:
     def _read_dependencies(self, candidate: Candidate) -> list[Requirement]:
         file = candidate.file
         if (installed := self.problem.on_disk.get(file.name)) and installed.file == file:
-            return list(self._installed_dependencies(installed, candidate.extras))
+            known, key = self.problem.installed_needs, (candidate, installed.is_needed)
+            if key not in known or any(need.file for need in known[key]):  # a source may have been built since
+                known[key] = list(self._installed_dependencies(installed, candidate.extras))
+            return known[key]
         hashed = self.problem.hashed
         # The user's paths and URLs were checked as they were read. A package's URL may have its hash in it.
         is_unhashed = hashed is not None and file.name not in hashed and (file.source or not file.sha256)

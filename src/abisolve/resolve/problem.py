@@ -13,6 +13,7 @@ from abisolve.model.faults import Fault, ImportRole, LinkReport
 from abisolve.model.filenames import normal_name
 from abisolve.model.package_file import PackageFile
 from abisolve.model.remarks import Remark
+from abisolve.resolve.resolvelib_types import Candidate, Requirement
 
 
 class UserRequirement(NamedTuple):
@@ -61,6 +62,8 @@ class Problem:
     keeps_conda_modules: bool = False  # none of their modules may be given up
     replaces_conda: bool = False  # as in pip, a wheel takes the place of one that does not meet a requirement
     on_disk: Mapping[str, OnDisk] = field(default_factory=dict)  # the environment that the request is added to
+    # The requirements of those, by candidate and `is_needed`. The solves of one request share this, and fill it in.
+    installed_needs: dict[tuple[Candidate, bool], list[Requirement]] = field(default_factory=dict)
     hashed: Collection[str] | None = None  # under --require-hashes, the only projects that an index may supply
 
     @property

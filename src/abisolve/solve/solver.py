@@ -7,7 +7,7 @@ that serves other strategies, as those for conda and for an installed environmen
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -132,6 +132,7 @@ class WheelSolver:
         requested = {normal_name(line.requirement.name) for line in given.requirements}
         self._linker = linker_for(self.repository, judged_for, requested)
         self._reporter = session.decision_log(self.repository) if session.decision_log else None
+        self._installed_needs: dict[Any, Any] = {}
 
     def solve(self, limits: Limits, hints: bool = False, linker: Linker | None = None) -> Solved | Refusal:
         """As `Solver.solve`. A `linker` takes the place of the usual one."""
@@ -210,6 +211,7 @@ class WheelSolver:
             keeps_conda_modules=limits.keeps_conda_modules,
             replaces_conda=limits.replaces_conda,
             on_disk=limits.on_disk,
+            installed_needs=self._installed_needs,
             hashed=inputs.keeping.hashed if inputs.keeping else None,
         )
 
