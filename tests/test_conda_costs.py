@@ -66,6 +66,25 @@ def test_a_pinned_cause_costs_a_solve_and_a_small_judgement_for_each_build(chann
     assert 0 < index.sent(older) < len(older.data) / 2
 
 
+def test_an_object_that_a_probe_finds_damaged_is_read_again_and_checked(channel, index, lock):
+    def maths(version, uses):
+        ext = {f"{SITE}/maths/_ext{SUFFIX}": module(uses=uses, needs=["libdb.so.0"])}
+        return project("maths", version, files=ext | {"share/data": random.randbytes(3 << 20)}, depends=["libdb"])
+
+    sound = maths("1.0", "db_old")
+    channel.add(sound, maths("2.0", "db_new"))
+    channel.add(conda("libdb", files={"lib/libdb.so.0": library("libdb.so.0", "db_old")}))
+    damaged = sound.data.replace(b"\x7fELF", b"\x7fELG")
+    assert damaged != sound.data
+
+    def damage_ranges(handler):
+        is_range = handler.path.endswith(sound.filename) and "Range" in handler.headers
+        return is_range and handler.serve(damaged, {})
+
+    index.intercept = damage_ranges
+    assert "maths 1.0 (not 2.0)" in lock("maths").err
+
+
 def numpy(version):
     """A release with one build for each of two Pythons."""
     core = f"{SITE}/numpy/{'core' if version < '2' else '_core'}/_multiarray_umath{SUFFIX}"

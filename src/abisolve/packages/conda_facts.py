@@ -97,11 +97,15 @@ class CondaPackage(StoredPackage):
                 self._reading[path] = self._start_payload()
 
     def read_only(self, paths: Iterable[str]) -> None:
-        """Read some objects, of a package whose others are unlikely to be needed."""
+        """Read some objects, of a package whose others are unlikely to be needed.
+
+        These bytes are not checked against the package's hash. So an object that seems damaged is left to the payload.
+        """
         wanted = {path for path in paths if path in self.listing.objects and not self._is_stored(path)}
         if wanted:
             found = self.archive.read(lambda source: self._open(source).read_objects(wanted))
-            self._save_objects({path: codec.pack_object(facts) for path, facts in found.items()})
+            sound = (path for path, facts in found.items() if not isinstance(facts, Unreadable))
+            self._save_objects({path: codec.pack_object(found[path]) for path in sound})
 
     def _from_payload(self, kind: type[Fact]) -> Fact:
         def read() -> Any:
