@@ -85,6 +85,20 @@ def test_an_object_that_a_probe_finds_damaged_is_read_again_and_checked(channel,
     assert "maths 1.0 (not 2.0)" in lock("maths").err
 
 
+def test_a_fault_by_import_order_costs_no_whole_judgement_or_pair_for_each_release(channel, index, lock, calls):
+    copy = library("libstdc++.so.6", "brand_new", script="FUTURE_1 { global: brand_new; };")
+    channel.add(conda("runtime", "9.0", {"lib/libstdc++.so.6": copy}))
+    channel.add(project("maths", "1.0", module(uses="brand_new", needs=[copy]), depends=["runtime"]))
+    hosts = module(needs=["libstdc++.so.6"], runpath="$ORIGIN")
+    index.add(*(package("gui", f"{major}.0", hosts) for major in (1, 3, 4, 5)))
+    # Only a package that it does not require has this release load conda's copy.
+    index.add(package("gui", "2.0", hosts, before="import maths"))
+    judged, paired = calls(judge, "judge"), calls(judge, "judge_pair")
+    assert "moved: gui 2.0 (not 5.0), held by maths 1.0" in lock("maths, pip: [gui]").err
+    assert len(judged) == 2
+    assert not paired
+
+
 def numpy(version):
     """A release with one build for each of two Pythons."""
     core = f"{SITE}/numpy/{'core' if version < '2' else '_core'}/_multiarray_umath{SUFFIX}"

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from abisolve.model.object_names import basename
 from abisolve.model.package import Package
-from abisolve.model.remarks import Remark
+from abisolve.model.remarks import Circumstance, Remark
 from abisolve.model.target import HostKind, System
 
 Basis = Literal["loader", "evidence", "guess", "gpu"]
@@ -77,6 +77,11 @@ class Fault(NamedTuple):
     def is_native(self) -> bool:
         """Whether the failing file is machine code, and not a Python module."""
         return self.need != PYTHON_NAME
+
+    @property
+    def is_by_import_order(self) -> bool:
+        """Whether it happens only after the import of another package, whose library takes a name that it needs."""
+        return self.condition is not None and self.condition.kind is Circumstance.IMPORTED_FIRST
 
     @property
     def missing(self) -> tuple[object, ...]:

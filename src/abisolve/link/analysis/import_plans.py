@@ -4,13 +4,14 @@ An extension often has no search path to its provider's libraries. It loads only
 the provider first, as torchvision's does with torch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
 from abisolve.facts.extract.code_hints import CodeHints
 from abisolve.facts.extract.main_import import MainImport
 from abisolve.link.analysis.import_simulation import ImportPlan, ImportSimulator, PackageImport
+from abisolve.link.analysis.package_set import Environment
 from abisolve.link.loader.process import LoadedObject
 from abisolve.link.loader.tree import PackageObject
 from abisolve.model.object_names import is_named, library_name
@@ -20,6 +21,16 @@ from abisolve.util.grouping import grouped
 
 class Planner(ImportSimulator):
     """Works out the imports that come before each package, by simulating them."""
+
+    def __init__(self, environment: Environment, rivals: Sequence[Package] | None = None) -> None:
+        """`rivals` are the packages that a user may have imported before any other. By default they are all."""
+        super().__init__(environment)
+        self._rivals = environment.native if rivals is None else rivals
+
+    def plan_ahead(self, packages: Iterable[Package]) -> None:
+        """Make plans from the bottom up. From the top down, a long chain would pass the limit on recursion."""
+        for package in sorted(packages, key=lambda package: len(self._environment.native_dependencies(package))):
+            self.plan(package)
 
     def plan(self, package: Package) -> ImportPlan:
         """What happens before a package's objects are loaded.
@@ -70,7 +81,7 @@ class Planner(ImportSimulator):
             return {}  # the libraries of macOS and Windows are trusted to have all that is asked of them
         return grouped(
             (name, package)
-            for package in self._environment.native
+            for package in self._rivals
             for name, node in self.after((PackageImport(package.name, order="alone"),)).names.items()
             if not node.member and not node.is_interpreter
         )
@@ -83,7 +94,7 @@ class Planner(ImportSimulator):
     def _loaded_by_import(self) -> dict[str, list[tuple[PackageImport, LoadedObject]]]:
         """For each soname, the imports that load a package's library under it."""
         found = []
-        for package in self._environment.native:
+        for package in self._rivals:
             step, inherited = PackageImport(package.name), self.after(self.plan(package).first).names
             loaded = self.after((step,)).names.items()
             found += [(name, (step, node)) for name, node in loaded if node.member and name not in inherited]

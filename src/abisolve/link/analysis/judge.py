@@ -37,9 +37,7 @@ def judge(
             package.prefetch(package.listing.objects if everything else environment.roles(package).candidates)
     results = LoadResults()
     first = _Judge(environment, history, results)
-    # A plan rests on those of the dependencies. From the top down, a long chain would pass the limit on recursion.
-    for package in sorted(environment.native, key=lambda package: len(environment.native_dependencies(package))):
-        first.planner.plan(package)
+    first.planner.plan_ahead(environment.native)
     first.run(environment.native, everything)
     results.add(first_use_faults(environment, first.planner, history))
     # No installer promises an order, so each package whose file was overwritten gets a turn at being last.
@@ -52,6 +50,23 @@ def judge(
     on_gpu = tuple(package.name for package in environment.native if GpuCode(environment, package).exists)
     links = tuple(first.links()) if any(fault.gap for fault in results.faults) else ()
     return results.report(environment)._replace(on_gpu=on_gpu, links=links)
+
+
+def judge_again(environment: Environment, earlier: Sequence[Fault]) -> tuple[Fault, ...]:
+    """The faults that the roots of some `earlier` ones have in another environment, after the same imports.
+
+    Only those roots are opened. But the whole environment is there, since any package may be imported on the way.
+    """
+    involved = {name for fault in earlier for name in fault.involved}
+    packages = [package for package in environment.native if package.name in involved]
+    results = LoadResults()
+    again = _Judge(environment, None, results, rivals=packages)
+    below = (other for package in packages for other in (package, *environment.native_dependencies(package)))
+    again.planner.plan_ahead(other for other in unique(below) if other.listing.has_python)
+    for package in packages:
+        roles, roots = environment.roles(package), {fault.root for fault in earlier if fault.package == package.name}
+        again.judge_roots(package, [path for path in roles.modules + roles.declared if path in roots])
+    return results.report(environment).faults
 
 
 def judge_pair(context: LinkContext, user: Package, provider: Package, earlier: Sequence[Fault] = ()) -> list[Fault]:
@@ -101,9 +116,14 @@ class _Judge:
     """Judges one environment into `results`. With `only`, no other package's objects are bound."""
 
     def __init__(
-        self, environment: Environment, history: History | None, results: LoadResults, only: str | None = None
+        self,
+        environment: Environment,
+        history: History | None,
+        results: LoadResults,
+        only: str | None = None,
+        rivals: Sequence[Package] | None = None,
     ) -> None:
-        self.planner = planner = Planner(environment)
+        self.planner = planner = Planner(environment, rivals)
         self._environment, self._results, self._only = environment, results, only
         self._opener = RootOpener(environment, planner, only)
         self._blame = Blame(environment, planner, history)
@@ -139,12 +159,16 @@ class _Judge:
                     seen.add((node.owner, provider))
                     yield link_between(load, node, provider)
 
+    def judge_roots(self, package: Package, paths: Sequence[str]) -> None:
+        """Load some objects that must link."""
+        for member in self._installed(package, paths):
+            self._record_required(self._opener.loads(member))
+
     def _judge_required(self, package: Package) -> list[str]:
         """Load a package's modules and the libraries that its rule names. Return their paths."""
         roles = self._environment.roles(package)
         paths = roles.modules + roles.declared + self._best_group(package)
-        for member in self._installed(package, paths):
-            self._record_required(self._opener.loads(member))
+        self.judge_roots(package, paths)
         self._results.faults += [fault_in(package, path, Cause.OTHER_INTERPRETER()) for path in roles.unimportable()]
         return paths
 

@@ -87,17 +87,26 @@ class Linker:
         self._probes: dict[Sighting, Probe] = {}
         self._in_memory: set[CandidatePackage] = set()
         self._mislabelled: set[CandidatePackage] = set()
+        self._by_import_order: list[Fault] = []  # those of the last set that was judged whole
 
     def check(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]], everything: bool = False
     ) -> LinkReport:
         """Judge these files as one environment. With `everything`, objects that nothing loads get a verdict too."""
         links = self.links(files, requires, everything)
+        self._by_import_order = [fault for fault in links.faults if fault.is_by_import_order]
         # A solve will not keep these files. Their Python code need not be read, which for torch takes seconds.
         return links if self._rule_out(links.faults, files) else links.with_report(self.python_names(files, requires))
 
     def early_faults(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> Sequence[Fault]:
-        """The faults of the extensions that do not pin their framework, if these rule out the set.
+        """Faults that rule out a set, if some show where they are likeliest."""
+        for search in (self._with_frameworks, self._after_the_same_imports):
+            if self._rule_out(faults := search(files, requires), files):
+                return faults
+        return ()
+
+    def _with_frameworks(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> list[Fault]:
+        """The faults of the extensions that do not pin their framework.
 
         The newest torch is then given up before its toolkit's wheels are read, which takes hundreds of megabytes.
         """
@@ -111,7 +120,28 @@ class Linker:
             for user in (files[name] for name in sorted(users) if users & reachable([name], requires) == {name}):
                 if user.is_wheel and is_platform_wheel(user.filename) and not self._pins(user, framework):
                     faults += self.pair(user, framework, ())
-        return faults if self._rule_out(faults, files) else ()
+        return faults
+
+    def _after_the_same_imports(
+        self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]
+    ) -> Sequence[Fault]:
+        """The faults that the order of imports gave the last set, if this one has them too. A pair rarely shows them.
+
+        Each release of a wheel that loads the host's libstdc++ ahead of conda's would else cost a whole judgement.
+        """
+        earlier = [fault for fault in self._by_import_order if files.keys() >= set(fault.involved)]
+        if not earlier:
+            return ()
+
+        def work() -> LinkReport:
+            from abisolve.link.analysis.judge import judge_again
+
+            return LinkReport(faults=judge_again(self.environment(files.values(), requires), earlier))
+
+        subject = "again", self._identities([file for file in files.values() if file.is_binary]), requires, earlier
+        faults = self._cache.judged(f"{len(files)} packages together", subject, work).faults
+        # Whom to blame for any other fault is left to the whole judgement.
+        return faults if all(f.is_by_import_order and f.certain and not f.libraries for f in faults) else ()
 
     def _pins(self, user: PackageFile, provider: PackageFile) -> bool:
         needs = requirements_on(self._repository.metadata(user), provider.name)
@@ -191,6 +221,8 @@ class Linker:
             first, second = self._opened([user, provider])
             return LinkReport(faults=tuple(judge_pair(self._context, first, second, earlier)))
 
+        if earlier and all(fault.is_by_import_order and provider.name not in fault.providers for fault in earlier):
+            return ()  # its import brought in a library of the host or of a third package, which a pair does not show
         of_names = (fault for fault in earlier if not fault.is_native)
         again = [found for fault in of_names for found in self.names.again(fault, user, provider)]
         if again or not (user.is_binary and provider.is_binary):
