@@ -178,8 +178,9 @@ class Linker:
 
             packages = self._opened(binaries)
             # Nearly every small conda library of a whole set is needed, and the loader would ask for them one by one.
-            for file, package in zip(binaries, packages, strict=True):
-                if file.is_conda and (file.size or 0) < _SMALL_BYTES:
+            # So are those of a large Python package. The largest start first, or one thread would be left with them.
+            for file, package in sorted(zip(binaries, packages, strict=True), key=lambda pair: -(pair[0].size or 0)):
+                if file.is_conda and ((file.size or 0) < _SMALL_BYTES or package.listing.has_python):
                     package.prefetch(package.listing.objects)
             self.names.read_ahead(binaries)
             # In parallel, since the analysis would ask for them one by one.
