@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from abisolve.model.errors import AccessError
 from abisolve.model.faults import SYMBOL, Fault, ImportRole, LinkReport, Unknown, is_allowed
 from abisolve.model.filenames import is_platform_wheel
-from abisolve.model.object_names import is_foreign, module_path, stem
+from abisolve.model.object_names import is_foreign, module_path, module_tag, stem
 from abisolve.model.package import CandidatePackage, Package
 from abisolve.model.package_file import PackageFile
 from abisolve.model.package_views import Views
@@ -64,6 +64,10 @@ def _lacks_symbols(fault: Fault) -> bool:
     """Whether the loader misses symbols, and not for the ABI of std::string."""
     is_other_abi = fault.note is not None and fault.note.kind is Circumstance.STRING_ABI
     return fault.basis == "loader" and bool(fault.symbols) and not is_other_abi
+
+
+def _is_for_python(package: Package) -> bool:
+    return package.listing.has_python or any(map(module_tag, package.listing.objects))
 
 
 class Linker:
@@ -180,7 +184,7 @@ class Linker:
             # Nearly every small conda library of a whole set is needed, and the loader would ask for them one by one.
             # So are those of a large Python package. The largest start first, or one thread would be left with them.
             for file, package in sorted(zip(binaries, packages, strict=True), key=lambda pair: -(pair[0].size or 0)):
-                if file.is_conda and ((file.size or 0) < _SMALL_BYTES or package.listing.has_python):
+                if file.is_conda and ((file.size or 0) < _SMALL_BYTES or _is_for_python(package)):
                     package.prefetch(package.listing.objects)
             self.names.read_ahead(binaries)
             # In parallel, since the analysis would ask for them one by one.
