@@ -52,6 +52,20 @@ def test_an_unchanged_request_needs_neither_the_solver_nor_the_network(lasting):
     assert run("--rebuild")[1]
 
 
+def test_rebuild_takes_no_earlier_answer_though_that_was_rebuilt_too(lasting, lock, monkeypatch):
+    done = solves(monkeypatch)
+    assert ([lock("more", "--dry-run", "--rebuild").code for _ in range(2)], len(done)) == ([0, 0], 2)
+
+
+@pytest.mark.parametrize("status", [401, 404])
+def test_a_page_is_not_asked_for_without_a_login_that_the_solve_would_have(index, lock, status):
+    """As in pip, the login in a URL serves its whole host."""
+    index.add(wheel("top"), own := wheel("own"))
+    index.intercept = lambda handler: "Authorization" not in handler.headers and not handler.send_error(status)
+    url = index.file_url(own).replace("//", "//user:secret@")
+    assert [lock(f"top\nown @ {url}#sha256={own.sha256}", "--dry-run").code for _ in range(2)] == [0, 0]
+
+
 def test_stale_pages_are_asked_for_at_once_and_spare_the_solve_if_unchanged(index, lock, monkeypatch):
     """The pages form a chain, and each is held back until all three have been asked for. Only a login opens them."""
     index.add(wheel("top", requires=["middle"]), wheel("middle", requires=["bottom"]), wheel("bottom", "1.0"))

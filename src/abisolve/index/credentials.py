@@ -66,6 +66,10 @@ class Credentials:
             self._known.setdefault(origin(clean), {})[clean] = unquote(user), unquote(password)
         return clean
 
+    def urls(self) -> set[str]:
+        """The URLs for which a login was taken."""
+        return {url for known in list(self._known.values()) for url in list(known)}
+
     def take_token(self, channel: str) -> str:
         """Remember the token in a conda channel's path, and return the URL without it."""
         clean = re.sub(r"/t/[^/]+(?=/)", "", channel, count=1) if channel.startswith("http") else channel

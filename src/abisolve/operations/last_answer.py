@@ -61,9 +61,13 @@ class LastAnswer:
         session.http.requested.clear()  # what the inputs took is fetched on each run
 
     def recall(self) -> LockResult | None:
-        """The earlier result, if it still holds. Someone who asks to see the solver's decisions gets a solve."""
+        """The earlier result, if it still holds. Someone who gives `--rebuild` or `-v` gets a solve."""
         session = self._session
-        if self._inputs is None or logging.getLogger("abisolve").isEnabledFor(logging.INFO):
+        if (
+            self._inputs is None
+            or session.http.settings.refresh
+            or logging.getLogger("abisolve").isEnabledFor(logging.INFO)
+        ):
             return None
         kept = unpack(session.database.get(self._key, "answer"))
         holds = (
@@ -72,12 +76,12 @@ class LastAnswer:
             and all(session.disk.stamp(path) == seen for path, seen in kept["libraries"].items())
             and all(stamp(path) == seen for path, seen in kept["paths"].items())
             and all(recheck(name) == seen for name, seen in kept["results"].items())
-            and self._are_unchanged(kept["pages"])
+            and self._are_unchanged(kept["pages"], kept["logins"])
         )
         return _restored(LockResult, kept["result"]) if holds else None
 
-    def _are_unchanged(self, digests: Mapping[str, str]) -> bool:
-        """Whether the pages at some URLs still have these digests."""
+    def _are_unchanged(self, digests: Mapping[str, str], logins: str) -> bool:
+        """Whether the pages at some URLs still have these digests. `logins` is the `_logins` of the earlier solve."""
         pages, http = self._session.pages, self._session.http
         at_hand = {url: pages.digest_at_hand(url) for url in digests}
         if any(found not in (None, digests[url]) for url, found in at_hand.items()):
@@ -85,6 +89,8 @@ class LastAnswer:
         stale = {url: url.rsplit("/", 2)[0] for url, found in at_hand.items() if not found}  # each with its index
         if not set(stale.values()) <= {index for sources in self._sources if stale for index in sources.connect(http)}:
             return False
+        if stale and logins != _logins(self._session):
+            return False  # the solve met a login in another URL, which an index on that host may need
         found = self._session.lookups.map(pages.digest_now, stale, stale.values())
         return list(found) == [digests[url] for url in stale]
 
@@ -102,6 +108,7 @@ class LastAnswer:
             answer = {
                 "inputs": self._inputs,
                 "pages": {url: digest for url, digest in dict(session.pages.digests).items() if digest},
+                "logins": _logins(session),
                 "libraries": dict(session.disk.stamps),
                 "paths": paths,
                 "results": reads.results,
@@ -109,6 +116,11 @@ class LastAnswer:
             }
             session.database.put(self._key, [("answer", pack(answer))])
         return result
+
+
+def _logins(session: Session) -> str:
+    """A hash of the URLs that came with a login so far. The logins themselves are no part of it."""
+    return _digest(session.http.credentials.urls())
 
 
 def _used_only_pages_and_hashes(session: Session) -> bool:
