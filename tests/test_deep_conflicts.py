@@ -91,11 +91,11 @@ def _torch(version, parameter, in_cpu_library=""):
     return torches.torch(version, files=files, requires=[f"nvidia-cuda-runtime-cu12=={version}"])
 
 
-def _text(call="c10::Error error(1)"):
+def _text(call="c10::Error error(1)", requires=("torch",)):
     code = f"namespace c10 {{ struct Error {{ Error(int); }}; void fail(int); }} void call() {{ {call}; }}"
     ops = library("libops.so", needs=["libc10.so", "libtorch_cpu.so"], code=code, language="c++")
     ext = module(needs=[ops], rpath="$ORIGIN")
-    return package("text", "1.0", ext, {"text/libops.so": ops}, ["torch"], before="import torch")
+    return package("text", "1.0", ext, {"text/libops.so": ops}, requires, before=f"import {', '.join(requires)}")
 
 
 def _toolkit(versions):
@@ -113,7 +113,8 @@ def test_a_torch_is_ruled_out_by_its_smallest_library_and_without_its_toolkit(in
     outcome = lock("text")
     assert outcome.pins["torch"] == "2.0"
     assert outcome.runs("import text")
-    assert {wheel.version for wheel, path in asked if path.endswith("libtorch_cpu.so")} == {"2.5", "2.0"}
+    # Of the releases between, only the last is read, to confirm the others.
+    assert {wheel.version for wheel, path in asked if path.endswith("libtorch_cpu.so")} == {"2.5", "2.1", "2.0"}
     assert "2.5" not in {wheel.version for wheel, path in asked if path.endswith("libcudart.so.12")}
 
 
@@ -123,6 +124,62 @@ def test_what_has_moved_to_another_library_of_torch_is_found(call, left, index, 
     releases = _torch("2.2", "long"), _torch("2.1", left, _FAIL.format("int")), _torch("2.0", "int")
     index.add(_text(call), *_toolkit(["2.2", "2.1", "2.0"]), *releases)
     assert lock("text").pins["torch"] == "2.1"
+
+
+def test_a_constructor_that_has_left_its_siblings_is_found(index, lock, monkeypatch):
+    monkeypatch.setattr("abisolve.resolve.learning.FEW_COMBINATIONS", 0)
+    releases = _torch("2.2", "long"), _torch("2.1", "long", _FAIL.format("int")), _torch("2.0", "int")
+    index.add(_text(), *_toolkit(["2.2", "2.1", "2.0"]), *releases)
+    outcome = lock("text")
+    assert outcome.pins["torch"] == "2.1"
+    assert outcome.runs("import text")
+
+
+def test_torch_stays_where_a_third_package_has_what_it_lacks(index, lock):
+    files = {"shim/libshim.so": library("libshim.so", code=_FAIL.format("int"), language="c++")}
+    index.add(package("shim", "1.0", None, files, before="ctypes.CDLL(here + '/libshim.so', ctypes.RTLD_GLOBAL)"))
+    index.add(_text(requires=["torch", "shim"]), *_toolkit(["2.1", "2.0"]), _torch("2.1", "long"), _torch("2.0", "int"))
+    outcome = lock("text")
+    assert outcome.pins["torch"] == "2.1"
+    assert outcome.runs("import text")
+
+
+def test_a_torch_may_keep_a_library_in_a_wheel_that_it_requires(index, lock):
+    cuda = library("libtorch_cuda.so", code=_FAIL.format("int"), language="c++")
+    c10 = library("libc10.so", code=_FAIL.format("long"), language="c++")
+    cpu = library("libtorch_cpu.so", needs=[c10, cuda], rpath="$ORIGIN:$ORIGIN/../../parts")
+    files = {"torch/lib/libc10.so": c10, "torch/lib/libtorch_cpu.so": cpu}
+    index.add(torches.torch("2.1", files=files, requires=["parts"]), _text())
+    index.add(wheel("parts", "1.0", {"parts/libtorch_cuda.so": cuda}))
+    assert lock("text").runs("import text")
+
+
+def _chain_under(index, *tops):
+    """A chain that only its oldest releases link, under some packages that use its first library."""
+    world = worlds.imported_chain(depth=3, releases=2)
+    index.add(*world.dists, *tops)
+    return world.request + "\ntop"
+
+
+def _user_of_link0(release, name="_ext"):
+    return module(name, uses=worlds._names("link0", [release]), needs=["liblink0.so"])
+
+
+def test_a_chain_is_not_followed_into_a_module_that_may_fail(index, lock, monkeypatch):
+    monkeypatch.setattr("abisolve.resolve.learning.FEW_COMBINATIONS", 0)
+    tops = (package("top", f"{n}.0", _user_of_link0(n), None, ["link0"], "import link0") for n in (1, 2))
+    assert lock(_chain_under(index, *tops), "--allow-unlinked=top:*").pins["top"] == "2.0"
+
+
+def test_an_allowed_fault_does_not_hide_that_of_a_user(index, lock):
+    """`middle` may fail, but `top` loads the same library, and may not."""
+    index.add(core("1.0", "core_a"), core("2.0", "core_b"), core("1.0", "", "libother.so", "other"))
+    files = {"middle/libmiddle.so": library("libmiddle.so", uses="core_a", needs=["libcore.so"])}
+    ext = module(needs=["libmiddle.so"], rpath="$ORIGIN/../middle")
+    index.add(package("middle", "1.0", ext, files, ["core"], "import core"))
+    ext = module(needs=["libmiddle.so", "libother.so"], rpath="$ORIGIN/../middle")
+    index.add(package("top", "1.0", ext, None, ["middle", "core", "other"], "import core, other"))
+    assert lock("top", "--allow-unlinked=middle:*").runs("import top")
 
 
 def test_a_symbol_that_only_an_import_supplies_is_found_before_a_refusal(index, lock):

@@ -31,13 +31,13 @@ class UnmetNeeds:
     If one release needs a name and another lacks it, the two conflict, though they were never judged together.
     """
 
-    def __init__(self, linker: LinkJudge) -> None:
-        self._linker = linker
+    def __init__(self, linker: LinkJudge, may_glance: bool) -> None:
+        self._linker, self._may_glance = linker, may_glance
         self._sightings: list[Sighting] = []  # the latest first
         self._needs: dict[PackageFile, dict[_Need, Fault]] = defaultdict(dict)
         self._lacks: dict[PackageFile, set[_Need]] = defaultdict(set)
         self.lacking: dict[_Need, set[PackageFile]] = defaultdict(set)  # the same, by what is lacked
-        self.glanced: set[tuple[PackageFile, ...]] = set()  # the pairs whose fault may list too little
+        self.glanced: set[tuple[PackageFile, ...]] = set()  # the pairs that were ruled out by one library alone
 
     def add(self, seen: Sighting, user: PackageFile, provider: PackageFile) -> None:
         """Learn from a fault that was found when these two files were judged in full."""
@@ -51,7 +51,7 @@ class UnmetNeeds:
         if unmet := needs.keys() & self._lacks[provider]:
             fault = next(fault for need, fault in needs.items() if need in unmet)
             return fault.lacking_only({item for kind, item in unmet if kind == fault.need})
-        if found := self.probe(user, provider, at_a_glance=True):
+        if found := self._may_glance and self.probe(user, provider, at_a_glance=True):
             self.glanced.add((user, provider))
         return found or self.probe(user, provider)
 
@@ -74,10 +74,12 @@ class LearnedConflicts:
     """The sets of files that are known not to link. They are true of the files, so they serve every search of a run.
 
     A fault's gap lets conflicts of other releases be presumed from a cheap probe. Without `use_gaps`, each conflict is
-    one that was judged in full.
+    one that was judged in full. With `may_glance`, a probe first looks at just one library of the provider.
     """
 
-    def __init__(self, linker: LinkJudge, finder: CandidateFinder, use_gaps: bool = True) -> None:
+    def __init__(
+        self, linker: LinkJudge, finder: CandidateFinder, use_gaps: bool = True, may_glance: bool = True
+    ) -> None:
         self.linker, self.finder = linker, finder
         self.conflicts: list[Conflict] = []
         self.by_file: dict[PackageFile, list[Conflict]] = defaultdict(list)
@@ -91,7 +93,7 @@ class LearnedConflicts:
         self.unknown: set[PackageFile] = set()  # files with objects that cannot be read
         self.needs_other_kernels: set[str] = set()  # the projects of which a file could not run on the GPU
         self.graph: dict[str, set[str]] = defaultdict(set)  # the dependencies in all sets that were checked
-        self._use_gaps = use_gaps
+        self._use_gaps, self._may_glance = use_gaps, may_glance
         self._linking: dict[PackageFile, int] = defaultdict(int)  # how many of a file's objects were seen to link
         self._reports: dict[frozenset[object], LinkReport] = {}
         self._judged: set[tuple[PackageFile, PackageFile]] = set()
@@ -163,6 +165,17 @@ class LearnedConflicts:
         fault = unmet.probe(user, provider) if unmet and conflict.presumed and conflict.files in unmet.glanced else None
         return _narrowed(fault, user, provider) if fault else conflict
 
+    def confirms_glances(self) -> bool:
+        """Whether the oldest release that a glance ruled out for each user is ruled out by a full probe too.
+
+        A function that left its library for another would be found there, next to the releases that still have it.
+        """
+        for unmet in self._unmet.values():
+            for user, providers in grouped((user, provider) for user, provider in unmet.glanced).items():
+                if not unmet.probe(user, min(providers, key=lambda file: (file.version, file.filename))):
+                    return False
+        return True
+
     def ruled_out_by(self, conflict: Conflict) -> Collection[PackageFile]:
         """Other files of a conflict's provider that are known to fail its first file in the same way."""
         unmet = self._unmet.get((conflict.files[0].name, conflict.files[-1].name))
@@ -219,7 +232,7 @@ class LearnedConflicts:
     def follow_chains(self, links: Sequence[Fault], files: Mapping[str, PackageFile]) -> None:
         """Where a conflict has spread along a chain of projects, have the search judge the rest of that chain too.
 
-        Else each further link would be found by another whole set. `links` are those of the set of these `files`.
+        Otherwise each further link would cost a check of a whole set. `links` come from the report on these `files`.
         """
         middle = {user for user, _ in self._gaps} & {provider for _, provider in self._gaps}
         edges = {(link.gap.user, link.gap.provider): link for link in links if link.gap}
@@ -227,10 +240,13 @@ class LearnedConflicts:
         above, below = reachable(middle, grouped((b, a) for a, b in chain)), reachable(middle, grouped(chain))
         for (user, provider), link in edges.items():
             is_new = (provider in above or user in below) and (user, provider) not in self.edges
-            for seen in self._sightings_in([link], files) if is_new else ():
+            # What a probe finds rules a release out, so it must not be about a module that may fail.
+            file = files[link.package]
+            is_needed = is_new and self.binds(link, file) and self.linker.import_role(file, link.root) == "main"
+            for seen in self._sightings_in([link], files) if is_needed else ():
                 self.edges[user, provider] = None
                 if self._are_many(seen.files):
-                    self._unmet[user, provider] = unmet = UnmetNeeds(self.linker)
+                    self._unmet[user, provider] = unmet = UnmetNeeds(self.linker, self._may_glance)
                     unmet.add(seen, files[user], files[provider])
 
     def suspect(self, user: PackageFile, provider: PackageFile) -> None:
@@ -266,7 +282,7 @@ class LearnedConflicts:
         gap = seen.fault.gap
         assert gap is not None
         edge, user, provider = (gap.user, gap.provider), files[gap.user], files[gap.provider]
-        self._unmet.setdefault(edge, UnmetNeeds(self.linker)).add(seen, user, provider)
+        self._unmet.setdefault(edge, UnmetNeeds(self.linker, self._may_glance)).add(seen, user, provider)
         self.edges[edge] = None
         if seen.fault.involved != edge:
             self._record(_narrowed(seen.fault, user, provider))

@@ -71,6 +71,11 @@ def solve_from(baseline: Selection | None, learned: LearnedConflicts, hints: boo
         raise Unsolvable(failure, learned) from None
     solver = _Solver(finder, learned, baseline)
     try:
+        solution = solver.run()
+        if learned.confirms_glances():
+            return solution
+        learned = LearnedConflicts(learned.linker, finder, may_glance=False)
+        solver = _Solver(finder, learned, baseline)
         return solver.run()
     except (Impossible, GaveUp) as failure:
         refusal = Unsolvable(failure, learned)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from abisolve.link.analysis.package_set import Environment
 from abisolve.link.loader.process import Unresolved
 from abisolve.link.loader.tree import PackageObject
-from abisolve.model.faults import Fault, LinkReport, ObjectVerdict, SystemRequirement, Unknown, Verdict
+from abisolve.model.faults import Fault, LinkReport, ObjectVerdict, SystemRequirement, Unknown, Verdict, is_allowed
 from abisolve.model.package import Package
 from abisolve.model.remarks import Doubt
 from abisolve.util.grouping import grouped, unique
@@ -44,13 +44,16 @@ class LoadResults:
     def report(self, environment: Environment) -> LinkReport:
         """The verdict on each object that was loaded, and the faults without repeats."""
 
-        def is_main(fault: Fault) -> bool:
+        def stands_for(fault: Fault, other: Fault) -> bool:
+            if fault.providers != other.providers and is_allowed(fault, environment.context.allow_unlinked):
+                return False
             return environment.roles(environment.tree.packages[fault.package]).import_role(fault.root) == "main"
 
         members = [PackageObject(package, path) for package in environment.native for path in package.listing.objects]
         # A library that fails for its own package fails for its users too. Only the fault with fewer packages is
         # kept, unless it is a side module's, which the solver could give up.
-        # The providers differ too, since each user suspects the packages that it imports first.
+        # Their providers may differ, since each user suspects the packages that it imports first. Then a fault that
+        # `--allow-unlinked` covers does not stand for the others.
         causes = grouped(
             (fault._replace(package="", root="", involved=(), providers=(), condition=None, gap=None), fault)
             for fault in self.faults
@@ -59,7 +62,7 @@ class LoadResults:
             fault
             for same in causes.values()
             for fault in dict.fromkeys(same)
-            if not any(set(other.involved) < set(fault.involved) and is_main(other) for other in same)
+            if not any(set(other.involved) < set(fault.involved) and stands_for(other, fault) for other in same)
         ]
         objects = tuple(self._verdict(member) for member in members if member.identity in self.unresolved)
         return LinkReport(objects, tuple(faults), unique(self.system), unique(self.unknown), unique(self.warnings))

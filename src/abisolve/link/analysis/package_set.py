@@ -28,7 +28,7 @@ class LinkContext:
         assert name is not None
         self.host, self.rules, self.markers = target.host, target.rules, target.markers
         self.backend = labelled(target.backend or "")  # the build that the user asked for
-        self.is_for_cuda = target.is_for_cuda
+        self.is_for_cuda, self.allow_unlinked = target.is_for_cuda, target.allow_unlinked
         self.loader = LOADERS[name](target.host, target.rules)
         self.views = Views(target.interpreter.platform)
 

@@ -82,9 +82,10 @@ class _LoaderProbe:
         return fault if fault.missing else None
 
     def at_a_glance(self, user: Package, provider: Package) -> Fault | None:
-        """Part of the fault, if the one library that could have a missing function still lacks it.
+        """Part of the fault, if the library that has a missing function's siblings still lacks that function.
 
-        `user` is the release of the sighting. libc10.so is half a megabyte, and all that torchtext loads is thirty.
+        This reads half a megabyte of torch for torchtext, where `repeated` reads thirty. It is wrong if the function
+        is in another library, so a solve confirms it. `user` must be the release in which the fault was seen.
         """
         path, symbols = self._home
         facts = provider.object(path) if path in provider.listing.objects else None
@@ -95,7 +96,7 @@ class _LoaderProbe:
         return self._fault.lacking_only(missing) if missing else None
 
     def _home_in(self, node: LoadedObject) -> tuple[str, frozenset[str]]:
-        """A library of a framework, and the missing functions of its C++ interface that could be only there.
+        """A library of a framework, and the missing functions of its C++ interface whose siblings are only there.
 
         Of several it is the one that needs the fewest others, which is the likeliest to be small.
         """

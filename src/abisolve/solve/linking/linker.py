@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from abisolve.model.errors import AccessError
 from abisolve.model.faults import SYMBOL, Fault, ImportRole, LinkReport, Unknown, is_allowed
 from abisolve.model.filenames import is_platform_wheel
-from abisolve.model.object_names import is_foreign, module_path, module_tag, stem
+from abisolve.model.object_names import basename, is_foreign, module_path, module_tag, stem
 from abisolve.model.package import CandidatePackage, Package
 from abisolve.model.package_file import PackageFile
 from abisolve.model.package_views import Views
@@ -103,7 +103,7 @@ class Linker:
         return links if self._rule_out(links.faults, files) else links.with_report(self.python_names(files, requires))
 
     def early_faults(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> Sequence[Fault]:
-        """Faults that rule out a set, if some show where they are likeliest."""
+        """Faults that rule out a set, found by two quick tests. If there are none, it takes `check` to tell."""
         for search in (self._with_frameworks, self._after_the_same_imports):
             if self._rule_out(faults := search(files, requires), files):
                 return faults
@@ -123,15 +123,44 @@ class Linker:
             # An extension of an extension may take the framework's names from that one, which a pair does not show.
             for user in (files[name] for name in sorted(users) if users & reachable([name], requires) == {name}):
                 if user.is_wheel and is_platform_wheel(user.filename) and not self._pins(user, framework):
-                    faults += self.pair(user, framework, ())
+                    found = self.pair(user, framework, ())
+                    faults += found if found and self._fail_in_any_case(found, framework, files, requires) else ()
         return faults
+
+    def _fail_in_any_case(
+        self,
+        faults: Sequence[Fault],
+        framework: PackageFile,
+        files: Mapping[str, PackageFile],
+        requires: Mapping[str, Sequence[str]],
+    ) -> bool:
+        """Whether an extension's faults beside its framework alone would rule it out among all these files too.
+
+        They do if it lacks part of the framework's C++ interface, and no other package that it requires exports that.
+        """
+        rules, user = self._target.rules, faults[0].package
+        signs = rules.package(framework.name).unstable
+        lacking = (symbol for fault in faults if self._rule_out([fault], files) for symbol in fault.symbols)
+        symbols = frozenset(symbol for symbol in lacking if any(sign in symbol for sign in signs))
+        if not symbols:
+            return False
+        others = reachable([user, framework.name], requires).difference([user, framework.name], rules.toolkit_projects)
+        environment = self.environment((files[name] for name in sorted(others)), {})
+        own = reachable([framework.name], requires)
+        for package in environment.native:
+            # The framework's own dependencies are large, and matter only if they hold one of its libraries.
+            libraries = filter(None, (rules.library(basename(path)) for path in package.listing.objects))
+            may_export = package.name not in own or any(framework.name in rule.projects for rule in libraries)
+            if may_export and any(environment.exporters(package, symbols)):
+                return False
+        return True
 
     def _after_the_same_imports(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]
     ) -> Sequence[Fault]:
-        """The faults that the order of imports gave the last set, if this one has them too. A pair rarely shows them.
+        """The last set's faults that came from the order of imports, if this set has them too.
 
-        Each release of a wheel that loads the host's libstdc++ ahead of conda's would else cost a whole judgement.
+        Each release of a wheel that loads the host's libstdc++ ahead of conda's would otherwise cost a `check`.
         """
         earlier = [fault for fault in self._by_import_order if files.keys() >= set(fault.involved)]
         if not earlier:

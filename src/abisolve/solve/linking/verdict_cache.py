@@ -53,7 +53,7 @@ class VerdictCache:
         self._database, self._disk = session.database, session.disk
         python = target.interpreter
         parts = str(python), python.suffixes, python.version, target.identity, target.rules.identity, target.backend
-        self._key_prefix = repr((_analysis_digest(), parts, target.is_for_cuda))
+        self._key_prefix = repr((_analysis_digest(), parts, target.is_for_cuda, target.allow_unlinked))
 
     def judged(
         self, title: str, subject: object, judge: Callable[[], LinkReport], history: Questioned | None = None
