@@ -82,11 +82,12 @@ _FAIL = "namespace c10 {{ struct Error {{ Error({0}); }}; Error::Error({0}) {{}}
 _WEIGHT = random.Random(1).randbytes(300_000)  # a smaller wheel is fetched whole, and all of it is read
 
 
-def _torch(version, parameter, in_cpu_library=""):
+def _torch(version, parameter, in_cpu_library="", more=()):
     """A release whose libc10.so has `c10::fail` and a constructor with this parameter."""
     c10 = library("libc10.so", code=_FAIL.format(parameter) if parameter else "", language="c++")
     path = "$ORIGIN:$ORIGIN/../../nvidia/cuda/lib"
-    cpu = library("libtorch_cpu.so", needs=[c10, "libcudart.so.12"], rpath=path, code=in_cpu_library, language="c++")
+    needs = [c10, "libcudart.so.12", *more]
+    cpu = library("libtorch_cpu.so", needs=needs, rpath=path, code=in_cpu_library, language="c++")
     files = {"torch/lib/libc10.so": c10, "torch/lib/libtorch_cpu.so": cpu + _WEIGHT}
     return torches.torch(version, files=files, requires=[f"nvidia-cuda-runtime-cu12=={version}"])
 
@@ -109,7 +110,9 @@ def test_a_torch_is_ruled_out_by_its_smallest_library_and_without_its_toolkit(in
     asked, original = [], StoredPackage.object
     monkeypatch.setattr(StoredPackage, "object", lambda *args: asked.append(args) or original(*args))
     versions = [f"2.{minor}" for minor in range(6)]
-    index.add(_text(), *_toolkit(versions), *(_torch(v, "int" if v == "2.0" else "long") for v in versions))
+    index.add(_text(), *_toolkit(versions), *(_torch(version, "long") for version in versions[2:]))
+    # A probe shows nothing of a release that needs one more library, so 2.1 has to be judged as a pair.
+    index.add(_torch("2.1", "long", more=["libnvToolsExt.so.1"]), _torch("2.0", "int"))
     outcome = lock("text")
     assert outcome.pins["torch"] == "2.0"
     assert outcome.runs("import text")

@@ -166,13 +166,17 @@ class LearnedConflicts:
         return _narrowed(fault, user, provider) if fault else conflict
 
     def confirms_glances(self) -> bool:
-        """Whether the oldest release that a glance ruled out for each user is ruled out by a full probe too.
+        """Whether the oldest release that a glance ruled out for each user fails a full probe, or as a pair, too.
 
         A function that left its library for another would be found there, next to the releases that still have it.
         """
         for unmet in self._unmet.values():
             for user, providers in grouped((user, provider) for user, provider in unmet.glanced).items():
-                if not unmet.probe(user, min(providers, key=lambda file: (file.version, file.filename))):
+                oldest = min(providers, key=lambda file: (file.version, file.filename))
+                if unmet.probe(user, oldest):
+                    continue
+                faults = self.linker.pair(user, oldest, self._latest.get((user, oldest.name), ()))
+                if not any(self.binds(fault, user) for fault in faults):
                     return False
         return True
 
