@@ -157,6 +157,17 @@ def test_a_torch_may_keep_a_library_in_a_wheel_that_it_requires(index, lock):
     assert lock("text").runs("import text")
 
 
+def test_a_symbol_that_has_moved_to_another_version_of_a_third_library_is_found(index, lock, monkeypatch):
+    monkeypatch.setattr("abisolve.resolve.learning.FEW_COMBINATIONS", 0)
+    for number, own, third in (1, "core_a core_b", ""), (2, "core_b", "core_a"), (3, "core_b", ""):
+        soname, ext = f"libthird.so.{number}", module(needs=["libcore.so"], rpath="$ORIGIN/lib")
+        files = {"core/lib/libcore.so": library("libcore.so", own, needs=[soname], rpath="$ORIGIN/../../third")}
+        index.add(package("core", f"{number}.0", ext, files, [f"third=={number}.0"]))
+        index.add(wheel("third", f"{number}.0", {f"third/{soname}": library(soname, third)}))
+    index.add(addon("1.0", "core_a"))
+    assert lock("addon").pins["core"] == "2.0"
+
+
 def _chain_under(index, *tops):
     """A chain that only its oldest releases link, under some packages that use its first library."""
     world = worlds.imported_chain(depth=3, releases=2)

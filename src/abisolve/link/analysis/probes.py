@@ -136,21 +136,17 @@ class _LoaderProbe:
         if root is None:
             return None
 
-        # A third package is still the release of the sighting. It stands for whichever these two would come with,
-        # so neither the version of its library counts, nor what that library needs in turn.
-        ends = self._gap.user, self._gap.provider
-
         def anywhere(soname: str) -> PackageObject | None:
-            provider, alike = tree.packages[self._gap.provider], tree.like_named(soname)
-            found = next(iter(tree.named(soname)), None) or tree.with_soname(provider, soname, thorough=False)
-            return found or (alike[0] if alike and all(other.package.name not in ends for other in alike) else None)
+            provider = tree.packages[self._gap.provider]
+            return next(iter(tree.named(soname)), None) or tree.with_soname(provider, soname, thorough=False)
 
         process = self._context.loader.start(tree)
         for member in tree.matching(self._context.rules.package(self._gap.provider).preload_global or ()):
             process.open(member, anywhere, globally=True)
         nodes = process.open(PackageObject(package, root), anywhere).closure()
+        # The tree lacks what third packages need in turn, to keep a probe small. That is no fault of these two.
         for node in process.places.values():
-            if node.member and node.owner not in ends:
+            if node.member and node.owner not in (self._gap.user, self._gap.provider):
                 node.missing.clear()
         for node in nodes:
             if node.owner == self._gap.user and is_same_object(node.path, self._fault.failing_object):
