@@ -21,8 +21,7 @@ from abisolve.util.atomic_write import write_atomically
 
 # A larger table gets a shard for all builds of its library, so that a solve never pays for one that it does not use.
 _SEPARATE_SHARD_FROM = 1500
-_LEVEL = 15
-_PROJECT_LEVEL = 19
+_LEVEL = 19
 
 
 def write_index(
@@ -96,7 +95,7 @@ def _shards(files: Sequence[FileFacts]) -> list[bytes]:
         rows[file.sha256] = position(row)
     symbols = [shard.encoded() for shard in shards.values()]
     last_line = _json({"files": rows, "symbols": [hashlib.sha256(shard).hexdigest() for shard in symbols]})
-    return [*symbols, zstd.compress("\n".join([*lines, last_line]).encode(), _PROJECT_LEVEL)]
+    return [*symbols, zstd.compress("\n".join([*lines, last_line]).encode(), _LEVEL)]
 
 
 class _SymbolShard:
