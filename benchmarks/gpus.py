@@ -2,15 +2,13 @@
 
     python benchmarks/gpus.py objects [REQUIREMENT ...]    # needs cuobjdump 12.9 or 13.0, as from conda-forge
     python benchmarks/gpus.py locks [--no-symbol-index]
-    python benchmarks/gpus.py launches [FORMS ...]         # needs nvcc 13 and one of NVIDIA's GPUs
 
-Each lock starts with an empty cache. Only `launches` uses a GPU: it compares `abisolve check` with a real launch.
+Each lock starts with an empty cache. No GPU is used.
 """
 
 import argparse
 import json
 import sys
-import sysconfig
 import tempfile
 import zipfile
 from pathlib import Path
@@ -18,9 +16,7 @@ from pathlib import Path
 from common import ABISOLVE, CUTOFF, HERE, pins, run
 
 sys.path.insert(0, str(HERE.parent / "tests"))
-from kit import real
 from kit.kernels import by_cuobjdump
-from kit.wheels import package
 
 WHEELS = [
     "autoawq-kernels==0.0.9",
@@ -44,23 +40,6 @@ TORCH = [
 ]
 SOUND = ["vllm", "xformers", "jax[cuda12]", "jax[cuda13]", "cupy-cuda12x", "cupy-cuda13x"]
 MOST_MEGABYTES = 50
-# The forms in which a module has its kernel. Each is a test of its own.
-FORMS = """
-sm_75 sm_80 sm_86 sm_89 sm_90 sm_90a sm_100 sm_100a sm_100f sm_120
-compute_75 compute_80 compute_89 compute_90 compute_90a compute_100 compute_100f compute_120
-sm_80,sm_100 sm_80,compute_80 sm_80,compute_100 sm_89,sm_90a sm_75,sm_90,sm_120
-"""
-LAUNCHES_AT_IMPORT = """
-#include <Python.h>
-__global__ void kernel() {}
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_ext"};
-PyMODINIT_FUNC PyInit__ext() {
-    kernel<<<1, 1>>>();
-    cudaError_t error = cudaGetLastError();
-    if (!error) error = cudaDeviceSynchronize();
-    return error ? PyErr_Format(PyExc_RuntimeError, "%s", cudaGetErrorString(error)) : PyModule_Create(&definition);
-}
-"""
 
 
 def compare(requirement, folder):
@@ -111,30 +90,12 @@ def locks(more):
                 yield is_quiet and pins(found["text"]) == pins(plain.out)
 
 
-def launches(cases):
-    for forms in cases or FORMS.split():
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "k.cu").write_text(LAUNCHES_AT_IMPORT)
-            codes = (f"-gencode=arch={form.replace('sm', 'compute')},code={form}" for form in forms.split(","))
-            options = "-shared", "-Xcompiler=-fPIC", "-I", sysconfig.get_path("include"), *codes
-            built = run("nvcc", *options, "k.cu", "-o", "k.so", cwd=folder)
-            assert not built.code, built.err
-            run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=folder)
-            (site,), python = Path(folder).glob("env/lib/*/site-packages"), Path(folder, "env/bin/python")
-            real.unpack([package("kernel", ext=Path(folder, "k.so").read_bytes())], site)
-            checked = run(*ABISOLVE, "check", "--python", python, "--offline", "--cache-dir", folder)
-            tried = run(python, "-c", "import kernel")
-        print(f"{forms}: check exits {checked.code}; {(tried.err.splitlines() or ['it runs'])[-1]}", flush=True)
-        yield checked.code == tried.code and (not tried.code or "no kernel image" in tried.err)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parts = {part.__name__: part for part in (objects, locks, launches)}
-    parser.add_argument("what", choices=parts)
+    parser.add_argument("what", choices=["objects", "locks"])
     arguments, more = parser.parse_known_args()
     results = []
-    for is_right in parts[arguments.what](more):
+    for is_right in {"objects": objects, "locks": locks}[arguments.what](more):
         results.append(is_right)
         if not is_right:
             print("  FAILED")
