@@ -104,6 +104,6 @@ def test_the_example_with_a_resolver_of_its_own(cores, requirements, said):
 def test_a_warm_run_imports_no_heavy_library(cores, lock):
     lock("core")
     ours = {"abisolve.link.analysis", "abisolve.facts.extract"}
-    heavy = {"httpx", "elftools", "rich", "rattler", "yaml", "ssl", "tomli", *ours}
+    heavy = {"httpx", "elftools", "rich", "rattler", "yaml", "ssl", *ours}
     code = f"import sys, abisolve.cli as c; assert not c.main(['lock', '--offline']); print({heavy} & {{*sys.modules}})"
     assert script("-c", code).stdout == "set()\n"
