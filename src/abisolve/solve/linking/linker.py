@@ -13,22 +13,21 @@ from typing import TYPE_CHECKING
 from abisolve.model.errors import AccessError
 from abisolve.model.faults import SYMBOL, Fault, ImportRole, LinkReport, Unknown, is_allowed
 from abisolve.model.filenames import is_platform_wheel
-from abisolve.model.object_names import basename, is_foreign, module_path, module_tag, stem
+from abisolve.model.object_names import is_foreign, module_path, module_tag, stem
 from abisolve.model.package import CandidatePackage, Package
 from abisolve.model.package_file import PackageFile
 from abisolve.model.package_views import Views
 from abisolve.model.remarks import Cause, Circumstance, Doubt, GpuCause, Remark
-from abisolve.model.requires_dist import is_exact, requirements_on
 from abisolve.model.target import Gpu, Target
 from abisolve.packages.repository import Repository
 from abisolve.resolve.problem import Sighting
+from abisolve.solve.linking.framework_pairs import FrameworkPairs
 from abisolve.solve.linking.other_releases import ReleaseHistory, Series, contemporaries, dated
 from abisolve.solve.linking.python_names import NameJudge
 from abisolve.solve.linking.verdict_cache import VerdictCache
 from abisolve.targets.gpu import is_usually_for
 from abisolve.targets.gpu_detection import detected
 from abisolve.util.caching import cached_method
-from abisolve.util.graphs import reachable
 from abisolve.util.words import listed
 
 if TYPE_CHECKING:
@@ -100,60 +99,15 @@ class Linker:
         links = self.links(files, requires, everything)
         self._by_import_order = [fault for fault in links.faults if fault.is_by_import_order]
         # A solve will not keep these files. Their Python code need not be read, which for torch takes seconds.
-        return links if self._rule_out(links.faults, files) else links.with_report(self.python_names(files, requires))
+        return links if self.rules_out(links.faults, files) else links.with_report(self.python_names(files, requires))
 
     def early_faults(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> Sequence[Fault]:
         """Faults that rule out a set, found by two quick tests. If there are none, it takes `check` to tell."""
-        for search in (self._with_frameworks, self._after_the_same_imports):
-            if self._rule_out(faults := search(files, requires), files):
-                return faults
-        return ()
-
-    def _with_frameworks(self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]) -> list[Fault]:
-        """The faults of the extensions that do not pin their framework.
-
-        The newest torch is then given up before its toolkit's wheels are read, which takes hundreds of megabytes.
-        """
-        faults: list[Fault] = []
-        for framework in (f for f in files.values() if f.is_wheel and self._target.rules.package(f.name).brings):
-            # torch-xla and torch-scatter do not require torch. The name only says which pairs are worth an early look.
-            users = {
-                name for name in files if framework.name in requires[name] or name.startswith(f"{framework.name}-")
-            }
-            # An extension of an extension may take the framework's names from that one, which a pair does not show.
-            for user in (files[name] for name in sorted(users) if users & reachable([name], requires) == {name}):
-                if user.is_wheel and is_platform_wheel(user.filename) and not self._pins(user, framework):
-                    found = self.pair(user, framework, ())
-                    faults += found if found and self._fail_in_any_case(found, framework, files, requires) else ()
-        return faults
-
-    def _fail_in_any_case(
-        self,
-        faults: Sequence[Fault],
-        framework: PackageFile,
-        files: Mapping[str, PackageFile],
-        requires: Mapping[str, Sequence[str]],
-    ) -> bool:
-        """Whether an extension's faults beside its framework alone would rule it out among all these files too.
-
-        They do if it lacks part of the framework's C++ interface, and no other package that it requires exports that.
-        """
-        rules, user = self._target.rules, faults[0].package
-        signs = rules.package(framework.name).unstable
-        lacking = (symbol for fault in faults if self._rule_out([fault], files) for symbol in fault.symbols)
-        symbols = frozenset(symbol for symbol in lacking if any(sign in symbol for sign in signs))
-        if not symbols:
-            return False
-        others = reachable([user, framework.name], requires).difference([user, framework.name], rules.toolkit_projects)
-        environment = self.environment((files[name] for name in sorted(others)), {})
-        own = reachable([framework.name], requires)
-        for package in environment.native:
-            # The framework's own dependencies are large, and matter only if they hold one of its libraries.
-            libraries = filter(None, (rules.library(basename(path)) for path in package.listing.objects))
-            may_export = package.name not in own or any(framework.name in rule.projects for rule in libraries)
-            if may_export and any(environment.exporters(package, symbols)):
-                return False
-        return True
+        faults: Sequence[Fault] = FrameworkPairs(self, self._repository, self._target.rules, files, requires).faults()
+        if self.rules_out(faults, files):
+            return faults
+        faults = self._after_the_same_imports(files, requires)
+        return faults if self.rules_out(faults, files) else ()
 
     def _after_the_same_imports(
         self, files: Mapping[str, PackageFile], requires: Mapping[str, Sequence[str]]
@@ -176,11 +130,7 @@ class Linker:
         # Whom to blame for any other fault is left to the whole judgement.
         return faults if all(f.is_by_import_order and f.certain and not f.libraries for f in faults) else ()
 
-    def _pins(self, user: PackageFile, provider: PackageFile) -> bool:
-        needs = requirements_on(self._repository.metadata(user), provider.name)
-        return any(is_exact(requirement.specifier) for requirement, _ in needs)
-
-    def _rule_out(self, faults: Iterable[Fault], files: Mapping[str, PackageFile]) -> bool:
+    def rules_out(self, faults: Iterable[Fault], files: Mapping[str, PackageFile]) -> bool:
         """Whether no solve would keep files that have these faults."""
         binding = (fault for fault in faults if not is_allowed(fault, self._target.allow_unlinked))
         return any(self.import_role(files[fault.package], fault.root) == "main" for fault in binding)
