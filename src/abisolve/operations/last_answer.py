@@ -87,9 +87,11 @@ class LastAnswer:
         if any(found not in (None, digests[url]) for url, found in at_hand.items()):
             return False
         stale = {url: url.rsplit("/", 2)[0] for url, found in at_hand.items() if not found}  # each with its index
-        if not set(stale.values()) <= {index for sources in self._sources if stale for index in sources.connect(http)}:
+        if not stale:
+            return True
+        if not set(stale.values()) <= {index for sources in self._sources for index in sources.connect(http)}:
             return False
-        if stale and logins != _logins(self._session):
+        if logins != _logins(self._session):
             return False  # the solve met a login in another URL, which an index on that host may need
         found = self._session.lookups.map(pages.digest_now, stale, stale.values())
         return list(found) == [digests[url] for url in stale]
